@@ -1,0 +1,72 @@
+package config
+
+// Sink is where actions go: exactly one of its kinds.
+type Sink struct {
+	At      Place
+	Kafka   *Kafka   `key:"kafka" help:"Deliver to a Kafka topic."`
+	Webhook *Webhook `key:"webhook" help:"Deliver by HTTP POST."`
+	File    *File    `key:"file" help:"Append one action a line to a file."`
+	Common
+}
+
+// Common holds what every kind of sink can set, beside its kind or inside it.
+type Common struct {
+	MaxAttempts int      `key:"max_attempts" min:"1" help:"Make an action a dead letter after this many failed tries. Default: try for ever."`
+	Retain      Duration `key:"retain" help:"Keep actions this long for ecad replay."`
+}
+
+// Kafka configures a Kafka sink.
+type Kafka struct {
+	At           Place
+	Brokers      []string      `key:"brokers,required" help:"Bootstrap brokers, as host:port."`
+	Topic        string        `key:"topic" help:"The topic of actions that name none."`
+	Raw          bool          `key:"raw" help:"Send data alone, with the attributes as ce_ headers."`
+	Compression  string        `key:"compression" enum:"none,gzip,snappy,lz4,zstd" help:"Default: none."`
+	CreateTopics *CreateTopics `key:"create_topics,switch" help:"Create missing topics: true, or their settings."`
+	TLS          *TLS          `key:"tls,switch" help:"Connect with TLS: true, or its settings."`
+	SASL         *SASL         `key:"sasl" help:"Authenticate with SASL."`
+	Timeout      Duration      `key:"timeout" help:"How long to wait for a broker's reply. Default: 30s."`
+	Common
+}
+
+// CreateTopics leaves a setting that is 0 to the broker.
+type CreateTopics struct {
+	Partitions        int `key:"partitions" min:"1" help:"Default: the broker's."`
+	ReplicationFactor int `key:"replication_factor" min:"1" help:"Default: the broker's."`
+}
+
+// TLS configures a client's side of TLS.
+type TLS struct {
+	At                 Place
+	CAFile             Path   `key:"ca_file" help:"PEM certificates to trust in place of the system's."`
+	CertFile           Path   `key:"cert_file" help:"A client certificate, in PEM."`
+	KeyFile            Path   `key:"key_file" help:"The client certificate's key, in PEM."`
+	ServerName         string `key:"server_name" help:"The name to expect in the server's certificate."`
+	InsecureSkipVerify bool   `key:"insecure_skip_verify" help:"Accept any certificate."`
+}
+
+// SASL holds Kafka credentials.
+type SASL struct {
+	Mechanism string `key:"mechanism,required" enum:"plain,scram-sha-256,scram-sha-512" help:"The SASL mechanism."`
+	Username  string `key:"username,required" help:"The user's name."`
+	Password  Secret `key:"password,required" help:"The user's password."`
+}
+
+// Webhook configures a webhook sink.
+type Webhook struct {
+	At          Place
+	URL         Located[Secret] `key:"url,required" help:"An http or https URL."`
+	Secrets     []Secret        `key:"secret" help:"Signs requests as Standard Webhooks do. Several during a rotation."`
+	Headers     Map[Secret]     `key:"headers" help:"More request headers."`
+	Timeout     Duration        `key:"timeout" help:"How long to wait for a reply. Default: 30s."`
+	MaxInFlight int             `key:"max_in_flight" min:"1" help:"Requests at once, each for another key. Default: 64."`
+	Raw         bool            `key:"raw" help:"Send data alone, with the attributes as ce- headers."`
+	TLS         *TLS            `key:"tls,switch" help:"Settings for an https URL."`
+	Common
+}
+
+// File configures a file sink.
+type File struct {
+	Path Path `key:"path,required" help:"The file, or - for standard output."`
+	Common
+}

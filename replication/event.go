@@ -1,0 +1,31 @@
+package replication
+
+import "ecad/change"
+
+// EventKind says what an Event is.
+type EventKind uint8
+
+// A transaction is its Write, Message, Savepoint and RollbackTo events, ended by Commit, Rollback or Prepare.
+// Transactions never interleave, and one that wrote to no watched table may be reported as Progress alone.
+const (
+	Write            EventKind = iota + 1 // Change
+	Message                               // Name, Payload: a transactional message "ecad.NAME"
+	Savepoint                             // Name
+	RollbackTo                            // Name
+	Commit                                // Commit, End
+	Rollback                              // End
+	Prepare                               // Name, End: the writes wait for their outcome
+	CommitPrepared                        // Name, Commit, End
+	RollbackPrepared                      // Name, End
+	Progress                              // End: between transactions, the log was read this far
+)
+
+// Event is one step of the log. The receiver owns every byte that it points to.
+type Event struct {
+	Kind    EventKind
+	Change  change.Change
+	Name    string
+	Payload []byte
+	Commit  change.Commit
+	End     change.Position // a stream opened here continues with the next transaction
+}

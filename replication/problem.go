@@ -1,0 +1,36 @@
+package replication
+
+import "errors"
+
+// ErrLocked means that another ecad of the same name is active.
+var ErrLocked = errors.New("another ecad with this source.name holds the lock in the database")
+
+// Severity says what a Problem stops.
+type Severity uint8
+
+// The severities.
+const (
+	Blocking   Severity = iota // ecad cannot work until a person acts
+	NeedsSetup                 // `ecad setup` will fix it
+	Warning                    // ecad works, with a risk
+)
+
+// Problem is something about the server that a person should change.
+type Problem struct {
+	Severity Severity
+	Cause    string
+	Remedy   string // the statement, setting or command
+}
+
+func (p *Problem) Error() string { return p.Cause + "\n  fix: " + p.Remedy }
+
+// Gap means that committed changes cannot be read. Going on would lose them, so that is a person's decision.
+type Gap struct {
+	Cause  string // names the slot or the setting
+	Remedy string // how to get the changes back, or to keep it from happening again
+}
+
+func (g *Gap) Error() string {
+	return "gap in the log: " + g.Cause + "\n  fix: " + g.Remedy +
+		"\n  or go on without the missing changes: ecad run --accept-gap log"
+}
