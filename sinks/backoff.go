@@ -1,0 +1,74 @@
+package sinks
+
+import (
+	"container/heap"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+type backoff struct{ first, most time.Duration }
+
+// after doubles with each failure, and takes off up to a quarter at random so that lanes drift apart.
+func (b backoff) after(failures int) time.Duration {
+	delay := min(b.first<<min(failures-1, 20), b.most)
+	return delay - rand.N(delay/4+1)
+}
+
+// downAfter is how many failures in a row, over all lanes, show that the whole sink is down.
+const downAfter = 32
+
+// throttle spaces out the requests to a sink that fails as a whole. Each lane's own backoff cannot do that,
+// since there may be a new lane for every action.
+type throttle struct {
+	failures  int
+	pace      time.Duration
+	next      time.Time
+	notBefore time.Time // asked for by the sink, so no success lifts it
+}
+
+func (t *throttle) opens() time.Time { return later(t.next, t.notBefore) }
+
+func (t *throttle) launched(now time.Time) {
+	if t.pace > 0 {
+		t.next = now.Add(t.pace)
+	}
+}
+
+func (t *throttle) answered() { *t = throttle{notBefore: t.notBefore} }
+
+func (t *throttle) failed(failure *Failure, now time.Time, tuning *tuning) {
+	if failure.Fault == BadAction {
+		return
+	}
+	t.failures++
+	if failure.AllLanes {
+		t.notBefore = later(t.notBefore, now.Add(failure.RetryAfter))
+	}
+	if failure.AllLanes && failure.Fault == BadSink {
+		t.pace = tuning.hold.first
+		t.launched(now)
+	} else if t.failures >= downAfter {
+		t.pace = tuning.downPace
+	}
+}
+
+// restingLanes is a heap with the lane that is due first on top.
+type restingLanes []*lane
+
+func (h restingLanes) Len() int           { return len(h) }
+func (h restingLanes) Less(i, j int) bool { return h[i].due.Before(h[j].due) }
+func (h restingLanes) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *restingLanes) Push(l any)        { *h = append(*h, l.(*lane)) }
+
+func (h *restingLanes) Pop() any {
+	last := len(*h) - 1
+	l := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return l
+}
+
+func (h *restingLanes) remove(unwanted func(*lane) bool) {
+	*h = slices.DeleteFunc(*h, unwanted)
+	heap.Init(h)
+}

@@ -1,0 +1,192 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Options adjusts a Dispatcher.
+type Options struct {
+	MaxAttempts int          // 0 tries for ever
+	Logger      *slog.Logger // nil is silent
+}
+
+// tuning holds the sizes and delays that tests shrink.
+type tuning struct {
+	memory    int // for actions and lanes; a read may go past it
+	readBytes int
+	laneBytes int // the most that one lane holds, unless its batches need more
+	retry     backoff
+	hold      backoff
+	downPace  time.Duration // between requests to a sink that fails them all
+	grace     time.Duration
+}
+
+var defaultTuning = tuning{
+	memory:    16 << 20,
+	readBytes: 256 << 10,
+	laneBytes: 256 << 10,
+	retry:     backoff{first: 100 * time.Millisecond, most: 5 * time.Second},
+	hold:      backoff{first: time.Second, most: 15 * time.Second},
+	downPace:  50 * time.Millisecond,
+	grace:     3 * time.Second,
+}
+
+// Dispatcher moves one queue's actions to one sink: at least once, in order within a lane, in bounded memory.
+type Dispatcher struct {
+	sink        Sink
+	queue       Queue
+	maxAttempts int
+	log         *slog.Logger
+	tuning      tuning
+	running     atomic.Bool
+
+	mu     sync.Mutex
+	status Status
+}
+
+// NewDispatcher joins a queue to a sink. The caller still owns both, and closes them.
+func NewDispatcher(name string, sink Sink, queue Queue, options Options) *Dispatcher {
+	log := options.Logger
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	return &Dispatcher{
+		sink: sink, queue: queue, maxAttempts: options.MaxAttempts, log: log.With("sink", name),
+		tuning: defaultTuning, status: Status{State: OK},
+	}
+}
+
+// Run delivers until ctx ends, when it returns nil, or until the queue fails. Requests in flight get a few
+// seconds to finish, unless the context's cause is ErrAbort. Once it has returned it no longer uses the queue,
+// and may be called again: it starts over from the oldest unsettled action.
+func (d *Dispatcher) Run(ctx context.Context) error {
+	if !d.running.CompareAndSwap(false, true) {
+		return errors.New("the dispatcher is already running")
+	}
+	defer d.running.Store(false)
+
+	limits := d.sink.Limits()
+	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSending()
+	r := &run{
+		Dispatcher: d, limits: limits, sending: sending,
+		results: make(chan result, limits.InFlight), streams: map[string]*stream{},
+		unseen: true, logged: OK,
+	}
+	err := r.loop(ctx)
+	if err != nil || errors.Is(context.Cause(ctx), ErrAbort) {
+		stopSending()
+	}
+	defer time.AfterFunc(d.tuning.grace, stopSending).Stop()
+	for ; r.inFlight > 0; r.inFlight-- {
+		if outcome := <-r.results; err == nil {
+			err = outcome.queueErr
+		}
+	}
+	r.publish()
+	return err
+}
+
+// run is the state of one call of Run. Only its loop touches it; senders report through results.
+type run struct {
+	*Dispatcher
+	limits  Limits
+	sending context.Context
+	results chan result
+
+	streams map[string]*stream
+	recent  *stream // spares a lookup for runs of one stream
+	lanes   int     // those with unsettled actions
+	keeping int     // bytes that those lanes take themselves
+	holding int     // bytes of their actions
+
+	head      uint64   // every action before it is settled, in a lane, or in a lane's overflow
+	unseen    bool     // the queue may have more from head on
+	unplaced  []Action // read, and waiting at head for room in stalledOn
+	stalledOn *lane
+	overflown []*lane
+	hunger    bool // one of overflown may want a refill
+	refills   int
+
+	ready    []*lane
+	resting  restingLanes
+	inFlight int
+	retrying int // lanes between the end of a rest and the outcome of their next try
+	throttle throttle
+
+	blocked, held   int
+	logged          State
+	warnedAt        time.Time
+	burialsLoggedAt time.Time
+}
+
+func (r *run) loop(ctx context.Context) error {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	busy := make(chan time.Time)
+	close(busy)
+	for ctx.Err() == nil {
+		now := time.Now()
+		progressed, err := r.read(now)
+		if err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		progressed = r.launch(now) || progressed
+		r.publish()
+
+		var wake <-chan time.Time
+		if progressed {
+			wake = busy
+		} else if at := r.nextDeadline(); !at.IsZero() {
+			timer.Reset(time.Until(at))
+			wake = timer.C
+		}
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-r.queue.Arrived():
+			r.unseen = true
+		case outcome := <-r.results:
+			err = r.finish(outcome)
+		}
+		for err == nil && len(r.results) > 0 {
+			err = r.finish(<-r.results)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextDeadline is when the loop has work even if nothing happens; zero for never.
+func (r *run) nextDeadline() (at time.Time) {
+	if r.inFlight < r.limits.InFlight {
+		if len(r.ready) > 0 {
+			at = r.throttle.opens()
+		} else if r.mayRetry() {
+			at = later(r.resting[0].due, r.throttle.opens())
+		}
+	}
+	if r.stalledOn != nil {
+		if end := r.stalledOn.movedAt.Add(r.limits.Patience); at.IsZero() || end.Before(at) {
+			at = end
+		}
+	}
+	return at
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

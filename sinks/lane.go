@@ -1,0 +1,209 @@
+package sinks
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	actionOverhead = 128 // an Action in a slice with room to grow
+	laneOverhead   = 384 // a lane, its stream and their map entry
+	slabBytes      = 64 << 10
+)
+
+func (a *Action) footprint() int { return actionOverhead + len(a.Key) + len(a.Topic) + len(a.Body) }
+
+type stream struct {
+	name     string
+	lanes    []*lane
+	inFlight int
+	splitTo  int // if not 0, nothing is launched until the split is done
+}
+
+func (s *stream) deal(lanes int) {
+	s.lanes, s.splitTo = make([]*lane, lanes), 0
+	for i := range s.lanes {
+		s.lanes[i] = &lane{stream: s, index: i}
+	}
+}
+
+type phase uint8
+
+const (
+	idle    phase = iota // nothing unsettled
+	starved              // nothing in memory, or waiting for a split
+	ready
+	sending
+	resting // after a failure
+)
+
+// lane is a window on one ordered part of the queue. Its oldest unsettled actions are in memory. If it has
+// overflowed, the others are all within [resume, last], and none within that range is in memory.
+type lane struct {
+	stream  *stream
+	index   int
+	phase   phase
+	movedAt time.Time // when its last request began or ended
+
+	actions []Action
+	bytes   int
+	slab    []byte
+	batch   int // actions in the request in flight, or in the failed one that is to be repeated
+
+	overflowed   bool
+	resume, last uint64
+	refusedIn    int // the refill in which it had no more room
+
+	failures int // in a row
+	attempts int // those that count against MaxAttempts
+	held     bool
+	retrying bool
+	due      time.Time
+}
+
+// laneOf finds an action's lane. Unless create is set, that may be nil.
+func (r *run) laneOf(action *Action, create bool) *lane {
+	name, hash := r.sink.Route(action)
+	s := r.recent
+	if s == nil || s.name != string(name) {
+		if s = r.streams[string(name)]; s == nil {
+			if !create {
+				return nil
+			}
+			s = &stream{name: string(name)}
+			s.deal(1)
+			r.streams[s.name] = s
+		}
+		r.recent = s
+	}
+	return s.lanes[hash%uint32(len(s.lanes))]
+}
+
+func (r *run) activate(l *lane, now time.Time) {
+	l.phase, l.movedAt = starved, now
+	r.lanes++
+	r.keeping += laneOverhead + len(l.stream.name)
+}
+
+func (r *run) deactivate(l *lane) {
+	r.forgive(l)
+	r.endRetry(l)
+	l.phase, l.slab, l.actions = idle, nil, nil
+	r.lanes--
+	r.keeping -= laneOverhead + len(l.stream.name)
+}
+
+// advance moves on a lane that is neither queued, sending nor resting.
+func (r *run) advance(l *lane) {
+	l.phase = starved
+	r.hunger = r.hunger || l.overflowed
+	switch s := l.stream; {
+	case s.splitTo != 0:
+	case len(l.actions) > 0:
+		l.phase = ready
+		r.ready = append(r.ready, l)
+	case !l.overflowed:
+		r.deactivate(l)
+		if len(s.lanes) == 1 { // a split stream is kept, to remember its lanes
+			delete(r.streams, s.name)
+			r.recent = nil
+		}
+	}
+}
+
+// keep appends an action to a lane. It copies the bytes, lest one blocked action pin a whole read.
+func (r *run) keep(l *lane, action *Action) {
+	l.actions = append(l.actions, *action)
+	if size := action.footprint() - actionOverhead; size < r.tuning.readBytes {
+		if cap(l.slab)-len(l.slab) < size {
+			room := size
+			if r.limits.BatchBytes > 0 {
+				room = max(size, min(l.bytes, slabBytes))
+			}
+			l.slab = make([]byte, 0, room)
+		}
+		kept := &l.actions[len(l.actions)-1]
+		kept.Key, kept.Topic, kept.Body = l.own(action.Key), l.own(action.Topic), l.own(action.Body)
+	}
+	l.bytes += action.footprint()
+	r.holding += action.footprint()
+	if l.phase == starved {
+		r.advance(l)
+	}
+}
+
+func (l *lane) own(b []byte) []byte {
+	if len(b) == 0 {
+		return nil
+	}
+	start := len(l.slab)
+	l.slab = append(l.slab, b...)
+	return l.slab[start:len(l.slab):len(l.slab)]
+}
+
+// forget takes actions[from:to] out of memory.
+func (r *run) forget(l *lane, from, to int) {
+	size := 0
+	for i := from; i < to; i++ {
+		size += l.actions[i].footprint()
+	}
+	l.bytes -= size
+	r.holding -= size
+	l.actions = slices.Delete(l.actions, from, to)
+}
+
+// overflow notes that the lane's actions within [first, last] are left in the queue.
+func (r *run) overflow(l *lane, first, last uint64) {
+	if !l.overflowed {
+		l.overflowed, l.resume, l.last = true, first, last
+		r.overflown = append(r.overflown, l)
+	}
+	l.resume, l.last = min(l.resume, first), max(l.last, last)
+}
+
+// shed leaves all but a lane's first actions to a later refill.
+func (r *run) shed(l *lane, keep int) {
+	if keep >= len(l.actions) {
+		return
+	}
+	r.overflow(l, l.actions[keep].Sequence, l.actions[len(l.actions)-1].Sequence)
+	r.forget(l, keep, len(l.actions))
+	l.actions, l.slab = append([]Action(nil), l.actions...), nil
+	r.hunger = true
+}
+
+// fitting counts the lane's first actions that fit in so many bytes: at least one, if it has any.
+func (l *lane) fitting(bytes int) int {
+	for i := range l.actions {
+		if bytes -= l.actions[i].footprint(); bytes < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(l.actions)
+}
+
+// split replaces the lanes of a stream that has nothing in flight. The new ones all start by reading the
+// queue from the stream's oldest unsettled action, so a key that changes lanes keeps its order.
+func (r *run) split(s *stream, now time.Time) {
+	first, last := r.head, uint64(0)
+	for _, l := range s.lanes {
+		if l.phase == idle {
+			continue
+		}
+		r.shed(l, 0)
+		if l.overflowed {
+			first, last = min(first, l.resume), max(last, l.last)
+		}
+		r.deactivate(l)
+	}
+	ofStream := func(l *lane) bool { return l.stream == s }
+	r.overflown = slices.DeleteFunc(r.overflown, ofStream)
+	r.ready = slices.DeleteFunc(r.ready, ofStream)
+	r.resting.remove(ofStream)
+	s.deal(s.splitTo)
+	for _, l := range s.lanes {
+		r.activate(l, now)
+		r.overflow(l, first, last)
+	}
+	r.hunger = true
+}

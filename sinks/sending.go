@@ -1,0 +1,186 @@
+package sinks
+
+import (
+	"container/heap"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// result is the outcome of one request, after its actions were settled in the queue.
+type result struct {
+	lane      *lane
+	delivered int
+	buried    int // the actions after the delivered ones
+	failure   *Failure
+	splitTo   int
+	queueErr  error
+}
+
+// mayRetry keeps half the requests for lanes that have not failed, since failing ones may take long to do so.
+func (r *run) mayRetry() bool {
+	return len(r.resting) > 0 && r.retrying < max(1, r.limits.InFlight/2)
+}
+
+// launch starts as many requests as the limits allow.
+func (r *run) launch(now time.Time) (progressed bool) {
+	for r.inFlight < r.limits.InFlight && !now.Before(r.throttle.opens()) {
+		if r.mayRetry() && !now.Before(r.resting[0].due) {
+			l := heap.Pop(&r.resting).(*lane)
+			l.retrying = true
+			r.retrying++
+			r.advance(l)
+			progressed = true
+		} else if len(r.ready) == 0 {
+			break
+		}
+		if len(r.ready) == 0 {
+			continue
+		}
+		l := r.ready[0]
+		r.ready[0], r.ready = nil, r.ready[1:]
+		if l.stream.splitTo == 0 {
+			r.start(l, now)
+		} else {
+			l.phase = starved
+		}
+		progressed = true
+	}
+	return progressed
+}
+
+func (r *run) start(l *lane, now time.Time) {
+	if l.batch == 0 {
+		l.batch = l.fitting(r.limits.BatchBytes)
+	}
+	l.batch = min(l.batch, len(l.actions))
+	l.phase, l.movedAt = sending, now
+	l.stream.inFlight++
+	r.inFlight++
+	r.throttle.launched(now)
+	id := Lane{Stream: l.stream.name, Index: l.index, Of: len(l.stream.lanes)}
+	batch, attempt := l.actions[:l.batch:l.batch], l.attempts+1
+	go func() {
+		outcome := r.send(id, batch, attempt)
+		outcome.lane = l
+		r.results <- outcome
+	}()
+}
+
+// send makes one request and settles what it can. It runs beside the loop, and touches none of its state.
+func (r *run) send(id Lane, batch []Action, attempt int) (outcome result) {
+	delivered, err := r.sink.Send(r.sending, id, batch)
+	outcome.delivered = delivered
+	if delivered > 0 {
+		if err := r.queue.Delivered(batch[:delivered]); err != nil {
+			return result{queueErr: fmt.Errorf("recording a delivery: %w", err)}
+		}
+		attempt = 1
+	}
+	if err == nil || r.sending.Err() != nil {
+		return outcome
+	}
+	if split, ok := errors.AsType[*Split](err); ok {
+		outcome.splitTo = split.Lanes
+		return outcome
+	}
+	failure, ok := errors.AsType[*Failure](err)
+	if !ok {
+		failure = &Failure{Err: err}
+	}
+	outcome.failure = failure
+	cause := err.Error()
+	switch {
+	case failure.Fault == BadAction:
+		outcome.buried = 1
+	case failure.Fault == Transient && r.maxAttempts > 0 && attempt >= r.maxAttempts:
+		outcome.buried = len(batch) - delivered
+		cause = fmt.Sprintf("gave up at attempt %d (max_attempts): %s", attempt, cause)
+	}
+	for _, action := range batch[delivered : delivered+outcome.buried] {
+		if err := r.queue.Bury(action, cause); err != nil {
+			return result{queueErr: fmt.Errorf("recording a dead letter: %w", err)}
+		}
+	}
+	return outcome
+}
+
+// finish takes in a request's outcome.
+func (r *run) finish(outcome result) error {
+	l, s, failure, now := outcome.lane, outcome.lane.stream, outcome.failure, time.Now()
+	r.inFlight--
+	s.inFlight--
+	if outcome.queueErr != nil {
+		return outcome.queueErr
+	}
+	r.endRetry(l)
+	l.movedAt = now
+	settled := outcome.delivered + outcome.buried
+	r.forget(l, 0, settled)
+	if settled > 0 {
+		remaining := l.batch - settled
+		r.forgive(l)
+		if failure != nil && outcome.buried == 0 {
+			l.batch = remaining
+		}
+	}
+	if outcome.delivered > 0 || failure != nil && failure.Fault == BadAction {
+		r.throttle.answered()
+	}
+	if failure != nil {
+		r.throttle.failed(failure, now, &r.tuning)
+		r.noteFailure(failure, outcome.buried, now)
+	}
+	if failure != nil && outcome.buried == 0 {
+		r.rest(l, failure, now)
+	} else {
+		if outcome.splitTo > 0 {
+			s.splitTo = outcome.splitTo
+		}
+		r.advance(l)
+	}
+	if s.splitTo != 0 && s.inFlight == 0 {
+		r.split(s, now)
+	}
+	return nil
+}
+
+// rest keeps a lane from trying again for a while.
+func (r *run) rest(l *lane, failure *Failure, now time.Time) {
+	if l.failures++; l.failures == 1 {
+		r.blocked++
+	}
+	r.setHeld(l, failure.Fault == BadSink)
+	delays := r.tuning.hold
+	if !l.held {
+		l.attempts++
+		delays = r.tuning.retry
+	}
+	l.phase, l.due = resting, now.Add(max(delays.after(l.failures), failure.RetryAfter))
+	heap.Push(&r.resting, l)
+}
+
+// forgive forgets a lane's failures.
+func (r *run) forgive(l *lane) {
+	if l.failures > 0 {
+		r.blocked--
+	}
+	r.setHeld(l, false)
+	l.failures, l.attempts, l.batch = 0, 0, 0
+}
+
+func (r *run) setHeld(l *lane, held bool) {
+	if held && !l.held {
+		r.held++
+	} else if l.held && !held {
+		r.held--
+	}
+	l.held = held
+}
+
+func (r *run) endRetry(l *lane) {
+	if l.retrying {
+		l.retrying = false
+		r.retrying--
+	}
+}

@@ -1,0 +1,76 @@
+// Package sinks delivers queued actions. A Sink knows one protocol; the Dispatcher does the ordering, the
+// retries and the dead letters for all of them.
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Sink sends actions somewhere.
+//
+// It sorts actions into streams: a file has one, Kafka one per topic, a webhook one per key. A stream is one
+// lane until Send asks for more with a Split. A lane is delivered in order, one batch at a time, and lanes
+// do not wait for each other.
+type Sink interface {
+	Limits() Limits
+	// Route names an action's stream, and gives the hash that picks its lane there. It depends on the action alone.
+	Route(action *Action) (stream []byte, hash uint32)
+	// Send delivers a lane's next actions in order and returns how many were acknowledged: all of them, unless
+	// there is an error. An error that is neither a Failure nor a Split is retried. It must be free of secrets.
+	// Send is called for several lanes at once, and must not keep the slice.
+	Send(ctx context.Context, lane Lane, batch []Action) (delivered int, err error)
+	// Probe reports what would keep actions from being delivered. It changes nothing.
+	Probe(ctx context.Context) error
+	// Close releases connections and files. No Send may be running.
+	Close() error
+}
+
+// Limits says how much a sink takes at once.
+type Limits struct {
+	InFlight   int // batches
+	BatchBytes int // a batch always has one action, so 0 means no batching
+	// Patience is how long reading may wait for a full lane's request before it passes over that lane.
+	// Waiting saves reading the lane's backlog twice, but delays the other lanes.
+	Patience time.Duration
+}
+
+// Lane holds the actions of a stream whose hash modulo Of is Index.
+type Lane struct {
+	Stream    string
+	Index, Of int
+}
+
+// Fault says whose fault a failure is.
+type Fault uint8
+
+const (
+	// Transient is retried with backoff, and counts against MaxAttempts.
+	Transient Fault = iota
+	// BadSink holds the actions, however long it lasts, and is retried slowly.
+	BadSink
+	// BadAction makes the first unacknowledged action a dead letter.
+	BadAction
+)
+
+// Failure is a classified error from Send.
+type Failure struct {
+	Fault      Fault
+	Err        error
+	RetryAfter time.Duration // the least time before the next try
+	AllLanes   bool          // other lanes would fare no better
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Split is the error by which Send asks for its stream to be dealt into another number of lanes.
+// That happens once none of the stream's batches is in flight.
+type Split struct{ Lanes int }
+
+func (s *Split) Error() string { return fmt.Sprintf("the stream has %d lanes", s.Lanes) }
+
+// ErrAbort, as the cause of its context's end, stops a Dispatcher without waiting for requests in flight.
+var ErrAbort = errors.New("delivery aborted")

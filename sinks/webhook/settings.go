@@ -1,0 +1,93 @@
+package webhook
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"ecad/internal/config"
+)
+
+// parseURL never quotes the URL, any part of which may be a token.
+func parseURL(text string) (*url.URL, error) {
+	target, err := url.Parse(text)
+	if err != nil || strings.Contains(target.RawQuery, " ") {
+		return nil, errors.New("url is not a valid URL: percent-encode spaces and special characters, also in a password")
+	}
+	if target.Scheme != "http" && target.Scheme != "https" {
+		return nil, errors.New("url must begin with http:// or https://")
+	}
+	if target.Hostname() == "" {
+		return nil, errors.New("url names no host")
+	}
+	if port := target.Port(); port != "" {
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+			return nil, errors.New("url has a port outside 1 to 65535")
+		}
+	}
+	return target, nil
+}
+
+var (
+	headerName = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
+	ownHeaders = []string{
+		"connection", "content-length", "transfer-encoding", "trailer", "upgrade",
+		standardwebhooks.HeaderWebhookID, standardwebhooks.HeaderWebhookTimestamp, standardwebhooks.HeaderWebhookSignature,
+	}
+	ownAttributes = []string{
+		"ce-specversion", "ce-id", "ce-source", "ce-type", "ce-subject", "ce-time",
+		"ce-sequence", "ce-txid", "ce-position", "ce-partitionkey",
+	}
+)
+
+func parseHeaders(entries config.Map[config.Secret], raw bool) (http.Header, error) {
+	headers := http.Header{}
+	var mistakes []error
+	control := func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
+	for i, entry := range entries {
+		name, lower, value := entry.Name, strings.ToLower(entry.Name), strings.TrimSpace(string(entry.Value))
+		switch {
+		case !headerName.MatchString(name): // not quoted: it may be a whole header, value and all
+			mistakes = append(mistakes, fmt.Errorf("headers: name %d is not a valid header name: use letters, digits and -", i+1))
+		case slices.Contains(ownHeaders, lower), raw && slices.Contains(ownAttributes, lower):
+			mistakes = append(mistakes, fmt.Errorf("headers: %s is set by ecad: remove it", name))
+		case len(headers.Values(name)) > 0:
+			mistakes = append(mistakes, fmt.Errorf("headers: %s is given twice, since names ignore case", name))
+		case strings.ContainsFunc(value, control):
+			mistakes = append(mistakes, fmt.Errorf("headers: the value of %s holds a line break or another control character", name))
+		default:
+			headers.Set(name, value)
+		}
+	}
+	if headers.Get("User-Agent") == "" {
+		headers.Set("User-Agent", "ecad")
+	}
+	return headers, errors.Join(mistakes...)
+}
+
+// parseSecrets reads a secret as the receiver's library will: base64, with or without the prefix.
+// One that the library could not read is used as it stands, like the library's raw secrets.
+func parseSecrets(secrets []config.Secret) ([]*standardwebhooks.Webhook, error) {
+	var signers []*standardwebhooks.Webhook
+	var mistakes []error
+	for i, secret := range secrets {
+		text := string(secret)
+		signer, err := standardwebhooks.NewWebhook(text)
+		if err != nil && !strings.HasPrefix(text, "whsec_") {
+			signer, err = standardwebhooks.NewWebhookRaw([]byte(text))
+		}
+		if err != nil {
+			mistakes = append(mistakes, fmt.Errorf(
+				"secret %d is empty, or not base64 after whsec_: make one with: echo whsec_$(openssl rand -base64 32)", i+1))
+		}
+		signers = append(signers, signer)
+	}
+	return signers, errors.Join(mistakes...)
+}
