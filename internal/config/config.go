@@ -1,0 +1,76 @@
+// Package config reads ecad's YAML. Its types are the one description of the format: the decoder and the JSON
+// Schema both follow their tags.
+//
+//	key:"name,required,switch"  switch lets true stand for an empty mapping, and false for none
+//	enum:"a,b"                  the choices, matched in any case
+//	min:"1"                     the least integer
+//	help:"…"                    the description in the JSON Schema
+package config
+
+import (
+	"strings"
+
+	"ecad/change"
+)
+
+// Config is a whole configuration, with its included files merged in.
+type Config struct {
+	At        Place
+	Version   Located[int]    `key:"version,required" help:"The version of this format: 1."`
+	Source    Source          `key:"source,required" help:"The database to read."`
+	DataDir   Path            `key:"data_dir" help:"Where ecad keeps its position and queues. Default: ecad-data beside this file."`
+	Listen    Located[string] `key:"listen" help:"host:port for the HTTP API, metrics and console, or off. Default: 127.0.0.1:8417."`
+	Token     Located[Secret] `key:"token" help:"The bearer token that HTTP requests need. Required beyond loopback."`
+	MaxOutbox Size            `key:"max_outbox" help:"Stop reading while this much awaits delivery. Default: 10GiB."`
+	Include   []Located[Path] `key:"include" help:"Files or glob patterns with more rules, sinks and tables."`
+	Part
+}
+
+// Part is what an included file can hold.
+type Part struct {
+	Tables Map[Table] `key:"tables" help:"Settings by table."`
+	Sinks  Map[Sink]  `key:"sinks" help:"Where actions go, by name."`
+	Rules  []Rule     `key:"rules" help:"What to do, and when."`
+}
+
+// Source names the database.
+type Source struct {
+	At      Place
+	URL     Located[DatabaseURL] `key:"url,required" help:"postgres://user:password@host:5432/database, or mysql://…"`
+	Name    Located[string]      `key:"name" help:"Names the slot, the publication and the lock, and appears in every action. Default: ecad."`
+	HoldLog Size                 `key:"hold_log" help:"How much log Postgres keeps for actions that are stored but not yet delivered. Default: 1GiB."`
+}
+
+// Table holds the settings of one table.
+type Table struct {
+	Key    []Located[string] `key:"key" help:"The columns that identify a row. Default: the primary key, else a unique key over NOT NULL columns."`
+	Redact []Located[string] `key:"redact" help:"Columns that are never stored, logged or sent."`
+}
+
+// ListenOff is the value of listen that turns HTTP off.
+const ListenOff = "off"
+
+// TableName reads table or schema.table.
+func TableName(written, defaultSchema string) change.TableName {
+	if schema, name, qualified := strings.Cut(written, "."); qualified {
+		return change.TableName{Schema: schema, Name: name}
+	}
+	return change.TableName{Schema: defaultSchema, Name: written}
+}
+
+// WrittenName is the shortest way to write a table's name in a config.
+func WrittenName(name change.TableName, defaultSchema string) string {
+	if name.Schema == defaultSchema && !strings.Contains(name.Name, ".") {
+		return name.Name
+	}
+	return name.String()
+}
+
+// Values drops the places.
+func Values[T any](located []Located[T]) []T {
+	values := make([]T, len(located))
+	for i, item := range located {
+		values[i] = item.Value
+	}
+	return values
+}

@@ -1,0 +1,278 @@
+package config
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"ecad/internal/suggest"
+)
+
+// Aliases can make a small file describe an endless tree.
+const (
+	maxNodes = 2_000_000
+	maxDepth = 200
+)
+
+const quoteHint = "if it is an expression, put it in quotes"
+
+// Environment looks up ${NAME}.
+type Environment func(name string) (value string, set bool)
+
+// decoder fills tagged structs from a document, and notes every mistake on its way.
+type decoder struct {
+	*document
+	environment Environment
+	mistakes    Errors
+	nodes       int
+	depth       int
+}
+
+// Decode reads YAML into a struct that is tagged as this package's are. Without an environment, ${NAME} is
+// plain text. A field of type yaml.Node gets its value as it is.
+func Decode[T any](file string, content []byte, environment Environment) (*T, Errors) {
+	doc, mistakes := parseDocument(file, content)
+	if mistakes != nil {
+		return nil, mistakes
+	}
+	return decodeDocument[T](doc, environment)
+}
+
+func decodeDocument[T any](doc *document, environment Environment) (*T, Errors) {
+	d := decoder{document: doc, environment: environment}
+	target := new(T)
+	d.decode(doc.root, reflect.ValueOf(target).Elem(), field{key: "the file"})
+	return target, d.mistakes
+}
+
+func (d *decoder) fail(node *yaml.Node, format string, args ...any) {
+	d.mistakes.Add(d.place(node), format, args...)
+}
+
+// enter counts a node against the limits. On true, the caller must leave.
+func (d *decoder) enter() bool {
+	if d.nodes++; d.nodes > maxNodes || d.depth >= maxDepth {
+		if d.nodes <= maxNodes+1 {
+			d.fail(d.root, "the file holds over %d values or %d levels; look for an alias that refers to itself", maxNodes, maxDepth)
+		}
+		d.nodes = maxNodes + 1
+		return false
+	}
+	d.depth++
+	return true
+}
+
+func (d *decoder) leave() { d.depth-- }
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func (d *decoder) decode(node *yaml.Node, target reflect.Value, f field) {
+	if !d.enter() {
+		return
+	}
+	defer d.leave()
+	node = resolve(node)
+	if d.hasTag(node) {
+		d.fail(node, "YAML reads a leading ! as a tag; put the whole value in quotes, or write not")
+		return
+	}
+	switch target := target.Addr().Interface().(type) {
+	case *yaml.Node:
+		*target = *node
+		return
+	case *Expr:
+		*target = d.expression(node, f)
+		return
+	case *Template:
+		d.template(node, target, f)
+		return
+	}
+	switch kind := target.Type(); {
+	case kind.Kind() == reflect.Pointer:
+		d.optional(node, target, f)
+	case isLocated(kind):
+		before := len(d.mistakes)
+		if d.decode(node, target.FieldByName("Value"), f); len(d.mistakes) == before {
+			target.FieldByName("At").Set(reflect.ValueOf(d.place(node)))
+		}
+	case isMap(kind):
+		d.namedMap(node, target, f)
+	case kind.Kind() == reflect.Struct:
+		d.structure(node, target, f)
+	case kind.Kind() == reflect.Slice:
+		d.list(node, target, f)
+	default:
+		d.scalar(node, target, f)
+	}
+}
+
+func (d *decoder) optional(node *yaml.Node, target reflect.Value, f field) {
+	value := reflect.New(target.Type().Elem())
+	if f.isSwitch && node.Kind == yaml.ScalarNode {
+		var on bool
+		if d.scalar(node, reflect.ValueOf(&on).Elem(), f); on {
+			setPlace(value.Elem(), d.place(node))
+			target.Set(value)
+		}
+		return
+	}
+	d.decode(node, value.Elem(), f)
+	target.Set(value)
+}
+
+func (d *decoder) list(node *yaml.Node, target reflect.Value, f field) {
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	if len(items) == 0 && (f.required || f.choices != nil) {
+		d.fail(node, "%s needs at least one entry", f.key)
+	}
+	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
+	for i, item := range items {
+		d.decode(item, target.Index(i), f)
+	}
+}
+
+func (d *decoder) namedMap(node *yaml.Node, target reflect.Value, f field) {
+	for _, member := range d.members(node, f) {
+		entry := reflect.New(target.Type().Elem()).Elem()
+		entry.FieldByName("Name").SetString(member.key.Value)
+		entry.FieldByName("At").Set(reflect.ValueOf(d.place(member.key)))
+		if d.hasValue(member) {
+			d.decode(member.value, entry.FieldByName("Value"), field{key: member.key.Value})
+		}
+		target.Set(reflect.Append(target, entry))
+	}
+}
+
+func (d *decoder) structure(node *yaml.Node, target reflect.Value, f field) {
+	fields := fieldsOf(target.Type())
+	keys := make([]string, len(fields))
+	for i, known := range fields {
+		keys[i] = known.key
+	}
+	if node.Kind != yaml.MappingNode {
+		d.fail(node, "%s must be a mapping; its keys are %s", f.key, strings.Join(keys, ", "))
+		return
+	}
+	setPlace(target, d.place(node))
+	given := map[string]bool{}
+	for _, member := range d.members(node, f) {
+		name := member.key.Value
+		given[name] = true
+		at := slices.Index(keys, name)
+		switch {
+		case node == d.root && strings.HasPrefix(name, "x-"): // a home for anchors
+		case !d.hasValue(member):
+		case at < 0:
+			d.fail(member.key, "unknown key %q%s", name, suggest.Hint(name, keys))
+		default:
+			d.decode(member.value, target.FieldByIndex(fields[at].index), fields[at])
+		}
+	}
+	for _, known := range fields {
+		if known.required && !given[known.key] {
+			d.fail(node, "the key %q is missing here", known.key)
+		}
+	}
+}
+
+func setPlace(structure reflect.Value, at Place) {
+	if place := structure.FieldByName("At"); place.IsValid() && place.Type() == reflect.TypeFor[Place]() {
+		place.Set(reflect.ValueOf(at))
+	}
+}
+
+type member struct{ key, value *yaml.Node }
+
+func (d *decoder) hasValue(m member) bool {
+	if isAbsent(m.value) {
+		d.fail(m.key, "%q has no value; give it one or remove it. If it is part of an expression that YAML split at a comma, put the expression in quotes", m.key.Value)
+	}
+	return !isAbsent(m.value)
+}
+
+// members lists a mapping with its merge keys applied: its own keys win, then earlier merges.
+func (d *decoder) members(node *yaml.Node, f field) []member {
+	if node.Kind != yaml.MappingNode {
+		d.fail(node, "%s must be a mapping of names to values", f.key)
+		return nil
+	}
+	if !d.enter() {
+		return nil
+	}
+	defer d.leave()
+	var own, merged []member
+	firstLine := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := resolve(pair[0]), resolve(pair[1])
+		switch line, repeated := firstLine[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			d.fail(key, "a key must be a plain name; %s", quoteHint)
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			for _, item := range value.Content {
+				merged = append(merged, d.members(resolve(item), field{key: "<<"})...)
+			}
+		case key.Tag == "!!merge":
+			merged = append(merged, d.members(value, field{key: "<<"})...)
+		case repeated:
+			d.fail(key, "duplicate key %q; the first is on line %d", key.Value, line)
+		default:
+			firstLine[key.Value] = key.Line
+			own = append(own, member{key, value})
+		}
+	}
+	for _, m := range merged {
+		if _, overridden := firstLine[m.key.Value]; !overridden {
+			firstLine[m.key.Value] = m.key.Line
+			own = append(own, m)
+		}
+	}
+	return own
+}
+
+func (d *decoder) template(node *yaml.Node, target *Template, f field) {
+	switch node.Kind {
+	case yaml.MappingNode:
+		d.namedMap(node, reflect.ValueOf(&target.Fields).Elem(), f)
+	case yaml.SequenceNode:
+		target.IsList = true
+		d.list(node, reflect.ValueOf(&target.Items).Elem(), field{key: f.key})
+	default:
+		expression := d.expression(node, f)
+		target.Expr = &expression
+	}
+}
+
+// expression leaves Source empty after a mistake.
+func (d *decoder) expression(node *yaml.Node, f field) Expr {
+	expression := Expr{At: d.place(node), Commented: node.Style == 0 && node.LineComment != ""}
+	if node.Kind != yaml.ScalarNode {
+		d.fail(node, "%s must be an expression, but YAML read a list or mapping; put it in quotes", f.key)
+		return expression
+	}
+	source, ok := d.expand(node, nil)
+	if ok && strings.TrimSpace(source) == "" {
+		d.fail(node, `%s is an empty expression; for empty text, quote it twice: '""'`, f.key)
+		return expression
+	}
+	if node.Tag == "!!null" {
+		source = "null"
+	}
+	expression.Source = source
+	if text := d.textAt(node); strings.HasPrefix(text, source) {
+		expression.Verbatim = true
+	} else if text != "" && strings.HasPrefix(text[1:], source) {
+		expression.Verbatim = true
+		expression.At.Column++
+	}
+	return expression
+}

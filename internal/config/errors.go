@@ -1,0 +1,45 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Error is one mistake in a file.
+type Error struct {
+	At      Place
+	Message string
+}
+
+func (e Error) Error() string { return e.At.String() + ": " + e.Message }
+
+// Errors is every mistake found.
+type Errors []Error
+
+// Add notes a mistake.
+func (e *Errors) Add(at Place, format string, args ...any) {
+	*e = append(*e, Error{at, fmt.Sprintf(format, args...)})
+}
+
+// Err returns the mistakes in file order and without repeats, or nil if there are none.
+func (e Errors) Err() error {
+	if len(e) == 0 {
+		return nil
+	}
+	sorted := slices.Clone(e)
+	slices.SortFunc(sorted, func(a, b Error) int {
+		return cmp.Or(cmp.Compare(a.At.File, b.At.File), a.At.Line-b.At.Line, a.At.Column-b.At.Column,
+			cmp.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(sorted)
+}
+
+func (e Errors) Error() string {
+	lines := make([]string, len(e))
+	for i, mistake := range e {
+		lines[i] = mistake.Error()
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,55 @@
+package config
+
+import (
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// field is a struct field that YAML can set.
+type field struct {
+	key      string
+	index    []int
+	kind     reflect.Type
+	required bool
+	isSwitch bool
+	choices  []string
+	least    *int
+	help     string
+}
+
+func fieldsOf(structType reflect.Type) []field {
+	var fields []field
+	for _, member := range reflect.VisibleFields(structType) {
+		tag, tagged := member.Tag.Lookup("key")
+		if !tagged {
+			continue
+		}
+		words := strings.Split(tag, ",")
+		f := field{
+			key: words[0], index: member.Index, kind: member.Type, help: member.Tag.Get("help"),
+			required: slices.Contains(words[1:], "required"), isSwitch: slices.Contains(words[1:], "switch"),
+		}
+		if choices, ok := member.Tag.Lookup("enum"); ok {
+			f.choices = strings.Split(choices, ",")
+		}
+		if least, err := strconv.Atoi(member.Tag.Get("min")); err == nil {
+			f.least = &least
+		}
+		fields = append(fields, f)
+	}
+	return fields
+}
+
+// The generic wrappers are told apart by these marks, since reflection cannot name a generic type.
+type (
+	locatedType interface{ isLocated() }
+	mapType     interface{ isMap() }
+)
+
+func (Located[T]) isLocated() {}
+func (Map[T]) isMap()         {}
+
+func isLocated(t reflect.Type) bool { return t.Implements(reflect.TypeFor[locatedType]()) }
+func isMap(t reflect.Type) bool     { return t.Implements(reflect.TypeFor[mapType]()) }

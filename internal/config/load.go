@@ -1,0 +1,103 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+const (
+	defaultName      = "ecad"
+	defaultDataDir   = "ecad-data"
+	defaultListen    = "127.0.0.1:8417"
+	defaultMaxOutbox = 10 << 30
+	defaultHoldLog   = 1 << 30
+)
+
+// Load reads a config file and those that it includes. Beside mistakes it returns all that it could read, so
+// that later checks can add theirs; the Config is nil only if nothing could be read.
+func Load(file string, environment Environment) (*Config, Errors) {
+	content, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, Errors{{Place{file, 1, 1}, "no such file; name the config with -c FILE, or write one with: ecad init URL"}}
+	} else if err != nil {
+		return nil, Errors{{Place{file, 1, 1}, err.Error()}}
+	}
+	return Parse(file, content, environment)
+}
+
+// Parse is Load for content that is already read.
+func Parse(file string, content []byte, environment Environment) (*Config, Errors) {
+	c, mistakes := Decode[Config](file, content, environment)
+	if c == nil {
+		return nil, mistakes
+	}
+	mistakes = append(mistakes, c.include(file, environment)...)
+	c.applyDefaults(file)
+	return c, append(mistakes, c.validate()...)
+}
+
+func (c *Config) applyDefaults(file string) {
+	if c.Source.Name == (Located[string]{}) {
+		c.Source.Name.Value = defaultName
+	}
+	if c.Source.HoldLog == 0 {
+		c.Source.HoldLog = defaultHoldLog
+	}
+	if c.DataDir == "" {
+		c.DataDir = resolvePath(file, defaultDataDir)
+	}
+	if c.Listen.Value == "" {
+		c.Listen.Value = defaultListen
+	}
+	if c.MaxOutbox == 0 {
+		c.MaxOutbox = defaultMaxOutbox
+	}
+}
+
+// include appends each included file once, in the order named, and a pattern's matches by name.
+func (c *Config) include(mainFile string, environment Environment) (mistakes Errors) {
+	seen := map[string]bool{filepath.Clean(mainFile): true}
+	for _, pattern := range c.Include {
+		files := []string{string(pattern.Value)}
+		if _, err := os.Stat(files[0]); err != nil && strings.ContainsAny(files[0], "*?[") {
+			if files, err = filepath.Glob(files[0]); err != nil || len(files) == 0 {
+				mistakes.Add(pattern.At, "no file matches %s; correct the pattern or remove it", pattern.Value)
+			}
+		}
+		for _, file := range files {
+			if seen[file] || pattern.At.Line == 0 {
+				continue
+			}
+			seen[file] = true
+			content, err := os.ReadFile(file)
+			if err != nil {
+				mistakes.Add(pattern.At, "cannot include: %v", err)
+				continue
+			}
+			part, more := decodePart(file, content, environment)
+			mistakes = append(mistakes, more...)
+			c.Tables = append(c.Tables, part.Tables...)
+			c.Sinks = append(c.Sinks, part.Sinks...)
+			c.Rules = append(c.Rules, part.Rules...)
+		}
+	}
+	return mistakes
+}
+
+// decodePart also takes a file that is just a list of rules.
+func decodePart(file string, content []byte, environment Environment) (*Part, Errors) {
+	doc, mistakes := parseDocument(file, content)
+	if mistakes != nil {
+		return &Part{}, mistakes
+	}
+	if doc.root.Kind == yaml.SequenceNode {
+		rules, mistakes := decodeDocument[[]Rule](doc, environment)
+		return &Part{Rules: *rules}, mistakes
+	}
+	return decodeDocument[Part](doc, environment)
+}

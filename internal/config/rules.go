@@ -1,0 +1,74 @@
+package config
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// Rule is an event, a condition and actions.
+type Rule struct {
+	At       Place
+	Name     Located[string] `key:"name,required" help:"Unique; letters, digits, -, _ and . only. It is the type of the rule's actions."`
+	On       Trigger         `key:"on,required" help:"The event."`
+	When     *Expr           `key:"when" help:"The condition. Default: true."`
+	Do       []Action        `key:"do,required" help:"The actions."`
+	Priority int             `key:"priority" help:"Inside a transaction, higher goes first. Default: 0."`
+	Enabled  *bool           `key:"enabled" help:"Default: true."`
+}
+
+// IsEnabled applies the default.
+func (r *Rule) IsEnabled() bool { return r.Enabled == nil || *r.Enabled }
+
+// Trigger is a rule's event.
+type Trigger struct {
+	At          Place
+	Table       []Located[string] `key:"table" help:"Fire for each change to these tables."`
+	Op          []string          `key:"op" enum:"insert,update,delete,truncate" help:"Default: insert, update and delete."`
+	Columns     []Located[string] `key:"columns" help:"An update counts only if one of these changed."`
+	Net         *bool             `key:"net" help:"With false, fire for each write as logged, not for the net effect."`
+	Transaction []Located[string] `key:"transaction" help:"Fire once for each transaction with a net change in these tables."`
+}
+
+// Tables lists the tables that the trigger reads.
+func (t *Trigger) Tables() []Located[string] {
+	if len(t.Table) > 0 {
+		return t.Table
+	}
+	return t.Transaction
+}
+
+// Action sends one message.
+type Action struct {
+	At    Place
+	Sink  Located[string] `key:"sink,required" help:"The name of a sink."`
+	Key   *Expr           `key:"key" help:"Picks the Kafka partition and the webhook lane. Default: the row's key, else the rule's name."`
+	Topic *Expr           `key:"topic" help:"For a Kafka sink, an expression for the topic."`
+	Data  *Template       `key:"data" help:"An expression, or maps and lists of them. Default: the change."`
+}
+
+// Expr is an expression's source.
+type Expr struct {
+	Source string
+	At     Place
+	// Verbatim means that Source stands in the file as it is, on one line, beginning at At.
+	Verbatim bool
+	// Commented means that YAML took the rest of the line for a comment.
+	Commented bool
+}
+
+// PlaceOf returns where the character at that offset stands, as nearly as is known.
+func (e *Expr) PlaceOf(runeOffset int) Place {
+	at := e.At
+	if e.Verbatim && !strings.Contains(e.Source, "\n") {
+		at.Column += min(max(runeOffset, 0), utf8.RuneCountInString(e.Source))
+	}
+	return at
+}
+
+// Template is an expression, a list of templates, or else a map of them.
+type Template struct {
+	Expr   *Expr
+	IsList bool
+	Items  []Template
+	Fields Map[Template]
+}

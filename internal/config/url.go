@@ -1,0 +1,70 @@
+package config
+
+import (
+	"errors"
+	"log/slog"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// DatabaseURL is a source's URL. It may hold a password: convert it to a string to use it.
+type DatabaseURL string
+
+// String leaves out the credentials and the parameters.
+func (u DatabaseURL) String() string {
+	parts := urlParts.FindStringSubmatch(string(u))
+	if parts == nil {
+		return "[url]"
+	}
+	address, _, _ := strings.Cut(parts[3], "?")
+	return parts[1] + "://" + address
+}
+
+// LogValue keeps the password out of logs.
+func (u DatabaseURL) LogValue() slog.Value { return slog.StringValue(u.String()) }
+
+// IsPostgres is false for MySQL and MariaDB.
+func (u DatabaseURL) IsPostgres() bool { return strings.HasPrefix(string(u), "postgres") }
+
+// urlParts finds the scheme, the credentials and the rest, even where a password holds @, /, ? or #. The
+// credentials end at the first @ that a well-formed address follows.
+var urlParts = regexp.MustCompile(`(?s)^(\w+)://(?:(.*?)@)??((?:(?:[\pL\pN_.%-]*|\[[^\]]*\])(?::\d+)?,?)*(?:/[^@?#]*)?(?:\?\w+=[^#]*|\?)?)$`)
+
+// NormalizeURL checks the scheme, and percent-encodes what the credentials hold unencoded.
+func NormalizeURL(text string) (DatabaseURL, error) {
+	parts := urlParts.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil {
+		return "", errors.New("must look like postgres://user:password@host:5432/database or mysql://user:password@host:3306/database")
+	}
+	scheme, credentials, rest := strings.ToLower(parts[1]), parts[2], parts[3]
+	switch scheme {
+	case "postgres", "postgresql", "mysql", "mariadb":
+	default:
+		return "", errors.New("must begin with postgres:// or mysql://")
+	}
+	if credentials == "" {
+		return DatabaseURL(scheme + "://" + rest), nil
+	}
+	user, password, hasPassword := strings.Cut(credentials, ":")
+	info := url.User(unescapeIfEscaped(user))
+	if hasPassword {
+		info = url.UserPassword(unescapeIfEscaped(user), unescapeIfEscaped(password))
+	}
+	return DatabaseURL(scheme + "://" + info.String() + "@" + rest), nil
+}
+
+func unescapeIfEscaped(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+// escapeCredential makes a variable that stands for the password mean exactly its own text.
+func escapeCredential(before, value string) string {
+	if _, credentials, ok := strings.Cut(before, "://"); !ok || !strings.Contains(credentials, ":") || strings.Contains(credentials, "@") {
+		return value
+	}
+	return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+}

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"regexp"
+	"strconv"
+
+	"ecad/internal/suggest"
+)
+
+var (
+	sourceName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`) // what Postgres allows a slot
+	plainName  = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}$`)
+)
+
+// validate checks what needs no schema. A value without a place was refused already, or is a default.
+func (c *Config) validate() (mistakes Errors) {
+	if c.Version.At.Line > 0 && c.Version.Value != 1 {
+		mistakes.Add(c.Version.At, "this ecad reads version 1, not %d", c.Version.Value)
+	}
+	if name := c.Source.Name; name.At.Line > 0 && !sourceName.MatchString(name.Value) {
+		mistakes.Add(name.At, "source.name names a replication slot, so it must be 1 to 63 lower-case letters, digits and underscores")
+	}
+	c.validateListen(&mistakes)
+	validateUnique(c.Tables, "table", &mistakes)
+	c.validateSinks(&mistakes)
+	var names Map[struct{}]
+	for i := range c.Rules {
+		rule := &c.Rules[i]
+		if rule.Name.At.Line > 0 {
+			validateName(rule.Name.Value, rule.Name.At, &mistakes)
+			names = append(names, Entry[struct{}]{Name: rule.Name.Value, At: rule.Name.At})
+		}
+		rule.On.validate(&mistakes)
+		for _, action := range rule.Do {
+			c.validateAction(action, &mistakes)
+		}
+	}
+	validateUnique(names, "rule", &mistakes)
+	return mistakes
+}
+
+func (c *Config) validateListen(mistakes *Errors) {
+	if c.Token.At.Line > 0 && c.Token.Value == "" {
+		mistakes.Add(c.Token.At, "token is empty; give it a value or remove it")
+	}
+	if c.Listen.Value == ListenOff {
+		return
+	}
+	host, port, err := net.SplitHostPort(c.Listen.Value)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		mistakes.Add(c.Listen.At, "listen must be host:port, such as %s, or %s", defaultListen, ListenOff)
+	} else if !IsLoopback(host) && c.Token.Value == "" {
+		mistakes.Add(c.Listen.At, "listening beyond loopback needs a token; add token: ${ECAD_TOKEN}, or listen on 127.0.0.1")
+	}
+}
+
+// IsLoopback reports whether a host's name or address can only mean this machine.
+func IsLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && address.IsLoopback()
+}
+
+func validateName(name string, at Place, mistakes *Errors) {
+	if !plainName.MatchString(name) {
+		mistakes.Add(at, "the name %q must be 1 to 200 letters, digits, -, _ and .", name)
+	}
+}
+
+func validateUnique[T any](entries Map[T], what string, mistakes *Errors) {
+	first := map[string]Place{}
+	for _, entry := range entries {
+		if at, repeated := first[entry.Name]; repeated {
+			mistakes.Add(entry.At, "duplicate %s name %q; the first is at %s", what, entry.Name, at)
+		} else {
+			first[entry.Name] = entry.At
+		}
+	}
+}
+
+func (c *Config) validateSinks(mistakes *Errors) {
+	validateUnique(c.Sinks, "sink", mistakes)
+	fileOwners := map[Path]string{}
+	for _, entry := range c.Sinks {
+		validateName(entry.Name, entry.At, mistakes)
+		sink := entry.Value
+		if sink.At.Line > 0 && len(sink.kinds()) != 1 {
+			mistakes.Add(sink.At, "sink %s must have exactly one of kafka, webhook and file", entry.Name)
+		}
+		if sink.File == nil || sink.File.Path == StandardOutput || sink.File.Path == "" {
+			continue
+		}
+		if owner, taken := fileOwners[sink.File.Path]; taken {
+			mistakes.Add(sink.At, "sinks %s and %s write to the same file; use one sink, or two files", owner, entry.Name)
+		}
+		fileOwners[sink.File.Path] = entry.Name
+	}
+}
+
+type sinkKind struct {
+	name   string
+	common Common
+}
+
+func (s *Sink) kinds() (kinds []sinkKind) {
+	if s.Kafka != nil {
+		kinds = append(kinds, sinkKind{"kafka", s.Kafka.Common})
+	}
+	if s.Webhook != nil {
+		kinds = append(kinds, sinkKind{"webhook", s.Webhook.Common})
+	}
+	if s.File != nil {
+		kinds = append(kinds, sinkKind{"file", s.File.Common})
+	}
+	return kinds
+}
+
+// Kind is kafka, webhook or file, for a valid sink.
+func (s *Sink) Kind() string { return s.kinds()[0].name }
+
+// Settings merges those beside a valid sink's kind with those inside it.
+func (s *Sink) Settings() Common {
+	inner := s.kinds()[0].common
+	return Common{MaxAttempts: cmp.Or(inner.MaxAttempts, s.MaxAttempts), Retain: cmp.Or(inner.Retain, s.Retain)}
+}
+
+func (t *Trigger) validate(mistakes *Errors) {
+	switch {
+	case t.At.Line == 0:
+	case (len(t.Table) > 0) == (len(t.Transaction) > 0):
+		mistakes.Add(t.At, "on must name tables under exactly one of table and transaction")
+	case len(t.Transaction) > 0 && (t.Op != nil || t.Columns != nil || t.Net != nil):
+		mistakes.Add(t.At, "op, columns and net go with table, not with transaction; test inserted(), updated() and deleted() in when")
+	}
+}
+
+func (c *Config) validateAction(action Action, mistakes *Errors) {
+	if action.Sink.At.Line == 0 {
+		return
+	}
+	name := action.Sink.Value
+	switch sink, found := c.Sinks.Get(name); {
+	case len(c.Sinks) == 0:
+		mistakes.Add(action.Sink.At, "unknown sink %q; define it under sinks", name)
+	case !found:
+		mistakes.Add(action.Sink.At, "unknown sink %q%s", name, suggest.Hint(name, c.Sinks.Names()))
+	case sink.Kafka == nil && action.Topic != nil:
+		mistakes.Add(action.Topic.At, "topic goes with a Kafka sink, which %s is not", name)
+	case sink.Kafka != nil && sink.Kafka.Topic == "" && action.Topic == nil:
+		mistakes.Add(action.At, "no topic: set one on this action or on the sink %s", name)
+	}
+}
