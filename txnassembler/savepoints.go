@@ -1,0 +1,66 @@
+package txnassembler
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+
+	"ecad/change"
+	"ecad/internal/codec"
+	"ecad/internal/spill"
+)
+
+// mark is how much a transaction held at some moment.
+type mark struct{ writes, messages int }
+
+// savepoints is a stack. The log does not show a RELEASE, and some clients set a savepoint before every write,
+// so the stack can be as long as the transaction: it spills in the same way, each entry dressed as an insert.
+type savepoints struct{ stack *spill.Log }
+
+var savepointShape = &change.Table{}
+
+func (s savepoints) set(name string, at mark) error {
+	data := make([]byte, 0, 8+len(name))
+	data = binary.AppendUvarint(data, uint64(at.writes))
+	data = binary.AppendUvarint(data, uint64(at.messages))
+	row := change.Row{Table: savepointShape, Data: append(data, name...)}
+	return s.stack.Append(&change.Change{Op: change.Insert, Table: savepointShape, New: row})
+}
+
+// unwind returns the latest savepoint of that name, and drops those after it.
+func (s savepoints) unwind(name string) (mark, error) {
+	wanted := foldName(name)
+	for index := s.stack.Len() - 1; index >= 0; index-- {
+		entry, err := s.stack.At(index)
+		if err != nil {
+			return mark{}, err
+		}
+		reader := codec.NewReader(entry.New.Data)
+		at := mark{int(reader.Uvarint()), int(reader.Uvarint())}
+		if foldName(string(reader.Rest())) == wanted {
+			s.stack.Cut(index + 1)
+			return at, nil
+		}
+	}
+	return mark{}, fmt.Errorf("the log rolls back to savepoint %q, which its transaction has not set", name)
+}
+
+func (s savepoints) reset() {
+	if s.stack.Len() > 0 {
+		s.stack.Cut(0)
+	}
+}
+
+// foldName drops case and accents, as MySQL does when it looks for a savepoint. Postgres logs none.
+func foldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		const firstAccent, lastAccent = 0x300, 0x36f
+		if r >= firstAccent && r <= lastAccent {
+			return -1
+		}
+		return unicode.ToUpper(r)
+	}, norm.NFD.String(name))
+}

@@ -1,0 +1,34 @@
+package txnassembler
+
+import (
+	"ecad/change"
+	"ecad/internal/spill"
+)
+
+// Message is a transactional message from the log.
+type Message struct {
+	Name    string
+	Payload []byte
+}
+
+// Transaction is a committed transaction without what it rolled back. It is valid until the next Add, Reset or
+// Close of its Assembler, but the bytes of its rows and payloads are never overwritten.
+type Transaction struct {
+	Commit   change.Commit
+	End      change.Position // a stream opened here continues with the next transaction
+	Messages []Message       // in order
+
+	writes       *spill.Log
+	prepared     bool
+	preparedName string
+}
+
+// Len returns the number of writes.
+func (t *Transaction) Len() int { return t.writes.Len() }
+
+// Each visits the writes in order until visit returns an error, which Each returns. It can be run any number of
+// times. visit must not alter the Change, nor keep the pointer.
+func (t *Transaction) Each(visit func(*change.Change) error) error { return t.writes.Each(0, visit) }
+
+// At returns the write at an index below Len. In a transaction that has spilled it is much slower than Each.
+func (t *Transaction) At(index int) (change.Change, error) { return t.writes.At(index) }
