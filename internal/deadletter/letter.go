@@ -1,0 +1,25 @@
+// Package deadletter describes a firing that failed, or an action that cannot be delivered.
+package deadletter
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Letter is what `ecad dlq` shows. Its JSON is also its form in data_dir.
+type Letter struct {
+	// ID is a string in JSON because it is beyond the integers that JavaScript holds.
+	ID       uint64    `json:"id,string"`
+	Time     time.Time `json:"time"` // the transaction's, timer's or event's
+	Rule     string    `json:"rule"`
+	Sink     string    `json:"sink,omitempty"` // empty if the rule failed
+	Cause    string    `json:"cause"`
+	Position string    `json:"position,omitempty"`
+	TxID     string    `json:"txid,omitempty"`
+	// Change is what the rule was looking at, in the form of its default data.
+	Change json.RawMessage `json:"change,omitempty"`
+	// Action is the CloudEvent that the sink refused.
+	Action json.RawMessage `json:"action,omitempty"`
+	// Retry is the private record from which the firing or the delivery is tried again; nil if it cannot be.
+	Retry []byte `json:"-"`
+}

@@ -1,0 +1,77 @@
+// Package state is the ordered key-value view through which the evaluator keeps what must survive a restart.
+package state
+
+import "bytes"
+
+// Store holds state that becomes durable together with the source position. It is for one goroutine, and reads
+// its own writes. A failure is remembered, and keeps everything written since the last commit from being stored,
+// so callers need not check each step.
+type Store interface {
+	// Get returns a copy of the value, or nil if there is none.
+	Get(key []byte) []byte
+	// Set copies both slices.
+	Set(key, value []byte)
+	Delete(key []byte)
+	// Scan visits the keys in [from, to) as they were when it began, until visit returns false. The slices are
+	// valid only during the visit, which may read, write and scan.
+	Scan(from, to []byte, visit func(key, value []byte) bool)
+	// ScanBack is Scan from the last key to the first.
+	ScanBack(from, to []byte, visit func(key, value []byte) bool)
+	// Discard removes every key with the prefix at the next commit. The prefix must never be used again.
+	Discard(prefix []byte)
+	// Fail reports a record that cannot be read.
+	Fail(err error)
+	// Err returns the first failure. Long loops stop at one.
+	Err() error
+}
+
+// Section is the first byte of a key.
+type Section byte
+
+// The letters are stored in data_dir: never reuse one.
+const (
+	// Written by the pipeline.
+	Position  Section = 'p' // the source position's token
+	Starting  Section = 'i' // present while a slot is being made, so that a crash then is no lost store
+	Shapes    Section = 'h' // table name: the shape that the rules were last bound to
+	Prepared  Section = 'x' // XA name, chunk number: prepared writes
+	Commands  Section = 'c' // serial: a command that waits for its position
+	Pauses    Section = 'u' // the paused rules and sinks
+	Backfills Section = 'b' // rule name: progress
+	Requests  Section = 'k' // idempotency keys of HTTP events
+
+	// Written by the rules.
+	Engine    Section = 'e' // the clock and counters
+	Spaces    Section = 'r' // which operator owns which part of Operators
+	Operators Section = 'o' // space number, the operator's own key
+	Timers    Section = 't' // due time, serial
+	RowShapes Section = 's' // hash: the shape of stored rows
+	Derived   Section = 'd' // serial: events that wait for the end of a large transaction
+	Counts    Section = 'n' // rule name: its counts
+)
+
+// Key joins the section and the parts.
+func (s Section) Key(parts ...string) []byte {
+	key := []byte{byte(s)}
+	for _, part := range parts {
+		key = append(key, part...)
+	}
+	return key
+}
+
+// PrefixEnd returns the least key above all that have the prefix, or nil if there is none.
+func PrefixEnd(prefix []byte) []byte {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xff {
+			end := bytes.Clone(prefix[:i+1])
+			end[i]++
+			return end
+		}
+	}
+	return nil
+}
+
+// ScanPrefix visits the keys that have the prefix.
+func ScanPrefix(store Store, prefix []byte, visit func(key, value []byte) bool) {
+	store.Scan(prefix, PrefixEnd(prefix), visit)
+}

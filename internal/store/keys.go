@@ -1,0 +1,37 @@
+package store
+
+import "encoding/binary"
+
+// A key's first byte. They are stored in data_dir: never reuse one.
+const (
+	stateKeys    = 'S' // a key of package state
+	sequenceKey  = 'N' // the last sequence number given out
+	segmentKeys  = 'Q' // sink, last sequence: queued actions
+	enqueuedKeys = 'E' // sink: the tally of all that entered its queue
+	settledKeys  = 'F' // sink: the tally of all that left it
+	retainedKeys = 'R' // sink, time, last sequence: actions kept for replay
+	letterKeys   = 'D' // sequence: a dead letter
+	undoKeys     = 'U' // serial: what an unfinished commit overwrote
+)
+
+// sinkKey ends the name with a byte that no name has.
+func sinkKey(kind byte, sink string, numbers ...uint64) []byte {
+	key := make([]byte, 0, len(sink)+2+8*len(numbers))
+	key = append(append(append(key, kind), sink...), 0)
+	for _, number := range numbers {
+		key = binary.BigEndian.AppendUint64(key, number)
+	}
+	return key
+}
+
+func numberKey(kind byte, number uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{kind}, number)
+}
+
+// lastNumber reads the number that a key ends with.
+func lastNumber(key []byte) uint64 {
+	if len(key) < 8 {
+		return 0
+	}
+	return binary.BigEndian.Uint64(key[len(key)-8:])
+}

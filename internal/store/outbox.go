@@ -1,0 +1,91 @@
+package store
+
+import (
+	"bytes"
+	"time"
+
+	"ecad/sinks"
+)
+
+// outbox is the writer's end of a queue.
+type outbox struct {
+	queue    *Queue
+	open     []byte // the segment being filled
+	last     uint64
+	retain   bool  // the open segment is also kept for replay
+	enqueued tally // ever
+	touched  bool
+	sealed   []segment // since the last commit, unless they grew too many to keep in memory
+	bytes    int       // of all sealed since the last commit
+}
+
+type segment struct {
+	id   uint64
+	data []byte
+}
+
+// arrival is what a commit adds to a queue.
+type arrival struct {
+	queue    *Queue
+	segments []segment // nil if they are only on disk
+	last     uint64
+	enqueued tally
+}
+
+func (w *Writer) enqueue(sink string, action *sinks.Action, first bool) {
+	box := w.outboxes[sink]
+	if box == nil {
+		box = &outbox{queue: w.store.Queue(sink)}
+		box.enqueued = box.queue.everEnqueued()
+		w.outboxes[sink] = box
+	}
+	if !box.touched {
+		box.touched, w.touched = true, append(w.touched, box)
+	}
+	if retain := first && box.queue.retain.Load() > 0; retain != box.retain {
+		w.seal(box)
+		box.retain = retain
+	}
+	before := len(box.open)
+	if before == 0 {
+		box.open = appendSegmentHeader(box.open, time.Now())
+	}
+	box.open, box.last = appendAction(box.open, action), action.Sequence
+	box.enqueued.count(action)
+	if w.buffered += len(box.open) - before; len(box.open) >= segmentBytes {
+		w.seal(box)
+		w.spillIfFull()
+	}
+}
+
+func (w *Writer) seal(box *outbox) {
+	if len(box.open) == 0 {
+		return
+	}
+	w.Fail(w.batch.Set(sinkKey(segmentKeys, box.queue.sink, box.last), box.open, nil))
+	if box.retain {
+		queued := uint64(segmentTime(box.open).UnixMilli())
+		w.Fail(w.batch.Set(sinkKey(retainedKeys, box.queue.sink, queued, box.last), box.open, nil))
+	}
+	if box.bytes += len(box.open); box.bytes <= freshBytes {
+		box.sealed = append(box.sealed, segment{box.last, bytes.Clone(box.open)})
+	} else {
+		box.sealed = nil
+	}
+	w.buffered -= len(box.open)
+	if box.open = box.open[:0]; cap(box.open) > 4*segmentBytes {
+		box.open = nil
+	}
+}
+
+func (w *Writer) closeOutboxes() []arrival {
+	arrivals := make([]arrival, len(w.touched))
+	for i, box := range w.touched {
+		w.seal(box)
+		w.Fail(w.batch.Set(sinkKey(enqueuedKeys, box.queue.sink), box.enqueued.encode(), nil))
+		arrivals[i] = arrival{box.queue, box.sealed, box.last, box.enqueued}
+		box.touched, box.sealed, box.bytes = false, nil, 0
+	}
+	w.touched = w.touched[:0]
+	return arrivals
+}

@@ -1,0 +1,205 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ecad/sinks"
+)
+
+// freshBytes of a queue's newest actions stay in memory, so that a sink that keeps up never reads the disk.
+const freshBytes = 6 << 20
+
+// Queue is one sink's backlog. It implements sinks.Queue.
+type Queue struct {
+	store        *Store
+	sink         string
+	arrived      chan struct{}
+	retain       atomic.Int64 // a time.Duration
+	backlogBytes atomic.Int64
+
+	mu        sync.Mutex
+	last      uint64 // the newest readable action
+	holdAfter uint64 // later actions are not read
+	floor     uint64 // no unsettled action is below it
+	fresh     []segment
+	freshFrom uint64 // every stored segment with this id or above is in fresh
+	freshSize int
+	progress  map[uint64]*progress // by segment, for those being delivered
+	enqueued  tally
+	settled   tally // as stored
+	pending   tally // settled, but still in a stored segment
+	expiredAt time.Time
+}
+
+func newQueue(store *Store, sink string) *Queue {
+	return &Queue{
+		store: store, sink: sink, arrived: make(chan struct{}, 1), holdAfter: math.MaxUint64,
+		progress: map[uint64]*progress{},
+	}
+}
+
+func (s *Store) loadQueues() error {
+	var failure error
+	err := scanPrefix(s.db, []byte{enqueuedKeys}, func(key, value []byte) bool {
+		q := s.Queue(string(key[1 : len(key)-1]))
+		var settled []byte
+		settled, failure = get(s.db, sinkKey(settledKeys, q.sink))
+		q.enqueued, q.settled = decodeTally(value), decodeTally(settled)
+		q.last = s.published.Load()
+		q.freshFrom = q.last + 1
+		q.measure()
+		return failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
+// Sink returns the name of the queue's sink.
+func (q *Queue) Sink() string { return q.sink }
+
+// Arrived implements sinks.Queue.
+func (q *Queue) Arrived() <-chan struct{} { return q.arrived }
+
+// HoldAfter hides the actions after a sequence number from Read. Release undoes it.
+func (q *Queue) HoldAfter(sequence uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.holdAfter = sequence
+	q.signal()
+}
+
+// Release makes every action readable.
+func (q *Queue) Release() { q.HoldAfter(math.MaxUint64) }
+
+func (q *Queue) signal() {
+	select {
+	case q.arrived <- struct{}{}:
+	default:
+	}
+}
+
+func (q *Queue) everEnqueued() tally {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.enqueued
+}
+
+func (q *Queue) measure() { q.backlogBytes.Store(q.enqueued.bytes - q.settled.bytes - q.pending.bytes) }
+
+func (q *Queue) publish(news arrival) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.last, q.enqueued = news.last, news.enqueued
+	if news.segments == nil {
+		q.fresh, q.freshSize, q.freshFrom = nil, 0, news.last+1
+	}
+	for _, s := range news.segments {
+		q.fresh, q.freshSize = append(q.fresh, s), q.freshSize+len(s.data)
+	}
+	for q.freshSize > freshBytes {
+		q.freshFrom = q.fresh[0].id + 1
+		q.replaceFresh(q.fresh[0].id, nil)
+	}
+	q.measure()
+	q.signal()
+}
+
+// freshAt returns the index of the first segment in memory whose id is at least that.
+func (q *Queue) freshAt(id uint64) int {
+	return sort.Search(len(q.fresh), func(i int) bool { return q.fresh[i].id >= id })
+}
+
+// replaceFresh changes a segment's copy in memory, if it has one. Nil data removes it.
+func (q *Queue) replaceFresh(id uint64, data []byte) {
+	at := q.freshAt(id)
+	if at == len(q.fresh) || q.fresh[at].id != id {
+		return
+	}
+	q.freshSize += len(data) - len(q.fresh[at].data)
+	if q.fresh[at].data = data; data == nil {
+		copy(q.fresh[1:at+1], q.fresh[:at])
+		q.fresh[0], q.fresh = segment{}, q.fresh[1:]
+	}
+}
+
+// eachSegment visits the published segments from an id on. Their data may be kept.
+func (q *Queue) eachSegment(from uint64, visit func(segment) bool) error {
+	from, more := max(from, q.floor), true
+	if from < q.freshFrom {
+		lower, upper := sinkKey(segmentKeys, q.sink, from), sinkKey(segmentKeys, q.sink, q.freshFrom)
+		err := scan(q.store.db, lower, upper, func(key, value []byte) bool {
+			more = visit(segment{lastNumber(key), bytes.Clone(value)})
+			return more
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for at := q.freshAt(from); more && at < len(q.fresh); at++ {
+		more = visit(q.fresh[at])
+	}
+	return nil
+}
+
+// Read implements sinks.Queue.
+func (q *Queue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var actions []sinks.Action
+	var failure error
+	size := 0
+	err := q.eachSegment(from, func(s segment) bool {
+		var known *progress
+		if known, failure = q.progressOf(s); failure != nil {
+			return false
+		}
+		if actions == nil {
+			actions = make([]sinks.Action, 0, len(known.sequences))
+		}
+		index := 0
+		failure = eachAction(s.id, s.data, func(action *sinks.Action) {
+			if !known.done[index] && from <= action.Sequence && action.Sequence <= q.holdAfter {
+				actions, size = append(actions, *action), size+len(action.Body)
+			}
+			index++
+		})
+		return failure == nil && (size < maxBytes || len(actions) == 0) && s.id < q.holdAfter
+	})
+	return actions, errors.Join(err, failure)
+}
+
+// Backlog describes what a queue holds.
+type Backlog struct {
+	Actions, Bytes int64
+	Settled        int64     // actions that ever left the queue
+	Oldest         uint64    // the sequence of the first action; 0 if there is none
+	OldestAt       time.Time // when it was queued
+	Held           bool      // all that it holds is hidden by HoldAfter
+}
+
+// Backlog measures the queue.
+func (q *Queue) Backlog() (Backlog, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	settled := q.settled.actions + q.pending.actions
+	backlog := Backlog{Actions: q.enqueued.actions - settled, Bytes: q.backlogBytes.Load(), Settled: settled}
+	if backlog.Actions == 0 {
+		q.floor = q.last + 1
+		return backlog, nil
+	}
+	var failure error
+	err := q.eachSegment(0, func(s segment) bool {
+		var known *progress
+		if known, failure = q.progressOf(s); failure == nil {
+			backlog.Oldest, backlog.OldestAt = known.firstUnsettled(), segmentTime(s.data)
+			q.floor, backlog.Held = backlog.Oldest, backlog.Oldest > q.holdAfter
+		}
+		return false
+	})
+	return backlog, errors.Join(err, failure)
+}

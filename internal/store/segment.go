@@ -1,0 +1,96 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"ecad/sinks"
+)
+
+// A segment is a run of one sink's actions under one key, which ends with the last one's sequence number:
+//
+//	a format byte, 1; when it was queued, in Unix milliseconds, 8 bytes; then for each action
+//	its sequence, 8 bytes; four uvarints: the lengths of key, topic and body, and DataAt; key, topic and body
+const (
+	segmentFormat = 1
+	segmentHeader = 9
+	segmentBytes  = 128 << 10
+)
+
+var errDamagedSegment = errors.New("a record of queued actions is damaged")
+
+func appendSegmentHeader(dst []byte, queued time.Time) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, segmentFormat), uint64(queued.UnixMilli()))
+}
+
+func segmentTime(data []byte) time.Time {
+	if len(data) < segmentHeader {
+		return time.Time{}
+	}
+	return time.UnixMilli(int64(lastNumber(data[:segmentHeader]))).UTC()
+}
+
+func appendAction(dst []byte, action *sinks.Action) []byte {
+	dst = binary.BigEndian.AppendUint64(dst, action.Sequence)
+	for _, number := range [...]int{len(action.Key), len(action.Topic), len(action.Body), action.DataAt} {
+		dst = binary.AppendUvarint(dst, uint64(number))
+	}
+	return append(append(append(dst, action.Key...), action.Topic...), action.Body...)
+}
+
+// nextAction reads one action, which shares the memory of data.
+func nextAction(data []byte, action *sinks.Action) (rest []byte, err error) {
+	if len(data) < 8 {
+		return nil, errDamagedSegment
+	}
+	action.Sequence, data = binary.BigEndian.Uint64(data), data[8:]
+	var sizes [4]int
+	for i := range sizes {
+		size, width := binary.Uvarint(data)
+		if width <= 0 || size > uint64(len(data)) {
+			return nil, errDamagedSegment
+		}
+		sizes[i], data = int(size), data[width:]
+	}
+	keyEnd, topicEnd, bodyEnd := sizes[0], sizes[0]+sizes[1], sizes[0]+sizes[1]+sizes[2]
+	if bodyEnd > len(data) || sizes[3] >= sizes[2] {
+		return nil, errDamagedSegment
+	}
+	action.Key, action.Topic = data[:keyEnd:keyEnd], data[keyEnd:topicEnd:topicEnd]
+	action.Body, action.DataAt = data[topicEnd:bodyEnd:bodyEnd], sizes[3]
+	return data[bodyEnd:], nil
+}
+
+// eachAction visits a segment's actions in order.
+func eachAction(id uint64, data []byte, visit func(*sinks.Action)) (err error) {
+	if len(data) < segmentHeader || data[0] != segmentFormat {
+		return errDamagedSegment
+	}
+	action := sinks.Action{Segment: id}
+	for data = data[segmentHeader:]; len(data) > 0; {
+		if data, err = nextAction(data, &action); err != nil {
+			return err
+		}
+		visit(&action)
+	}
+	return nil
+}
+
+// tally counts actions and their bytes.
+type tally struct{ actions, bytes int64 }
+
+func (t *tally) count(action *sinks.Action) { t.add(tally{1, int64(len(action.Body))}) }
+
+func (t *tally) add(other tally) {
+	t.actions += other.actions
+	t.bytes += other.bytes
+}
+
+func (t tally) encode() []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(t.actions)), uint64(t.bytes))
+}
+
+func decodeTally(data []byte) tally {
+	return tally{int64(lastNumber(data[:len(data)/2])), int64(lastNumber(data))}
+}

@@ -1,0 +1,196 @@
+package store
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"ecad/internal/state"
+	"ecad/sinks"
+)
+
+// Past mostTracked segments, those that were only read are forgotten: a dead sink passes over its whole backlog.
+const mostTracked = 4096
+
+// progress says which of a stored segment's actions are settled. The segment is deleted when all are, and
+// rewritten without them if that takes long.
+type progress struct {
+	sequences []uint64
+	done      []bool
+	settled   tally
+	stale     bool // it was here at the last tidying
+}
+
+func (p *progress) firstUnsettled() uint64 { return p.sequences[max(slices.Index(p.done, false), 0)] }
+
+func (q *Queue) progressOf(s segment) (*progress, error) {
+	if known := q.progress[s.id]; known != nil {
+		return known, nil
+	}
+	if len(q.progress) >= mostTracked {
+		maps.DeleteFunc(q.progress, func(_ uint64, p *progress) bool { return p.settled.actions == 0 })
+	}
+	known := &progress{sequences: make([]uint64, 0, len(s.data)/400+1)}
+	err := eachAction(s.id, s.data, func(a *sinks.Action) { known.sequences = append(known.sequences, a.Sequence) })
+	if err != nil || len(known.sequences) == 0 {
+		return nil, errDamagedSegment
+	}
+	known.done = make([]bool, len(known.sequences))
+	q.progress[s.id] = known
+	return known, nil
+}
+
+// load returns a segment's data, or nil if it is gone.
+func (q *Queue) load(id uint64) ([]byte, error) {
+	if at := q.freshAt(id); at < len(q.fresh) && q.fresh[at].id == id {
+		return q.fresh[at].data, nil
+	}
+	return get(q.store.db, sinkKey(segmentKeys, q.sink, id))
+}
+
+// Delivered implements sinks.Queue.
+func (q *Queue) Delivered(actions []sinks.Action) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	batch := q.store.db.NewBatch()
+	if err := q.settle(batch, actions); err != nil {
+		return err
+	}
+	return q.write(batch)
+}
+
+// Bury implements sinks.Queue.
+func (q *Queue) Bury(action sinks.Action, cause string) error {
+	letter := undeliverable(q.sink, &action, cause)
+	record, err := encodeLetter(letter)
+	if err != nil {
+		return err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// An action that a crash left both buried and queued is buried again under the same key.
+	key, batch := numberKey(letterKeys, letter.ID), q.store.db.NewBatch()
+	earlier, err := get(q.store.db, key)
+	if err = errors.Join(err, batch.Set(key, record, nil), q.settle(batch, []sinks.Action{action})); err != nil {
+		return err
+	}
+	if earlier != nil {
+		q.store.letters.apply(letterChange{letter.Rule, letter.Sink, -1, -int64(len(earlier))})
+	}
+	q.store.letters.apply(letterChange{letter.Rule, letter.Sink, +1, int64(len(record))})
+	return q.write(batch)
+}
+
+func (q *Queue) settle(batch *pebble.Batch, actions []sinks.Action) error {
+	var known *progress
+	for i := range actions {
+		action := &actions[i]
+		if known == nil || action.Segment != actions[i-1].Segment {
+			known = q.progress[action.Segment]
+		}
+		if known == nil {
+			data, err := q.load(action.Segment)
+			if err == nil && data != nil {
+				known, err = q.progressOf(segment{action.Segment, data})
+			}
+			if err != nil {
+				return err
+			} else if known == nil {
+				continue // the queue was cleared meanwhile
+			}
+		}
+		at, found := slices.BinarySearch(known.sequences, action.Sequence)
+		if !found || known.done[at] {
+			continue
+		}
+		known.done[at] = true
+		known.settled.count(action)
+		q.pending.count(action)
+		if int(known.settled.actions) == len(known.sequences) {
+			if err := q.replace(batch, action.Segment, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// replace stores what is left of a segment without its settled actions; nil if nothing is.
+func (q *Queue) replace(batch *pebble.Batch, id uint64, data []byte) error {
+	gone := q.progress[id].settled
+	q.settled.add(gone)
+	q.pending.add(tally{-gone.actions, -gone.bytes})
+	delete(q.progress, id)
+	q.replaceFresh(id, data)
+	if data == nil {
+		return batch.Delete(sinkKey(segmentKeys, q.sink, id), nil)
+	}
+	return batch.Set(sinkKey(segmentKeys, q.sink, id), data, nil)
+}
+
+func (q *Queue) write(batch *pebble.Batch) error {
+	q.measure()
+	if batch.Empty() {
+		return batch.Close()
+	}
+	if err := batch.Set(sinkKey(settledKeys, q.sink), q.settled.encode(), nil); err != nil {
+		return err
+	}
+	return q.store.apply(batch)
+}
+
+// tidy rewrites the segments that a slow key keeps half settled; with all, also those that are only just begun.
+func (q *Queue) tidy(all bool) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for id, known := range q.progress {
+		switch {
+		case !known.stale && !all:
+			known.stale = true
+		case known.settled.actions == 0:
+			delete(q.progress, id)
+		default:
+			if err := q.rewrite(id, known); err != nil {
+				return err
+			}
+		}
+	}
+	return q.expire(time.Now())
+}
+
+func (q *Queue) rewrite(id uint64, known *progress) error {
+	data, err := q.load(id)
+	if err != nil {
+		return err
+	}
+	left, index := appendSegmentHeader(nil, segmentTime(data)), 0
+	err = eachAction(id, data, func(action *sinks.Action) {
+		if !known.done[index] {
+			left = appendAction(left, action)
+		}
+		index++
+	})
+	batch := q.store.db.NewBatch()
+	if err = errors.Join(err, q.replace(batch, id, left)); err != nil {
+		return err
+	}
+	return q.write(batch)
+}
+
+// Clear discards every published action, and returns how many there were.
+func (q *Queue) Clear() (int64, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	discarded := q.enqueued.actions - q.settled.actions - q.pending.actions
+	batch, prefix := q.store.db.NewBatch(), sinkKey(segmentKeys, q.sink)
+	if err := batch.DeleteRange(prefix, state.PrefixEnd(sinkKey(segmentKeys, q.sink, q.last)), nil); err != nil {
+		return 0, err
+	}
+	q.settled, q.pending = q.enqueued, tally{}
+	q.fresh, q.freshSize, q.freshFrom, q.floor = nil, 0, q.last+1, q.last+1
+	clear(q.progress)
+	return discarded, q.write(batch)
+}

@@ -1,0 +1,253 @@
+// Package store keeps ecad's durable data in Pebble: the evaluator's state, each sink's queue and the dead letters.
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"ecad/internal/state"
+)
+
+// Options adjust a Store. The zero value suits production.
+type Options struct {
+	// FS holds Pebble's files. Tests pass one that loses power or fills up.
+	FS  vfs.FS
+	Log *slog.Logger
+	// Fatal is called when the disk fails, and must not return: Pebble cannot go on. All that was synced is safe.
+	// By default it prints the cause and exits with status 1.
+	Fatal func(error)
+	// SpillBytes is the size past which an open batch goes to disk unpublished.
+	SpillBytes int
+}
+
+// Store is an open data_dir.
+type Store struct {
+	db     *pebble.DB
+	lock   *os.File
+	fatal  func(error)
+	writer *Writer
+
+	// published is the last sequence number whose commit is synced. Pebble shows later ones too.
+	published atomic.Uint64
+	unsynced  atomic.Bool // a settlement awaits a sync
+	letters   letterCounts
+
+	mu     sync.Mutex
+	queues map[string]*Queue
+}
+
+// Open opens a data_dir, making it if needed, and takes back a commit that was cut off.
+func Open(dir string, options Options) (*Store, error) {
+	lock, err := claimFolder(dir)
+	if err != nil {
+		return nil, fmt.Errorf("data_dir %s: %w", dir, err)
+	}
+	s, err := open(filepath.Join(dir, pebbleFolder), options)
+	if err != nil {
+		lock.Close()
+		return nil, fmt.Errorf("data_dir %s cannot be read: %w", dir, err)
+	}
+	s.lock = lock
+	return s, nil
+}
+
+// InMemory opens an empty store that leaves nothing behind.
+func InMemory(options Options) (*Store, error) {
+	options.FS = vfs.NewMem()
+	return open(pebbleFolder, options)
+}
+
+func open(path string, options Options) (*Store, error) {
+	s := &Store{fatal: options.Fatal, queues: map[string]*Queue{}}
+	if s.fatal == nil {
+		s.fatal = exit
+	}
+	files := options.FS
+	if files == nil {
+		files = vfs.Default
+	}
+	settings := &pebble.Options{
+		FS: vfs.OnDiskFull(files, func() {
+			s.fatal(errors.New("the disk of data_dir is full; free some space and start ecad again. Nothing is lost"))
+		}),
+		Logger:                      pebbleLog{cmp.Or(options.Log, slog.New(slog.DiscardHandler)), s.fatal},
+		FormatMajorVersion:          pebble.FormatVirtualSSTables, // pinned, so that a new Pebble changes no format
+		CacheSize:                   80 << 20,                     // the memtables count against it
+		MemTableSize:                16 << 20,
+		MemTableStopWritesThreshold: 3,
+		L0StopWritesThreshold:       100,
+		LBaseMaxBytes:               256 << 20,
+	}
+	settings.TargetFileSizes[0] = 16 << 20
+	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	db, err := pebble.Open(path, settings)
+	if err != nil {
+		return nil, err
+	}
+	s.db = db
+	if err := s.load(options); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) load(options Options) error {
+	if err := s.rollBack(); err != nil {
+		return err
+	}
+	sequence, err := get(s.db, []byte{sequenceKey})
+	if err != nil {
+		return err
+	}
+	s.writer = newWriter(s, lastNumber(sequence), options.SpillBytes)
+	s.published.Store(s.writer.sequence)
+	return errors.Join(s.loadQueues(), s.countLetters())
+}
+
+// Writer returns the store's one writer.
+func (s *Store) Writer() *Writer { return s.writer }
+
+// Queues lists every queue that ever held an action or was asked for, by name.
+func (s *Store) Queues() []*Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.SortedFunc(maps.Values(s.queues), func(a, b *Queue) int { return cmp.Compare(a.sink, b.sink) })
+}
+
+// Queue returns a sink's queue.
+func (s *Store) Queue(sink string) *Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queues[sink] == nil {
+		s.queues[sink] = newQueue(s, sink)
+	}
+	return s.queues[sink]
+}
+
+// OutboxBytes is the size of all that awaits delivery or a person.
+func (s *Store) OutboxBytes() int64 { return s.letters.bytes() + s.queuedBytes() }
+
+func (s *Store) queuedBytes() (total int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, queue := range s.queues {
+		total += queue.backlogBytes.Load()
+	}
+	return total
+}
+
+// Tidy makes deliveries durable, so that a restart repeats few. Call it about once a second.
+func (s *Store) Tidy() error { return s.tidy(false) }
+
+func (s *Store) tidy(all bool) error {
+	for _, queue := range s.Queues() {
+		if err := queue.tidy(all); err != nil {
+			return err
+		}
+	}
+	if !s.unsynced.Swap(false) {
+		return nil
+	}
+	defer s.catchDiskFailure()
+	return s.db.LogData(nil, pebble.Sync)
+}
+
+// Close drops what the writer has not committed. Nothing else may be using the store.
+func (s *Store) Close() error {
+	s.writer.Wait()
+	err := errors.Join(s.tidy(true), s.db.Close())
+	if s.lock != nil {
+		s.lock.Close()
+	}
+	return err
+}
+
+// apply writes a batch that the next sync will make durable.
+func (s *Store) apply(batch *pebble.Batch) error {
+	defer s.catchDiskFailure()
+	defer batch.Close()
+	err := s.db.Apply(batch, pebble.NoSync)
+	s.unsynced.Store(true)
+	return err
+}
+
+// catchDiskFailure turns the panic by which Pebble reports an unwritable log into a message.
+func (s *Store) catchDiskFailure() {
+	if cause := recover(); cause != nil {
+		s.fatal(fmt.Errorf("writing to data_dir failed: %v", cause))
+	}
+}
+
+func exit(err error) {
+	fmt.Fprintln(os.Stderr, "ecad:", err)
+	os.Exit(1)
+}
+
+type pebbleLog struct {
+	log   *slog.Logger
+	fatal func(error)
+}
+
+func (l pebbleLog) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l pebbleLog) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+func (l pebbleLog) Fatalf(format string, args ...any) {
+	l.fatal(fmt.Errorf("data_dir failed: %s", fmt.Sprintf(format, args...)))
+}
+
+// get returns a copy of the value, which is nil only if there is none.
+func get(reader pebble.Reader, key []byte) ([]byte, error) {
+	value, closer, err := reader.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer closer.Close()
+	return append([]byte{}, value...), nil
+}
+
+// scan visits [from, to) until visit returns false.
+func scan(reader pebble.Reader, from, to []byte, visit func(key, value []byte) bool) error {
+	if bytes.Compare(from, to) >= 0 {
+		return nil
+	}
+	keys, err := reader.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+	if err != nil {
+		return err
+	}
+	for more := keys.First(); more && visit(keys.Key(), keys.Value()); {
+		more = keys.Next()
+	}
+	return keys.Close()
+}
+
+func scanBack(reader pebble.Reader, from, to []byte, visit func(key, value []byte) bool) error {
+	if bytes.Compare(from, to) >= 0 {
+		return nil
+	}
+	keys, err := reader.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+	if err != nil {
+		return err
+	}
+	for more := keys.Last(); more && visit(keys.Key(), keys.Value()); {
+		more = keys.Prev()
+	}
+	return keys.Close()
+}
+
+func scanPrefix(reader pebble.Reader, prefix []byte, visit func(key, value []byte) bool) error {
+	return scan(reader, prefix, state.PrefixEnd(prefix), visit)
+}

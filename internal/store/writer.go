@@ -1,0 +1,158 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"ecad/internal/deadletter"
+	"ecad/internal/state"
+	"ecad/sinks"
+)
+
+const defaultSpillBytes = 4 << 20
+
+// Writer gathers state, actions and dead letters, and commits them as one. It is for one goroutine.
+//
+// What outgrows memory goes to disk early, with a record of what it overwrote. Sinks do not see it before the
+// commit, and Open takes it back if the commit never came.
+type Writer struct {
+	store      *Store
+	batch      *pebble.Batch
+	spillBytes int
+	spills     uint64 // since the last commit
+	err        error
+
+	sequence uint64
+	outboxes map[string]*outbox
+	touched  []*outbox
+	buffered int // bytes in the outboxes' open segments
+	letters  []letterChange
+	discards [][]byte
+	key      []byte
+
+	synced chan struct{} // closed when the last commit is durable and published
+}
+
+func newWriter(store *Store, sequence uint64, spillBytes int) *Writer {
+	if sequence == 0 {
+		// Above any older store's, unless that gave out a thousand million numbers a second.
+		sequence = uint64(time.Now().UnixNano())
+	}
+	w := &Writer{
+		store: store, batch: store.db.NewIndexedBatch(), spillBytes: cmp.Or(spillBytes, defaultSpillBytes),
+		sequence: sequence, outboxes: map[string]*outbox{}, synced: make(chan struct{}),
+	}
+	close(w.synced)
+	return w
+}
+
+// Sequence returns the last number given out.
+func (w *Writer) Sequence() uint64 { return w.sequence }
+
+// NextSequence gives out the number for an action or a dead letter.
+func (w *Writer) NextSequence() uint64 {
+	w.sequence++
+	return w.sequence
+}
+
+// Enqueue copies an action into a sink's queue. Its Sequence must be above every earlier one's.
+func (w *Writer) Enqueue(sink string, action *sinks.Action) { w.enqueue(sink, action, true) }
+
+// Requeue is Enqueue for an action that was queued before. It gets a new place, and is not retained twice.
+func (w *Writer) Requeue(sink string, action sinks.Action) {
+	action.Sequence = w.NextSequence()
+	w.enqueue(sink, &action, false)
+}
+
+// Bury stores a dead letter under a new ID.
+func (w *Writer) Bury(letter *deadletter.Letter) {
+	letter.ID = w.NextSequence()
+	record, err := encodeLetter(letter)
+	if err != nil {
+		w.Fail(err)
+		return
+	}
+	w.set(numberKey(letterKeys, letter.ID), record)
+	w.countLetter(letter, len(record), +1)
+}
+
+// Size is the number of bytes that the next commit will write.
+func (w *Writer) Size() int {
+	if w.spills > 0 {
+		return w.spillBytes
+	}
+	if w.batch.Empty() {
+		return w.buffered + len(w.discards)
+	}
+	return w.batch.Len() + w.buffered
+}
+
+// Synced is closed once the last commit is durable and its actions are readable.
+func (w *Writer) Synced() <-chan struct{} { return w.synced }
+
+// Wait returns when Synced is closed.
+func (w *Writer) Wait() { <-w.synced }
+
+// Commit writes all that was gathered, and returns while the disk syncs. Afterwards, on another goroutine, the
+// actions become readable and durable is called, if it is not nil. Commits are published in order.
+func (w *Writer) Commit(durable func()) error {
+	arrivals := w.closeOutboxes()
+	w.Fail(w.batch.Set([]byte{sequenceKey}, numberKey(0, w.sequence)[1:], nil))
+	for _, prefix := range w.discards {
+		w.Fail(w.batch.DeleteRange(prefix, state.PrefixEnd(prefix), nil))
+	}
+	if w.spills > 0 {
+		w.Fail(w.batch.DeleteRange([]byte{undoKeys}, []byte{undoKeys + 1}, nil))
+	}
+	if w.err != nil {
+		return w.err
+	}
+	w.Wait()
+	defer w.store.catchDiskFailure()
+	batch, sequence, letters, synced := w.batch, w.sequence, w.letters, make(chan struct{})
+	if err := w.store.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {
+		w.Fail(err)
+		return w.err
+	}
+	w.batch, w.synced = w.store.db.NewIndexedBatch(), synced
+	w.spills, w.letters, w.discards = 0, nil, nil
+	go func() {
+		if err := batch.SyncWait(); err != nil {
+			w.store.fatal(fmt.Errorf("syncing data_dir failed: %w", err))
+		}
+		batch.Close()
+		w.store.letters.apply(letters...)
+		w.store.published.Store(sequence)
+		for _, arrival := range arrivals {
+			arrival.queue.publish(arrival)
+		}
+		if durable != nil {
+			durable()
+		}
+		close(synced)
+	}()
+	return nil
+}
+
+// Fail remembers the first error that is not nil.
+func (w *Writer) Fail(err error) {
+	if err != nil && w.err == nil {
+		w.err = fmt.Errorf("data_dir: %w", err)
+	}
+}
+
+// Err returns that error. After one, nothing more is committed.
+func (w *Writer) Err() error { return w.err }
+
+func (w *Writer) set(key, value []byte) {
+	w.Fail(w.batch.Set(key, value, nil))
+	w.spillIfFull()
+}
+
+func (w *Writer) delete(key []byte) {
+	w.Fail(w.batch.Delete(key, nil))
+	w.spillIfFull()
+}
