@@ -117,12 +117,12 @@ func (s *sink) request(action *sinks.Action) (*http.Request, error) {
 		}
 	}
 	var id string
-	for name, value := range envelope.Attributes(action) {
+	for name, escaped := range envelope.Attributes(action) {
 		if string(name) == "id" {
-			id = string(value)
+			id = string(envelope.AppendText(nil, escaped))
 		}
 		if s.raw && string(name) != envelope.ContentType {
-			header.Set("ce-"+string(name), percentEncode(value))
+			header.Set("ce-"+string(name), percentEncode(envelope.AppendText(nil, escaped)))
 		}
 	}
 	if header.Get("Content-Type") == "" {
