@@ -1,0 +1,227 @@
+package testserver
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const kafkaPatience = time.Minute
+
+// Kafka is a cluster to produce to and read back from, with a client other than the one that ecad uses.
+type Kafka struct {
+	brokers []string
+	options []kgo.Opt
+	admin   *kgo.Client
+	stop    func()
+}
+
+// KafkaRecord is a record as a consumer sees it. A tombstone's Value is nil.
+type KafkaRecord struct {
+	Partition  int
+	Offset     int64
+	Key, Value []byte
+	Headers    map[string]string
+	// Compression is the code of its batch's codec, 0 for none.
+	Compression int
+}
+
+// StartKafka returns the cluster whose plaintext brokers ECAD_TEST_KAFKA lists, with commas between them.
+// Without that variable it starts a fake one. A test that injects faults calls StartFakeKafka.
+func StartKafka() (*Kafka, error) {
+	if brokers := os.Getenv("ECAD_TEST_KAFKA"); brokers != "" {
+		return connectKafka(strings.Split(brokers, ","), func() {})
+	}
+	fake, err := StartFakeKafka(KafkaOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return fake.Kafka, nil
+}
+
+func connectKafka(brokers []string, stop func(), options ...kgo.Opt) (*Kafka, error) {
+	options = append(options, kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(20*time.Millisecond), kgo.DisableClientMetrics())
+	admin, err := kgo.NewClient(options...)
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	return &Kafka{brokers: brokers, options: options, admin: admin, stop: stop}, nil
+}
+
+// Brokers lists the bootstrap addresses, as host:port.
+func (k *Kafka) Brokers() []string { return k.brokers }
+
+// Close stops a fake cluster. A real one keeps the topics that were made.
+func (k *Kafka) Close() {
+	k.admin.Close()
+	k.stop()
+}
+
+// TopicName returns a name that no topic has.
+func TopicName() string { return "ecad-test-" + strings.ToLower(rand.Text()[:12]) }
+
+// NewTopic creates a topic under a name that no other has.
+func (k *Kafka) NewTopic(partitions int, settings ...string) (name string, err error) {
+	name = TopicName()
+	return name, k.CreateTopic(name, partitions, settings...)
+}
+
+// CreateTopic creates a topic, with settings such as "max.message.bytes=2000", and waits until it has leaders.
+func (k *Kafka) CreateTopic(name string, partitions int, settings ...string) error {
+	topic := kmsg.NewCreateTopicsRequestTopic()
+	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = name, int32(partitions), -1
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+	}
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = append(request.Topics, topic)
+	reply, err := request.RequestWith(context.Background(), k.admin)
+	if err == nil {
+		err = kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+	}
+	if err != nil {
+		return fmt.Errorf("creating topic %s: %w", name, err)
+	}
+	for deadline := time.Now().Add(kafkaPatience); ; time.Sleep(20 * time.Millisecond) {
+		if _, err := k.Ends(name); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// GrowTopic raises a topic's number of partitions.
+func (k *Kafka) GrowTopic(name string, partitions int) error {
+	request := kmsg.NewPtrCreatePartitionsRequest()
+	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: int32(partitions)}}
+	reply, err := request.RequestWith(context.Background(), k.admin)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+}
+
+// ConfigureTopic changes one of a topic's settings.
+func (k *Kafka) ConfigureTopic(name, key, value string) error {
+	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
+	request.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name,
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: key, Value: &value}},
+	}}
+	reply, err := request.RequestWith(context.Background(), k.admin)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(reply.Resources[0].ErrorCode)
+}
+
+// ErrNoTopic is the error for a topic that does not exist.
+var ErrNoTopic error = kerr.UnknownTopicOrPartition
+
+// Ends returns the offset that each partition's next record will get.
+func (k *Kafka) Ends(topic string) ([]int64, error) {
+	describe := kmsg.NewPtrMetadataRequest()
+	describe.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	described, err := describe.RequestWith(context.Background(), k.admin)
+	if err == nil {
+		err = kerr.ErrorForCode(described.Topics[0].ErrorCode)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("topic %s: %w", topic, err)
+	}
+	ends := make([]int64, len(described.Topics[0].Partitions))
+	list := kmsg.NewPtrListOffsetsRequest()
+	list.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+	for index := range ends {
+		partition := kmsg.NewListOffsetsRequestTopicPartition()
+		partition.Partition, partition.Timestamp = int32(index), -1
+		list.Topics[0].Partitions = append(list.Topics[0].Partitions, partition)
+	}
+	listed, err := list.RequestWith(context.Background(), k.admin)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range listed.Topics {
+		for _, partition := range t.Partitions {
+			ends[partition.Partition] = partition.Offset
+			err = errors.Join(err, kerr.ErrorForCode(partition.ErrorCode))
+		}
+	}
+	return ends, err
+}
+
+// Count returns how many records a topic has taken, without reading them.
+func (k *Kafka) Count(topic string) (count int, err error) {
+	ends, err := k.Ends(topic)
+	for _, end := range ends {
+		count += int(end)
+	}
+	return count, err
+}
+
+// Read returns all that a topic holds now, partition after partition, each in order.
+func (k *Kafka) Read(topic string) ([]KafkaRecord, error) {
+	ends, err := k.Ends(topic)
+	if err != nil {
+		return nil, err
+	}
+	unfinished := 0
+	for _, end := range ends {
+		unfinished += int(min(end, 1))
+	}
+	if unfinished == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), kafkaPatience)
+	defer cancel()
+	partitions := make([][]KafkaRecord, len(ends))
+	err = k.Follow(ctx, topic, func(record KafkaRecord) bool {
+		if p := record.Partition; p < len(ends) && record.Offset < ends[p] {
+			if partitions[p] = append(partitions[p], record); record.Offset == ends[p]-1 {
+				unfinished--
+			}
+		}
+		return unfinished > 0
+	})
+	var records []KafkaRecord
+	for _, partition := range partitions {
+		records = append(records, partition...)
+	}
+	return records, err
+}
+
+// Follow hands over a topic's records from its start, as they come, until each returns false or the context ends.
+func (k *Kafka) Follow(ctx context.Context, topic string, each func(KafkaRecord) bool) error {
+	consumer, err := kgo.NewClient(append([]kgo.Opt{kgo.ConsumeTopics(topic), kgo.FetchMaxWait(250 * time.Millisecond)}, k.options...)...)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	for {
+		fetches := consumer.PollFetches(ctx)
+		for record := range fetches.RecordsAll() {
+			headers := make(map[string]string, len(record.Headers))
+			for _, header := range record.Headers {
+				headers[header.Key] = string(header.Value)
+			}
+			if !each(KafkaRecord{
+				Partition: int(record.Partition), Offset: record.Offset, Key: record.Key, Value: record.Value,
+				Headers: headers, Compression: int(record.Attrs.CompressionType()),
+			}) {
+				return nil
+			}
+		}
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("reading topic %s: %w", topic, err)
+		}
+	}
+}
