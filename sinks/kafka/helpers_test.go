@@ -1,0 +1,121 @@
+package kafka
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/goleak"
+
+	"ecad/internal/config"
+	"ecad/internal/testserver"
+	"ecad/sinks"
+	. "ecad/sinks/internal/sinktest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// anyCluster is a real one if ECAD_TEST_KAFKA is set.
+func anyCluster(t testing.TB) *testserver.Kafka {
+	cluster, err := testserver.StartKafka()
+	Must(t, err)
+	t.Cleanup(cluster.Close)
+	return cluster
+}
+
+func fakeCluster(t testing.TB, options testserver.KafkaOptions) *testserver.FakeKafka {
+	cluster, err := testserver.StartFakeKafka(options)
+	Must(t, err)
+	t.Cleanup(cluster.Close)
+	return cluster
+}
+
+// newTopic returns the settings of a sink for a new topic.
+func newTopic(t testing.TB, cluster *testserver.Kafka, partitions int, settings ...string) config.Kafka {
+	name, err := cluster.NewTopic(partitions, settings...)
+	Must(t, err)
+	return config.Kafka{Brokers: cluster.Brokers(), Topic: name}
+}
+
+func open(t testing.TB, settings config.Kafka) *sink {
+	t.Helper()
+	return Closing(t)(New(settings)).(*sink)
+}
+
+// send writes to a topic of one partition.
+func send(t testing.TB, s *sink, actions ...sinks.Action) (int, error) {
+	return s.Send(t.Context(), sinks.Lane{Stream: string(s.topic), Of: 1}, actions)
+}
+
+func mustSend(t testing.TB, s *sink, actions ...sinks.Action) {
+	t.Helper()
+	if delivered, err := send(t, s, actions...); err != nil || delivered != len(actions) {
+		t.Fatalf("delivered %d of %d: %v", delivered, len(actions), err)
+	}
+}
+
+func records(t testing.TB, cluster *testserver.Kafka, topic string) []testserver.KafkaRecord {
+	t.Helper()
+	all, err := cluster.Read(topic)
+	Must(t, err)
+	return all
+}
+
+func values(t testing.TB, cluster *testserver.Kafka, topic string) (all [][]byte) {
+	t.Helper()
+	for _, record := range records(t, cluster, topic) {
+		all = append(all, record.Value)
+	}
+	return all
+}
+
+// sentBatch is a batch as the broker saw it.
+type sentBatch struct {
+	kmsg.RecordBatch
+	acks      int16
+	partition int32
+	size      int
+}
+
+// watch records every batch that reaches the cluster from now on, and at the end of the test checks that all
+// asked for every replica's acknowledgement and that no sequence number stood for two records.
+func watch(t testing.TB, cluster *testserver.FakeKafka) (sent func() []sentBatch) {
+	var mu sync.Mutex
+	var all []sentBatch
+	cluster.Cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		produce := request.(*kmsg.ProduceRequest)
+		partition := produce.Topics[0].Partitions[0]
+		batch := sentBatch{acks: produce.Acks, partition: partition.Partition, size: len(partition.Records)}
+		if err := batch.ReadFrom(partition.Records); err != nil {
+			t.Error(err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		all = append(all, batch)
+		return nil, nil, false
+	})
+	sent = func() []sentBatch {
+		mu.Lock()
+		defer mu.Unlock()
+		return all[:len(all):len(all)]
+	}
+	t.Cleanup(func() {
+		numbered := map[[4]int64]string{}
+		for _, batch := range sent() {
+			if batch.acks != -1 || batch.ProducerID < 0 {
+				t.Fatalf("a batch has acks %d and producer id %d", batch.acks, batch.ProducerID)
+			}
+			inside, err := kfake.BatchRecords(batch.RecordBatch)
+			Must(t, err)
+			for i, record := range inside {
+				number := [4]int64{batch.ProducerID, int64(batch.ProducerEpoch), int64(batch.partition), int64(batch.FirstSequence) + int64(i)}
+				if other, used := numbered[number]; used && other != string(record.Value) {
+					t.Fatalf("%v numbers both %.100s and %.100s", number, other, record.Value)
+				}
+				numbered[number] = string(record.Value)
+			}
+		}
+	})
+	return sent
+}

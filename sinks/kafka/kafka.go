@@ -1,0 +1,177 @@
+// Package kafka delivers actions to Kafka topics as an idempotent producer.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/compress"
+
+	"ecad/internal/config"
+	"ecad/sinks"
+	"ecad/sinks/internal/clienttls"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	inFlight       = 64
+	batchBytes     = 512 << 10
+)
+
+type sink struct {
+	topic    []byte
+	raw      bool
+	codec    compress.Codec // nil for none
+	create   *config.CreateTopics
+	cluster  *cluster
+	client   *kafkago.Client
+	producer producer
+
+	layoutLife time.Duration // how long it takes to notice new partitions or another size limit
+	mu         sync.Mutex
+	topics     map[string]*topic
+
+	open       context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// New returns a Kafka sink, or every mistake in its settings. It makes no connection.
+func New(settings config.Kafka) (sinks.Sink, error) {
+	seeds, brokersErr := parseBrokers(settings.Brokers)
+	codec, codecErr := parseCompression(settings.Compression)
+	mechanism, saslErr := parseSASL(settings.SASL)
+	tlsConfig, tlsErr := clienttls.Load(settings.TLS)
+	var topicErr error
+	if settings.Topic != "" {
+		topicErr = checkTopicName(settings.Topic)
+	}
+	if err := errors.Join(brokersErr, topicErr, codecErr, checkCreateTopics(settings.CreateTopics), saslErr, tlsErr); err != nil {
+		return nil, err
+	}
+	timeout := settings.Timeout.Or(defaultTimeout)
+	brokers := &cluster{seeds: seeds, connections: connections{tls: tlsConfig, sasl: mechanism, timeout: timeout}}
+	s := &sink{
+		topic: []byte(settings.Topic), raw: settings.Raw, codec: codec, create: settings.CreateTopics,
+		cluster: brokers, client: &kafkago.Client{Transport: &brokers.connections, Timeout: timeout},
+		producer: producer{cluster: brokers, turn: newTurn()}, layoutLife: 30 * time.Second, topics: map[string]*topic{},
+	}
+	s.open, s.stop = context.WithCancel(context.Background())
+	return s, nil
+}
+
+func (*sink) Limits() sinks.Limits {
+	return sinks.Limits{InFlight: inFlight, BatchBytes: batchBytes, Patience: 250 * time.Millisecond}
+}
+
+func (s *sink) Route(action *sinks.Action) ([]byte, uint32) {
+	name := action.Topic
+	if len(name) == 0 {
+		name = s.topic
+	}
+	return name, murmur2(action.Key) & 0x7fffffff
+}
+
+// Send writes to the partition that has the lane's index, in as many requests as the topic's size limit needs.
+func (s *sink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) (delivered int, err error) {
+	if err := checkTopicName(lane.Stream); err != nil {
+		return 0, &sinks.Failure{Fault: sinks.BadAction, Err: err}
+	}
+	t := s.acquire(lane.Stream)
+	defer s.release(t)
+
+	// What a fresh layout or producer id mends is tried again at once, so that it costs no backoff and no attempt.
+	const quickRetries = 2
+	most, retries := len(batch), 0
+	for delivered < len(batch) {
+		known, err := s.layoutOf(ctx, t)
+		if err != nil {
+			return delivered, s.classify(t.name, err)
+		}
+		if len(known.leaders) != lane.Of {
+			return delivered, &sinks.Split{Lanes: len(known.leaders)}
+		}
+		count, err := s.produce(ctx, t, known, lane.Index, batch[delivered:], most)
+		switch {
+		case err == nil:
+			delivered += count
+			retries = 0
+		case blamesRecords(err) && count > 1:
+			most = count / 2 // narrows down to a size that fits, or to the record at fault
+			if blamesSize(err) {
+				t.outdate(known)
+			}
+		case blamesRecords(err):
+			return delivered, s.classify(t.name, err)
+		default:
+			t.outdate(known)
+			if retries++; retries > quickRetries || !mendsAtOnce(err) {
+				return delivered, s.classify(t.name, err)
+			}
+		}
+	}
+	return delivered, nil
+}
+
+// Probe reads the sink's topic's metadata and connects to every leader, whose advertised address may be
+// unreachable although the bootstrap broker's is not.
+func (s *sink) Probe(ctx context.Context) error {
+	name := string(s.topic)
+	if err := s.probe(ctx, name); err != nil {
+		return s.classify(name, err)
+	}
+	return nil
+}
+
+func (s *sink) probe(ctx context.Context, name string) error {
+	found, err := s.cluster.describe(ctx, name)
+	if errors.Is(err, kafkago.UnknownTopicOrPartition) && s.create != nil {
+		err = s.cluster.createTopic(ctx, name, *s.create, true)
+	}
+	if err != nil {
+		return err
+	}
+	if found.readOnly {
+		return kafkago.TopicAuthorizationFailed
+	}
+	reached := map[address]bool{}
+	for index, leader := range found.leaders {
+		if leader == "" {
+			return fmt.Errorf("partition %d: %w", index, kafkago.LeaderNotAvailable)
+		}
+		if !reached[leader] {
+			if err := s.cluster.reach(ctx, leader); err != nil {
+				return fmt.Errorf("the leader of partition %d, at the address that the cluster advertises: %w", index, err)
+			}
+		}
+		reached[leader] = true
+	}
+	return nil
+}
+
+func (s *sink) Close() error {
+	s.stop()
+	s.background.Wait()
+	s.cluster.closeIdle()
+	return nil
+}
+
+// turn is a lock that can be waited for under a context.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) give() { <-t }

@@ -1,0 +1,129 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+)
+
+// layout is what the cluster said of a topic at one time. It is never changed.
+type layout struct {
+	leaders   []address
+	sizeLimit int // 0 if unknown
+	readAt    time.Time
+}
+
+type topic struct {
+	name    string
+	users   int // under the sink's lock
+	layout  atomic.Pointer[layout]
+	reading turn
+	// refusal is why the last reading failed. It spares the lanes that waited for that reading one each.
+	refusal   error
+	refusedAt time.Time
+	nextLook  atomic.Int64 // in Unix nanoseconds
+
+	mu         sync.Mutex
+	partitions map[int]*partition
+}
+
+func (s *sink) acquire(name string) *topic {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.topics[name]
+	if t == nil {
+		t = &topic{name: name, reading: newTurn(), partitions: map[int]*partition{}}
+		s.topics[name] = t
+	}
+	t.users++
+	return t
+}
+
+// release forgets a topic that was never found, since an expression may name any number of those. One that
+// was written to must be remembered for its sequence numbers.
+func (s *sink) release(t *topic) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.users--; t.users == 0 && len(t.partitions) == 0 && t.layout.Load() == nil {
+		delete(s.topics, t.name)
+	}
+}
+
+func (t *topic) partition(index int) *partition {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.partitions[index] == nil {
+		t.partitions[index] = &partition{}
+	}
+	return t.partitions[index]
+}
+
+// outdate makes the next request wait for a fresh layout, unless there is one already.
+func (t *topic) outdate(known *layout) { t.layout.CompareAndSwap(known, nil) }
+
+// layoutOf waits for the cluster only if nothing usable is known. A layout that is merely old is renewed
+// in the background, so that no action is delayed for it.
+func (s *sink) layoutOf(ctx context.Context, t *topic) (*layout, error) {
+	known, now := t.layout.Load(), time.Now()
+	if known == nil {
+		return s.renew(ctx, t, nil)
+	}
+	due := t.nextLook.Load()
+	if now.Sub(known.readAt) > s.layoutLife && now.UnixNano() > due && t.nextLook.CompareAndSwap(due, now.Add(s.layoutLife).UnixNano()) {
+		s.background.Go(func() { _, _ = s.renew(s.open, t, known) }) // if it fails, so will a request, which reports it
+	}
+	return known, nil
+}
+
+// renew returns a layout other than old.
+func (s *sink) renew(ctx context.Context, t *topic, old *layout) (*layout, error) {
+	asked := time.Now()
+	if err := t.reading.take(ctx); err != nil {
+		return nil, err
+	}
+	defer t.reading.give()
+	if known := t.layout.Load(); known != nil && known != old {
+		return known, nil
+	}
+	if t.refusedAt.After(asked) {
+		return nil, t.refusal
+	}
+	found, err := s.find(ctx, t.name)
+	if err != nil {
+		if ctx.Err() == nil {
+			t.refusal, t.refusedAt = err, time.Now()
+		}
+		return nil, err
+	}
+	fresh := &layout{leaders: found.leaders, sizeLimit: s.cluster.sizeLimit(ctx, t.name), readAt: time.Now()}
+	t.layout.Store(fresh)
+	return fresh, nil
+}
+
+// find describes a topic, after creating it if it is missing and the settings allow that.
+func (s *sink) find(ctx context.Context, name string) (description, error) {
+	found, err := s.cluster.describe(ctx, name)
+	if !errors.Is(err, kafkago.UnknownTopicOrPartition) || s.create == nil {
+		return found, err
+	}
+	if err := s.cluster.createTopic(ctx, name, *s.create, false); err != nil {
+		return found, err
+	}
+	// Brokers hear of a new topic a moment after the controller.
+	for pause := 10 * time.Millisecond; pause < 2*time.Second; pause *= 2 {
+		found, err = s.cluster.describe(ctx, name)
+		if !errors.Is(err, kafkago.UnknownTopicOrPartition) && !errors.Is(err, kafkago.LeaderNotAvailable) {
+			return found, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return found, ctx.Err()
+		}
+	}
+	return found, kafkago.LeaderNotAvailable
+}
