@@ -1,0 +1,79 @@
+package netdelta
+
+import (
+	"slices"
+
+	"ecad/change"
+)
+
+// windowSize bounds the search for a row's image in another shape, which digests cannot find. Only a key with
+// more rows than this can hide a match, and then both images are reported: redundant, but nothing is lost.
+const windowSize = 32
+
+// cancelAcrossShapes goes on from a cancelEqual that was addedFirst. Rows are followed across the change of shape
+// before anything else cancels, so that a row's last image is the one that is left.
+func (r *resolver) cancelAcrossShapes(key *image) error {
+	if err := r.cancelMatching(true, r.recount); err != nil {
+		return err
+	}
+	r.left.reset()
+	recount := r.recount.open()
+	cancelEqual(&recount, key, false, r.left)
+	r.recount.reset()
+	if err := recount.err(); err != nil {
+		return err
+	}
+	err := r.cancelMatching(false, r.spare)
+	r.continueWithSpare()
+	return err
+}
+
+// cancelMatching drops images of different shapes that match, and puts the others in rest. With addedFirst it
+// drops a row that was added and later removed; without, one that was removed and later put back.
+func (r *resolver) cancelMatching(addedFirst bool, rest *ledger) error {
+	left := r.left.open()
+	r.window = r.window[:0]
+	for left.removed.Valid() {
+		for len(r.window) < windowSize && left.added.Valid() {
+			r.window = append(r.window, left.added.Take())
+		}
+		removed := left.removed.Take()
+		switch match, err := r.findMatch(removed, addedFirst); {
+		case err != nil:
+			return err
+		case match < 0:
+			rest.add(removed)
+		default:
+			r.window = slices.Delete(r.window, match, match+1)
+		}
+	}
+	for _, added := range r.window {
+		rest.add(added)
+	}
+	for left.added.Valid() {
+		rest.add(left.added.Take())
+	}
+	return left.err()
+}
+
+func (r *resolver) findMatch(removed image, addedFirst bool) (index int, err error) {
+	var old change.Row
+	for index, added := range r.window {
+		if added.shape == removed.shape || (added.slot < removed.slot) != addedFirst {
+			continue
+		}
+		if !old.Exists() {
+			if old, err = r.effect.row(removed.slot); err != nil {
+				return 0, err
+			}
+		}
+		new, err := r.effect.row(added.slot)
+		if err != nil {
+			return 0, err
+		}
+		if addedFirst && sameRow(new, old) || !addedFirst && unchanged(old, new) {
+			return index, nil
+		}
+	}
+	return -1, nil
+}

@@ -1,0 +1,176 @@
+package netdelta
+
+import (
+	"math"
+
+	"ecad/internal/spill"
+)
+
+// resolver turns the images of contested keys into outcomes. It counts whole images before it looks at keys,
+// because two rows may share a key: for a while if it is deferrable, and for good if it is only configured.
+type resolver struct {
+	effect *Effect
+	all    *ledger // by content
+
+	// These hold one key's images, between steps.
+	left, spare *ledger // by slot
+	recount     *ledger // by content
+	window      []image
+
+	earliest outcome // of the key, held back until it is known to be the earliest
+}
+
+func newResolver(scratch spill.Scratch, limit int, effect *Effect) resolver {
+	return resolver{
+		effect:  effect,
+		all:     newLedger(&byContent, scratch, limit/2),
+		left:    newLedger(&bySlot, scratch, limit/8),
+		spare:   newLedger(&bySlot, scratch, limit/8),
+		recount: newLedger(&byContent, scratch, limit/8),
+	}
+}
+
+func (r *resolver) add(i image) { r.all.add(i) }
+
+func (r *resolver) reset() {
+	r.all.reset()
+	r.left.reset()
+	r.spare.reset()
+	r.recount.reset()
+}
+
+func (r *resolver) resolve() error {
+	all := r.all.open()
+	for all.more() {
+		key := all.leastKey()
+		if err := r.resolveKey(&all, &key); err != nil {
+			return err
+		}
+	}
+	return all.err()
+}
+
+func (r *resolver) resolveKey(all *ledgerReader, key *image) error {
+	table := r.effect.tables.written[key.table]
+	first := cancelEqual(all, key, table.reshaped(), r.left)
+	if table.reshaped() && r.left.size > 1 {
+		if err := r.cancelAcrossShapes(key); err != nil {
+			return err
+		}
+	}
+	defer r.left.reset()
+	if table.bag {
+		return r.listUnpaired()
+	}
+	return r.pair(first)
+}
+
+// cancelEqual drops equal images of one key, one removed for one added, and puts the others in rest. With
+// addedFirst it drops only a row that was added and later removed. It returns the key's first slot.
+func cancelEqual(from *ledgerReader, key *image, addedFirst bool, rest *ledger) (first slot) {
+	first = math.MaxInt64
+	for {
+		removed, added := from.peek(key)
+		var order int
+		switch {
+		case removed == nil && added == nil:
+			return first
+		case added == nil:
+			order = -1
+		case removed == nil:
+			order = 1
+		default:
+			if order = removed.compareContent(added); order == 0 && addedFirst && added.slot > removed.slot {
+				order = 1
+			}
+		}
+		if order <= 0 {
+			if first = min(first, removed.slot); order < 0 {
+				rest.add(*removed)
+			}
+			from.removed.Next()
+		}
+		if order >= 0 {
+			if first = min(first, added.slot); order > 0 {
+				rest.add(*added)
+			}
+			from.added.Next()
+		}
+	}
+}
+
+// listUnpaired leaves each image in its own slot, so no two deletes and no two inserts share a write.
+func (r *resolver) listUnpaired() error {
+	left := r.left.open()
+	for left.removed.Valid() {
+		at := left.removed.Take().slot
+		r.effect.outcomes.Add(outcome{at, at, noSlot})
+	}
+	for left.added.Valid() {
+		at := left.added.Take().slot
+		r.effect.outcomes.Add(outcome{at, noSlot, at})
+	}
+	return left.err()
+}
+
+// pair makes updates of what is left of one key. The earliest outcome moves to the key's first write. Any others
+// stay at writes of their own, and so have different places.
+func (r *resolver) pair(first slot) error {
+	r.earliest.at = noSlot
+	if r.left.size > 2 {
+		if err := r.pairWithinWrites(); err != nil {
+			return err
+		}
+	}
+	left := r.left.open()
+	for left.more() {
+		old, new := noSlot, noSlot
+		if left.removed.Valid() {
+			old = left.removed.Take().slot
+		}
+		if left.added.Valid() {
+			new = left.added.Take().slot
+		}
+		r.emit(old, new)
+	}
+	if r.earliest.at != noSlot {
+		r.earliest.at = first
+		r.effect.outcomes.Add(r.earliest)
+	}
+	return left.err()
+}
+
+// pairWithinWrites keeps together the two images of one update, which are known to be of the same row.
+func (r *resolver) pairWithinWrites() error {
+	left := r.left.open()
+	for left.more() {
+		switch {
+		case !left.added.Valid() || left.removed.Valid() && left.removed.Record().slot+1 < left.added.Record().slot:
+			r.spare.add(left.removed.Take())
+		case !left.removed.Valid() || left.added.Record().slot < left.removed.Record().slot:
+			r.spare.add(left.added.Take())
+		default:
+			r.emit(left.removed.Take().slot, left.added.Take().slot)
+		}
+	}
+	r.continueWithSpare()
+	return left.err()
+}
+
+func (r *resolver) continueWithSpare() {
+	r.left.reset()
+	r.left, r.spare = r.spare, r.left
+}
+
+func (r *resolver) emit(old, new slot) {
+	o := outcome{min(old, new), old, new}
+	if o.at == noSlot {
+		o.at = max(old, new)
+	}
+	if r.earliest.at == noSlot || o.at < r.earliest.at {
+		o, r.earliest = r.earliest, o
+	}
+	if o.at != noSlot {
+		r.effect.outcomes.Add(o)
+	}
+}
