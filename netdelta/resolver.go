@@ -52,13 +52,13 @@ func (r *resolver) resolve() error {
 
 func (r *resolver) resolveKey(all *ledgerReader, key *image) error {
 	table := r.effect.tables.written[key.table]
+	r.left.reset()
 	first := cancelEqual(all, key, table.reshaped(), r.left)
 	if table.reshaped() && r.left.size > 1 {
 		if err := r.cancelAcrossShapes(key); err != nil {
 			return err
 		}
 	}
-	defer r.left.reset()
 	if table.bag {
 		return r.listUnpaired()
 	}
