@@ -1,6 +1,7 @@
 package change
 
 import (
+	"iter"
 	"slices"
 )
 
@@ -37,6 +38,56 @@ func (v Value) Items() []Value {
 		items = append(items, jsonValue(text))
 	}
 	return items
+}
+
+// All yields a list's items without building them, and nothing for any other kind.
+func (v Value) All() iter.Seq[Value] {
+	return func(yield func(Value) bool) { v.eachItem(yield) }
+}
+
+func (v Value) eachItem(yield func(Value) bool) {
+	switch {
+	case v.kind != ListKind:
+	case v.form == jsonForm:
+		for _, text := range jsonMembers(v.str()) {
+			if !yield(jsonValue(text)) {
+				return
+			}
+		}
+	default:
+		for _, item := range v.values() {
+			if !yield(item) {
+				return
+			}
+		}
+	}
+}
+
+// Size estimates the bytes that v would take if none of its parts were shared. It stops counting once past limit.
+func (v Value) Size(limit int) int {
+	const header = 32
+	switch {
+	case v.form == bigForm:
+		b := v.big()
+		return header + len(b.digits) + int(min(max(b.exponent, -b.exponent), mostDigits))
+	case v.kind == TextKind, v.kind == BytesKind, v.form == jsonForm, v.form == rowForm:
+		return header + int(v.n)
+	case v.kind != ListKind && v.kind != MapKind:
+		return header
+	}
+	size := header
+	for i, item := range v.values() {
+		if size > limit {
+			break
+		}
+		if v.form == keyedForm {
+			size += v.keys()[i].Size(limit - size)
+		} else if v.kind == MapKind {
+			size += len(v.names()[i])
+		}
+		size += item.Size(limit - size)
+	}
+	return size
 }
 
 // Index returns a list's item, counted from the end if index is negative, or null if there is none.
