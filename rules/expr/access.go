@@ -1,0 +1,192 @@
+package expr
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"ecad/change"
+	"ecad/internal/suggest"
+)
+
+func (c *compiler) member(n *node) {
+	object, key := n.args[0], n.args[1]
+	name, named := key.constantText()
+	switch t := object.typ; {
+	case named && t.is(change.ListKind):
+		c.errorf(key.at, "%s is %s, which has no field %q; pick an item with [0], or use map(…, .%[3]s)", clip(object.String()), t, clip(name))
+	case named && !t.may(maps), !t.may(lists | maps):
+		c.errorf(n.at, "%s is %s, which has no fields or items", clip(object.String()), t)
+	case named:
+		n.typ, n.isColumn = c.fieldType(t, name, key.at), t.shape == rowShape || t.shape == keyShape
+	case t.is(change.ListKind) || t.nests:
+		c.expect(key, numbers, "an index")
+		n.typ = t.Element()
+	case t.shape != openShape:
+		c.expect(key, texts, "a field's name")
+	default:
+		n.typ = t.entry()
+	}
+	switch {
+	case named && object.typ.shape == rowShape:
+		n.eval = (&columnReader{node: n, object: object.eval, name: name}).read
+	case named:
+		n.eval = func(f *Frame) (change.Value, error) {
+			v, err := object.eval(f)
+			field, _ := v.Field(name)
+			return field, err
+		}
+	default:
+		n.eval = n.index
+	}
+}
+
+// index, like the databases' JSON operators, gives null for whatever a value does not have.
+func (n *node) index(f *Frame) (change.Value, error) {
+	v, key, err := n.operands(f)
+	if v.Kind() != change.ListKind || !key.IsNumber() {
+		field, _ := v.Lookup(key)
+		return field, err
+	}
+	index, err := wholeNumber(key)
+	return n.result(v.Index(index), err)
+}
+
+// wholeNumber reads an index or a count, clamped to beyond any length.
+func wholeNumber(v change.Value) (int, error) {
+	const far = 1<<31 - 1
+	whole, ok := v.Int()
+	if !ok {
+		return 0, fmt.Errorf("%s is not a whole number of 64 bits", clip(string(v.AppendJSON(nil))))
+	}
+	return int(min(max(whole, -far), far)), nil
+}
+
+func (t Type) fieldNames() (names []string) {
+	for _, field := range t.fields {
+		names = append(names, field.Name)
+	}
+	for _, table := range t.tables {
+		for i, column := range table.Columns {
+			if !column.Redacted && t.holds(table, i) && !slices.Contains(names, column.Name) {
+				names = append(names, column.Name)
+			}
+		}
+	}
+	return names
+}
+
+// holds reports whether a row or key type has the table's column at that index.
+func (t Type) holds(table *change.Table, index int) bool {
+	return index >= 0 && (t.shape == rowShape || slices.Contains(table.Key, index))
+}
+
+func (c *compiler) fieldType(t Type, name string, at int) Type {
+	if t.shape == recordShape {
+		if i := slices.IndexFunc(t.fields, func(f Field) bool { return f.Name == name }); i >= 0 {
+			return t.fields[i].Type
+		}
+		c.errorf(at, "unknown field %q%s", clip(name), suggest.Hint(name, t.fieldNames()))
+		return Dynamic
+	}
+	if len(t.tables) == 0 || c.reportUnsent(at, name, t.tables) {
+		return t.entry()
+	}
+	result, tableNames := typeOfKind(change.NullKind), []string(nil)
+	for _, table := range t.tables {
+		tableNames = append(tableNames, table.String())
+		if i := table.ColumnIndex(name); t.holds(table, i) {
+			column := table.Columns[i]
+			if column.Redacted {
+				c.errorf(at, "column %q of %s is redacted, so rules cannot read it; take it out of redact, or test %[1]q in changed", name, table)
+				return Dynamic
+			}
+			result = unify(result, columnType(column.Kind, column.Element))
+		}
+	}
+	if !result.is(change.NullKind) {
+		return result
+	}
+	switch where, valid := strings.Join(tableNames, " or "), t.fieldNames(); {
+	case t.shape == rowShape:
+		c.errorf(at, "unknown column %q in %s%s", clip(name), where, suggest.Hint(name, valid))
+	case len(valid) == 0:
+		c.errorf(at, "%s has no key to read; name one under tables, or read row.%s", where, clip(name))
+	default:
+		c.errorf(at, "column %q is not in the key of %s%s", clip(name), where, suggest.Hint(name, valid))
+	}
+	return Dynamic
+}
+
+func (c *compiler) reportUnsent(at int, name string, tables []*change.Table) bool {
+	for _, table := range tables {
+		if slices.Contains(table.Unsent, name) {
+			c.errorf(at, "column %q of %s is generated, and the server does not send it; compute it from the other columns", name, table)
+			return true
+		}
+	}
+	return false
+}
+
+// columnReader reads one column from rows of any shape.
+type columnReader struct {
+	node   *node
+	object evaluator
+	name   string
+	shapes [4]columnPlace // the latest first
+}
+
+type columnPlace struct {
+	table *change.Table
+	index int // -1 for null
+}
+
+func (r *columnReader) read(f *Frame) (change.Value, error) {
+	v, err := r.object(f)
+	row := v.Row()
+	if err != nil || row.Table == nil {
+		field, _ := v.Field(r.name)
+		return field, err
+	}
+	index := r.shapes[0].index
+	if r.shapes[0].table != row.Table {
+		if index, err = r.find(row.Table); err != nil {
+			return change.Value{}, r.node.fail(err)
+		}
+	}
+	if index < 0 {
+		return change.Value{}, nil
+	}
+	return change.CellValue(&row.Table.Columns[index], row.Cell(index))
+}
+
+func (r *columnReader) find(table *change.Table) (int, error) {
+	for _, place := range r.shapes {
+		if place.table == table {
+			return place.index, nil
+		}
+	}
+	index := table.ColumnIndex(r.name)
+	switch {
+	case index < 0 && !r.neverHad(table.TableName):
+		return 0, fmt.Errorf("this row of %s has no column %q; was it dropped, renamed or added later?", table, r.name)
+	case index >= 0 && table.Columns[index].Redacted:
+		return 0, fmt.Errorf("column %q of %s is redacted", r.name, table)
+	}
+	copy(r.shapes[1:], r.shapes[:])
+	r.shapes[0] = columnPlace{table, index}
+	return index, nil
+}
+
+// neverHad reports whether the table lacked the column when the expression was compiled.
+func (r *columnReader) neverHad(name change.TableName) bool {
+	listed := false
+	for _, table := range r.node.args[0].typ.tables {
+		if table.TableName == name {
+			if listed = true; table.ColumnIndex(r.name) >= 0 {
+				return false
+			}
+		}
+	}
+	return listed
+}

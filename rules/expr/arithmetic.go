@@ -1,0 +1,149 @@
+package expr
+
+import (
+	"time"
+
+	"ecad/change"
+)
+
+type operation func(a, b change.Value) (change.Value, error)
+
+var operations = map[string]operation{
+	"+": add, "-": subtract, "*": change.Multiply, "/": change.Divide, "%": change.Remainder, "**": change.Power,
+}
+
+func add(a, b change.Value) (change.Value, error) {
+	switch x, y := a.Kind(), b.Kind(); {
+	case x == change.TextKind && y == change.TextKind:
+		return change.TextValue(a.Text() + b.Text()), nil
+	case x == change.TextKind && y == change.DurationKind, x == change.DurationKind && y == change.TextKind:
+		return withTimes(change.Add, a, b)
+	}
+	return change.Add(a, b)
+}
+
+func subtract(a, b change.Value) (change.Value, error) {
+	x, y := a.Kind(), b.Kind()
+	if x == change.TextKind && (times|durations).has(y) || x == change.TimeKind && y == change.TextKind {
+		return withTimes(change.Subtract, a, b)
+	}
+	return change.Subtract(a, b)
+}
+
+// withTimes reads a text operand as a time, which is how JSON holds one.
+func withTimes(operate operation, a, b change.Value) (change.Value, error) {
+	a, b = Time.Coerce(a), Time.Coerce(b)
+	for _, v := range [...]change.Value{a, b} {
+		if v.Kind() == change.TextKind {
+			return change.Value{}, misspelt(change.TimeKind, v.Text())
+		}
+	}
+	return operate(a, b)
+}
+
+// samples holds a value of each kind that arithmetic accepts. Trying them gives the types of results, so that the
+// checker cannot disagree with the evaluator.
+var samples = func() []change.Value {
+	noon, _ := change.ParseTimeOfDay("12:00")
+	return []change.Value{
+		change.IntValue(1), change.TextValue("2000-01-01"), change.TimeValue(time.Unix(0, 0)), noon, change.DurationValue(time.Second),
+	}
+}()
+
+func resultType(operate operation, a, b Type) (result Type, possible bool) {
+	result = typeOfKind(change.NullKind)
+	for _, x := range samples {
+		for _, y := range samples {
+			if !a.may(setOf(x.Kind())) || !b.may(setOf(y.Kind())) {
+				continue
+			}
+			if v, err := operate(x, y); err == nil {
+				result, possible = unify(result, typeOfKind(v.Kind())), true
+			}
+		}
+	}
+	if !possible {
+		return Dynamic, false
+	}
+	return result, true
+}
+
+func (c *compiler) arithmetic(n *node) {
+	operate, left, right := operations[n.name], n.args[0], n.args[1]
+	var possible bool
+	if n.typ, possible = resultType(operate, left.typ, right.typ); !possible {
+		c.errorf(n.at, "cannot apply %s to %s and %s%s", n.name, left.typ, right.typ, conversionHint(left.typ, right.typ))
+	} else if (times | durations).has(left.typ.kind) {
+		c.checkTimeText(right)
+	} else if (times | durations).has(right.typ.kind) {
+		c.checkTimeText(left)
+	}
+	n.eval = func(f *Frame) (change.Value, error) {
+		a, err := left.eval(f)
+		if err != nil {
+			return a, err
+		}
+		b, err := right.eval(f)
+		if err != nil {
+			return b, err
+		}
+		if err := f.chargeOperands(a, b); err != nil {
+			return change.Value{}, n.fail(err)
+		}
+		v, err := operate(a, b)
+		if err == nil && n.name == "**" {
+			err = f.chargeOperands(v, v)
+		}
+		return n.result(v, err)
+	}
+}
+
+func (c *compiler) checkTimeText(operand *node) {
+	text, ok := operand.constantText()
+	if _, isTime := change.ParseTime(text); !ok || isTime {
+		return
+	}
+	if _, isDuration := parseDuration(text); isDuration {
+		c.errorf(operand.at, "%q is text; write duration(%[1]q)", text)
+	} else {
+		c.errorf(operand.at, "%v", misspelt(change.TimeKind, text))
+	}
+}
+
+// chargeOperands accounts for joining long text and for computing with long numbers.
+func (f *Frame) chargeOperands(a, b change.Value) error {
+	excess := a.Size(0) + b.Size(0) - 2*itemSize
+	switch {
+	case excess == 0:
+		return nil
+	case a.Kind() == change.TextKind:
+		return f.reserve(excess, 1)
+	}
+	return f.step(excess)
+}
+
+func negate(v change.Value) (change.Value, error) {
+	if v.Kind() == change.DurationKind {
+		return change.Subtract(change.DurationValue(0), v)
+	}
+	return change.Subtract(change.IntValue(0), v)
+}
+
+// computed drops the zeros that end a number's fraction.
+func computed(v change.Value) (change.Value, error) {
+	if v.Kind() != change.NumberKind {
+		return v, nil
+	}
+	return change.Add(v, change.IntValue(0))
+}
+
+func (c *compiler) sign(n *node) {
+	operate := computed
+	if n.name == "-" {
+		operate = negate
+	}
+	c.apply(n, function{
+		params: []kindSet{numbers | durations}, result: quantityOfFirst,
+		run: func(_ *Frame, args []change.Value) (change.Value, error) { return operate(args[0]) },
+	})
+}

@@ -1,0 +1,104 @@
+package expr
+
+import (
+	"fmt"
+	"strings"
+
+	"ecad/change"
+)
+
+// spelt is the kinds that text can stand for in a comparison.
+const spelt = times | clocks | durations | binaries
+
+func readAs(kind change.Kind, text string) (change.Value, bool) {
+	switch kind {
+	case change.TimeKind:
+		return change.ParseTime(text)
+	case change.TimeOfDayKind:
+		return change.ParseTimeOfDay(text)
+	case change.DurationKind:
+		return parseDuration(text)
+	case change.BytesKind:
+		return change.BytesValue([]byte(text)), true
+	}
+	return change.Value{}, false
+}
+
+func misspelt(kind change.Kind, text string) error {
+	example := `ISO 8601, such as "2026-03-01" or "2026-03-01T09:30:00Z"`
+	switch kind {
+	case change.TimeOfDayKind:
+		example = `it like "09:30" or "09:30:15.5"`
+	case change.DurationKind:
+		example = `it like "90s", "1h30m" or "7d"`
+	}
+	return fmt.Errorf("%q is not %s; write %s", clip(text), kind, example)
+}
+
+// Coerce returns v as a comparison with a value of type t reads it: text becomes the time, time of day, duration or
+// bytes that it spells. Anything else is unchanged. An index on values of type t is probed with the result.
+func (t Type) Coerce(v change.Value) change.Value {
+	if v.Kind() == change.TextKind && spelt.has(t.kind) {
+		if read, ok := readAs(t.kind, v.Text()); ok {
+			return read
+		}
+	}
+	return v
+}
+
+// coerced returns a constant, or each item of a constant list, after t.Coerce. Any other node is unchanged.
+func coerced(n *node, t Type) *node {
+	if !n.constant || !spelt.has(t.kind) {
+		return n
+	}
+	result := *n
+	if n.value.Kind() != change.ListKind {
+		result.setConstant(t.Coerce(n.value))
+		result.typ = typeOfKind(result.value.Kind())
+		return &result
+	}
+	var items []change.Value
+	for item := range n.value.All() {
+		items = append(items, t.Coerce(item))
+	}
+	result.setConstant(change.ListValue(items))
+	result.typ = ListOf(t)
+	return &result
+}
+
+// readings returns the values that equal a constant. It fails for those that endless spellings equal.
+func readings(constant change.Value) ([]change.Value, bool) {
+	switch kind := constant.Kind(); {
+	case kind == change.BytesKind:
+		return []change.Value{constant, change.TextValue(constant.Text())}, true
+	case kind != change.TextKind:
+		return []change.Value{constant}, !spelt.has(kind)
+	}
+	all := []change.Value{constant}
+	for _, kind := range []change.Kind{change.TimeKind, change.TimeOfDayKind, change.DurationKind, change.BytesKind} {
+		if v, ok := readAs(kind, constant.Text()); ok {
+			all = append(all, v)
+		}
+	}
+	return all, true
+}
+
+// beyond places the database's own text for a time that ISO 8601 cannot hold: -1 before all others, 1 after, else 0.
+func beyond(kind change.Kind, text string) int {
+	digits := len(text) - len(strings.TrimLeft(text, "0123456789"))
+	switch kind {
+	case change.TimeKind:
+		switch {
+		case text == "-infinity", strings.HasPrefix(text, "0000-00-00"), digits >= 4 && strings.HasSuffix(text, " BC"):
+			return -1
+		case text == "infinity", digits > 4 && len(text) >= digits+len("-01-01") && text[digits] == '-' && text[digits+3] == '-':
+			return 1
+		}
+	case change.TimeOfDayKind: // MySQL's TIME runs from -838:59:59 to 838:59:59
+		span, ok := parseClockSpan(text)
+		if ok && strings.Count(text, ":") == 2 {
+			return change.Compare(span, change.IntValue(0))
+		}
+	}
+	return 0
+}

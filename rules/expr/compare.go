@@ -1,0 +1,141 @@
+package expr
+
+import (
+	"fmt"
+	"strings"
+
+	"ecad/change"
+)
+
+// equal is ==. It never fails: values of unrelated kinds differ.
+func equal(a, b change.Value) bool {
+	if b.Kind() == change.TextKind {
+		a, b = b, a
+	}
+	switch {
+	case a.Kind() == change.TextKind && b.Kind() == change.BytesKind:
+		return a.Text() == b.Text()
+	case a.Kind() == change.TextKind && spelt.has(b.Kind()):
+		read, ok := readAs(b.Kind(), a.Text())
+		return ok && change.Equal(read, b)
+	}
+	return change.Equal(a, b)
+}
+
+// order compares two values that are not null.
+func order(a, b change.Value) (int, error) {
+	x, y := a.Kind(), b.Kind()
+	switch {
+	case x == y && x != change.MapKind, (numbers | booleans).has(x) && (numbers | booleans).has(y):
+		return change.Compare(a, b), nil
+	case (texts | binaries).has(x) && (texts | binaries).has(y):
+		return strings.Compare(a.Text(), b.Text()), nil
+	case y == change.TextKind && spelt.has(x):
+		reversed, err := order(b, a)
+		return -reversed, err
+	case x == change.TextKind && spelt.has(y):
+		if read, ok := readAs(y, a.Text()); ok {
+			return change.Compare(read, b), nil
+		}
+		if side := beyond(y, a.Text()); side != 0 {
+			return side, nil
+		}
+		return 0, misspelt(y, a.Text())
+	}
+	return 0, fmt.Errorf("cannot compare %s with %s", x, y)
+}
+
+func canCompare(a, b Type) bool {
+	oneWay := func(a, b Type) bool {
+		return a.integer && b.kind == change.BoolKind || a.kind == change.TextKind && spelt.has(b.kind) ||
+			a.nests && b.kind == change.ListKind
+	}
+	return a.vague() || b.vague() || a.kind == b.kind || oneWay(a, b) || oneWay(b, a)
+}
+
+// checkOperand reports an operand that no value of the other type can be compared with.
+func (c *compiler) checkOperand(at int, other Type, operand *node) bool {
+	if !canCompare(other, operand.typ) {
+		c.errorf(at, "cannot compare %s with %s%s", other, operand.typ, conversionHint(other, operand.typ))
+		return false
+	}
+	if text, ok := operand.constantText(); ok && spelt.has(other.kind) {
+		if _, ok := readAs(other.kind, text); !ok && beyond(other.kind, text) == 0 {
+			c.errorf(operand.at, "%v", misspelt(other.kind, text))
+			return false
+		}
+	}
+	return true
+}
+
+func conversionHint(a, b Type) string {
+	switch setOf(a.kind) | setOf(b.kind) {
+	case texts | setOf(change.NumberKind):
+		return "; convert one with number() or string()"
+	case durations | setOf(change.NumberKind), times | setOf(change.NumberKind):
+		return `; write a duration as duration("30m")`
+	}
+	return ""
+}
+
+func (c *compiler) checkComparison(n *node) {
+	if left, right := n.args[0], n.args[1]; c.checkOperand(n.at, left.typ, right) {
+		c.checkOperand(n.at, right.typ, left)
+	}
+}
+
+func (c *compiler) equality(n *node) {
+	c.checkComparison(n)
+	left, right, want := n.args[0], n.args[1], n.name == "=="
+	if left.constant {
+		left, right = right, left
+	}
+	eval, constant := left.eval, right.value
+	switch text, isText := right.constantText(); {
+	case isText:
+		n.setTest(func(f *Frame) (bool, error) {
+			v, err := eval(f)
+			if v.Kind() == change.TextKind {
+				return (v.Text() == text) == want, err
+			}
+			return equal(v, constant) == want, err
+		})
+	case right.constant:
+		n.setTest(func(f *Frame) (bool, error) {
+			v, err := eval(f)
+			return equal(v, constant) == want, err
+		})
+	default:
+		n.setTest(func(f *Frame) (bool, error) {
+			a, b, err := n.operands(f)
+			return equal(a, b) == want, err
+		})
+	}
+}
+
+func (c *compiler) ordering(n *node) {
+	c.checkComparison(n)
+	if n.args[0].typ.is(change.MapKind) && n.args[1].typ.is(change.MapKind) {
+		c.errorf(n.at, "maps and rows have no order; compare their fields")
+	}
+	left, right := coerced(n.args[0], n.args[1].typ).eval, coerced(n.args[1], n.args[0].typ).eval
+	holds := [3]bool{n.name[0] == '<', len(n.name) == len("<="), n.name[0] == '>'}
+	n.setTest(func(f *Frame) (bool, error) {
+		a, err := left(f)
+		if err != nil {
+			return false, err
+		}
+		b, err := right(f)
+		switch {
+		case err != nil || a.IsNull() || b.IsNull():
+			return false, err
+		case a.IsNumber() && b.IsNumber():
+			return holds[change.Compare(a, b)+1], nil
+		}
+		side, err := order(a, b)
+		if err != nil {
+			return false, n.fail(err)
+		}
+		return holds[side+1], nil
+	})
+}

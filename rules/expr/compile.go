@@ -1,0 +1,243 @@
+package expr
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/suggest"
+)
+
+type (
+	evaluator func(*Frame) (change.Value, error)
+	tester    func(*Frame) (bool, error)
+)
+
+// Besides the index of a local, a node can need these.
+const (
+	needsFrame   = -1
+	needsNothing = math.MaxInt
+)
+
+// node is checked and compiled syntax.
+type node struct {
+	*syntax
+	args []*node
+	typ  Type
+	eval evaluator
+	test tester // set if the result is always a boolean
+
+	needs    int // the outermost thing that it reads; for a local, that is its index
+	constant bool
+	value    change.Value // if constant
+	isSlot   bool
+	slot     Slot
+	isColumn bool
+}
+
+// fail says where an error arose.
+func (n *node) fail(err error) error { return fmt.Errorf("%s: %w", clip(n.String()), err) }
+
+func (n *node) failf(format string, args ...any) error { return n.fail(fmt.Errorf(format, args...)) }
+
+// result passes on what an operation returned, placing its error.
+func (n *node) result(v change.Value, err error) (change.Value, error) {
+	if err != nil {
+		return change.Value{}, n.fail(err)
+	}
+	return v, nil
+}
+
+func (n *node) setTest(test tester) {
+	n.typ, n.test = Bool, test
+	n.eval = func(f *Frame) (change.Value, error) {
+		holds, err := test(f)
+		return change.BoolValue(holds), err
+	}
+}
+
+func (n *node) setConstant(v change.Value) {
+	n.constant, n.value, n.needs, n.test = true, v, needsNothing, nil
+	n.eval = func(*Frame) (change.Value, error) { return v, nil }
+}
+
+func (n *node) setSlot(slot Slot, t Type) {
+	n.isSlot, n.slot, n.typ, n.needs, n.args = true, slot, t, needsFrame, nil
+	n.eval = func(f *Frame) (change.Value, error) {
+		v, err := f.Get(slot)
+		if err != nil {
+			return v, n.fail(err)
+		}
+		return v, nil
+	}
+}
+
+// constantText returns the value of a constant that is text.
+func (n *node) constantText() (string, bool) {
+	return n.value.Text(), n.constant && n.value.Kind() == change.TextKind
+}
+
+func (n *node) isOperator(name string) bool { return n.form == binaryForm && n.name == name }
+
+// operands evaluates the first two arguments.
+func (n *node) operands(f *Frame) (a, b change.Value, err error) {
+	if a, err = n.args[0].eval(f); err == nil {
+		b, err = n.args[1].eval(f)
+	}
+	return a, b, err
+}
+
+type compiler struct {
+	scope   *Scope
+	locals  []Field // mirrors Frame.locals
+	errors  []Error
+	folding *Frame // computes constants, all within one evaluation's limits
+	window  *windowInput
+}
+
+func (c *compiler) errorf(at int, format string, args ...any) {
+	c.errors = append(c.errors, Error{at, fmt.Sprintf(format, args...)})
+}
+
+// compile always returns a node. One with a mistake in it cannot be evaluated, and its type causes no further errors.
+func (c *compiler) compile(s *syntax) *node {
+	n, errorsBefore := &node{syntax: s, needs: needsNothing}, len(c.errors)
+	switch s.form {
+	case literalForm:
+		n.typ = typeOfKind(s.literal.Kind())
+		n.setConstant(s.literal)
+	case nameForm:
+		c.name(n)
+	case pointerForm:
+		c.pointer(n)
+	case letForm:
+		c.let(n)
+	case callForm:
+		c.call(n)
+	default:
+		for _, part := range s.parts {
+			n.args = append(n.args, c.compile(part))
+		}
+		c.combine(n)
+	}
+	for _, arg := range n.args {
+		n.needs = min(n.needs, arg.needs)
+	}
+	if len(c.errors) > errorsBefore {
+		n.needs = needsFrame
+	}
+	c.fold(n)
+	return n
+}
+
+func (c *compiler) combine(n *node) {
+	switch n.form {
+	case unaryForm:
+		c.unary(n)
+	case binaryForm:
+		c.binary(n)
+	case memberForm:
+		c.member(n)
+	case sliceForm:
+		c.slice(n)
+	case conditionalForm:
+		c.conditional(n)
+	case listForm:
+		c.list(n)
+	case mapForm:
+		c.mapLiteral(n)
+	}
+}
+
+// fold computes a node that reads nothing from outside itself. If that fails, it fails at run time, if reached.
+func (c *compiler) fold(n *node) {
+	if n.constant || n.needs < len(c.locals) {
+		return
+	}
+	if v, err := n.eval(c.folding); err == nil {
+		n.setConstant(v)
+	} else {
+		n.needs = needsFrame
+	}
+}
+
+func (c *compiler) local(n *node, name string) bool {
+	for i, local := range slices.Backward(c.locals) {
+		if local.Name == name {
+			fromTop := len(c.locals) - i
+			n.typ, n.needs = local.Type, i
+			n.eval = func(f *Frame) (change.Value, error) { return f.locals[len(f.locals)-fromTop], nil }
+			return true
+		}
+	}
+	return false
+}
+
+func (c *compiler) name(n *node) {
+	if c.local(n, n.name) {
+		return
+	}
+	if d, ok := c.scope.find("", n.name); ok {
+		n.setSlot(d.slot, d.typ)
+		return
+	}
+	if c.window != nil {
+		if _, ok := c.window.scope.find("", n.name); ok {
+			c.errorf(n.at, "%s belongs to one event; use it inside an aggregate, such as sum(…) or last(…)", n.name)
+			return
+		}
+	}
+	c.errorf(n.at, "unknown name %q%s", clip(n.name), c.nameHint(n.name))
+}
+
+func (c *compiler) nameHint(name string) string {
+	valid := c.scope.names("")
+	for _, variable := range valid {
+		d, _ := c.scope.find("", variable)
+		if d.typ.shape == rowShape && slices.Contains(d.typ.fieldNames(), name) {
+			return fmt.Sprintf("; did you mean %s.%s?", variable, name)
+		}
+	}
+	for _, local := range c.locals {
+		if local.Name[0] != '#' {
+			valid = append(valid, local.Name)
+		}
+	}
+	return suggest.Hint(name, append(valid, "null", "true", "false")) + " (text needs quotes inside the expression)"
+}
+
+func (c *compiler) pointer(n *node) {
+	switch {
+	case c.local(n, "#"+n.name):
+	case n.name != "" && n.name != "index":
+		c.errorf(n.at, "unknown name #%s; a predicate sees # and #index", clip(n.name))
+	default:
+		c.errorf(n.at, "# and .field belong in a predicate, as in sum(items, .price) or max(map(items, .price))")
+	}
+}
+
+func (c *compiler) let(n *node) {
+	value := c.compile(n.parts[0])
+	c.locals = append(c.locals, Field{n.name, value.typ})
+	body := c.compile(n.parts[1])
+	c.locals = c.locals[:len(c.locals)-1]
+	n.args, n.typ, n.isColumn = []*node{value, body}, body.typ, body.isColumn
+	n.eval = func(f *Frame) (change.Value, error) {
+		v, err := value.eval(f)
+		if err != nil {
+			return v, err
+		}
+		f.locals = append(f.locals, v)
+		v, err = body.eval(f)
+		f.locals = f.locals[:len(f.locals)-1]
+		return v, err
+	}
+}
+
+// expect reports an operand that can never be of the kinds that its user needs.
+func (c *compiler) expect(operand *node, want kindSet, user string) {
+	if !operand.typ.may(want) {
+		c.errorf(operand.at, "%s needs %s, but %s is %s", user, want, clip(operand.String()), operand.typ)
+	}
+}

@@ -1,0 +1,74 @@
+package expr
+
+import (
+	"errors"
+
+	"ecad/change"
+)
+
+var (
+	errUnset = errors.New("it has no value here")
+	errCycle = errors.New("its value depends on itself")
+)
+
+// Frame holds the values of slots. It is used by one goroutine at a time.
+type Frame struct {
+	resolve    func(*Frame, Slot) (change.Value, error)
+	slots      []slotState
+	generation uint64
+
+	// Both stacks are addressed from the top, so an evaluation can start inside another.
+	locals    []change.Value // let, # and #index
+	arguments []change.Value
+	hashKey   []byte
+	spent     cost
+}
+
+type slotState struct {
+	generation uint64 // the rest counts only in the frame's current one
+	value      change.Value
+	err        error
+}
+
+// NewFrame returns a frame with no slot set. Such a slot is resolved when first read, and its value or error is
+// remembered until Reset or Unset. resolve may evaluate other programs on the frame, and may be nil.
+func NewFrame(resolve func(*Frame, Slot) (change.Value, error)) *Frame {
+	return &Frame{resolve: resolve, generation: 1}
+}
+
+// Set gives a slot its value.
+func (f *Frame) Set(slot Slot, value change.Value) { f.store(slot, value, nil) }
+
+func (f *Frame) store(slot Slot, value change.Value, err error) {
+	if missing := int(slot) + 1 - len(f.slots); missing > 0 {
+		f.slots = append(f.slots, make([]slotState, missing)...)
+	}
+	state := &f.slots[slot]
+	state.generation, state.value, state.err = f.generation, value, err
+}
+
+// Get returns a slot's value, resolving it if need be.
+func (f *Frame) Get(slot Slot) (change.Value, error) {
+	if int(slot) < len(f.slots) {
+		if state := &f.slots[slot]; state.generation == f.generation {
+			return state.value, state.err
+		}
+	}
+	if f.resolve == nil {
+		return change.Value{}, errUnset
+	}
+	f.store(slot, change.Value{}, errCycle)
+	value, err := f.resolve(f, slot)
+	f.store(slot, value, err)
+	return value, err
+}
+
+// Unset forgets one slot.
+func (f *Frame) Unset(slot Slot) {
+	if int(slot) < len(f.slots) {
+		f.slots[slot] = slotState{}
+	}
+}
+
+// Reset forgets all slots, in constant time.
+func (f *Frame) Reset() { f.generation++ }

@@ -1,0 +1,55 @@
+package expr
+
+import (
+	"errors"
+
+	"ecad/change"
+)
+
+// docs/expressions.md lists these.
+const (
+	longestSource  = 4 << 20
+	mostParts      = 200_000
+	deepestNesting = 1000
+	longestPattern = 64 << 10
+	mostSteps      = 100_000_000
+	mostBuilt      = 256 << 20
+	largestValue   = 1 << 30
+
+	itemSize     = 32 // of a change.Value
+	bytesPerStep = 128
+)
+
+var (
+	errTooManySteps = errors.New("the evaluation takes more than 100 million steps; avoid nested passes over long lists")
+	errTooMuchBuilt = errors.New("the evaluation builds more than 256 MiB of text and lists")
+	errTooLarge     = errors.New("the value is larger than 1 GiB")
+)
+
+// cost is what one evaluation has used. It counts work and not time, so a replay fails at the same place.
+type cost struct{ steps, built int }
+
+func (f *Frame) step(steps int) error {
+	if f.spent.steps += steps; f.spent.steps > mostSteps {
+		return errTooManySteps
+	}
+	return nil
+}
+
+// reserve accounts for count things of that size, before they are allocated.
+func (f *Frame) reserve(count, size int) error {
+	if size > 0 && count > (mostBuilt-f.spent.built)/size {
+		return errTooMuchBuilt
+	}
+	f.spent.built += count * size
+	return f.step(count * size / bytesPerStep)
+}
+
+// bounded refuses a collection that is cheap to build from shared parts, but too large to print or compare.
+func (f *Frame) bounded(v change.Value) (change.Value, error) {
+	size := v.Size(largestValue)
+	if size > largestValue {
+		return change.Value{}, errTooLarge
+	}
+	return v, f.step(size / bytesPerStep)
+}

@@ -1,0 +1,118 @@
+package expr
+
+import (
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/suggest"
+)
+
+// longestScan is the longest constant list that is searched without a hash table.
+const longestScan = 8
+
+func (c *compiler) membership(n *node) {
+	c.checkMembership(n)
+	needle, haystack := n.args[0], n.args[1]
+	if haystack.isOperator("..") {
+		n.setTest(inRange(needle, haystack))
+		return
+	}
+	if keys, ok := hashKeys(haystack); ok {
+		n.setTest(func(f *Frame) (bool, error) {
+			v, err := needle.eval(f)
+			f.hashKey = v.AppendHashKey(f.hashKey[:0])
+			return keys[string(f.hashKey)] && !v.IsNull(), err
+		})
+		return
+	}
+	n.setTest(func(f *Frame) (bool, error) {
+		v, collection, err := n.operands(f)
+		switch {
+		case err != nil || v.IsNull() || collection.IsNull():
+			return false, err
+		case collection.Kind() == change.MapKind:
+			_, found := collection.Lookup(v)
+			return found, nil
+		case collection.Kind() != change.ListKind:
+			return false, n.failf("in needs a list or a map, not %s", collection.Kind())
+		}
+		found, steps := search(collection, v)
+		if err := f.step(steps); err != nil {
+			return false, n.fail(err)
+		}
+		return found, nil
+	})
+}
+
+func search(list, v change.Value) (found bool, steps int) {
+	for item := range list.All() {
+		if steps++; equal(item, v) {
+			return true, steps
+		}
+	}
+	return false, steps
+}
+
+func (c *compiler) checkMembership(n *node) {
+	needle, haystack := n.args[0], n.args[1]
+	switch {
+	case haystack.typ.is(change.TextKind) && !haystack.typ.nests:
+		c.errorf(n.at, "in needs a list, as in x in [a, b]; to search text, write text contains part")
+	case haystack.form == listForm:
+		for _, item := range haystack.args {
+			c.checkOperand(item.at, needle.typ, item)
+		}
+	case haystack.typ.is(change.ListKind):
+		c.checkOperand(n.at, haystack.typ.Element(), needle)
+		c.checkColumnName(needle, haystack.typ.tables)
+	default:
+		c.expect(haystack, lists|maps, "in")
+	}
+}
+
+func (c *compiler) checkColumnName(n *node, tables []*change.Table) {
+	name, ok := n.constantText()
+	if !ok || len(tables) == 0 {
+		return
+	}
+	var valid []string
+	for _, table := range tables {
+		for _, column := range table.Columns {
+			valid = append(valid, column.Name)
+		}
+	}
+	if !slices.Contains(valid, name) && !c.reportUnsent(n.at, name, tables) {
+		c.errorf(n.at, "unknown column %q%s", clip(name), suggest.Hint(name, valid))
+	}
+}
+
+// hashKeys returns the keys of all the values that are in a long constant list.
+func hashKeys(list *node) (map[string]bool, bool) {
+	if list.value.Kind() != change.ListKind || list.value.Len() <= longestScan {
+		return nil, false
+	}
+	keys := map[string]bool{}
+	for item := range list.value.All() {
+		values, ok := readings(item)
+		if !ok {
+			return nil, false
+		}
+		for _, v := range values {
+			keys[string(v.AppendHashKey(nil))] = true
+		}
+	}
+	return keys, true
+}
+
+// inRange tests without building the list.
+func inRange(needle, span *node) tester {
+	return func(f *Frame) (bool, error) {
+		v, err := needle.eval(f)
+		if err != nil {
+			return false, err
+		}
+		from, to, ok, err := span.bounds(f)
+		whole, isWhole := v.Int()
+		return ok && isWhole && from <= whole && whole <= to, err
+	}
+}

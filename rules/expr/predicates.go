@@ -1,0 +1,192 @@
+package expr
+
+import (
+	"slices"
+
+	"ecad/change"
+)
+
+// predicateLocals counts #index and #.
+const predicateLocals = 2
+
+// pass is one run of a function with a predicate over a list. Errors that a pass returns are already placed.
+type pass struct {
+	frame     *Frame
+	call      *node
+	predicate evaluator // gives a boolean if the function tests
+	items     []change.Value
+}
+
+func (c *compiler) applyEach(n *node, fn function) {
+	predicate := n.args[1].eval
+	if fn.tests {
+		var asValue node
+		asValue.setTest(c.condition(n.args[1]))
+		predicate = asValue.eval
+	}
+	n.eval = func(f *Frame) (change.Value, error) {
+		list, err := n.args[0].eval(f)
+		switch {
+		case err != nil, list.IsNull() && !fn.takesNull:
+			return change.Value{}, err
+		case !list.IsNull() && list.Kind() != change.ListKind:
+			return change.Value{}, n.fail(wrongKind(n.name, lists, list))
+		}
+		return fn.each(pass{f, n, predicate, list.Items()})
+	}
+}
+
+// at evaluates the predicate for one item.
+func (p pass) at(i int) (change.Value, error) {
+	f := p.frame
+	if err := f.step(1); err != nil {
+		return change.Value{}, p.call.fail(err)
+	}
+	built := f.spent.built
+	f.locals = append(f.locals, change.IntValue(int64(i)), p.items[i])
+	v, err := p.predicate(f)
+	f.locals = f.locals[:len(f.locals)-predicateLocals]
+	if !(texts | binaries | lists | maps).has(v.Kind()) {
+		f.spent.built = built // whatever the predicate built is garbage now
+	}
+	return v, err
+}
+
+// results evaluates the predicate for every item.
+func (p pass) results() ([]change.Value, error) {
+	if err := p.frame.reserve(len(p.items), itemSize); err != nil {
+		return nil, p.call.fail(err)
+	}
+	results := make([]change.Value, len(p.items))
+	for i := range results {
+		var err error
+		if results[i], err = p.at(i); err != nil {
+			return nil, err
+		}
+		if results[i].Kind() == change.NumberKind { // a long number is not accounted for when it is computed
+			if err := p.frame.reserve(results[i].Size(0)-itemSize, 1); err != nil {
+				return nil, p.call.fail(err)
+			}
+		}
+	}
+	return results, nil
+}
+
+// quantifier gives verdict at the first item whose condition is decisive, and else its opposite.
+func quantifier(decisive, verdict bool) func(pass) (change.Value, error) {
+	return func(p pass) (change.Value, error) {
+		for i := range p.items {
+			if v, err := p.at(i); err != nil || v.Bool() == decisive {
+				return change.BoolValue(verdict), err
+			}
+		}
+		return change.BoolValue(!verdict), nil
+	}
+}
+
+func countEach(p pass) (change.Value, error) {
+	var count int64
+	for i := range p.items {
+		v, err := p.at(i)
+		if err != nil {
+			return v, err
+		}
+		if v.Bool() {
+			count++
+		}
+	}
+	return change.IntValue(count), nil
+}
+
+func sumEach(p pass) (change.Value, error) {
+	var t total
+	for i := range p.items {
+		v, err := p.at(i)
+		if err != nil {
+			return v, err
+		}
+		if err := t.add(p.frame, v); err != nil {
+			return change.Value{}, p.call.fail(err)
+		}
+	}
+	if t.count == 0 && p.call.typ.is(change.DurationKind) {
+		return change.DurationValue(0), nil
+	}
+	return p.call.result(t.value())
+}
+
+func filter(p pass) (change.Value, error) {
+	var kept []change.Value
+	for i, item := range p.items {
+		v, err := p.at(i)
+		if err != nil {
+			return v, err
+		}
+		if v.Bool() {
+			kept = append(kept, item)
+		}
+	}
+	return p.call.result(change.ListValue(kept), p.frame.reserve(len(kept), itemSize))
+}
+
+func mapEach(p pass) (change.Value, error) {
+	results, err := p.results()
+	if err != nil {
+		return change.Value{}, err
+	}
+	return p.call.result(p.frame.bounded(change.ListValue(results)))
+}
+
+func groupBy(p pass) (change.Value, error) {
+	itemKeys, err := p.results()
+	if err != nil {
+		return change.Value{}, err
+	}
+	items, places := sortedBy(p.items, itemKeys, 1)
+	var keys, groups []change.Value
+	start := 0
+	for i := range items {
+		if i+1 == len(items) || !change.Equal(itemKeys[places[i]], itemKeys[places[i+1]]) {
+			keys, groups = append(keys, itemKeys[places[start]]), append(groups, change.ListValue(items[start:i+1]))
+			start = i + 1
+		}
+	}
+	return p.call.result(p.frame.built(2*len(keys), change.KeyedValue(keys, groups)))
+}
+
+func sortBy(p pass) (change.Value, error) {
+	sign := 1
+	if args := p.call.args; len(args) > 2 {
+		v, err := args[2].eval(p.frame)
+		if err != nil || v.IsNull() {
+			return change.Value{}, err
+		}
+		if sign, err = direction(v); err != nil {
+			return change.Value{}, p.call.fail(err)
+		}
+	}
+	keys, err := p.results()
+	if err != nil {
+		return change.Value{}, err
+	}
+	items, _ := sortedBy(p.items, keys, sign)
+	return change.ListValue(items), nil
+}
+
+// sortedBy sorts a copy of items, keeping the order of equal keys, and tells the place that each came from.
+func sortedBy(items, keys []change.Value, sign int) (sorted []change.Value, places []int) {
+	sorted, places = make([]change.Value, len(items)), make([]int, len(items))
+	for i := range places {
+		places[i] = i
+	}
+	slices.SortFunc(places, func(a, b int) int {
+		if side := change.Compare(keys[a], keys[b]); side != 0 {
+			return sign * side
+		}
+		return a - b
+	})
+	for i, place := range places {
+		sorted[i] = items[place]
+	}
+	return sorted, places
+}

@@ -1,0 +1,81 @@
+package expr
+
+import "slices"
+
+// Slot is the place in a Frame of a declared name's value.
+type Slot int
+
+// Scope is the names that an expression may use.
+type Scope struct {
+	parent       *Scope
+	slots        *int // how many the family has handed out
+	declarations []declaration
+}
+
+// declaration is a variable, or with a function, that function's result for the table of that name.
+type declaration struct {
+	function, name string
+	slot           Slot
+	typ            Type
+}
+
+// NewScope returns an empty scope, the first of its family.
+func NewScope() *Scope { return &Scope{slots: new(int)} }
+
+// Child returns a scope that sees the names of s and may shadow them. One Frame serves a whole family.
+func (s *Scope) Child() *Scope { return &Scope{parent: s, slots: s.slots} }
+
+// Declare adds a variable. It may be named like a function.
+func (s *Scope) Declare(name string, t Type) Slot { return s.DeclareTableFunc("", name, t) }
+
+// DeclareTableFunc makes the call function("table") read a slot.
+func (s *Scope) DeclareTableFunc(function, table string, t Type) Slot {
+	slot := s.newSlot()
+	s.declarations = append(s.declarations, declaration{function, table, slot, t})
+	return slot
+}
+
+func (s *Scope) newSlot() Slot {
+	*s.slots++
+	return Slot(*s.slots - 1)
+}
+
+// visible yields the declarations, innermost and latest first.
+func (s *Scope) visible(yield func(declaration) bool) {
+	for ; s != nil; s = s.parent {
+		for _, d := range slices.Backward(s.declarations) {
+			if !yield(d) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Scope) find(function, name string) (declaration, bool) {
+	for d := range s.visible {
+		if d.function == function && d.name == name {
+			return d, true
+		}
+	}
+	return declaration{}, false
+}
+
+// names returns the tables of a function, or for "", the variables.
+func (s *Scope) names(function string) (names []string) {
+	for d := range s.visible {
+		if d.function == function {
+			names = append(names, d.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (s *Scope) functions() (names []string) {
+	for d := range s.visible {
+		if d.function != "" && !slices.Contains(names, d.function) {
+			names = append(names, d.function)
+		}
+	}
+	return names
+}

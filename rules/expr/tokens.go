@@ -1,0 +1,104 @@
+package expr
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/expr-lang/expr/parser/lexer"
+)
+
+// disguise rewrites source for expr-lang's parser, with every token left at its offset. Numbers become 0, since the
+// parser would round them. Functions become _, since it has its own ideas of their arguments. The braces around a
+// predicate become parentheses. It also returns the tokens by offset.
+func disguise(source []rune, tokens []lexer.Token) (string, map[int]lexer.Token, *Error) {
+	closers, problem := matchBrackets(tokens)
+	if problem != nil {
+		return "", nil, problem
+	}
+	text, originals := append([]rune(nil), source...), make(map[int]lexer.Token, len(tokens))
+	blank := func(token lexer.Token, first rune) {
+		for i := token.From; i < token.To; i++ {
+			text[i], first = first, ' '
+		}
+	}
+	var inPredicateCall []bool
+	for i, token := range tokens[:len(tokens)-1] {
+		originals[token.From] = token
+		switch {
+		case token.Is(lexer.Number):
+			blank(token, '0')
+		case token.Is(lexer.Identifier) && tokens[i+1].Is(lexer.Bracket, "("):
+			blank(token, '_')
+		case token.Is(lexer.Bracket, ")", "]", "}"):
+			inPredicateCall = inPredicateCall[:len(inPredicateCall)-1]
+		case token.Is(lexer.Bracket):
+			depth := len(inPredicateCall)
+			if depth > 0 && inPredicateCall[depth-1] && isPredicateBlock(tokens, closers, i) {
+				blank(token, '(')
+				blank(tokens[closers[i]], ')')
+			}
+			isCall := i > 0 && token.Value == "(" && tokens[i-1].Is(lexer.Identifier)
+			inPredicateCall = append(inPredicateCall, isCall && functions[tokens[i-1].Value].each != nil)
+		}
+	}
+	return string(text), originals, nil
+}
+
+// isPredicateBlock tells an argument like {# > 1} from a map.
+func isPredicateBlock(tokens []lexer.Token, closers map[int]int, i int) bool {
+	if tokens[i].Value != "{" || closers[i] == i+1 || !tokens[i-1].Is(lexer.Operator, ",") && !tokens[i-1].Is(lexer.Bracket, "(") {
+		return false
+	}
+	endOfKey := max(i+1, closers[i+1])
+	return !tokens[endOfKey+1].Is(lexer.Operator, ":")
+}
+
+// matchBrackets returns the index of each opening bracket's partner.
+func matchBrackets(tokens []lexer.Token) (map[int]int, *Error) {
+	closers, open := map[int]int{}, []int(nil)
+	for i, token := range tokens {
+		if !token.Is(lexer.Bracket) {
+			continue
+		}
+		closing := strings.Index(")]}", token.Value)
+		switch {
+		case closing < 0 && len(open) == deepestNesting:
+			return nil, &Error{token.From, "brackets are nested more than 1,000 deep"}
+		case closing < 0:
+			open = append(open, i)
+		case len(open) == 0 || tokens[open[len(open)-1]].Value[0] != "([{"[closing]:
+			return nil, &Error{token.From, fmt.Sprintf("unexpected %q", token.Value)}
+		default:
+			closers[open[len(open)-1]], open = i, open[:len(open)-1]
+		}
+	}
+	if len(open) > 0 {
+		token := tokens[open[len(open)-1]]
+		return nil, &Error{token.From, fmt.Sprintf("this %q is never closed", token.Value)}
+	}
+	return closers, nil
+}
+
+// sqlHabits says how to write what SQL writes otherwise.
+var sqlHabits = map[string]string{
+	"=":       "compare with ==",
+	"&":       "write && or and",
+	">":       "for \"not equal\" write !=, and for a JSON field a.b",
+	"and":     "write && or and, in lower case",
+	"or":      "write || or or, in lower case",
+	"not":     "write ! or not, in lower case",
+	"in":      "write x in [a, b], in lower case",
+	"is":      "write == null or != null",
+	"like":    "use contains, startsWith, endsWith or matches",
+	"ilike":   `use matches "(?i)…"`,
+	"between": "write low <= x <= high",
+	",":       "write a list as [a, b]",
+}
+
+func unexpected(token lexer.Token) string {
+	message := fmt.Sprintf("unexpected %q", clip(token.Value))
+	if habit, ok := sqlHabits[strings.ToLower(token.Value)]; ok && !token.Is(lexer.String) && !token.Is(lexer.Operator, "and", "or", "not", "in") {
+		return message + "; " + habit
+	}
+	return message
+}

@@ -1,0 +1,260 @@
+package expr
+
+import (
+	"math/bits"
+	"slices"
+	"strings"
+
+	"ecad/change"
+)
+
+// Type is what is known of a value before it is computed. Every type allows null. The zero Type is Dynamic.
+type Type struct {
+	known   bool
+	kind    change.Kind // never FloatKind: floats are numbers
+	shape   shape
+	integer bool // of an integer column, which may be MySQL's BOOLEAN
+	nests   bool // of an array column's item, which may be an array in turn
+	element *Type
+	fields  []Field
+	tables  []*change.Table
+}
+
+// shape tells which names a map has.
+type shape uint8
+
+const (
+	openShape shape = iota
+	recordShape
+	rowShape
+	keyShape
+)
+
+// Field is one name of a record.
+type Field struct {
+	Name string
+	Type Type
+}
+
+// The types without parts. Dynamic is known only at run time.
+var (
+	Dynamic  = Type{}
+	Bool     = typeOfKind(change.BoolKind)
+	Number   = typeOfKind(change.NumberKind)
+	Text     = typeOfKind(change.TextKind)
+	Time     = typeOfKind(change.TimeKind)
+	Duration = typeOfKind(change.DurationKind)
+)
+
+func typeOfKind(kind change.Kind) Type {
+	if kind == change.FloatKind {
+		kind = change.NumberKind
+	}
+	return Type{known: true, kind: kind}
+}
+
+// ListOf returns the type of a list.
+func ListOf(element Type) Type { return Type{known: true, kind: change.ListKind, element: &element} }
+
+func mapOf(element Type) Type { return Type{known: true, kind: change.MapKind, element: &element} }
+
+// RowOf returns the type of a row of any of the tables. A column must exist in one of them, and is null in the
+// rows of the others. Without tables, any column is allowed.
+func RowOf(tables ...*change.Table) Type {
+	return Type{known: true, kind: change.MapKind, shape: rowShape, tables: slices.Clone(tables)}
+}
+
+// KeyOf returns the type of the key, as a map, of a row of any of the tables.
+func KeyOf(tables ...*change.Table) Type {
+	return Type{known: true, kind: change.MapKind, shape: keyShape, tables: slices.Clone(tables)}
+}
+
+// ColumnNamesOf is ListOf(Text) for names of the tables' columns, so that a typo in `"status" in changed` is caught.
+func ColumnNamesOf(tables ...*change.Table) Type {
+	names := ListOf(Text)
+	names.tables = slices.Clone(tables)
+	return names
+}
+
+// RecordOf returns the type of a map with exactly these fields.
+func RecordOf(fields ...Field) Type {
+	return Type{known: true, kind: change.MapKind, shape: recordShape, fields: slices.Clone(fields)}
+}
+
+func columnType(kind, element change.ColumnKind) Type {
+	switch kind {
+	case change.TextColumn:
+		return Text
+	case change.IntegerColumn:
+		return Type{known: true, kind: change.NumberKind, integer: true}
+	case change.DecimalColumn, change.FloatColumn:
+		return Number
+	case change.BooleanColumn:
+		return Bool
+	case change.BytesColumn:
+		return typeOfKind(change.BytesKind)
+	case change.InstantColumn, change.DateTimeColumn, change.DateColumn:
+		return Time
+	case change.TimeOfDayColumn:
+		return typeOfKind(change.TimeOfDayKind)
+	case change.GeometryColumn:
+		return mapOf(Dynamic)
+	case change.ListColumn:
+		item := columnType(element, change.JSONColumn)
+		item.nests = item.known
+		return ListOf(item)
+	}
+	return Dynamic
+}
+
+// Kind returns the kind of the type's values, NumberKind for floats too, and false if the type is dynamic.
+func (t Type) Kind() (change.Kind, bool) { return t.kind, t.known }
+
+// Element returns the type of a list's items, and Dynamic if t is no list.
+func (t Type) Element() Type {
+	switch {
+	case t.nests:
+		return t
+	case t.is(change.ListKind) && t.element != nil:
+		return *t.element
+	}
+	return Dynamic
+}
+
+// entry returns the type of a map's values.
+func (t Type) entry() Type {
+	if t.is(change.MapKind) && t.element != nil {
+		return *t.element
+	}
+	return Dynamic
+}
+
+// Fits reports whether a value of type t may stand where want is expected. Dynamic and null fit anything.
+func (t Type) Fits(want Type) bool {
+	switch {
+	case t.vague() || !want.known, t.integer && want.kind == change.BoolKind:
+		return true
+	case want.kind == change.ListKind && !t.nests:
+		return t.kind == change.ListKind && t.Element().Fits(want.Element())
+	}
+	return t.may(setOf(want.kind))
+}
+
+// String names the type as a message would.
+func (t Type) String() string {
+	switch {
+	case !t.known:
+		return "any value"
+	case t.shape == rowShape:
+		return "a row"
+	case t.kind == change.ListKind && !t.Element().vague():
+		return "a list of " + t.Element().plural()
+	}
+	return t.kind.String()
+}
+
+func (t Type) plural() string {
+	switch {
+	case t.shape == rowShape:
+		return "rows"
+	case t.kind == change.TimeOfDayKind:
+		return "times of day"
+	case t.kind == change.TextKind, t.kind == change.BytesKind:
+		return t.kind.String()
+	}
+	return strings.TrimPrefix(t.kind.String(), "a ") + "s"
+}
+
+func (t Type) is(kind change.Kind) bool { return t.known && t.kind == kind }
+
+// vague reports a type that no operation can refuse.
+func (t Type) vague() bool { return !t.known || t.kind == change.NullKind }
+
+func (t Type) may(set kindSet) bool {
+	return t.vague() || set.has(t.kind) || t.nests && set.has(change.ListKind)
+}
+
+// unify returns a type that holds the values of both.
+func unify(a, b Type) Type {
+	switch {
+	case a.is(change.NullKind):
+		return b
+	case b.is(change.NullKind):
+		return a
+	case !a.known || !b.known || a.kind != b.kind:
+		return Dynamic
+	case a.kind == change.ListKind:
+		if a.element == b.element || a.Element().nests && a.Element().kind == b.Element().kind {
+			return ListOf(a.Element())
+		}
+		return ListOf(unify(a.Element(), b.Element()))
+	case a.kind != change.MapKind:
+		a.integer, a.nests = a.integer || b.integer, a.nests || b.nests
+		return a
+	case a.shape != b.shape:
+		return mapOf(Dynamic)
+	case a.shape == openShape:
+		return mapOf(unify(a.entry(), b.entry()))
+	case a.shape == recordShape:
+		return unifyRecords(a, b)
+	case len(a.tables) == 0 || len(b.tables) == 0:
+		a.tables = nil
+	}
+	for _, table := range b.tables {
+		if len(a.tables) > 0 && !slices.Contains(a.tables, table) {
+			a.tables = append(slices.Clip(a.tables), table)
+		}
+	}
+	return a
+}
+
+// unifyRecords gives up on nested records, whose types can share parts and so be far larger than their source.
+func unifyRecords(a, b Type) Type {
+	if !slices.EqualFunc(a.fields, b.fields, func(x, y Field) bool { return x.Name == y.Name }) {
+		return mapOf(Dynamic)
+	}
+	a.fields = slices.Clone(a.fields)
+	for i, field := range a.fields {
+		if field.Type.shape == recordShape || field.Type.element != nil {
+			a.fields[i].Type = Dynamic
+		} else {
+			a.fields[i].Type = unify(field.Type, b.fields[i].Type)
+		}
+	}
+	return a
+}
+
+// kindSet is the kinds that an operand may have.
+type kindSet uint16
+
+const (
+	numbers   kindSet = 1<<change.NumberKind | 1<<change.FloatKind
+	booleans  kindSet = 1 << change.BoolKind
+	texts     kindSet = 1 << change.TextKind
+	binaries  kindSet = 1 << change.BytesKind
+	times     kindSet = 1 << change.TimeKind
+	clocks    kindSet = 1 << change.TimeOfDayKind
+	durations kindSet = 1 << change.DurationKind
+	lists     kindSet = 1 << change.ListKind
+	maps      kindSet = 1 << change.MapKind
+	scalars           = numbers | booleans | texts | binaries | times | clocks | durations
+	anything          = scalars | lists | maps
+)
+
+func setOf(kind change.Kind) kindSet { return 1 << kind }
+
+func (s kindSet) has(kind change.Kind) bool { return s&(1<<kind) != 0 }
+
+func (s kindSet) String() string {
+	if s == scalars {
+		return "a single value"
+	}
+	var names []string
+	for rest := uint16(s &^ setOf(change.FloatKind)); rest != 0; rest &= rest - 1 {
+		names = append(names, change.Kind(bits.TrailingZeros16(rest)).String())
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " or " + names[last]
+	}
+	return names[0]
+}
