@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -93,13 +94,7 @@ func BenchmarkHuge(b *testing.B) {
 	for _, workload := range workloads {
 		for _, rows := range []int{500_000, 5_000_000} {
 			b.Run(fmt.Sprint(workload.name, "/", rows), func(b *testing.B) {
-				files, err := scratch.Open(b.TempDir())
-				if err != nil {
-					b.Fatal(err)
-				}
-				stages := &stages{assembler: txnassembler.New(txnassembler.Options{Scratch: files}), folder: New(Options{Scratch: files})}
-				defer stages.assembler.Close()
-				defer stages.folder.Close()
+				stages := stagesOnDisk(b)
 				peak := watchLiveHeap()
 				for b.Loop() {
 					for i := range rows {
@@ -137,4 +132,30 @@ func watchLiveHeap() (stop func() uint64) {
 		}
 	}()
 	return func() uint64 { return <-result }
+}
+
+// BenchmarkHugeValue shows in B/op how often a value of 100 MB is copied.
+func BenchmarkHugeValue(b *testing.B) {
+	huge := writeEvent(change.Row{}, newRow(newShape("docs *id body"), "1", strings.Repeat("x", 100e6)))
+	small := writeEvent(change.Row{}, benchRow(benchKeyed, 1, 0))
+	for name, events := range map[string][]replication.Event{"alone": {huge}, "last": {small, huge}, "first": {huge, small}} {
+		b.Run(name, func(b *testing.B) {
+			stages := stagesOnDisk(b)
+			b.ReportAllocs()
+			for b.Loop() {
+				countNet(b, stages, events)
+			}
+		})
+	}
+}
+
+func stagesOnDisk(b *testing.B) *stages {
+	files, err := scratch.Open(b.TempDir())
+	if err != nil {
+		b.Fatal(err)
+	}
+	s := &stages{assembler: txnassembler.New(txnassembler.Options{Scratch: files}), folder: New(Options{Scratch: files})}
+	b.Cleanup(s.assembler.Close)
+	b.Cleanup(s.folder.Close)
+	return s
 }

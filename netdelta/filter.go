@@ -6,39 +6,34 @@ import (
 )
 
 const (
-	filterCellSize  = 16
-	keptFilterCells = 1 << 16 // a larger filter is not kept for the next transaction
+	keptBloomWords = 1 << 17 // a larger filter is not kept for the next transaction
+	hashBatch      = 256
 )
 
-// repeatFilter knows every key that was added more than once, and mistakes a few others for such keys: about
-// one in 500 at five keys a cell. It is two Bloom filters that share their cache lines.
+// repeatFilter knows every key that was added more than once, and mistakes a few others for such keys, the more
+// the fuller it is.
 type repeatFilter struct {
 	seed        maphash.Seed
-	maxCells    int
-	cells       []filterCell
+	maxWords    int
+	once        bloom
+	again       bloom    // small, so that it stays in the processor's cache
+	pending     []uint64 // added in one tight loop, their cache misses overlap
 	anyRepeated bool
 }
 
-type filterCell struct{ once, again uint64 }
-
 func newRepeatFilter(limit int) repeatFilter {
-	return repeatFilter{seed: maphash.MakeSeed(), maxCells: max(1, limit/filterCellSize)}
+	return repeatFilter{seed: maphash.MakeSeed(), maxWords: limit / 8}
 }
 
 func (f *repeatFilter) start(writes int) {
-	size := min(4*writes, f.maxCells)
-	if size > cap(f.cells) {
-		f.cells = make([]filterCell, size)
-	} else {
-		f.cells = f.cells[:size]
-		clear(f.cells)
-	}
-	f.anyRepeated = false
+	f.once.empty(min(4*writes, f.maxWords))
+	f.again.empty(min(writes, f.maxWords/16))
+	f.pending, f.anyRepeated = f.pending[:0], false
 }
 
 func (f *repeatFilter) release() {
-	if cap(f.cells) > keptFilterCells {
-		f.cells = nil
+	if cap(f.once) > keptBloomWords {
+		f.once, f.again = nil, nil
 	}
 }
 
@@ -47,22 +42,50 @@ func (f *repeatFilter) hash(table uint32, key []byte) uint64 {
 	return maphash.Bytes(f.seed, key) + uint64(table)*goldenRatio
 }
 
-// locate picks a cell by the hash's high bits, and five of its bits by the low ones.
-func (f *repeatFilter) locate(hash uint64) (*filterCell, uint64) {
-	index, _ := bits.Mul64(hash, uint64(len(f.cells)))
-	return &f.cells[index], 1<<(hash&63) | 1<<(hash>>6&63) | 1<<(hash>>12&63) | 1<<(hash>>18&63) | 1<<(hash>>24&63)
-}
-
 func (f *repeatFilter) add(hash uint64) {
-	cell, mask := f.locate(hash)
-	if cell.once&mask == mask {
-		cell.again |= mask
-		f.anyRepeated = true
+	if f.pending = append(f.pending, hash); len(f.pending) == hashBatch {
+		f.flush()
 	}
-	cell.once |= mask
 }
 
-func (f *repeatFilter) repeated(hash uint64) bool {
-	cell, mask := f.locate(hash)
-	return cell.again&mask == mask
+// flush must follow the last add.
+func (f *repeatFilter) flush() {
+	for _, hash := range f.pending {
+		if f.once.has(hash) {
+			f.again.add(hash)
+			f.anyRepeated = true
+		}
+		f.once.add(hash)
+	}
+	f.pending = f.pending[:0]
+}
+
+func (f *repeatFilter) repeated(hash uint64) bool { return f.again.has(hash) }
+
+// bloom is a Bloom filter that keeps all of a key's bits in one word.
+type bloom []uint64
+
+func (b *bloom) empty(words int) {
+	if words = max(1, words); words > cap(*b) {
+		*b = make(bloom, words)
+	} else {
+		*b = (*b)[:words]
+		clear(*b)
+	}
+}
+
+// locate picks a word by the hash's high bits, and five of its bits by the low ones.
+func (b bloom) locate(hash uint64) (index, mask uint64) {
+	index, _ = bits.Mul64(hash, uint64(len(b)))
+	return index, 1<<(hash&63) | 1<<(hash>>6&63) | 1<<(hash>>12&63) | 1<<(hash>>18&63) | 1<<(hash>>24&63)
+}
+
+func (b bloom) add(hash uint64) {
+	index, mask := b.locate(hash)
+	b[index] |= mask
+}
+
+func (b bloom) has(hash uint64) bool {
+	index, mask := b.locate(hash)
+	return b[index]&mask == mask
 }

@@ -69,6 +69,7 @@ func (f *Folder) foldMany(txn *txnassembler.Transaction) error {
 	if err := eachIndexed(txn, f.survey); err != nil {
 		return err
 	}
+	f.filter.flush()
 	if reshaped := f.tables.unifyShapes(); !reshaped && !f.filter.anyRepeated {
 		return nil
 	}
