@@ -11,6 +11,7 @@ type Rule struct {
 	Name     Located[string] `key:"name,required" help:"Unique; letters, digits, -, _ and . only. It is the type of the rule's actions."`
 	On       Trigger         `key:"on,required" help:"The event."`
 	When     *Expr           `key:"when" help:"The condition. Default: true."`
+	By       *Expr           `key:"by" help:"What correlates firings, and is the default key of the actions. Default: the row's key."`
 	Do       []Action        `key:"do,required" help:"The actions."`
 	Priority int             `key:"priority" help:"Inside a transaction, higher goes first. Default: 0."`
 	Enabled  *bool           `key:"enabled" help:"Default: true."`
@@ -21,26 +22,25 @@ func (r *Rule) IsEnabled() bool { return r.Enabled == nil || *r.Enabled }
 
 // Trigger is a rule's event.
 type Trigger struct {
-	At          Place
-	Table       []Located[string] `key:"table" help:"Fire for each change to these tables."`
-	Op          []string          `key:"op" enum:"insert,update,delete,truncate" help:"Default: insert, update and delete."`
-	Columns     []Located[string] `key:"columns" help:"An update counts only if one of these changed."`
-	Net         *bool             `key:"net" help:"With false, fire for each write as logged, not for the net effect."`
+	At Place
+	Selector
 	Transaction []Located[string] `key:"transaction" help:"Fire once for each transaction with a net change in these tables."`
 }
 
-// Tables lists the tables that the trigger reads.
-func (t *Trigger) Tables() []Located[string] {
-	if len(t.Table) > 0 {
-		return t.Table
-	}
-	return t.Transaction
+// Selector picks row events, or the events of one name.
+type Selector struct {
+	Table   []Located[string] `key:"table" help:"Each change to these tables."`
+	Op      []string          `key:"op" enum:"insert,update,delete,truncate" help:"Default: insert, update and delete."`
+	Columns []Located[string] `key:"columns" help:"An update counts only if one of these changed."`
+	Net     *bool             `key:"net" help:"With false, each write as logged, not the net effect."`
+	Event   Located[string]   `key:"event" help:"Each event of this name: from emit, from HTTP or from a logical message."`
 }
 
-// Action sends one message.
+// Action sends one message, or raises an event.
 type Action struct {
 	At    Place
-	Sink  Located[string] `key:"sink,required" help:"The name of a sink."`
+	Sink  Located[string] `key:"sink" help:"The name of a sink."`
+	Emit  Located[string] `key:"emit" help:"In place of a sink, the name of an event to raise for other rules."`
 	Key   *Expr           `key:"key" help:"Picks the Kafka partition and the webhook lane. Default: the row's key, else the rule's name."`
 	Topic *Expr           `key:"topic" help:"For a Kafka sink, an expression for the topic."`
 	Data  *Template       `key:"data" help:"An expression, or maps and lists of them. Default: the change."`

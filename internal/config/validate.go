@@ -6,8 +6,6 @@ import (
 	"net/netip"
 	"regexp"
 	"strconv"
-
-	"ecad/internal/suggest"
 )
 
 var (
@@ -124,31 +122,4 @@ func (s *Sink) Kind() string { return s.kinds()[0].name }
 func (s *Sink) Settings() Common {
 	inner := s.kinds()[0].common
 	return Common{MaxAttempts: cmp.Or(inner.MaxAttempts, s.MaxAttempts), Retain: cmp.Or(inner.Retain, s.Retain)}
-}
-
-func (t *Trigger) validate(mistakes *Errors) {
-	switch {
-	case t.At.Line == 0:
-	case (len(t.Table) > 0) == (len(t.Transaction) > 0):
-		mistakes.Add(t.At, "on must name tables under exactly one of table and transaction")
-	case len(t.Transaction) > 0 && (t.Op != nil || t.Columns != nil || t.Net != nil):
-		mistakes.Add(t.At, "op, columns and net go with table, not with transaction; test inserted(), updated() and deleted() in when")
-	}
-}
-
-func (c *Config) validateAction(action Action, mistakes *Errors) {
-	if action.Sink.At.Line == 0 {
-		return
-	}
-	name := action.Sink.Value
-	switch sink, found := c.Sinks.Get(name); {
-	case len(c.Sinks) == 0:
-		mistakes.Add(action.Sink.At, "unknown sink %q; define it under sinks", name)
-	case !found:
-		mistakes.Add(action.Sink.At, "unknown sink %q%s", name, suggest.Hint(name, c.Sinks.Names()))
-	case sink.Kafka == nil && action.Topic != nil:
-		mistakes.Add(action.Topic.At, "topic goes with a Kafka sink, which %s is not", name)
-	case sink.Kafka != nil && sink.Kafka.Topic == "" && action.Topic == nil:
-		mistakes.Add(action.At, "no topic: set one on this action or on the sink %s", name)
-	}
 }

@@ -1,0 +1,36 @@
+// Package binding joins a config to the shapes of a database's tables.
+package binding
+
+import (
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+// TableSettings returns the config's keys and redactions as the assembler takes them.
+func TableSettings(settings *config.Config, defaultSchema string) map[change.TableName]txnassembler.TableSettings {
+	tables := map[change.TableName]txnassembler.TableSettings{}
+	for _, entry := range settings.Tables {
+		tables[config.TableName(entry.Name, defaultSchema)] = txnassembler.TableSettings{
+			Key: config.Values(entry.Value.Key), Redact: config.Values(entry.Value.Redact),
+		}
+	}
+	return tables
+}
+
+// Offline compiles without a database: every table and column is taken to exist.
+func Offline(settings *config.Config, defaultSchema string) (*rules.Engine, config.Errors) {
+	return rules.Compile(settings, rules.Schema{Default: defaultSchema})
+}
+
+// Schema gives shapes, as the database has them, the config's keys and redactions.
+func Schema(settings *config.Config, defaultSchema string, shapes []*change.Table) rules.Schema {
+	adapter := txnassembler.New(txnassembler.Options{Tables: TableSettings(settings, defaultSchema)})
+	schema := rules.Schema{Default: defaultSchema, Tables: map[change.TableName]*change.Table{}}
+	for _, shape := range shapes {
+		schema.Tables[shape.TableName] = adapter.AdaptTable(shape)
+		schema.Names = append(schema.Names, shape.TableName)
+	}
+	return schema
+}

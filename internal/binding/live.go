@@ -1,0 +1,99 @@
+package binding
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/replication"
+	"ecad/rules"
+)
+
+// Bound is a config compiled against a database.
+type Bound struct {
+	Config *config.Config
+	Engine *rules.Engine
+	Schema rules.Schema
+	// Shapes are those of the named tables, before the config's keys and redactions.
+	Shapes []*change.Table
+	// Present lists the watched tables that exist.
+	Present []change.TableName
+	// Outdated holds the mistakes that remembered shapes covered: the schema has changed under these rules.
+	Outdated config.Errors
+}
+
+// Live compiles against the database's present schema. Its error is config.Errors if the config is at fault.
+//
+// remembered holds the shapes that rules were bound to before. If the config fits those, a dropped column makes
+// dead letters of the firings that read it, instead of keeping every other rule from running.
+func Live(ctx context.Context, source replication.Source, settings *config.Config, remembered []*change.Table) (*Bound, error) {
+	offline, _ := Offline(settings, source.DefaultSchema())
+	live, err := source.Describe(ctx, offline.Named())
+	if err != nil {
+		return nil, fmt.Errorf("reading the schema: %w", err)
+	}
+	var names []change.TableName
+	if len(live) < len(offline.Named()) {
+		if names, err = source.Tables(ctx); err != nil {
+			return nil, fmt.Errorf("listing the tables: %w", err)
+		}
+	}
+	bind := func(shapes []*change.Table) (*Bound, config.Errors) {
+		bound := &Bound{Config: settings, Shapes: shapes, Schema: Schema(settings, source.DefaultSchema(), shapes)}
+		bound.Schema.Names = names
+		var mistakes config.Errors
+		bound.Engine, mistakes = rules.Compile(settings, bound.Schema)
+		bound.Present = slices.DeleteFunc(bound.Engine.Watched(), func(name change.TableName) bool { return find(live, name) == nil })
+		return bound, mistakes
+	}
+	bound, mistakes := bind(live)
+	if len(mistakes) == 0 {
+		return bound, nil
+	}
+	for _, keepKinds := range []bool{false, true} {
+		if bound, left := bind(merge(live, remembered, keepKinds)); len(left) == 0 {
+			bound.Outdated = mistakes
+			return bound, nil
+		}
+	}
+	return nil, mistakes.Err()
+}
+
+func find(shapes []*change.Table, name change.TableName) *change.Table {
+	if at := slices.IndexFunc(shapes, func(shape *change.Table) bool { return shape.TableName == name }); at >= 0 {
+		return shapes[at]
+	}
+	return nil
+}
+
+// merge adds the tables and columns that are gone. With keepKinds, columns also keep their earlier types.
+func merge(live, remembered []*change.Table, keepKinds bool) []*change.Table {
+	merged := slices.Clone(live)
+	for _, old := range remembered {
+		present := find(live, old.TableName)
+		if present == nil {
+			merged = append(merged, old)
+			continue
+		}
+		both := *present
+		both.Columns = slices.Clone(present.Columns)
+		for _, column := range old.Columns {
+			if at := both.ColumnIndex(column.Name); at < 0 {
+				both.Columns = append(both.Columns, column)
+			} else if keepKinds {
+				both.Columns[at] = column
+			}
+		}
+		merged[slices.Index(live, present)] = &both
+	}
+	return merged
+}
+
+// Again compiles the same rules anew, for an Engine can be started only once.
+func (b *Bound) Again() *Bound {
+	again := *b
+	again.Engine, _ = rules.Compile(b.Config, b.Schema)
+	return &again
+}

@@ -1,0 +1,82 @@
+package rules
+
+import (
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/internal/core"
+)
+
+// Compile checks every rule against the schema, and returns all mistakes. After a mistake, the Engine is good
+// only for asking which tables are named.
+func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
+	rt := core.NewRuntime(settings, schema)
+	checkTableSettings(rt)
+	for i := range settings.Rules {
+		compileRule(rt, &settings.Rules[i])
+	}
+	rt.Finish()
+	e := &Engine{runtime: rt, dispatcher: core.NewDispatcher(rt), byName: map[string]*core.Rule{}}
+	for _, rule := range rt.Rules {
+		e.byName[rule.Name] = rule
+	}
+	return e, rt.Mistakes
+}
+
+func compileRule(rt *core.Runtime, source *config.Rule) {
+	rule := rt.NewRule(source.Name.Value, source.At, source.Priority, source.IsEnabled())
+	switch on := &source.On; {
+	case len(on.Transaction) > 0:
+		compileTransaction(rule, on.Transaction)
+	case len(on.Table) > 0 || on.Event.Value != "":
+		compileSelector(rule, &on.Selector)
+	default:
+		return // refused already; without its names, every expression would be a mistake too
+	}
+	rule.DeclareBy(source.By)
+	rule.When = rule.Context.Condition("when", source.When)
+	rule.Do = rule.CompileActions(source.Do)
+}
+
+// compileSelector makes the trigger of a rule that takes row events or named events one by one.
+func compileSelector(rule *core.Rule, source *config.Selector) {
+	selector := rule.Runtime.Selector(source, core.RowOps)
+	selector.Declare(rule.Context)
+	selector.Listen(rule, core.Listening{Handle: rule.Offer, Guard: rule.Guard})
+	if rule.Kind = "row"; selector.Event != "" {
+		rule.Kind = "event"
+	} else if selector.Ops.Has(change.Insert) {
+		rule.Backfills = selector.Tables
+	}
+}
+
+func checkTableSettings(rt *core.Runtime) {
+	seen := map[change.TableName]string{}
+	for _, entry := range rt.Config.Tables {
+		name, shape := rt.Table(config.Located[string]{Value: entry.Name, At: entry.At})
+		if other, repeated := seen[name]; repeated && other != entry.Name {
+			rt.Mistakes.Add(entry.At, "%s and %s are the same table; merge their settings", other, entry.Name)
+		}
+		seen[name] = entry.Name
+		key := config.Values(entry.Value.Key)
+		for i, column := range entry.Value.Key {
+			if slices.Index(key, column.Value) < i {
+				rt.Mistakes.Add(column.At, "the key names %q twice", column.Value)
+			}
+		}
+		if shape != nil {
+			for _, column := range slices.Concat(entry.Value.Key, entry.Value.Redact) {
+				rt.CheckColumn(column, shape)
+			}
+			for _, index := range shape.Key {
+				key = append(key, shape.Columns[index].Name)
+			}
+		}
+		for _, column := range entry.Value.Redact {
+			if slices.Contains(key, column.Value) {
+				rt.Mistakes.Add(column.At, "%q is part of the table's key, which actions carry, so it cannot be redacted; set key to other columns", column.Value)
+			}
+		}
+	}
+}

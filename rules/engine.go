@@ -1,0 +1,140 @@
+// Package rules compiles a config's rules against a schema and evaluates them. It has no I/O, goroutines or clock:
+// state, time and the outbox are passed in, so the same input always gives the same actions.
+package rules
+
+import (
+	"fmt"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/deadletter"
+	"ecad/internal/state"
+	"ecad/netdelta"
+	"ecad/rules/expr"
+	"ecad/rules/internal/core"
+	"ecad/txnassembler"
+)
+
+// What an Engine is given.
+type (
+	Schema = core.Schema
+	Host   = core.Host
+	Outbox = core.Outbox
+)
+
+// Engine is one compiled config. It is for one goroutine, but for the methods that say otherwise.
+type Engine struct {
+	runtime    *core.Runtime
+	dispatcher *core.Dispatcher
+	byName     map[string]*core.Rule
+}
+
+// Warnings lists what is allowed, but probably not meant.
+func (e *Engine) Warnings() config.Errors { return e.runtime.Warnings }
+
+// Named lists every table that the config mentions.
+func (e *Engine) Named() []change.TableName { return e.runtime.Named() }
+
+// Watched lists the tables whose changes the rules need.
+func (e *Engine) Watched() []change.TableName { return e.runtime.Watched() }
+
+// Events lists the names of the events that rules listen to. Any goroutine may call it.
+func (e *Engine) Events() []string { return e.runtime.Events() }
+
+// Conflicts describes the pending state that Start would discard, as a mistake for each rule but the excepted.
+func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Errors) {
+	for _, conflict := range e.runtime.Conflicts(store) {
+		at, verb := e.runtime.Config.At, "removing"
+		if rule := e.byName[conflict.Rule]; rule != nil {
+			at, verb = rule.At, "this edit of"
+		}
+		if conflict.Rule != except {
+			mistakes.Add(at, "%s the rule %s would discard its pending state (%s); undo the edit, or discard it with: ecad reset %s",
+				verb, conflict.Rule, conflict.Held, conflict.Rule)
+		}
+	}
+	return mistakes
+}
+
+// Start gives the rules their state, and drops what they no longer claim.
+func (e *Engine) Start(host Host) { e.runtime.Start(host) }
+
+// Transaction evaluates a committed transaction. First fire the timers that are due by its commit time.
+func (e *Engine) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
+	return e.dispatcher.Transaction(txn, effect)
+}
+
+// FireTimer fires the next timer if it is due by that time or by the clock, and reports whether it did.
+func (e *Engine) FireTimer(until time.Time) bool { return e.runtime.FireTimer(until) }
+
+// Advance moves the clock forward, once no timer is left that is due by then.
+func (e *Engine) Advance(to time.Time) { e.runtime.Advance(to) }
+
+// Clock returns the log's clock.
+func (e *Engine) Clock() time.Time { return e.runtime.Clock }
+
+// NextDue returns when the next timer fires, if there is one.
+func (e *Engine) NextDue() (time.Time, bool) { return e.runtime.NextDue() }
+
+// External handles an event from outside. The token must tell it from every other.
+func (e *Engine) External(name string, data change.Value, arrived time.Time, token []byte) {
+	e.runtime.External(name, data, arrived, token)
+}
+
+// BackfillTables returns the tables whose rows a backfill of the rule reads. Any goroutine may call it.
+func (e *Engine) BackfillTables(rule string) ([]change.TableName, error) {
+	switch r := e.byName[rule]; {
+	case r == nil:
+		return nil, fmt.Errorf("there is no rule %q", rule)
+	case !r.Enabled:
+		return nil, fmt.Errorf("the rule %s is disabled; enable it first", rule)
+	case len(r.Backfills) == 0:
+		return nil, fmt.Errorf("the rule %s does not take inserts one by one; a backfill needs on: {table: …} with insert among its ops", rule)
+	default:
+		return r.Backfills, nil
+	}
+}
+
+// Backfill shows one rule existing rows as inserts. The token and a row's Place must tell it from every other.
+func (e *Engine) Backfill(rule string, at change.Commit, token []byte, inserts []change.Change) {
+	e.runtime.Backfill(e.byName[rule], at, token, inserts)
+}
+
+// Retry evaluates a failed firing again. If it fails again, that is a new dead letter; an error means that nothing
+// was done.
+func (e *Engine) Retry(letter *deadletter.Letter) error {
+	if e.byName[letter.Rule] == nil {
+		return fmt.Errorf("the config has no rule %q any more", letter.Rule)
+	}
+	return e.byName[letter.Rule].Retry(letter)
+}
+
+// SetPaused pauses or resumes a rule, if there is one of that name.
+func (e *Engine) SetPaused(rule string, paused bool) {
+	if r := e.byName[rule]; r != nil {
+		r.SetPaused(paused)
+	}
+}
+
+// Explain has tell called whenever the rule's condition is false, with the default data and the values of the
+// condition's parts. Call it before Start. It reports whether there is such a rule.
+func (e *Engine) Explain(rule string, tell func(data change.Value, parts []expr.Part)) bool {
+	r := e.byName[rule]
+	if r != nil {
+		r.Missed = func(o *core.Occurrence) { tell(o.DataValue(), r.When.Explain(r.Context.Frame)) }
+	}
+	return r != nil
+}
+
+// Flush writes what is only in memory to the state. Call it before each commit.
+func (e *Engine) Flush() { e.runtime.Flush() }
+
+// SaveCounts writes the rules' counts to the state. It need not be called often.
+func (e *Engine) SaveCounts() { e.runtime.SaveCounts() }
+
+// Reset discards a rule's state, and reports whether it had any. An Engine that was started on the store is void.
+func Reset(store state.Store, rule string) bool { return core.Reset(store, rule) }
+
+// AppendChangeJSON adds a change in the form of a row rule's default data.
+func AppendChangeJSON(dst []byte, c *change.Change) []byte { return core.AppendChangeJSON(dst, c) }

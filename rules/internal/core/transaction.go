@@ -1,0 +1,115 @@
+package core
+
+import (
+	"time"
+
+	"ecad/change"
+	"ecad/netdelta"
+	"ecad/txnassembler"
+)
+
+// Dispatcher feeds transactions to a started Runtime.
+type Dispatcher struct {
+	runtime   *Runtime
+	level     *level
+	listeners []*RowListener
+	// Bound once, so that a transaction allocates nothing.
+	mirror, dispatch func(*netdelta.Step) error
+}
+
+// NewDispatcher joins a dispatcher to a runtime.
+func NewDispatcher(rt *Runtime) *Dispatcher {
+	d := &Dispatcher{runtime: rt}
+	d.mirror, d.dispatch = d.mirrorStep, d.dispatchStep
+	return d
+}
+
+// Transaction evaluates the rules for one transaction. The timers due by its time must have fired.
+func (d *Dispatcher) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
+	rt := d.runtime
+	rt.Advance(txn.Commit.Time)
+	rt.record.position = txn.Commit.Position
+	rt.begin(txn.Commit, nil)
+	if len(rt.mirrors) > 0 {
+		if err := effect.Each(d.mirror); err != nil {
+			return err
+		}
+	}
+	for place, message := range txn.Messages {
+		rt.raiseMessage(message, place)
+	}
+	for _, d.level = range rt.levels {
+		rt.runHooks(AfterRows, d.level)
+		if err := effect.Each(d.dispatch); err != nil {
+			return err
+		}
+	}
+	rt.end()
+	return rt.State.Err()
+}
+
+func (d *Dispatcher) mirrorStep(step *netdelta.Step) error {
+	if len(step.Net) == 0 {
+		return nil
+	}
+	for _, apply := range d.runtime.mirrors[step.Write.Table.TableName] {
+		for i := range step.Net {
+			apply(&step.Net[i])
+		}
+	}
+	return d.runtime.State.Err()
+}
+
+// dispatchStep treats the write and the first net change as one place, at which rules go in file order.
+func (d *Dispatcher) dispatchStep(step *netdelta.Step) error {
+	audience := d.level.audienceOf(step.Write.Table)
+	if audience == nil {
+		return nil
+	}
+	listeners := audience.logged.appendListeners(d.listeners[:0], &step.Write)
+	for i := range max(1, len(step.Net)) {
+		if i < len(step.Net) {
+			listeners = audience.net.appendListeners(listeners, &step.Net[i])
+		}
+		if len(listeners) > 1 {
+			sortListeners(listeners)
+		}
+		for _, listener := range listeners {
+			if listener.selector.Logged {
+				listener.hear(&step.Write)
+			} else {
+				listener.hear(&step.Net[i])
+			}
+		}
+		listeners = listeners[:0]
+	}
+	d.listeners = listeners
+	return d.runtime.State.Err()
+}
+
+// Advance moves the clock forward. The timers due by then must have fired.
+func (rt *Runtime) Advance(to time.Time) {
+	if to.After(rt.Clock) {
+		rt.Clock = to.Truncate(time.Microsecond) // as it is stored
+	}
+}
+
+// Backfill shows one rule some existing rows as inserts, in one moment. The token and each row's Place must tell
+// it from every other backfilled row.
+func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts []change.Change) {
+	rt.begin(at, token)
+	var listeners []*RowListener
+	for _, listener := range rt.listeners {
+		if listener.rule == rule {
+			listeners = append(listeners, listener)
+		}
+	}
+	for i := range inserts {
+		for _, listener := range listeners {
+			if listener.table == inserts[i].Table.TableName {
+				listener.hear(&inserts[i])
+			}
+		}
+	}
+	rt.end()
+}

@@ -1,0 +1,37 @@
+package rules
+
+import (
+	"maps"
+
+	"ecad/internal/state"
+	"ecad/rules/internal/core"
+)
+
+// Status describes one rule.
+type Status struct {
+	Name    string `json:"name"`
+	Kind    string `json:"kind"`
+	Enabled bool   `json:"enabled"`
+	core.Counts
+	// Holding counts what the rule keeps between transactions, such as timers, by name.
+	Holding map[string]int64 `json:"holding,omitempty"`
+}
+
+// Status describes the rules of a started Engine, in file order. Any goroutine may call it.
+func (e *Engine) Status() []Status {
+	statuses := make([]Status, len(e.runtime.Rules))
+	for i, r := range e.runtime.Rules {
+		statuses[i] = Status{Name: r.Name, Kind: r.Kind, Enabled: r.Enabled, Counts: r.Counts(), Holding: r.Gauges()}
+	}
+	return statuses
+}
+
+// StoredStatus is Status for an Engine that was not started.
+func (e *Engine) StoredStatus(store state.Store) []Status {
+	statuses, gauges := e.Status(), core.StoredGauges(store)
+	for i := range statuses {
+		statuses[i].Counts = core.StoredCounts(store, statuses[i].Name)
+		maps.Copy(statuses[i].Holding, gauges[statuses[i].Name])
+	}
+	return statuses
+}

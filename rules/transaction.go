@@ -1,0 +1,91 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/expr"
+	"ecad/rules/internal/core"
+)
+
+// A transaction rule holds its tables' net changes in memory, each counted as its images and changeOverhead.
+const (
+	maxTransactionBytes = 128 << 20
+	changeOverhead      = 160
+)
+
+// transactionTrigger gathers a transaction's net changes, and offers them as one.
+type transactionTrigger struct {
+	rule    *core.Rule
+	hook    *core.Hook
+	changes []change.Change
+	bytes   int
+}
+
+func compileTransaction(rule *core.Rule, tables []config.Located[string]) {
+	rule.Kind = "transaction"
+	t := &transactionTrigger{rule: rule}
+	t.hook = rule.NewHook(core.AfterRows, t.offer)
+	rule.Runtime.Selector(&config.Selector{Table: tables}, core.AllOps).Listen(rule, core.Listening{Handle: t.gather})
+	declared := map[string]bool{}
+	for _, written := range tables {
+		name, shape := rule.Runtime.Table(written)
+		for _, spelling := range []string{written.Value, name.String(), config.WrittenName(name, rule.Runtime.Schema.Default)} {
+			if !declared[spelling] {
+				declared[spelling] = true
+				declareLists(rule.Context, spelling, name, shape)
+			}
+		}
+	}
+}
+
+var updateNames = []string{"old", "new"}
+
+func declareLists(c *core.Context, spelling string, table change.TableName, shape *change.Table) {
+	row := expr.RowOf()
+	if shape != nil {
+		row = expr.RowOf(shape)
+	}
+	declare := func(function string, op change.Op, item expr.Type, read func(*change.Change) change.Value) {
+		c.Provide(c.Scope.DeclareTableFunc(function, spelling, expr.ListOf(item)), func() (change.Value, error) {
+			var items []change.Value
+			for i := range c.Occurrence.Changes {
+				if net := &c.Occurrence.Changes[i]; net.Op == op && net.Table.TableName == table {
+					items = append(items, read(net))
+				}
+			}
+			return change.ListValue(items), nil
+		})
+	}
+	image := func(net *change.Change) change.Value { return change.RowValue(net.Row()) }
+	declare("inserted", change.Insert, row, image)
+	declare("deleted", change.Delete, row, image)
+	pair := expr.RecordOf(expr.Field{Name: "old", Type: row}, expr.Field{Name: "new", Type: row})
+	declare("updated", change.Update, pair, func(net *change.Change) change.Value {
+		return change.MapValue(updateNames, []change.Value{change.RowValue(net.Old), change.RowValue(net.New)})
+	})
+}
+
+func (t *transactionTrigger) gather(o *core.Occurrence) {
+	t.hook.Touch()
+	if t.bytes += len(o.Change.Old.Data) + len(o.Change.New.Data) + changeOverhead; t.bytes > maxTransactionBytes {
+		t.changes = nil
+	} else {
+		t.changes = append(t.changes, *o.Change)
+	}
+}
+
+func (t *transactionTrigger) offer() {
+	if t.bytes > maxTransactionBytes {
+		t.rule.Fail(nil, fmt.Errorf("the transaction's net changes take %d MiB, and a transaction rule holds up to %d; use a row rule, or smaller transactions",
+			t.bytes>>20, maxTransactionBytes>>20))
+	} else {
+		t.rule.Offer(&core.Occurrence{Changes: t.changes})
+		t.rule.Context.Bind(nil)
+	}
+	if t.changes, t.bytes = slices.Delete(t.changes, 0, len(t.changes)), 0; cap(t.changes) > 4096 {
+		t.changes = nil
+	}
+}
