@@ -19,6 +19,7 @@ var (
 	errDivisionByZero = errors.New("division by zero")
 	errTooManyDigits  = errors.New("arithmetic is limited to numbers of 300,000 digits on either side of the point")
 	errNoRealPower    = errors.New("a negative number has no fractional power")
+	errPowerTooLarge  = errors.New("the power is too large")
 )
 
 // Add returns a + b for two numbers, two durations, or a time and a duration. In all arithmetic null gives null,
@@ -123,6 +124,9 @@ func Power(a, b Value) (Value, error) {
 		result := math.Pow(a.Float(), b.Float())
 		if math.IsNaN(result) && !a.nonFinite() && !b.nonFinite() {
 			return Value{}, errNoRealPower
+		}
+		if math.IsInf(result, 0) && a.kind == NumberKind && b.kind == NumberKind {
+			return Value{}, errPowerTooLarge
 		}
 		return FloatValue(result), nil
 	}
