@@ -1,0 +1,189 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"ecad/change"
+)
+
+// catalogTable is a table as the catalog has it now.
+type catalogTable struct {
+	change.TableName
+	oid         uint32
+	partitioned bool
+	columns     []catalogColumn // those that the server sends
+	unsent      []string
+	key         []string
+}
+
+type catalogColumn struct {
+	Name    string
+	Type    uint32
+	NotNull bool
+	Sent    bool
+}
+
+// Version 18 can send stored generated columns, and our publication asks it to.
+const tableQuery = `
+with sent as (select case when current_setting('server_version_num')::int >= 180000 then '{"",s}' else '{""}' end::"char"[] as generated)
+select c.oid, c.relkind = 'p',
+	(select coalesce(json_agg(json_build_object('Name', attname, 'Type', atttypid::bigint, 'NotNull', attnotnull,
+			'Sent', attgenerated = any (generated)) order by attnum), '[]')
+		from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped),
+	(select k.names from pg_index i join pg_class x on x.oid = i.indexrelid, lateral (
+			select array_agg(attname::text order by place) as names, bool_and(attnotnull and attgenerated = any (generated)) as usable
+			from unnest(i.indkey::int2[]) with ordinality part (number, place)
+			join pg_attribute on attrelid = c.oid and attnum = number where place <= i.indnkeyatts) k
+		where i.indrelid = c.oid and i.indisunique and i.indisvalid and i.indpred is null and i.indexprs is null and k.usable
+		order by i.indisprimary desc, i.indnkeyatts, x.relname limit 1)
+from sent, pg_class c join pg_namespace n on n.oid = c.relnamespace
+where c.relkind in ('r', 'p', 'v', 'm', 'f') and `
+
+// The text comparisons keep a longer name from being cut down to one that exists.
+const byName = `n.nspname = $1::text::name and c.relname = $2::text::name and n.nspname::text = $1 and c.relname::text = $2`
+
+// readTable returns nil if there is no such table.
+func readTable(ctx context.Context, conn *pgx.Conn, name change.TableName) (*catalogTable, error) {
+	rows, _ := conn.Query(ctx, tableQuery+byName, name.Schema, name.Name)
+	return scanTable(rows, name)
+}
+
+// readTableByID finds a table that has been renamed too.
+func readTableByID(ctx context.Context, conn *pgx.Conn, oid uint32, name change.TableName) (*catalogTable, error) {
+	rows, _ := conn.Query(ctx, tableQuery+`c.oid = $1`, oid)
+	return scanTable(rows, name)
+}
+
+func scanTable(rows pgx.Rows, name change.TableName) (*catalogTable, error) {
+	tables, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*catalogTable, error) {
+		table := &catalogTable{TableName: name}
+		return table, row.Scan(&table.oid, &table.partitioned, &table.columns, &table.key)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the columns of %s: %w", name, err)
+	}
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	table := tables[0]
+	for _, column := range table.columns {
+		if !column.Sent {
+			table.unsent = append(table.unsent, column.Name)
+		}
+	}
+	table.columns = slices.DeleteFunc(table.columns, func(column catalogColumn) bool { return !column.Sent })
+	return table, nil
+}
+
+// shape is a Table, with the way to read each of its columns.
+type shape struct {
+	table *change.Table
+	types []*columnType
+}
+
+// shapeOf describes rows that have these columns, which in a backlog need not be the table's present ones.
+func (t *catalogTable) shapeOf(ctx context.Context, conn *pgx.Conn, columns []catalogColumn, types *typeCatalog) (*shape, error) {
+	result := &shape{table: &change.Table{TableName: t.TableName, Unsent: t.unsent}}
+	for _, column := range columns {
+		found, err := types.lookUp(ctx, conn, column.Type)
+		if err != nil {
+			return nil, fmt.Errorf("reading the type of %s.%s: %w", t.TableName, column.Name, err)
+		}
+		result.types = append(result.types, found)
+		result.table.Columns = append(result.table.Columns, found.column(column.Name))
+	}
+	result.table.Key = t.keyAmong(columns)
+	return result, nil
+}
+
+func (t *catalogTable) keyAmong(columns []catalogColumn) []int {
+	var key []int
+	for _, name := range t.key {
+		index := columnIndex(columns, name)
+		// A column that was renamed since is in the same place, with the same type, under a name that is gone.
+		if now := columnIndex(t.columns, name); index < 0 && now >= 0 && now < len(columns) &&
+			columns[now].Type == t.columns[now].Type && columnIndex(t.columns, columns[now].Name) < 0 {
+			index = now
+		}
+		if index < 0 {
+			return nil
+		}
+		key = append(key, index)
+	}
+	return key
+}
+
+func columnIndex(columns []catalogColumn, name string) int {
+	return slices.IndexFunc(columns, func(column catalogColumn) bool { return column.Name == name })
+}
+
+func (s *source) Tables(ctx context.Context) (names []change.TableName, err error) {
+	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		rows, _ := conn.Query(ctx, `
+			select nspname, relname from pg_class c join pg_namespace n on n.oid = c.relnamespace
+			where relkind in ('r', 'p') and not relispartition and nspname !~ '^pg_' and nspname <> 'information_schema'
+				and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')
+			order by 1, 2`)
+		names, err = pgx.CollectRows(rows, pgx.RowToStructByPos[change.TableName])
+		return err
+	})
+	return names, err
+}
+
+func (s *source) Describe(ctx context.Context, names []change.TableName) ([]*change.Table, error) {
+	var tables []*change.Table
+	types := newTypeCatalog()
+	for _, name := range names {
+		if err := s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+			table, err := readTable(ctx, conn, name)
+			if err != nil || table == nil {
+				return err
+			}
+			s.remember(table)
+			found, err := table.shapeOf(ctx, conn, table.columns, types)
+			if err == nil {
+				tables = append(tables, found.table)
+			}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return tables, nil
+}
+
+func (s *source) remember(table *catalogTable) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.described[table.TableName] = table
+}
+
+// loggedShape describes a table as the log has it. The log does not say what the key is, so that comes from the table
+// itself, or if it has been dropped from its successor, or else from what we last saw of it.
+func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeCatalog) (found *shape, err error) {
+	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		table, err := readTableByID(ctx, conn, logged.oid, logged.name)
+		if err == nil && table == nil {
+			table, err = readTable(ctx, conn, logged.name)
+		}
+		if err != nil {
+			return err
+		}
+		if table == nil {
+			s.mutex.Lock()
+			table = s.described[logged.name]
+			s.mutex.Unlock()
+		}
+		if table == nil {
+			table = &catalogTable{TableName: logged.name}
+		}
+		s.remember(table)
+		found, err = table.shapeOf(ctx, conn, logged.columns, types)
+		return err
+	})
+	return found, err
+}

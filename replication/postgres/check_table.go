@@ -1,0 +1,108 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+// firstUserOID is the lowest OID that initdb does not use.
+const firstUserOID = 16384
+
+var unwatchableKinds = map[string]string{"v": "a view", "m": "a materialized view", "f": "a foreign table"}
+
+func (s *source) judgeTable(found *findings, v *survey, table change.TableName) {
+	root := findRoot(v.parts, table)
+	switch {
+	case root == nil:
+		found.add(replication.Blocking, "create it, or correct its name in the config", "the table %s does not exist", table)
+		return
+	case unwatchableKinds[root.kind] != "":
+		found.add(replication.Blocking, "watch the tables that it reads", "%s is %s, whose changes Postgres does not log", table, unwatchableKinds[root.kind])
+		return
+	case root.kind != "r" && root.kind != "p", root.oid < firstUserOID:
+		found.add(replication.Blocking, "watch a table of your own", "%s is not a table that Postgres can publish", table)
+		return
+	}
+	for i := range v.parts {
+		if v.parts[i].root == table {
+			judgePart(found, v, &v.parts[i])
+		}
+	}
+	s.judgeMembership(found, v, root)
+
+	role := quoteName(v.server.Role)
+	if !root.readable {
+		found.add(replication.Warning, fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", quoteName(table.Schema), role, quoteTable(table)),
+			"the role %s may not read %s, which a backfill or a copy needs", v.server.Role, table)
+	} else if root.filtered {
+		found.add(replication.Warning, "ALTER ROLE "+role+" BYPASSRLS;",
+			"row security hides rows of %s from the role %s, so a backfill or a copy would fail", table, v.server.Role)
+	}
+	if root.hasHeirs {
+		found.add(replication.Warning, "watch each of them by its own name", "writes to the tables that inherit from %s are not writes to it", table)
+	}
+}
+
+func judgePart(found *findings, v *survey, p *part) {
+	subject := "the table " + p.name.String()
+	if !p.isRoot() {
+		subject = fmt.Sprintf("the partition %s of %s", p.name, p.root)
+	}
+	switch {
+	case p.kind == "f":
+		found.add(replication.Blocking, "detach it, or watch the other partitions by their own names", "%s is a foreign table, whose changes Postgres does not log", subject)
+	case p.persistence != "p":
+		found.add(replication.Blocking, "ALTER TABLE "+quoteTable(p.name)+" SET LOGGED;", "%s is unlogged or temporary, so its changes are not in the log", subject)
+	case len(p.virtual) > 0 && p.isRoot():
+		found.add(replication.Blocking, "make the column GENERATED ALWAYS AS (…) STORED, or move it to a view",
+			"%s has the virtual generated column %s: published with REPLICA IDENTITY FULL, it would reject every update", subject, strings.Join(p.virtual, ", "))
+	case p.needsIdentity():
+		found.addFixable(p.owned, p.owner, fullIdentitySQL(p.name), "%s does not have REPLICA IDENTITY FULL, so its old rows are not logged", subject)
+	}
+	for _, other := range v.rivals {
+		if other.Table != p.oid {
+			continue
+		}
+		remedy := "ALTER PUBLICATION " + quoteName(other.Publication) + " SET (publish_generated_columns = stored);"
+		if other.ColumnList {
+			remedy = "publish the table without a column list in " + quoteName(other.Publication)
+		}
+		found.add(replication.Blocking, remedy,
+			"the publication %q leaves out columns of %s: with REPLICA IDENTITY FULL, it would reject every update", other.Publication, subject)
+	}
+}
+
+func (s *source) judgeMembership(found *findings, v *survey, root *part) {
+	p, table := v.publication, root.name
+	for _, ancestor := range root.ancestors {
+		if slices.Contains(v.tables, ancestor) {
+			found.add(replication.Blocking, fmt.Sprintf("watch only %s, and pick the partition's rows with when", ancestor),
+				"%s is a partition of %s, under whose name Postgres reports its changes", table, ancestor)
+		} else if p.member(ancestor) != nil {
+			found.addFixable(p.owned, p.owner, s.unpublishSQL(ancestor), "%s is a partition of %s, which is still published and hides it", table, ancestor)
+		}
+	}
+	owned, owner := root.owned && p.owned, root.owner
+	if !p.owned {
+		owner = p.owner
+	}
+	switch now := p.member(table); {
+	case p.broad:
+	case now == nil && p.lapsed(table):
+		found.addFixable(owned, owner, s.publishSQL(table), "the table %s has left the publication %q: it was dropped and recreated, or removed", table, s.name)
+	case now == nil:
+		found.addFixable(owned, owner, s.publishSQL(table), "the table %s is not in the publication %q", table, s.name)
+	case now.Filtered:
+		found.addFixable(owned, owner, s.unpublishSQL(table)+"; "+s.publishSQL(table), "the publication %q has a row filter or a column list for %s", s.name, table)
+	case p.whole && p.lapsed(table):
+		severity, remedy := replication.NeedsSetup, "run ecad setup"
+		if !p.owned {
+			severity, remedy = replication.Blocking, "run ecad setup as "+p.owner
+		}
+		found.add(severity, remedy, "the table %s left the publication %q and was added again", table, s.name)
+	}
+}

@@ -1,0 +1,198 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/jackc/pglogrepl"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+const messagePrefix = "ecad."
+
+var errMalformed = errors.New("the server sent a malformed replication message")
+
+// decoder turns the messages of pgoutput, protocol 1, into events.
+type decoder struct {
+	watched   map[change.TableName]bool
+	describe  func(context.Context, *relation, *typeCatalog) (*shape, error)
+	emit      func(context.Context, *replication.Event) error
+	acceptGap func(*replication.Gap) bool
+
+	at      position      // after the last transaction or progress emitted
+	emitted atomic.Uint64 // its LSN, for other goroutines
+	skipped pglogrepl.LSN // the log holds nothing for us up to here
+
+	inTransaction bool
+	xid           uint32
+	commitLSN     pglogrepl.LSN
+	committed     moment
+	hasEvents     bool
+
+	relations map[uint32]*relation
+	announced *relation // by the previous message, types aside
+	types     *typeCatalog
+	rows      rowWriter
+	event     replication.Event
+}
+
+func newDecoder(request *replication.StreamRequest, from position, describe func(context.Context, *relation, *typeCatalog) (*shape, error)) *decoder {
+	d := &decoder{
+		watched: map[change.TableName]bool{}, describe: describe, emit: request.Emit, acceptGap: request.AcceptGap,
+		at: from, relations: map[uint32]*relation{}, types: newTypeCatalog(),
+	}
+	d.moveTo(from.lsn)
+	for _, table := range request.Tables {
+		d.watched[table] = true
+	}
+	return d
+}
+
+func (d *decoder) decode(ctx context.Context, message []byte) error {
+	in := cursor{rest: message}
+	switch kind := in.byte(); kind {
+	case 'B':
+		d.commitLSN, d.committed, d.xid = in.lsn(), in.moment(), in.uint32()
+		if in.short || d.inTransaction {
+			return errMalformed
+		}
+		d.inTransaction, d.hasEvents = true, false
+		return nil
+	case 'C':
+		return d.commit(ctx, &in)
+	case 'I', 'U', 'D':
+		return d.write(ctx, kind, &in)
+	case 'T':
+		return d.truncate(ctx, &in)
+	case 'M':
+		return d.message(ctx, &in)
+	case 'R':
+		return d.relation(ctx, &in)
+	case 'Y':
+		d.types.logged[in.uint32()] = change.TableName{Schema: in.text(), Name: in.text()}
+		return nil
+	case 'O', 'A': // an origin; a Stream Abort, which version 18 may send though it streamed nothing
+		return nil
+	default:
+		return fmt.Errorf("%w: its kind is %q", errMalformed, kind)
+	}
+}
+
+// isRepeat is true of a transaction from before the start. The server leaves those out; this does not depend on it.
+func (d *decoder) isRepeat() bool { return d.commitLSN < d.at.lsn }
+
+func (d *decoder) emitInTransaction(ctx context.Context) error {
+	if !d.inTransaction {
+		return errMalformed
+	}
+	if d.isRepeat() {
+		return nil
+	}
+	d.hasEvents = true
+	return d.emit(ctx, &d.event)
+}
+
+func (d *decoder) commit(ctx context.Context, in *cursor) error {
+	_, _, end, committed := in.byte(), in.lsn(), in.lsn(), in.moment()
+	if in.short || !d.inTransaction {
+		return errMalformed
+	}
+	d.inTransaction = false
+	if !d.hasEvents {
+		d.skipTo(end)
+		return nil
+	}
+	var buffer [32]byte
+	id := strconv.AppendUint(buffer[:0], uint64(d.xid), 10)
+	both := string(appendLSN(id, end))
+	d.moveTo(end)
+	d.event = replication.Event{
+		Kind:   replication.Commit,
+		Commit: change.Commit{ID: both[:len(id)], Position: both[len(id):], Time: committed.time()},
+		End:    d.at,
+	}
+	return d.emit(ctx, &d.event)
+}
+
+func (d *decoder) moveTo(lsn pglogrepl.LSN) {
+	d.at.lsn = lsn
+	d.emitted.Store(uint64(lsn))
+}
+
+// skipTo notes that the server has read this far.
+func (d *decoder) skipTo(lsn pglogrepl.LSN) {
+	if !d.inTransaction {
+		d.skipped = max(d.skipped, lsn)
+	}
+}
+
+// reportProgress emits what skipTo has noted, if that is news.
+func (d *decoder) reportProgress(ctx context.Context) error {
+	if d.inTransaction || d.skipped <= d.at.lsn {
+		return nil
+	}
+	d.moveTo(d.skipped)
+	d.event = replication.Event{Kind: replication.Progress, End: d.at}
+	return d.emit(ctx, &d.event)
+}
+
+func (d *decoder) message(ctx context.Context, in *cursor) error {
+	flags, _, prefix, payload := in.byte(), in.lsn(), in.text(), in.counted()
+	if in.short {
+		return errMalformed
+	}
+	// One that is not transactional would have survived a rollback.
+	name, ours := strings.CutPrefix(prefix, messagePrefix)
+	if flags&1 == 0 || !ours {
+		return nil
+	}
+	d.event = replication.Event{Kind: replication.Message, Name: name, Payload: bytes.Clone(payload)}
+	return d.emitInTransaction(ctx)
+}
+
+func (d *decoder) relation(ctx context.Context, in *cursor) (err error) {
+	r := readRelation(in)
+	if in.short {
+		return errMalformed
+	}
+	previous := d.relations[r.oid]
+	if previous != nil {
+		r.partial = previous.partial
+	}
+	if d.watched[r.name] {
+		if r.shape, err = d.describe(ctx, r, d.types); err != nil {
+			return err
+		}
+		if previous != nil && previous.shape != nil && sameShape(previous.shape.table, r.shape.table) {
+			r.shape.table = previous.shape.table
+		}
+	}
+	d.relations[r.oid], d.announced = r, r
+	return nil
+}
+
+func (d *decoder) truncate(ctx context.Context, in *cursor) error {
+	d.announced = nil
+	count, _ := in.uint32(), in.byte()
+	for ; count > 0; count-- {
+		r := d.relations[in.uint32()]
+		if in.short || r == nil {
+			return errMalformed
+		}
+		if r.shape == nil {
+			continue
+		}
+		d.event = replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Truncate, Table: r.shape.table}}
+		if err := d.emitInTransaction(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package postgres
+
+import "time"
+
+func nap() { time.Sleep(napLength) }

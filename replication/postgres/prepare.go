@@ -1,0 +1,232 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+// preparation is one call of Prepare.
+type preparation struct {
+	*script
+	*survey
+	source *source
+	noted  string // the ledger, as the server has it
+}
+
+func (s *source) Prepare(ctx context.Context, tables []change.TableName, options replication.PrepareOptions) ([]string, error) {
+	run, err := s.openScript(ctx, options.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	defer run.close()
+	p := &preparation{script: run, source: s}
+	surveying, cancel := context.WithTimeout(ctx, s.timing.query)
+	defer cancel()
+	if p.survey, err = s.survey(surveying, run.conn, tables); err != nil {
+		return nil, err
+	}
+	if err := p.refuse(options); err != nil {
+		return nil, err
+	}
+	err = p.prepare(ctx, options.AlterTables)
+	if options.DryRun && p.slot == nil {
+		run.statements = append(run.statements, s.createSlotSQL())
+	}
+	return run.statements, err
+}
+
+// refuse returns what stands in the way, before anything is changed.
+func (p *preparation) refuse(options replication.PrepareOptions) error {
+	v := *p.survey
+	if options.DryRun && v.publication != nil {
+		// The statements may be for an administrator to run.
+		publication := *v.publication
+		publication.owned, v.publication, v.server.MayCreate, v.parts = true, &publication, true, slices.Clone(v.parts)
+		for i := range v.parts {
+			v.parts[i].owned = true
+		}
+	}
+	if err := joinProblems(p.source.judge(&v), replication.Blocking); err != nil || options.AlterTables {
+		return err
+	}
+	var found findings
+	for i := range p.parts {
+		judgePart(&found, p.survey, &p.parts[i])
+	}
+	return joinProblems(found, replication.NeedsSetup)
+}
+
+// prepare publishes no table before it has its identity, since the application's own updates would then fail.
+func (p *preparation) prepare(ctx context.Context, isSetup bool) error {
+	s, notes := p.source, &p.publication.ledger
+	p.noted = notes.String()
+	var lapsed []change.TableName
+	for _, table := range p.tables {
+		if p.publication.lapsed(table) || !p.publication.exists && p.slot != nil {
+			lapsed = append(lapsed, table)
+		}
+	}
+	unwanted, err := p.unwanted(ctx, isSetup)
+	if err != nil {
+		return err
+	}
+
+	// The ledger comes before the changes that it records, so the publication does too, with no tables yet.
+	if !p.publication.exists {
+		p.run(ctx, s.createPublicationSQL(p.server.Version))
+	}
+	p.noteIdentities()
+	p.noteLapses(ctx, lapsed)
+	notes.Published = slices.DeleteFunc(notes.Published, func(entry publishedTable) bool { return slices.Contains(unwanted, entry.table()) })
+	p.saveLedger(ctx)
+
+	for _, part := range p.parts {
+		if part.needsIdentity() {
+			p.run(ctx, fullIdentitySQL(part.name))
+		}
+	}
+	if p.publication.exists && !p.publication.whole {
+		p.run(ctx, s.resetPublicationSQL(p.server.Version))
+	}
+	for _, table := range unwanted {
+		if p.publication.member(table) != nil {
+			p.run(ctx, s.unpublishSQL(table))
+		}
+	}
+	var fresh []change.TableName
+	for _, table := range p.tables {
+		now := p.publication.member(table)
+		if now != nil && now.Filtered {
+			p.run(ctx, s.unpublishSQL(table))
+		}
+		if now == nil || now.Filtered {
+			p.run(ctx, s.publishSQL(table))
+		}
+		// One that the ledger lacks was added by a call that was interrupted, or by a person.
+		if now == nil || now.Filtered || slices.Contains(lapsed, table) || notes.published(table) == nil && p.publication.owned {
+			fresh = append(fresh, table)
+		}
+	}
+	if p.err != nil || p.dryRun || fresh == nil {
+		return p.err
+	}
+	if err := p.waitOutWriters(ctx, fresh); err != nil {
+		return err
+	}
+	p.noteLapses(ctx, lapsed)
+	return p.noteEntries(ctx, fresh)
+}
+
+// unwanted lists the tables to take out of the publication: none that a daemon may be watching.
+func (p *preparation) unwanted(ctx context.Context, isSetup bool) (tables []change.TableName, err error) {
+	running, err := p.source.daemonMayRun(ctx, p.conn)
+	if err != nil {
+		return nil, err
+	}
+	consider := func(table change.TableName) {
+		hides := slices.ContainsFunc(p.parts, func(part part) bool { return slices.Contains(part.ancestors, table) })
+		switch {
+		case slices.Contains(p.tables, table), slices.Contains(tables, table):
+		case hides && running:
+			err = problem(replication.Blocking, "stop ecad, then run ecad setup", "%s hides a watched partition, and a running ecad may be watching it", table)
+		case hides, isSetup && !running && p.publication.owned:
+			tables = append(tables, table)
+		}
+	}
+	for _, published := range p.publication.members {
+		consider(published.TableName)
+	}
+	for _, entry := range p.publication.ledger.Published {
+		consider(entry.table())
+	}
+	return tables, err
+}
+
+func (p *preparation) noteIdentities() {
+	notes := &p.publication.ledger
+	for _, part := range p.parts {
+		if part.needsIdentity() {
+			notes.Altered = slices.DeleteFunc(notes.Altered, func(entry alteredTable) bool { return entry.table() == part.name })
+			notes.Altered = append(notes.Altered, alteredTable{ledgerName: ledgerName(part.name), Identity: part.identity, Index: part.identityIndex})
+		}
+	}
+}
+
+func (p *preparation) entry(table change.TableName) *publishedTable {
+	notes := &p.publication.ledger
+	if notes.published(table) == nil {
+		notes.Published = append(notes.Published, publishedTable{ledgerName: ledgerName(table)})
+	}
+	return notes.published(table)
+}
+
+// noteLapses lets the next stream know that writes are missing, even though the publication is in order by then.
+func (p *preparation) noteLapses(ctx context.Context, tables []change.TableName) {
+	if p.err != nil || tables == nil {
+		return
+	}
+	var end logEnd
+	end, p.err = readLogEnd(ctx, p.conn)
+	for _, table := range tables {
+		p.entry(table).Mended = end.inserted
+	}
+}
+
+func (p *preparation) noteEntries(ctx context.Context, tables []change.TableName) error {
+	now, err := p.source.readPublication(ctx, p.conn)
+	if err != nil {
+		return errors.Join(p.err, err)
+	}
+	for _, table := range tables {
+		if published := now.member(table); published != nil {
+			p.entry(table).Entry = published.Entry
+		}
+	}
+	p.saveLedger(ctx)
+	return p.err
+}
+
+func (p *preparation) saveLedger(ctx context.Context) {
+	if notes := &p.publication.ledger; notes.String() != p.noted && (p.publication.owned || p.dryRun) {
+		p.run(ctx, p.source.ledgerSQL(notes))
+		p.noted = notes.String()
+	}
+}
+
+// waitOutWriters waits for the transactions that wrote to these tables before they were published: those writes will
+// never be sent. It polls, since asking for a lock would make the application's new writers queue behind us.
+func (p *preparation) waitOutWriters(ctx context.Context, tables []change.TableName) error {
+	var oids []uint32
+	for _, part := range p.parts {
+		if slices.Contains(tables, part.root) {
+			oids = append(oids, part.oid)
+		}
+	}
+	var writers []string // nil means any
+	notice := time.Now().Add(noticeDelay)
+	for interval := pollInterval; ; interval = min(2*interval, time.Second) {
+		var processes []int32
+		err := p.conn.QueryRow(ctx, `
+			select array_agg(distinct virtualtransaction), array_agg(distinct pid) filter (where pid is not null) from pg_locks
+			where locktype = 'relation' and granted and mode in ('RowExclusiveLock', 'AccessExclusiveLock') and relation = any ($1)
+				and database = (select oid from pg_database where datname = current_database())
+				and ($2::text[] is null or virtualtransaction = any ($2))`, oids, writers).Scan(&writers, &processes)
+		if err != nil || len(writers) == 0 {
+			return err
+		}
+		if time.Now().After(notice) {
+			p.source.log.Warn("waiting for transactions that wrote to a table before it was published: see pg_stat_activity and pg_prepared_xacts",
+				"tables", fmt.Sprint(tables), "pids", processes)
+			notice = time.Now().Add(time.Minute)
+		}
+		if err := pause(ctx, interval); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"ecad/change"
+)
+
+// publication is the one of our name, as the catalog has it now.
+type publication struct {
+	exists  bool
+	owned   bool // we may alter it
+	owner   string
+	broad   bool // of all tables or of whole schemas, so someone else's
+	whole   bool // has the options that we give it
+	members []member
+	ledger  ledger
+}
+
+type member struct {
+	change.TableName
+	Entry    uint32 // the OID of its row in pg_publication_rel, which is new each time that it is added
+	Filtered bool
+}
+
+// ledger is what ecad remembers on the server, as the publication's comment. Later releases must read it.
+type ledger struct {
+	Altered   []alteredTable   `json:"ecad_altered,omitempty"`
+	Published []publishedTable `json:"ecad_published,omitempty"`
+}
+
+type ledgerName struct {
+	Schema string `json:"schema"`
+	Name   string `json:"table"`
+}
+
+func (n ledgerName) table() change.TableName { return change.TableName(n) }
+
+// alteredTable is a replica identity from before setup.
+type alteredTable struct {
+	ledgerName
+	Identity string `json:"identity"` // as in pg_class.relreplident
+	Index    string `json:"index,omitempty"`
+}
+
+type publishedTable struct {
+	ledgerName
+	Entry uint32 `json:"entry"`
+	// Mended is where the latest lapse ended: a time when the table should have been published, and was not.
+	Mended pglogrepl.LSN `json:"mended,omitempty"`
+}
+
+func (l *ledger) published(table change.TableName) *publishedTable {
+	if at := slices.IndexFunc(l.Published, func(p publishedTable) bool { return p.table() == table }); at >= 0 {
+		return &l.Published[at]
+	}
+	return nil
+}
+
+func (l *ledger) String() string {
+	text, _ := json.Marshal(l) // it holds only strings and numbers
+	return string(text)
+}
+
+func (p *publication) member(table change.TableName) *member {
+	if at := slices.IndexFunc(p.members, func(m member) bool { return m.TableName == table }); at >= 0 {
+		return &p.members[at]
+	}
+	return nil
+}
+
+// lapsed reports whether a table that we published has since gone unpublished, wholly or in part.
+func (p *publication) lapsed(table change.TableName) bool {
+	noted, now := p.ledger.published(table), p.member(table)
+	return noted != nil && (now == nil || now.Entry != noted.Entry || now.Filtered || !p.whole)
+}
+
+// One statement, so that the members and the ledger are of one moment.
+const publicationQuery = `
+select pg_has_role(pubowner, 'USAGE'), pubowner::regrole::text,
+	puballtables or exists (select from pg_publication_namespace where pnpubid = p.oid),
+	pubinsert and pubupdate and pubdelete and pubtruncate and pubviaroot and coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
+	(select coalesce(json_agg(json_build_object('Schema', nspname, 'Name', relname, 'Entry', r.oid::bigint,
+			'Filtered', prqual is not null or prattrs is not null) order by nspname, relname), '[]')
+		from pg_publication_rel r join pg_class c on c.oid = prrelid join pg_namespace n on n.oid = relnamespace where prpubid = p.oid),
+	coalesce((select description from pg_description where classoid = 'pg_publication'::regclass and objoid = p.oid), '')
+from pg_publication p where pubname = $1`
+
+func (s *source) readPublication(ctx context.Context, conn *pgx.Conn) (*publication, error) {
+	p := &publication{exists: true}
+	var comment []byte
+	err := conn.QueryRow(ctx, publicationQuery, s.name).Scan(&p.owned, &p.owner, &p.broad, &p.whole, &p.members, &comment)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return &publication{owned: true}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the publication %q: %w", s.name, err)
+	}
+	if json.Unmarshal(comment, &p.ledger) != nil {
+		p.ledger = ledger{} // a person made this publication
+	}
+	return p, nil
+}
+
+func publicationOptions(version int) string {
+	options := "publish = 'insert, update, delete, truncate', publish_via_partition_root = true"
+	if version >= version18 {
+		// Without it, the server rejects updates of a table with a generated column and a full identity.
+		options += ", publish_generated_columns = stored"
+	}
+	return "(" + options + ")"
+}
+
+func (s *source) createPublicationSQL(version int) string {
+	return "CREATE PUBLICATION " + quoteName(s.name) + " WITH " + publicationOptions(version)
+}
+
+func (s *source) resetPublicationSQL(version int) string {
+	return "ALTER PUBLICATION " + quoteName(s.name) + " SET " + publicationOptions(version)
+}
+
+func (s *source) publishSQL(table change.TableName) string {
+	return "ALTER PUBLICATION " + quoteName(s.name) + " ADD TABLE ONLY " + quoteTable(table)
+}
+
+func (s *source) unpublishSQL(table change.TableName) string {
+	return "ALTER PUBLICATION " + quoteName(s.name) + " DROP TABLE ONLY " + quoteTable(table)
+}
+
+func (s *source) ledgerSQL(notes *ledger) string {
+	return "COMMENT ON PUBLICATION " + quoteName(s.name) + " IS " + quoteText(notes.String())
+}
+
+func fullIdentitySQL(table change.TableName) string {
+	return "ALTER TABLE " + quoteTable(table) + " REPLICA IDENTITY FULL"
+}

@@ -1,0 +1,67 @@
+package postgres
+
+import (
+	"slices"
+
+	"ecad/change"
+)
+
+// identityFull is REPLICA IDENTITY FULL, in the catalog and in the log.
+const identityFull = 'f'
+
+// relation is what the log last said about a table.
+type relation struct {
+	oid        uint32
+	name       change.TableName
+	full       bool
+	columns    []catalogColumn
+	identifies []bool // for each column, whether old images have it
+
+	shape *shape // nil unless it is watched
+	// partial holds its partitions that log less than whole old images.
+	partial     map[uint32]*relation
+	gapAccepted bool
+}
+
+func readRelation(in *cursor) *relation {
+	r := &relation{oid: in.uint32(), name: change.TableName{Schema: in.text(), Name: in.text()}, full: in.byte() == identityFull}
+	for count := in.uint16(); count > 0 && !in.short; count-- {
+		r.identifies = append(r.identifies, in.byte()&1 != 0)
+		r.columns = append(r.columns, catalogColumn{Name: in.text(), Type: in.uint32()})
+		in.uint32() // the type's modifier
+	}
+	return r
+}
+
+func (r *relation) notePartition(partition *relation) {
+	if partition.full || !slices.Contains(partition.identifies, false) {
+		delete(r.partial, partition.oid)
+		return
+	}
+	if r.partial == nil {
+		r.partial = map[uint32]*relation{}
+	}
+	r.partial[partition.oid] = partition
+}
+
+// suspect returns a partition that could have logged this old image with NULLs in place of its values, or nil.
+// The server labels an image by the root's identity, and does not say which partition a write was to.
+func (r *relation) suspect(old change.Row) *relation {
+	for _, partition := range r.partial {
+		onlyIdentity := true
+		for i, column := range partition.columns {
+			if at := old.Table.ColumnIndex(column.Name); at >= 0 && !partition.identifies[i] && old.Cell(at) != nil {
+				onlyIdentity = false
+				break
+			}
+		}
+		if onlyIdentity {
+			return partition
+		}
+	}
+	return nil
+}
+
+func sameShape(a, b *change.Table) bool {
+	return a.TableName == b.TableName && a.SameColumns(b) && slices.Equal(a.Key, b.Key) && slices.Equal(a.Unsent, b.Unsent)
+}

@@ -1,0 +1,245 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"ecad/replication"
+)
+
+const (
+	// confirmInterval is how often the server hears of a new confirmed position.
+	confirmInterval = 100 * time.Millisecond
+	// behindAfter is the age of a transaction, as it is sent, from which we count as behind.
+	behindAfter moment = 20_000
+	// shutdownDemands is how many demands for a reply in quick succession show that the server waits for us to leave.
+	shutdownDemands = 5
+)
+
+var errShuttingDown = errors.New("the Postgres server is shutting down")
+
+// session is a running stream. One goroutine reads and emits, one writes, so that the server hears from us while
+// Emit blocks, and one watches the catalog.
+type session struct {
+	source  *source
+	conn    *sender
+	request *replication.StreamRequest
+	start   *opening
+	decoder *decoder
+
+	replyDue   chan struct{}
+	behind     bool
+	demands    int
+	lastDemand moment
+}
+
+func (s *session) run(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	s.replyDue = make(chan struct{}, 1)
+	s.conn.socket.patience.Store(int64(s.source.timing.silence))
+	// A server that does not hang up after our goodbye must not keep us waiting.
+	context.AfterFunc(ctx, func() { time.AfterFunc(farewell, func() { s.conn.socket.Close() }) })
+
+	var helpers sync.WaitGroup
+	helpers.Go(func() { stop(s.report(ctx)) })
+	helpers.Go(func() { stop(s.start.audit.watch(ctx, s.start.from)) })
+	stop(s.read(ctx))
+	// Once the server hangs up, it has taken the last confirmation and freed the slot.
+	for {
+		if _, err := s.conn.Frontend().Receive(); err != nil {
+			break
+		}
+	}
+	helpers.Wait()
+	s.conn.socket.Close()
+	return context.Cause(ctx)
+}
+
+func (s *session) read(ctx context.Context) error {
+	if s.start.moved {
+		if err := s.request.Emit(ctx, &replication.Event{Kind: replication.Progress, End: s.start.from}); err != nil {
+			return err
+		}
+	}
+	frontend, done := s.conn.Frontend(), ctx.Done()
+	for {
+		select {
+		case <-done:
+			return ctx.Err()
+		default:
+		}
+		// Progress waits while there is more to read, since what follows usually says more.
+		if frontend.ReadBufferLen() == 0 && !s.conn.socket.holding.Load() {
+			if err := s.decoder.reportProgress(ctx); err != nil {
+				return err
+			}
+		}
+		message, err := frontend.Receive()
+		if err != nil {
+			if !errors.Is(err, os.ErrDeadlineExceeded) {
+				return fmt.Errorf("the replication connection ended: %w", err)
+			}
+			if !s.serverIsBusy(ctx) {
+				return fmt.Errorf("the replication connection has been silent for %v", s.source.timing.silence)
+			}
+			continue
+		}
+		switch message := message.(type) {
+		case *pgproto3.CopyData:
+			err = s.handle(ctx, message.Data)
+		case *pgproto3.ErrorResponse:
+			err = s.explain(pgconn.ErrorResponseToPgError(message))
+		case *pgproto3.NoticeResponse:
+			s.source.log.Debug("notice from Postgres", "severity", message.Severity, "message", message.Message)
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			err = errShuttingDown
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) handle(ctx context.Context, data []byte) error {
+	in := cursor{rest: data}
+	switch in.byte() {
+	case pglogrepl.XLogDataByteID:
+		_, _, sent := in.lsn(), in.lsn(), in.moment()
+		if err := s.decoder.decode(ctx, in.rest); err != nil {
+			return err
+		}
+		s.setBehind(sent-s.decoder.committed > behindAfter)
+	case pglogrepl.PrimaryKeepaliveMessageByteID:
+		read, sent, demandsReply := in.lsn(), in.moment(), in.byte() != 0
+		if in.short {
+			return errMalformed
+		}
+		s.decoder.skipTo(read)
+		s.setBehind(false)
+		if demandsReply {
+			return s.answer(sent)
+		}
+	}
+	return nil
+}
+
+func (s *session) setBehind(behind bool) {
+	if behind != s.behind {
+		s.behind = behind
+		s.conn.socket.behind.Store(behind)
+	}
+}
+
+// answer has the writer reply. A server that is shutting down asks again after each reply, until we have confirmed
+// all that it sent, which we may not be free to do.
+func (s *session) answer(sent moment) error {
+	if sent.time().Sub(s.lastDemand.time()) > min(time.Second, s.source.timing.sender/4) {
+		s.demands = 0
+	}
+	s.lastDemand = sent
+	if s.demands++; s.demands >= shutdownDemands {
+		return errShuttingDown
+	}
+	select {
+	case s.replyDue <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// serverIsBusy tells a sender that is working through a huge transaction from one that we are cut off from.
+// Reconnecting to the first would only make it begin again.
+func (s *session) serverIsBusy(ctx context.Context) (busy bool) {
+	ctx, cancel := context.WithTimeout(ctx, s.source.timing.ping)
+	defer cancel()
+	err := s.source.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `
+			select exists (select from pg_stat_activity where pid = $1 and backend_type = 'walsender'
+				and coalesce(wait_event_type, '') not in ('Client', 'Activity'))`, int64(s.conn.PID())).Scan(&busy)
+	})
+	return err == nil && busy
+}
+
+func (s *session) explain(refusal *pgconn.PgError) error {
+	name, at := s.source.name, s.decoder.at
+	switch {
+	case s.decoder.inTransaction && s.decoder.hasEvents:
+	case refusal.Code == codeNoObject && strings.Contains(refusal.Message, name):
+		return &unreadableLog{detour: skipBacklog, gap: &replication.Gap{
+			Cause:  fmt.Sprintf("the slot %q cannot be read after %s: its publication did not exist when those changes were made", name, at),
+			Remedy: "leave the publication to ecad setup and ecad teardown",
+		}}
+	case refusal.Code == codeNoFile && strings.Contains(refusal.Routine, "Segment"):
+		return &unreadableLog{detour: newSlot, gap: s.source.lostSlot(at)}
+	}
+	return fmt.Errorf("reading the replication slot %q: %w", s.start.slot, refusal)
+}
+
+// report keeps the server informed until ctx ends, and then says goodbye.
+func (s *session) report(ctx context.Context) error {
+	ticker := time.NewTicker(confirmInterval)
+	defer ticker.Stop()
+	// It is never zero, which the library would replace with the position that we have merely received.
+	confirmed, pinged := s.start.confirmed, time.Now()
+	for {
+		due := false
+		select {
+		case <-ticker.C:
+		case <-s.replyDue:
+			due = true
+		case <-ctx.Done():
+		}
+		leaving, ping := ctx.Err() != nil, time.Since(pinged) >= s.source.timing.ping
+		if news := s.confirmable(); news > confirmed {
+			confirmed, due = news, true
+		}
+		if ping {
+			pinged = time.Now()
+		}
+		if due || ping {
+			if err := s.sendStatus(ctx, confirmed, ping); err != nil {
+				return fmt.Errorf("the replication connection ended: %w", err)
+			}
+		}
+		if leaving {
+			goodbye, _ := (&pgproto3.Terminate{}).Encode(nil)
+			_, err := s.conn.Conn().Write(goodbye)
+			return err
+		}
+	}
+}
+
+func (s *session) confirmable() pglogrepl.LSN {
+	emitted := pglogrepl.LSN(s.decoder.emitted.Load())
+	if s.start.temporary {
+		return emitted
+	}
+	// After a gap, the caller's position may for a while be one in a log that this server never had.
+	if confirmed, ok := s.request.Confirmed().(position); ok && confirmed.system == s.start.from.system &&
+		(confirmed.timeline == s.start.from.timeline || !s.start.moved) && confirmed.lsn <= emitted {
+		return confirmed.lsn
+	}
+	return 0
+}
+
+func (s *session) sendStatus(ctx context.Context, confirmed pglogrepl.LSN, ping bool) error {
+	if err := s.conn.socket.SetWriteDeadline(time.Now().Add(s.source.timing.silence)); err != nil {
+		return err
+	}
+	return pglogrepl.SendStandbyStatusUpdate(ctx, s.conn.PgConn, pglogrepl.StandbyStatusUpdate{
+		WALWritePosition: max(pglogrepl.LSN(s.decoder.emitted.Load()), confirmed),
+		WALFlushPosition: confirmed,
+		WALApplyPosition: confirmed,
+		ReplyRequested:   ping,
+	})
+}

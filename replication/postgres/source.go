@@ -1,0 +1,133 @@
+// Package postgres reads the commits of a Postgres 15 to 18 database through logical replication.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
+
+// timing holds the intervals that tests shorten.
+type timing struct {
+	query    time.Duration // for a question to the catalog
+	silence  time.Duration // on a stream, before it counts as stalled
+	ping     time.Duration // between signs of life, on a stream and on the lock
+	sender   time.Duration // before the server gives up on a silent stream or lock
+	audit    time.Duration // between looks at the publication
+	lockWait time.Duration // for the lock on a user's table
+}
+
+// The server must wait longer than we do: we stop using a slot or a lock before it can go to another.
+var usualTiming = timing{
+	query:    10 * time.Second,
+	silence:  15 * time.Second,
+	ping:     3 * time.Second,
+	sender:   20 * time.Second,
+	audit:    2 * time.Second,
+	lockWait: 3 * time.Second,
+}
+
+type source struct {
+	name   string // of the slot and the publication
+	log    *slog.Logger
+	config *pgx.ConnConfig
+	pool   *pgxpool.Pool
+	timing timing
+
+	leaseHolder atomic.Uint32 // the backend that holds our lock, or 0
+	hasStreamed atomic.Bool
+
+	mutex     sync.Mutex
+	described map[change.TableName]*catalogTable // the last that was seen of each, for tables dropped since
+}
+
+// New returns the source at a postgres:// URL, whose slot and publication have the given name. It does not connect.
+func New(url, name string, log *slog.Logger) (replication.Source, error) {
+	if !slotName.MatchString(name) {
+		return nil, fmt.Errorf("source.name %q names a replication slot, so it must be 1 to 63 lower-case letters, digits and underscores", name)
+	}
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	if err != nil {
+		return nil, err
+	}
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	return &source{
+		name: name, log: log, config: config.ConnConfig, pool: pool, timing: usualTiming,
+		described: map[change.TableName]*catalogTable{},
+	}, nil
+}
+
+func (s *source) DefaultSchema() string { return "public" }
+
+func (s *source) KeepsPosition() bool { return true }
+
+func (s *source) Close() {
+	closed := make(chan struct{})
+	go func() {
+		s.pool.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(farewell): // the driver takes long to give up on a server that does not answer
+	}
+}
+
+func quoteName(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+func quoteTable(table change.TableName) string {
+	return pgx.Identifier{table.Schema, table.Name}.Sanitize()
+}
+
+// quoteText makes a literal that reads the same whatever standard_conforming_strings says.
+func quoteText(text string) string {
+	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	if strings.Contains(text, `\`) {
+		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
+	}
+	return quoted
+}
+
+func problem(severity replication.Severity, remedy, cause string, arguments ...any) *replication.Problem {
+	return &replication.Problem{Severity: severity, Cause: fmt.Sprintf(cause, arguments...), Remedy: remedy}
+}
+
+// joinProblems returns those of a severity as one error, or nil.
+func joinProblems(problems []*replication.Problem, severity replication.Severity) error {
+	var found []error
+	for _, p := range problems {
+		if p.Severity == severity {
+			found = append(found, p)
+		}
+	}
+	return errors.Join(found...)
+}
+
+func pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(length):
+		return nil
+	}
+}

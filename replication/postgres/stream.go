@@ -1,0 +1,158 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pglogrepl"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+// opening is where a stream begins.
+type opening struct {
+	slot      string
+	temporary bool
+	from      position
+	confirmed pglogrepl.LSN // by the slot
+	moved     bool          // past a gap
+	audit     *audit
+}
+
+// detour is a way round a gap that showed only once the server tried to read the log.
+type detour uint8
+
+const (
+	noDetour detour = iota
+	skipBacklog
+	newSlot
+)
+
+func (s *source) Stream(ctx context.Context, request replication.StreamRequest) error {
+	if request.AcceptGap == nil {
+		request.AcceptGap = func(*replication.Gap) bool { return false }
+	}
+	if request.Confirmed == nil {
+		request.Confirmed = func() change.Position { return nil }
+	}
+	for way := noDetour; ; {
+		reached, err := s.streamOnce(ctx, &request, way)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		unreadable, ok := errors.AsType[*unreadableLog](err)
+		if !ok || request.From == nil {
+			return err
+		}
+		if !request.AcceptGap(unreadable.gap) {
+			return unreadable.gap
+		}
+		request.From, way = reached, unreadable.detour
+	}
+}
+
+// unreadableLog is a gap that the server found, between two transactions.
+type unreadableLog struct {
+	gap    *replication.Gap
+	detour detour
+}
+
+func (u *unreadableLog) Error() string { return u.gap.Cause }
+
+func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequest, way detour) (reached position, err error) {
+	conn, err := s.connectSender(ctx)
+	if err != nil {
+		return reached, err
+	}
+	defer hangUp(conn.PgConn)
+	start := &opening{slot: s.name, audit: s.newAudit(request.Tables)}
+	notes, err := start.audit.checkPublication(ctx)
+	if err != nil {
+		return reached, err
+	}
+	if request.From == nil {
+		start.slot, start.temporary = temporarySlotName(), true
+		start.from, _, err = s.createSlot(ctx, conn, start.slot, pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "NOEXPORT_SNAPSHOT"})
+		start.confirmed = start.from.lsn
+	} else {
+		s.hasStreamed.Store(true)
+		err = s.resume(ctx, conn, request, way, notes, start)
+	}
+	if err == nil {
+		err = s.startReplication(ctx, conn, start)
+	}
+	if err != nil {
+		return reached, err
+	}
+	if request.Started != nil {
+		request.Started()
+		request.Started = nil
+	}
+	running := &session{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
+	err = running.run(ctx)
+	return running.decoder.at, err
+}
+
+// resume finds where to go on in our own slot, asking at each gap.
+func (s *source) resume(ctx context.Context, conn *sender, request *replication.StreamRequest, way detour, notes *ledger, start *opening) error {
+	from, err := ownPosition(request.From)
+	if err != nil {
+		return err
+	}
+	found, err := s.idleSlot(ctx)
+	if err != nil {
+		return err
+	}
+	server, err := s.identifyFor(ctx, conn, from)
+	if err != nil {
+		return err
+	}
+	gap := s.slotGap(server, found, from)
+	if gap != nil && !request.AcceptGap(gap) {
+		return gap
+	}
+	start.moved = gap != nil || way != noDetour
+	switch {
+	case found == nil || found.lost || way == newSlot:
+		if from, err = s.replaceSlot(ctx, conn); err != nil {
+			return err
+		}
+		found = &slot{confirmed: from.lsn}
+	case way == skipBacklog:
+		from = server.at(max(server.flushed, found.confirmed))
+	case gap != nil:
+		from = server.at(found.confirmed)
+	}
+	if gap, mended := s.lapseGap(notes, from, request.Tables); gap != nil {
+		if !request.AcceptGap(gap) {
+			return gap
+		}
+		from.mended, start.moved = mended, true
+	}
+	from.history = server.history
+	start.from, start.confirmed = from, found.confirmed
+	return nil
+}
+
+func (s *source) startReplication(ctx context.Context, conn *sender, start *opening) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
+	defer cancel()
+	err := pglogrepl.StartReplication(ctx, conn.PgConn, quoteName(start.slot), start.from.lsn, pglogrepl.StartReplicationOptions{
+		Mode:       pglogrepl.LogicalReplication,
+		PluginArgs: []string{"proto_version '1'", "publication_names " + quoteText(quoteName(s.name)), "messages 'true'"},
+	})
+	if err != nil {
+		return fmt.Errorf("reading the replication slot %q: %w", start.slot, err)
+	}
+	if start.temporary {
+		return nil
+	}
+	// Only now is the slot ours alone. Had it moved since we looked, the server would skip ahead without a word.
+	found, err := s.ownSlot(ctx)
+	if err == nil && (found == nil || found.confirmed > start.from.lsn) {
+		return fmt.Errorf("the replication slot %q moved while ecad was connecting", s.name)
+	}
+	return err
+}

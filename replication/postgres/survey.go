@@ -1,0 +1,171 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"ecad/change"
+)
+
+const (
+	version15 = 150000
+	version18 = 180000
+)
+
+// survey is all that Check and Prepare need to know of the server.
+type survey struct {
+	server      serverFacts
+	slot        *slot
+	publication *publication
+	tables      []change.TableName
+	parts       []part
+	rivals      []rival
+}
+
+type serverFacts struct {
+	Version                     int
+	Standby                     bool
+	Role, Database, Application string
+	MayCreate                   bool
+	WALLevel                    string
+	FreeSlots, FreeSenders      int
+	KeepSize                    string
+	SynchronousStandbys         string
+}
+
+const serverQuery = `
+select current_setting('server_version_num')::int, pg_is_in_recovery(),
+	current_user, current_database(), current_setting('application_name'),
+	has_database_privilege(current_database(), 'CREATE'), current_setting('wal_level'),
+	current_setting('max_replication_slots')::int - (select count(*) from pg_replication_slots),
+	current_setting('max_wal_senders')::int - (select count(*) from pg_stat_replication),
+	coalesce(current_setting('max_slot_wal_keep_size', true), ''), current_setting('synchronous_standby_names')`
+
+// part is a watched table, or one of its partitions at any depth.
+type part struct {
+	root, name      change.TableName
+	oid             uint32
+	kind            string // as in pg_class
+	persistence     string
+	identity        string
+	identityIndex   string
+	owner           string
+	owned, readable bool
+	filtered        bool // by row security
+	hasHeirs        bool
+	virtual         []string           // generated columns that no publication can hold
+	ancestors       []change.TableName // of a watched table that is itself a partition
+}
+
+func (p *part) isRoot() bool { return p.root == p.name }
+
+func (p *part) needsIdentity() bool {
+	return p.identity != string(identityFull) && (p.kind == "r" || p.kind == "p" && p.isRoot())
+}
+
+// This walks pg_inherits itself, since pg_partition_tree would queue for a lock on every partition.
+const partsQuery = `
+with recursive tree as (
+	select place, c.oid, c.relkind, 0 as depth
+	from unnest($1::text[], $2::text[]) with ordinality wanted (schema, name, place)
+	join pg_namespace n on n.nspname = schema::name and n.nspname::text = schema
+	join pg_class c on c.relnamespace = n.oid and c.relname = name::name and c.relname::text = name
+	union all
+	select place, c.oid, c.relkind, depth + 1
+	from tree join pg_inherits on inhparent = tree.oid join pg_class c on c.oid = inhrelid where tree.relkind = 'p'
+)
+select ($1::text[])[place], ($2::text[])[place], nspname, relname, c.oid, c.relkind::text, relpersistence::text, relreplident::text,
+	coalesce((select x.relname from pg_index join pg_class x on x.oid = indexrelid where indrelid = c.oid and indisreplident), ''),
+	relowner::regrole::text, pg_has_role(relowner, 'USAGE'),
+	coalesce(has_table_privilege(c.oid, 'SELECT') and has_schema_privilege(n.oid, 'USAGE'), false),
+	relrowsecurity and row_security_active(c.oid),
+	c.relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid),
+	array(select attname::text from pg_attribute where attrelid = c.oid and attgenerated = 'v' and not attisdropped order by attnum),
+	(select coalesce(json_agg(json_build_object('Schema', an.nspname, 'Name', a.relname)), '[]')
+		from pg_partition_ancestors(case when depth = 0 and c.relispartition then c.oid end) up
+		join pg_class a on a.oid = up.relid join pg_namespace an on an.oid = a.relnamespace where a.oid <> c.oid)
+from tree join pg_class c on c.oid = tree.oid join pg_namespace n on n.oid = relnamespace
+order by place, depth, nspname, relname`
+
+func readParts(ctx context.Context, conn *pgx.Conn, tables []change.TableName) ([]part, error) {
+	var schemas, names []string
+	for _, table := range tables {
+		schemas, names = append(schemas, table.Schema), append(names, table.Name)
+	}
+	rows, _ := conn.Query(ctx, partsQuery, schemas, names)
+	parts, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (p part, err error) {
+		err = row.Scan(&p.root.Schema, &p.root.Name, &p.name.Schema, &p.name.Name, &p.oid, &p.kind, &p.persistence, &p.identity,
+			&p.identityIndex, &p.owner, &p.owned, &p.readable, &p.filtered, &p.hasHeirs, &p.virtual, &p.ancestors)
+		return p, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the watched tables: %w", err)
+	}
+	return parts, nil
+}
+
+func findRoot(parts []part, table change.TableName) *part {
+	if at := slices.IndexFunc(parts, func(p part) bool { return p.name == table && p.isRoot() }); at >= 0 {
+		return &parts[at]
+	}
+	return nil
+}
+
+// survey reads only the server's facts from a version that is too old for the rest.
+func (s *source) survey(ctx context.Context, conn *pgx.Conn, tables []change.TableName) (_ *survey, err error) {
+	v := &survey{}
+	for _, table := range tables {
+		if !slices.Contains(v.tables, table) {
+			v.tables = append(v.tables, table)
+		}
+	}
+	rows, _ := conn.Query(ctx, serverQuery)
+	if v.server, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[serverFacts]); err != nil {
+		return nil, fmt.Errorf("reading the server's settings: %w", err)
+	}
+	if v.server.Version < version15 {
+		return v, nil
+	}
+	if v.slot, err = s.readSlot(ctx, conn); err != nil {
+		return nil, err
+	}
+	if v.publication, err = s.readPublication(ctx, conn); err != nil {
+		return nil, err
+	}
+	if v.parts, err = readParts(ctx, conn, v.tables); err != nil {
+		return nil, err
+	}
+	v.rivals, err = s.readRivals(ctx, conn, v.parts)
+	return v, err
+}
+
+// rival is another publication, under which a table with a full identity would reject the application's updates.
+type rival struct {
+	Table       uint32
+	Publication string
+	ColumnList  bool // or else it leaves out generated columns
+}
+
+const rivalsQuery = `
+select c.oid, pubname, prattrs is not null
+from pg_class c
+cross join pg_publication p
+left join pg_publication_rel r on prpubid = p.oid and (prrelid = c.oid or prrelid in (select relid from pg_partition_ancestors(c.oid)))
+where c.oid = any ($1) and c.relkind = 'r' and pubname <> $2 and (pubupdate or pubdelete)
+	and (r.oid is not null or puballtables or exists (select from pg_publication_namespace where pnpubid = p.oid and pnnspid = c.relnamespace))
+	and (prattrs is not null or to_jsonb(p) ->> 'pubgencols' = 'n'
+		and exists (select from pg_attribute where attrelid = c.oid and attgenerated <> '' and not attisdropped))`
+
+func (s *source) readRivals(ctx context.Context, conn *pgx.Conn, parts []part) ([]rival, error) {
+	var oids []uint32
+	for _, p := range parts {
+		if p.needsIdentity() {
+			oids = append(oids, p.oid)
+		}
+	}
+	rows, _ := conn.Query(ctx, rivalsQuery, oids, s.name)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[rival])
+}

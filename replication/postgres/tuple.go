@@ -1,0 +1,111 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+func (d *decoder) write(ctx context.Context, kind byte, in *cursor) error {
+	r := d.relations[in.uint32()]
+	if r == nil {
+		return errMalformed
+	}
+	// A partition is announced after its root, just before its first write, which then names the root.
+	if d.announced != nil && d.announced != r {
+		r.notePartition(d.announced)
+	}
+	d.announced = nil
+	if r.shape == nil {
+		return nil
+	}
+	write := change.Change{Op: change.Insert, Table: r.shape.table}
+	whole := true
+	if kind != 'I' {
+		if in.byte() != 'O' && !in.short {
+			return d.partialWrite(r, nil)
+		}
+		write.Op = change.Delete
+		write.Old, whole = d.readTuple(in, r.shape, nil)
+	}
+	if kind != 'D' && whole {
+		if kind == 'U' {
+			write.Op = change.Update
+		}
+		if in.byte() != 'N' {
+			return errMalformed
+		}
+		write.New, whole = d.readTuple(in, r.shape, write.Old.Data)
+	}
+	if in.short {
+		return errMalformed
+	}
+	if !whole {
+		return d.partialWrite(r, nil)
+	}
+	if len(r.partial) > 0 && write.Old.Exists() {
+		if partition := r.suspect(write.Old); partition != nil {
+			return d.partialWrite(r, partition)
+		}
+	}
+	d.event = replication.Event{Kind: replication.Write, Change: write}
+	return d.emitInTransaction(ctx)
+}
+
+// readTuple takes the large values that an update left alone, which the server does not send again, from the old image.
+func (d *decoder) readTuple(in *cursor, of *shape, old []byte) (row change.Row, whole bool) {
+	if int(in.uint16()) != len(of.types) {
+		in.short = true
+		return row, false
+	}
+	data := d.rows.begin(max(len(in.rest), len(old)))
+	passed := 0 // cells of old
+	for i, columnType := range of.types {
+		switch in.byte() {
+		case 't':
+			data = d.rows.appendCell(data, columnType, in.counted())
+		case 'n':
+			data = change.AppendNull(data)
+		case 'u':
+			var cell []byte
+			for ; passed <= i; passed++ {
+				cell, old = change.NextCell(old)
+			}
+			if cell == nil {
+				return row, false
+			}
+			data = change.AppendCell(data, cell)
+		default:
+			in.short = true
+			return row, false
+		}
+	}
+	return d.rows.finish(of.table, data), true
+}
+
+// partialWrite stops the stream at a write that cannot be made whole, or leaves it out if the gap is accepted.
+// All such writes until the table next changes are one gap.
+func (d *decoder) partialWrite(r, partition *relation) error {
+	if r.gapAccepted || d.isRepeat() {
+		return nil
+	}
+	culprit := r
+	if partition != nil {
+		culprit = partition
+	} else if r.full {
+		for _, candidate := range r.partial {
+			culprit = candidate
+		}
+	}
+	gap := &replication.Gap{
+		Cause: fmt.Sprintf("transaction %d wrote to %s without logging the whole old row, since %s did not have REPLICA IDENTITY FULL",
+			d.xid, r.name, culprit.name),
+		Remedy: "for later writes, run ecad setup, or: " + fullIdentitySQL(culprit.name) + ";",
+	}
+	if r.gapAccepted = d.acceptGap(gap); !r.gapAccepted {
+		return gap
+	}
+	return nil
+}
