@@ -123,6 +123,7 @@ func TestGuard(t *testing.T) {
 		"1 / new.off > 0 && new.id == 7":    "",
 		"new.id == 7 || new.paid":           "",
 		"new.id != 7":                       "",
+		`new.days == ["2026-03-01"]`:        "",
 		"new.id not in [7]":                 "",
 		"new.id + 1 == 7":                   "",
 		"new.id == old.id":                  "",

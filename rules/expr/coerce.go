@@ -66,11 +66,18 @@ func coerced(n *node, t Type) *node {
 	return &result
 }
 
-// readings returns the values that equal a constant. It fails for those that endless spellings equal.
+// readings returns the values that equal a constant. It fails where those are too many to list.
 func readings(constant change.Value) ([]change.Value, bool) {
 	switch kind := constant.Kind(); {
 	case kind == change.BytesKind:
 		return []change.Value{constant, change.TextValue(constant.Text())}, true
+	case kind == change.ListKind:
+		for item := range constant.All() {
+			if all, ok := readings(item); !ok || len(all) > 1 {
+				return nil, false
+			}
+		}
+		return []change.Value{constant}, true
 	case kind != change.TextKind:
 		return []change.Value{constant}, !spelt.has(kind)
 	}

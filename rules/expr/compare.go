@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"ecad/change"
@@ -18,6 +19,8 @@ func equal(a, b change.Value) bool {
 	case a.Kind() == change.TextKind && spelt.has(b.Kind()):
 		read, ok := readAs(b.Kind(), a.Text())
 		return ok && change.Equal(read, b)
+	case a.Kind() == change.ListKind && b.Kind() == change.ListKind:
+		return slices.EqualFunc(a.Items(), b.Items(), equal)
 	}
 	return change.Equal(a, b)
 }
