@@ -171,16 +171,15 @@ func (s *session) serverIsBusy(ctx context.Context) (busy bool) {
 }
 
 func (s *session) explain(refusal *pgconn.PgError) error {
-	name, at := s.source.name, s.decoder.at
+	name, at, cutShort := s.source.name, s.decoder.at, s.decoder.inTransaction && s.decoder.hasEvents
 	switch {
-	case s.decoder.inTransaction && s.decoder.hasEvents:
 	case refusal.Code == codeNoObject && strings.Contains(refusal.Message, name):
-		return &unreadableLog{detour: skipBacklog, gap: &replication.Gap{
+		return &unreadableLog{detour: skipBacklog, cutShort: cutShort, gap: &replication.Gap{
 			Cause:  fmt.Sprintf("the slot %q cannot be read after %s: its publication did not exist when those changes were made", name, at),
 			Remedy: "leave the publication to ecad setup and ecad teardown",
 		}}
 	case refusal.Code == codeNoFile && strings.Contains(refusal.Routine, "Segment"):
-		return &unreadableLog{detour: newSlot, gap: s.source.lostSlot(at)}
+		return &unreadableLog{detour: newSlot, cutShort: cutShort, gap: s.source.lostSlot(at)}
 	}
 	return fmt.Errorf("reading the replication slot %q: %w", s.start.slot, refusal)
 }

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
@@ -124,8 +123,10 @@ func appendArrayText(text []byte, of *columnType, list []byte) ([]byte, error) {
 				value = `\x` + hex.EncodeToString(decoded)
 			}
 			text = append(text, `"`+arrayEscapes.Replace(value)+`"`...)
+		case 'n':
+			text = append(text, "NULL"...)
 		default:
-			text = append(text, bytes.TrimSpace(item)...)
+			text = append(text, item...)
 		}
 		if err != nil {
 			return nil, err

@@ -49,14 +49,20 @@ func (s *source) Stream(ctx context.Context, request replication.StreamRequest) 
 		if !request.AcceptGap(unreadable.gap) {
 			return unreadable.gap
 		}
+		if unreadable.cutShort {
+			if err := request.Emit(ctx, &replication.Event{Kind: replication.Rollback, End: reached}); err != nil {
+				return err
+			}
+		}
 		request.From, way = reached, unreadable.detour
 	}
 }
 
-// unreadableLog is a gap that the server found, between two transactions.
+// unreadableLog is a gap that the server found.
 type unreadableLog struct {
-	gap    *replication.Gap
-	detour detour
+	cutShort bool // a part of a transaction has been emitted
+	gap      *replication.Gap
+	detour   detour
 }
 
 func (u *unreadableLog) Error() string { return u.gap.Cause }
