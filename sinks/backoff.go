@@ -20,14 +20,26 @@ const downAfter = 32
 
 // throttle spaces out the requests to a sink that fails as a whole. Each lane's own backoff cannot do that,
 // since there may be a new lane for every action.
+//
+// Failures in a row slow down retries alone: they may all be of keys that are blocked, and a first try that
+// waited behind those would let them hold back a healthy key.
 type throttle struct {
 	failures  int
-	pace      time.Duration
+	nextRetry time.Time
+	pace      time.Duration // of all requests, while the sink refuses everything
 	next      time.Time
 	notBefore time.Time // asked for by the sink, so no success lifts it
 }
 
 func (t *throttle) opens() time.Time { return later(t.next, t.notBefore) }
+
+func (t *throttle) opensToRetries() time.Time { return later(t.opens(), t.nextRetry) }
+
+func (t *throttle) retried(now time.Time, tuning *tuning) {
+	if t.failures >= downAfter {
+		t.nextRetry = now.Add(tuning.downPace)
+	}
+}
 
 func (t *throttle) launched(now time.Time) {
 	if t.pace > 0 {
@@ -48,8 +60,6 @@ func (t *throttle) failed(failure *Failure, now time.Time, tuning *tuning) {
 	if failure.AllLanes && failure.Fault == BadSink {
 		t.pace = tuning.hold.first
 		t.launched(now)
-	} else if t.failures >= downAfter {
-		t.pace = tuning.downPace
 	}
 }
 

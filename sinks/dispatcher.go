@@ -22,8 +22,9 @@ type tuning struct {
 	laneBytes int // the most that one lane holds, unless its batches need more
 	retry     backoff
 	hold      backoff
-	downPace  time.Duration // between requests to a sink that fails them all
+	downPace  time.Duration // between retries, while a sink fails every request
 	grace     time.Duration
+	inspect   func(*run) // lets tests check the loop's invariants
 }
 
 var defaultTuning = tuning{
@@ -117,6 +118,7 @@ type run struct {
 	resting  restingLanes
 	inFlight int
 	retrying int // lanes between the end of a rest and the outcome of their next try
+	mended   int // retries that succeeded since the last failure
 	throttle throttle
 
 	blocked, held   int
@@ -141,6 +143,9 @@ func (r *run) loop(ctx context.Context) error {
 		}
 		progressed = r.launch(now) || progressed
 		r.publish()
+		if r.tuning.inspect != nil {
+			r.tuning.inspect(r)
+		}
 
 		var wake <-chan time.Time
 		if progressed {
@@ -173,7 +178,7 @@ func (r *run) nextDeadline() (at time.Time) {
 		if len(r.ready) > 0 {
 			at = r.throttle.opens()
 		} else if r.mayRetry() {
-			at = later(r.resting[0].due, r.throttle.opens())
+			at = r.nextRetry()
 		}
 	}
 	if r.stalledOn != nil {

@@ -153,7 +153,8 @@ func (r *run) makeRoom() bool {
 	for _, s := range r.streams {
 		for _, l := range s.lanes {
 			if l.phase == sending {
-				r.shed(l, max(l.batch, l.fitting(share)))
+				// It keeps the action that takes it past its share, which a refill would only bring back.
+				r.shed(l, max(l.batch, l.fitting(share)+1))
 			} else if l.phase == starved {
 				r.shed(l, 0)
 			}

@@ -18,17 +18,21 @@ type result struct {
 }
 
 // mayRetry keeps half the requests for lanes that have not failed, since failing ones may take long to do so.
+// Each retry that succeeds allows one more, so after an outage lanes come back together and share their reads.
 func (r *run) mayRetry() bool {
-	return len(r.resting) > 0 && r.retrying < max(1, r.limits.InFlight/2)
+	return len(r.resting) > 0 && r.retrying < max(1, r.limits.InFlight/2)+r.mended
 }
+
+func (r *run) nextRetry() time.Time { return later(r.resting[0].due, r.throttle.opensToRetries()) }
 
 // launch starts as many requests as the limits allow.
 func (r *run) launch(now time.Time) (progressed bool) {
 	for r.inFlight < r.limits.InFlight && !now.Before(r.throttle.opens()) {
-		if r.mayRetry() && !now.Before(r.resting[0].due) {
+		if r.mayRetry() && !now.Before(r.nextRetry()) {
 			l := heap.Pop(&r.resting).(*lane)
 			l.retrying = true
 			r.retrying++
+			r.throttle.retried(now, &r.tuning)
 			r.advance(l)
 			progressed = true
 		} else if len(r.ready) == 0 {
@@ -112,6 +116,11 @@ func (r *run) finish(outcome result) error {
 	s.inFlight--
 	if outcome.queueErr != nil {
 		return outcome.queueErr
+	}
+	if failure != nil {
+		r.mended = 0
+	} else if l.retrying {
+		r.mended++
 	}
 	r.endRetry(l)
 	l.movedAt = now

@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -168,7 +169,8 @@ func syncFolder(path string) error {
 }
 
 // repairTail makes the file end with a whole line. Half an action is cut off: it was never reported as
-// delivered, so it comes again. Other text is not ours to remove, and gets a newline.
+// delivered, so it comes again. Other text is not ours to remove, and gets a newline. So does a whole action,
+// which may have been delivered and then lost its newline to an editor.
 func repairTail(file *os.File) error {
 	info, err := file.Stat()
 	if err != nil {
@@ -185,7 +187,13 @@ func repairTail(file *os.File) error {
 	}
 	// A power cut can leave zeros in place of what was not synced.
 	if bytes.HasPrefix([]byte(opening), bytes.TrimRight(tail, "\x00")) {
-		return file.Truncate(start)
+		tail = make([]byte, info.Size()-start)
+		if _, err := file.ReadAt(tail, start); err != nil {
+			return err
+		}
+		if !json.Valid(tail) {
+			return file.Truncate(start)
+		}
 	}
 	_, err = file.WriteString("\n")
 	return err

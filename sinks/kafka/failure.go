@@ -35,7 +35,7 @@ func (e *creationError) Error() string {
 type oversizeError struct{ size, limit int }
 
 func (e *oversizeError) Error() string {
-	return fmt.Sprintf("the record takes %d bytes, over the limit of %d", e.size, e.limit)
+	return fmt.Sprintf("the record is too large: it takes %d bytes, and no more than %d fit", e.size, e.limit)
 }
 
 var errLimitChanged = errors.New("its max.message.bytes has changed")

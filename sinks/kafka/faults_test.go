@@ -89,6 +89,7 @@ func TestDuplicateSequenceIsAnAcknowledgement(t *testing.T) {
 	WantOnce(t, Actions(1, 5, 1), values(t, cluster.Kafka, string(s.topic)))
 }
 
+// The sequence after the greatest is 0. kfake wraps one early and refuses the third batch, which is then sent afresh.
 func TestSequenceWrapsToZero(t *testing.T) {
 	cluster, s, sent := onePartition(t)
 	p := s.topics[string(s.topic)].partition(0)
@@ -151,6 +152,7 @@ func TestErrorClasses(t *testing.T) {
 			_, err := send(t, s, Actions(2, 4, 1)...)
 			WantFault(t, err, c.fault, c.phrase)
 			lift()
+			s.layoutLife = 0 // lest the sink go by a size that it saw refused a moment ago
 			mustSend(t, s, Actions(2, 4, 1)...)
 			WantOnce(t, Actions(1, 5, 1), values(t, cluster.Kafka, string(s.topic)))
 		})

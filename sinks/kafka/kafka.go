@@ -88,7 +88,7 @@ func (s *sink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) 
 	const quickRetries = 2
 	most, retries := len(batch), 0
 	for delivered < len(batch) {
-		known, err := s.layoutOf(ctx, t)
+		known, err := s.layoutOf(ctx, t, lane.Index)
 		if err != nil {
 			return delivered, s.classify(t.name, err)
 		}
@@ -102,13 +102,10 @@ func (s *sink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) 
 			retries = 0
 		case blamesRecords(err) && count > 1:
 			most = count / 2 // narrows down to a size that fits, or to the record at fault
-			if blamesSize(err) {
-				t.outdate(known)
-			}
 		case blamesRecords(err):
 			return delivered, s.classify(t.name, err)
 		default:
-			t.outdate(known)
+			t.partition(lane.Index).distrusted = known
 			if retries++; retries > quickRetries || !mendsAtOnce(err) {
 				return delivered, s.classify(t.name, err)
 			}

@@ -67,6 +67,8 @@ type partition struct {
 
 	unanswered  int // records sent under sequence, and not acknowledged
 	fingerprint uint64
+
+	distrusted *layout // the one under which its last request failed
 }
 
 var fingerprintSeed = maphash.MakeSeed()
@@ -95,9 +97,9 @@ func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, 
 		return 0, fmt.Errorf("partition %d: %w", index, kafkago.LeaderNotAvailable)
 	}
 	p := t.partition(index)
-	limit := cmp.Or(known.sizeLimit, largestBatch)
+	limit, room := known.limits()
 	actions = actions[:min(len(actions), most)]
-	room, repeat := limit, p.repeats(actions)
+	repeat := p.repeats(actions)
 	if repeat {
 		actions, room = actions[:p.unanswered], math.MaxInt
 	}
@@ -129,6 +131,9 @@ func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, 
 	}
 	if err != nil {
 		p.unanswered, p.fingerprint, p.spent = count, fingerprint(actions[:count]), blamesIdentity(err)
+		if blamesSize(err) {
+			t.learnLimit(known, batch.size())
+		}
 		return count, err
 	}
 	p.sequence, p.unanswered = (p.sequence+int32(count))&math.MaxInt32, 0
@@ -137,14 +142,15 @@ func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, 
 
 // refuseOversize does not make a dead letter on old news: the limit may have been raised for this very record.
 func (s *sink) refuseOversize(ctx context.Context, t *topic, known *layout, size int) error {
+	limit, _ := known.limits()
 	if time.Since(known.readAt) > min(s.layoutLife, time.Second) {
 		fresh, err := s.renew(ctx, t, known)
 		if err != nil {
 			return err
 		}
-		if fresh.sizeLimit != known.sizeLimit {
+		if now, _ := fresh.limits(); now != limit {
 			return errLimitChanged
 		}
 	}
-	return &oversizeError{size: size, limit: cmp.Or(known.sizeLimit, largestBatch)}
+	return &oversizeError{size: size, limit: limit}
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -14,7 +15,17 @@ import (
 type layout struct {
 	leaders   []address
 	sizeLimit int // 0 if unknown
+	refused   int // the size of a batch that the broker found too large nonetheless, or 0
 	readAt    time.Time
+}
+
+// limits returns the size past which a batch is not worth sending, and the size to fill one to.
+func (l *layout) limits() (most, room int) {
+	most = min(cmp.Or(l.sizeLimit, largestBatch), largestBatch)
+	if l.refused > 0 {
+		return l.refused - 1, l.refused / 2
+	}
+	return most, most
 }
 
 type topic struct {
@@ -48,7 +59,7 @@ func (s *sink) acquire(name string) *topic {
 func (s *sink) release(t *topic) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.users--; t.users == 0 && len(t.partitions) == 0 && t.layout.Load() == nil {
+	if t.users--; t.users == 0 && t.layout.Load() == nil {
 		delete(s.topics, t.name)
 	}
 }
@@ -62,15 +73,19 @@ func (t *topic) partition(index int) *partition {
 	return t.partitions[index]
 }
 
-// outdate makes the next request wait for a fresh layout, unless there is one already.
-func (t *topic) outdate(known *layout) { t.layout.CompareAndSwap(known, nil) }
+// learnLimit remembers a refusal until the layout is renewed, since each one costs a producer id.
+func (t *topic) learnLimit(known *layout, refused int) {
+	learnt := *known
+	learnt.refused = refused
+	t.layout.CompareAndSwap(known, &learnt)
+}
 
-// layoutOf waits for the cluster only if nothing usable is known. A layout that is merely old is renewed
-// in the background, so that no action is delayed for it.
-func (s *sink) layoutOf(ctx context.Context, t *topic) (*layout, error) {
+// layoutOf waits for the cluster only if no layout is known, or the known one has failed this partition. One
+// that is merely old is renewed in the background, so that no action is delayed for it.
+func (s *sink) layoutOf(ctx context.Context, t *topic, index int) (*layout, error) {
 	known, now := t.layout.Load(), time.Now()
-	if known == nil {
-		return s.renew(ctx, t, nil)
+	if known == nil || known == t.partition(index).distrusted {
+		return s.renew(ctx, t, known)
 	}
 	due := t.nextLook.Load()
 	if now.Sub(known.readAt) > s.layoutLife && now.UnixNano() > due && t.nextLook.CompareAndSwap(due, now.Add(s.layoutLife).UnixNano()) {
@@ -86,7 +101,7 @@ func (s *sink) renew(ctx context.Context, t *topic, old *layout) (*layout, error
 		return nil, err
 	}
 	defer t.reading.give()
-	if known := t.layout.Load(); known != nil && known != old {
+	if known := t.layout.Load(); known != old {
 		return known, nil
 	}
 	if t.refusedAt.After(asked) {
