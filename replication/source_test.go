@@ -13,6 +13,7 @@ import (
 	"ecad/internal/testserver"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
+	"ecad/replication/mysql"
 	"ecad/replication/postgres"
 )
 
@@ -22,6 +23,8 @@ var sources = []struct {
 	construct sourcetest.Constructor
 }{
 	{"postgres", func() (testserver.Database, error) { return testserver.StartPostgres(testserver.PostgresOptions{}) }, postgres.New},
+	{"mysql", func() (testserver.Database, error) { return testserver.StartMySQL(testserver.MySQLOptions{}) }, mysql.New},
+	{"mariadb", func() (testserver.Database, error) { return testserver.StartMariaDB(testserver.MySQLOptions{}) }, mysql.New},
 }
 
 const schema = `

@@ -1,0 +1,37 @@
+package mysql
+
+import (
+	"context"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+)
+
+// adoption moves a file position over to GTIDs once the server has them, so that it survives a failover. It
+// happens at the start of a file, where the server lists the GTIDs of all earlier files.
+type adoption struct {
+	firstFile uint64  // from this file on, every transaction has a GTID
+	purged    gtidSet // may hold GTIDs that were never logged here
+}
+
+// planAdoption returns nil while gtid_mode is not ON. Changing that mode starts a new file.
+func (c *connection) planAdoption(ctx context.Context) (*adoption, error) {
+	_, end, err := c.head(ctx)
+	if err != nil || !end.byGTID {
+		return nil, err
+	}
+	row, err := c.queryRow(ctx, "SELECT @@GLOBAL.gtid_purged")
+	if err != nil {
+		return nil, err
+	}
+	gone, err := parseGTIDs(row[0], false)
+	return &adoption{end.file.number, gone}, err
+}
+
+func (a *adoption) apply(at *position, previousGTIDs []byte) {
+	if a == nil || at.byGTID || at.file.number < a.firstFile {
+		return
+	}
+	if previous, err := gomysql.DecodeMysqlGTIDSet(previousGTIDs); err == nil {
+		at.byGTID, at.gtids = true, fromLibrary(*previous).union(a.purged)
+	}
+}

@@ -1,0 +1,236 @@
+package mysql
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+const (
+	defaultPatience = 15 * time.Second
+	// forEver is the longest timeout that the server takes, in seconds.
+	forEver = "31536000"
+)
+
+// socket fails a read or a write that makes no progress for a while. Time spent between calls does not count.
+type socket struct {
+	net.Conn
+	patience time.Duration // 0 for no limit
+}
+
+func (s *socket) deadline() time.Time {
+	if s.patience == 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(s.patience)
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	_ = s.SetReadDeadline(s.deadline())
+	return s.Conn.Read(p)
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	_ = s.SetWriteDeadline(s.deadline())
+	return s.Conn.Write(p)
+}
+
+// connection is one session, for one goroutine.
+type connection struct {
+	client     *client.Conn
+	socket     *socket
+	mariaDB    bool
+	version    string
+	server     string // server_uuid, or MariaDB's server_id
+	account    string // quoted for GRANT
+	foldsNames bool   // table names ignore case
+}
+
+func (s *source) connect(ctx context.Context) (*connection, error) {
+	c, err := s.handshake(ctx, s.address.tls)
+	lacksTLS := err != nil && strings.Contains(err.Error(), "does not support TLS")
+	if lacksTLS && s.address.tlsOptional {
+		c, err = s.handshake(ctx, nil)
+	} else if lacksTLS {
+		return nil, &replication.Problem{Cause: "the server does not offer TLS, which sslmode in source.url demands",
+			Remedy: "set ssl_cert and ssl_key on the server, or use sslmode=prefer"}
+	}
+	if err != nil {
+		return nil, s.explainRefusal(err)
+	}
+	if err := c.introduce(ctx); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (s *source) handshake(ctx context.Context, config *tls.Config) (*connection, error) {
+	a := s.address
+	raw, err := (&net.Dialer{Timeout: s.patience}).DialContext(ctx, a.network, a.host)
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{socket: &socket{raw, s.patience}}
+	dialed := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
+	err = c.do(ctx, func() (err error) {
+		c.client, err = client.ConnectWithDialer(ctx, a.network, a.host, a.user, a.password, "", dialed,
+			func(conn *client.Conn) error { conn.SetTLSConfig(config); return nil })
+		return err
+	})
+	if err != nil {
+		_ = raw.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (s *source) explainRefusal(err error) error {
+	const needsTLS = 3159
+	err = fmt.Errorf("connect to %s: %w", s.address.host, err)
+	var untrusted *tls.CertificateVerificationError
+	switch code := errorCode(err); {
+	case code == gomysql.ER_ACCESS_DENIED_ERROR, code == gomysql.ER_ACCESS_DENIED_NO_PASSWORD_ERROR, code == gomysql.ER_HOST_NOT_PRIVILEGED:
+		return &replication.Problem{Cause: err.Error(), Remedy: "correct the user, password or sslmode in source.url, or CREATE USER " +
+			quoteText(s.address.user) + "@'%' IDENTIFIED BY '…'"}
+	case code == needsTLS:
+		return &replication.Problem{Cause: err.Error(), Remedy: "use sslmode=require in source.url"}
+	case errors.As(err, &untrusted):
+		return &replication.Problem{Cause: err.Error(),
+			Remedy: "name the server's CA with sslrootcert in source.url; sslmode=verify-ca accepts any host name"}
+	}
+	return err
+}
+
+func (c *connection) introduce(ctx context.Context) error {
+	c.version = strings.TrimPrefix(c.client.GetServerVersion(), "5.5.5-")
+	c.mariaDB = strings.Contains(c.version, "MariaDB")
+	err := c.exec(ctx, "SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00', autocommit = 1, sql_quote_show_create = 1, "+
+		"sql_select_limit = 18446744073709551615, lock_wait_timeout = 10")
+	if err != nil {
+		return err
+	}
+	row, err := c.queryRow(ctx, "SELECT "+c.pick("@@server_uuid", "@@server_id")+", CURRENT_USER(), @@lower_case_table_names")
+	if err != nil {
+		return err
+	}
+	at := max(0, strings.LastIndexByte(row[1], '@'))
+	c.server, c.foldsNames = row[0], row[2] != "0"
+	c.account = quoteText(row[1][:at]) + "@" + quoteText(strings.TrimPrefix(row[1][at:], "@"))
+	return nil
+}
+
+func (c *connection) pick(forMySQL, forMariaDB string) string {
+	if c.mariaDB {
+		return forMariaDB
+	}
+	return forMySQL
+}
+
+func (c *connection) atLeast(major, minor int) bool {
+	var first, second int
+	_, _ = fmt.Sscanf(c.version, "%d.%d", &first, &second)
+	return first > major || first == major && second >= minor
+}
+
+// do closes the connection if ctx ends during the call.
+func (c *connection) do(ctx context.Context, call func() error) error {
+	stop := context.AfterFunc(ctx, c.abort)
+	err := call()
+	if !stop() {
+		return ctx.Err()
+	}
+	return err
+}
+
+// query returns rows as text, with "" for NULL.
+func (c *connection) query(ctx context.Context, sql string) (rows [][]string, err error) {
+	err = c.do(ctx, func() error {
+		result, err := c.client.Execute(sql)
+		if err != nil {
+			return err
+		}
+		defer result.Close()
+		if result.Resultset == nil {
+			return nil
+		}
+		for i, values := range result.Values {
+			row := make([]string, len(values))
+			for j := range row {
+				text, _ := result.GetString(i, j)
+				row[j] = strings.Clone(text)
+			}
+			rows = append(rows, row)
+		}
+		return nil
+	})
+	return rows, err
+}
+
+func (c *connection) queryRow(ctx context.Context, sql string) ([]string, error) {
+	rows, err := c.query(ctx, sql)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("the server gave no row for %s", sql)
+	}
+	return rows[0], nil
+}
+
+func (c *connection) exec(ctx context.Context, statements ...string) error {
+	for _, sql := range statements {
+		if _, err := c.query(ctx, sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// abort may be called from any goroutine.
+func (c *connection) abort() { _ = c.socket.Close() }
+
+// close says goodbye, without which the server logs an aborted connection.
+func (c *connection) close() {
+	c.socket.patience = time.Second
+	_ = c.client.Quit()
+	c.abort()
+}
+
+// needing turns the server's refusal into the grant that is missing.
+func (c *connection) needing(privilege, on string, err error) error {
+	switch errorCode(err) {
+	case gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, gomysql.ER_ACCESS_DENIED_ERROR, gomysql.ER_DBACCESS_DENIED_ERROR,
+		gomysql.ER_TABLEACCESS_DENIED_ERROR, gomysql.ER_COLUMNACCESS_DENIED_ERROR:
+		return &replication.Problem{Cause: fmt.Sprintf("%s lacks the privilege %s on %s", c.account, privilege, on),
+			Remedy: fmt.Sprintf("GRANT %s ON %s TO %s;", privilege, on, c.account)}
+	}
+	return err
+}
+
+// errorCode is 0 unless the server sent the error.
+func errorCode(err error) uint16 {
+	if refusal, ok := errors.AsType[*gomysql.MyError](err); ok {
+		return refusal.Code
+	}
+	return 0
+}
+
+// quoteText relies on the empty sql_mode that every connection has.
+func quoteText(text string) string { return "'" + gomysql.Escape(text) + "'" }
+
+func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+func quoteTable(name change.TableName) string {
+	return quoteName(name.Schema) + "." + quoteName(name.Name)
+}

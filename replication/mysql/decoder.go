@@ -1,0 +1,272 @@
+package mysql
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"math"
+
+	binlog "github.com/go-mysql-org/go-mysql/replication"
+	"github.com/klauspost/compress/zstd"
+
+	"ecad/replication"
+	"ecad/replication/mysql/internal/cell"
+)
+
+const (
+	headerSize   = binlog.EventHeaderSize
+	checksumSize = binlog.BinlogChecksumLength
+)
+
+// damage is why an event cannot be read. It never holds the event's bytes.
+type damage string
+
+func (d damage) Error() string { return string(d) }
+
+const (
+	errChecksum  damage = "fails its checksum"
+	errMalformed damage = "is malformed"
+)
+
+// decoder turns one connection's binlog events into the source's.
+type decoder struct {
+	out      *reporter
+	shapes   *shapes
+	log      *slog.Logger
+	server   string
+	adoption *adoption
+
+	checksums bool
+	file      *logFile
+	offset    uint64 // the end of the last event
+	txn       transaction
+	slab      cell.Slab
+
+	inflater *zstd.Decoder
+	inflated []byte
+}
+
+func newDecoder(out *reporter, server string, shapes *shapes, log *slog.Logger) *decoder {
+	return &decoder{out: out, shapes: shapes, log: log, server: server, file: out.at.file}
+}
+
+func (d *decoder) close() {
+	if d.inflater != nil {
+		d.inflater.Close()
+	}
+}
+
+// follow reads events until an error.
+func (d *decoder) follow(packets *packetReader) error {
+	for {
+		if d.out.unreported > 0 && packets.wouldWait() {
+			if err := d.out.flush(); err != nil {
+				return err
+			}
+		}
+		event, err := packets.next()
+		if err != nil {
+			return err
+		}
+		if event != nil {
+			err = d.checked(event)
+		} else {
+			err = d.long(packets)
+		}
+		if err == nil {
+			continue
+		}
+		if cause, ok := errors.AsType[damage](err); !ok {
+			return err
+		} else if err := d.damaged(cause); err != nil {
+			return err
+		}
+	}
+}
+
+func (d *decoder) damaged(cause damage) error {
+	err := d.out.ask(&replication.Gap{
+		Cause:  fmt.Sprintf("the binlog event after %s:%d %s", d.file.name, d.offset, cause),
+		Remedy: "if a restart meets it again the file is damaged: point source.url at a replica, which has a binlog of its own"})
+	d.txn.damaged = true
+	return err
+}
+
+func (d *decoder) checked(event []byte) error {
+	if len(event) < headerSize+d.trailerSize() || uint64(binary.LittleEndian.Uint32(event[9:])) != uint64(len(event)) {
+		return errMalformed
+	}
+	header := parseHeader(event)
+	if header.EventType == binlog.FORMAT_DESCRIPTION_EVENT {
+		return d.format(&header, event)
+	}
+	end := len(event) - d.trailerSize()
+	if d.checksums && crc32.ChecksumIEEE(event[:end]) != binary.LittleEndian.Uint32(event[end:]) {
+		return errChecksum
+	}
+	return d.event(&header, event[headerSize:end])
+}
+
+func (d *decoder) trailerSize() int {
+	if d.checksums {
+		return checksumSize
+	}
+	return 0
+}
+
+func parseHeader(event []byte) (header binlog.EventHeader) {
+	_ = header.Decode(event) // fails only on a size that callers have checked
+	return header
+}
+
+func (d *decoder) format(header *binlog.EventHeader, event []byte) error {
+	const shortest = headerSize + 57 + int(binlog.TABLE_MAP_EVENT) + 1 + checksumSize
+	if len(event) < shortest {
+		return errMalformed
+	}
+	d.checksums = binlog.BinlogChecksum(event[len(event)-checksumSize-1]) == binlog.BINLOG_CHECKSUM_ALG_CRC32
+	d.shapes.setFormat(event)
+	d.advance(header)
+	return d.pass()
+}
+
+// advance follows an event's offset past the 32 bits that the header has for it.
+func (d *decoder) advance(header *binlog.EventHeader) {
+	if header.LogPos == 0 || header.Flags&binlog.LOG_EVENT_ARTIFICIAL_F != 0 {
+		return
+	}
+	end := d.offset&^math.MaxUint32 | uint64(header.LogPos)
+	if end < d.offset && d.offset+uint64(header.EventSize) >= end+1<<32 {
+		end += 1 << 32
+	}
+	d.offset = max(d.offset, end)
+}
+
+// alreadyRead is true on the way to an offset that the server could not be asked for.
+func (d *decoder) alreadyRead() bool {
+	at := &d.out.at
+	return !at.byGTID && at.file.number == d.file.number && d.offset <= at.offset
+}
+
+// pass moves the position over an event between transactions.
+func (d *decoder) pass() error {
+	at := &d.out.at
+	if d.txn.begun || d.txn.damaged || d.alreadyRead() || *at.file == *d.file && at.offset >= d.offset {
+		return nil
+	}
+	at.file, at.offset = d.file, d.offset
+	return d.out.moved()
+}
+
+func (d *decoder) event(header *binlog.EventHeader, body []byte) error {
+	switch header.EventType {
+	case binlog.ROTATE_EVENT:
+		return d.rotate(body)
+	case binlog.HEARTBEAT_EVENT, binlog.HEARTBEAT_LOG_EVENT_V2:
+		return d.heartbeat(header)
+	case binlog.GTID_EVENT, binlog.ANONYMOUS_GTID_EVENT, binlog.GTID_TAGGED_LOG_EVENT, binlog.MARIADB_GTID_EVENT:
+		return d.start(header, body)
+	}
+	if d.advance(header); d.txn.damaged || d.alreadyRead() {
+		return nil
+	}
+	var err error
+	if header.EventType == binlog.TRANSACTION_PAYLOAD_EVENT {
+		err = d.shortPayload(body)
+	} else {
+		err = d.content(header, body)
+	}
+	if err != nil {
+		return err
+	}
+	return d.settle()
+}
+
+func (d *decoder) rotate(body []byte) error {
+	if len(body) <= 8 {
+		return errMalformed
+	}
+	if err := d.abandon(); err != nil {
+		return err
+	}
+	d.file, d.offset = newLogFile(d.server, string(body[8:])), binary.LittleEndian.Uint64(body)
+	if d.out.at.byGTID && *d.out.at.file == *d.file {
+		return nil
+	}
+	return d.pass()
+}
+
+// heartbeat comes when the server has sent all that it has, or skips what the position holds already.
+func (d *decoder) heartbeat(header *binlog.EventHeader) error {
+	if d.txn.damaged {
+		if d.offset < uint64(header.LogPos) {
+			d.offset = uint64(header.LogPos)
+		}
+		return d.abandon()
+	}
+	if d.out.at.byGTID && !d.txn.begun {
+		d.offset = max(d.offset, uint64(header.LogPos))
+	}
+	return d.pass()
+}
+
+// content handles the events that may also be inside a compressed transaction.
+func (d *decoder) content(header *binlog.EventHeader, body []byte) error {
+	switch header.EventType {
+	case binlog.TABLE_MAP_EVENT:
+		return d.shapes.mapTable(body)
+	case binlog.WRITE_ROWS_EVENTv2, binlog.UPDATE_ROWS_EVENTv2, binlog.DELETE_ROWS_EVENTv2, binlog.PARTIAL_UPDATE_ROWS_EVENT,
+		binlog.WRITE_ROWS_EVENTv1, binlog.UPDATE_ROWS_EVENTv1, binlog.DELETE_ROWS_EVENTv1, binlog.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1,
+		binlog.MARIADB_UPDATE_ROWS_COMPRESSED_EVENT_V1, binlog.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1:
+		return d.rows(header.EventType, body)
+	case binlog.QUERY_EVENT, binlog.MARIADB_QUERY_COMPRESSED_EVENT, binlog.EXECUTE_LOAD_QUERY_EVENT:
+		return d.query(header.EventType, body)
+	case binlog.XID_EVENT:
+		d.txn.outcome, d.txn.xid = replication.Commit, cell.LittleEndian(body[:min(8, len(body))])
+	case binlog.XA_PREPARE_LOG_EVENT:
+		return d.txn.prepare(body)
+	case binlog.INCIDENT_EVENT:
+		return d.skipGap(&replication.Gap{
+			Cause:  "the server logged an incident at " + d.place() + ": it made changes that are missing from the binlog",
+			Remedy: "see the server's error log for the cause, such as a full disk or max_binlog_stmt_cache_size"})
+	case binlog.PREVIOUS_GTIDS_EVENT:
+		if err := d.pass(); err != nil {
+			return err
+		}
+		if !d.out.at.byGTID {
+			d.adoption.apply(&d.out.at, body)
+			d.out.unreported++
+		}
+	case binlog.STOP_EVENT, binlog.INTVAR_EVENT, binlog.RAND_EVENT, binlog.USER_VAR_EVENT, binlog.BEGIN_LOAD_QUERY_EVENT,
+		binlog.APPEND_BLOCK_EVENT, binlog.DELETE_FILE_EVENT, binlog.IGNORABLE_EVENT, binlog.ROWS_QUERY_EVENT,
+		binlog.TRANSACTION_CONTEXT_EVENT, binlog.VIEW_CHANGE_EVENT, binlog.MARIADB_ANNOTATE_ROWS_EVENT,
+		binlog.MARIADB_BINLOG_CHECKPOINT_EVENT, binlog.MARIADB_GTID_LIST_EVENT, binlog.MARIADB_START_ENCRYPTION_EVENT:
+	default:
+		if header.Flags&binlog.LOG_EVENT_IGNORABLE_F == 0 {
+			return damage(fmt.Sprintf("is of type %d, which this ecad does not know", header.EventType))
+		}
+	}
+	return nil
+}
+
+// skipGap is for a gap that is one event wide: the rest of its transaction can still be read.
+func (d *decoder) skipGap(gap *replication.Gap) error {
+	if !d.txn.explicit {
+		d.txn.outcome = replication.Commit
+	}
+	if d.txn.acceptedGap == gap.Cause {
+		return nil
+	}
+	d.txn.acceptedGap = gap.Cause
+	return d.out.ask(gap)
+}
+
+// place names the transaction being read.
+func (d *decoder) place() string {
+	if d.txn.hasGTID {
+		return d.txn.gtid.lastGTID(d.shapes.mariaDB)
+	}
+	return fmt.Sprintf("%s:%d", d.file.name, d.txn.start)
+}

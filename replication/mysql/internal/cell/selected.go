@@ -1,0 +1,156 @@
+package cell
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"ecad/change"
+)
+
+// Selector returns what to SELECT of a quoted column so that nothing is rounded or padded. The session must be in
+// UTC, and have character_set_results = NULL.
+func (f *Format) Selector(column string) string {
+	switch f.Type {
+	case Float, Double:
+		return column + " + 0e0"
+	case UUID, Inet4, Inet6:
+		return "CONVERT(" + column + " USING ascii)"
+	}
+	return column
+}
+
+// AppendSelected adds the cell for what the Selector gave.
+func (f *Format) AppendSelected(row []byte, value *gomysql.FieldValue) ([]byte, error) {
+	start := len(row)
+	row = append(row, 0)
+	switch value.Type {
+	case gomysql.FieldValueTypeNull:
+		return row, nil
+	case gomysql.FieldValueTypeUnsigned:
+		row = strconv.AppendUint(row, value.AsUint64(), 10)
+	case gomysql.FieldValueTypeSigned:
+		row = strconv.AppendInt(row, value.AsInt64(), 10)
+	case gomysql.FieldValueTypeFloat:
+		row = appendFloat(row, value.AsFloat64(), f.floatBits())
+	default:
+		var err error
+		if row, err = f.appendPrinted(row, value.AsString()); err != nil {
+			return nil, err
+		}
+	}
+	return closeCell(row, start), nil
+}
+
+func (f *Format) floatBits() int {
+	if f.Type == Float {
+		return 32
+	}
+	return 64
+}
+
+func (f *Format) appendPrinted(dst, text []byte) ([]byte, error) {
+	switch f.Type {
+	case Decimal:
+		for len(text) > 1 && text[0] == '0' && text[1] != '.' { // ZEROFILL
+			text = text[1:]
+		}
+		return append(dst, text...), nil
+	case Date, Time, DateTime, Timestamp:
+		m := parseMoment(f.Type, text)
+		return m.append(dst, f.Type, f.Scale), nil
+	case Enum:
+		return f.Charset.Append(dst, text), nil
+	case Set:
+		dst = append(dst, '[')
+		for label := range bytes.SplitSeq(f.Charset.Append(nil, text), []byte{','}) {
+			dst = appendMember(dst, string(label))
+		}
+		return append(dst, ']'), nil
+	case BinaryJSON:
+		return appendCompactJSON(dst, text), nil
+	case UUID, Inet4, Inet6:
+		return append(dst, text...), nil
+	case Bit, Text, TextJSON, Bytes, Geometry, Vector:
+		return f.appendLogged(dst, text)
+	}
+	return nil, ErrMalformed
+}
+
+var plainNumber = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+
+// Literal returns SQL that compares with the column as ORDER BY would place the cell. Text is in utf8mb4.
+func (f *Format) Literal(cell []byte) (string, error) {
+	switch f.Type {
+	case Integer, Year, Bit, Decimal:
+		if plainNumber.Match(cell) {
+			return string(cell), nil
+		}
+	case Float, Double:
+		if n, err := strconv.ParseFloat(string(cell), f.floatBits()); err == nil {
+			return strconv.FormatFloat(n, 'e', -1, 64), nil
+		}
+	case Date, Time, DateTime, Timestamp:
+		m := parseMoment(f.Type, cell)
+		text := "'" + string(m.appendText(nil, f.Type, ' ', f.Scale)) + "'"
+		if f.Type == Time {
+			return "TIME" + text, nil
+		}
+		return text, nil
+	case Enum:
+		if index := slices.Index(f.Labels, string(cell)); index >= 0 || len(cell) == 0 {
+			return strconv.Itoa(index + 1), nil
+		}
+	case Set:
+		return f.setLiteral(cell)
+	case Bytes:
+		return "X'" + hex.EncodeToString(cell) + "'", nil
+	case Text, TextJSON, UUID, Inet4, Inet6:
+		return "_utf8mb4 X'" + hex.EncodeToString(cell) + "'", nil
+	}
+	return "", ErrMalformed
+}
+
+func (f *Format) setLiteral(cell []byte) (string, error) {
+	var labels []string
+	if err := json.Unmarshal(cell, &labels); err != nil {
+		return "", ErrMalformed
+	}
+	var members uint64
+	for _, label := range labels {
+		index := slices.Index(f.Labels, label)
+		if index < 0 {
+			return "", ErrMalformed
+		}
+		members |= 1 << index
+	}
+	return strconv.FormatUint(members, 10), nil
+}
+
+// Slab hands out the memory of rows, many to an allocation. The zero Slab is ready.
+type Slab struct{ free []byte }
+
+const slabSize, slabReserve = 32 << 10, 512
+
+// Next returns an empty slice to append a row's cells to.
+func (s *Slab) Next() []byte {
+	if cap(s.free) < slabReserve {
+		s.free = make([]byte, 0, slabSize)
+	}
+	return s.free
+}
+
+// Keep makes a row of what was appended to Next.
+func (s *Slab) Keep(table *change.Table, data []byte) change.Row {
+	if cap(data) == cap(s.free) {
+		s.free = data[len(data):]
+	} else if len(data) < slabSize {
+		s.free = nil // the row outgrew what was left, and so will the next
+	}
+	return change.Row{Table: table, Data: slices.Clip(data)}
+}

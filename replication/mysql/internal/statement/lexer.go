@@ -1,0 +1,173 @@
+package statement
+
+import "strings"
+
+// Mode is the session's sql_mode, as the binlog records it.
+type Mode uint64
+
+// The modes that change where a token ends.
+const (
+	ANSIQuotes         Mode = 1 << 2
+	NoBackslashEscapes Mode = 1 << 20
+)
+
+type tokenKind uint8
+
+const (
+	endToken    tokenKind = iota
+	wordToken             // a keyword, a bare name or a number
+	quotedToken           // a quoted name
+	stringToken
+	symbolToken
+)
+
+type token struct {
+	kind tokenKind
+	text string // inside any quotes, and still escaped in a stringToken
+}
+
+// lexer reads tokens one ahead. A copy of it is a bookmark.
+type lexer struct {
+	token
+	rest        string
+	mode        Mode
+	inVersioned bool // inside /*! … */, which the server executes
+}
+
+func newLexer(sql string, mode Mode) *lexer {
+	l := &lexer{rest: sql, mode: mode}
+	l.advance()
+	return l
+}
+
+func isWordByte(b byte) bool {
+	return b >= 0x80 || b == '_' || b == '$' || b-'0' <= 9 || b|0x20-'a' < 26
+}
+
+func (l *lexer) advance() {
+	l.skipBlanks()
+	if l.rest == "" {
+		l.token = token{}
+		return
+	}
+	switch first := l.rest[0]; {
+	case first == '`' || first == '"' && l.mode&ANSIQuotes != 0:
+		quote := l.rest[:1]
+		l.token = token{quotedToken, strings.ReplaceAll(l.cutQuoted(false), quote+quote, quote)}
+	case first == '\'' || first == '"':
+		l.token = token{stringToken, l.cutQuoted(l.mode&NoBackslashEscapes == 0)}
+	case isWordByte(first):
+		end := 1
+		for end < len(l.rest) && isWordByte(l.rest[end]) {
+			end++
+		}
+		l.token, l.rest = token{wordToken, l.rest[:end]}, l.rest[end:]
+	default:
+		l.token, l.rest = token{symbolToken, l.rest[:1]}, l.rest[1:]
+	}
+}
+
+func (l *lexer) cutQuoted(backslashes bool) string {
+	text, quote := l.rest[1:], l.rest[0]
+	for i := 0; i < len(text); i++ {
+		switch {
+		case text[i] == '\\' && backslashes, text[i] == quote && i+1 < len(text) && text[i+1] == quote:
+			i++
+		case text[i] == quote:
+			l.rest = text[i+1:]
+			return text[:i]
+		}
+	}
+	l.rest = ""
+	return text
+}
+
+func (l *lexer) skipBlanks() {
+	for l.rest != "" {
+		switch rest := l.rest; {
+		case rest[0] <= ' ':
+			l.rest = rest[1:]
+		case rest[0] == '#', strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' '):
+			_, l.rest, _ = strings.Cut(rest, "\n")
+		case strings.HasPrefix(rest, "/*!"), strings.HasPrefix(rest, "/*M!"):
+			_, rest, _ = strings.Cut(rest, "!")
+			l.rest, l.inVersioned = strings.TrimLeft(rest, "0123456789"), true
+		case strings.HasPrefix(rest, "/*"):
+			_, l.rest, _ = strings.Cut(rest[2:], "*/")
+		case l.inVersioned && strings.HasPrefix(rest, "*/"):
+			l.rest, l.inVersioned = rest[2:], false
+		default:
+			return
+		}
+	}
+}
+
+// at reports whether the token is one of the keywords or symbols.
+func (l *lexer) at(texts ...string) bool {
+	if l.kind == wordToken || l.kind == symbolToken {
+		for _, text := range texts {
+			if strings.EqualFold(l.text, text) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (l *lexer) accept(texts ...string) bool {
+	found := l.at(texts...)
+	if found {
+		l.advance()
+	}
+	return found
+}
+
+func (l *lexer) skipAll(texts ...string) {
+	for l.at(texts...) {
+		l.advance()
+	}
+}
+
+func (l *lexer) take() string {
+	text := l.text
+	l.advance()
+	return text
+}
+
+func (l *lexer) atName() bool { return l.kind == wordToken || l.kind == quotedToken }
+
+// skip passes one token, all that is in a pair of parentheses, or a dot and its name, which may be a keyword.
+func (l *lexer) skip() {
+	if l.accept(".", "@") && !l.atName() {
+		return
+	}
+	for depth := 0; l.kind != endToken; {
+		if l.at("(") {
+			depth++
+		} else if l.at(")") {
+			depth--
+		}
+		if l.advance(); depth <= 0 {
+			return
+		}
+	}
+}
+
+// seek moves to the first of the texts that is outside parentheses.
+func (l *lexer) seek(texts ...string) bool {
+	for l.kind != endToken && !l.at(texts...) {
+		l.skip()
+	}
+	return l.kind != endToken
+}
+
+// path reads a.b.c, and passes a final .*
+func (l *lexer) path() (parts []string) {
+	for l.accept("."); l.atName(); {
+		if parts = append(parts, l.take()); !l.accept(".") {
+			return parts
+		}
+	}
+	l.accept("*")
+	return parts
+}

@@ -1,0 +1,202 @@
+// Package statement finds out what logged SQL does to transactions and to tables' rows. The server has accepted
+// the text, so nothing here judges it, and one reader serves both dialects.
+package statement
+
+import (
+	"strings"
+
+	"ecad/change"
+)
+
+// Kind is what a statement does.
+type Kind uint8
+
+// The kinds.
+const (
+	Other Kind = iota // changes no rows
+	Begin
+	Commit
+	Rollback
+	Savepoint  // Name
+	RollbackTo // Name
+	XACommit   // Name
+	XARollback // Name
+	Truncate   // Tables
+	Write      // Tables
+	Discard    // Tables: rows go or come with a table, a partition or a tablespace
+	Call       // a stored function that wrote to some table
+)
+
+// Statement is what Parse found.
+type Statement struct {
+	Kind   Kind
+	Name   string // of a savepoint, in lower case; of an XA transaction, X'gtrid',X'bqual',format
+	Tables []change.TableName
+}
+
+type parser struct {
+	*lexer
+	database string
+}
+
+// Parse reads a statement that ran in the default database given.
+func Parse(sql, database string, mode Mode) Statement {
+	p := parser{newLexer(sql, mode), database}
+	p.skipPrefixes()
+	switch strings.ToUpper(p.take()) {
+	case "BEGIN":
+		return Statement{Kind: Begin}
+	case "COMMIT":
+		return Statement{Kind: Commit}
+	case "SAVEPOINT":
+		return Statement{Kind: Savepoint, Name: strings.ToLower(p.text)}
+	case "ROLLBACK":
+		if !p.accept("TO") {
+			return Statement{Kind: Rollback}
+		}
+		p.accept("SAVEPOINT")
+		return Statement{Kind: RollbackTo, Name: strings.ToLower(p.text)}
+	case "XA":
+		return p.xa()
+	case "TRUNCATE":
+		p.accept("TABLE")
+		return p.onTable(Truncate)
+	case "INSERT", "REPLACE":
+		p.skipAll("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO")
+		return p.onTable(Write)
+	case "LOAD":
+		p.seek("INTO")
+		p.skipAll("INTO", "TABLE")
+		return p.onTable(Write)
+	case "UPDATE":
+		return Statement{Kind: Write, Tables: p.updated()}
+	case "DELETE":
+		return Statement{Kind: Write, Tables: p.deleted()}
+	case "SELECT", "DO":
+		return Statement{Kind: Call}
+	case "CREATE":
+		return p.create()
+	case "ALTER":
+		return p.alter()
+	case "DROP":
+		if p.accept("TABLE", "TABLES") {
+			p.skipAll("IF", "EXISTS")
+			return Statement{Kind: Discard, Tables: tablesOf(p.references())}
+		}
+	}
+	return Statement{}
+}
+
+func (p *parser) skipPrefixes() {
+	for {
+		switch {
+		case p.accept("SET"):
+			if !p.accept("STATEMENT") {
+				p.token, p.rest = token{}, ""
+				return
+			}
+			p.seek("FOR")
+			p.advance()
+		case p.accept("WITH"):
+			p.seek("UPDATE", "DELETE", "SELECT")
+		case p.accept("ANALYZE"): // MariaDB runs the statement that it analyzes
+			p.seek("INSERT", "REPLACE", "UPDATE", "DELETE", "TABLE", "TABLES")
+		default:
+			return
+		}
+	}
+}
+
+func (p *parser) xa() Statement {
+	verb := strings.ToUpper(p.take())
+	if verb == "START" || verb == "BEGIN" {
+		return Statement{Kind: Begin}
+	}
+	var parts [2]string // the server logs both in hexadecimal
+	for i := range parts {
+		p.accept("X")
+		parts[i] = strings.ToLower(p.take())
+		p.accept(",")
+	}
+	name := XAName(parts[0], parts[1], p.text)
+	switch verb {
+	case "COMMIT":
+		return Statement{Kind: XACommit, Name: name}
+	case "ROLLBACK":
+		return Statement{Kind: XARollback, Name: name}
+	}
+	return Statement{}
+}
+
+// XAName spells an XA transaction's id from its two hexadecimal parts and its format number.
+func XAName(gtrid, bqual, format string) string { return "X'" + gtrid + "',X'" + bqual + "'," + format }
+
+func (p *parser) table(path []string) change.TableName {
+	switch len(path) {
+	case 0:
+		return change.TableName{}
+	case 1:
+		return change.TableName{Schema: p.database, Name: path[0]}
+	}
+	return change.TableName{Schema: path[0], Name: path[1]}
+}
+
+func (p *parser) onTable(kind Kind) Statement {
+	return Statement{Kind: kind, Tables: []change.TableName{p.table(p.path())}}
+}
+
+// create finds CREATE TABLE … SELECT. In row format the server logs it without the SELECT, and then the rows.
+func (p *parser) create() Statement {
+	replaces := p.accept("OR") && p.accept("REPLACE")
+	if !p.accept("TABLE") {
+		return Statement{}
+	}
+	p.skipAll("IF", "NOT", "EXISTS")
+	created := p.onTable(Write)
+	for p.kind != endToken {
+		switch {
+		case p.accept("."):
+			p.advance()
+		case p.at("SELECT", "TABLE"):
+			return created
+		case p.accept("VALUES"):
+			if !p.at("LESS", "IN") {
+				return created
+			}
+		default:
+			p.advance()
+		}
+	}
+	if replaces {
+		return Statement{Kind: Discard, Tables: created.Tables}
+	}
+	return Statement{}
+}
+
+func (p *parser) alter() Statement {
+	if p.skipAll("ONLINE", "IGNORE"); !p.accept("TABLE") {
+		return Statement{}
+	}
+	p.skipAll("IF", "EXISTS")
+	altered := p.onTable(Discard)
+	for p.seek("TRUNCATE", "DROP", "EXCHANGE", "DISCARD", "IMPORT", "CONVERT") {
+		if p.advance(); p.at("PARTITION", "TABLESPACE", "TABLE") {
+			if p.seek("TABLE") {
+				p.advance()
+				altered.Tables = append(altered.Tables, p.table(p.path()))
+			}
+			return altered
+		}
+	}
+	return Statement{}
+}
+
+// Mentions reports whether the SQL holds the name, quoted or not, in any case.
+func Mentions(sql, name string) bool {
+	for l := newLexer(sql, ANSIQuotes); l.kind != endToken; l.advance() {
+		if l.atName() && strings.EqualFold(l.text, name) {
+			return true
+		}
+	}
+	return false
+}

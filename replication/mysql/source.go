@@ -1,0 +1,134 @@
+// Package mysql reads the binlog of MySQL 8.0 and later, and of MariaDB 10.5 and later.
+package mysql
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+const maxIdleConnections = 2
+
+type source struct {
+	address  *address
+	name     string
+	log      *slog.Logger
+	patience time.Duration // how long a silent server is waited for
+
+	readLockStarves atomic.Bool
+
+	mutex  sync.Mutex
+	idle   []*connection
+	closed bool
+}
+
+// New returns the source at a mysql:// or mariadb:// URL, without connecting. The source also has the method
+//
+//	CascadingKeys(context.Context, []change.TableName) (map[change.TableName]string, error)
+func New(url, name string, log *slog.Logger) (replication.Source, error) {
+	address, err := parseAddress(url)
+	if err != nil {
+		return nil, err
+	}
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	return &source{address: address, name: name, log: log, patience: defaultPatience}, nil
+}
+
+func (s *source) DefaultSchema() string { return s.address.database }
+
+func (s *source) KeepsPosition() bool { return false }
+
+func (s *source) Kept(context.Context) (change.Position, error) { return nil, nil }
+
+// Prepare has nothing to run, since the server logs every table. It fails as Check would.
+func (s *source) Prepare(ctx context.Context, tables []change.TableName, _ replication.PrepareOptions) ([]string, error) {
+	problems, err := s.Check(ctx, tables)
+	failures := []error{err}
+	for _, problem := range problems {
+		if problem.Severity == replication.Blocking {
+			failures = append(failures, problem)
+		}
+	}
+	return nil, errors.Join(failures...)
+}
+
+func (s *source) Teardown(context.Context, bool) ([]string, error) { return nil, nil }
+
+func (s *source) Close() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.closed = true
+	s.dropIdle()
+}
+
+func (s *source) dropIdle() {
+	for _, c := range s.idle {
+		c.close()
+	}
+	s.idle = nil
+}
+
+// ask reads something over a pooled connection, or over a new one if the server has closed that meanwhile.
+func ask[T any](ctx context.Context, s *source, read func(*connection) (T, error)) (answer T, err error) {
+	if c := s.takeIdle(); c != nil {
+		answer, err = read(c)
+		if usable := s.putBack(c, err); usable || ctx.Err() != nil {
+			return answer, err
+		}
+	}
+	c, err := s.connect(ctx)
+	if err != nil {
+		return answer, err
+	}
+	answer, err = read(c)
+	s.putBack(c, err)
+	return answer, err
+}
+
+func (s *source) takeIdle() *connection {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.idle) == 0 {
+		return nil
+	}
+	c := s.idle[len(s.idle)-1]
+	s.idle = s.idle[:len(s.idle)-1]
+	return c
+}
+
+// putBack reports whether the connection outlived the error. If not, its idle neighbours are suspect too.
+func (s *source) putBack(c *connection, err error) (usable bool) {
+	usable = err == nil || needsPerson(err)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !usable {
+		s.dropIdle()
+	}
+	if usable && !s.closed && len(s.idle) < maxIdleConnections {
+		s.idle = append(s.idle, c)
+	} else {
+		c.close()
+	}
+	return usable
+}
+
+// forgetIdle is for when another connection has failed: the address may lead to another server now.
+func (s *source) forgetIdle() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.dropIdle()
+}
+
+func needsPerson(err error) bool {
+	var problem *replication.Problem
+	var gap *replication.Gap
+	return errors.As(err, &problem) || errors.As(err, &gap)
+}

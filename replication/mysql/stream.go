@@ -1,0 +1,150 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+func (s *source) Stream(ctx context.Context, request replication.StreamRequest) error {
+	err := s.stream(ctx, request)
+	if ctx.Err() != nil {
+		if request.Confirmed != nil {
+			request.Confirmed() // the interface promises this call; the server has no use for the answer
+		}
+		return ctx.Err()
+	}
+	s.forgetIdle()
+	if b, ok := errors.AsType[*breach](err); ok {
+		return b.gap
+	}
+	return err
+}
+
+func (s *source) stream(ctx context.Context, request replication.StreamRequest) (err error) {
+	if request.From == nil {
+		if request.From, err = s.Start(ctx); err != nil {
+			return err
+		}
+	}
+	from, err := ownPosition(request.From)
+	if err != nil {
+		return err
+	}
+	out := &reporter{ctx: ctx, request: request, at: *from}
+	for {
+		err := s.readFrom(ctx, out)
+		b, ok := errors.AsType[*breach](err)
+		if !ok || out.ask(b.gap) != nil {
+			return err
+		}
+		if err := out.jump(b.resume); err != nil {
+			return err
+		}
+	}
+}
+
+// readFrom follows the log over one connection, until an error.
+func (s *source) readFrom(ctx context.Context, out *reporter) error {
+	from := out.at
+	d, err := s.openDump(ctx, &from)
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	if out.request.Started != nil {
+		out.request.Started()
+		out.request.Started = nil
+	}
+	c := d.connection
+	events := newDecoder(out, c.server, newShapes(out.request.Tables, c.mariaDB, c.foldsNames, d.charsets, &liveCatalog{ctx, s}), s.log)
+	defer events.close()
+	if !from.byGTID && !c.mariaDB {
+		if events.adoption, err = ask(ctx, s, func(c *connection) (*adoption, error) { return c.planAdoption(ctx) }); err != nil {
+			return err
+		}
+	}
+	err = events.follow(d.packetReader)
+	at := out.at
+	return s.explainDumpError(ctx, &at, err)
+}
+
+// progressEvery bounds how many transactions on other tables pass unreported while the stream is behind.
+const progressEvery = 1024
+
+// reporter emits events, and knows how far the log has been read.
+type reporter struct {
+	ctx        context.Context
+	request    replication.StreamRequest
+	event      replication.Event
+	at         position // after the last whole transaction
+	unreported int      // moves of at that no event has told
+	open       bool     // events of an unfinished transaction have been emitted
+}
+
+// ask returns the gap, unless it is accepted.
+func (r *reporter) ask(gap *replication.Gap) error {
+	if r.request.AcceptGap != nil && r.request.AcceptGap(gap) {
+		return nil
+	}
+	return gap
+}
+
+// begin reports what came before a transaction, so that a position marked there is seen to precede it.
+func (r *reporter) begin() error {
+	if r.open {
+		return nil
+	}
+	err := r.flush()
+	r.open = true
+	return err
+}
+
+func (r *reporter) write(c *change.Change) error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	r.event = replication.Event{Kind: replication.Write, Change: *c}
+	return r.request.Emit(r.ctx, &r.event)
+}
+
+func (r *reporter) mark(kind replication.EventKind, name string) error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	r.event = replication.Event{Kind: kind, Name: name}
+	return r.request.Emit(r.ctx, &r.event)
+}
+
+// end emits an event that carries the position.
+func (r *reporter) end(kind replication.EventKind, name string, commit change.Commit) error {
+	at := r.at
+	r.open, r.unreported = false, 0
+	r.event = replication.Event{Kind: kind, Name: name, Commit: commit, End: &at}
+	return r.request.Emit(r.ctx, &r.event)
+}
+
+func (r *reporter) moved() error {
+	if r.unreported++; r.unreported < progressEvery {
+		return nil
+	}
+	return r.flush()
+}
+
+func (r *reporter) flush() error {
+	if r.unreported == 0 || r.open {
+		return nil
+	}
+	return r.end(replication.Progress, "", change.Commit{})
+}
+
+// jump goes on from another position. Progress there follows once the server has accepted it.
+func (r *reporter) jump(to *position) (err error) {
+	if r.open {
+		err = r.end(replication.Rollback, "", change.Commit{})
+	}
+	r.at, r.unreported = *to, 1
+	return err
+}
