@@ -53,8 +53,12 @@ func TestSnapshotIsReadAsItIsConsumed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	f.Exec(`select pg_terminate_backend(pid) from pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'`)
-	for row, ctx := (change.Row{}), f.Context(); err == nil; {
-		if row, err = opened.Next(ctx); err == nil && !row.Exists() {
+	for ctx := f.Context(); ; {
+		row, err := opened.Next(ctx)
+		if err != nil {
+			break
+		}
+		if !row.Exists() {
 			t.Fatal("a broken snapshot ended as if complete")
 		}
 	}
