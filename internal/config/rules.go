@@ -11,6 +11,7 @@ type Rule struct {
 	Name     Located[string] `key:"name,required" help:"Unique; letters, digits, -, _ and . only. It is the type of the rule's actions."`
 	On       Trigger         `key:"on,required" help:"The event."`
 	When     *Expr           `key:"when" help:"The condition. Default: true."`
+	Window   *Window         `key:"window" help:"Aggregate the events, and fire for groups of them."`
 	By       *Expr           `key:"by" help:"What correlates firings, and is the default key of the actions. Default: the row's key."`
 	Do       []Action        `key:"do,required" help:"The actions."`
 	Priority int             `key:"priority" help:"Inside a transaction, higher goes first. Default: 0."`

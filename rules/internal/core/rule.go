@@ -35,6 +35,11 @@ type Rule struct {
 	Missed func(*Occurrence)
 	// Backfills lists the tables whose rows can be backfilled into the rule.
 	Backfills []change.TableName
+	// OnBackfill, if set, takes backfilled rows in place of the rule's listeners, which other rules may share.
+	OnBackfill func(*Occurrence)
+	// OnClose, if set, follows the firings of each close of a rule whose Kind is "window", even if there are none.
+	// A run of empty windows counts as one close.
+	OnClose func()
 
 	rank     int
 	paused   atomic.Bool

@@ -105,6 +105,10 @@ func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts 
 		}
 	}
 	for i := range inserts {
+		if rule.OnBackfill != nil {
+			rule.OnBackfill(&Occurrence{Change: &inserts[i]})
+			continue
+		}
 		for _, listener := range listeners {
 			if listener.table == inserts[i].Table.TableName {
 				listener.hear(&inserts[i])
