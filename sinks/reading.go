@@ -152,10 +152,11 @@ func (r *run) makeRoom() bool {
 	share := r.share()
 	for _, s := range r.streams {
 		for _, l := range s.lanes {
-			if l.phase == sending {
+			switch l.phase {
+			case sending:
 				// It keeps the action that takes it past its share, which a refill would only bring back.
 				r.shed(l, max(l.batch, l.fitting(share)+1))
-			} else if l.phase == starved {
+			case starved:
 				r.shed(l, 0)
 			}
 		}
