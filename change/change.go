@@ -41,7 +41,7 @@ type Change struct {
 
 // Row returns the new image, or the old one of a delete.
 func (c *Change) Row() Row {
-	if c.Op == Delete {
+	if c.Op == Delete || c.Op == Truncate {
 		return c.Old
 	}
 	return c.New

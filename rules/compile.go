@@ -6,6 +6,7 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/gate"
 )
 
 // Compile checks every rule against the schema, and returns all mistakes. After a mistake, the Engine is good
@@ -30,20 +31,22 @@ func compileRule(rt *core.Runtime, source *config.Rule) {
 	case len(on.Transaction) > 0:
 		compileTransaction(rule, on.Transaction)
 	case len(on.Table) > 0 || on.Event.Value != "":
-		compileSelector(rule, &on.Selector)
+		compileSelector(rule, source)
 	default:
 		return // refused already; without its names, every expression would be a mistake too
 	}
 	rule.DeclareBy(source.By)
 	rule.When = rule.Context.Condition("when", source.When)
 	rule.Do = rule.CompileActions(source.Do)
+	gate.Compile(rule, &source.Timing)
 }
 
 // compileSelector makes the trigger of a rule that takes row events or named events one by one.
-func compileSelector(rule *core.Rule, source *config.Selector) {
-	selector := rule.Runtime.Selector(source, core.RowOps)
+func compileSelector(rule *core.Rule, source *config.Rule) {
+	selector := rule.Runtime.Selector(&source.On.Selector, core.RowOps)
+	rule.Selector = selector
 	selector.Declare(rule.Context)
-	selector.Listen(rule, core.Listening{Handle: rule.Offer, Guard: rule.Guard})
+	selector.Listen(rule, gate.Listening(rule, &source.Timing))
 	if rule.Kind = "row"; selector.Event != "" {
 		rule.Kind = "event"
 	} else if selector.Ops.Has(change.Insert) {

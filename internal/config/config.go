@@ -3,7 +3,7 @@
 //
 //	key:"name,required,switch"  switch lets true stand for an empty mapping, and false for none
 //	enum:"a,b"                  the choices, matched in any case
-//	min:"1"                     the least integer
+//	min:"1"                     the least integer; min:"0" lets a duration be 0s
 //	help:"…"                    the description in the JSON Schema
 package config
 

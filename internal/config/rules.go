@@ -16,6 +16,7 @@ type Rule struct {
 	Do       []Action        `key:"do,required" help:"The actions."`
 	Priority int             `key:"priority" help:"Inside a transaction, higher goes first. Default: 0."`
 	Enabled  *bool           `key:"enabled" help:"Default: true."`
+	Timing
 }
 
 // IsEnabled applies the default.

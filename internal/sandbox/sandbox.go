@@ -28,6 +28,8 @@ type Options struct {
 	Observe func(*txnassembler.Transaction, *netdelta.Effect) error
 	Scratch txnassembler.Scratch // with nil, large transactions stay in memory
 	Store   store.Options
+	// CacheBytes is rules.Host's.
+	CacheBytes int
 }
 
 // Output is an action for a sink, or else a dead letter.
@@ -89,7 +91,7 @@ func (s *Sandbox) Restart(settings *config.Config) error {
 	}
 	s.assembler.SetTables(binding.TableSettings(settings, s.options.Schema.Default))
 	s.Engine = engine
-	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0"})
+	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0", CacheBytes: s.options.CacheBytes})
 	return s.store.Writer().Err()
 }
 

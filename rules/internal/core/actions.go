@@ -49,6 +49,9 @@ func (r *Rule) appendKey(dst []byte, a *action) ([]byte, error) {
 		program = r.by
 	}
 	if program != nil && !r.reads(program, func(slot expr.Slot) bool { return c.keys[slot] }) {
+		if program == r.by && c.Occurrence.ByIsFixed {
+			return c.Occurrence.By.AppendText(dst), nil
+		}
 		value, err := program.Eval(c.Frame)
 		if err != nil {
 			return dst, fmt.Errorf("key: %w", err)

@@ -21,6 +21,8 @@ type Occurrence struct {
 	// stands as a key for its one value if it has just one.
 	By               change.Value
 	HasBy, ByIsGroup bool
+	// ByIsFixed makes By stand even where the rule has its own by.
+	ByIsFixed bool
 	// Identity tells the occurrence from the rule's others in the same moment, or of the same due time. A Change
 	// counts by itself.
 	Identity []byte

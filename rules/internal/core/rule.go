@@ -35,6 +35,12 @@ type Rule struct {
 	Missed func(*Occurrence)
 	// Backfills lists the tables whose rows can be backfilled into the rule.
 	Backfills []change.TableName
+	// Selector is set where the rule's occurrences are that selector's events, one by one.
+	Selector *Selector
+	// Subject is any other trigger's fingerprint of what its occurrences' By and Fields mean, for the gate's state.
+	Subject string
+	// Inspectors say what the rule is waiting for.
+	Inspectors []Inspector
 	// OnBackfill, if set, takes backfilled rows in place of the rule's listeners, which other rules may share.
 	OnBackfill func(*Occurrence)
 	// OnClose, if set, follows the firings of each close of a rule whose Kind is "window", even if there are none.
@@ -75,7 +81,7 @@ func (r *Rule) DeclareBy(source *config.Expr) {
 	}
 	r.bySlot = c.Declare("by", t, func() (change.Value, error) {
 		switch o := c.Occurrence; {
-		case r.by != nil:
+		case r.by != nil && !o.ByIsFixed:
 			value, err := r.by.Eval(c.Frame)
 			if err != nil {
 				err = fmt.Errorf("by: %w", err)
@@ -92,6 +98,19 @@ func (r *Rule) DeclareBy(source *config.Expr) {
 
 // ByProgram returns the rule's own by, or nil.
 func (r *Rule) ByProgram() *expr.Program { return r.by }
+
+// ByColumn tells what by is for a row event: the row's key, or else perhaps just one of its columns.
+func (r *Rule) ByColumn() (column string, isKey bool) {
+	if r.by == nil {
+		return "", true
+	}
+	use, isField := r.by.Field()
+	_, isImage := r.Context.images[use.Slot]
+	if isKey = r.Context.keys[use.Slot]; isField && len(use.Path) == 1 && (isImage || isKey) {
+		return use.Path[0], false
+	}
+	return "", isField && isKey && len(use.Path) == 0
+}
 
 // By returns the key under which the bound occurrence is correlated. It is null where all share one.
 func (r *Rule) By() (change.Value, error) { return r.Context.Frame.Get(r.bySlot) }
@@ -132,9 +151,9 @@ func (r *Rule) appendIdentity(dst []byte, o *Occurrence) []byte {
 	return o.appendIdentity(dst)
 }
 
-// Guard suits Listening.Guard, for a rule whose occurrences are its selector's.
+// Guard suits Listening.Guard, for a rule that does nothing with its selector's events unless the condition holds.
 func (r *Rule) Guard() (*Context, *expr.Program) {
-	if r.Gate != nil || r.Missed != nil {
+	if r.Missed != nil {
 		return nil, nil
 	}
 	return r.Context, r.When

@@ -34,6 +34,8 @@ type Host struct {
 	Started time.Time
 	// Position stands for the last position handled until there has been a transaction.
 	Position string
+	// CacheBytes bounds the cache of the rules' records. With 0, it is 16 MiB.
+	CacheBytes int
 	// Warn, if set, is told of oddities that lose nothing.
 	Warn func(message string)
 }
@@ -60,6 +62,7 @@ type Runtime struct {
 	touched        [phases][]*Hook
 	spaces         spaces
 	timers         timers
+	cache          cache
 	shapes         shapes
 	onStart        []func()
 	onFlush        []func()
@@ -113,6 +116,7 @@ func (rt *Runtime) Flush() {
 	for _, flush := range rt.onFlush {
 		flush()
 	}
+	rt.saveCache()
 	rt.saveSpaces()
 	rt.saveRecord()
 }

@@ -79,7 +79,9 @@ func (rt *Runtime) AppendChange(dst []byte, c *change.Change) []byte {
 // ReadChange reads what AppendChange wrote. The rows share the record's memory.
 func (rt *Runtime) ReadChange(r *codec.Reader) change.Change {
 	c := change.Change{Op: change.Op(r.Byte()), Place: r.Uvarint(), Table: rt.shapes.Shape(r.Uvarint())}
-	if c.Old, c.New = rt.ReadValue(r).Row(), rt.ReadValue(r).Row(); !codec.WellFormed(&c) {
+	c.Old, c.New = rt.ReadValue(r).Row(), rt.ReadValue(r).Row()
+	// A truncate that resolves a key carries that key's last image.
+	if !codec.WellFormed(&c) && (c.Op != change.Truncate || c.Table == nil) {
 		r.Fail()
 	}
 	return c
@@ -91,12 +93,13 @@ const (
 	withChanges
 	withBy
 	withGroup
+	withFixedBy
 )
 
 // AppendOccurrence adds an occurrence to a stored record.
 func (rt *Runtime) AppendOccurrence(dst []byte, o *Occurrence) []byte {
 	var flags byte
-	for i, set := range [...]bool{o.Change != nil, o.Changes != nil, o.HasBy, o.ByIsGroup} {
+	for i, set := range [...]bool{o.Change != nil, o.Changes != nil, o.HasBy, o.ByIsGroup, o.ByIsFixed} {
 		if set {
 			flags |= 1 << i
 		}
@@ -119,7 +122,7 @@ func (rt *Runtime) AppendOccurrence(dst []byte, o *Occurrence) []byte {
 func (rt *Runtime) ReadOccurrence(r *codec.Reader) *Occurrence {
 	flags := r.Byte()
 	o := &Occurrence{
-		HasBy: flags&withBy != 0, ByIsGroup: flags&withGroup != 0,
+		HasBy: flags&withBy != 0, ByIsGroup: flags&withGroup != 0, ByIsFixed: flags&withFixedBy != 0,
 		Identity: r.Bytes(), Fields: rt.ReadValue(r), Data: rt.ReadValue(r), By: rt.ReadValue(r),
 	}
 	if flags&withChange != 0 {

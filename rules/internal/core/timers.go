@@ -45,6 +45,13 @@ type timers struct {
 
 // SetTimer has OnTimer called with the key once the clock reaches due, to the microsecond.
 func (s *Space) SetTimer(due time.Time, key []byte) Timer {
+	timer := s.PlanTimer(due)
+	s.StartTimer(timer, key)
+	return timer
+}
+
+// PlanTimer takes a place among the timers without storing anything. StartTimer may follow, until it is due.
+func (s *Space) PlanTimer(due time.Time) Timer {
 	rt, rank := s.runtime, 0
 	if len(s.rules) > 0 {
 		rank = s.rules[0].rank
@@ -54,11 +61,16 @@ func (s *Space) SetTimer(due time.Time, key []byte) Timer {
 	binary.BigEndian.PutUint64(timer[:], uint64(due.UnixMicro())^1<<63)
 	binary.BigEndian.PutUint32(timer[8:], uint32(rank))
 	binary.BigEndian.PutUint64(timer[12:], rt.record.lastTimer)
+	return timer
+}
+
+// StartTimer sets a planned timer.
+func (s *Space) StartTimer(timer Timer, key []byte) {
+	rt := s.runtime
 	record := append(binary.AppendUvarint(make([]byte, 0, len(key)+2), s.number), key...)
 	rt.State.Set(timer.key(), record)
 	rt.timers.add(timer, record)
 	s.timers.Add(1)
-	return timer
 }
 
 // CancelTimer removes a timer, which must be the space's and still pending.

@@ -1,0 +1,36 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/suggest"
+	"ecad/rules/internal/core"
+)
+
+// Waiting is one thing that a rule has pending: an open match, a running wait, a next tick.
+type Waiting = core.Waiting
+
+// Waiting says what a rule is waiting for on a key, spelt as in an action: 42, kitchen or {"site":1,"day":"2026-03-01"}.
+// With no key, it describes the first 100. Call it between transactions, on a started Engine.
+func (e *Engine) Waiting(rule, key string) ([]Waiting, error) {
+	r := e.byName[rule]
+	if r == nil {
+		return nil, fmt.Errorf("there is no rule %q%s", rule, suggest.Hint(rule, slices.Sorted(maps.Keys(e.byName))))
+	}
+	if e.runtime.State == nil {
+		return nil, errors.New("the rules have not started")
+	}
+	var keys []change.Value
+	if key != "" {
+		keys = core.KeysSpelt(key)
+	}
+	all := []Waiting{}
+	for _, inspect := range r.Inspectors {
+		all = append(all, inspect(keys)...)
+	}
+	return all, e.runtime.State.Err()
+}

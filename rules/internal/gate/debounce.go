@@ -1,0 +1,82 @@
+package gate
+
+import (
+	"time"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/internal/core"
+)
+
+// debounce keeps a burst of firing changes for each key.
+type debounce struct {
+	*waits
+	length, maxWait time.Duration
+}
+
+func newDebounce(rule *core.Rule, keys *keyer, quiet *throttle, source *config.Timing) *debounce {
+	space := claim(rule, "debounce", true, keys.fingerprint)
+	d := &debounce{newWaits(rule, keys, quiet, space), config.Length(source.Debounce), config.Length(source.MaxWait)}
+	space.OnTimer = d.onTimer
+	rule.Inspectors = append(rule.Inspectors, keys.inspector(d.records, func(stored, record []byte) core.Waiting {
+		return d.describe(stored, record, "debouncing", "the burst to end")
+	}))
+	return d
+}
+
+func (d *debounce) Offer(o *core.Occurrence) {
+	if holds, ok := d.rule.Holds(); !holds || !ok {
+		return
+	}
+	k, ok := d.keys.of(o, o)
+	if !ok {
+		return
+	}
+	if k.isRow && o.Change.Op == change.Truncate {
+		d.eachOf(o.Change, func(stored []byte, w *wait) {
+			if w.occurrence.Change.Op != change.Truncate {
+				d.remove(stored, w)
+			}
+		})
+	}
+	w := d.load(k.stored)
+	if w == nil {
+		w = d.open(k, o)
+		d.setTimer(k.stored, w, d.rule.Runtime.Clock.Add(d.length))
+		d.save(k.stored, w)
+		return
+	}
+	if k.isRow && !k.value.IsNull() {
+		net, ok := combine(*w.occurrence.Change, *o.Change)
+		if !ok {
+			d.remove(k.stored, w)
+			return
+		}
+		o = &core.Occurrence{Change: &net}
+	}
+	w.occurrence = o
+	d.extend(k.stored, w)
+	d.save(k.stored, w)
+}
+
+func (d *debounce) extend(stored []byte, w *wait) {
+	now := d.rule.Runtime.Clock
+	due := now.Add(d.length)
+	if latest := w.since.Add(d.maxWait); d.maxWait > 0 && latest.Before(due) {
+		due = later(latest, now)
+	}
+	if due = later(due, d.quiet.until(stored)); due.Before(w.timer.Due()) { // a duration was shortened
+		d.space.CancelTimer(w.timer)
+		d.setTimer(stored, w, due)
+	} else {
+		w.wanted = d.space.PlanTimer(due)
+	}
+}
+
+func (d *debounce) onTimer(_ time.Time, stored []byte) {
+	if w := d.ripe(stored); w != nil {
+		d.records.Delete(stored)
+		d.waiting.Add(-1)
+		d.fire(stored, w)
+	}
+}

@@ -1,0 +1,83 @@
+package gate
+
+import (
+	"encoding/binary"
+	"time"
+
+	"ecad/internal/codec"
+	"ecad/rules/internal/core"
+)
+
+// throttle keeps when each key last fired. Every record has one timer, which only tidies it away. A nil throttle
+// is never quiet.
+type throttle struct {
+	rule    *core.Rule
+	keys    *keyer
+	length  time.Duration
+	space   *core.Space
+	records core.Records
+	quiet   *core.Gauge
+}
+
+func newThrottle(rule *core.Rule, keys *keyer, length time.Duration) *throttle {
+	space := claim(rule, "throttle", false, keys.fingerprint) // a quiet key is owed nothing
+	t := &throttle{rule, keys, length.Truncate(time.Microsecond), space, space.Records(), space.Gauge("quiet_keys")}
+	space.OnTimer = t.onTimer
+	rule.Inspectors = append(rule.Inspectors, keys.inspector(t.records, func(_, record []byte) core.Waiting {
+		since, text := t.decode(record)
+		return core.Waiting{Key: text, State: "quiet", For: "the throttle to end", Since: since, Until: since.Add(t.length)}
+	}))
+	return t
+}
+
+func (t *throttle) Offer(o *core.Occurrence) {
+	if holds, ok := t.rule.Holds(); !holds || !ok {
+		return
+	}
+	if k, ok := t.keys.of(o, o); ok && !t.until(k.stored).After(t.rule.Runtime.Clock) {
+		t.rule.Fire(t.rule.Do)
+		t.begin(k.stored, t.keys.text(o, k))
+	}
+}
+
+func (t *throttle) decode(record []byte) (firedAt time.Time, keyText string) {
+	r := codec.NewReader(record)
+	firedAt, keyText = time.UnixMicro(r.Varint()).UTC(), r.String()
+	t.rule.Runtime.Damaged("a throttle", r.Err())
+	return firedAt, keyText
+}
+
+// until returns when the key may fire again, or the zero time.
+func (t *throttle) until(stored []byte) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	record := t.records.Get(stored)
+	if record == nil {
+		return time.Time{}
+	}
+	firedAt, _ := t.decode(record)
+	return firedAt.Add(t.length)
+}
+
+// begin notes that the key has fired.
+func (t *throttle) begin(stored []byte, keyText string) {
+	if t == nil || t.rule.Paused() {
+		return
+	}
+	now := t.rule.Runtime.Clock
+	if t.records.Get(stored) == nil {
+		t.space.SetTimer(now.Add(t.length), stored)
+		t.quiet.Add(1)
+	}
+	t.records.Set(stored, codec.AppendString(binary.AppendVarint(nil, now.UnixMicro()), keyText))
+}
+
+func (t *throttle) onTimer(_ time.Time, stored []byte) {
+	if until := t.until(stored); until.After(t.rule.Runtime.Clock) {
+		t.space.SetTimer(until, stored)
+		return
+	}
+	t.records.Delete(stored)
+	t.quiet.Add(-1)
+}
