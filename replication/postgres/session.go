@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// confirmInterval is how often the server hears of a new confirmed position.
-	confirmInterval = 100 * time.Millisecond
+	// We look for a new confirmed position this often while it keeps moving, and less often when it does not.
+	confirmInterval     = 100 * time.Millisecond
+	idleConfirmInterval = 500 * time.Millisecond
 	// behindAfter is the age of a transaction, as it is sent, from which we count as behind.
 	behindAfter moment = 20_000
 	// shutdownDemands is how many demands for a reply in quick succession show that the server waits for us to leave.
@@ -201,6 +202,9 @@ func (s *session) report(ctx context.Context) error {
 		leaving, ping := ctx.Err() != nil, time.Since(pinged) >= s.source.timing.ping
 		if news := s.confirmable(); news > confirmed {
 			confirmed, due = news, true
+			ticker.Reset(confirmInterval)
+		} else if !due {
+			ticker.Reset(min(idleConfirmInterval, s.source.timing.ping))
 		}
 		if ping {
 			pinged = time.Now()
