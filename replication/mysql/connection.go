@@ -115,7 +115,7 @@ func (s *source) explainRefusal(err error) error {
 func (c *connection) introduce(ctx context.Context) error {
 	c.version = strings.TrimPrefix(c.client.GetServerVersion(), "5.5.5-")
 	c.mariaDB = strings.Contains(c.version, "MariaDB")
-	err := c.exec(ctx, "SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00', autocommit = 1, sql_quote_show_create = 1, "+
+	err := c.exec(ctx, "SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00', autocommit = 1, sql_quote_show_create = 1, "+
 		"sql_select_limit = 18446744073709551615, lock_wait_timeout = 10")
 	if err != nil {
 		return err
@@ -226,7 +226,7 @@ func errorCode(err error) uint16 {
 	return 0
 }
 
-// quoteText relies on the empty sql_mode that every connection has.
+// quoteText relies on the sql_mode that every connection is given.
 func quoteText(text string) string { return "'" + gomysql.Escape(text) + "'" }
 
 func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

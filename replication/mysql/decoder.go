@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -144,16 +145,22 @@ func (d *decoder) advance(header *binlog.EventHeader) {
 	d.offset = max(d.offset, end)
 }
 
-// alreadyRead is true on the way to an offset that the server could not be asked for.
-func (d *decoder) alreadyRead() bool {
+// behind reports whether the position's file and offset are past the last event.
+func (d *decoder) behind() bool {
 	at := &d.out.at
-	return !at.byGTID && at.file.number == d.file.number && d.offset <= at.offset
+	if at.file == d.file {
+		return d.offset <= at.offset
+	}
+	return at.file.server == d.file.server && cmp.Or(cmp.Compare(d.file.number, at.file.number), cmp.Compare(d.offset, at.offset)) <= 0
 }
+
+// alreadyRead is true on the way to an offset that the server could not be asked for.
+func (d *decoder) alreadyRead() bool { return !d.out.at.byGTID && d.behind() }
 
 // pass moves the position over an event between transactions.
 func (d *decoder) pass() error {
 	at := &d.out.at
-	if d.txn.begun || d.txn.damaged || d.alreadyRead() || *at.file == *d.file && at.offset >= d.offset {
+	if d.txn.begun || d.txn.damaged || d.behind() {
 		return nil
 	}
 	at.file, at.offset = d.file, d.offset
@@ -192,18 +199,13 @@ func (d *decoder) rotate(body []byte) error {
 		return err
 	}
 	d.file, d.offset = newLogFile(d.server, string(body[8:])), binary.LittleEndian.Uint64(body)
-	if d.out.at.byGTID && *d.out.at.file == *d.file {
-		return nil
-	}
 	return d.pass()
 }
 
 // heartbeat comes when the server has sent all that it has, or skips what the position holds already.
 func (d *decoder) heartbeat(header *binlog.EventHeader) error {
 	if d.txn.damaged {
-		if d.offset < uint64(header.LogPos) {
-			d.offset = uint64(header.LogPos)
-		}
+		d.offset = max(d.offset, uint64(header.LogPos))
 		return d.abandon()
 	}
 	if d.out.at.byGTID && !d.txn.begun {
@@ -220,6 +222,9 @@ func (d *decoder) content(header *binlog.EventHeader, body []byte) error {
 	case binlog.WRITE_ROWS_EVENTv2, binlog.UPDATE_ROWS_EVENTv2, binlog.DELETE_ROWS_EVENTv2, binlog.PARTIAL_UPDATE_ROWS_EVENT,
 		binlog.WRITE_ROWS_EVENTv1, binlog.UPDATE_ROWS_EVENTv1, binlog.DELETE_ROWS_EVENTv1, binlog.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1,
 		binlog.MARIADB_UPDATE_ROWS_COMPRESSED_EVENT_V1, binlog.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1:
+		if d.shapes.mariaDB { // its replicas log the time of the last write in place of the commit's
+			d.txn.micros = int64(header.Timestamp) * 1e6
+		}
 		return d.rows(header.EventType, body)
 	case binlog.QUERY_EVENT, binlog.MARIADB_QUERY_COMPRESSED_EVENT, binlog.EXECUTE_LOAD_QUERY_EVENT:
 		return d.query(header.EventType, body)
@@ -228,6 +233,9 @@ func (d *decoder) content(header *binlog.EventHeader, body []byte) error {
 	case binlog.XA_PREPARE_LOG_EVENT:
 		return d.txn.prepare(body)
 	case binlog.INCIDENT_EVENT:
+		if !d.txn.begun && d.behind() { // it has no GTID, so the server sends it again and again
+			return nil
+		}
 		return d.skipGap(&replication.Gap{
 			Cause:  "the server logged an incident at " + d.place() + ": it made changes that are missing from the binlog",
 			Remedy: "see the server's error log for the cause, such as a full disk or max_binlog_stmt_cache_size"})
@@ -268,5 +276,5 @@ func (d *decoder) place() string {
 	if d.txn.hasGTID {
 		return d.txn.gtid.lastGTID(d.shapes.mariaDB)
 	}
-	return fmt.Sprintf("%s:%d", d.file.name, d.txn.start)
+	return fmt.Sprintf("%s:%d", d.file.name, cmp.Or(d.txn.start, d.offset))
 }

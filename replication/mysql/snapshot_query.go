@@ -19,7 +19,7 @@ func (t *catalogTable) selectStatement(request replication.SnapshotRequest) (str
 		if t.column(name) == nil {
 			return "", &replication.Problem{Cause: fmt.Sprintf("%s has no column %s", t.name, name), Remedy: "correct the table's key in the config"}
 		}
-		key, order = append(key, t.column(name)), append(order, quoteName(name))
+		key, order = append(key, t.column(name)), append(order, t.column(name).sortKey())
 	}
 	sql := "SELECT " + strings.Join(selectors, ", ") + " FROM " + quoteTable(t.name)
 	if len(request.After) > 0 {
@@ -36,6 +36,14 @@ func (t *catalogTable) selectStatement(request replication.SnapshotRequest) (str
 		sql += fmt.Sprint(" LIMIT ", request.Limit)
 	}
 	return sql, nil
+}
+
+// sortKey settles the order of a SET with 64 members, whose last bit MySQL sorts as a sign.
+func (c *catalogColumn) sortKey() string {
+	if c.format.Type == cell.Set {
+		return "CAST(" + quoteName(c.name) + " AS UNSIGNED)"
+	}
+	return quoteName(c.name)
 }
 
 // laterThan spells (a, b) > (x, y) out, which is the only form that the server answers from an index.

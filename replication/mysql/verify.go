@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -96,8 +97,7 @@ func (c *connection) verifyMySQL(ctx context.Context, from *position) error {
 		}
 	}
 	unknown, gone := from.gtids.minus(sets[0].union(sets[1])), sets[2]
-	resume := *from
-	resume.gtids = from.gtids.minus(unknown).union(gone)
+	resume := position{byGTID: true, gtids: from.gtids.minus(unknown).union(gone), file: &logFile{}}
 	switch {
 	case len(unknown.spans) > 0:
 		return foreignHistory(from, &resume, "gtid_executed lacks "+unknown.String())
@@ -148,7 +148,10 @@ func (s *source) explainDumpError(ctx context.Context, at *position, refusal err
 	if err != nil {
 		return err
 	}
+	remedy := "point source.url at a server whose history holds that position and whose binlog is whole"
+	if !at.byGTID && strings.Contains(refusal.Error(), "GTID_MODE") {
+		remedy = "keep gtid_mode at ON_PERMISSIVE until ecad has caught up"
+	}
 	return &breach{resume: end, gap: &replication.Gap{
-		Cause:  fmt.Sprintf("the server cannot send its binlog from ecad's position %s: %v", at, refusal),
-		Remedy: "point source.url at a server whose history holds that position and whose binlog is whole"}}
+		Cause: fmt.Sprintf("the server cannot send its binlog from ecad's position %s: %v", at, refusal), Remedy: remedy}}
 }
