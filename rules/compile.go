@@ -7,6 +7,8 @@ import (
 	"ecad/internal/config"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/gate"
+	"ecad/rules/internal/lookup"
+	"ecad/rules/internal/replica"
 )
 
 // Compile checks every rule against the schema, and returns all mistakes. After a mistake, the Engine is good
@@ -14,6 +16,7 @@ import (
 func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	rt := core.NewRuntime(settings, schema)
 	checkTableSettings(rt)
+	replica.Of(rt) // first, so that the copies are open when the rules start
 	for i := range settings.Rules {
 		compileRule(rt, &settings.Rules[i])
 	}
@@ -35,7 +38,7 @@ func compileRule(rt *core.Runtime, source *config.Rule) {
 	default:
 		return // refused already; without its names, every expression would be a mistake too
 	}
-	rule.DeclareBy(source.By)
+	lookup.CompileRule(rule, source.By, source.With)
 	rule.When = rule.Context.Condition("when", source.When)
 	rule.Do = rule.CompileActions(source.Do)
 	gate.Compile(rule, &source.Timing)

@@ -10,6 +10,7 @@ type Rule struct {
 	At       Place
 	Name     Located[string] `key:"name,required" help:"Unique; letters, digits, -, _ and . only. It is the type of the rule's actions."`
 	On       Trigger         `key:"on,required" help:"The event."`
+	With     Map[Lookup]     `key:"with" help:"Names for related rows, queries and values. Each can use those above it."`
 	When     *Expr           `key:"when" help:"The condition. Default: true."`
 	Window   *Window         `key:"window" help:"Aggregate the events, and fire for groups of them."`
 	By       *Expr           `key:"by" help:"What correlates firings, and is the default key of the actions. Default: the row's key."`

@@ -32,6 +32,7 @@ func (c *Config) validate() (mistakes Errors) {
 			names = append(names, Entry[struct{}]{Name: rule.Name.Value, At: rule.Name.At})
 		}
 		rule.On.validate(&mistakes)
+		validateLookups(rule.With, &mistakes)
 		c.validateTiming(&rule.Timing, &mistakes)
 		rule.Window.validate(&rule.On, &mistakes)
 		for _, action := range rule.Do {

@@ -28,6 +28,11 @@ type Options struct {
 	Observe func(*txnassembler.Transaction, *netdelta.Effect) error
 	Scratch txnassembler.Scratch // with nil, large transactions stay in memory
 	Store   store.Options
+	// Rows, if set, returns the rows that a table has now, whenever the rules need a new copy of it.
+	Rows func(change.TableName) []change.Row
+	// Asker answers query and get lookups; Replies is one.
+	Asker          rules.Asker
+	CopyCacheBytes int
 	// CacheBytes is rules.Host's.
 	CacheBytes int
 }
@@ -91,7 +96,9 @@ func (s *Sandbox) Restart(settings *config.Config) error {
 	}
 	s.assembler.SetTables(binding.TableSettings(settings, s.options.Schema.Default))
 	s.Engine = engine
-	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0", CacheBytes: s.options.CacheBytes})
+	s.takeCopies()
+	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0",
+		Asker: s.options.Asker, CopyCacheBytes: s.options.CopyCacheBytes, CacheBytes: s.options.CacheBytes})
 	return s.store.Writer().Err()
 }
 

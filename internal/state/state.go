@@ -48,6 +48,8 @@ const (
 	RowShapes Section = 's' // hash: the shape of stored rows
 	Derived   Section = 'd' // serial: events that wait for the end of a large transaction
 	Counts    Section = 'n' // rule name: its counts
+	Copies    Section = 'y' // snapshot number: what a copy of a table holds
+	CopyRows  Section = 'z' // number, a row's id or an index's entry
 )
 
 // Key joins the section and the parts.

@@ -28,6 +28,13 @@ func (p *Program) Uses() []Use {
 	return sortUses(t.read)
 }
 
+// Reads is Uses without the values that are merely counted or tested for null.
+func (p *Program) Reads() []Use {
+	var t tracer
+	t.escape(t.trace(p.root))
+	return sortUses(t.read)
+}
+
 func (u Use) covers(other Use) bool {
 	return u.Slot == other.Slot && len(u.Path) <= len(other.Path) && slices.Equal(u.Path, other.Path[:len(u.Path)])
 }

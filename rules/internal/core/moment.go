@@ -15,6 +15,8 @@ import (
 type Moment struct {
 	// Commit is what expressions see as txn.
 	Commit change.Commit
+	// End is the position after the last transaction. It is nil where there is no log.
+	End change.Position
 	// Serial rises with each moment, so that an operator can tell whether it has seen this one. It is not stored.
 	Serial uint64
 

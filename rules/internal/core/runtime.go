@@ -8,6 +8,7 @@ package core
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -38,6 +39,12 @@ type Host struct {
 	CacheBytes int
 	// Warn, if set, is told of oddities that lose nothing.
 	Warn func(message string)
+	// Asker answers query and get lookups.
+	Asker Asker
+	// ParsePosition reads the token of a snapshot's position.
+	ParsePosition func(token string) (change.Position, error)
+	// CopyCacheBytes bounds the rows of copies that are kept in memory. Default: 128 MiB.
+	CopyCacheBytes int
 }
 
 // Runtime is one compiled config. It is built, then started, then fed.
@@ -64,6 +71,7 @@ type Runtime struct {
 	timers         timers
 	cache          cache
 	shapes         shapes
+	shared         map[reflect.Type]any
 	onStart        []func()
 	onFlush        []func()
 	record         engineRecord
@@ -79,6 +87,20 @@ func NewRuntime(settings *config.Config, schema Schema) *Runtime {
 	}
 	rt.shapes.runtime, rt.timers.runtime = rt, rt
 	return rt
+}
+
+// Shared returns the runtime's one T, which create makes when it is first asked for.
+func Shared[T any](rt *Runtime, create func() *T) *T {
+	key := reflect.TypeFor[T]()
+	if known, found := rt.shared[key].(*T); found {
+		return known
+	}
+	if rt.shared == nil {
+		rt.shared = map[reflect.Type]any{}
+	}
+	created := create()
+	rt.shared[key] = created
+	return created
 }
 
 // OnStart runs a function once the state is there. It may set timers and touch hooks; firings belong in a hook.

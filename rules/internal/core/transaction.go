@@ -30,6 +30,7 @@ func (d *Dispatcher) Transaction(txn *txnassembler.Transaction, effect *netdelta
 	rt.Advance(txn.Commit.Time)
 	rt.record.position = txn.Commit.Position
 	rt.begin(txn.Commit, nil)
+	rt.Moment.End = txn.End
 	if len(rt.mirrors) > 0 {
 		if err := effect.Each(d.mirror); err != nil {
 			return err

@@ -1,0 +1,67 @@
+package rules
+
+import (
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/state"
+	"ecad/rules/internal/core"
+	"ecad/rules/internal/replica"
+)
+
+// What query and get lookups ask of a Host.
+type (
+	Asker   = core.Asker
+	Query   = core.Query
+	Request = core.Request
+)
+
+// Copy describes a table of which the rules keep a copy.
+type Copy struct {
+	Table change.TableName
+	At    config.Place // where the config first asks for it
+	Rows  int64        // at the last Flush of a started Engine
+}
+
+// Copies lists them. Any goroutine may call it.
+func (e *Engine) Copies() (copies []Copy) {
+	for _, c := range replica.Of(e.runtime).Copies {
+		copies = append(copies, Copy{c.Name, c.At, c.Rows()})
+	}
+	return copies
+}
+
+// Searches says which index serves each lookup.
+func (e *Engine) Searches() []replica.Search { return replica.Of(e.runtime).Searches }
+
+// MissingCopies lists the tables that need a snapshot before Start.
+func (e *Engine) MissingCopies(store state.Store) []change.TableName {
+	return replica.Of(e.runtime).Missing(store)
+}
+
+// The steps from a snapshot to a copy that is in use.
+type (
+	CopyLoader   = replica.Loader
+	StagedCopies = replica.Staged
+)
+
+// LoadCopy begins the snapshot of a missing copy. Other rules may be running on the store.
+func (e *Engine) LoadCopy(store state.Store, table change.TableName) *CopyLoader {
+	return replica.Of(e.runtime).Load(store, table)
+}
+
+// StagedCopies opens the finished snapshots. They must be shown every transaction until AdoptCopies.
+func (e *Engine) StagedCopies(store state.Store, parse func(token string) (change.Position, error)) *StagedCopies {
+	return replica.Of(e.runtime).Staged(store, parse)
+}
+
+// AdoptCopies puts the finished snapshots to use. Call it just before Start; other rules on the store are then void.
+func (e *Engine) AdoptCopies(store state.Store) { replica.Of(e.runtime).Adopt(store) }
+
+// HasStaleCopies reports whether a started Engine has seen a copied table altered, so that its copy is missing now.
+func (e *Engine) HasStaleCopies() bool { return replica.Of(e.runtime).Stale() }
+
+// VoidCopies makes every copy missing, for a part of the log was skipped. No Engine may be running on the store.
+func VoidCopies(store state.Store) { replica.Void(store) }
+
+// StoredCopies returns the number of rows in each copy.
+func StoredCopies(store state.Store) map[change.TableName]int64 { return replica.StoredRows(store) }

@@ -1,0 +1,70 @@
+package lookup
+
+import (
+	"cmp"
+	"fmt"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/expr"
+	"ecad/rules/internal/core"
+	"ecad/rules/internal/replica"
+	"ecad/rules/internal/replica/index"
+)
+
+// A rows lookup holds its rows in memory, each counted as its cells and rowOverhead.
+const (
+	maxRowsBytes = 64 << 20
+	rowOverhead  = 64
+)
+
+func (l *Lookup) compileRows(c *core.Context, owner Owner, source *config.Lookup) (expr.Type, func() (change.Value, error)) {
+	copies := replica.Of(c.Runtime)
+	l.Copy = copies.Copy(cmp.Or(source.Row, source.Rows))
+	outer := c.Scope
+	c.Scope = outer.Child()
+	l.It = c.Scope.Declare("it", l.Copy.Type())
+	l.Where = c.Condition("where", source.Where)
+	c.Scope = outer
+	l.Copy.Reads(l.It, l.Where)
+
+	question := index.Question{Row: l.It}
+	if l.Where != nil {
+		question.Where = []*expr.Program{l.Where}
+	}
+	finder := l.Copy.Finder(question)
+	if l.Where != nil {
+		copies.Report(source.Where.At, fmt.Sprintf("%s %s, with %s", owner.Kind, owner.Name, l.Name), finder)
+	}
+	if source.Row.Value != "" {
+		return l.Copy.Type(), func() (change.Value, error) { return l.row(finder, c.Frame) }
+	}
+	return expr.ListOf(l.Copy.Type()), func() (change.Value, error) { return l.rows(finder, c.Frame) }
+}
+
+func (l *Lookup) row(finder *replica.Finder, frame *expr.Frame) (change.Value, error) {
+	var found change.Row
+	several := false
+	err := finder.Find(frame, func(row change.Row) bool {
+		found, several = row, found.Exists()
+		return !several
+	})
+	if several {
+		return change.Value{}, fmt.Errorf("several rows of %s fit, and row takes one; narrow where, or use rows", l.Copy.Name)
+	}
+	return change.RowValue(found), err
+}
+
+func (l *Lookup) rows(finder *replica.Finder, frame *expr.Frame) (change.Value, error) {
+	var items []change.Value
+	size := 0
+	err := finder.Find(frame, func(row change.Row) bool {
+		items, size = append(items, change.RowValue(row)), size+len(row.Data)+rowOverhead
+		return size <= maxRowsBytes
+	})
+	if size > maxRowsBytes {
+		return change.Value{}, fmt.Errorf("the rows of %s that fit take over %d MiB; narrow where, or aggregate them in a window with size: all",
+			l.Copy.Name, maxRowsBytes>>20)
+	}
+	return change.ListValue(items), err
+}

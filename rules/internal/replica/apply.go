@@ -1,0 +1,105 @@
+package replica
+
+import (
+	"slices"
+
+	"ecad/change"
+)
+
+// Listener hears of each net change to a copy, before any rule sees the transaction. Either function may be nil.
+//
+// The rows have only the copy's columns, so an update's may be the same. Old is the row as the copy held it. The
+// Change is reused, but its rows may be kept.
+type Listener struct {
+	// Before is called while the copy is still as it was: before a truncate, it can scan the rows that go.
+	Before func(*change.Change)
+	After  func(*change.Change)
+}
+
+// includes reports whether the snapshot already holds the transaction that ends at a position.
+func (t *table) includes(end change.Position) bool {
+	if t.position == nil {
+		return false
+	}
+	if end != nil && t.position.Reached(end) {
+		return true
+	}
+	t.position, t.Position, t.dirty = nil, "", true
+	return false
+}
+
+func (t *table) outdate(why string) {
+	if t.Stale == "" {
+		t.Stale, t.dirty = why, true
+	}
+}
+
+// project also notices that the table was altered, which may have changed rows without a word in the log.
+func (t *table) project(row change.Row) (_ change.Row, shape int) {
+	if !row.Exists() {
+		return row, 0
+	}
+	p := t.projectionOf(row.Table)
+	if p.place > 0 {
+		t.outdate("its columns have changed")
+	}
+	if t.shortIDs() && (!p.keyed || len(p.shape.Key) == 0 || p.place > 0 && !sameKey(p.shape, t.shapes[0])) {
+		t.outdate("its key has changed")
+		t.Mixed, t.dirty = true, true
+	}
+	return p.apply(nil, row), p.place
+}
+
+func sameKey(a, b *change.Table) bool {
+	return slices.EqualFunc(a.Key, b.Key, func(i, j int) bool { return a.Columns[i] == b.Columns[j] })
+}
+
+// apply makes one net change. heard is where the listeners find it.
+func (t *table) apply(c, heard *change.Change, listeners []Listener) {
+	if c.Op == change.Truncate {
+		*heard = *c
+		tell(listeners, heard, t.truncate)
+		return
+	}
+	old, oldShape := t.project(c.Old)
+	row, shape := t.project(c.New)
+	if len(listeners) == 0 && identical(old, row) {
+		return
+	}
+	var found held
+	if old.Exists() {
+		if found = t.locate(old, oldShape); found.count == 0 {
+			t.outdate("the log changed a row that it lacks")
+		}
+	}
+	if row.Exists() && found.count == 0 && t.shortIDs() {
+		if found = t.locate(row, shape); found.count > 0 {
+			t.outdate("the log inserted a row that it has already")
+		}
+	}
+	*heard = change.Change{Op: change.Update, Old: found.row, New: row, Place: c.Place}
+	switch {
+	case found.count == 0 && !row.Exists():
+		return
+	case found.count == 0:
+		heard.Op = change.Insert
+	case !row.Exists():
+		heard.Op = change.Delete
+	}
+	heard.Table = heard.Row().Table
+	tell(listeners, heard, func() { t.replace(found, row, shape) })
+}
+
+func tell(listeners []Listener, c *change.Change, apply func()) {
+	for _, listener := range listeners {
+		if listener.Before != nil {
+			listener.Before(c)
+		}
+	}
+	apply()
+	for _, listener := range listeners {
+		if listener.After != nil {
+			listener.After(c)
+		}
+	}
+}

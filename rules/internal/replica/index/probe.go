@@ -1,0 +1,135 @@
+package index
+
+import (
+	"ecad/rules/expr"
+)
+
+// mostPrefixes bounds the combinations of lists that one search tries. Past it, a part narrows nothing.
+const mostPrefixes = 1 << 16
+
+// Range is the entries in [From, To), whatever follows them. A nil To is the end of the index.
+type Range struct {
+	From, To []byte
+	// Exact means that the range is all that begins with From, and From holds each of the plan's equalities.
+	Exact bool
+
+	box   box
+	boxAt int // where the entries have their position; 0 if box does not apply
+}
+
+// Admits is a cheap test that an entry in the range must also pass. What follows the entry does not matter.
+func (r *Range) Admits(entry []byte) bool { return r.boxAt == 0 || r.box.holds(entry[r.boxAt:]) }
+
+// Probe is where to look for the rows that may answer a question. It can be used again.
+type Probe struct {
+	Ranges []Range
+	// All means that every row must be tested.
+	All bool
+
+	keyed    bool
+	bytes    []byte
+	prefixes [][]byte
+	spare    [][]byte
+}
+
+// Probe evaluates the bound side of the question in the frame. classes are those of the index's entries, and nil
+// for a keyed plan. Where the bound side fails, it narrows nothing, and testing the rows shows the error.
+func (p *Plan) Probe(frame *expr.Frame, classes *Classes, probe *Probe) {
+	probe.Ranges, probe.bytes, probe.keyed, probe.All = probe.Ranges[:0], probe.bytes[:0], p.keyed, false
+	for _, guard := range p.guards {
+		if holds, err := guard.Test(frame); err != nil {
+			break
+		} else if !holds {
+			return
+		}
+	}
+	if probe.All = p.Scans(); probe.All {
+		return
+	}
+	if p.keyed {
+		classes = &Classes{1 << plainClass}
+	} else if classes.has(oddClass) {
+		probe.addPrefix(probe.join([]byte{oddClass}, nil))
+	}
+	// Prefixes are built without their class.
+	probe.prefixes = append(probe.prefixes[:0], nil)
+	for _, e := range p.equals {
+		if e.ask(frame, p.keyed); e.anything || len(probe.prefixes)*len(e.ends) > mostPrefixes {
+			probe.widen(classes, nil)
+			return
+		}
+		if e.anyText {
+			probe.widen(classes, textTag)
+		}
+		probe.extend(e)
+	}
+	if len(probe.prefixes) == 0 || p.tail != nil && !p.tail.ask(frame) {
+		return
+	}
+	for class := range classes.all {
+		for _, prefix := range probe.prefixes {
+			switch {
+			case class == oddClass:
+			case p.tail != nil:
+				p.tail.cover(probe, probe.classed(class, prefix), class)
+			default:
+				probe.addPrefix(probe.classed(class, prefix))
+				probe.Ranges[len(probe.Ranges)-1].Exact = true
+			}
+		}
+	}
+}
+
+// extend follows each prefix with each of an equality's keys.
+func (probe *Probe) extend(e *equality) {
+	longer := probe.spare[:0]
+	for _, prefix := range probe.prefixes {
+		start := 0
+		for _, end := range e.ends {
+			longer, start = append(longer, probe.join(prefix, e.keys[start:end])), end
+		}
+	}
+	probe.prefixes, probe.spare = longer, probe.prefixes
+}
+
+// widen adds all that begins with a prefix and the suffix.
+func (probe *Probe) widen(classes *Classes, suffix []byte) {
+	for class := range classes.all {
+		for _, prefix := range probe.prefixes {
+			if class != oddClass {
+				probe.addPrefix(probe.join(probe.classed(class, prefix), suffix))
+			}
+		}
+	}
+}
+
+func (probe *Probe) classed(class byte, prefix []byte) []byte {
+	if probe.keyed {
+		return prefix
+	}
+	return probe.join([]byte{class}, prefix)
+}
+
+// join returns a and b in memory that lasts until the next search.
+func (probe *Probe) join(a, b []byte) []byte {
+	start := len(probe.bytes)
+	probe.bytes = append(append(probe.bytes, a...), b...)
+	return probe.bytes[start:len(probe.bytes):len(probe.bytes)]
+}
+
+// after returns the least key above all that begin with a and b, or nil.
+func (probe *Probe) after(a, b []byte) []byte {
+	key := probe.join(a, b)
+	for i := len(key) - 1; i >= 0; i-- {
+		if key[i]++; key[i] != 0 {
+			return key[:i+1]
+		}
+	}
+	return nil
+}
+
+func (probe *Probe) addPrefix(prefix []byte) { probe.add(prefix, probe.after(prefix, nil)) }
+
+func (probe *Probe) add(from, to []byte) {
+	probe.Ranges = append(probe.Ranges, Range{From: from, To: to})
+}

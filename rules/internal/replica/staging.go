@@ -1,0 +1,180 @@
+package replica
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/state"
+	"ecad/netdelta"
+	"ecad/txnassembler"
+)
+
+// Missing lists the tables that need a snapshot before these rules can start.
+func (s *Set) Missing(store state.Store) (missing []change.TableName) {
+	stored := records(store)
+	for _, c := range s.Copies {
+		need := c.need()
+		if !slices.ContainsFunc(stored, func(r *record) bool { return r.name() == c.Name && r.serves(need) }) {
+			missing = append(missing, c.Name)
+		}
+	}
+	return missing
+}
+
+// Loader stores a table's snapshot beside the copy that running rules may be using.
+type Loader struct {
+	table *table
+	data  []byte
+}
+
+// Load begins a snapshot of one of the set's tables, in place of any other that is not in use.
+func (s *Set) Load(store state.Store, name change.TableName) *Loader {
+	for _, r := range records(store) {
+		if r.Stage != active && r.name() == name {
+			r.drop(store)
+		}
+	}
+	number := nextNumber(store)
+	t := openTable(store, &record{
+		Generation: number, Number: number, Schema: name.Schema, Table: name.Name, Stage: loading, layout: *s.find(name).need(),
+	})
+	t.dirty = true
+	t.flush()
+	return &Loader{table: t}
+}
+
+// Add takes a row with all its columns, in any order of rows. The store may be committed between calls.
+func (l *Loader) Add(row change.Row) {
+	p := l.table.projectionOf(row.Table)
+	if l.table.shortIDs() && !p.keyed {
+		l.table.Mixed = true // the table was altered after the rules were bound
+	}
+	row = p.apply(l.data[:0], row)
+	l.data = row.Data
+	l.table.replace(held{}, row, p.place)
+}
+
+// Finish stages the copy. The token is that of the snapshot's position, or empty if no earlier transaction will come.
+func (l *Loader) Finish(token string) {
+	l.table.Stage, l.table.Position, l.table.dirty = staged, token, true
+	l.table.flush()
+}
+
+// narrowed rewrites a copy with fewer columns.
+func (t *table) narrowed(need *layout) *table {
+	narrow := openTable(t.store, &record{
+		Generation: t.Generation, Number: nextNumber(t.store), Schema: t.Schema, Table: t.Table, Stage: t.Stage, layout: *need,
+		Position: t.Position, Mixed: t.Mixed,
+	})
+	loader := Loader{table: narrow}
+	t.scan(nil, nil, func(_ []byte, h held) bool {
+		h.row.Data = bytes.Clone(h.row.Data)
+		return h.each(func(row change.Row) bool {
+			loader.Add(row)
+			return t.store.Err() == nil
+		})
+	})
+	t.discardRows(t.store)
+	narrow.dirty = true
+	return narrow
+}
+
+func (t *table) parsePosition(parse func(token string) (change.Position, error)) {
+	if t.Position == "" {
+		return
+	}
+	var err error
+	if t.position, err = parse(t.Position); err != nil {
+		t.store.Fail(fmt.Errorf("the position of the copy of %s: %w", t.name(), err))
+	}
+}
+
+// Staged keeps finished snapshots current while the previous rules still run.
+type Staged struct {
+	tables map[change.TableName]*table
+	// Positions are those that the log must reach before the rules that need the copies can start.
+	Positions []change.Position
+}
+
+// Staged opens the finished snapshots that these rules need, and drops the others.
+func (s *Set) Staged(store state.Store, parse func(token string) (change.Position, error)) *Staged {
+	waiting := &Staged{tables: map[change.TableName]*table{}}
+	for _, r := range records(store) {
+		switch c := s.find(r.name()); {
+		case r.Stage == active:
+		case c == nil || !r.serves(c.need()):
+			r.drop(store)
+		default:
+			t := openTable(store, r)
+			if t.parsePosition(parse); t.position != nil {
+				waiting.Positions = append(waiting.Positions, t.position)
+			}
+			waiting.tables[r.name()] = t
+		}
+	}
+	return waiting
+}
+
+// Transaction applies a transaction to each snapshot that does not hold it yet.
+func (s *Staged) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
+	var heard change.Change
+	err := effect.Each(func(step *netdelta.Step) error {
+		t := s.tables[step.Write.Table.TableName]
+		if t == nil || t.includes(txn.End) {
+			return nil
+		}
+		for i := range step.Net {
+			t.apply(&step.Net[i], &heard, nil)
+		}
+		return t.store.Err()
+	})
+	for _, t := range s.tables {
+		t.flush()
+	}
+	return err
+}
+
+// Adopt makes the finished snapshots the copies in use. Call it just before the rules that need them start.
+func (s *Set) Adopt(store state.Store) {
+	stored := records(store)
+	for _, r := range stored {
+		switch {
+		case r.Stage == active:
+		case r.Stage == loading || s.find(r.name()) == nil:
+			r.drop(store)
+		default:
+			for _, old := range stored {
+				if old.Stage == active && old.name() == r.name() {
+					old.drop(store)
+				}
+			}
+			r.Stage = active
+			state.Save(store, r.key(), r)
+		}
+	}
+}
+
+// Void has every copy taken anew, for a part of the log is lost.
+func Void(store state.Store) {
+	for _, r := range records(store) {
+		if r.Stage != active {
+			r.drop(store)
+			continue
+		}
+		r.Stale, r.Position = "a part of the log was skipped", ""
+		state.Save(store, r.key(), r)
+	}
+}
+
+// StoredRows returns the number of rows in each copy that is in use or ready, as of the last flush.
+func StoredRows(store state.Store) map[change.TableName]int64 {
+	rows := map[change.TableName]int64{}
+	for _, r := range records(store) {
+		if r.Stage != loading {
+			rows[r.name()] = r.Rows
+		}
+	}
+	return rows
+}
