@@ -103,11 +103,14 @@ func (e *Engine) Backfill(rule string, at change.Commit, token []byte, inserts [
 
 // Retry evaluates a failed firing again. If it fails again, that is a new dead letter; an error means that nothing
 // was done.
-func (e *Engine) Retry(letter *deadletter.Letter) error {
-	if e.byName[letter.Rule] == nil {
-		return fmt.Errorf("the config has no rule %q any more", letter.Rule)
+func (e *Engine) Retry(letter *deadletter.Letter) (failedAgain bool, err error) {
+	r := e.byName[letter.Rule]
+	if r == nil {
+		return false, fmt.Errorf("the config has no rule %q any more", letter.Rule)
 	}
-	return e.byName[letter.Rule].Retry(letter)
+	failed := r.Counts().Failed
+	err = r.Retry(letter)
+	return r.Counts().Failed > failed, err
 }
 
 // SetPaused pauses or resumes a rule, if there is one of that name.

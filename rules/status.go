@@ -2,6 +2,7 @@ package rules
 
 import (
 	"maps"
+	"time"
 
 	"ecad/internal/state"
 	"ecad/rules/internal/core"
@@ -35,3 +36,6 @@ func (e *Engine) StoredStatus(store state.Store) []Status {
 	}
 	return statuses
 }
+
+// StoredClock returns the log's clock as it was last stored, or the zero time.
+func StoredClock(store state.Store) time.Time { return core.StoredClock(store) }

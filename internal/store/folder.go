@@ -122,3 +122,19 @@ func syncFolder(path string) error {
 	}
 	return nil
 }
+
+// Remove deletes a store that is not in use, and its folder unless that holds other files.
+func Remove(dir string) error {
+	lock, err := claimFolder(dir)
+	if err != nil {
+		return fmt.Errorf("data_dir %s: %w", dir, err)
+	}
+	defer lock.Close()
+	for _, name := range []string{pebbleFolder, ScratchFolder, SocketFile, formatFile, lockFile} {
+		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	_ = os.Remove(dir)
+	return nil
+}

@@ -108,7 +108,7 @@ func (c *Context) declareChange(shapes []*change.Table) {
 	}
 	declare("op", expr.Text, func(c *change.Change) change.Value { return change.TextValue(c.Op.String()) })
 	declare("table", expr.Text, func(c *change.Change) change.Value { return change.TextValue(c.Table.Name) })
-	declare("changed", expr.ListOf(expr.Text), changedValue)
+	declare("changed", expr.ColumnNamesOf(shapes...), changedValue)
 	c.keys[declare("key", expr.KeyOf(shapes...), func(c *change.Change) change.Value { return c.Row().KeyValue() })] = true
 	for side, name := range [...]string{oldImage: "old", newImage: "new", eitherImage: "row"} {
 		read := func(c *change.Change) change.Value { return change.RowValue(image(side).of(c)) }

@@ -45,3 +45,11 @@ func (rt *Runtime) Damaged(what string, err error) bool {
 	}
 	return err != nil
 }
+
+// StoredClock returns the clock as of the last Flush, or the zero time.
+func StoredClock(store state.Store) time.Time {
+	if stored := store.Get(state.Engine.Key()); stored != nil {
+		return time.UnixMicro(codec.NewReader(stored).Varint()).UTC()
+	}
+	return time.Time{}
+}

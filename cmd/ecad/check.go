@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"ecad/internal/config"
+	"ecad/internal/pipeline"
+	"ecad/replication"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	var offline bool
+	command := &cobra.Command{
+		Use:   "check",
+		Short: "Check the config, the database and the sinks; change nothing",
+		Long: `Validates the config, binds every rule to the live schema, looks at the server's settings and probes the sinks.
+Each problem comes with the SQL or setting that fixes it.
+
+Exit status: 2 for a mistake in the config, 1 for a problem that a person must fix, else 0. What ecad setup will
+do by itself is listed, and is no failure.`,
+		Example: `  ecad check
+  ecad check --offline -c rules/shop.yaml`,
+		Args: takesNothing,
+		RunE: func(command *cobra.Command, _ []string) error {
+			settings, mistakes := a.read()
+			report := pipeline.Report{Mistakes: mistakes}
+			if settings != nil {
+				report = pipeline.Check(command.Context(), settings, mistakes, offline, a.log)
+			}
+			return a.printReport(settings, report)
+		},
+	}
+	command.Flags().BoolVar(&offline, "offline", false, "connect to nothing, and so take every table and column to exist")
+	return command
+}
+
+type checkResult struct {
+	OK       bool      `json:"ok"`
+	Problems []finding `json:"problems"`
+}
+
+func (a *app) printReport(settings *config.Config, report pipeline.Report) error {
+	status, next := reported(0), ""
+	for _, problem := range report.Problems {
+		if problem.Severity == replication.Blocking {
+			status = exitFailure
+		} else if problem.Severity == replication.NeedsSetup {
+			next = "; next, run: ecad setup"
+		}
+	}
+	if len(report.Mistakes) > 0 {
+		status = exitUsage
+	}
+	result := checkResult{OK: status == 0, Problems: findings(report.Problems)}
+	for _, mistake := range report.Mistakes {
+		result.Problems = append(result.Problems, finding{Severity: "error", Cause: mistake.Error()})
+	}
+	for _, doubt := range report.Doubts {
+		result.Problems = append(result.Problems, finding{Severity: "warning", Cause: doubt.Error()})
+	}
+	if a.json {
+		if err := printJSON(result); err != nil {
+			return err
+		}
+	} else {
+		for _, mistake := range report.Mistakes {
+			fmt.Fprintln(os.Stderr, mistake)
+		}
+		for _, doubt := range report.Doubts {
+			fmt.Fprintf(os.Stderr, "%s: warning: %s\n", doubt.At, doubt.Message)
+		}
+		if printProblems(report.Problems); status == 0 {
+			fmt.Printf("ok: %s, %s, %s%s\n", plural(len(settings.Rules), "rule"), plural(len(report.Tables), "table"), plural(len(settings.Sinks), "sink"), next)
+		}
+	}
+	if status != 0 {
+		return status
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ecad/change"
+	"ecad/internal/api"
+	"ecad/internal/config"
+	"ecad/internal/control"
+	"ecad/internal/pipeline"
+)
+
+func (a *app) replayCommand() *cobra.Command {
+	var since, rule string
+	command := &cobra.Command{
+		Use: "replay SINK --since TIME", Short: "Deliver again what a sink with retain has kept",
+		Long: "Queues the kept actions whose time is TIME or later, with the same ids and bytes, in their first order.",
+		Example: `  ecad replay actions --since 2h
+  ecad replay actions --since 2026-03-01T09:30:00Z --rule order-paid`,
+		Args: takes(1, "a sink's name"), ValidArgsFunction: a.completeNames(pipeline.SinkTarget),
+		RunE: func(command *cobra.Command, args []string) error {
+			request := api.ReplayRequest{Rule: rule}
+			if at, ok := change.ParseTime(since); ok {
+				request.Since = at.Time()
+			} else if ago, err := config.ParseDuration(since); err == nil && ago > 0 {
+				request.Since = time.Now().Add(-ago)
+			} else {
+				return usagef("--since takes a time such as 2026-03-01T09:30:00Z, or how long ago, such as 2h")
+			}
+			return a.withClient(command.Context(), reads, func(client *control.Client) error {
+				result, err := control.Post[pipeline.ReplayResult](command.Context(), client, route(pipeline.SinkTarget, args[0], "replay"), request)
+				if err != nil {
+					return err
+				}
+				return tell(a, result, "queued %s again for %s", plural(result.Actions, "action"), result.Sink)
+			})
+		},
+	}
+	command.Flags().StringVar(&since, "since", "", "a `TIME` (UTC unless it has a zone), or how long ago")
+	command.Flags().StringVar(&rule, "rule", "", "only the actions of the rule of this `NAME`")
+	_ = command.MarkFlagRequired("since")
+	return command
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"ecad/internal/control"
+	"ecad/internal/pipeline"
+)
+
+func (a *app) resetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "reset RULE | reset sink NAME", Short: "Discard a rule's pending state, or a sink's queue",
+		Long: `ecad refuses a config that would lose open matches, timers, windows or queued actions. This discards them on
+purpose. For a rule, a running daemon takes the edited config in the same step.`,
+		Example: `  ecad reset unpaid
+  ecad reset sink pager`,
+		DisableFlagsInUseLine: true,
+		ValidArgsFunction: func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 1 && args[0] == string(pipeline.SinkTarget) {
+				return a.completeNames(pipeline.SinkTarget)(command, nil, typed)
+			}
+			return a.completeNames(pipeline.RuleTarget)(command, args, typed)
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				args = []string{string(pipeline.RuleTarget), args[0]}
+			}
+			if len(args) != 2 || args[0] != string(pipeline.RuleTarget) && args[0] != string(pipeline.SinkTarget) {
+				return usagef("ecad reset takes a rule's name, or the word sink and a sink's name")
+			}
+			target, name := pipeline.Target(args[0]), args[1]
+			return a.withClient(command.Context(), reads, func(client *control.Client) error {
+				switch result, err := control.Call[pipeline.ResetResult](command.Context(), client, http.MethodPost, route(target, name, "reset")); {
+				case err != nil:
+					return err
+				case target == pipeline.SinkTarget:
+					return tell(a, result, "discarded %s of the sink %s", plural(result.Discarded, "queued action"), name)
+				case result.Reloaded:
+					return tell(a, result, "discarded the state of the rule %s, and reloaded the config", name)
+				default:
+					return tell(a, result, "discarded the state of the rule %s", name)
+				}
+			})
+		},
+	}
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"ecad/internal/config"
+	"ecad/internal/control"
+	"ecad/internal/pipeline"
+)
+
+type setupResult struct {
+	Statements []string  `json:"statements"`
+	Warnings   []finding `json:"warnings"`
+	Position   string    `json:"position,omitempty"`
+}
+
+func (a *app) setupCommand() *cobra.Command {
+	var dryRun bool
+	command := &cobra.Command{
+		Use:   "setup",
+		Short: "Prepare the database and data_dir; every later commit is seen",
+		Long: `On Postgres, sets REPLICA IDENTITY FULL on the watched tables and makes the publication and the slot. On MySQL,
+stores the position to start from. Prints the statements that it ran.
+
+It is safe to repeat. Beside a running daemon it prepares new tables for a reload.`,
+		Example: `  ecad setup
+  ecad setup --dry-run > for-the-dba.sql`,
+		Args: takesNothing,
+		RunE: func(command *cobra.Command, _ []string) error {
+			settings, err := a.load(command.Context())
+			if err != nil {
+				return err
+			}
+			result, outcome, err := a.setup(command.Context(), settings, dryRun)
+			if a.json && err == nil {
+				return printJSON(setupResult{append([]string{}, result.Statements...), findings(result.Warnings), result.Position})
+			}
+			printStatements(result.Statements)
+			if printProblems(result.Warnings); err == nil {
+				fmt.Fprintln(os.Stderr, outcome)
+			}
+			return err
+		},
+	}
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "print the SQL, and change nothing")
+	return command
+}
+
+func (a *app) setup(ctx context.Context, settings *config.Config, dryRun bool) (result pipeline.SetupResult, outcome string, err error) {
+	if dryRun {
+		result, err = pipeline.SetupSource(ctx, settings, true, a.log)
+		return result, fmt.Sprintf("dry run: %s; nothing was changed", plural(len(result.Statements), "statement")), err
+	}
+	owner, err := control.Own(ctx, settings, a.options(), 0)
+	if errors.Is(err, control.ErrRunning) {
+		result, err = pipeline.SetupSource(ctx, settings, false, a.log)
+		return result, "the database is ready; to give the running daemon this config, run: ecad reload", err
+	} else if err != nil {
+		return result, "", err
+	}
+	if err = owner.Serve(a.options()); err == nil {
+		result, err = owner.Setup(ctx)
+	}
+	if outcome = "the database is ready"; result.Position != "" {
+		outcome = fmt.Sprintf("ready: every commit after %s will be seen; next, run: ecad run", result.Position)
+	}
+	return result, outcome, errors.Join(err, owner.Close())
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"ecad/internal/control"
+	"ecad/internal/pipeline"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the connection, the lag, and each rule and sink",
+		Example: `  ecad status
+  ecad status --json | jq .source.lag_seconds`,
+		Args: takesNothing,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return a.withClient(command.Context(), reads, func(client *control.Client) error {
+				status, err := control.Call[pipeline.Status](command.Context(), client, http.MethodGet, "/v1/status")
+				if err != nil {
+					return err
+				} else if a.json {
+					return printJSON(status)
+				}
+				printSource(status)
+				printRules(status.Rules)
+				printSinks(status.Sinks)
+				return nil
+			})
+		},
+	}
+}
+
+func secondsSpan(seconds float64) string { return span(time.Duration(seconds * float64(time.Second))) }
+
+func printSource(status pipeline.Status) {
+	source := status.Source
+	state := string(source.State)
+	if source.State != pipeline.Stopped {
+		state += " for " + span(time.Since(source.Since))
+	}
+	if source.Cause != "" {
+		state += ": " + source.Cause
+	}
+	t := newTable("source", source.URL+" as "+source.Name)
+	defer t.Flush()
+	t.row("state", state)
+	if source.Position != "" {
+		t.row("position", source.Position)
+		t.row("lag", fmt.Sprintf("%s, %s; the server retains %s of log", size(source.LagBytes), secondsSpan(source.LagSeconds), size(source.RetainedBytes)))
+	}
+	t.row("outbox", size(status.OutboxBytes)+" of "+size(status.MaxOutbox))
+	if status.DeadLetters > 0 {
+		t.row("dead letters", humanize.Comma(status.DeadLetters)+"; see: ecad dlq list")
+	}
+	if status.WaitingCommands > 0 {
+		t.row("waiting", plural(status.WaitingCommands, "request")+", until the log is read up to them")
+	}
+	if status.Reload.Error != "" {
+		t.row("reload", "failed, so the previous rules are in force: "+status.Reload.Error)
+	}
+	for _, backfill := range status.Backfills {
+		t.row("backfill", backfill.Rule+": "+describeBackfill(backfill)+" "+backfill.LastError)
+	}
+}
+
+func lastError(cause string, at time.Time) string {
+	if cause == "" {
+		return "-"
+	}
+	return span(max(time.Since(at), 0)) + " ago: " + cause
+}
+
+func printRules(rules []pipeline.RuleStatus) {
+	fmt.Println()
+	t := newTable("RULE", "STATE", "FIRED", "FAILED", "DEAD", "HOLDING", "LAST ERROR")
+	defer t.Flush()
+	for _, rule := range rules {
+		state, holding := "on", []string{}
+		if !rule.Enabled {
+			state = "disabled"
+		} else if rule.Paused {
+			state = "paused"
+		}
+		for _, name := range slices.Sorted(maps.Keys(rule.Holding)) {
+			if count := rule.Holding[name]; count > 0 {
+				holding = append(holding, strings.ReplaceAll(name, "_", " ")+": "+humanize.Comma(count))
+			}
+		}
+		if len(holding) == 0 {
+			holding = []string{"-"}
+		}
+		t.row(rule.Name, state, humanize.Comma(int64(rule.Fired)), humanize.Comma(int64(rule.Failed)), humanize.Comma(rule.DeadLetters),
+			strings.Join(holding, ", "), lastError(rule.LastError, rule.LastErrorAt))
+	}
+}
+
+func printSinks(sinks []pipeline.SinkStatus) {
+	fmt.Println()
+	t := newTable("SINK", "KIND", "STATE", "QUEUED", "OLDEST", "SETTLED", "DEAD", "LAST ERROR")
+	defer t.Flush()
+	for _, sink := range sinks {
+		state, oldest := string(sink.State), "-"
+		if sink.Paused {
+			state = "paused"
+		}
+		if sink.Queued > 0 {
+			oldest = secondsSpan(sink.OldestSeconds)
+		}
+		t.row(sink.Name, sink.Kind, state, humanize.Comma(sink.Queued), oldest, humanize.Comma(sink.Settled), humanize.Comma(sink.DeadLetters),
+			lastError(sink.LastError, sink.LastErrorAt))
+	}
+}

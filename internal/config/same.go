@@ -1,0 +1,37 @@
+package config
+
+import "reflect"
+
+// Same reports whether two parts of configs say the same, wherever in their files they stand.
+func Same[T any](a, b T) bool { return same(reflect.ValueOf(a), reflect.ValueOf(b)) }
+
+func same(a, b reflect.Value) bool {
+	switch a.Kind() {
+	case reflect.Pointer:
+		return a.IsNil() == b.IsNil() && (a.IsNil() || same(a.Elem(), b.Elem()))
+	case reflect.Slice:
+		equal := a.Len() == b.Len()
+		for i := 0; equal && i < a.Len(); i++ {
+			equal = same(a.Index(i), b.Index(i))
+		}
+		return equal
+	case reflect.Struct:
+		equal := true
+		for i := 0; equal && i < a.NumField() && a.Type() != reflect.TypeFor[Place](); i++ {
+			equal = same(a.Field(i), b.Field(i))
+		}
+		return equal
+	}
+	return a.Equal(b)
+}
+
+// ReadsFiles reports whether the sink loads certificates, which may have been renewed under the same name.
+func (s Sink) ReadsFiles() bool {
+	var tls *TLS
+	if s.Kafka != nil {
+		tls = s.Kafka.TLS
+	} else if s.Webhook != nil {
+		tls = s.Webhook.TLS
+	}
+	return tls != nil && tls.CAFile+tls.CertFile != ""
+}

@@ -1,0 +1,225 @@
+package pipeline
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/binding"
+	"ecad/internal/state"
+	"ecad/replication"
+)
+
+const (
+	// A backfill reads its table in slices, each a snapshot of its own, so that live changes go on between them.
+	sliceRows = 200_000
+	// momentRows of a slice reach the rule as if they were one transaction.
+	momentRows = 1000
+)
+
+// backfill is a request and its progress, as stored.
+type backfill struct {
+	Token  string             `json:"token"`
+	Tables []change.TableName `json:"tables"` // still to do
+	Order  []string           `json:"order,omitempty"`
+	After  [][]byte           `json:"after,omitempty"` // the last row's cells of those columns
+	Rows   int64              `json:"rows"`
+	// Estimated covers the tables that are done, and the present one.
+	Estimated int64 `json:"estimated"`
+}
+
+// BackfillStatus describes a backfill that is not finished.
+type BackfillStatus struct {
+	Rule      string `json:"rule"`
+	Rows      int64  `json:"rows"`
+	Estimated int64  `json:"estimated_rows"` // the database's guess; 0 until the first rows are read
+	LastError string `json:"last_error,omitempty"`
+}
+
+// Backfill requests that a rule be shown its tables' rows. One that is under way goes on.
+func (p *Pipeline) Backfill(ctx context.Context, rule string) (BackfillStatus, error) {
+	if err := p.requireTarget(RuleTarget, rule); err != nil {
+		return BackfillStatus{}, err
+	}
+	tables, err := p.current.Load().Engine.BackfillTables(rule)
+	if err != nil {
+		return BackfillStatus{}, refuse(ErrInvalid, "%v", err)
+	}
+	job := backfill{Token: rand.Text(), Tables: tables}
+	err = p.durably(ctx, func() error {
+		if !state.Load(p.writer, state.Backfills.Key(rule), &job) {
+			p.saveBackfill(rule, &job)
+		}
+		return nil
+	})
+	return BackfillStatus{Rule: rule, Rows: job.Rows, Estimated: job.Estimated}, err
+}
+
+// CancelBackfill drops a request. The actions that it has queued stay.
+func (p *Pipeline) CancelBackfill(ctx context.Context, rule string) error {
+	return p.durably(ctx, func() error {
+		if p.writer.Get(state.Backfills.Key(rule)) == nil {
+			return refuse(ErrNotFound, "no backfill of %q is under way", rule)
+		}
+		p.saveBackfill(rule, &backfill{})
+		return nil
+	})
+}
+
+func (p *Pipeline) saveBackfill(rule string, job *backfill) {
+	if len(job.Tables) == 0 {
+		p.writer.Delete(state.Backfills.Key(rule))
+	} else {
+		state.Save(p.writer, state.Backfills.Key(rule), job)
+	}
+	p.batch.dirty = true
+	p.showBackfills()
+}
+
+func (p *Pipeline) showBackfills() {
+	var statuses []BackfillStatus
+	state.ScanPrefix(p.writer, state.Backfills.Key(), func(key, value []byte) bool {
+		var job backfill
+		state.Decode(p.writer, key, value, &job)
+		statuses = append(statuses, BackfillStatus{Rule: string(key[1:]), Rows: job.Rows, Estimated: max(job.Estimated, job.Rows)})
+		return true
+	})
+	p.view.update(func(v *viewed) { v.backfills = statuses })
+}
+
+// runnableBackfills leaves out those of paused rules, which would miss their rows.
+func (p *Pipeline) runnableBackfills() (rules []string) {
+	v := p.view.get()
+	for _, job := range v.backfills {
+		if !v.pauses.Rules[job.Rule] {
+			rules = append(rules, job.Rule)
+		}
+	}
+	return rules
+}
+
+func (p *Pipeline) runBackfills(ctx context.Context) {
+	for ctx.Err() == nil {
+		rules := p.runnableBackfills()
+		if len(rules) == 0 || p.view.outboxFull.Load() {
+			sleep(ctx, time.Second/4)
+			continue
+		}
+		for _, rule := range rules {
+			if err := p.backfillSlice(ctx, rule); err != nil && ctx.Err() == nil {
+				p.log.Warn("a backfill failed, and will be tried again", "rule", rule, "error", err.Error())
+				p.view.editBackfill(rule, func(status *BackfillStatus) { status.LastError = err.Error() })
+				sleep(ctx, snapshotPatience/2)
+			}
+		}
+	}
+}
+
+func (p *Pipeline) backfillSlice(ctx context.Context, rule string) error {
+	if err := p.catchUp(ctx); err != nil {
+		return err
+	}
+	var job backfill
+	var bound *binding.Bound
+	err := p.inTurn(ctx, func() error {
+		bound = p.current.Load()
+		if !state.Load(p.writer, state.Backfills.Key(rule), &job) {
+			return nil
+		}
+		if tables, _ := bound.Engine.BackfillTables(rule); !slices.Contains(tables, job.Tables[0]) {
+			p.log.Warn("a backfill is dropped: its rule no longer takes the table's inserts", "rule", rule, "table", job.Tables[0].String())
+			job.Tables = nil
+			p.saveBackfill(rule, &job)
+		}
+		return nil
+	})
+	if err != nil || len(job.Tables) == 0 {
+		return err
+	}
+	request, err := p.sliceRequest(ctx, bound, &job)
+	if err != nil {
+		return err
+	}
+	progress := func(rows, estimated int64) {
+		if job.After == nil && rows == 0 {
+			job.Estimated = job.Rows + estimated
+		}
+		p.view.editBackfill(rule, func(s *BackfillStatus) { s.Rows, s.Estimated = job.Rows+rows, max(job.Estimated, job.Rows+rows) })
+	}
+	return p.atSnapshot(ctx, bound, request, progress, func(s *snapshot) error {
+		var stored backfill
+		state.Load(p.writer, state.Backfills.Key(rule), &stored)
+		if stored.Token != job.Token || p.current.Load() != bound || p.pauses.Rules[rule] {
+			p.showBackfills()
+			return nil // cancelled, reloaded or paused meanwhile
+		}
+		return p.applySlice(rule, &job, request, s)
+	})
+}
+
+// sliceRequest orders by the configured key, then by the table's own, which alone is sure to be unique. Where
+// there is no such order to resume from, the table is one slice.
+func (p *Pipeline) sliceRequest(ctx context.Context, bound *binding.Bound, job *backfill) (replication.SnapshotRequest, error) {
+	request := replication.SnapshotRequest{Table: job.Tables[0]}
+	shapes, err := p.source.Describe(ctx, job.Tables[:1])
+	if err != nil {
+		return request, err
+	} else if len(shapes) == 0 {
+		return request, fmt.Errorf("the table %s is gone; drop the request with: ecad backfill --cancel RULE", request.Table)
+	}
+	var own []string
+	for _, index := range shapes[0].Key {
+		own = append(own, shapes[0].Columns[index].Name)
+	}
+	settings := binding.TableSettings(bound.Config, bound.Schema.Default)[request.Table]
+	request.Key = slices.Clone(settings.Key)
+	// A cursor is stored, so it may hold no redacted cell; and a configured column may hold a null, which no cursor can.
+	resumable := len(own) > 0 && !slices.ContainsFunc(own, func(name string) bool { return slices.Contains(settings.Redact, name) }) &&
+		!slices.ContainsFunc(settings.Key, func(name string) bool { return !slices.Contains(own, name) })
+	for _, name := range own {
+		if !slices.Contains(request.Key, name) {
+			request.Key = append(request.Key, name)
+		}
+	}
+	if !resumable || !slices.Equal(job.Order, request.Key) {
+		job.Order, job.After = request.Key, nil
+	}
+	if resumable {
+		request.After, request.Limit = job.After, sliceRows
+	}
+	return request, nil
+}
+
+func (p *Pipeline) applySlice(rule string, job *backfill, request replication.SnapshotRequest, s *snapshot) error {
+	at := change.Commit{Position: s.position.String(), Time: p.engine.Clock()}
+	inserts := make([]change.Change, 0, momentRows)
+	size := 0
+	show := func() {
+		p.engine.Backfill(rule, at, []byte(job.Token), inserts)
+		inserts, size = inserts[:0], 0
+	}
+	err := s.rows.Each(func(row *change.Change) error {
+		insert := *row
+		insert.Place, job.Rows = uint64(job.Rows), job.Rows+1
+		if inserts, size = append(inserts, insert), size+len(row.New.Data); len(inserts) == momentRows || size >= batchBytes {
+			show()
+		}
+		return p.writer.Err()
+	})
+	if err != nil {
+		return err
+	}
+	show()
+	if job.After = nil; s.rows.Len() == request.Limit && request.Limit > 0 {
+		for _, name := range request.Key {
+			job.After = append(job.After, s.last.Cell(s.last.Table.ColumnIndex(name)))
+		}
+	} else if job.Tables, job.Order = job.Tables[1:], nil; len(job.Tables) == 0 {
+		p.log.Info("a backfill is finished", "rule", rule, "rows", job.Rows)
+	}
+	p.saveBackfill(rule, job)
+	return p.commit()
+}

@@ -1,0 +1,175 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"ecad/change"
+	"ecad/replication"
+	"ecad/txnassembler"
+)
+
+// follow evaluates one stream until it or ctx ends.
+func (p *Pipeline) follow(ctx context.Context, s *stream) error {
+	var events []replication.Event
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for {
+		select {
+		case p.turn <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		var ended error
+		live, reading := s.started.Load(), p.holds == 0 && !p.outboxFull()
+		if reading && !p.restart {
+			events, ended = s.inbox.take(events)
+			p.evaluate(events, live)
+			clear(events) // lets go of the rows
+		}
+		next := p.pace(time.Now())
+		err := p.failure
+		if err == nil && p.restart {
+			err = errRestart
+		} else if err == nil && ended != nil {
+			err = fmt.Errorf("reading the log: %w", ended)
+		}
+		<-p.turn
+		if err != nil {
+			return err
+		}
+
+		ready := s.inbox.ready
+		if !reading {
+			ready, next.within = nil, min(next.within, holdPoll)
+		} else if next.eager {
+			s.inbox.expect()
+		}
+		timer.Reset(next.within)
+		select {
+		case <-ready:
+		case <-p.wake:
+		case <-next.synced:
+		case <-timer.C:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// holdPoll is how often a full outbox is measured again.
+const holdPoll = 100 * time.Millisecond
+
+// evaluate takes events in order, until one calls for a new stream. Marks wait until the source has vouched for
+// our position, which it has if live.
+func (p *Pipeline) evaluate(events []replication.Event, live bool) {
+	for i := 0; i < len(events) && p.failure == nil && !p.restart; i++ {
+		p.fail(p.take(&events[i]))
+	}
+	if live && p.failure == nil && !p.restart && !p.afterGap {
+		p.runDue(nil)
+	}
+	if p.failure == nil {
+		p.noteNextDue()
+		p.view.update(func(v *viewed) { v.position, v.clock = p.position, p.engine.Clock() })
+	}
+}
+
+// fail stops all evaluation and all commits, since the rules may be part of the way through a moment.
+func (p *Pipeline) fail(err error) {
+	if err != nil && p.failure == nil {
+		p.failure = fatal{err}
+	}
+}
+
+func (p *Pipeline) take(event *replication.Event) error {
+	if event.Kind == gapAccepted {
+		p.afterGap = true
+		p.assembler.Reset()
+		return nil
+	}
+	txn, err := p.assembler.Add(event)
+	if errors.Is(err, txnassembler.ErrUnknownPrepared) {
+		p.log.Warn("an XA transaction was committed unseen", "error", err.Error())
+	} else if err != nil {
+		return err
+	}
+	if event.End == nil {
+		return nil
+	}
+	if p.afterGap {
+		return p.crossGap(event.End)
+	}
+	if txn != nil {
+		if p.runDue(event.End); p.restart || p.failure != nil {
+			return nil
+		}
+		if err := p.apply(txn); err != nil {
+			return err
+		}
+	}
+	if txn != nil || event.Kind != replication.Progress || !p.position.Reached(event.End) {
+		p.position, p.batch.dirty = event.End, true
+	}
+	return p.commitIfLarge()
+}
+
+func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
+	if txn.Len() > 0 || len(txn.Messages) > 0 {
+		effect, err := p.folder.Fold(txn)
+		if err != nil {
+			return err
+		}
+		p.advance(txn.Commit.Time)
+		if p.failure != nil {
+			return nil
+		}
+		if err := p.engine.Transaction(txn, effect); err != nil {
+			return err
+		}
+		// No commit may come between the transaction and its position.
+		for p.engine.FireTimer(txn.Commit.Time) {
+		}
+		p.view.transactions.Add(1)
+		p.view.writes.Add(uint64(txn.Len()))
+	}
+	return p.assembler.Done(txn)
+}
+
+// advance moves the clock, and fires the timers on its way.
+func (p *Pipeline) advance(to time.Time) {
+	for p.failure == nil && p.engine.FireTimer(to) {
+		p.batch.dirty = true
+		p.fail(p.commitIfLarge())
+	}
+	p.fail(p.writer.Err())
+	p.engine.Advance(to)
+}
+
+// crossGap takes up a position that need not follow the last one at all.
+func (p *Pipeline) crossGap(to change.Position) error {
+	p.position, p.afterGap = to, false
+	p.commands.dueThrough = p.commands.last
+	if err := p.commit(); err != nil {
+		return err
+	}
+	p.writer.Wait()
+	p.confirmer.resume(checkpoint{to, p.writer.Sequence()})
+	return nil
+}
+
+// outboxFull applies max_outbox. Reading stops between two runs of events, so a transaction may go past it.
+func (p *Pipeline) outboxFull() bool {
+	limit := int64(p.Config().MaxOutbox)
+	full := p.store.OutboxBytes() >= limit
+	if full != p.view.outboxFull.Swap(full) && full && time.Since(p.batch.fullWarnedAt) >= time.Minute {
+		p.batch.fullWarnedAt = time.Now()
+		p.log.Warn(outboxFullCause, "max_outbox", limit)
+	}
+	return full
+}
+
+const outboxFullCause = "reading has stopped, and the database's log grows: queued actions and dead letters have reached max_outbox; " +
+	"put the sink right, drop dead letters, or raise max_outbox"

@@ -1,0 +1,163 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"ecad/internal/deadletter"
+	"ecad/internal/store"
+	"ecad/sinks"
+)
+
+// LetterFilter picks dead letters. Its zero value picks all.
+type LetterFilter struct {
+	IDs        []uint64
+	Rule, Sink string
+	After      uint64 // an ID
+	Limit      int
+}
+
+// Letters visits the dead letters that pass the filter, oldest first, until visit fails.
+func (p *Pipeline) Letters(filter LetterFilter, visit func(*deadletter.Letter) error) error {
+	from, count := filter.After+1, 0
+	if len(filter.IDs) > 0 {
+		from = max(from, slices.Min(filter.IDs))
+	}
+	var failure error
+	err := p.store.EachLetter(from, func(letter *deadletter.Letter) bool {
+		if len(filter.IDs) > 0 && !slices.Contains(filter.IDs, letter.ID) {
+			return letter.ID < slices.Max(filter.IDs)
+		}
+		if (filter.Rule == "" || filter.Rule == letter.Rule) && (filter.Sink == "" || filter.Sink == letter.Sink) {
+			failure = visit(letter)
+			count++
+		}
+		return failure == nil && (filter.Limit == 0 || count < filter.Limit)
+	})
+	if err != nil {
+		return err
+	}
+	return failure
+}
+
+// Letter returns one dead letter.
+func (p *Pipeline) Letter(id uint64) (found *deadletter.Letter, err error) {
+	err = p.Letters(LetterFilter{IDs: []uint64{id}, Limit: 1}, func(letter *deadletter.Letter) error { found = letter; return nil })
+	if err == nil && found == nil {
+		err = refuse(ErrNotFound, "there is no dead letter %d; see ecad dlq list", id)
+	}
+	return found, err
+}
+
+// LettersResult says what became of the chosen dead letters.
+type LettersResult struct {
+	// Done counts those that were dropped, or tried again.
+	Done int `json:"done"`
+	// FailedAgain counts the firings among them that became new dead letters.
+	FailedAgain int `json:"failed_again"`
+	// Left counts those that cannot be tried again, and Reason gives the first one's.
+	Left   int    `json:"left"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// DropLetters discards dead letters.
+func (p *Pipeline) DropLetters(ctx context.Context, filter LetterFilter) (LettersResult, error) {
+	return p.settleLetters(ctx, filter, func(*deadletter.Letter) (bool, error) { return false, nil })
+}
+
+// RetryLetters queues refused actions again, unchanged, and evaluates failed firings with the rules as they are now.
+func (p *Pipeline) RetryLetters(ctx context.Context, filter LetterFilter) (LettersResult, error) {
+	needsRules := false
+	if err := p.Letters(filter, func(letter *deadletter.Letter) error { needsRules = needsRules || letter.Sink == ""; return nil }); err != nil {
+		return LettersResult{}, err
+	}
+	if needsRules && !p.started.Load() {
+		if p.view.get().state != Stopped {
+			return LettersResult{}, refuse(ErrBusy, "the rules are not running yet; see ecad status")
+		}
+		if _, err := p.start(ctx, false); err != nil {
+			return LettersResult{}, unreachable(err)
+		}
+	}
+	return p.settleLetters(ctx, filter, func(letter *deadletter.Letter) (failedAgain bool, refused error) {
+		if letter.Sink == "" && p.engine != nil {
+			return p.engine.Retry(letter)
+		}
+		action, err := store.ActionOf(letter)
+		if err == nil {
+			err = p.requireTarget(SinkTarget, letter.Sink)
+		}
+		if err == nil {
+			p.writer.Requeue(letter.Sink, action)
+		}
+		return false, err
+	})
+}
+
+// settleLetters removes each letter in the commit that holds what handle did with it.
+func (p *Pipeline) settleLetters(ctx context.Context, filter LetterFilter, handle func(*deadletter.Letter) (failedAgain bool, refused error)) (result LettersResult, err error) {
+	for _, id := range filter.IDs {
+		if _, err := p.Letter(id); err != nil {
+			return result, err
+		}
+	}
+	err = p.durably(ctx, func() error {
+		if err := p.commit(); err != nil {
+			return err
+		}
+		p.writer.Wait() // so that another command's removals show
+		return p.Letters(filter, func(letter *deadletter.Letter) error {
+			failedAgain, refused := handle(letter)
+			if refused != nil {
+				if result.Left++; result.Reason == "" {
+					result.Reason = refused.Error()
+				}
+				return nil
+			}
+			if p.writer.DropLetter(letter); failedAgain {
+				result.FailedAgain++
+			}
+			result.Done++
+			return p.commitIfLarge()
+		})
+	})
+	return result, err
+}
+
+// ReplayResult counts the actions that were queued again.
+type ReplayResult struct {
+	Sink    string `json:"sink"`
+	Actions int    `json:"actions"`
+}
+
+// Replay queues again, unchanged, the retained actions whose time is at least since. The rule may be empty.
+func (p *Pipeline) Replay(ctx context.Context, sink string, since time.Time, rule string) (ReplayResult, error) {
+	result := ReplayResult{Sink: sink}
+	if err := p.requireTarget(SinkTarget, sink); err != nil {
+		return result, err
+	}
+	settings, _ := p.Config().Sinks.Get(sink)
+	retain := time.Duration(settings.Settings().Retain)
+	if retain == 0 {
+		return result, refuse(ErrInvalid, "the sink %s keeps nothing to replay; for the future, give it retain: 24h", sink)
+	}
+	queue := p.store.Queue(sink)
+	// One turn and one commit, so that no new action of a key comes between the old ones.
+	err := p.durably(ctx, func() error {
+		if err := p.commit(); err != nil {
+			return err
+		}
+		p.writer.Wait()
+		queue.Retain(retain)
+		p.writer.Fail(queue.EachRetained(func(action *sinks.Action) {
+			from, err := store.AttributesOf(action)
+			if p.writer.Fail(err); !from.Time.Before(since) && (rule == "" || rule == from.Rule) {
+				p.writer.Requeue(sink, *action)
+				result.Actions++
+			}
+		}))
+		return nil
+	})
+	return result, err
+}

@@ -1,0 +1,180 @@
+// Package pipeline joins the stages: it reads a source, evaluates the rules, stores the outcome and delivers it.
+// docs/architecture.md explains why nothing is lost on the way.
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync/atomic"
+
+	"ecad/change"
+	"ecad/internal/binding"
+	"ecad/internal/config"
+	"ecad/internal/scratch"
+	"ecad/internal/state"
+	"ecad/internal/store"
+	"ecad/netdelta"
+	"ecad/replication"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+// Options adjust a Pipeline.
+type Options struct {
+	// Load reads the config again, for a reload.
+	Load func() (*config.Config, config.Errors)
+	Log  *slog.Logger
+	// AcceptLogGap goes on past the gaps that exist at the start. AcceptLostStore begins an empty store.
+	AcceptLogGap, AcceptLostStore bool
+	// UntilCaughtUp makes Run return once all that was committed before it is delivered.
+	UntilCaughtUp bool
+	// Patient keeps such a run waiting for an unreachable source, since the caller has a timeout of its own.
+	Patient bool
+
+	Store       store.Options
+	MemoryLimit int // of the assembler and of the folder; 0 for their defaults
+}
+
+// Pipeline is an open data_dir and its source. Its commands work with or without Run, from any goroutine.
+type Pipeline struct {
+	options Options
+	log     *slog.Logger
+	source  replication.Source
+	store   *store.Store
+	scratch *scratch.Folder
+
+	// turn is held by whoever evaluates or writes, which is the evaluator but for the commands that it lets in.
+	turn chan struct{}
+	wake chan struct{} // tells the evaluator to look again
+	evaluation
+
+	// current is the config in force. Its Engine is running only if started is set.
+	current    atomic.Pointer[binding.Bound]
+	started    atomic.Bool
+	reloading  chan struct{} // held during a reload
+	deliveries deliveries
+	confirmer  confirmer
+	ticks      ticks
+	view       view
+}
+
+// evaluation is what the turn guards.
+type evaluation struct {
+	writer    *store.Writer
+	engine    *rules.Engine // nil until started
+	assembler *txnassembler.Assembler
+	folder    *netdelta.Folder
+	position  change.Position // all before it is evaluated; nil in an empty store
+	marks     []*mark
+	commands  commands
+	pauses    pauses
+	batch     batch
+	holds     int  // reasons not to read on
+	restart   bool // the stream must be opened anew
+	afterGap  bool // the position is from before a gap
+	failure   error
+}
+
+// Open locks the config's data_dir. It does not connect yet.
+func Open(settings *config.Config, options Options) (*Pipeline, error) {
+	log := cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	source, err := OpenSource(settings, log)
+	if err != nil {
+		return nil, err
+	}
+	options.Store.Log = log
+	data, err := store.Open(string(settings.DataDir), options.Store)
+	if err != nil {
+		source.Close()
+		return nil, err
+	}
+	p := &Pipeline{
+		options: options, log: log, source: source, store: data,
+		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), reloading: make(chan struct{}, 1),
+	}
+	if err := p.load(settings); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func (p *Pipeline) load(settings *config.Config) (err error) {
+	if p.scratch, err = scratch.Open(filepath.Join(string(settings.DataDir), store.ScratchFolder)); err != nil {
+		return fmt.Errorf("data_dir: %w", err)
+	}
+	p.writer = p.store.Writer()
+	p.assembler = txnassembler.New(txnassembler.Options{Prepared: preparedStore{p.writer}, Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit})
+	p.folder = netdelta.New(netdelta.Options{Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit})
+	p.ticks.kick = make(chan struct{}, 1)
+	p.batch.sequence = p.writer.Sequence()
+	unbound, _ := binding.Offline(settings, p.source.DefaultSchema())
+	p.current.Store(&binding.Bound{Config: settings, Engine: unbound})
+	if token := p.writer.Get(state.Position.Key()); token != nil {
+		if p.position, err = p.source.ParsePosition(string(token)); err != nil {
+			return fmt.Errorf("data_dir %s was used with another kind of database (%w); give each source its own data_dir", settings.DataDir, err)
+		}
+		p.confirmer.add(checkpoint{p.position, p.writer.Sequence()})
+	}
+	p.view.update(func(v *viewed) { v.state, v.position = Stopped, p.position })
+	p.loadPauses()
+	p.loadCommands()
+	p.showPauses()
+	p.showBackfills()
+	return p.writer.Err()
+}
+
+// Config returns the config in force.
+func (p *Pipeline) Config() *config.Config { return p.current.Load().Config }
+
+// Close frees the data_dir. Run and all commands must have returned.
+func (p *Pipeline) Close() error {
+	p.deliveries.close()
+	if p.assembler != nil {
+		p.assembler.Close()
+		p.folder.Close()
+	}
+	p.source.Close()
+	return p.store.Close()
+}
+
+// inTurn runs a function between two moments of the evaluator.
+func (p *Pipeline) inTurn(ctx context.Context, do func() error) error {
+	select {
+	case p.turn <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	defer func() { <-p.turn }()
+	defer signal(p.wake)
+	if p.failure != nil {
+		return p.failure
+	}
+	return cmp.Or(do(), p.writer.Err())
+}
+
+// durably is inTurn for a function that writes. It returns once that is synced.
+func (p *Pipeline) durably(ctx context.Context, do func() error) error {
+	var synced <-chan struct{}
+	err := p.inTurn(ctx, func() error {
+		if err := do(); err != nil {
+			return err
+		}
+		defer func() { synced = p.writer.Synced() }()
+		return p.commit()
+	})
+	if err == nil {
+		<-synced
+	}
+	return err
+}
+
+func signal(to chan struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,62 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"ecad/internal/binding"
+	"ecad/internal/config"
+	"ecad/replication"
+)
+
+// SetupResult says what setup did, or would do.
+type SetupResult struct {
+	Statements []string
+	Warnings   []*replication.Problem
+	// Position is where ecad will read from; empty if setup had no data_dir to store one in.
+	Position string
+}
+
+// Setup prepares the source and the store. Every commit after it returns is seen.
+func (p *Pipeline) Setup(ctx context.Context) (SetupResult, error) {
+	if _, err := binding.Live(ctx, p.source, p.Config(), nil); err != nil {
+		return SetupResult{}, unreachable(err) // a person is here to correct what run would put up with
+	}
+	c, err := p.start(ctx, true)
+	if lost, ok := errors.AsType[lostStore](err); ok {
+		// Setup may be run from anywhere, for a daemon whose store is elsewhere. It is run that stops.
+		lost.Severity = replication.Warning
+		return SetupResult{Statements: c.statements, Warnings: append(c.warnings, lost.Problem)}, nil
+	} else if err != nil {
+		return SetupResult{}, err
+	}
+	return SetupResult{Statements: c.statements, Warnings: c.warnings, Position: p.view.get().position.String()}, nil
+}
+
+// SetupSource is the part of Setup that needs no data_dir: for a dry run, and beside a running daemon.
+func SetupSource(ctx context.Context, settings *config.Config, dryRun bool, log *slog.Logger) (result SetupResult, err error) {
+	source, err := OpenSource(settings, log)
+	if err != nil {
+		return result, err
+	}
+	defer source.Close()
+	bound, err := binding.Live(ctx, source, settings, nil)
+	if err != nil {
+		return result, unreachable(err)
+	}
+	problems, err := source.Check(ctx, bound.Present)
+	if err != nil {
+		return result, err
+	}
+	warnings, blocking := sortProblems(problems)
+	if blocking != nil && !dryRun {
+		return result, blocking
+	}
+	// Whoever lacks a privilege needs the statements most, to hand them to someone who has it.
+	statements, err := source.Prepare(ctx, bound.Present, replication.PrepareOptions{AlterTables: true, DryRun: dryRun})
+	if blocking != nil {
+		err = blocking
+	}
+	return SetupResult{Statements: statements, Warnings: warnings}, err
+}
