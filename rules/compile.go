@@ -8,7 +8,9 @@ import (
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/gate"
 	"ecad/rules/internal/lookup"
+	"ecad/rules/internal/pattern"
 	"ecad/rules/internal/replica"
+	"ecad/rules/internal/schedule"
 )
 
 // Compile checks every rule against the schema, and returns all mistakes. After a mistake, the Engine is good
@@ -35,6 +37,10 @@ func compileRule(rt *core.Runtime, source *config.Rule) {
 		compileTransaction(rule, on.Transaction)
 	case len(on.Table) > 0 || on.Event.Value != "":
 		compileSelector(rule, source)
+	case len(on.Steps()) > 0:
+		pattern.Compile(rule, &on.Pattern)
+	case on.Every != nil || on.Cron.At.Line > 0:
+		schedule.Compile(rule, &on.Schedule)
 	default:
 		return // refused already; without its names, every expression would be a mistake too
 	}

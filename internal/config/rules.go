@@ -28,6 +28,8 @@ type Trigger struct {
 	At Place
 	Selector
 	Transaction []Located[string] `key:"transaction" help:"Fire once for each transaction with a net change in these tables."`
+	Pattern
+	Schedule
 }
 
 // Selector picks row events, or the events of one name.

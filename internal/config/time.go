@@ -1,6 +1,12 @@
 package config
 
-import "time"
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // zones work on a machine without them
+)
 
 // Timing delays or suppresses a rule's firings, for each value of by.
 type Timing struct {
@@ -39,5 +45,119 @@ func (c *Config) validateTiming(t *Timing, mistakes *Errors) {
 	}
 	for _, action := range t.Resolve {
 		c.validateAction(action, mistakes)
+	}
+}
+
+// Pattern is the part of a trigger that joins several events.
+type Pattern struct {
+	Sequence []Step             `key:"sequence" help:"Fire when these steps happen in order."`
+	All      []Step             `key:"all" help:"Fire when these steps have all happened, in any order."`
+	Any      []Step             `key:"any" help:"Fire for an event of any of these steps."`
+	Within   *Located[Duration] `key:"within" help:"How long a match of sequence or all lasts, from its first event."`
+}
+
+// Steps returns those of whichever form is given.
+func (p *Pattern) Steps() []Step { return slices.Concat(p.Sequence, p.All, p.Any) }
+
+// Step is one part of a pattern.
+type Step struct {
+	At Place
+	As Located[string] `key:"as" help:"The name under which later steps, when and do see this step."`
+	Selector
+	When   *Expr        `key:"when" help:"The step's condition. It sees the earlier steps."`
+	By     *Expr        `key:"by" help:"What correlates the steps. Default: all events share one key."`
+	Times  Located[int] `key:"times" min:"1" help:"The step needs this many events, and its name is a list."`
+	Absent bool         `key:"absent" help:"This event must not happen between the step's neighbours."`
+}
+
+// A match is one record, and its steps are a bit set.
+const (
+	mostSteps = 64
+	mostTimes = 1000
+)
+
+var (
+	stepName      = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	reservedNames = strings.Fields("op table key old new row changed event txn by window " +
+		"true false null nil and or not in let if else contains matches startsWith endsWith")
+)
+
+func (t *Trigger) validatePattern(mistakes *Errors) {
+	steps := t.Steps()
+	switch {
+	case len(t.Sequence)+len(t.All) == 0:
+		refuse(t.Within, mistakes, "within goes with sequence and all; remove it")
+	case t.Within == nil:
+		mistakes.Add(t.At, "this pattern has no bound, so its matches would pile up for ever; add one, such as within: 30m")
+	}
+	if len(steps) > mostSteps {
+		mistakes.Add(t.At, "a pattern can have %d steps; split it, and join the parts with emit", mostSteps)
+	}
+	var names Map[struct{}]
+	correlated := slices.ContainsFunc(steps, func(s Step) bool { return s.By != nil })
+	for i, step := range steps {
+		if step.At.Line == 0 {
+			continue
+		}
+		if step.validate(mistakes); step.As.At.Line > 0 {
+			names = append(names, Entry[struct{}]{Name: step.As.Value, At: step.As.At})
+		}
+		switch {
+		case len(t.Any) > 0:
+			if step.Absent || step.Times.Value > 0 {
+				mistakes.Add(step.At, "any fires for each event alone, so absent and times have no meaning in it; use sequence or all")
+			}
+		case step.Absent && i == 0:
+			mistakes.Add(step.At, "the first step cannot be absent, since an event must open the match; put a step before it")
+		case correlated && step.By == nil:
+			mistakes.Add(step.At, "other steps have by, so this one could never meet them; give it a by too")
+		}
+	}
+	validateUnique(names, "step", mistakes)
+}
+
+func (s *Step) validate(mistakes *Errors) {
+	requireOne("a step", s.At, mistakes, form{"table", len(s.Table) > 0}, form{"event", s.Event.At.Line > 0})
+	s.Selector.validate(s.At, mistakes)
+	switch name := s.As.Value; {
+	case s.As.At.Line == 0:
+	case !stepName.MatchString(name):
+		mistakes.Add(s.As.At, "expressions use the name %q, so it must be letters, digits and _, and not begin with a digit", name)
+	case slices.Contains(reservedNames, name):
+		mistakes.Add(s.As.At, "%q already means something in expressions; give the step another name", name)
+	}
+	if s.Times.Value > 0 && s.Absent {
+		mistakes.Add(s.Times.At, "one absent event drops the match, so it cannot have times; remove one of the two")
+	} else if s.Times.Value > mostTimes {
+		mistakes.Add(s.Times.At, "times can be up to %d, since a match keeps its events; to count more, use a window with count()", mostTimes)
+	}
+}
+
+// Schedule is the part of a trigger that fires on the clock.
+type Schedule struct {
+	Every *Located[Duration] `key:"every" help:"Fire at each multiple of this duration from the Unix epoch."`
+	Cron  Located[string]    `key:"cron" help:"Fire on this cron line: minute, hour, day, month and weekday."`
+	Zone  Located[string]    `key:"zone" help:"The time zone of cron, such as Europe/Berlin. Default: UTC."`
+}
+
+// Location returns the zone, or nil if there is none of that name.
+func (s *Schedule) Location() *time.Location {
+	location, err := time.LoadLocation(s.Zone.Value)
+	if err != nil || location == time.Local { // the machine's own zone would differ from one machine to the next
+		return nil
+	}
+	return location
+}
+
+func (t *Trigger) validateSchedule(mistakes *Errors) {
+	if Length(t.Every)%time.Millisecond != 0 {
+		refuse(t.Every, mistakes, "every must be a whole number of milliseconds, such as 500ms or 1m")
+	}
+	switch {
+	case t.Zone.At.Line == 0:
+	case t.Cron.At.Line == 0:
+		mistakes.Add(t.Zone.At, "zone goes with cron; remove it, or write the schedule as a cron line")
+	case t.Location() == nil:
+		mistakes.Add(t.Zone.At, "unknown zone %q; use a name from the IANA database, such as Europe/Berlin, America/New_York or UTC", t.Zone.Value)
 	}
 }

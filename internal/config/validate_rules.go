@@ -35,7 +35,11 @@ func (t *Trigger) validate(mistakes *Errors) {
 		form{"table", len(t.Table) > 0},
 		form{"transaction", len(t.Transaction) > 0},
 		form{"event", t.Event.At.Line > 0},
+		form{"sequence", len(t.Sequence) > 0}, form{"all", len(t.All) > 0}, form{"any", len(t.Any) > 0},
+		form{"every", t.Every != nil}, form{"cron", t.Cron.At.Line > 0},
 	)
+	t.validatePattern(mistakes)
+	t.validateSchedule(mistakes)
 	t.Selector.validate(t.At, mistakes)
 }
 

@@ -143,7 +143,8 @@ func (ws *waits) eachOf(truncate *change.Change, visit func(stored []byte, w *wa
 		prefix = tablePrefix(table)
 	}
 	each := func(stored, record []byte) bool {
-		if w := ws.decode(record); w != nil && w.occurrence.Change.Table.TableName == table {
+		// An event that resolve emits shares the record, and outlives the visit.
+		if w := ws.decode(bytes.Clone(record)); w != nil && w.occurrence.Change.Table.TableName == table {
 			visit(stored, w)
 		}
 		return ws.rule.Runtime.State.Err() == nil

@@ -1,0 +1,26 @@
+package expr
+
+import "ecad/change"
+
+// IndexValue returns values that are change.Equal for any two that == finds equal, whatever their types. It may do
+// so for others too, so test what an index on it finds.
+func IndexValue(v change.Value) change.Value {
+	switch v.Kind() {
+	case change.TextKind, change.BytesKind:
+		for _, kind := range [...]change.Kind{change.TimeKind, change.TimeOfDayKind, change.DurationKind} {
+			if read, ok := readAs(kind, v.Text()); ok {
+				return read.Seconds()
+			}
+		}
+		return change.TextValue(v.Text())
+	case change.TimeKind, change.TimeOfDayKind, change.DurationKind:
+		return v.Seconds()
+	case change.ListKind:
+		items := make([]change.Value, 0, v.Len())
+		for item := range v.All() {
+			items = append(items, IndexValue(item))
+		}
+		return change.ListValue(items)
+	}
+	return v
+}

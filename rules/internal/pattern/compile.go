@@ -1,0 +1,136 @@
+// Package pattern builds sequence, all and any.
+//
+// An open match is one record and one timer. It stands in a queue for each step that it is waiting for, under its
+// key, so an event finds the oldest match that wants it without looking at the others.
+package pattern
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/expr"
+	"ecad/rules/internal/core"
+)
+
+type pattern struct {
+	rule    *core.Rule
+	ordered bool // a sequence
+	within  time.Duration
+	steps   []*step
+	names   []string // of the named steps
+	// slides means that the first step has times.
+	slides bool
+	// seen is the match whose steps the expressions see.
+	seen *match
+	store
+	vetoes vetoes
+	// For the present event: what it may fill, and the steps that have made a dead letter of it.
+	offers []offer
+	failed stepSet
+}
+
+// Compile makes the rule's trigger.
+func Compile(rule *core.Rule, source *config.Pattern) {
+	p := &pattern{rule: rule, ordered: len(source.Sequence) > 0, within: config.Length(source.Within)}
+	handle := p.take
+	switch {
+	case p.ordered:
+		rule.Kind = "sequence"
+	case len(source.All) > 0:
+		rule.Kind = "all"
+	default:
+		rule.Kind, handle = "any", p.takeAny
+	}
+	sources, fingerprint := source.Steps(), rule.Kind
+	for i := range sources {
+		s := p.compileStep(&sources[i])
+		if p.steps = append(p.steps, s); s.name != "" && !slices.Contains(p.names, s.name) {
+			p.names = append(p.names, s.name)
+			rule.Context.DeclareField(s.name, s.valueType)
+		}
+		fingerprint += s.fingerprint()
+		rule.Subject += fmt.Sprintf("%q %q %t %q;", s.name, s.selector.Tables, s.isList, sourceOf(s.by))
+	}
+	p.slides = p.steps[0].times > 1
+	p.listen(sources, handle)
+	if rule.Kind != "any" {
+		p.checkKeys(sources)
+		p.openStore(fingerprint)
+		rule.Inspectors = append(rule.Inspectors, p.inspect)
+	}
+}
+
+// input is a table or an event that some of the steps take.
+type input struct {
+	table change.TableName
+	event string
+	// logged is for net: false.
+	logged bool
+	steps  []*step
+}
+
+// listen subscribes once to each input, since an event fills one step at most.
+func (p *pattern) listen(sources []config.Step, handle func(*core.Occurrence, []*step)) {
+	var inputs []*input
+	for i, s := range p.steps {
+		tables := s.selector.Tables
+		if s.selector.Event != "" {
+			tables = []change.TableName{{}}
+		}
+		for _, table := range tables {
+			at := slices.IndexFunc(inputs, func(in *input) bool { return in.table == table && in.event == s.selector.Event })
+			if at < 0 {
+				at, inputs = len(inputs), append(inputs, &input{table: table, event: s.selector.Event, logged: s.selector.Logged})
+			}
+			if inputs[at].steps = append(inputs[at].steps, s); inputs[at].logged != s.selector.Logged {
+				p.rule.Runtime.Mistakes.Add(sources[i].At, "the steps on %s differ in net, so one write would count twice; give them the same net", table.Name)
+			}
+		}
+	}
+	for _, in := range inputs {
+		selector := &core.Selector{Tables: []change.TableName{in.table}, Event: in.event, Logged: in.logged}
+		// A veto counts even during a pause: a match that outlived it would be a false alarm.
+		vetoes := slices.ContainsFunc(in.steps, func(s *step) bool { return s.absent })
+		selector.Listen(p.rule, core.Listening{
+			Unfiltered: true, EvenPaused: vetoes && p.rule.Enabled, Handle: func(o *core.Occurrence) { handle(o, in.steps) },
+		})
+	}
+}
+
+// checkKeys refuses steps whose keys can never be equal.
+func (p *pattern) checkKeys(sources []config.Step) {
+	var first *expr.Program
+	for i, s := range p.steps {
+		if s.by == nil {
+			continue
+		}
+		switch kind, known := keyKind(s.by); {
+		case !known:
+		case first == nil:
+			first = s.by
+		default:
+			if want, _ := keyKind(first); kind != want {
+				p.rule.Runtime.Mistakes.Add(sources[i].By.At, "this by is %s, but an earlier step's is %s, so they would never meet; convert one with number(), string() or timestamp()",
+					s.by.Type(), first.Type())
+			}
+		}
+	}
+}
+
+func keyKind(by *expr.Program) (change.Kind, bool) {
+	kind, known := by.Type().Kind()
+	if kind == change.BoolKind {
+		kind = change.NumberKind
+	}
+	return kind, known && kind != change.NullKind
+}
+
+func sourceOf(program *expr.Program) string {
+	if program == nil {
+		return ""
+	}
+	return program.String()
+}

@@ -1,0 +1,187 @@
+package pattern
+
+import (
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/expr"
+	"ecad/rules/internal/core"
+)
+
+// stepSet has a bit for each step.
+type stepSet uint64
+
+type step struct {
+	index          int
+	name           string
+	label          string // for messages
+	selector       *core.Selector
+	times          int
+	isList, absent bool
+	valueType      expr.Type
+
+	context  *core.Context
+	by, when *expr.Program
+	// needs is the earlier steps that when reads, and own is the parts of when that read none.
+	needs stepSet
+	own   []*expr.Program
+	// when requires eventFields[i] == matchFields[i], so matches queue under those values.
+	eventFields, matchFields []*expr.Program
+}
+
+func (s *step) bit() stepSet { return 1 << s.index }
+
+func (p *pattern) compileStep(source *config.Step) *step {
+	rt := p.rule.Runtime
+	s := &step{
+		index: len(p.steps), name: source.As.Value, label: source.As.Value, absent: source.Absent,
+		times: max(1, source.Times.Value), isList: source.Times.Value > 0,
+		selector: rt.Selector(&source.Selector, core.RowOps), context: rt.NewContext(),
+	}
+	if s.name == "" {
+		s.label = fmt.Sprintf("step %d", s.index+1)
+	}
+	if s.selector.Event == "" {
+		s.valueType = changeType(s.selector.Shapes)
+	}
+	if s.isList {
+		s.valueType = expr.ListOf(s.valueType)
+	}
+	s.selector.Declare(s.context)
+	s.by = s.context.Compile(source.By) // it finds the match, so it cannot read the match
+
+	slots := map[expr.Slot]*step{}
+	for _, earlier := range p.steps {
+		if earlier.name != "" {
+			slots[s.context.Declare(earlier.name, earlier.valueType, func() (change.Value, error) { return p.valueOf(p.seen, earlier), nil })] = earlier
+		}
+	}
+	if s.when = s.context.Condition("when", source.When); s.when != nil && p.rule.Kind != "any" {
+		s.analyse(slots, p.ordered)
+	}
+	return s
+}
+
+func (s *step) analyse(slots map[expr.Slot]*step, indexed bool) {
+	needs := func(program *expr.Program) (set stepSet) {
+		for _, use := range program.Uses() {
+			if earlier := slots[use.Slot]; earlier != nil && !earlier.absent {
+				set |= earlier.bit()
+			}
+		}
+		return set
+	}
+	s.needs = needs(s.when)
+	for _, part := range s.when.Conjuncts() {
+		if needs(part) == 0 {
+			s.own = append(s.own, part)
+		} else if op, left, right, ok := part.Comparison(); ok && op == "==" && indexed {
+			if needs(left) != 0 {
+				left, right = right, left
+			}
+			// Only plain fields: anything more may rely on an earlier part to guard it.
+			_, leftIsField := left.Field()
+			if _, rightIsField := right.Field(); leftIsField && rightIsField && needs(left) == 0 {
+				s.eventFields, s.matchFields = append(s.eventFields, left), append(s.matchFields, right)
+			}
+		}
+	}
+}
+
+func (s *step) fingerprint() string {
+	selector := *s.selector
+	selector.Columns = slices.Sorted(slices.Values(selector.Columns))
+	return fmt.Sprintf("\n%s %q %q %d %d %t", selector.Fingerprint(), sourceOf(s.by), sourceOf(s.when), s.needs, s.times, s.absent)
+}
+
+var changeNames = []string{"op", "table", "key", "old", "new", "row", "changed"}
+
+func changeType(shapes []*change.Table) expr.Type {
+	row := expr.RowOf(shapes...)
+	types := []expr.Type{expr.Text, expr.Text, expr.KeyOf(shapes...), row, row, row, expr.ColumnNamesOf(shapes...)}
+	fields := make([]expr.Field, len(types))
+	for i, name := range changeNames {
+		fields[i] = expr.Field{Name: name, Type: types[i]}
+	}
+	return expr.RecordOf(fields...)
+}
+
+// eventValue is what a step's name stands for.
+func eventValue(o *core.Occurrence) change.Value {
+	c := o.Change
+	if c == nil {
+		return o.Data
+	}
+	var changed []change.Value
+	for _, index := range c.AppendChanged(nil) {
+		changed = append(changed, change.TextValue(c.Table.Columns[index].Name))
+	}
+	return change.MapValue(changeNames, []change.Value{
+		change.TextValue(c.Op.String()), change.TextValue(c.Table.Name), c.Row().KeyValue(),
+		change.RowValue(c.Old), change.RowValue(c.New), change.RowValue(c.Row()), change.ListValue(changed),
+	})
+}
+
+// considers tests all that does not depend on a match, and returns the event's key.
+func (p *pattern) considers(s *step, o *core.Occurrence) (by change.Value, ok bool) {
+	if o.Change != nil && !s.selector.Selects(o.Change) {
+		return by, false
+	}
+	if s.needs == 0 && !p.holds(s, nil, o) {
+		return by, false
+	}
+	if s.needs != 0 {
+		s.context.Bind(o)
+		for _, part := range s.own {
+			// A failure may be one that the whole condition guards against, and else shows there.
+			if holds, err := part.Test(s.context.Frame); err == nil && !holds {
+				return by, false
+			}
+		}
+	}
+	if s.by == nil {
+		return by, true
+	}
+	by, err := s.by.Eval(s.context.Frame)
+	if err != nil {
+		p.fail(s, o, fmt.Errorf("by: %w", err))
+	}
+	return by, err == nil
+}
+
+// holds tests a step's condition on an event, beside the steps of a match.
+func (p *pattern) holds(s *step, m *match, o *core.Occurrence) bool {
+	p.seen = m
+	s.context.Bind(o)
+	holds, err := s.context.Holds("when", s.when)
+	if err != nil {
+		p.fail(s, o, err)
+	}
+	return holds
+}
+
+// appendQueue adds the name of a step's queue under a key, from the event's fields or else the match's.
+func (p *pattern) appendQueue(dst []byte, s *step, fields []*expr.Program, m *match, o *core.Occurrence) []byte {
+	dst = append(dst, byte(s.index))
+	if p.seen = m; len(fields) > 0 {
+		s.context.Bind(o)
+	}
+	for _, field := range fields {
+		value, err := field.Eval(s.context.Frame)
+		if err != nil {
+			p.fail(s, o, fmt.Errorf("when: %w", err))
+		}
+		dst = core.AppendStateKey(dst, expr.IndexValue(value))
+	}
+	return dst
+}
+
+// fail makes one dead letter of an event, however many matches it fails against.
+func (p *pattern) fail(s *step, o *core.Occurrence, cause error) {
+	if p.failed&s.bit() == 0 {
+		p.failed |= s.bit()
+		p.rule.Fail(o, fmt.Errorf("%s: %w", s.label, cause))
+	}
+}

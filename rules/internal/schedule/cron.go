@@ -1,0 +1,85 @@
+package schedule
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+const (
+	everyHour = 1<<24 - 1
+	cronForm  = `write minute, hour, day, month and weekday (0-6 or SUN-SAT), such as "0 9 * * MON"`
+)
+
+// cronLine reads the library's schedule as a wall clock without a zone, and applies the zone itself: the library
+// loses a skipped hour and repeats a doubled one.
+type cronLine struct {
+	wall *cron.SpecSchedule
+	zone *time.Location
+}
+
+func parseCron(text string, zone *time.Location) (*cronLine, error) {
+	switch text = strings.TrimSpace(text); {
+	case strings.HasPrefix(text, "TZ="), strings.HasPrefix(text, "CRON_TZ="):
+		return nil, errors.New("the zone has its own key; write it beside cron, as in zone: Europe/Berlin")
+	case strings.HasPrefix(text, "@every"):
+		return nil, errors.New("for a fixed period, write every: in place of cron:")
+	}
+	parsed, err := cron.ParseStandard(text)
+	wall, ok := parsed.(*cron.SpecSchedule)
+	if !ok {
+		return nil, fmt.Errorf("this is no cron line (%w); %s", err, cronForm)
+	}
+	wall.Location = time.UTC
+	// The library would search for ever for a minute of an empty list, such as ",".
+	if wall.Minute == 0 || wall.Hour == 0 || wall.Next(time.Unix(0, 0)).IsZero() {
+		return nil, errors.New("this cron line never fires; check that its month has such a day, and that no field is empty")
+	}
+	return &cronLine{wall, zone}, nil
+}
+
+// firstWall returns the line's first reading of a wall clock that is at or after this one.
+func (c *cronLine) firstWall(from time.Time) time.Time {
+	for ; ; from = from.AddDate(4, 0, 0) { // the library looks five years ahead, and leap days can be eight apart
+		if wall := c.wall.Next(from.Add(-time.Nanosecond)); !wall.IsZero() {
+			return wall
+		}
+	}
+}
+
+func (c *cronLine) offset(at time.Time) time.Duration {
+	_, seconds := at.In(c.zone).Zone()
+	return time.Duration(seconds) * time.Second
+}
+
+// next goes through the stretches of time in which the zone's offset is the same. A time that is skipped fires when
+// the clocks jump, and one that is doubled fires the first time. A line for every hour just follows the time that
+// passes, so that it has neither a gap nor an extra tick.
+func (c *cronLine) next(after time.Time) time.Time {
+	namesHours := c.wall.Hour&everyHour != everyHour
+	for from := after.UTC().Truncate(time.Second).Add(time.Second); ; {
+		offset, wallFrom := c.offset(from), from.Add(c.offset(from))
+		start, end := from.In(c.zone).ZoneBounds()
+		if namesHours && !start.IsZero() {
+			// What the clocks read just before this stretch.
+			left := start.UTC().Add(c.offset(start.Add(-time.Second)))
+			if left.After(wallFrom) || from.Equal(start) {
+				wallFrom = left
+			}
+		}
+		tick := c.firstWall(wallFrom).Add(-offset)
+		if !end.IsZero() && !end.After(from) { // on the last day of a leap year, ZoneBounds can end the year early
+			end = from.Add(time.Hour)
+		}
+		switch {
+		case tick.Before(from):
+			return from
+		case end.IsZero() || tick.Before(end):
+			return tick
+		}
+		from = end.UTC()
+	}
+}

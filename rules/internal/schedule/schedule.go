@@ -1,0 +1,81 @@
+// Package schedule builds every and cron. A schedule is one timer, which sets the next.
+package schedule
+
+import (
+	"fmt"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/codec"
+	"ecad/internal/config"
+	"ecad/rules/internal/core"
+)
+
+type schedule struct {
+	rule  *core.Rule
+	space *core.Space
+	// next returns the first tick after a time.
+	next func(after time.Time) time.Time
+}
+
+// Compile makes the rule's trigger.
+func Compile(rule *core.Rule, source *config.Schedule) {
+	s := &schedule{rule: rule}
+	fingerprint := fmt.Sprintf("%d %q %q", config.Length(source.Every), source.Cron.Value, source.Zone.Value)
+	if source.Every != nil {
+		rule.Kind, s.next = "every", func(after time.Time) time.Time { return NextMultiple(after, config.Length(source.Every)) }
+	} else {
+		line, err := parseCron(source.Cron.Value, source.Location())
+		if err != nil {
+			rule.Runtime.Mistakes.Add(source.Cron.At, "%v", err)
+		}
+		rule.Kind, s.next = "cron", line.next
+	}
+	if !rule.Enabled {
+		return // it begins afresh when it is enabled
+	}
+	rt := rule.Runtime
+	s.space = rule.Space(core.SpaceClaim{Name: "schedule/" + rule.Name, Fingerprint: fingerprint})
+	s.space.OnTimer = s.tick
+	rt.OnStart(func() {
+		if begin := rt.Clock; s.space.Fresh {
+			if rt.Started.After(begin) {
+				begin = rt.Started
+			}
+			s.plan(begin)
+		}
+	})
+	rule.Inspectors = append(rule.Inspectors, s.inspect)
+}
+
+// NextMultiple returns the first multiple of a period from the Unix epoch that is after a time.
+func NextMultiple(after time.Time, period time.Duration) time.Time {
+	at, step := after.UnixMicro(), period.Microseconds()
+	return time.UnixMicro(at - (at%step+step)%step + step).UTC()
+}
+
+var (
+	timerKey  = []byte{'t'}
+	tickNames = []string{"time"}
+)
+
+func (s *schedule) plan(after time.Time) {
+	timer := s.space.SetTimer(s.next(after), nil)
+	s.space.Records().Set(timerKey, timer[:])
+}
+
+func (s *schedule) tick(due time.Time, _ []byte) {
+	s.plan(due)
+	s.rule.Offer(&core.Occurrence{Data: change.MapValue(tickNames, []change.Value{change.TimeValue(due)})})
+}
+
+func (s *schedule) inspect(keys []change.Value) []core.Waiting {
+	var timer core.Timer
+	if copy(timer[:], s.space.Records().Get(timerKey)) != len(timer) {
+		s.rule.Runtime.Damaged("the schedule of the rule "+s.rule.Name, codec.ErrCorrupt)
+	}
+	if keys != nil {
+		return nil
+	}
+	return []core.Waiting{{State: "scheduled", For: "the next tick", Until: timer.Due()}}
+}
