@@ -19,11 +19,7 @@ func (c *connection) planAdoption(ctx context.Context) (*adoption, error) {
 	if err != nil || !end.byGTID {
 		return nil, err
 	}
-	row, err := c.queryRow(ctx, "SELECT @@GLOBAL.gtid_purged")
-	if err != nil {
-		return nil, err
-	}
-	gone, err := parseGTIDs(row[0], false)
+	gone, err := c.gtidVariable(ctx, "gtid_purged")
 	return &adoption{end.file.number, gone}, err
 }
 

@@ -103,7 +103,9 @@ func (c *connection) describe(ctx context.Context, name change.TableName) (*cata
 		return nil, c.needing("SELECT", quoteTable(name), err)
 	}
 	definition := statement.ParseDefinition(row[1])
-	table.cascadingKeys = definition.CascadingKeys
+	if table.cascadingKeys, err = c.unlogged(ctx, definition.CascadingKeys); err != nil {
+		return nil, err
+	}
 	for _, name := range definition.JSONColumns {
 		if column := table.column(name); c.mariaDB && column != nil {
 			refine(&column.format, cell.TextJSON)
@@ -111,6 +113,18 @@ func (c *connection) describe(ctx context.Context, name change.TableName) (*cata
 	}
 	table.keys, err = c.uniqueKeys(ctx, table)
 	return table, err
+}
+
+// unlogged returns the cascading keys, unless the server logs what they do, as MySQL does from 9.6.
+func (c *connection) unlogged(ctx context.Context, keys []string) ([]string, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	rows, err := c.query(ctx, "SHOW GLOBAL VARIABLES LIKE 'innodb_native_foreign_keys'")
+	if len(rows) > 0 && rows[0][1] == "OFF" {
+		return nil, nil
+	}
+	return keys, err
 }
 
 func (c *connection) describeColumns(ctx context.Context, name change.TableName) (*catalogTable, error) {

@@ -77,11 +77,8 @@ func TestTheDocumentedPrivilegesSuffice(t *testing.T) {
 		reconnect()
 		f.fix(nil, "t")
 
-		f.wantAmong(f.check("child"), replication.Warning, "owned by", "cascade")
 		keys, err := f.Source.(*source).CascadingKeys(f.Context(), f.Tables("t", "child"))
-		if err != nil || len(keys) != 1 || keys[f.Tables("child")[0]] != "owned by" {
-			t.Errorf("cascading keys: %v, %v", keys, err)
-		}
+		f.Must(err)
 		lease, err := f.Source.Lock(f.Context())
 		f.Must(err)
 		defer lease.Release()
@@ -92,8 +89,10 @@ func TestTheDocumentedPrivilegesSuffice(t *testing.T) {
 			t.Errorf("the snapshot has %d rows", len(rows))
 		}
 		f.Exec("delete from t")
-		if events := r.CatchUp(); len(events) > 0 && !f.mySQLFrom("9.6") { // which logs cascades
-			t.Errorf("the cascade was logged: %v", events)
+		if logged := len(r.CatchUp()) > 0; logged != (len(keys) == 0) || !logged && keys[f.Tables("child")[0]] != "owned by" {
+			t.Errorf("cascading keys: %v; the cascade was logged: %v", keys, logged)
+		} else if !logged {
+			f.wantAmong(f.check("child"), replication.Warning, "owned by", "cascade")
 		}
 	})
 }

@@ -38,11 +38,13 @@ type decoder struct {
 	log      *slog.Logger
 	server   string
 	adoption *adoption
+	audit    *audit
 
 	checksums bool
 	file      *logFile
 	offset    uint64 // the end of the last event
 	txn       transaction
+	lostGTID  bool // an accepted gap hid the start of a transaction
 	slab      cell.Slab
 
 	inflater *zstd.Decoder
@@ -62,8 +64,11 @@ func (d *decoder) close() {
 // follow reads events until an error.
 func (d *decoder) follow(packets *packetReader) error {
 	for {
-		if d.out.unreported > 0 && packets.wouldWait() {
+		if packets.wouldWait() {
 			if err := d.out.flush(); err != nil {
+				return err
+			}
+			if err := d.audit.step(&d.out.at); err != nil {
 				return err
 			}
 		}
@@ -91,7 +96,7 @@ func (d *decoder) damaged(cause damage) error {
 	err := d.out.ask(&replication.Gap{
 		Cause:  fmt.Sprintf("the binlog event after %s:%d %s", d.file.name, d.offset, cause),
 		Remedy: "if a restart meets it again the file is damaged: point source.url at a replica, which has a binlog of its own"})
-	d.txn.damaged = true
+	d.txn.damaged, d.lostGTID = true, d.lostGTID || !d.txn.begun
 	return err
 }
 
@@ -146,13 +151,7 @@ func (d *decoder) advance(header *binlog.EventHeader) {
 }
 
 // behind reports whether the position's file and offset are past the last event.
-func (d *decoder) behind() bool {
-	at := &d.out.at
-	if at.file == d.file {
-		return d.offset <= at.offset
-	}
-	return at.file.server == d.file.server && cmp.Or(cmp.Compare(d.file.number, at.file.number), cmp.Compare(d.offset, at.offset)) <= 0
-}
+func (d *decoder) behind() bool { return d.out.at.passed(d.file, d.offset) }
 
 // alreadyRead is true on the way to an offset that the server could not be asked for.
 func (d *decoder) alreadyRead() bool { return !d.out.at.byGTID && d.behind() }

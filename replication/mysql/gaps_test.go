@@ -145,6 +145,13 @@ func TestPurgedLog(t *testing.T) {
 	})
 }
 
+func TestTransactionsThatWereNeverLogged(t *testing.T) {
+	f := mySQL.fixture(t)
+	r := f.Stream(f.Setup("t"), "t")
+	f.Exec("set global gtid_purged = '+99999999-2222-3333-4444-555555555555:1-9'")
+	f.WantGap(r.Failure(), "gtid_purged", "99999999-2222-3333-4444-555555555555:1-9")
+}
+
 func TestHistoryThatLacksThePosition(t *testing.T) {
 	onBoth(t, func(t *testing.T, f *fixture) {
 		f.Exec(insert(1))

@@ -69,7 +69,15 @@ func (p *position) Reached(mark change.Position) bool {
 	case p.file.server != other.file.server:
 		return p.byGTID // only a reader that had gone over to GTIDs can have changed servers
 	}
-	return cmp.Or(cmp.Compare(p.file.number, other.file.number), cmp.Compare(p.offset, other.offset)) >= 0
+	return p.passed(other.file, other.offset)
+}
+
+// passed reports whether the position is at or after that offset in the same server's log.
+func (p *position) passed(file *logFile, offset uint64) bool {
+	if p.file == file {
+		return p.offset >= offset
+	}
+	return p.file.server == file.server && cmp.Or(cmp.Compare(p.file.number, file.number), cmp.Compare(p.offset, offset)) >= 0
 }
 
 func (s *source) ParsePosition(token string) (change.Position, error) {

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"errors"
+	"time"
 
 	"ecad/change"
 	"ecad/replication"
@@ -65,6 +66,9 @@ func (s *source) readFrom(ctx context.Context, out *reporter) error {
 		if events.adoption, err = ask(ctx, s, func(c *connection) (*adoption, error) { return c.planAdoption(ctx) }); err != nil {
 			return err
 		}
+	}
+	if from.byGTID && !c.mariaDB {
+		events.audit = &audit{ctx: ctx, source: s, due: time.Now().Add(heartbeatPeriod)}
 	}
 	err = events.follow(d.packetReader)
 	at := out.at

@@ -34,10 +34,11 @@ func (d *decoder) start(header *binlog.EventHeader, body []byte) error {
 	if err := txn.readGTID(header, body); err != nil {
 		return err
 	}
-	if d.txn.damaged && !d.txn.begun && txn.hasGTID && txn.gtid.first > 1 {
-		// What could not be read was a GTID: most likely the one before this.
-		d.txn.hasGTID, d.txn.gtid = true, span{origin: txn.gtid.origin, first: txn.gtid.first - 1, last: txn.gtid.first - 1}
+	if at, before := &d.out.at, txn.gtid.first-1; d.lostGTID && at.byGTID && txn.gtid.first > 1 {
+		// A GTID that could not be read was most likely the one before this. Without it the gap would come back.
+		at.gtids = at.gtids.with(&span{origin: txn.gtid.origin, first: before, last: before})
 	}
+	d.lostGTID = false
 	if err := d.abandon(); err != nil {
 		return err
 	}

@@ -84,16 +84,24 @@ func (c *connection) verifyFile(ctx context.Context, from, end *position) error 
 
 var gtidOwner = regexp.MustCompile(`#\d+`)
 
-func (c *connection) verifyMySQL(ctx context.Context, from *position) error {
+func (c *connection) gtidVariable(ctx context.Context, name string) (gtidSet, error) {
+	row, err := c.queryRow(ctx, "SELECT @@GLOBAL."+name)
+	if err != nil {
+		return gtidSet{}, err
+	}
+	set, err := parseGTIDs(gtidOwner.ReplaceAllString(row[0], ""), false)
+	if err != nil {
+		return gtidSet{}, fmt.Errorf("read %s: %w", name, err)
+	}
+	return set, nil
+}
+
+func (c *connection) verifyMySQL(ctx context.Context, from *position) (err error) {
 	// A transaction is sent to readers while it is still owned, before it counts as executed.
 	var sets [3]gtidSet
 	for i, name := range []string{"gtid_owned", "gtid_executed", "gtid_purged"} {
-		row, err := c.queryRow(ctx, "SELECT @@GLOBAL."+name)
-		if err != nil {
+		if sets[i], err = c.gtidVariable(ctx, name); err != nil {
 			return err
-		}
-		if sets[i], err = parseGTIDs(gtidOwner.ReplaceAllString(row[0], ""), false); err != nil {
-			return fmt.Errorf("read %s: %w", name, err)
 		}
 	}
 	unknown, gone := from.gtids.minus(sets[0].union(sets[1])), sets[2]
