@@ -87,7 +87,6 @@ func (p *Pipeline) fail(err error) {
 func (p *Pipeline) take(event *replication.Event) error {
 	if event.Kind == gapAccepted {
 		p.afterGap = true
-		p.assembler.Reset()
 		return nil
 	}
 	txn, err := p.assembler.Add(event)
@@ -99,9 +98,6 @@ func (p *Pipeline) take(event *replication.Event) error {
 	if event.End == nil {
 		return nil
 	}
-	if p.afterGap {
-		return p.crossGap(event.End)
-	}
 	if txn != nil {
 		if p.runDue(event.End); p.restart || p.failure != nil {
 			return nil
@@ -110,10 +106,18 @@ func (p *Pipeline) take(event *replication.Event) error {
 			return err
 		}
 	}
-	if txn != nil || event.Kind != replication.Progress || !p.position.Reached(event.End) {
+	if p.afterGap {
+		return p.crossGap(event.End)
+	}
+	if event.Kind != replication.Progress || isNews(p.position, event.End) {
 		p.position, p.batch.dirty = event.End, true
 	}
 	return p.commitIfLarge()
+}
+
+// isNews keeps an idle stream from causing commits. A token can change while its place in the log does not.
+func isNews(known, reported change.Position) bool {
+	return !known.Reached(reported) || reported.Reached(known) && reported.Token() != known.Token()
 }
 
 func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
@@ -150,8 +154,10 @@ func (p *Pipeline) advance(to time.Time) {
 
 // crossGap takes up a position that need not follow the last one at all.
 func (p *Pipeline) crossGap(to change.Position) error {
+	if !to.Reached(p.position) {
+		p.commands.dueThrough = p.commands.last
+	}
 	p.position, p.afterGap = to, false
-	p.commands.dueThrough = p.commands.last
 	if err := p.commit(); err != nil {
 		return err
 	}

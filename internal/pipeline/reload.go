@@ -44,7 +44,7 @@ func (p *Pipeline) reload(ctx context.Context, reset string) (ReloadResult, erro
 	if err := needsRestart(p.Config(), settings); err != nil {
 		return ReloadResult{}, err
 	}
-	c, before, err := p.bind(ctx, settings, reset)
+	c, err := p.bind(ctx, settings, reset)
 	if err != nil {
 		return ReloadResult{}, err
 	}
@@ -57,7 +57,7 @@ func (p *Pipeline) reload(ctx context.Context, reset string) (ReloadResult, erro
 		p.current.Store(c.Bound) // start will take it from here
 		return result, nil
 	}
-	if err := p.prepareSource(ctx, c, before, false); err != nil {
+	if err := p.prepareSource(ctx, c, false); err != nil {
 		return ReloadResult{}, err
 	}
 	return result, p.swap(ctx, c)

@@ -25,7 +25,7 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 	if p.started.Load() {
 		return nil, nil
 	}
-	c, before, err := p.bind(ctx, p.Config(), "")
+	c, err := p.bind(ctx, p.Config(), "")
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 			return nil, err
 		}
 	}
-	if err := p.prepareSource(ctx, c, before, isSetup); err != nil {
+	if err := p.prepareSource(ctx, c, isSetup); err != nil {
 		return nil, err
 	}
 	if position == nil {
@@ -137,7 +137,7 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 		State: p.writer, Outbox: p.writer, Started: now, Position: p.position.String(),
 		Warn: func(message string) { p.log.Warn(message) },
 	})
-	p.remember(c.Bound)
+	p.remember(c.Shapes)
 	p.current.Store(c.Bound)
 	p.started.Store(true)
 	p.view.update(func(v *viewed) { v.position, v.clock = p.position, p.engine.Clock() })

@@ -8,7 +8,7 @@ import (
 	"ecad/replication"
 )
 
-// gapAccepted is the inbox's own kind of event: the next Progress is beyond a gap.
+// gapAccepted is the inbox's own kind of event: the next position is beyond a gap.
 const gapAccepted replication.EventKind = 0
 
 var errRestart = errors.New("the stream must be opened anew")
