@@ -13,6 +13,8 @@ type (
 	Asker   = core.Asker
 	Query   = core.Query
 	Request = core.Request
+	Param   = core.Param
+	Header  = core.Header
 )
 
 // Copy describes a table of which the rules keep a copy.
