@@ -3,7 +3,6 @@
 package lookup
 
 import (
-	"fmt"
 	"slices"
 
 	"ecad/change"
@@ -69,13 +68,7 @@ func Compile(c *core.Context, owner Owner, with config.Map[config.Lookup]) (look
 				typ, read = program.Type(), func() (change.Value, error) { return program.Eval(c.Frame) }
 			}
 		}
-		l.Slot = c.Declare(entry.Name, typ, func() (change.Value, error) {
-			value, err := read()
-			if err != nil {
-				err = fmt.Errorf("with %s: %w", l.Name, err)
-			}
-			return value, err
-		})
+		l.Slot = c.Declare(entry.Name, typ, read)
 		if l.Copy != nil {
 			l.Copy.ReadsIn(c, l.Slot)
 		}
