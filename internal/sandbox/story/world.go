@@ -163,8 +163,8 @@ func (w *World) Play(line string) (answer []string) {
 func (w *World) pass(line string) {
 	length, err := config.ParseDuration(line)
 	w.must(err)
-	for part := time.Duration(1); w.setting.Live && part <= 7; part++ {
-		w.Advance(w.now.Add(length * part / 7))
+	for part := int64(1); w.setting.Live && part <= 7; part++ {
+		w.Advance(w.now.Add(time.Duration(int64(length) * part / 7)))
 	}
 	w.now = w.now.Add(length)
 }

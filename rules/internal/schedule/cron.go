@@ -26,7 +26,7 @@ func parseCron(text string, zone *time.Location) (*cronLine, error) {
 	case strings.HasPrefix(text, "TZ="), strings.HasPrefix(text, "CRON_TZ="):
 		return nil, errors.New("the zone has its own key; write it beside cron, as in zone: Europe/Berlin")
 	case strings.HasPrefix(text, "@every"):
-		return nil, errors.New("for a fixed period, write every: in place of cron:")
+		return nil, errors.New("for a fixed period, write every in place of cron, as in every: 1m")
 	}
 	parsed, err := cron.ParseStandard(text)
 	wall, ok := parsed.(*cron.SpecSchedule)
