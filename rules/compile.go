@@ -11,6 +11,7 @@ import (
 	"ecad/rules/internal/pattern"
 	"ecad/rules/internal/replica"
 	"ecad/rules/internal/schedule"
+	"ecad/rules/internal/window"
 )
 
 // Compile checks every rule against the schema, and returns all mistakes. After a mistake, the Engine is good
@@ -22,6 +23,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	for i := range settings.Rules {
 		compileRule(rt, &settings.Rules[i])
 	}
+	window.Finish(rt)
 	rt.Finish()
 	e := &Engine{runtime: rt, dispatcher: core.NewDispatcher(rt), byName: map[string]*core.Rule{}}
 	for _, rule := range rt.Rules {
@@ -32,7 +34,10 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 
 func compileRule(rt *core.Runtime, source *config.Rule) {
 	rule := rt.NewRule(source.Name.Value, source.At, source.Priority, source.IsEnabled())
+	condition, watch := source.When, func([]*lookup.Lookup) {}
 	switch on := &source.On; {
+	case source.Window != nil && (len(on.Table) > 0 || on.Event.Value != ""):
+		condition, watch = source.Window.Having, window.Compile(rule, source)
 	case len(on.Transaction) > 0:
 		compileTransaction(rule, on.Transaction)
 	case len(on.Table) > 0 || on.Event.Value != "":
@@ -44,8 +49,8 @@ func compileRule(rt *core.Runtime, source *config.Rule) {
 	default:
 		return // refused already; without its names, every expression would be a mistake too
 	}
-	lookup.CompileRule(rule, source.By, source.With)
-	rule.When = rule.Context.Condition("when", source.When)
+	watch(lookup.CompileRule(rule, source.By, source.With))
+	rule.When = rule.Context.Condition(rule.WhenKey, condition)
 	rule.Do = rule.CompileActions(source.Do)
 	gate.Compile(rule, &source.Timing)
 }

@@ -95,7 +95,7 @@ func (s *Sandbox) Restart(settings *config.Config) error {
 		s.options.Prepare(engine)
 	}
 	s.assembler.SetTables(binding.TableSettings(settings, s.options.Schema.Default))
-	s.Engine = engine
+	s.Engine, s.options.Config = engine, settings
 	s.takeCopies()
 	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0",
 		Asker: s.options.Asker, CopyCacheBytes: s.options.CopyCacheBytes, CacheBytes: s.options.CacheBytes})
@@ -188,4 +188,13 @@ func (o *outbox) add(output Output) {
 	} else {
 		o.outputs = append(o.outputs, output)
 	}
+}
+
+// Reset discards a rule's state, and starts the rules again.
+func (s *Sandbox) Reset(rule string) error {
+	if err := s.Commit(); err != nil {
+		return err
+	}
+	rules.Reset(s.store.Writer(), rule)
+	return s.Restart(s.options.Config)
 }

@@ -23,6 +23,8 @@ type Occurrence struct {
 	HasBy, ByIsGroup bool
 	// ByIsFixed makes By stand even where the rule has its own by.
 	ByIsFixed bool
+	// Lapsed marks a group that a close has left out, for which the condition counts as false.
+	Lapsed bool
 	// Identity tells the occurrence from the rule's others in the same moment, or of the same due time. A Change
 	// counts by itself.
 	Identity []byte

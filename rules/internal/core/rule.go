@@ -130,6 +130,9 @@ func (r *Rule) Offer(o *Occurrence) {
 
 // Holds tests the condition on the bound occurrence. If that fails, it makes a dead letter and ok is false.
 func (r *Rule) Holds() (holds, ok bool) {
+	if r.Context.Occurrence.Lapsed {
+		return false, true
+	}
 	holds, err := r.Context.Holds(r.WhenKey, r.When)
 	if err != nil {
 		r.fail(r.Context.Occurrence, retryWhen, err)

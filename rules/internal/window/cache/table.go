@@ -1,0 +1,211 @@
+package cache
+
+import (
+	"bytes"
+
+	"ecad/internal/codec"
+	"ecad/rules/internal/core"
+)
+
+// recordOverhead is about what a record and its place in the map take.
+const recordOverhead = 112
+
+// Format says how to keep a T.
+type Format[T any] struct {
+	Append func(dst []byte, value *T) []byte
+	// Read may keep the reader's memory.
+	Read func(r *codec.Reader, value *T)
+	// Size estimates the value's memory. It is 0 for an empty value, such as the zero T, which is not stored.
+	Size func(value *T) int
+}
+
+// Record is a value and its key.
+type Record[T any] struct {
+	Value T
+	Key   string
+
+	batch  uint64 // the last one of the journal that holds it, or 0
+	bytes  int
+	filled bool
+	dirty  bool // changed since the last flush
+	stored bool // its own key may exist
+	used   bool
+}
+
+// Table is the records of one kind.
+type Table[T any] struct {
+	pool    *Pool
+	runtime *core.Runtime
+	space   *core.Space
+	prefix  byte
+	format  Format[T]
+	count   *core.Gauge
+
+	records map[string]*Record[T]
+	filled  int64
+	bytes   int
+	dirty   []*Record[T]
+	journal journal[T]
+	key     []byte
+	encoded []byte
+}
+
+// NewTable takes the space's keys that begin with prefix. It keeps count, which may be nil, at the number of records.
+func NewTable[T any](pool *Pool, rt *core.Runtime, space *core.Space, prefix byte, count *core.Gauge, format Format[T]) *Table[T] {
+	t := &Table[T]{pool: pool, runtime: rt, space: space, prefix: prefix, format: format, count: count, records: map[string]*Record[T]{}}
+	pool.tables = append(pool.tables, t)
+	return t
+}
+
+// The second byte of a key.
+const (
+	ownKeys     = 'r'
+	journalKeys = 'j'
+)
+
+func (t *Table[T]) ownKey(key string) []byte {
+	t.key = append(append(t.key[:0], t.prefix, ownKeys), key...)
+	return t.key
+}
+
+// allInMemory spares the search for a new record.
+func (t *Table[T]) allInMemory() bool { return t.count != nil && t.count.Value() == t.filled }
+
+func (t *Table[T]) decode(key string, stored []byte) *Record[T] {
+	record := &Record[T]{Key: key, stored: true}
+	if len(stored) > 0 {
+		r := codec.NewReader(stored)
+		if t.format.Read(r, &record.Value); t.runtime.Damaged("a window", r.Err()) {
+			return &Record[T]{Key: key}
+		}
+	}
+	return record
+}
+
+func (t *Table[T]) load(key []byte) *Record[T] {
+	if t.allInMemory() {
+		return nil
+	}
+	name := string(key)
+	if stored := t.space.Get(t.ownKey(name)); stored != nil {
+		return t.decode(name, stored)
+	}
+	return nil
+}
+
+func (t *Table[T]) admit(record *Record[T]) *Record[T] {
+	t.records[record.Key], record.used = record, true
+	t.measure(record)
+	return record
+}
+
+// measure returns by how much the number of filled records has changed.
+func (t *Table[T]) measure(record *Record[T]) (more int64) {
+	size := t.format.Size(&record.Value)
+	if filled := size > 0; filled != record.filled {
+		if record.filled, more = filled, -1; filled {
+			more = 1
+		}
+		t.filled += more
+	}
+	size += recordOverhead + len(record.Key)
+	t.bytes += size - record.bytes
+	t.pool.bytes += size - record.bytes
+	record.bytes = size
+	return more
+}
+
+// Peek returns a record to read, or nil. It stays true until the record is next edited.
+func (t *Table[T]) Peek(key []byte) *Record[T] {
+	record := t.records[string(key)]
+	if record == nil {
+		if record = t.load(key); record != nil && t.pool.hasRoom() {
+			t.admit(record)
+		}
+		return record
+	}
+	if record.used = true; !record.filled {
+		return nil
+	}
+	return record
+}
+
+// Edit returns a record, empty if it is new. After changing it, call Changed.
+func (t *Table[T]) Edit(key []byte) *Record[T] {
+	if record := t.records[string(key)]; record != nil {
+		record.used = true
+		return record
+	}
+	if record := t.load(key); record != nil {
+		return t.admit(record)
+	}
+	return t.Create(key)
+}
+
+// Create is Edit for a key that was never used.
+func (t *Table[T]) Create(key []byte) *Record[T] { return t.admit(&Record[T]{Key: string(key)}) }
+
+// Changed ends an edit. To delete a record, empty it.
+func (t *Table[T]) Changed(record *Record[T]) {
+	if !record.dirty {
+		record.dirty, t.dirty = true, append(t.dirty, record)
+	}
+	if more := t.measure(record); more != 0 && t.count != nil {
+		t.count.Add(more)
+	}
+}
+
+// Each visits every record, in no order. Meanwhile this table must not be used, nor its pool trimmed.
+func (t *Table[T]) Each(visit func(*Record[T])) {
+	for _, record := range t.records {
+		if record.filled {
+			visit(record)
+		}
+	}
+	if t.allInMemory() {
+		return
+	}
+	t.space.ScanPrefix([]byte{t.prefix, ownKeys}, func(key, value []byte) bool {
+		if t.records[string(key[2:])] == nil {
+			record := t.decode(string(key[2:]), bytes.Clone(value))
+			if t.pool.hasRoom() {
+				t.admit(record)
+			}
+			visit(record)
+		}
+		return t.runtime.State.Err() == nil
+	})
+}
+
+func (t *Table[T]) size() int { return t.bytes }
+
+func (t *Table[T]) evict(record *Record[T]) {
+	delete(t.records, record.Key)
+	t.bytes -= record.bytes
+	t.pool.bytes -= record.bytes
+	if record.filled {
+		t.filled--
+	}
+}
+
+// shrink evicts what was not used since it last looked, and retires batches until there is enough of that.
+func (t *Table[T]) shrink(to int) {
+	t.flush()
+	for t.bytes > to {
+		saved := 0
+		for _, record := range t.records {
+			switch {
+			case t.bytes <= to:
+				return
+			case record.batch != 0:
+			case record.used:
+				record.used, saved = false, saved+record.bytes
+			default:
+				t.evict(record)
+			}
+		}
+		for t.bytes-saved > to && len(t.journal.batches) > 0 {
+			saved += t.retire()
+		}
+	}
+}

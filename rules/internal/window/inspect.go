@@ -1,0 +1,96 @@
+package window
+
+import (
+	"fmt"
+	"time"
+
+	"ecad/change"
+	"ecad/rules/internal/core"
+	"ecad/rules/internal/window/cache"
+)
+
+// keyOf returns the group that a person means by a key.
+func (o *output) keyOf(asked change.Value) []byte {
+	if o.groups == 1 && (asked.Kind() != change.MapKind || asked.Len() != 1) {
+		return asked.AppendHashKey(nil)
+	}
+	values := make([]change.Value, o.groups)
+	for i := range values {
+		var found bool
+		if values[i], found = asked.Field(o.names[i]); !found {
+			return asked.AppendHashKey(nil)
+		}
+	}
+	return groupKey(values)
+}
+
+// inspectGroups describes the groups that are asked for, or else the first in order for which describe has an answer.
+func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value, describe func(*T) (core.Waiting, bool)) (found []core.Waiting) {
+	add := func(key []byte) {
+		if group := table.Peek(key); group != nil {
+			if waiting, ok := describe(&group.Value); ok {
+				_ = o.bind(o.values) // what fails shows as null
+				if waiting.Data = o.occurrence.DataJSON(); o.groups > 0 {
+					waiting.Key = string(core.AppendKeyText(nil, o.occurrence.By, true))
+				}
+				found = append(found, waiting)
+			}
+		}
+	}
+	for _, key := range keys {
+		add(o.keyOf(key))
+	}
+	if keys == nil {
+		first := sorter{groups: o.groups, keep: core.MostWaiting}
+		table.Each(func(group *cache.Record[T]) {
+			if _, ok := describe(&group.Value); ok {
+				first.add(item{key: group.Key, values: append([]change.Value(nil), o.values[:o.groups]...)})
+			}
+		})
+		first.drain(func(group *item) bool {
+			add([]byte(group.key))
+			return true
+		})
+	}
+	return found
+}
+
+func (m *member) inspect(keys []change.Value) []core.Waiting {
+	return inspectGroups(m.output, m.share.groups, keys, func(root *node) (core.Waiting, bool) {
+		waiting := core.Waiting{State: "open", For: "an event of the group"}
+		if m.share.trailing {
+			now := max(m.closed, m.now())
+			m.begin(now-m.size, now)
+			found := m.compute(root, now-m.size+1, now+1)
+			m.values = m.results
+			return waiting, found
+		}
+		end := m.nextEnd()
+		for i := 0; !m.compute(root, end-m.size, end); i++ {
+			if i == len(root.entries) {
+				return waiting, false
+			}
+			end = max(end, floorTo(root.entries[i].last, m.share.advance)+m.share.advance)
+		}
+		m.begin(end-m.size, end)
+		switch m.values = m.results; m.share.axis {
+		case rowAxis:
+			waiting.For = fmt.Sprintf("%d more rows", end-m.seen)
+		case clockAxis:
+			waiting.For, waiting.Until = "the window to end", time.UnixMicro(end+m.lateness).UTC()
+		case eventAxis:
+			waiting.For = fmt.Sprintf("an event with a time from %s on", timeAt(end+m.lateness))
+			if due := m.due(); end == m.nextEnd() && due != distantFuture {
+				waiting.For, waiting.Until = waiting.For+", or the clock", time.UnixMicro(due).UTC()
+			}
+		}
+		return waiting, true
+	})
+}
+
+func (s *standing) inspect(keys []change.Value) []core.Waiting {
+	return inspectGroups(s.output, s.totals, keys, func(t *totals) (core.Waiting, bool) {
+		s.values = s.results(t)
+		return core.Waiting{State: "standing", For: "a change to the group"}, true
+	})
+}

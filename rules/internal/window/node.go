@@ -1,0 +1,116 @@
+package window
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"ecad/change"
+	"ecad/internal/codec"
+	"ecad/rules/internal/window/cache"
+)
+
+// entry is a group's partial aggregate for one slice and audience, or else for all that is under a page.
+type entry struct {
+	first, last int64 // slices, each named by its first position
+	rows        int64
+	page        uint64   // or 0
+	audience    audience // those that took all of it
+	height      uint8    // of the page, from 1
+}
+
+// node is a list of entries in the order of their slices: a group's root, or a page.
+type node struct {
+	entries  []entry
+	partials []change.Value // a row for each entry
+	group    []change.Value // of a root
+	held     int            // about how much memory the values point to
+	noted    uint64         // the last close after which it was noted as a straggler
+}
+
+type record = cache.Record[node]
+
+func (s *share) partial(n *node, i int) []change.Value { return n.partials[i*s.width : (i+1)*s.width] }
+
+// replace puts one entry in place of those from i up to j.
+func (s *share) replace(n *node, i, j int, e entry, partial []change.Value) {
+	n.entries = slices.Replace(n.entries, i, j, e)
+	n.partials = slices.Replace(n.partials, i*s.width, j*s.width, partial...)
+}
+
+func (s *share) remove(n *node, i, j int) {
+	n.entries, n.partials = slices.Delete(n.entries, i, j), slices.Delete(n.partials, i*s.width, j*s.width)
+}
+
+const valueBytes = int(unsafe.Sizeof(change.Value{}))
+
+func (s *share) nodeFormat() cache.Format[node] {
+	return cache.Format[node]{Append: s.appendNode, Read: s.readNode, Size: func(n *node) int {
+		if len(n.entries) == 0 {
+			return 0
+		}
+		return int(unsafe.Sizeof(*n)) + cap(n.entries)*int(unsafe.Sizeof(entry{})) + (cap(n.partials)+len(n.group))*valueBytes + n.held
+	}}
+}
+
+// appendNode names the columns, since rules that bring their own come and go.
+func (s *share) appendNode(dst []byte, n *node) []byte {
+	begin := len(dst)
+	dst = binary.AppendUvarint(dst, uint64(len(n.group)))
+	for _, value := range n.group {
+		dst = s.runtime.AppendValue(dst, value)
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(n.entries)))
+	var previous int64
+	for i := range n.entries {
+		e := &n.entries[i]
+		dst = binary.AppendUvarint(binary.AppendVarint(dst, e.first-previous), uint64(e.rows))
+		if dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.audience)), e.page); e.page != 0 {
+			dst = append(binary.AppendVarint(dst, e.last-e.first), e.height)
+		}
+		previous = e.first
+	}
+	for _, c := range s.columns {
+		width := c.measure.width()
+		dst = append(binary.AppendUvarint(dst, c.id), byte(width))
+		for i := range n.entries {
+			for _, value := range s.partial(n, i)[c.at : c.at+width] {
+				dst = s.runtime.AppendValue(dst, value)
+			}
+		}
+	}
+	n.held = len(dst) - begin
+	return dst
+}
+
+func (s *share) readNode(r *codec.Reader, n *node) {
+	n.held, n.group = r.Len(), make([]change.Value, r.Count())
+	for i := range n.group {
+		n.group[i] = s.runtime.ReadValue(r)
+	}
+	n.entries = make([]entry, r.Count())
+	var previous int64
+	for i := range n.entries {
+		e := entry{first: previous + r.Varint(), rows: int64(r.Uvarint()), audience: audience(r.Uvarint()), page: r.Uvarint()}
+		if e.last = e.first; e.page != 0 {
+			e.last, e.height = e.first+r.Varint(), r.Byte()
+		}
+		if int(e.audience) >= len(s.audiences.sets) {
+			r.Fail()
+		}
+		n.entries[i], previous = e, e.first
+	}
+	n.partials = make([]change.Value, len(n.entries)*s.width)
+	for r.Len() > 0 {
+		c, width := s.columnsByID[r.Uvarint()], int(r.Byte())
+		if c != nil && width != c.measure.width() {
+			r.Fail()
+			return
+		}
+		for i := range len(n.entries) * width {
+			if value := s.runtime.ReadValue(r); c != nil {
+				s.partial(n, i/width)[c.at+i%width] = value
+			}
+		}
+	}
+}

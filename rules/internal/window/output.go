@@ -1,0 +1,254 @@
+package window
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/expr"
+	"ecad/rules/internal/core"
+)
+
+// output turns a group's values and the results of its aggregate calls into the rule's occurrence.
+type output struct {
+	rule   *core.Rule
+	groups int
+	calls  []expr.Aggregate
+	labels []string // for each call, its place in the config
+	// names lists the groups, the aggregates, then boundNames. slots are those of the first two, in inner.
+	names []string
+	slots []expr.Slot
+	// inner is where aggregates and top.by are computed, and fields the rule's own context.
+	inner, fields scope
+	rank          *expr.Program
+	top           int
+	timed         bool // the bounds are times
+	closes        bool
+	waits         bool // the rule has for
+
+	// What is being fired.
+	bounds     []change.Value
+	window     change.Value
+	identity   []byte
+	moment     uint64
+	round      uint64
+	values     []change.Value
+	occurrence core.Occurrence
+	failures   []error // by name
+}
+
+// scope is a context, and what is known of its slots.
+type scope struct {
+	*core.Context
+	pure  map[expr.Slot]bool // those that depend on the group alone
+	calls map[expr.Slot]int  // those that are just one call's result
+}
+
+func newScope(c *core.Context) scope { return scope{c, map[expr.Slot]bool{}, map[expr.Slot]int{}} }
+
+func (s *scope) isPure(program *expr.Program) bool {
+	return !slices.ContainsFunc(program.Uses(), func(use expr.Use) bool { return !s.pure[use.Slot] })
+}
+
+// callOf returns the call whose result is all that the program computes, or -1.
+func (s *scope) callOf(program *expr.Program) int {
+	use, isField := program.Field()
+	if call, isCall := s.calls[use.Slot]; isField && isCall && len(use.Path) == 0 {
+		return call
+	}
+	return -1
+}
+
+var (
+	boundNames = []string{"window_start", "window_end", "window"}
+	startEnd   = []string{"start", "end"}
+)
+
+func compileOutput(rule *core.Rule, source *config.Rule, in *input) *output {
+	w := source.Window
+	o := &output{
+		rule: rule, groups: len(w.GroupBy), waits: source.For != nil, bounds: make([]change.Value, 2),
+		inner: newScope(rule.Runtime.NewContext()), fields: newScope(rule.Context),
+	}
+	bound := expr.Time
+	if size, _ := w.Extents(); size.Unit == config.Rows {
+		bound = expr.Number
+	}
+	bounds := expr.RecordOf(expr.Field{Name: "start", Type: bound}, expr.Field{Name: "end", Type: bound})
+	o.inner.Declare("window", bounds, func() (change.Value, error) { return o.window, nil })
+	rule.Context.DeclareField("window", bounds)
+	for i, entry := range w.GroupBy {
+		o.declare(entry.Name, in.grouping[i], true, -1, func() (change.Value, error) { return o.values[i], nil })
+	}
+	rule.Subject = in.fingerprint()
+	for i := range w.Aggregate {
+		o.compileAggregate(&w.Aggregate[i], in)
+	}
+	o.failures, o.names = make([]error, len(o.names)), append(o.names, boundNames...)
+	rule.Subject += fmt.Sprintf("%s %q", in.selector.Fingerprint(), o.names)
+	if w.Top != nil {
+		o.rank, o.top = o.inner.Compile(w.Top.By), w.Top.N
+	}
+	return o
+}
+
+// declare adds a name to both scopes. The program is nil after a mistake.
+func (o *output) declare(name string, program *expr.Program, pure bool, call int, read func() (change.Value, error)) {
+	at, t := len(o.names), expr.Dynamic
+	if program != nil {
+		t = program.Type()
+	}
+	inner := o.inner.Declare(name, t, read)
+	field := o.fields.Declare(name, t, func() (change.Value, error) {
+		if o.fields.Occurrence == &o.occurrence && o.failures[at] != nil {
+			return change.Value{}, o.failures[at]
+		}
+		value, _ := o.fields.Occurrence.Fields.Field(name)
+		return value, nil
+	})
+	o.names, o.slots = append(o.names, name), append(o.slots, inner)
+	o.inner.pure[inner], o.fields.pure[field] = pure, pure
+	if call >= 0 {
+		o.inner.calls[inner], o.fields.calls[field] = call, call
+	}
+}
+
+func (o *output) compileAggregate(entry *config.Entry[config.Expr], in *input) {
+	var program *expr.Program
+	var calls []expr.Aggregate
+	if entry.Value.Source != "" {
+		var mistakes []expr.Error
+		program, calls, mistakes = expr.CompileAggregates(entry.Value.Source, in.context.Scope, o.inner.Scope)
+		o.rule.Runtime.NoteMistakes(&entry.Value, mistakes)
+	}
+	if program == nil {
+		o.declare(entry.Name, nil, false, -1, nil)
+		return
+	}
+	label := "aggregate " + entry.Name
+	o.inner.Programs = append(o.inner.Programs, program)
+	for _, call := range calls {
+		at, isSum := o.groups+len(o.calls), call.Function == "sum" || call.Function == "avg"
+		o.inner.Provide(call.Slot, func() (change.Value, error) {
+			if result := o.values[at]; isSum && result.Kind() == change.TextKind {
+				return change.Value{}, errors.New(result.Text())
+			}
+			return o.values[at], nil
+		})
+		o.inner.pure[call.Slot], o.inner.calls[call.Slot] = true, len(o.calls)
+		o.calls, o.labels = append(o.calls, call), append(o.labels, label)
+		in.note(call.Argument, &entry.Value)
+	}
+	o.declare(entry.Name, program, o.inner.isPure(program), o.inner.callOf(program), func() (change.Value, error) {
+		value, err := program.Eval(o.inner.Frame)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", label, err)
+		}
+		return value, err
+	})
+}
+
+// begin prepares the firings of one window.
+func (o *output) begin(start, end int64) {
+	if o.timed {
+		o.setBounds(timeAt(start), timeAt(end))
+	} else {
+		o.setBounds(change.IntValue(max(start, 0)), change.IntValue(end))
+	}
+	o.identify(start, end)
+}
+
+func (o *output) setBounds(start, end change.Value) {
+	o.bounds = []change.Value{start, end}
+	o.window = change.MapValue(startEnd, o.bounds)
+}
+
+// identify gives the firings that follow an identity. Derived events can make a trailing window fire twice in a moment.
+func (o *output) identify(start, end int64) {
+	if serial := o.rule.Runtime.Moment.Serial; o.closes || serial != o.moment {
+		o.moment, o.round = serial, 0
+	}
+	o.round++
+	o.identity = binary.AppendUvarint(binary.AppendVarint(binary.AppendVarint(o.identity[:0], start), end), o.round)
+}
+
+func (o *output) rankOf(values []change.Value) (rank change.Value, failed bool) {
+	if o.rank == nil {
+		return rank, false
+	}
+	o.values = values
+	o.inner.Bind(nil)
+	rank, err := o.rank.Eval(o.inner.Frame)
+	return rank, err != nil
+}
+
+// bind makes a group the rule's occurrence. An aggregate that fails is null there, and fails whatever reads it.
+func (o *output) bind(values []change.Value) (failure error) {
+	o.values = values
+	o.inner.Bind(nil)
+	fields := make([]change.Value, len(o.slots), len(o.names))
+	for i, slot := range o.slots {
+		if fields[i], o.failures[i] = o.inner.Frame.Get(slot); failure == nil {
+			failure = o.failures[i]
+		}
+	}
+	fields = append(append(fields, o.bounds...), o.window)
+	shown := len(o.slots)
+	if o.timed {
+		shown += len(o.bounds)
+	}
+	o.occurrence = core.Occurrence{Fields: change.MapValue(o.names, fields), Data: change.MapValue(o.names[:shown], fields[:shown])}
+	if o.groups > 0 {
+		o.occurrence.By, o.occurrence.HasBy, o.occurrence.ByIsGroup = change.MapValue(o.names[:o.groups], fields[:o.groups]), true, true
+	}
+	o.fields.Bind(&o.occurrence)
+	return failure
+}
+
+// mayHold reports whether having holds or fails, without a dead letter.
+func (o *output) mayHold(values []change.Value) bool {
+	_ = o.bind(values) // having fails if it reads that
+	holds, err := o.fields.Holds("having", o.rule.When)
+	return holds || err != nil
+}
+
+// offer fires for a group if having holds, and reports whether it does.
+func (o *output) offer(group *item) bool {
+	failure := o.bind(group.values)
+	if group.unranked && failure == nil {
+		_, err := o.rank.Eval(o.inner.Frame)
+		failure = fmt.Errorf("top.by: %w", err)
+	}
+	return o.offerBound(group.key, failure)
+}
+
+func (o *output) offerBound(key string, failure error) bool {
+	rule, occurrence := o.rule, &o.occurrence
+	occurrence.Identity = append(slices.Clip(o.identity), key...)
+	switch {
+	case failure != nil:
+		if holds, err := o.fields.Holds("having", rule.When); holds || err != nil {
+			rule.Fail(occurrence, failure)
+			return false
+		}
+		if occurrence.Lapsed = true; o.waits {
+			rule.Gate.Offer(occurrence)
+		}
+		return false
+	case o.waits && (!o.closes || occurrence.Lapsed):
+		rule.Gate.Offer(occurrence) // also during a pause, since this may end a wait
+		return false
+	case rule.Paused():
+		return false
+	}
+	holds, _ := rule.Holds()
+	if holds && rule.Gate != nil {
+		rule.Gate.Offer(occurrence)
+	} else if holds {
+		rule.Fire(rule.Do)
+	}
+	return holds
+}

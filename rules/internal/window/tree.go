@@ -1,0 +1,161 @@
+package window
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/codec"
+)
+
+// A group's partials form a B-tree in which each page's entry sums up the page, so that any range of slices takes
+// few merges, whatever the aggregate. The root holds entries of every height, the tallest first: events in order
+// touch nothing else, and pages are written once.
+const (
+	pageEntries = 16
+	// unpacked is how many of the newest entries of each height stay in the root, for events a little out of order.
+	unpacked = 2
+)
+
+func (s *share) pageKey(number uint64) []byte {
+	return binary.BigEndian.AppendUint64(s.scratch.page[:0], number)
+}
+
+func (s *share) editPage(number uint64) *record {
+	page := s.pages.Edit(s.pageKey(number))
+	if len(page.Value.entries) == 0 {
+		s.runtime.Damaged("a window's page", codec.ErrCorrupt)
+	}
+	return page
+}
+
+func (s *share) merge(e *entry, into []change.Value, more *entry, from []change.Value) {
+	e.first, e.last, e.rows = min(e.first, more.first), max(e.last, more.last), e.rows+more.rows
+	e.audience = s.audiences.overlap(e.audience, more.audience)
+	for _, c := range s.columns {
+		c.merge(into, from)
+	}
+}
+
+// insert adds one slice's partial to a group, and reports whether that is the first of its slice and audience.
+func (s *share) insert(root *node, e *entry, partial []change.Value) bool {
+	isNew := s.insertUnder(root, true, e, partial)
+	if isNew {
+		s.pack(root)
+	}
+	return isNew
+}
+
+func (s *share) insertUnder(n *node, isRoot bool, e *entry, partial []change.Value) (isNew bool) {
+	n.held += s.scratch.held
+	i := len(n.entries) - 1
+	for i >= 0 && n.entries[i].first > e.first {
+		i--
+	}
+	for j := i; j >= 0 && n.entries[j].page == 0 && n.entries[j].first == e.first; j-- {
+		if n.entries[j].audience == e.audience {
+			isNew = n.entries[j].rows == 0 // it held only a withdrawal
+			s.merge(&n.entries[j], s.partial(n, j), e, partial)
+			return isNew
+		}
+	}
+	pageFollows := i+1 < len(n.entries) && n.entries[i+1].page != 0
+	pageHolds := i >= 0 && n.entries[i].page != 0 && (!isRoot || e.first <= n.entries[i].last)
+	if !pageFollows && !pageHolds {
+		s.replace(n, i+1, i+1, *e, partial)
+		return true
+	}
+	i = max(i, 0)
+	s.merge(&n.entries[i], s.partial(n, i), e, partial)
+	page := s.editPage(n.entries[i].page)
+	isNew = s.insertUnder(&page.Value, false, e, partial)
+	if full := &page.Value; len(full.entries) > 2*pageEntries {
+		upper, upperPartial := s.newPage(full, pageEntries, len(full.entries))
+		s.remove(full, pageEntries, len(full.entries))
+		lower, lowerPartial := s.summarize(full, n.entries[i].page)
+		s.replace(n, i, i+1, lower, lowerPartial)
+		s.replace(n, i+1, i+1, upper, upperPartial)
+	}
+	s.pages.Changed(page)
+	return isNew
+}
+
+// pack moves the oldest entries of any height of which the root has too many to a page.
+func (s *share) pack(root *node) {
+	for end := len(root.entries); end >= pageEntries+unpacked; {
+		begin := end - 1
+		for begin > 0 && root.entries[begin-1].height == root.entries[begin].height {
+			begin--
+		}
+		if end-begin < pageEntries+unpacked {
+			end = begin
+			continue
+		}
+		e, partial := s.newPage(root, begin, begin+pageEntries)
+		s.replace(root, begin, begin+pageEntries, e, partial)
+		end = begin + 1
+	}
+}
+
+func (s *share) newPage(n *node, i, j int) (entry, []change.Value) {
+	s.lastPage++
+	page := s.pages.Create(s.pageKey(s.lastPage))
+	page.Value = node{
+		entries: slices.Clone(n.entries[i:j]), partials: slices.Clone(n.partials[i*s.width : j*s.width]), held: n.held,
+	}
+	s.pages.Changed(page)
+	return s.summarize(&page.Value, s.lastPage)
+}
+
+func (s *share) summarize(page *node, number uint64) (entry, []change.Value) {
+	e, partial := page.entries[0], slices.Clone(s.partial(page, 0))
+	e.page, e.height = number, e.height+1
+	for i := 1; i < len(page.entries); i++ {
+		s.merge(&e, partial, &page.entries[i], s.partial(page, i))
+	}
+	return e, partial
+}
+
+// dropBefore removes the entries that end before a position, and reports whether there were any in the node itself.
+// What sums up a page that has lost some is never used whole again, since no window reaches back that far.
+func (s *share) dropBefore(n *node, horizon int64) bool {
+	count := 0
+	for i := 0; i < len(n.entries) && n.entries[i].first < horizon; i++ {
+		e := &n.entries[i]
+		if e.last < horizon {
+			count++
+		}
+		if e.page != 0 && (e.last < horizon || e.height > 1) {
+			if page := s.editPage(e.page); s.dropBefore(&page.Value, horizon) {
+				s.pages.Changed(page)
+			}
+		}
+	}
+	s.remove(n, 0, count)
+	return count > 0
+}
+
+// collect merges the member's columns of the slices in [from, to), and returns their number of rows.
+func (m *member) collect(n *node, from, to int64, into []change.Value) (rows int64) {
+	s := m.share
+	for i := range n.entries {
+		switch e := &n.entries[i]; {
+		case e.last < from:
+		case e.first >= to:
+			return rows
+		case e.first >= from && e.last < to && m.hears[e.audience]:
+			rows += e.rows
+			for _, c := range m.columns {
+				c.merge(into, s.partial(n, i))
+			}
+		case e.page != 0:
+			page := s.pages.Peek(s.pageKey(e.page))
+			if page == nil {
+				s.runtime.Damaged("a window's page", codec.ErrCorrupt)
+				return rows
+			}
+			rows += m.collect(&page.Value, from, to, into)
+		}
+	}
+	return rows
+}
