@@ -57,9 +57,9 @@ type connection struct {
 }
 
 func (s *source) connect(ctx context.Context) (*connection, error) {
-	c, err := s.handshake(ctx, s.address.tls)
+	c, err := s.handshake(ctx, s.address.TLS)
 	lacksTLS := err != nil && strings.Contains(err.Error(), "does not support TLS")
-	if lacksTLS && s.address.tlsOptional {
+	if lacksTLS && s.address.TLSOptional {
 		c, err = s.handshake(ctx, nil)
 	} else if lacksTLS {
 		return nil, &replication.Problem{Cause: "the server does not offer TLS, which sslmode in source.url demands",
@@ -77,14 +77,14 @@ func (s *source) connect(ctx context.Context) (*connection, error) {
 
 func (s *source) handshake(ctx context.Context, config *tls.Config) (*connection, error) {
 	a := s.address
-	raw, err := (&net.Dialer{Timeout: s.patience}).DialContext(ctx, a.network, a.host)
+	raw, err := (&net.Dialer{Timeout: s.patience}).DialContext(ctx, a.Network, a.Host)
 	if err != nil {
 		return nil, err
 	}
 	c := &connection{socket: &socket{raw, s.patience}}
 	dialed := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
 	err = c.do(ctx, func() (err error) {
-		c.client, err = client.ConnectWithDialer(ctx, a.network, a.host, a.user, a.password, "", dialed,
+		c.client, err = client.ConnectWithDialer(ctx, a.Network, a.Host, a.User, a.Password, "", dialed,
 			func(conn *client.Conn) error { conn.SetTLSConfig(config); return nil })
 		return err
 	})
@@ -97,12 +97,12 @@ func (s *source) handshake(ctx context.Context, config *tls.Config) (*connection
 
 func (s *source) explainRefusal(err error) error {
 	const needsTLS = 3159
-	err = fmt.Errorf("connect to %s: %w", s.address.host, err)
+	err = fmt.Errorf("connect to %s: %w", s.address.Host, err)
 	var untrusted *tls.CertificateVerificationError
 	switch code := errorCode(err); {
 	case code == gomysql.ER_ACCESS_DENIED_ERROR, code == gomysql.ER_ACCESS_DENIED_NO_PASSWORD_ERROR, code == gomysql.ER_HOST_NOT_PRIVILEGED:
 		return &replication.Problem{Cause: err.Error(), Remedy: "correct the user, password or sslmode in source.url, or CREATE USER " +
-			quoteText(s.address.user) + "@'%' IDENTIFIED BY '…'"}
+			quoteText(s.address.User) + "@'%' IDENTIFIED BY '…'"}
 	case code == needsTLS:
 		return &replication.Problem{Cause: err.Error(), Remedy: "use sslmode=require in source.url"}
 	case errors.As(err, &untrusted):

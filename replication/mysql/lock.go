@@ -23,7 +23,7 @@ type lease struct {
 
 // lockName is one for each database and source name, within the 64 characters that a lock's name may have.
 func (s *source) lockName() string {
-	return quoteText(fmt.Sprintf("ecad.%.16x", sha256.Sum256([]byte(s.address.database+"\x00"+s.name))))
+	return quoteText(fmt.Sprintf("ecad.%.16x", sha256.Sum256([]byte(s.address.Database+"\x00"+s.name))))
 }
 
 func (s *source) Lock(ctx context.Context) (replication.Lease, error) {

@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/sqlconn"
 	"ecad/replication"
 )
 
 const maxIdleConnections = 2
 
 type source struct {
-	address  *address
+	address  *sqlconn.MySQLAddress
 	name     string
 	log      *slog.Logger
 	patience time.Duration // how long a silent server is waited for
@@ -32,7 +33,7 @@ type source struct {
 //
 //	CascadingKeys(context.Context, []change.TableName) (map[change.TableName]string, error)
 func New(url, name string, log *slog.Logger) (replication.Source, error) {
-	address, err := parseAddress(url)
+	address, err := sqlconn.ParseMySQL(url)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func New(url, name string, log *slog.Logger) (replication.Source, error) {
 	return &source{address: address, name: name, log: log, patience: defaultPatience}, nil
 }
 
-func (s *source) DefaultSchema() string { return s.address.database }
+func (s *source) DefaultSchema() string { return s.address.Database }
 
 func (s *source) KeepsPosition() bool { return false }
 

@@ -30,7 +30,7 @@ func (s *source) OpenSession(ctx context.Context) (replication.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.exec(ctx, "USE "+quoteName(s.address.database), "SET SESSION TRANSACTION READ ONLY"); err != nil {
+	if err := c.exec(ctx, "USE "+quoteName(s.address.Database), "SET SESSION TRANSACTION READ ONLY"); err != nil {
 		c.close()
 		return nil, err
 	}

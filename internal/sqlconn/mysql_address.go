@@ -1,4 +1,5 @@
-package mysql
+// Package sqlconn holds what the sources and the sql sink share: how a URL is read, and how values are bound.
+package sqlconn
 
 import (
 	"cmp"
@@ -13,18 +14,19 @@ import (
 	"strings"
 )
 
-// address is what source.url says.
-type address struct {
-	network, host  string
-	user, password string
-	database       string
-	tls            *tls.Config // nil for none
-	tlsOptional    bool
+// MySQLAddress is what a mysql:// URL says.
+type MySQLAddress struct {
+	Network, Host  string
+	User, Password string
+	Database       string
+	TLS            *tls.Config // nil for none
+	TLSOptional    bool
 }
 
 var urlParameters = []string{"sslmode", "sslrootcert", "sslcert", "sslkey", "socket"}
 
-func parseAddress(text string) (*address, error) {
+// ParseMySQL reads a URL. Its error does not quote it.
+func ParseMySQL(text string) (*MySQLAddress, error) {
 	parsed, err := url.Parse(text)
 	if err != nil || parsed.Scheme != "mysql" && parsed.Scheme != "mariadb" {
 		// The parser's own error would quote the password.
@@ -40,22 +42,22 @@ func parseAddress(text string) (*address, error) {
 		}
 	}
 	hostname := cmp.Or(parsed.Hostname(), "localhost")
-	a := &address{network: "tcp", host: net.JoinHostPort(hostname, cmp.Or(parsed.Port(), "3306")),
-		user: parsed.User.Username(), database: strings.TrimPrefix(parsed.Path, "/")}
-	a.password, _ = parsed.User.Password()
-	if a.database == "" {
+	a := &MySQLAddress{Network: "tcp", Host: net.JoinHostPort(hostname, cmp.Or(parsed.Port(), "3306")),
+		User: parsed.User.Username(), Database: strings.TrimPrefix(parsed.Path, "/")}
+	a.Password, _ = parsed.User.Password()
+	if a.Database == "" {
 		return nil, errors.New("the URL names no database: write mysql://user:password@host:3306/database")
 	}
 	mode := "prefer"
 	if socket := parameters.Get("socket"); socket != "" {
-		a.network, a.host, mode = "unix", socket, "disable"
+		a.Network, a.Host, mode = "unix", socket, "disable"
 	}
 	if parameters.Has("sslrootcert") {
 		mode = "verify-full"
 	}
 	mode = cmp.Or(parameters.Get("sslmode"), mode)
-	a.tlsOptional = mode == "prefer"
-	a.tls, err = tlsConfig(mode, hostname, parameters)
+	a.TLSOptional = mode == "prefer"
+	a.TLS, err = tlsConfig(mode, hostname, parameters)
 	return a, err
 }
 
