@@ -72,3 +72,21 @@ func FreePort() (int, error) {
 	port := listener.Addr().(*net.TCPAddr).Port
 	return port, listener.Close()
 }
+
+// Start starts a server of a dialect with the default options.
+func Start(dialect Dialect) (server Database, err error) {
+	switch dialect {
+	case PostgresDialect:
+		server, err = StartPostgres(PostgresOptions{})
+	case MySQLDialect:
+		server, err = StartMySQL(MySQLOptions{})
+	case MariaDBDialect:
+		server, err = StartMariaDB(MySQLOptions{})
+	default:
+		err = fmt.Errorf("there is no database %q; choose postgres, mysql or mariadb", dialect)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return server, nil
+}
