@@ -32,8 +32,11 @@ func (e *Engine) Copies() (copies []Copy) {
 	return copies
 }
 
+// Search says how a lookup finds its rows.
+type Search = replica.Search
+
 // Searches says which index serves each lookup.
-func (e *Engine) Searches() []replica.Search { return replica.Of(e.runtime).Searches }
+func (e *Engine) Searches() []Search { return replica.Of(e.runtime).Searches }
 
 // MissingCopies lists the tables that need a snapshot before Start.
 func (e *Engine) MissingCopies(store state.Store) []change.TableName {
@@ -57,13 +60,22 @@ func (e *Engine) StagedCopies(store state.Store, parse func(token string) (chang
 }
 
 // AdoptCopies puts the finished snapshots to use. Call it just before Start; other rules on the store are then void.
-func (e *Engine) AdoptCopies(store state.Store) { replica.Of(e.runtime).Adopt(store) }
+// With await, the rules skip the transactions that a snapshot holds already.
+func (e *Engine) AdoptCopies(store state.Store, await bool) {
+	replica.Of(e.runtime).Adopt(store, await)
+}
+
+// DropStagedCopies drops the snapshots that are not in use.
+func DropStagedCopies(store state.Store) { replica.DropStaged(store) }
+
+// HasCopies reports whether the rules can run on with the copies in use, if perhaps stale ones.
+func (e *Engine) HasCopies(store state.Store) bool { return replica.Of(e.runtime).Usable(store) }
 
 // HasStaleCopies reports whether a started Engine has seen a copied table altered, so that its copy is missing now.
 func (e *Engine) HasStaleCopies() bool { return replica.Of(e.runtime).Stale() }
 
-// VoidCopies makes every copy missing, for a part of the log was skipped. No Engine may be running on the store.
-func VoidCopies(store state.Store) { replica.Void(store) }
+// VoidCopies makes every copy of a started Engine missing, for a part of the log was skipped.
+func (e *Engine) VoidCopies() { replica.Of(e.runtime).Void() }
 
 // StoredCopies returns the number of rows in each copy.
 func StoredCopies(store state.Store) map[change.TableName]int64 { return replica.StoredRows(store) }

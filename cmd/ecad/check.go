@@ -40,6 +40,14 @@ do by itself is listed, and is no failure.`,
 type checkResult struct {
 	OK       bool      `json:"ok"`
 	Problems []finding `json:"problems"`
+	Searches []search  `json:"searches,omitempty"`
+}
+
+// search says which index serves a lookup.
+type search struct {
+	Asker string `json:"asker"`
+	Table string `json:"table"`
+	How   string `json:"how"`
 }
 
 func (a *app) printReport(settings *config.Config, report pipeline.Report) error {
@@ -61,6 +69,9 @@ func (a *app) printReport(settings *config.Config, report pipeline.Report) error
 	for _, doubt := range report.Doubts {
 		result.Problems = append(result.Problems, finding{Severity: "warning", Cause: doubt.Error()})
 	}
+	for _, found := range report.Searches {
+		result.Searches = append(result.Searches, search{found.Asker, found.Table.String(), found.How})
+	}
 	if a.json {
 		if err := printJSON(result); err != nil {
 			return err
@@ -71,6 +82,9 @@ func (a *app) printReport(settings *config.Config, report pipeline.Report) error
 		}
 		for _, doubt := range report.Doubts {
 			fmt.Fprintf(os.Stderr, "%s: warning: %s\n", doubt.At, doubt.Message)
+		}
+		for _, found := range result.Searches {
+			fmt.Printf("%s: searches %s %s\n", found.Asker, found.Table, found.How)
 		}
 		if printProblems(report.Problems); status == 0 {
 			fmt.Printf("ok: %s, %s, %s%s\n", plural(len(settings.Rules), "rule"), plural(len(report.Tables), "table"), plural(len(settings.Sinks), "sink"), next)

@@ -67,6 +67,13 @@ func printSource(status pipeline.Status) {
 	if status.Reload.Error != "" {
 		t.row("reload", "failed, so the previous rules are in force: "+status.Reload.Error)
 	}
+	for _, copied := range status.Copies {
+		rows := plural(copied.Rows, "row")
+		if copied.Estimated > 0 {
+			rows += " of about " + humanize.Comma(copied.Estimated)
+		}
+		t.row("copy", fmt.Sprintf("%s: %s, %s", copied.Table, copied.State, rows))
+	}
 	for _, backfill := range status.Backfills {
 		t.row("backfill", backfill.Rule+": "+describeBackfill(backfill)+" "+backfill.LastError)
 	}

@@ -23,7 +23,8 @@ type Asker struct {
 	database replication.Querier
 	session  replication.Session
 	// Without a Client, no redirect is followed and no error quotes the URL.
-	web *http.Transport
+	web    *http.Transport
+	waited time.Duration
 }
 
 // New returns an Asker whose queries go to the source.
@@ -31,6 +32,9 @@ func New(source replication.Source) *Asker {
 	database, _ := source.(replication.Querier)
 	return &Asker{database: database, web: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute}}
 }
+
+// Waited returns the time that all answers have taken so far.
+func (a *Asker) Waited() time.Duration { return a.waited }
 
 // Close frees the connections.
 func (a *Asker) Close() {
@@ -43,7 +47,8 @@ type lasting struct{ error }
 
 // retry tries until it succeeds, fails for good or runs out of time. A shutdown does not cut it short, since that
 // would make a dead letter.
-func retry(timeout time.Duration, try func(context.Context) error) error {
+func (a *Asker) retry(timeout time.Duration, try func(context.Context) error) error {
+	defer func(began time.Time) { a.waited += time.Since(began) }(time.Now())
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	var cause error

@@ -19,7 +19,7 @@ func (a *Asker) Get(request *rules.Request) (reply change.Value, err error) {
 	if err != nil {
 		return reply, err
 	}
-	err = retry(request.Timeout, func(ctx context.Context) (err error) {
+	err = a.retry(request.Timeout, func(ctx context.Context) (err error) {
 		reply, err = a.get(ctx, address, request)
 		return err
 	})

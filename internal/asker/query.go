@@ -16,7 +16,7 @@ func (a *Asker) Query(query *rules.Query) (change.Value, error) {
 		return change.Value{}, errors.New("this source cannot run queries")
 	}
 	var rows []change.Row
-	err := retry(query.Timeout, func(ctx context.Context) (err error) {
+	err := a.retry(query.Timeout, func(ctx context.Context) (err error) {
 		if a.session == nil {
 			a.session, err = a.database.OpenSession(ctx)
 		}

@@ -50,12 +50,12 @@ func Live(ctx context.Context, source replication.Source, settings *config.Confi
 	}
 	bound, mistakes := bind(live)
 	if len(mistakes) == 0 {
-		return bound, nil
+		return bound.checkCopies(ctx, source)
 	}
 	for _, keepKinds := range []bool{false, true} {
 		if bound, left := bind(merge(live, remembered, keepKinds)); len(left) == 0 {
 			bound.Outdated = mistakes
-			return bound, nil
+			return bound.checkCopies(ctx, source)
 		}
 	}
 	return nil, mistakes.Err()

@@ -24,6 +24,8 @@ type Config struct {
 	MaxOutbox Size            `key:"max_outbox" help:"Stop reading while this much awaits delivery. Default: 10GiB."`
 	Include   []Located[Path] `key:"include" help:"Files or glob patterns with more rules, sinks and tables."`
 	Part
+
+	origin origin
 }
 
 // Part is what an included file can hold.

@@ -119,7 +119,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16 without a mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 		"upper-case op":         strings.Replace(plain, "insert", "INSERT", 1),
 	} {
-		if got := mustParse(t, text); !reflect.DeepEqual(got, want) {
+		got := mustParse(t, text)
+		if got.origin, want.origin = (origin{}), (origin{}); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s reads as %+v", name, got)
 		}
 	}

@@ -32,10 +32,12 @@ func Load(file string, environment Environment) (*Config, Errors) {
 
 // Parse is Load for content that is already read.
 func Parse(file string, content []byte, environment Environment) (*Config, Errors) {
-	c, mistakes := Decode[Config](file, content, environment)
-	if c == nil {
+	doc, mistakes := parseDocument(file, content)
+	if mistakes != nil {
 		return nil, mistakes
 	}
+	c, mistakes := decodeDocument[Config](doc, environment)
+	c.origin = origin{[]*document{doc}, environment}
 	mistakes = append(mistakes, c.include(file, environment)...)
 	c.applyDefaults(file)
 	return c, append(mistakes, c.validate()...)
@@ -79,7 +81,7 @@ func (c *Config) include(mainFile string, environment Environment) (mistakes Err
 				mistakes.Add(pattern.At, "cannot include: %v", err)
 				continue
 			}
-			part, more := decodePart(file, content, environment)
+			part, more := c.decodePart(file, content, environment)
 			mistakes = append(mistakes, more...)
 			c.Tables = append(c.Tables, part.Tables...)
 			c.Sinks = append(c.Sinks, part.Sinks...)
@@ -90,11 +92,12 @@ func (c *Config) include(mainFile string, environment Environment) (mistakes Err
 }
 
 // decodePart also takes a file that is just a list of rules.
-func decodePart(file string, content []byte, environment Environment) (*Part, Errors) {
+func (c *Config) decodePart(file string, content []byte, environment Environment) (*Part, Errors) {
 	doc, mistakes := parseDocument(file, content)
 	if mistakes != nil {
 		return &Part{}, mistakes
 	}
+	c.origin.documents = append(c.origin.documents, doc)
 	if doc.root.Kind == yaml.SequenceNode {
 		rules, mistakes := decodeDocument[[]Rule](doc, environment)
 		return &Part{Rules: *rules}, mistakes

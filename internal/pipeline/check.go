@@ -11,6 +11,7 @@ import (
 	"ecad/internal/binding"
 	"ecad/internal/config"
 	"ecad/replication"
+	"ecad/rules"
 )
 
 const (
@@ -26,6 +27,7 @@ type Report struct {
 	// Problems are the database's and the sinks'.
 	Problems []*replication.Problem
 	Tables   []change.TableName // watched
+	Searches []rules.Search
 }
 
 // Check looks at a config, and unless offline at its database and sinks. It changes nothing. mistakes are those
@@ -77,7 +79,7 @@ func bindForCheck(ctx context.Context, settings *config.Config, mistakes config.
 	if source != nil && !offline {
 		bound, err := binding.Live(ctx, source, settings, nil)
 		if err == nil {
-			report.Doubts, report.Tables = bound.Engine.Warnings(), bound.Present
+			report.Doubts, report.Tables, report.Searches = bound.Engine.Warnings(), bound.Present, bound.Engine.Searches()
 		}
 		if err == nil || note(err) {
 			return report, source, opened

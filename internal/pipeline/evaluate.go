@@ -13,7 +13,8 @@ import (
 
 // follow evaluates one stream until it or ctx ends.
 func (p *Pipeline) follow(ctx context.Context, s *stream) error {
-	var events []replication.Event
+	var events, left []replication.Event
+	var ended error
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for {
@@ -22,18 +23,23 @@ func (p *Pipeline) follow(ctx context.Context, s *stream) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		var ended error
 		live, reading := s.started.Load(), p.holds == 0 && !p.outboxFull()
 		if reading && !p.restart {
-			events, ended = s.inbox.take(events)
-			p.evaluate(events, live)
-			clear(events) // lets go of the rows
+			if len(left) == 0 {
+				events, ended = s.inbox.take(events)
+				left = events
+			}
+			if left = p.evaluate(left, live); len(left) > 0 {
+				signal(s.inbox.ready)
+			} else {
+				clear(events) // lets go of the rows
+			}
 		}
 		next := p.pace(time.Now())
 		err := p.failure
 		if err == nil && p.restart {
 			err = errRestart
-		} else if err == nil && ended != nil {
+		} else if err == nil && ended != nil && len(left) == 0 {
 			err = fmt.Errorf("reading the log: %w", ended)
 		}
 		<-p.turn
@@ -63,10 +69,12 @@ func (p *Pipeline) follow(ctx context.Context, s *stream) error {
 const holdPoll = 100 * time.Millisecond
 
 // evaluate takes events in order, until one calls for a new stream. Marks wait until the source has vouched for
-// our position, which it has if live.
-func (p *Pipeline) evaluate(events []replication.Event, live bool) {
-	for i := 0; i < len(events) && p.failure == nil && !p.restart; i++ {
-		p.fail(p.take(&events[i]))
+// our position, which it has if live. Once lookups have waited for long, it returns the events that are left, so
+// that commits, commands and a shutdown have their turn.
+func (p *Pipeline) evaluate(events []replication.Event, live bool) (left []replication.Event) {
+	limit := p.asker.Waited() + askingSlice
+	for left = events; len(left) > 0 && p.failure == nil && !p.restart && p.asker.Waited() < limit; left = left[1:] {
+		p.fail(p.take(&left[0]))
 	}
 	if live && p.failure == nil && !p.restart && !p.afterGap {
 		p.runDue(nil)
@@ -75,7 +83,10 @@ func (p *Pipeline) evaluate(events []replication.Event, live bool) {
 		p.noteNextDue()
 		p.view.update(func(v *viewed) { v.position, v.clock = p.position, p.engine.Clock() })
 	}
+	return left
 }
+
+const askingSlice = 20 * time.Millisecond
 
 // fail stops all evaluation and all commits, since the rules may be part of the way through a moment.
 func (p *Pipeline) fail(err error) {
@@ -133,6 +144,11 @@ func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
 		if err := p.engine.Transaction(txn, effect); err != nil {
 			return err
 		}
+		if p.next != nil {
+			if err := p.next.staged.Transaction(txn, effect); err != nil {
+				return err
+			}
+		}
 		// No commit may come between the transaction and its position.
 		for p.engine.FireTimer(txn.Commit.Time) {
 		}
@@ -158,6 +174,7 @@ func (p *Pipeline) crossGap(to change.Position) error {
 		p.commands.dueThrough = p.commands.last
 	}
 	p.position, p.afterGap = to, false
+	p.voidCopies()
 	if err := p.commit(); err != nil {
 		return err
 	}

@@ -22,6 +22,9 @@ func (p *Pipeline) due(position, next change.Position) bool {
 // runDue runs the commands and marks that come before next. Commands go first, since a tick must not fire a timer
 // that an earlier event would have cancelled.
 func (p *Pipeline) runDue(next change.Position) {
+	if p.succeedIfDue(next); p.failure != nil {
+		return
+	}
 	p.runCommands(next)
 	for i := 0; i < len(p.marks) && p.failure == nil && !p.restart; {
 		if m := p.marks[i]; p.due(m.position, next) {

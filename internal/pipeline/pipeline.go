@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"ecad/change"
+	"ecad/internal/asker"
 	"ecad/internal/binding"
 	"ecad/internal/config"
 	"ecad/internal/scratch"
@@ -46,6 +47,7 @@ type Pipeline struct {
 	source  replication.Source
 	store   *store.Store
 	scratch *scratch.Folder
+	asker   *asker.Asker
 
 	// turn is held by whoever evaluates or writes, which is the evaluator but for the commands that it lets in.
 	turn chan struct{}
@@ -53,13 +55,14 @@ type Pipeline struct {
 	evaluation
 
 	// current is the config in force. Its Engine is running only if started is set.
-	current    atomic.Pointer[binding.Bound]
-	started    atomic.Bool
-	reloading  chan struct{} // held during a reload
-	deliveries deliveries
-	confirmer  confirmer
-	ticks      ticks
-	view       view
+	current     atomic.Pointer[binding.Bound]
+	started     atomic.Bool
+	reloading   chan struct{} // held during a reload
+	copiesStale chan struct{} // tells renewCopies to look
+	deliveries  deliveries
+	confirmer   confirmer
+	ticks       ticks
+	view        view
 }
 
 // evaluation is what the turn guards.
@@ -77,6 +80,9 @@ type evaluation struct {
 	restart   bool // the stream must be opened anew
 	afterGap  bool // the position is from before a gap
 	failure   error
+
+	next       *successor
+	copiesVoid bool // a gap has made them useless
 }
 
 // Open locks the config's data_dir. It does not connect yet.
@@ -93,7 +99,7 @@ func Open(settings *config.Config, options Options) (*Pipeline, error) {
 		return nil, err
 	}
 	p := &Pipeline{
-		options: options, log: log, source: source, store: data,
+		options: options, log: log, source: source, store: data, asker: asker.New(source), copiesStale: make(chan struct{}, 1),
 		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), reloading: make(chan struct{}, 1),
 	}
 	if err := p.load(settings); err != nil {
@@ -137,6 +143,7 @@ func (p *Pipeline) Close() error {
 		p.assembler.Close()
 		p.folder.Close()
 	}
+	p.asker.Close()
 	p.source.Close()
 	return p.store.Close()
 }

@@ -19,6 +19,8 @@ type candidate struct {
 	// What preparing the source did and found.
 	statements []string
 	warnings   []*replication.Problem
+	// copiedAt is the position of the last snapshot that was taken for it, if any.
+	copiedAt change.Position
 }
 
 // bind compiles a config against the database, and checks that taking it would discard nothing. It changes nothing.

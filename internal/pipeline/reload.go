@@ -60,7 +60,11 @@ func (p *Pipeline) reload(ctx context.Context, reset string) (ReloadResult, erro
 	if err := p.prepareSource(ctx, c, false); err != nil {
 		return ReloadResult{}, err
 	}
-	return result, p.swap(ctx, c)
+	inForce, err := p.succeed(ctx, c)
+	if err == nil && !inForce {
+		result.Warnings = append(result.Warnings, "the previous rules run until the log is read up to the new copies; see ecad status")
+	}
+	return result, err
 }
 
 func (p *Pipeline) swap(ctx context.Context, c *candidate) error {

@@ -91,6 +91,7 @@ func (p *Pipeline) session(outer context.Context) error {
 	var helpers sync.WaitGroup
 	helpers.Go(func() { p.tick(ctx) })
 	helpers.Go(func() { p.runBackfills(ctx) })
+	helpers.Go(func() { p.renewCopies(ctx) })
 	helpers.Go(func() { p.watchBacklog(ctx) })
 	helpers.Go(func() { stop(p.keepHouse(ctx)) })
 	if p.options.UntilCaughtUp {

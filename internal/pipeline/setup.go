@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -31,7 +32,7 @@ func (p *Pipeline) Setup(ctx context.Context) (SetupResult, error) {
 	} else if err != nil {
 		return SetupResult{}, err
 	}
-	return SetupResult{Statements: c.statements, Warnings: c.warnings, Position: p.view.get().position.String()}, nil
+	return SetupResult{Statements: c.statements, Warnings: c.warnings, Position: cmp.Or(c.copiedAt, p.view.get().position).String()}, nil
 }
 
 // SetupSource is the part of Setup that needs no data_dir: for a dry run, and beside a running daemon.

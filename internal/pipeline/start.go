@@ -36,6 +36,10 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 			return nil, err
 		}
 	}
+	opening, err := p.planOpening(ctx, c)
+	if err != nil {
+		return nil, err
+	}
 	if err := p.prepareSource(ctx, c, isSetup); err != nil {
 		return nil, err
 	}
@@ -44,6 +48,9 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 			return c, err
 		}
 	}
+	if err := p.takeCopies(ctx, c, opening.missing); err != nil {
+		return nil, err
+	}
 	head, err := p.head(ctx, headTimeout)
 	if err != nil {
 		return nil, err
@@ -51,7 +58,7 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 	err = p.durably(ctx, func() error {
 		p.position = position
 		p.writer.Delete(state.Starting.Key())
-		p.activate(c, head.Time)
+		p.open(c, opening, head.Time)
 		return nil
 	})
 	if err == nil {
@@ -135,8 +142,10 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 	}
 	p.engine.Start(rules.Host{
 		State: p.writer, Outbox: p.writer, Started: now, Position: p.position.String(),
-		Warn: func(message string) { p.log.Warn(message) },
+		Warn: func(message string) { p.log.Warn(message) }, Asker: p.asker, ParsePosition: p.source.ParsePosition,
+		OnStaleCopy: func() { signal(p.copiesStale) },
 	})
+	p.rememberRules(c.Config)
 	p.remember(c.Shapes)
 	p.current.Store(c.Bound)
 	p.started.Store(true)

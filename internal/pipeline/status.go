@@ -14,6 +14,7 @@ type Status struct {
 	Rules       []RuleStatus     `json:"rules"`
 	Sinks       []SinkStatus     `json:"sinks"`
 	Backfills   []BackfillStatus `json:"backfills"`
+	Copies      []CopyStatus     `json:"copies"`
 	DeadLetters int64            `json:"dead_letters"`
 	// OutboxBytes counts queued actions and dead letters, against MaxOutbox.
 	OutboxBytes int64 `json:"outbox_bytes"`
@@ -97,6 +98,10 @@ func (p *Pipeline) Status(ctx context.Context) (Status, error) {
 		Source: source, Rules: []RuleStatus{}, Sinks: []SinkStatus{}, Backfills: append([]BackfillStatus{}, v.backfills...),
 		DeadLetters: letters.Total, OutboxBytes: p.store.OutboxBytes(), MaxOutbox: int64(bound.Config.MaxOutbox),
 		WaitingCommands: p.view.commands.Load(), Reload: v.reload,
+	}
+	var err error
+	if status.Copies, err = p.copyStatuses(ctx); err != nil {
+		return Status{}, err
 	}
 	for _, rule := range ruleStatuses {
 		status.Rules = append(status.Rules, RuleStatus{rule, v.pauses.Rules[rule.Name], letters.ByRule[rule.Name]})

@@ -23,13 +23,16 @@ type stream struct {
 
 // openStream reads on from the evaluator's position. It outlives ctx, so that it can confirm the last deliveries.
 func (p *Pipeline) openStream(ctx context.Context) (s *stream, err error) {
+	if err := p.retakeCopies(ctx); err != nil {
+		return nil, err
+	}
 	err = p.inTurn(ctx, func() error {
 		p.restart = false
 		p.assembler.Reset()
 		reading, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		s = &stream{inbox: newInbox(), cancel: cancel, done: make(chan struct{})}
 		request := replication.StreamRequest{
-			From: p.position, Tables: p.engine.Watched(), Emit: s.inbox.put, Confirmed: p.confirmer.confirmed,
+			From: p.position, Tables: p.streamedTables(), Emit: s.inbox.put, Confirmed: p.confirmer.confirmed,
 			Started: func() {
 				s.started.Store(true)
 				p.noteStreaming()

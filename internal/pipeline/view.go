@@ -44,6 +44,9 @@ type viewed struct {
 	pauses    pauses
 	backfills []BackfillStatus
 	reload    ReloadStatus
+
+	copying       *CopyStatus
+	waitingCopies map[change.TableName]int64
 }
 
 func (v *view) get() viewed {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"time"
 
 	"ecad/change"
 	"ecad/rules"
@@ -16,9 +17,9 @@ func (s *Sandbox) takeCopies() {
 				loader.Add(row)
 			}
 		}
-		loader.Finish("")
+		loader.Finish("", time.Time{})
 	}
-	s.Engine.AdoptCopies(writer)
+	s.Engine.AdoptCopies(writer, false)
 }
 
 // Reply is a canned answer to a query or get lookup.

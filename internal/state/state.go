@@ -39,6 +39,7 @@ const (
 	Pauses    Section = 'u' // the paused rules and sinks
 	Backfills Section = 'b' // rule name: progress
 	Requests  Section = 'k' // idempotency keys of HTTP events
+	Rules     Section = 'l' // the rules in force, as YAML without secrets
 
 	// Written by the rules.
 	Engine    Section = 'e' // the clock and counters

@@ -43,6 +43,8 @@ type Host struct {
 	Asker Asker
 	// ParsePosition reads the token of a snapshot's position.
 	ParsePosition func(token string) (change.Position, error)
+	// OnStaleCopy, if set, is called when a copy should be taken anew.
+	OnStaleCopy func()
 	// CopyCacheBytes bounds the rows of copies that are kept in memory. Default: 128 MiB.
 	CopyCacheBytes int
 }
@@ -60,6 +62,8 @@ type Runtime struct {
 	// Clock is the log's clock. It never goes back.
 	Clock  time.Time
 	Moment Moment
+	// TooEarly, if set, reports that the transaction is from before the rules' start, and only for the mirrors.
+	TooEarly func() bool
 
 	named, watched map[change.TableName]bool
 	listeners      []*RowListener

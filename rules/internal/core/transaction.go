@@ -36,6 +36,10 @@ func (d *Dispatcher) Transaction(txn *txnassembler.Transaction, effect *netdelta
 			return err
 		}
 	}
+	if rt.TooEarly != nil && rt.TooEarly() {
+		rt.end()
+		return rt.State.Err()
+	}
 	for place, message := range txn.Messages {
 		rt.raiseMessage(message, place)
 	}

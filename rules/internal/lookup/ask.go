@@ -13,7 +13,10 @@ import (
 
 const defaultTimeout = 2 * time.Second
 
-var errNoAsker = errors.New("query and get cannot be answered here")
+var (
+	errNoAsker  = errors.New("query and get cannot be answered here")
+	errWithheld = errors.New("the previous rules ran while ecad caught up, but this lookup's URL or header is no longer in the config, and is never stored")
+)
 
 func (l *Lookup) asking(owner Owner, source *config.Lookup) core.Asking {
 	l.Asks = true
@@ -47,10 +50,15 @@ func (l *Lookup) compileGet(c *core.Context, owner Owner, source *config.Lookup)
 		params[i] = c.Compile(&source.Params[i].Value)
 	}
 	var headers []core.Header
+	withheld := source.Get.Value == config.Withheld
 	for _, header := range source.Headers {
+		withheld = withheld || header.Value == config.Withheld
 		headers = append(headers, core.Header{Name: header.Name, Value: string(header.Value)})
 	}
 	return func() (change.Value, error) {
+		if withheld {
+			return change.Value{}, errWithheld
+		}
 		request := core.Request{Asking: asking, URL: string(source.Get.Value), Headers: headers}
 		for i, param := range params {
 			value, err := param.Eval(c.Frame)

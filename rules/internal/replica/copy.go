@@ -163,7 +163,13 @@ func (c *Copy) mirror(net *change.Change) {
 		return
 	}
 	wasStale := t.Stale != ""
-	if t.apply(net, &c.heard, c.listeners); !wasStale && t.Stale != "" && c.runtime.Warn != nil {
+	if t.apply(net, &c.heard, c.listeners); wasStale || t.Stale == "" {
+		return
+	}
+	if c.runtime.Warn != nil {
 		c.runtime.Warn(fmt.Sprintf("the copy of %s must be taken anew, since %s", c.Name, t.Stale))
+	}
+	if c.runtime.OnStaleCopy != nil {
+		c.runtime.OnStaleCopy()
 	}
 }

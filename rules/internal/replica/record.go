@@ -3,6 +3,7 @@ package replica
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"ecad/change"
 	"ecad/internal/state"
@@ -29,6 +30,11 @@ type record struct {
 	layout
 	// Position is the token of the snapshot's position, until a later transaction has been seen.
 	Position string `json:"position,omitempty"`
+	// Time is the source's, just before the snapshot. With Awaited, rules see nothing from before Position.
+	Time    time.Time `json:"time,omitzero"`
+	Awaited bool      `json:"awaited,omitempty"`
+	// Void means that the copy has missed a part of the log.
+	Void bool `json:"void,omitempty"`
 	// Stale says why the copy should be taken anew. Until then it is kept as well as it can be.
 	Stale string `json:"stale,omitempty"`
 	// Mixed means that rows may have long ids, although the layout is Unique.

@@ -92,12 +92,30 @@ func (s *Set) start() {
 			c.open(&record{layout: *c.need()}, memory)
 		}
 	}
+	rt.TooEarly = s.tooEarly
+	if s.Stale() && rt.OnStaleCopy != nil {
+		rt.OnStaleCopy()
+	}
 	// Small tables first, so that one large table does not crowd them out.
 	for _, c := range slices.SortedStableFunc(slices.Values(s.Copies), func(a, b *Copy) int { return cmp.Compare(a.Len(), b.Len()) }) {
 		if len(c.finders)+len(c.listeners) > 0 {
 			c.warm()
 		}
 	}
+}
+
+// tooEarly takes itself away once the log has passed every snapshot.
+func (s *Set) tooEarly() (early bool) {
+	ahead := false
+	for _, c := range s.Copies {
+		if c.table.includes(s.runtime.Moment.End) {
+			ahead, early = true, early || c.table.Awaited
+		}
+	}
+	if !ahead {
+		s.runtime.TooEarly = nil
+	}
+	return early
 }
 
 func (s *Set) flush() {

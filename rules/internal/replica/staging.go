@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"ecad/change"
 	"ecad/internal/state"
@@ -57,8 +58,9 @@ func (l *Loader) Add(row change.Row) {
 }
 
 // Finish stages the copy. The token is that of the snapshot's position, or empty if no earlier transaction will come.
-func (l *Loader) Finish(token string) {
-	l.table.Stage, l.table.Position, l.table.dirty = staged, token, true
+// All that was committed by the given time is in the snapshot.
+func (l *Loader) Finish(token string, at time.Time) {
+	l.table.Stage, l.table.Position, l.table.Time, l.table.dirty = staged, token, at, true
 	l.table.flush()
 }
 
@@ -66,7 +68,7 @@ func (l *Loader) Finish(token string) {
 func (t *table) narrowed(need *layout) *table {
 	narrow := openTable(t.store, &record{
 		Generation: t.Generation, Number: nextNumber(t.store), Schema: t.Schema, Table: t.Table, Stage: t.Stage, layout: *need,
-		Position: t.Position, Mixed: t.Mixed,
+		Position: t.Position, Awaited: t.Awaited, Mixed: t.Mixed,
 	})
 	loader := Loader{table: narrow}
 	t.scan(nil, nil, func(_ []byte, h held) bool {
@@ -96,6 +98,17 @@ type Staged struct {
 	tables map[change.TableName]*table
 	// Positions are those that the log must reach before the rules that need the copies can start.
 	Positions []change.Position
+	// Time is that of the last snapshot.
+	Time time.Time
+}
+
+// Rows returns the size of each snapshot.
+func (s *Staged) Rows() map[change.TableName]int64 {
+	rows := map[change.TableName]int64{}
+	for name, t := range s.tables {
+		rows[name] = t.Rows
+	}
+	return rows
 }
 
 // Staged opens the finished snapshots that these rules need, and drops the others.
@@ -111,7 +124,9 @@ func (s *Set) Staged(store state.Store, parse func(token string) (change.Positio
 			if t.parsePosition(parse); t.position != nil {
 				waiting.Positions = append(waiting.Positions, t.position)
 			}
-			waiting.tables[r.name()] = t
+			if waiting.tables[r.name()] = t; r.Time.After(waiting.Time) {
+				waiting.Time = r.Time
+			}
 		}
 	}
 	return waiting
@@ -137,7 +152,8 @@ func (s *Staged) Transaction(txn *txnassembler.Transaction, effect *netdelta.Eff
 }
 
 // Adopt makes the finished snapshots the copies in use. Call it just before the rules that need them start.
-func (s *Set) Adopt(store state.Store) {
+// With await, those rules skip the transactions that a snapshot holds already.
+func (s *Set) Adopt(store state.Store, await bool) {
 	stored := records(store)
 	for _, r := range stored {
 		switch {
@@ -150,22 +166,36 @@ func (s *Set) Adopt(store state.Store) {
 					old.drop(store)
 				}
 			}
-			r.Stage = active
+			r.Stage, r.Awaited = active, await
 			state.Save(store, r.key(), r)
 		}
 	}
 }
 
-// Void has every copy taken anew, for a part of the log is lost.
-func Void(store state.Store) {
+// DropStaged drops the snapshots that are not in use.
+func DropStaged(store state.Store) {
 	for _, r := range records(store) {
 		if r.Stage != active {
 			r.drop(store)
-			continue
 		}
-		r.Stale, r.Position = "a part of the log was skipped", ""
-		state.Save(store, r.key(), r)
 	}
+}
+
+// Void has every copy of started rules taken anew, for a part of the log is lost.
+func (s *Set) Void() {
+	DropStaged(s.runtime.State)
+	for _, c := range s.Copies {
+		c.table.outdate("a part of the log was skipped")
+		c.table.Void, c.table.Position, c.table.position, c.table.dirty = true, "", nil, true
+	}
+}
+
+// Usable reports whether each table has a copy in use that has missed nothing, even if it is stale.
+func (s *Set) Usable(store state.Store) bool {
+	stored := records(store)
+	return !slices.ContainsFunc(s.Copies, func(c *Copy) bool {
+		return !slices.ContainsFunc(stored, func(r *record) bool { return r.name() == c.Name && r.Stage == active && !r.Void })
+	})
 }
 
 // StoredRows returns the number of rows in each copy that is in use or ready, as of the last flush.

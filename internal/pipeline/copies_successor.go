@@ -1,0 +1,182 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/rules"
+)
+
+const (
+	// takeOverPatience is how long a reload waits for the log to reach its snapshots, before it leaves them to it.
+	takeOverPatience = 10 * time.Second
+	// renewalPause is the least time between two renewals of copies.
+	renewalPause = 10 * time.Second
+)
+
+// successor is a config that starts where the log reaches its snapshots. Until then the previous rules run, and
+// the snapshots follow the log.
+type successor struct {
+	*candidate
+	// needed means that ecad was started with it, and must not go on without it.
+	needed bool
+	staged *rules.StagedCopies
+	done   chan error // gets the outcome
+}
+
+// setSuccessor needs the turn.
+func (p *Pipeline) setSuccessor(next *successor) {
+	before := p.streamedTables()
+	p.endSuccession(errors.New("another reload has taken its place"))
+	next.staged, next.done = next.Engine.StagedCopies(p.writer, p.source.ParsePosition), make(chan error, 1)
+	p.next = next
+	p.restart = p.restart || !slices.Equal(before, p.streamedTables())
+	p.view.update(func(v *viewed) { v.waitingCopies = next.staged.Rows() })
+}
+
+func (p *Pipeline) endSuccession(outcome error) {
+	if p.next != nil {
+		p.next.sinks.Close()
+		p.next.done <- outcome
+		p.next = nil
+		p.view.update(func(v *viewed) { v.waitingCopies = nil })
+	}
+}
+
+// streamedTables includes all of the successor's, so that none of its transactions is left before its start.
+func (p *Pipeline) streamedTables() []change.TableName {
+	if p.next == nil {
+		return p.engine.Watched()
+	}
+	return union(p.engine.Watched(), p.next.Engine.Watched())
+}
+
+// succeedIfDue lets the successor take over, if its snapshots come before next.
+func (p *Pipeline) succeedIfDue(next change.Position) {
+	s := p.next
+	if s == nil || p.copiesVoid || slices.ContainsFunc(s.staged.Positions, func(at change.Position) bool { return !p.due(at, next) }) {
+		return
+	}
+	if p.advance(s.staged.Time); p.failure != nil {
+		return
+	}
+	switch err := p.conflicts(s.candidate); {
+	case err == nil:
+		p.takeOver(s.candidate, s.staged.Time)
+		p.fail(p.commit())
+		p.log.Info("the log has reached the copies, and the rules that need them take over")
+	case s.needed:
+		p.fail(err)
+	default:
+		p.log.Error("the reloaded rules cannot take over; the previous rules stay in force", "error", err.Error())
+		p.view.noteReload(err)
+		p.endSuccession(err)
+		rules.DropStagedCopies(p.writer)
+	}
+}
+
+// takeOver needs the turn, and a commit after it.
+func (p *Pipeline) takeOver(c *candidate, now time.Time) {
+	p.engine.Flush()
+	c.Engine.AdoptCopies(p.writer, false)
+	if p.activate(c, now.Truncate(time.Microsecond)); c.sinks != nil {
+		p.useSinks(c.Config, c.sinks)
+	}
+	p.endSuccession(nil)
+}
+
+// succeed is swap for a config that may need snapshots. It reports whether the config is in force already.
+func (p *Pipeline) succeed(ctx context.Context, c *candidate) (inForce bool, err error) {
+	release, err := p.hold(ctx)
+	if err != nil {
+		return false, err
+	}
+	var missing []change.TableName
+	var next *successor
+	err = p.inTurn(ctx, func() error {
+		if missing = p.missingCopies(c); p.copiesVoid || len(missing) > 0 && p.next != nil {
+			missing = nil
+			return refuse(ErrBusy, "ecad is still reading up to the copies that it took last; see ecad status, and reload when it has")
+		}
+		return nil
+	})
+	if err == nil {
+		err = p.takeCopies(ctx, c, missing)
+	}
+	release(func() {
+		if err == nil && (len(missing) > 0 || p.next != nil) {
+			// The caller closes what it still has.
+			next = &successor{candidate: &candidate{Bound: c.Bound, reset: c.reset, sinks: maps.Clone(c.sinks)}, needed: p.next != nil && p.next.needed}
+			clear(c.sinks)
+			p.setSuccessor(next)
+		} else if len(missing) > 0 {
+			rules.DropStagedCopies(p.writer) // they would miss what comes now
+		}
+	})
+	switch {
+	case err != nil:
+		return false, err
+	case next == nil:
+		return true, p.swap(ctx, c)
+	}
+	signal(p.ticks.kick)
+	select {
+	case err := <-next.done:
+		return true, err
+	case <-time.After(takeOverPatience):
+	case <-ctx.Done():
+	}
+	return false, nil
+}
+
+// renewCopies takes a copy anew when its table was altered, which may change rows without a word in the log.
+func (p *Pipeline) renewCopies(ctx context.Context) {
+	for wait := renewalPause; ctx.Err() == nil; {
+		select {
+		case <-p.copiesStale:
+		case <-ctx.Done():
+			return
+		}
+		switch tried, err := p.renew(ctx); {
+		case err != nil && ctx.Err() == nil:
+			p.log.Warn("a copy could not be taken anew; trying again later", "error", err.Error())
+			signal(p.copiesStale)
+			sleep(ctx, wait)
+			wait = min(2*wait, 10*time.Minute)
+		case tried:
+			wait = renewalPause
+			sleep(ctx, wait)
+		}
+	}
+}
+
+func (p *Pipeline) renew(ctx context.Context) (tried bool, err error) {
+	select {
+	case p.reloading <- struct{}{}:
+		defer func() { <-p.reloading }()
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
+	err = p.inTurn(ctx, func() error {
+		tried = p.next == nil && !p.copiesVoid && p.engine.HasStaleCopies()
+		return nil
+	})
+	if !tried {
+		return false, err
+	}
+	c, err := p.bind(ctx, p.Config(), "")
+	if err != nil {
+		return true, err
+	}
+	defer c.sinks.Close()
+	var missing []change.TableName
+	if err := p.inTurn(ctx, func() error { missing = p.missingCopies(c); return nil }); len(missing) == 0 {
+		return true, err
+	}
+	_, err = p.succeed(ctx, c)
+	return true, err
+}
