@@ -33,6 +33,8 @@ type Part struct {
 	Tables Map[Table] `key:"tables" help:"Settings by table."`
 	Sinks  Map[Sink]  `key:"sinks" help:"Where actions go, by name."`
 	Rules  []Rule     `key:"rules" help:"What to do, and when."`
+
+	Channels []Channel `key:"channels" help:"Standing queries with parameters, for subscribers."`
 }
 
 // Source names the database.

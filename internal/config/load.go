@@ -86,6 +86,7 @@ func (c *Config) include(mainFile string, environment Environment) (mistakes Err
 			c.Tables = append(c.Tables, part.Tables...)
 			c.Sinks = append(c.Sinks, part.Sinks...)
 			c.Rules = append(c.Rules, part.Rules...)
+			c.Channels = append(c.Channels, part.Channels...)
 		}
 	}
 	return mistakes

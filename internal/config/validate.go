@@ -40,6 +40,7 @@ func (c *Config) validate() (mistakes Errors) {
 		}
 	}
 	validateUnique(names, "rule", &mistakes)
+	c.validateChannels(&mistakes)
 	return mistakes
 }
 

@@ -39,6 +39,8 @@ type Host struct {
 	CacheBytes int
 	// Warn, if set, is told of oddities that lose nothing.
 	Warn func(message string)
+	// Kept, if set, is told of each result that a channel keeps for a subscription, before that is durable.
+	Kept func(channel string, subscription []byte)
 	// Asker answers query and get lookups.
 	Asker Asker
 	// ParsePosition reads the token of a snapshot's position.
