@@ -102,7 +102,11 @@ Exit status: 0 success, 1 failure at run time, 2 bad usage or bad config.`,
 		}
 	}
 	group(writingGroup, "Writing rules:",
+		a.initCommand(),
 		a.checkCommand(),
+		a.testCommand(),
+		a.tailCommand(),
+		a.schemaCommand(),
 	)
 	group(runningGroup, "Running:",
 		a.setupCommand(),

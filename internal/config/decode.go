@@ -28,6 +28,7 @@ type decoder struct {
 	mistakes    Errors
 	nodes       int
 	depth       int
+	section     string // the top-level key that is being read
 }
 
 // Decode reads YAML into a struct that is tagged as this package's are. Without an environment, ${NAME} is
@@ -89,6 +90,9 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, f field) {
 		return
 	case *Expr:
 		*target = d.expression(node, f)
+		return
+	case *Data:
+		d.data(node, target, f)
 		return
 	case *Template:
 		d.template(node, target, f)
@@ -167,7 +171,9 @@ func (d *decoder) structure(node *yaml.Node, target reflect.Value, f field) {
 	given := map[string]bool{}
 	for _, member := range d.members(node, f) {
 		name := member.key.Value
-		given[name] = true
+		if given[name] = true; node == d.root {
+			d.section = name
+		}
 		at := slices.Index(keys, name)
 		switch {
 		case node == d.root && strings.HasPrefix(name, "x-"): // a home for anchors

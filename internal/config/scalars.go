@@ -30,7 +30,10 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 	if target.Type() == reflect.TypeFor[DatabaseURL]() {
 		escape = escapeCredential
 	}
-	text, ok := d.expand(node, escape)
+	text, ok := d.standIn(node, target.Type(), f)
+	if !ok {
+		text, ok = d.expand(node, escape)
+	}
 	if !ok {
 		return
 	}
@@ -114,7 +117,7 @@ func (d *decoder) expand(node *yaml.Node, escape func(before, value string) stri
 		}
 		name := text[match[2]:match[3]]
 		value, set := d.environment(name)
-		if hasDefault := match[4] >= 0; hasDefault && value == "" {
+		if hasDefault := match[4] >= 0; hasDefault && (value == "" || !set) {
 			value = text[match[4]+len(":-") : match[5]]
 		} else if !set {
 			d.fail(node, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)

@@ -14,7 +14,7 @@ func (s *Sandbox) takeCopies() {
 		loader := s.Engine.LoadCopy(writer, table)
 		if s.options.Rows != nil {
 			for _, row := range s.options.Rows(table) {
-				loader.Add(row)
+				loader.Add(s.assembler.Adapt(row))
 			}
 		}
 		loader.Finish("", time.Time{})
@@ -42,12 +42,17 @@ func (r Replies) Query(query *rules.Query) (change.Value, error) {
 
 // Get implements rules.Asker.
 func (r Replies) Get(request *rules.Request) (change.Value, error) {
+	return r.answer(request.Rule, request.Lookup, Params(request))
+}
+
+// Params returns a request's params as a Reply's For has them.
+func Params(request *rules.Request) change.Value {
 	var names []string
 	var values []change.Value
 	for _, param := range request.Params {
 		names, values = append(names, param.Name), append(values, param.Value)
 	}
-	return r.answer(request.Rule, request.Lookup, change.MapValue(names, values))
+	return change.MapValue(names, values)
 }
 
 func (r Replies) answer(rule, lookup string, asked change.Value) (change.Value, error) {

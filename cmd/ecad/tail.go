@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"ecad/internal/config"
+	"ecad/internal/flow"
+	"ecad/internal/pipeline"
+	"ecad/internal/ruletest"
+	"ecad/internal/suggest"
+	"ecad/internal/tail"
+)
+
+func (a *app) tailCommand() *cobra.Command {
+	var options tail.Options
+	var record string
+	command := &cobra.Command{
+		Use:   "tail",
+		Short: "Show live transactions and what would fire; deliver nothing",
+		Long: `Reads the log from now on, and shows each transaction's net effect and what the rules of this config make of it.
+It delivers nothing, leaves data_dir alone and does not disturb a running daemon.
+
+The rules start with no state: no open matches, timers or windows from before. Their query and get lookups do ask.`,
+		Example: `  ecad tail
+  ecad tail --explain order-paid
+  ecad tail -n 5 --record test.yaml`,
+		Args: takesNothing,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if options.Count < 0 || options.Show < 1 || options.CopyRows < 0 {
+				return usagef("--count and --copy-rows cannot be negative, and --show must be at least 1")
+			}
+			if options.Config, err = a.load(command.Context()); err != nil {
+				return err
+			}
+			for _, rule := range options.Explain {
+				if names := options.Config.RuleNames(); !slices.Contains(names, rule) {
+					return usagef("unknown rule %q%s", rule, suggest.Hint(rule, names))
+				}
+			}
+			if record != "" {
+				if options.RecordedConfig, err = a.configSeenFrom(record); err != nil {
+					return err
+				}
+			}
+			return a.tail(command.Context(), options, record)
+		},
+	}
+	flags := command.Flags()
+	flags.StringSliceVar(&options.Explain, "explain", nil, "show the values of this `RULE`'s condition when it is false; can be repeated")
+	flags.StringVar(&record, "record", "", "on stopping, save what was seen in this new `FILE`, as a test for ecad test")
+	flags.IntVarP(&options.Count, "count", "n", 0, "stop after `N` transactions")
+	flags.IntVar(&options.Show, "show", 20, "show up to `N` changes and N actions of a transaction, and count the rest")
+	flags.IntVar(&options.CopyRows, "copy-rows", 100_000, "leave out the rules that look into a table of over `N` rows")
+	_ = command.RegisterFlagCompletionFunc("explain", a.completeNames(pipeline.RuleTarget))
+	return command
+}
+
+// configSeenFrom returns the config's path as a new test file names it.
+func (a *app) configSeenFrom(test string) (string, error) {
+	if _, err := os.Lstat(test); err == nil {
+		return "", usagef("%s exists, and --record never overwrites; name another file", test)
+	}
+	folder, badFolder := filepath.Abs(filepath.Dir(test))
+	file, badFile := filepath.Abs(a.file)
+	// Better to fail now than after the transactions have passed.
+	if err := errors.Join(badFolder, badFile, writeNew(test, nil, 0o600)); err != nil {
+		return "", err
+	}
+	relative, err := filepath.Rel(folder, file)
+	return filepath.ToSlash(relative), errors.Join(err, os.Remove(test))
+}
+
+func (a *app) tail(ctx context.Context, options tail.Options, record string) error {
+	options.Log, options.SetupCommand = a.log, "ecad setup"+a.configFlag()
+	options.Note = func(note string) { fmt.Fprintln(os.Stderr, flow.Printable(note)) }
+	options.Print = func(moment *tail.Moment) error { return moment.WriteText(os.Stdout) }
+	if a.json {
+		options.Note = func(note string) { a.log.Info(note) }
+		options.Print = printJSON[*tail.Moment]
+	}
+	test, err := tail.Run(ctx, options)
+	if record == "" || test == nil && err != nil {
+		return err
+	} else if test == nil {
+		return fmt.Errorf("nothing was recorded, so %s was not written", record)
+	}
+	if unsaved := writeNew(record, test, 0o600); unsaved != nil {
+		return errors.Join(err, unsaved)
+	}
+	results, bad := ruletest.Run(record, ruletest.Options{Environment: os.LookupEnv})
+	if _, isMistake := errors.AsType[config.Errors](bad); isMistake || bad == nil && !results[0].Passed {
+		return errors.Join(err, fmt.Errorf("%s was written, but does not pass as it is; see why with: ecad test %[1]s", record))
+	} else if bad == nil {
+		options.Note(fmt.Sprintf("wrote %s, with %s; run it with: ecad test %[1]s", record, plural(results[0].Steps, "step")))
+	}
+	return errors.Join(err, bad)
+}

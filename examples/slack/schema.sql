@@ -1,0 +1,5 @@
+create table orders (
+  id bigint primary key,
+  customer text not null,
+  total numeric(12, 2) not null
+);

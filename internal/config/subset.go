@@ -1,0 +1,35 @@
+package config
+
+import (
+	"iter"
+	"slices"
+)
+
+// RuleNames lists all that can be the type of an action.
+func (c *Config) RuleNames() (names []string) {
+	for name := range c.Lookups() {
+		names = append(names, name)
+	}
+	return names
+}
+
+// Lookups yields each rule's name and its with.
+func (c *Config) Lookups() iter.Seq2[string, Map[Lookup]] {
+	return func(yield func(string, Map[Lookup]) bool) {
+		for _, rule := range c.Rules {
+			if !yield(rule.Name.Value, rule.With) {
+				return
+			}
+		}
+	}
+}
+
+// Only returns a config that has just these of the RuleNames.
+func (c *Config) Only(names []string) *Config {
+	only := *c
+	only.Rules = slices.DeleteFunc(slices.Clone(c.Rules), func(rule Rule) bool { return !slices.Contains(names, rule.Name.Value) })
+	return &only
+}
+
+// Asks reports whether the lookup goes outside ecad.
+func (l Lookup) Asks() bool { return l.Query.At.Line > 0 || l.Get.At.Line > 0 }
