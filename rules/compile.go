@@ -5,6 +5,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/rules/internal/channel"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/gate"
 	"ecad/rules/internal/lookup"
@@ -24,6 +25,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 		compileRule(rt, &settings.Rules[i])
 	}
 	window.Finish(rt)
+	channel.Compile(rt)
 	rt.Finish()
 	e := &Engine{runtime: rt, dispatcher: core.NewDispatcher(rt), byName: map[string]*core.Rule{}}
 	for _, rule := range rt.Rules {

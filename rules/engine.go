@@ -54,7 +54,7 @@ func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Er
 				verb, conflict.Rule, conflict.Held, conflict.Rule)
 		}
 	}
-	return mistakes
+	return append(mistakes, e.channelConflicts(store, except)...)
 }
 
 // Start gives the rules their state, and drops what they no longer claim.

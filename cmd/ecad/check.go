@@ -43,7 +43,7 @@ type checkResult struct {
 	Searches []search  `json:"searches,omitempty"`
 }
 
-// search says which index serves a lookup.
+// search says which index serves a lookup or a channel.
 type search struct {
 	Asker string `json:"asker"`
 	Table string `json:"table"`
@@ -70,7 +70,7 @@ func (a *app) printReport(settings *config.Config, report pipeline.Report) error
 		result.Problems = append(result.Problems, finding{Severity: "warning", Cause: doubt.Error()})
 	}
 	for _, found := range report.Searches {
-		result.Searches = append(result.Searches, search{found.Asker, found.Table.String(), found.How})
+		result.Searches = append(result.Searches, search{found.Asker, found.Table, found.How})
 	}
 	if a.json {
 		if err := printJSON(result); err != nil {
@@ -87,7 +87,11 @@ func (a *app) printReport(settings *config.Config, report pipeline.Report) error
 			fmt.Printf("%s: searches %s %s\n", found.Asker, found.Table, found.How)
 		}
 		if printProblems(report.Problems); status == 0 {
-			fmt.Printf("ok: %s, %s, %s%s\n", plural(len(settings.Rules), "rule"), plural(len(report.Tables), "table"), plural(len(settings.Sinks), "sink"), next)
+			counted := plural(len(settings.Rules), "rule")
+			if len(settings.Channels) > 0 {
+				counted += ", " + plural(len(settings.Channels), "channel")
+			}
+			fmt.Printf("ok: %s, %s, %s%s\n", counted, plural(len(report.Tables), "table"), plural(len(settings.Sinks), "sink"), next)
 		}
 	}
 	if status != 0 {

@@ -20,6 +20,7 @@ func Handler(p *pipeline.Pipeline) http.Handler {
 	s.mux.HandleFunc("GET /readyz", s.ready)
 	s.routeOperations()
 	s.routeLetters()
+	s.routeChannels()
 	return s
 }
 

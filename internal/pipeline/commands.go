@@ -44,6 +44,9 @@ func (p *Pipeline) runCommand(c *command) error {
 	case pauseRule, resumeRule, pauseSink, resumeSink:
 		p.applyPause(c.Kind, c.Name)
 		return nil
+	case changeSubscriptions:
+		p.applySubscriptions(c)
+		return nil
 	case raiseEvent:
 		return p.applyEvent(c)
 	}

@@ -43,6 +43,9 @@ func ruleNames(settings *config.Config) []string {
 	for i := range settings.Rules {
 		names[i] = settings.Rules[i].Name.Value
 	}
+	for i := range settings.Channels {
+		names = append(names, settings.Channels[i].Name.Value)
+	}
 	return names
 }
 

@@ -63,6 +63,7 @@ type Pipeline struct {
 	confirmer   confirmer
 	ticks       ticks
 	view        view
+	watchers    resultWatchers
 }
 
 // evaluation is what the turn guards.
@@ -80,6 +81,8 @@ type evaluation struct {
 	restart   bool // the stream must be opened anew
 	afterGap  bool // the position is from before a gap
 	failure   error
+
+	subscribing waitingSubscriptions // nil until it is needed
 
 	next       *successor
 	copiesVoid bool // a gap has made them useless

@@ -142,6 +142,7 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 	}
 	p.engine.Start(rules.Host{
 		State: p.writer, Outbox: p.writer, Started: now, Position: p.position.String(),
+		Kept: p.watchers.wake,
 		Warn: func(message string) { p.log.Warn(message) }, Asker: p.asker, ParsePosition: p.source.ParsePosition,
 		OnStaleCopy: func() { signal(p.copiesStale) },
 	})

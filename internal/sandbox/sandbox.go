@@ -55,6 +55,7 @@ type Sandbox struct {
 	assembler *txnassembler.Assembler
 	folder    *netdelta.Folder
 	outbox    outbox
+	requests  int // for subscriptions, so far
 }
 
 // New starts the rules on an empty state. Its error is config.Errors if the config is at fault.

@@ -120,6 +120,9 @@ func (s *Store) load(options Options) error {
 // Writer returns the store's one writer.
 func (s *Store) Writer() *Writer { return s.writer }
 
+// Published returns the last sequence number whose commit is durable.
+func (s *Store) Published() uint64 { return s.published.Load() }
+
 // Queues lists every queue that ever held an action or was asked for, by name.
 func (s *Store) Queues() []*Queue {
 	s.mu.Lock()

@@ -6,6 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/state"
+	"ecad/sinks"
 )
 
 // Send fires one action whose key and data are rendered already, and returns its sequence number. The identity must
@@ -25,7 +26,10 @@ func (r *Rule) Send(sink string, identity, key, data []byte) (sequence uint64, e
 	f.buffer = append(append(r.appendAttributes(append(f.buffer[:0], key...), id, &at), data...), '}')
 	at.end = len(f.buffer)
 	rt.enqueue(&at)
-	return f.action.Sequence, nil
+	if sequence = f.action.Sequence; cap(f.buffer) > keptBuffer {
+		f.buffer, f.action = nil, sinks.Action{}
+	}
+	return sequence, nil
 }
 
 // Command runs a request from outside as a moment of its own. The token must tell it from every other.

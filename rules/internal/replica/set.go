@@ -23,7 +23,7 @@ type Set struct {
 type Search struct {
 	At    config.Place
 	Asker string // such as "rule placed, with customer"
-	Table change.TableName
+	Table string // with its schema; or else "the subscriptions"
 	How   string
 }
 
@@ -62,7 +62,7 @@ func (s *Set) Copy(written config.Located[string]) *Copy {
 
 // Report lists a finder for ecad check, and warns if it scans.
 func (s *Set) Report(at config.Place, asker string, f *Finder) {
-	s.Searches = append(s.Searches, Search{at, asker, f.copy.Name, f.String()})
+	s.Searches = append(s.Searches, Search{at, asker, f.copy.Name.String(), f.String()})
 	if f.Scans() {
 		s.runtime.Warnings.Add(at, "%s: no index fits, so each search scans %s; if that is large, have where compare one of its columns with ==, in, <, > or a distance, joined by &&",
 			asker, f.copy.Name)

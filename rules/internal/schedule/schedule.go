@@ -23,7 +23,7 @@ func Compile(rule *core.Rule, source *config.Schedule) {
 	s := &schedule{rule: rule}
 	fingerprint := fmt.Sprintf("%d %q %q", config.Length(source.Every), source.Cron.Value, source.Zone.Value)
 	if source.Every != nil {
-		rule.Kind, s.next = "every", func(after time.Time) time.Time { return nextMultiple(after, config.Length(source.Every)) }
+		rule.Kind, s.next = "every", func(after time.Time) time.Time { return NextMultiple(after, config.Length(source.Every)) }
 	} else {
 		line, err := parseCron(source.Cron.Value, source.Location())
 		if err != nil {
@@ -48,8 +48,8 @@ func Compile(rule *core.Rule, source *config.Schedule) {
 	rule.Inspectors = append(rule.Inspectors, s.inspect)
 }
 
-// nextMultiple returns the first multiple of a period from the Unix epoch that is after a time.
-func nextMultiple(after time.Time, period time.Duration) time.Time {
+// NextMultiple returns the first multiple of a period from the Unix epoch that is after a time.
+func NextMultiple(after time.Time, period time.Duration) time.Time {
 	at, step := after.UnixMicro(), period.Microseconds()
 	return time.UnixMicro(at - (at%step+step)%step + step).UTC()
 }

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"ecad/internal/pipeline"
+	"ecad/rules"
+)
+
+const (
+	eventStream = "text/event-stream"
+	// heartbeat keeps proxies from closing a quiet stream, and notices a subscription that has gone.
+	heartbeat = 15 * time.Second
+	// writePatience is how long a reader may leave a page unread before it must connect again.
+	writePatience = time.Minute
+)
+
+func resultsQuery(r *http.Request) (after rules.Sequence, limit int, err error) {
+	query := r.URL.Query()
+	// A browser that reconnects sends its first URL again, so the header is the later word.
+	text := cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after"), "0")
+	number, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, 0, badRequest("after and Last-Event-ID take a result's sequence, not %.40q", text)
+	}
+	if limit = defaultPage; query.Has("limit") {
+		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > largestPage {
+			return 0, 0, badRequest("limit must be from 1 to %d", largestPage)
+		}
+	}
+	return rules.Sequence(number), limit, nil
+}
+
+func (s *server) results(w http.ResponseWriter, r *http.Request) {
+	after, limit, err := resultsQuery(r)
+	name, id := r.PathValue("name"), r.PathValue("id")
+	read := func(after rules.Sequence) (pipeline.ResultPage, error) {
+		return s.pipeline.Results(r.Context(), name, id, after, limit)
+	}
+	news, stop := s.pipeline.WatchResults(name, id) // before the first read, so that nothing falls between
+	defer stop()
+	var page pipeline.ResultPage
+	if err == nil {
+		page, err = read(after)
+	}
+	switch {
+	case err != nil:
+		writeProblem(w, problemOf(err))
+	case r.Method == http.MethodGet && strings.Contains(strings.Join(r.Header.Values("Accept"), ","), eventStream):
+		streamResults(w, r, page, news, read)
+	default:
+		writeJSON(w, http.StatusOK, "application/json", page)
+	}
+}
+
+// streamResults holds one page at a time, and nothing of the pipeline while it writes.
+func streamResults(w http.ResponseWriter, r *http.Request, page pipeline.ResultPage, news <-chan struct{}, read func(rules.Sequence) (pipeline.ResultPage, error)) {
+	w.Header().Set("Content-Type", eventStream)
+	w.Header().Set("X-Accel-Buffering", "no")
+	connection, beat := http.NewResponseController(w), time.NewTicker(heartbeat)
+	defer beat.Stop()
+	for err := error(nil); err == nil; page, err = read(page.Next) {
+		_ = connection.SetWriteDeadline(time.Now().Add(writePatience)) // not every transport has deadlines
+		if _, err := w.Write(eventsOf(page.Results)); err != nil || connection.Flush() != nil {
+			return
+		}
+		if page.More {
+			continue
+		}
+		select {
+		case <-news:
+		case <-beat.C:
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+// eventsOf returns a comment for no results.
+func eventsOf(results []rules.Result) []byte {
+	if len(results) == 0 {
+		return []byte(":\n\n")
+	}
+	var events bytes.Buffer
+	encoder := json.NewEncoder(&events)
+	encoder.SetEscapeHTML(false)
+	for _, result := range results {
+		fmt.Fprintf(&events, "id: %s\ndata: ", result.Sequence)
+		_ = encoder.Encode(result) // it is well formed, and so one line
+		events.WriteByte('\n')
+	}
+	return events.Bytes()
+}

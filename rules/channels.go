@@ -1,0 +1,39 @@
+package rules
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"ecad/internal/config"
+	"ecad/internal/state"
+	"ecad/internal/suggest"
+	"ecad/rules/internal/channel"
+)
+
+// What channels take and give.
+type (
+	Channel             = channel.Channel
+	Subscription        = channel.Subscription
+	SubscriptionRequest = channel.Request
+	Result              = channel.Result
+	Sequence            = channel.Sequence
+)
+
+// Channel returns the channel of that name. Any goroutine may call it.
+func (e *Engine) Channel(name string) (*Channel, error) {
+	channels := channel.Of(e.runtime)
+	if channels[name] == nil {
+		return nil, fmt.Errorf("there is no channel %q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(channels))))
+	}
+	return channels[name], nil
+}
+
+func (e *Engine) channelConflicts(store state.Store, except string) (mistakes config.Errors) {
+	for name, c := range channel.Of(e.runtime) {
+		if name != except {
+			c.Conflicts(store, &mistakes)
+		}
+	}
+	return mistakes
+}

@@ -1,0 +1,113 @@
+package channel
+
+import (
+	"bytes"
+	"slices"
+
+	"ecad/change"
+	"ecad/rules/expr"
+	"ecad/rules/internal/replica"
+)
+
+// watcher finds the results that a change to one table can touch.
+type watcher struct {
+	channel *Channel
+	from    []int
+	lookups []lookupRoute
+}
+
+// lookupRoute leads from a row to the results for which a lookup finds it.
+type lookupRoute struct {
+	it expr.Slot
+	*route
+}
+
+func (c *Channel) compileContinuous() {
+	c.notify[added], c.notify[updated] = c.source.Notify == nil, c.source.Notify == nil
+	for _, name := range c.source.Notify {
+		if at := slices.Index(kindNames[:], name); at >= 0 {
+			c.notify[at] = true
+		}
+	}
+	watchers := map[*replica.Copy]*watcher{}
+	watch := func(table *replica.Copy) *watcher {
+		if watchers[table] == nil {
+			w := &watcher{channel: c}
+			watchers[table] = w
+			table.Listen(replica.Listener{Before: func(c *change.Change) { w.hear(c, before) }, After: func(c *change.Change) { w.hear(c, after) }})
+		}
+		return watchers[table]
+	}
+	for i, r := range c.from {
+		c.planFrom(i)
+		w := watch(r.copy)
+		w.from = append(w.from, i)
+	}
+	read := slices.Clone(c.data.needs.lookups)
+	for _, t := range c.where {
+		read = append(read, c.needsOf(t.program).lookups...)
+	}
+	for i, l := range c.lookups {
+		if slices.Contains(read, i) {
+			w := watch(l.Copy)
+			w.lookups = append(w.lookups, c.planLookup(i))
+		}
+	}
+	if c.source.Initial {
+		c.planFromParams()
+	}
+}
+
+// planLookup compiles the lookup's where again, for the lookup itself uses its own it while results are evaluated.
+func (c *Channel) planLookup(i int) lookupRoute {
+	l, source := c.lookups[i], &c.source.With[i].Value
+	scope, tests := c.rule.Context.Scope.Child(), slices.Clone(c.where)
+	it := scope.Declare("it", l.Copy.Type())
+	c.needs[it] = needs{relations: c.changedBit()}
+	if l.Where != nil {
+		where, _ := expr.Compile(source.Where.Source, scope) // it has compiled before
+		for _, part := range where.Conjuncts() {
+			if own := c.needsOf(part); !own.asks {
+				tests = append(tests, test{program: part, needs: own.relations, narrows: true})
+			}
+		}
+	}
+	return lookupRoute{it, c.planRoute(l.Name, c.changedBit(), tests, source.At)}
+}
+
+func (w *watcher) hear(net *change.Change, p phase) {
+	c := w.channel
+	if net.Op == change.Update && net.Old.Table == net.New.Table && bytes.Equal(net.Old.Data, net.New.Data) {
+		return
+	}
+	if p == after && len(w.lookups) > 0 {
+		c.data.forget()
+	}
+	if c.rule.Paused() || c.subscriptions.members.len == 0 {
+		return
+	}
+	if net.Op == change.Truncate {
+		c.walk(p, c.joinAll)
+		return
+	}
+	c.walk(p, func() {
+		row := net.Old
+		if p == after {
+			row = net.New
+		}
+		for _, i := range w.from {
+			if row.Exists() {
+				c.joinRow(i, row, c.from[i].lastOrdinal(row))
+			}
+		}
+		// A result that gains the row must be seen before the change too, and one that loses it after.
+		for _, l := range w.lookups {
+			for _, image := range [...]change.Row{net.Old, net.New} {
+				if image.Exists() {
+					c.bind(l.it, change.RowValue(image))
+					c.follow(l.tests, l.steps, nil)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,192 @@
+package channel
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"ecad/change"
+	"ecad/rules/expr"
+	"ecad/rules/internal/core"
+	"ecad/rules/internal/replica/ordered"
+)
+
+// phase says which side of a change the copies show.
+type phase bool
+
+const (
+	before phase = false
+	after  phase = true
+)
+
+// walk enters in the ledger all the results that a function's joins find.
+func (c *Channel) walk(p phase, joins func()) {
+	rt := c.rule.Runtime
+	c.phase = p
+	c.rule.Context.Frame.Reset()
+	if c.data.needs.asks && rt.Asker != nil {
+		c.asked.asker, rt.Asker = rt.Asker, &c.asked
+		c.asked.begin(rt.Moment.Serial)
+		defer func() { rt.Asker = c.asked.asker }()
+	}
+	joins()
+}
+
+func (c *Channel) bind(slot expr.Slot, value change.Value) {
+	frame := c.rule.Context.Frame
+	frame.Set(slot, value)
+	for _, l := range c.lookups {
+		frame.Unset(l.Slot)
+	}
+}
+
+func (c *Channel) bindRow(r *relation, row change.Row, ordinal int) {
+	r.row, r.ordinal = row, ordinal
+	c.bind(r.slot, change.RowValue(row))
+}
+
+func (c *Channel) bindParams(packed []byte) {
+	c.boundParams = packed
+	c.bind(c.params.slot, c.params.unpack(packed))
+}
+
+// joinRow finds the results that hold a row under one of the from names.
+func (c *Channel) joinRow(i int, row change.Row, ordinal int) {
+	c.bindRow(c.from[i], row, ordinal)
+	c.follow(c.fromRoutes[i].tests, c.fromRoutes[i].steps, nil)
+}
+
+// joinParams finds the results of some parameters.
+func (c *Channel) joinParams(packed []byte) {
+	c.bindParams(packed)
+	c.follow(c.paramsRoute.tests, c.paramsRoute.steps, nil)
+}
+
+// joinAll finds every result, from the smallest relation that has a route.
+func (c *Channel) joinAll() {
+	best := -1
+	for i, r := range c.from {
+		if c.fromRoutes[i] != nil && (best < 0 || r.copy.Len() < c.from[best].copy.Len()) {
+			best = i
+		}
+	}
+	switch r, members := c.from[best], &c.subscriptions.members; {
+	case r.recency != nil:
+		r.recency.each(func(row change.Row, ordinal int) { c.joinRow(best, row, ordinal) })
+	case c.paramsRoute != nil && int64(members.len) < r.copy.Len():
+		members.eachParams(c.joinParams)
+	default:
+		var equals run
+		r.copy.Scan(func(row change.Row) bool {
+			c.joinRow(best, row, equals.ordinal(row))
+			return true
+		})
+	}
+}
+
+// follow tests what is bound, and goes on with the remaining steps. A test that fails is the result's failure only if
+// no other is false, so the outcome does not depend on the route.
+func (c *Channel) follow(tests []test, steps []*step, failure error) {
+	frame := c.rule.Context.Frame
+	for i := range tests {
+		holds, err := tests[i].program.Test(frame)
+		if err == nil && !holds {
+			return
+		}
+		if failure == nil && !tests[i].narrows {
+			failure = err
+		}
+	}
+	if len(steps) == 0 {
+		c.found(failure)
+		return
+	}
+	s := steps[0]
+	if s.relation == nil {
+		s.index.candidates(s.plan, frame, &s.probe, func(packed []byte) {
+			c.bindParams(packed)
+			c.follow(s.tests, steps[1:], failure)
+		})
+		return
+	}
+	var equals run
+	s.finder.Candidates(frame, func(row change.Row) bool {
+		if ordinal := equals.ordinal(row); s.relation.recency.admits(row, ordinal) {
+			c.bindRow(s.relation, row, ordinal)
+			c.follow(s.tests, steps[1:], failure)
+		}
+		return true
+	})
+}
+
+// run numbers the equal rows of a table without a key, which a copy visits one after another.
+type run struct {
+	last  change.Row
+	count int
+}
+
+func (r *run) ordinal(row change.Row) int {
+	if len(row.Table.Key) > 0 || !r.last.Exists() || !bytes.Equal(row.Data, r.last.Data) {
+		r.last, r.count = row, 0
+	}
+	r.count++
+	return r.count - 1
+}
+
+// lastOrdinal is that of a row that the copy holds, and has just taken or is about to lose.
+func (r *relation) lastOrdinal(row change.Row) int {
+	if len(row.Table.Key) > 0 {
+		return 0
+	}
+	_, count := r.copy.Get(r.copy.AppendID(nil, row))
+	return max(count-1, 0)
+}
+
+func (c *Channel) found(failure error) {
+	var result outcome
+	switch {
+	case failure != nil:
+		result = outcome{undecided, "where: " + failure.Error()}
+	case c.phase == before && !c.notify[updated] && !c.notify[removed]:
+		result = outcome{state: present}
+	default:
+		result = c.data.render(c)
+	}
+	c.combination = c.combination[:0]
+	for _, r := range c.from {
+		c.combination = r.appendIdentity(c.combination)
+	}
+	if c.partition.combination != string(c.combination) {
+		c.key = c.appendPartitionKey(c.key[:0])
+		c.partition.combination, c.partition.text = string(c.combination), string(c.key)
+	}
+	c.ledger.enter(c.combination, c.boundParams, c.partition.text, c.phase, result)
+	c.hook.Touch()
+}
+
+// appendIdentity adds bytes that sort as the rows' keys do, and are a prefix of no other row's.
+func (r *relation) appendIdentity(dst []byte) []byte {
+	shape := r.row.Table
+	if len(shape.Key) == 0 {
+		return binary.BigEndian.AppendUint32(ordered.Append(dst, change.BytesValue(r.row.Data)), uint32(r.ordinal))
+	}
+	for _, at := range shape.Key {
+		value, _ := change.CellValue(&shape.Columns[at], r.row.Cell(at)) // a document past the limits is its own text
+		dst = ordered.Append(dst, value)
+	}
+	return dst
+}
+
+// appendPartitionKey adds one table's key as a rule's would be, and several as a map of the from names.
+func (c *Channel) appendPartitionKey(dst []byte) []byte {
+	if row := c.from[0].row; len(c.from) == 1 && len(row.Table.Key) > 0 {
+		return core.AppendRowKey(dst, row)
+	} else if len(c.from) == 1 {
+		return append(dst, c.rule.Name...)
+	}
+	separator := byte('{')
+	for _, r := range c.from {
+		dst = append(change.AppendJSONString(append(dst, separator), r.name), ':')
+		dst, separator = core.AppendKeyJSON(dst, r.row), ','
+	}
+	return append(dst, '}')
+}

@@ -1,0 +1,97 @@
+package channel
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"ecad/change"
+	"ecad/internal/codec"
+	"ecad/rules/expr"
+	"ecad/rules/internal/replica/index"
+)
+
+// member is a subscription as it is held in memory.
+type member struct {
+	params []byte // packed
+	id     []byte
+	broker int // its place among the channel's brokers, of which the first is none
+}
+
+// roster holds members, those with the same parameters together.
+type roster struct {
+	sortedSet
+	item []byte
+}
+
+func (r *roster) encode(m member) []byte {
+	r.item = append(binary.AppendUvarint(codec.AppendBytes(r.item[:0], m.params), uint64(m.broker)), m.id...)
+	return r.item
+}
+
+func decodeMember(item []byte) member {
+	r := codec.NewReader(item)
+	return member{params: r.Bytes(), broker: int(r.Uvarint()), id: r.Rest()}
+}
+
+// with visits the members that have the parameters.
+func (r *roster) with(params []byte, visit func(member) bool) {
+	r.item = codec.AppendBytes(r.item[:0], params)
+	r.from(r.item, func(item []byte) bool { return bytes.HasPrefix(item, r.item) && visit(decodeMember(item)) })
+}
+
+func (r *roster) has(params []byte) (found bool) {
+	r.with(params, func(member) bool { found = true; return false })
+	return found
+}
+
+// eachParams visits the distinct parameters.
+func (r *roster) eachParams(visit func(params []byte)) {
+	var last []byte
+	r.from(nil, func(item []byte) bool {
+		if params := decodeMember(item).params; last == nil || !bytes.Equal(params, last) {
+			last = params
+			visit(params)
+		}
+		return true
+	})
+}
+
+// paramsIndex finds the distinct parameters that may fit some rows. An item is an entry, the packed parameters, and
+// the entry's length.
+type paramsIndex struct {
+	plan    *index.Plan
+	classes index.Classes
+	items   sortedSet
+	item    []byte
+}
+
+func (x *paramsIndex) update(packed []byte, params change.Value, present bool) {
+	x.plan.Entries(params, func(entry []byte) {
+		x.item = binary.BigEndian.AppendUint16(append(append(x.item[:0], entry...), packed...), uint16(len(entry)))
+		if present {
+			x.classes.Add(entry)
+			x.items.add(x.item)
+		} else {
+			x.items.remove(x.item)
+		}
+	})
+}
+
+// candidates may visit some parameters twice. The plan must have the index's signature.
+func (x *paramsIndex) candidates(plan *index.Plan, frame *expr.Frame, probe *index.Probe, visit func(packed []byte)) {
+	if plan.Probe(frame, &x.classes, probe); probe.All {
+		probe.Ranges = append(probe.Ranges, index.Range{})
+	}
+	for i := range probe.Ranges {
+		r := &probe.Ranges[i]
+		x.items.from(r.From, func(item []byte) bool {
+			if r.To != nil && bytes.Compare(item, r.To) >= 0 {
+				return false
+			}
+			if end := len(item) - 2; r.Admits(item) {
+				visit(item[binary.BigEndian.Uint16(item[end:]):end])
+			}
+			return true
+		})
+	}
+}

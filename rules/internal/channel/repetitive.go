@@ -1,0 +1,152 @@
+package channel
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/internal/core"
+	"ecad/rules/internal/replica"
+	"ecad/rules/internal/schedule"
+)
+
+func (c *Channel) compileRepetitive() {
+	rt, period := c.rule.Runtime, config.Length(c.source.Every)
+	c.notify[current] = true
+	c.data.needs.moment = true // no watcher says when its lookups change
+	for i, r := range c.from {
+		if length, limited := c.source.Recent.Get(r.name); limited {
+			if r.recency = newRecency(c.rule, r, time.Duration(length)); c.fromRoutes == nil {
+				c.planFrom(i)
+			}
+		}
+	}
+	if c.fromRoutes == nil {
+		for i := range c.from {
+			c.planFrom(i)
+		}
+		c.planFromParams()
+	}
+	ticks := c.rule.Space(core.SpaceClaim{Name: "channel/ticks/" + c.rule.Name, Fingerprint: period.String()})
+	ticks.OnTimer = func(due time.Time, _ []byte) {
+		ticks.SetTimer(schedule.NextMultiple(due, period), nil)
+		c.tick(due)
+	}
+	rt.OnStart(func() {
+		if ticks.Fresh {
+			ticks.SetTimer(schedule.NextMultiple(slices.MaxFunc([]time.Time{rt.Clock, rt.Started}, time.Time.Compare), period), nil)
+		}
+	})
+}
+
+func (c *Channel) tick(due time.Time) {
+	for _, r := range c.from {
+		if r.recency != nil {
+			r.recency.expire(due)
+		}
+	}
+	if !c.rule.Paused() && c.subscriptions.members.len > 0 {
+		c.walk(after, c.joinAll)
+	}
+}
+
+// The first byte of a key in a recency's space. A mark is a row's id in its copy, and its ordinal.
+const (
+	byMark = 'm' // mark: the time of the last write
+	byTime = 't' // that time, mark
+)
+
+// recency remembers which rows of a table were written lately. A tick fires before any write of its own time, so
+// at a tick all that has not expired is recent.
+type recency struct {
+	runtime  *core.Runtime
+	space    *core.Space
+	count    *core.Gauge
+	relation *relation
+	length   time.Duration
+	// oldest lets scans begin past the deleted keys.
+	oldest []byte
+}
+
+func newRecency(rule *core.Rule, of *relation, length time.Duration) *recency {
+	space := rule.Space(core.SpaceClaim{Name: fmt.Sprintf("channel/recent/%s/%s", rule.Name, of.name), Fingerprint: of.copy.Name.String()})
+	r := &recency{runtime: rule.Runtime, space: space, count: space.Gauge("recent_rows"), relation: of, length: length, oldest: []byte{byTime}}
+	if of.copy.Shape != nil && !of.copy.Unique() {
+		of.copy.ReadsAll() // so that ids outlast an edit
+	}
+	of.copy.Listen(replica.Listener{Before: r.before, After: r.after})
+	return r
+}
+
+func (r *recency) markKey(row change.Row, ordinal int) []byte {
+	return binary.BigEndian.AppendUint32(r.relation.copy.AppendID([]byte{byMark}, row), uint32(ordinal))
+}
+
+func timeKey(at time.Time) []byte {
+	return binary.BigEndian.AppendUint64([]byte{byTime}, uint64(at.UnixMicro())^1<<63)
+}
+
+var timeKeyLength, afterTimes = len(timeKey(time.Time{})), []byte{byTime + 1}
+
+func (r *recency) before(c *change.Change) {
+	if c.Op == change.Truncate {
+		r.forgetUpTo(afterTimes)
+	} else if c.Old.Exists() {
+		r.forget(r.markKey(c.Old, r.relation.lastOrdinal(c.Old)))
+	}
+}
+
+func (r *recency) forget(markKey []byte) {
+	if written := r.space.Get(markKey); written != nil {
+		r.space.Delete(markKey)
+		r.space.Delete(append(written, markKey[1:]...))
+		r.count.Add(-1)
+	}
+}
+
+func (r *recency) after(c *change.Change) {
+	if !c.New.Exists() {
+		return
+	}
+	key, written := r.markKey(c.New, r.relation.lastOrdinal(c.New)), timeKey(r.runtime.Clock)
+	if c.Op == change.Insert {
+		r.forget(key) // left by a row that a new copy did not have
+	}
+	r.space.Set(key, written)
+	r.space.Set(append(written, key[1:]...), nil)
+	r.count.Add(1)
+}
+
+func (r *recency) forgetUpTo(end []byte) {
+	r.space.Scan(r.oldest, end, func(key, _ []byte) bool {
+		r.space.Delete(key)
+		r.space.Delete(append([]byte{byMark}, key[timeKeyLength:]...))
+		r.count.Add(-1)
+		return true
+	})
+}
+
+func (r *recency) expire(tick time.Time) {
+	end := timeKey(tick.Add(-r.length))
+	r.forgetUpTo(end)
+	r.oldest = end
+}
+
+// admits holds for every row where there is no recency.
+func (r *recency) admits(row change.Row, ordinal int) bool {
+	return r == nil || r.space.Get(r.markKey(row, ordinal)) != nil
+}
+
+func (r *recency) each(visit func(row change.Row, ordinal int)) {
+	r.space.Scan(r.oldest, afterTimes, func(key, _ []byte) bool {
+		end := len(key) - 4
+		ordinal := int(binary.BigEndian.Uint32(key[end:]))
+		if row, count := r.relation.copy.Get(key[timeKeyLength:end]); ordinal < count {
+			visit(row, ordinal)
+		}
+		return true
+	})
+}
