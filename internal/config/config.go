@@ -22,6 +22,7 @@ type Config struct {
 	Listen    Located[string] `key:"listen" help:"host:port for the HTTP API, metrics and console, or off. Default: 127.0.0.1:8417."`
 	Token     Located[Secret] `key:"token" help:"The bearer token that HTTP requests need. Required beyond loopback."`
 	MaxOutbox Size            `key:"max_outbox" help:"Stop reading while this much awaits delivery. Default: 10GiB."`
+	CopyCache Size            `key:"copy_cache" help:"The memory for rows of the tables that lookups read; the rest is read from data_dir. Default: 128MiB."`
 	Include   []Located[Path] `key:"include" help:"Files or glob patterns with more rules, sinks and tables."`
 	Part
 

@@ -144,7 +144,7 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 		State: p.writer, Outbox: p.writer, Started: now, Position: p.position.String(),
 		Kept: p.watchers.wake,
 		Warn: func(message string) { p.log.Warn(message) }, Asker: p.asker, ParsePosition: p.source.ParsePosition,
-		OnStaleCopy: func() { signal(p.copiesStale) },
+		OnStaleCopy: func() { signal(p.copiesStale) }, CopyCacheBytes: int(c.Config.CopyCache),
 	})
 	p.rememberRules(c.Config)
 	p.remember(c.Shapes)

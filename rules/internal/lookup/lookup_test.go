@@ -3,6 +3,7 @@ package lookup_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"ecad/change"
 	"ecad/internal/binding"
 	"ecad/internal/sandbox"
+	"ecad/internal/store"
 	"ecad/rules"
 )
 
@@ -61,11 +63,13 @@ func TestEveryKindOfRuleHasLookups(t *testing.T) {
 	w := start(t, `rules:
 - {name: raise, on: {table: orders}, do: {emit: ordered}}
 - {name: transaction, on: {transaction: orders}`+with+`- {name: event, on: {event: ordered}`+with+
-		`- {name: debounce, on: {table: orders}, debounce: 90s`+with, sandbox.Options{}, shop, ann)
-	w.expect(`"silver"|"silver"`, order(1, 1))
+		`- {name: debounce, on: {table: orders}, debounce: 90s`+with+`- {name: schedule, on: {every: 91s}`+with+
+		`- {name: pattern, on: {any: [{as: o, table: orders}, {as: i, table: items}]}`+with+
+		`- {name: window, on: {table: orders}, window: {size: 1m, aggregate: {n: count()}}`+with, sandbox.Options{}, shop, ann)
+	w.expect(`"silver"|"silver"|"silver"`, order(1, 1))
 	w.expect("", update(ann, row(customers, "1", "gold", "x")))
 	w.Advance(time.Unix(100, 0))
-	w.expect(`"gold"`)
+	w.expect(`"gold"|"gold"|"gold"`)
 }
 
 func TestByAndLookupsSeeEachOther(t *testing.T) {
@@ -133,6 +137,53 @@ func TestAlteredTablesAreFollowedUntilTakenAnew(t *testing.T) {
 				t.Errorf("stale is %t", !c.stale)
 			}
 		})
+	}
+}
+
+func TestAMigrationOfAKeylessTableIsFollowed(t *testing.T) {
+	before, after := table("customers", "id:int tier:text"), table("customers", "id:int tier:text vip:bool")
+	var rows []change.Row
+	var writes []change.Change
+	for i := range 20_000 {
+		rows = append(rows, row(before, fmt.Sprint(i), "silver"))
+		writes = append(writes, update(row(after, fmt.Sprint(i), "silver", null), row(after, fmt.Sprint(i), "silver", "true")))
+	}
+	slices.Reverse(writes)
+	w := start(t, placed(customer, "customer"), sandbox.Options{}, []*change.Table{before, orders}, rows...)
+	w.expect(`{"id":0,"tier":"silver","vip":true}|{"id":15000,"tier":"silver","vip":true}`, append(writes, order(1, 0), order(2, 15000))...)
+}
+
+// The index is too large for memory, and the second search finds more ids than it may sort.
+func TestLargeIndexesAndResults(t *testing.T) {
+	const size = 10_000
+	wide := table("items", "*id:text order_id:int")
+	var rows []change.Row
+	for i := range size {
+		rows = append(rows, row(wide, fmt.Sprintf("%0500d", i), fmt.Sprint(size-i)))
+	}
+	text := placed("i: {rows: items, where: it.order_id <= new.id}", "[len(i), first(i).order_id, last(i).order_id]")
+	w := start(t, text, sandbox.Options{CopyCacheBytes: 1 << 20}, []*change.Table{wide, orders}, rows...)
+	w.expect("[2,3,2]", order(3, 0), remove(rows[size-1]))
+	w.reload(text)
+	w.expect("[2,3,2]|[8999,9000,2]", order(3, 0), order(9000, 0))
+}
+
+func TestAnUnfinishedSnapshotStartsAgain(t *testing.T) {
+	memory, err := store.InMemory(store.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer memory.Close()
+	engine, _ := compile(placed(customer, "customer.tier"))
+	engine.LoadCopy(memory.Writer(), customers.TableName).Add(row(customers, "2", "gone", ""))
+	if len(engine.MissingCopies(memory.Writer())) != 1 {
+		t.Fatal("half a snapshot counts as a copy")
+	}
+	loader := engine.LoadCopy(memory.Writer(), customers.TableName)
+	loader.Add(ann)
+	loader.Finish("", time.Time{})
+	if rows := rules.StoredCopies(memory.Writer()); len(engine.MissingCopies(memory.Writer())) != 0 || rows[customers.TableName] != 1 {
+		t.Errorf("the copies have %v", rows)
 	}
 }
 

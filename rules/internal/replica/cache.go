@@ -91,7 +91,7 @@ func (c *cache) put(id, value []byte) {
 		return
 	}
 	hash := maphash.Bytes(c.seed, id)
-	if c.forget(hash, id); len(id)+len(value) > chunkBytes/8 {
+	if c.forget(hash, id); len(id)+len(value) > chunkBytes/8 || c.budget.limit < 2*chunkBytes {
 		c.complete = false
 		return
 	}

@@ -68,7 +68,7 @@ func (c *Copy) ReadsAll() { c.readers = append(c.readers, reader{}) }
 // Listen subscribes to the copy's changes. Call it while compiling.
 func (c *Copy) Listen(listener Listener) { c.listeners = append(c.listeners, listener) }
 
-// Generation changes when the copy is taken anew, which happens only before a start. What was derived from an
+// Generation changes when the copy is taken anew or loses columns, which happens only before a start. What was derived from an
 // earlier generation must be derived again.
 func (c *Copy) Generation() uint64 { return c.table.Generation }
 
@@ -130,6 +130,9 @@ func (c *Copy) open(r *record, memory *budget) {
 	t.cache = memory.newCache()
 	plans := map[string]*index.Plan{}
 	for _, f := range c.finders {
+		if !slices.Equal(t.Key, c.key) { // the key has changed since the snapshot
+			f.derive(t.Key, t.Unique)
+		}
 		if !f.keyed && !f.plan.Scans() {
 			plans[digestOf(f.plan)] = f.plan
 		}

@@ -28,12 +28,18 @@ type Finder struct {
 // Finder plans a question, and has the copy keep the index that it needs. Call it while compiling. The columns that
 // the question reads must also be declared, with Reads or ReadsIn.
 func (c *Copy) Finder(q index.Question) *Finder {
-	f := &Finder{copy: c, question: q, plan: index.DeriveKeyed(q, c.key, c.unique)}
-	if f.keyed = f.plan != nil; !f.keyed {
-		f.plan = index.Derive(q)
-	}
+	f := &Finder{copy: c, question: q}
+	f.derive(c.key, c.unique)
 	c.finders = append(c.finders, f)
 	return f
+}
+
+func (f *Finder) derive(key []string, unique bool) {
+	if f.plan = index.DeriveKeyed(f.question, key, unique); f.plan == nil {
+		f.plan, f.keyed = index.Derive(f.question), false
+	} else {
+		f.keyed = true
+	}
 }
 
 // Scans reports whether a search tests the same rows whatever is asked.
@@ -76,7 +82,7 @@ func (f *Finder) Candidates(frame *expr.Frame, visit func(change.Row) bool) {
 	}
 	f.plan.Probe(frame, classes, &f.probe)
 	switch ranges := f.probe.Ranges; {
-	case f.probe.All || f.keyed && (t.Mixed || !slices.Equal(t.Key, f.copy.key)):
+	case f.probe.All:
 		f.copy.Scan(visit)
 	case f.keyed && len(ranges) == 1 && f.isPoint(&ranges[0]):
 		t.get(ranges[0].From).each(visit)
@@ -95,7 +101,7 @@ func (f *Finder) Candidates(frame *expr.Frame, visit func(change.Row) bool) {
 }
 
 func (f *Finder) isPoint(r *index.Range) bool {
-	return r.Exact && f.copy.table.shortIDs() && f.plan.Equalities() == len(f.copy.key)
+	return r.Exact && f.copy.table.shortIDs() && f.plan.Equalities() == len(f.copy.table.Key)
 }
 
 // gather collects the ids in the probe's ranges, unless they are too many.

@@ -66,8 +66,9 @@ func (l *Loader) Finish(token string, at time.Time) {
 
 // narrowed rewrites a copy with fewer columns.
 func (t *table) narrowed(need *layout) *table {
+	number := nextNumber(t.store)
 	narrow := openTable(t.store, &record{
-		Generation: t.Generation, Number: nextNumber(t.store), Schema: t.Schema, Table: t.Table, Stage: t.Stage, layout: *need,
+		Generation: number, Number: number, Schema: t.Schema, Table: t.Table, Stage: t.Stage, layout: *need,
 		Position: t.Position, Awaited: t.Awaited, Mixed: t.Mixed,
 	})
 	loader := Loader{table: narrow}
@@ -78,7 +79,7 @@ func (t *table) narrowed(need *layout) *table {
 			return t.store.Err() == nil
 		})
 	})
-	t.discardRows(t.store)
+	t.drop(t.store)
 	narrow.dirty = true
 	return narrow
 }

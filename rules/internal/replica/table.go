@@ -15,6 +15,10 @@ import (
 // A long id orders the rows of one key by this many bytes of their values, then by a digest.
 const orderedBytes, digestBytes = 64, 16
 
+// A migration that touches every row must not take quadratic time. Once searches have tried mostSearched rows in
+// vain, each gives up after leastSearch: the copy is about to be taken anew.
+const leastSearch, mostSearched = 16, 20_000_000
+
 // table is a stored copy's rows. Each is under its id: its key, followed by more where that may not be unique.
 // The value is how many such rows there are, the place of their shape, and the cells.
 type table struct {
@@ -27,6 +31,7 @@ type table struct {
 	cache       *cache          // nil unless rules use the copy
 	indexes     []*storedIndex
 	dirty       bool
+	searched    int
 
 	key, value, id, oldID []byte
 }
@@ -144,21 +149,28 @@ func (t *table) locate(old change.Row, shape int) (found held) {
 	if found = t.get(t.oldID); found.count > 0 || t.shortIDs() {
 		return found
 	}
-	// The table was altered since the row was stored. Its key may still lead to it.
-	search := func(prefix []byte, onlyByKey bool) {
+	// The table was altered since the row was stored. Its key, or its first value, may still lead to it.
+	prefix := t.appendKey(nil, old)
+	keySize := len(prefix)
+	if keySize == 0 && len(old.Table.Columns) > 0 {
+		first, _ := change.CellValue(&old.Table.Columns[0], old.Cell(0))
+		prefix = ordered.Append(prefix, first)
+		prefix = prefix[:min(len(prefix), orderedBytes)]
+	}
+	for _, prefix := range [][]byte{prefix, nil} {
+		tried := 0
 		t.scan(prefix, state.PrefixEnd(prefix), func(id []byte, h held) bool {
-			if h.count > 0 && (onlyByKey && len(id) == len(prefix) || alike(h.row, old)) {
+			if h.count > 0 && (prefix != nil && len(id) == keySize || alike(h.row, old)) {
 				found, t.oldID = h, append(t.oldID[:0], id...)
 				found.row.Data = bytes.Clone(h.row.Data)
+				return false
 			}
-			return found.count == 0
+			tried, t.searched = tried+1, t.searched+1
+			return tried < leastSearch || t.searched < mostSearched
 		})
-	}
-	if key := t.appendKey(nil, old); len(key) > 0 {
-		search(key, true)
-	}
-	if found.count == 0 {
-		search(nil, false)
+		if found.count > 0 {
+			break
+		}
 	}
 	return found
 }
