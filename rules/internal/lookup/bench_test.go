@@ -2,7 +2,9 @@ package lookup_test
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"ecad/change"
@@ -37,12 +39,22 @@ func BenchmarkFiring(b *testing.B) {
 			for i := range writes {
 				writes[i] = order(i, rand.IntN(size))
 			}
-			at := 0
+			runtime.GC()
+			at, began := 0, processorTime(b)
 			for b.Loop() {
 				w.commit(writes[at : at+batch]...)
 				at = (at + batch) % size
 			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/firing")
+			b.ReportMetric(float64(processorTime(b)-began)/float64(b.N*batch), "cpu-ns/firing")
 		})
 	}
+}
+
+// processorTime, unlike the wall clock, means something on a busy machine.
+func processorTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return usage.Utime.Nano() + usage.Stime.Nano()
 }

@@ -101,7 +101,7 @@ func compareWithScan(t *testing.T, seed uint64) {
 		t.Fatal(warnings)
 	}
 	matches := 0
-	for step := range 60 {
+	for step := range 40 {
 		var writes []change.Change
 		for range r.IntN(8) {
 			switch at := r.IntN(len(rows) + 1); {

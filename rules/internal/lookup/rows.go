@@ -37,22 +37,26 @@ func (l *Lookup) compileRows(c *core.Context, owner Owner, source *config.Lookup
 		copies.Report(source.Where.At, fmt.Sprintf("%s %s, with %s", owner.Kind, owner.Name, l.Name), finder)
 	}
 	if source.Row.Value != "" {
-		return l.Copy.Type(), func() (change.Value, error) { return l.row(finder, c.Frame) }
+		return l.Copy.Type(), l.rowReader(finder, c.Frame)
 	}
 	return expr.ListOf(l.Copy.Type()), func() (change.Value, error) { return l.rows(finder, c.Frame) }
 }
 
-func (l *Lookup) row(finder *replica.Finder, frame *expr.Frame) (change.Value, error) {
+func (l *Lookup) rowReader(finder *replica.Finder, frame *expr.Frame) func() (change.Value, error) {
 	var found change.Row
-	several := false
-	err := finder.Find(frame, func(row change.Row) bool {
+	var several bool
+	take := func(row change.Row) bool {
 		found, several = row, found.Exists()
 		return !several
-	})
-	if several {
-		return change.Value{}, fmt.Errorf("several rows of %s fit, and row takes one; narrow where, or use rows", l.Copy.Name)
 	}
-	return change.RowValue(found), err
+	return func() (change.Value, error) {
+		found, several = change.Row{}, false
+		err := finder.Find(frame, take)
+		if several {
+			return change.Value{}, fmt.Errorf("several rows of %s fit, and row takes one; narrow where, or use rows", l.Copy.Name)
+		}
+		return change.RowValue(found), err
+	}
 }
 
 func (l *Lookup) rows(finder *replica.Finder, frame *expr.Frame) (change.Value, error) {

@@ -41,6 +41,13 @@ func (b *budget) newCache() *cache {
 	return c
 }
 
+// expect sizes an empty cache, if so many rows have a chance to fit.
+func (c *cache) expect(rows int64) {
+	if rows*2*slotBytes <= int64(c.budget.limit-c.budget.used) {
+		c.places = make(map[uint64]place, rows)
+	}
+}
+
 func (c *cache) size() int { return len(c.chunks)*chunkBytes + len(c.places)*slotBytes }
 
 func splitEntry(data []byte) (id, value []byte, size int) {

@@ -128,16 +128,12 @@ func (c *Copy) open(r *record, memory *budget) {
 	t := c.table
 	t.parsePosition(rt.ParsePosition)
 	t.cache = memory.newCache()
-	plans := map[string]*index.Plan{}
 	for _, f := range c.finders {
 		if !slices.Equal(t.Key, c.key) { // the key has changed since the snapshot
 			f.derive(t.Key, t.Unique)
 		}
-		if !f.keyed && !f.plan.Scans() {
-			plans[digestOf(f.plan)] = f.plan
-		}
 	}
-	indexes := t.openIndexes(plans, memory.limit >= chunkBytes)
+	indexes := t.openIndexes(c.plans(), memory.limit >= chunkBytes)
 	for _, f := range c.finders {
 		if !f.keyed {
 			f.index = indexes[digestOf(f.plan)]
@@ -146,10 +142,22 @@ func (c *Copy) open(r *record, memory *budget) {
 	c.rows.Store(t.Rows)
 }
 
+// plans returns those that need an index, by digest.
+func (c *Copy) plans() map[string]*index.Plan {
+	plans := map[string]*index.Plan{}
+	for _, f := range c.finders {
+		if !f.keyed && !f.plan.Scans() {
+			plans[digestOf(f.plan)] = f.plan
+		}
+	}
+	return plans
+}
+
 // warm fills the cache while there is room. Reading in order costs a fraction of a miss for each row.
 func (c *Copy) warm() {
 	cache := c.table.cache
 	cache.complete = true
+	cache.expect(c.table.Rows)
 	scanUnder(c.table.store, c.table.prefix, nil, nil, func(id, value []byte) bool {
 		if cache.budget.used+2*chunkBytes > cache.budget.limit {
 			cache.complete = false

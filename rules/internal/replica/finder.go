@@ -23,12 +23,18 @@ type Finder struct {
 	probe index.Probe
 	ids   [][]byte
 	bytes []byte
+
+	// The state of a Find. test is bound once, so that a search allocates nothing.
+	frame       *expr.Frame
+	visit, test func(change.Row) bool
+	err         error
 }
 
 // Finder plans a question, and has the copy keep the index that it needs. Call it while compiling. The columns that
 // the question reads must also be declared, with Reads or ReadsIn.
 func (c *Copy) Finder(q index.Question) *Finder {
 	f := &Finder{copy: c, question: q}
+	f.test = f.testRow
 	f.derive(c.key, c.unique)
 	c.finders = append(c.finders, f)
 	return f
@@ -58,19 +64,22 @@ func (f *Finder) String() string {
 
 // Find visits, in key order, the rows for which all of the question's conditions hold, until visit returns false.
 // During a visit the row's name is set in the frame. The rows may be kept.
-func (f *Finder) Find(frame *expr.Frame, visit func(change.Row) bool) (err error) {
-	f.Candidates(frame, func(row change.Row) bool {
-		frame.Set(f.question.Row, change.RowValue(row))
-		for _, where := range f.question.Where {
-			var holds bool
-			if holds, err = where.Test(frame); err != nil || !holds {
-				return err == nil
-			}
-		}
-		return visit(row)
-	})
+func (f *Finder) Find(frame *expr.Frame, visit func(change.Row) bool) error {
+	f.frame, f.visit, f.err = frame, visit, nil
+	f.Candidates(frame, f.test)
 	frame.Unset(f.question.Row)
-	return err
+	return f.err
+}
+
+func (f *Finder) testRow(row change.Row) bool {
+	f.frame.Set(f.question.Row, change.RowValue(row))
+	for _, where := range f.question.Where {
+		var holds bool
+		if holds, f.err = where.Test(f.frame); f.err != nil || !holds {
+			return f.err == nil
+		}
+	}
+	return f.visit(row)
 }
 
 // Candidates is Find without the tests: it visits every row for which the conditions can hold, and some others.

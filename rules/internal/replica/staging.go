@@ -37,11 +37,11 @@ func (s *Set) Load(store state.Store, name change.TableName) *Loader {
 			r.drop(store)
 		}
 	}
-	number := nextNumber(store)
+	c, number := s.find(name), nextNumber(store)
 	t := openTable(store, &record{
-		Generation: number, Number: number, Schema: name.Schema, Table: name.Name, Stage: loading, layout: *s.find(name).need(),
+		Generation: number, Number: number, Schema: name.Schema, Table: name.Name, Stage: loading, layout: *c.need(),
 	})
-	t.dirty = true
+	t.openIndexes(c.plans(), false)
 	t.flush()
 	return &Loader{table: t}
 }
@@ -122,6 +122,8 @@ func (s *Set) Staged(store state.Store, parse func(token string) (change.Positio
 			r.drop(store)
 		default:
 			t := openTable(store, r)
+			t.openIndexes(c.plans(), false)
+			t.flush()
 			if t.parsePosition(parse); t.position != nil {
 				waiting.Positions = append(waiting.Positions, t.position)
 			}
