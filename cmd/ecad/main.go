@@ -22,7 +22,14 @@ const (
 	exitUsage   = 2
 )
 
-func main() { os.Exit(execute(os.Args[1:])) }
+// beforeExit is set by profile.go.
+var beforeExit = func() {}
+
+func main() {
+	status := execute(os.Args[1:])
+	beforeExit()
+	os.Exit(status)
+}
 
 func execute(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

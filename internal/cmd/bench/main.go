@@ -1,0 +1,66 @@
+// Command bench measures the built binary against real servers, and prints the tables of docs/performance.md.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"time"
+)
+
+type scenario struct {
+	name string
+	run  func(*lab)
+}
+
+var scenarios = []scenario{
+	{"postgres-oltp", func(l *lab) { drainOLTP(l.postgres()) }},
+	{"postgres-bulk", func(l *lab) { drainBulk(l.postgres()) }},
+	{"mysql-oltp", func(l *lab) { drainOLTP(l.mysql()) }},
+	{"mysql-bulk", func(l *lab) { drainBulk(l.mysql()) }},
+	{"webhooks", func(l *lab) { webhooks(l.postgres()) }},
+	{"postgres-latency", func(l *lab) { latency(l.postgres("fsync=on")) }},
+	{"mysql-latency", func(l *lab) { latency(l.mysql()) }},
+	{"long-backlog", func(l *lab) { longBacklog(l.postgres()) }},
+	{"huge-transaction", func(l *lab) { hugeTransaction(l.postgres()) }},
+	{"idle", func(l *lab) { idle(l.postgres()); idle(l.mysql()) }},
+	{"pgbench", func(l *lab) { applicationCost(l.postgres("fsync=on")) }},
+	{"postgres-windows", func(l *lab) { windowRates(l.postgres()) }},
+	{"mysql-windows", func(l *lab) { windowRates(l.mysql()) }},
+	{"fresh-window", func(l *lab) { freshWindow(l.postgres()) }},
+	{"timers", func(l *lab) { manyTimers(l.postgres()) }},
+}
+
+func main() {
+	only := flag.String("only", "", "run the scenarios whose names match this regular expression")
+	scale := flag.Float64("scale", 1, "multiply every size by this, for a quick look")
+	runs := flag.Int("runs", 3, "take the median of this many runs")
+	flag.Parse()
+	chosen, err := regexp.Compile(*only)
+	if err != nil || *scale <= 0 || *runs < 1 {
+		fmt.Fprintln(os.Stderr, "bench: -only takes a regular expression, and -scale and -runs a positive number")
+		os.Exit(2)
+	}
+	fmt.Printf("%d cores, %s/%s, %s, scale %g, median of %d\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), *scale, *runs)
+	fmt.Println("| measure | result | against | target | |\n|---|---|---|---|---|")
+	status, ran := 0, 0
+	for _, s := range scenarios {
+		if !chosen.MatchString(s.name) {
+			continue
+		}
+		ran++
+		began := time.Now()
+		if err := (&lab{scale: *scale, runs: *runs}).try(s.run); err != nil {
+			fmt.Fprintf(os.Stderr, "bench: %s failed: %v\n", s.name, err)
+			status = 1
+		}
+		fmt.Fprintf(os.Stderr, "(%s took %s)\n", s.name, time.Since(began).Round(time.Second))
+	}
+	if ran == 0 {
+		fmt.Fprintln(os.Stderr, "bench: no scenario matches", *only)
+		status = 2
+	}
+	os.Exit(status)
+}
