@@ -7,8 +7,10 @@ import (
 )
 
 const (
-	// batchBytes keeps a commit small enough for a memtable, and its actions in memory until they are sent.
-	batchBytes = 1 << 20
+	// A batch of batchBytes is committed as soon as the disk is free. At mostBatchBytes the evaluator waits for
+	// the disk, so that a commit fits a memtable and its actions stay in memory until they are sent.
+	batchBytes     = 1 << 20
+	mostBatchBytes = 3 << 20
 	// A sync costs as much CPU as some dozens of actions. Once a batch holds busyActions, the next one gathers
 	// for a linger; under a lighter load nothing waits.
 	busyActions = 24
@@ -51,9 +53,7 @@ func (p *Pipeline) pace(now time.Time) pause {
 	if left := wait - now.Sub(p.batch.at); left > 0 {
 		return pause{eager: !urgent, within: left}
 	}
-	select {
-	case <-p.writer.Synced():
-	default:
+	if p.syncing() {
 		return pause{synced: p.writer.Synced(), within: time.Hour}
 	}
 	p.fail(p.commit())
@@ -64,10 +64,19 @@ func (p *Pipeline) pace(now time.Time) pause {
 }
 
 func (p *Pipeline) commitIfLarge() error {
-	if p.failure != nil || p.writer.Size() < batchBytes {
+	if size := p.writer.Size(); p.failure != nil || size < batchBytes || size < mostBatchBytes && p.syncing() {
 		return p.writer.Err()
 	}
 	return p.commit()
+}
+
+func (p *Pipeline) syncing() bool {
+	select {
+	case <-p.writer.Synced():
+		return false
+	default:
+		return true
+	}
 }
 
 // commit stores position, clock, rule state and actions as one. It must come between moments.

@@ -62,17 +62,18 @@ func (w *Writer) seal(box *outbox) {
 	if len(box.open) == 0 {
 		return
 	}
-	w.Fail(w.batch.Set(sinkKey(segmentKeys, box.queue.sink, box.last), box.open, nil))
+	stored := pack(box.open, &w.packed)
+	w.Fail(w.batch.Set(sinkKey(segmentKeys, box.queue.sink, box.last), stored, nil))
 	if box.retain {
 		queued := uint64(segmentTime(box.open).UnixMilli())
-		w.Fail(w.batch.Set(sinkKey(retainedKeys, box.queue.sink, queued, box.last), box.open, nil))
+		w.Fail(w.batch.Set(sinkKey(retainedKeys, box.queue.sink, queued, box.last), stored, nil))
 	}
 	if box.bytes += len(box.open); box.bytes <= freshBytes {
 		box.sealed = append(box.sealed, segment{box.last, bytes.Clone(box.open)})
 	} else {
 		box.sealed = nil
 	}
-	w.buffered -= len(box.open)
+	w.buffered -= len(stored)
 	if box.open = box.open[:0]; cap(box.open) > 4*segmentBytes {
 		box.open = nil
 	}
@@ -86,6 +87,6 @@ func (w *Writer) closeOutboxes() []arrival {
 		arrivals[i] = arrival{box.queue, box.sealed, box.last, box.enqueued}
 		box.touched, box.sealed, box.bytes = false, nil, 0
 	}
-	w.touched = w.touched[:0]
+	w.touched, w.buffered = w.touched[:0], 0
 	return arrivals
 }

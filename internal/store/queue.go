@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"math"
 	"sort"
@@ -13,7 +12,7 @@ import (
 )
 
 // freshBytes of a queue's newest actions stay in memory, so that a sink that keeps up never reads the disk.
-const freshBytes = 6 << 20
+const freshBytes = 12 << 20
 
 // Queue is one sink's backlog. It implements sinks.Queue.
 type Queue struct {
@@ -132,11 +131,13 @@ func (q *Queue) eachSegment(from uint64, visit func(segment) bool) error {
 	from, more := max(from, q.floor), true
 	if from < q.freshFrom {
 		lower, upper := sinkKey(segmentKeys, q.sink, from), sinkKey(segmentKeys, q.sink, q.freshFrom)
+		var damage error
 		err := scan(q.store.db, lower, upper, func(key, value []byte) bool {
-			more = visit(segment{lastNumber(key), bytes.Clone(value)})
+			value, damage = unpack(value)
+			more = damage == nil && visit(segment{lastNumber(key), value})
 			return more
 		})
-		if err != nil {
+		if err = errors.Join(err, damage); err != nil {
 			return err
 		}
 	}

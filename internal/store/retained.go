@@ -46,7 +46,9 @@ func (q *Queue) EachRetained(visit func(*sinks.Action)) error {
 	end := sinkKey(retainedKeys, q.sink, 1<<63)
 	err := scan(q.store.db, q.retainedSince(time.Now()), end, func(key, value []byte) bool {
 		if id := lastNumber(key); id <= published {
-			failure = eachAction(id, value, visit)
+			if value, failure = unpack(value); failure == nil {
+				failure = eachAction(id, value, visit)
+			}
 		}
 		return failure == nil
 	})

@@ -1,9 +1,13 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/klauspost/compress/s2"
 
 	"ecad/sinks"
 )
@@ -12,8 +16,14 @@ import (
 //
 //	a format byte, 1; when it was queued, in Unix milliseconds, 8 bytes; then for each action
 //	its sequence, 8 bytes; four uvarints: the lengths of key, topic and body, and DataAt; key, topic and body
+//
+// On disk, format 2 has the actions as one S2 block. They repeat each other so much that this is several times less to
+// write and sync, for less CPU than writing would take.
 const (
 	segmentFormat = 1
+	packedFormat  = 2
+	leastPacked   = 2 << 10
+	mostPacked    = 8 << 20 // a larger one is a single huge value, of which there are enough copies already
 	segmentHeader = 9
 	segmentBytes  = 128 << 10
 )
@@ -29,6 +39,32 @@ func segmentTime(data []byte) time.Time {
 		return time.Time{}
 	}
 	return time.UnixMilli(int64(lastNumber(data[:segmentHeader]))).UTC()
+}
+
+// pack returns a segment as it is stored: in buffer, or else as it is.
+func pack(data []byte, buffer *[]byte) []byte {
+	if len(data) < leastPacked || len(data) > mostPacked {
+		return data
+	}
+	*buffer = slices.Grow((*buffer)[:0], segmentHeader+s2.MaxEncodedLen(len(data)))
+	packed := append(append(*buffer, packedFormat), data[1:segmentHeader]...)
+	return packed[:segmentHeader+len(s2.Encode(packed[segmentHeader:cap(packed)], data[segmentHeader:]))]
+}
+
+// unpack returns a stored segment in format 1, in memory of its own.
+func unpack(stored []byte) ([]byte, error) {
+	if len(stored) < segmentHeader || stored[0] != packedFormat {
+		return bytes.Clone(stored), nil
+	}
+	size, err := s2.DecodedLen(stored[segmentHeader:])
+	if err != nil || size > mostPacked {
+		return nil, errDamagedSegment
+	}
+	data := append(append(make([]byte, 0, segmentHeader+size), segmentFormat), stored[1:segmentHeader]...)
+	if _, err := s2.Decode(data[segmentHeader:], stored[segmentHeader:]); err != nil {
+		return nil, errDamagedSegment
+	}
+	return data[:cap(data)], nil
 }
 
 func appendAction(dst []byte, action *sinks.Action) []byte {

@@ -48,7 +48,11 @@ func (q *Queue) load(id uint64) ([]byte, error) {
 	if at := q.freshAt(id); at < len(q.fresh) && q.fresh[at].id == id {
 		return q.fresh[at].data, nil
 	}
-	return get(q.store.db, sinkKey(segmentKeys, q.sink, id))
+	stored, err := get(q.store.db, sinkKey(segmentKeys, q.sink, id))
+	if err != nil {
+		return nil, err
+	}
+	return unpack(stored)
 }
 
 // Delivered implements sinks.Queue.
@@ -128,7 +132,7 @@ func (q *Queue) replace(batch *pebble.Batch, id uint64, data []byte) error {
 	if data == nil {
 		return batch.Delete(sinkKey(segmentKeys, q.sink, id), nil)
 	}
-	return batch.Set(sinkKey(segmentKeys, q.sink, id), data, nil)
+	return batch.Set(sinkKey(segmentKeys, q.sink, id), pack(data, new([]byte)), nil)
 }
 
 func (q *Queue) write(batch *pebble.Batch) error {

@@ -151,11 +151,13 @@ func TestRetainedActionsOutliveDeliveryUntilTheyExpire(t *testing.T) {
 
 func FuzzRecords(f *testing.F) {
 	f.Add(appendAction(appendSegmentHeader(nil, time.Now()), testAction(1, 3)))
+	f.Add(pack(appendAction(appendSegmentHeader(nil, time.Now()), testAction(1, 3000)), new([]byte)))
 	letter, err := encodeLetter(undeliverable("out", testAction(1, 3), "why"))
 	must(f, err)
 	f.Add(letter)
 	f.Fuzz(func(t *testing.T, record []byte) {
 		_, _ = decodeLetter(record)
+		record, _ = unpack(record)
 		_ = eachAction(1, record, func(action *sinks.Action) {
 			var again sinks.Action
 			if _, err := nextAction(appendAction(nil, action), &again); err != nil || string(again.Data()) != string(action.Data()) {

@@ -28,10 +28,11 @@ type Writer struct {
 	sequence uint64
 	outboxes map[string]*outbox
 	touched  []*outbox
-	buffered int // bytes in the outboxes' open segments
+	buffered int // bytes of actions beyond those that they take in the batch
 	letters  []letterChange
 	discards [][]byte
 	key      []byte
+	packed   []byte
 
 	synced chan struct{} // closed when the last commit is durable and published
 }
@@ -79,7 +80,7 @@ func (w *Writer) Bury(letter *deadletter.Letter) {
 	w.countLetter(letter, len(record), +1)
 }
 
-// Size is the number of bytes that the next commit will write.
+// Size is the number of bytes that the next commit holds, before compression.
 func (w *Writer) Size() int {
 	if w.spills > 0 {
 		return w.spillBytes
