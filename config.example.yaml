@@ -5,7 +5,7 @@ source:
   # Or mysql://user:password@host:3306/shop; nothing else changes.
   url: ${DATABASE_URL:-postgres://ecad@localhost:5432/shop}
 
-listen: ${ECAD_LISTEN:-127.0.0.1:8417} # the console, /metrics and the HTTP API
+listen: 127.0.0.1:8417 # the console, /metrics and the HTTP API
 
 tables:
   orders: {redact: [card_number]} # never stored, logged or sent
@@ -13,7 +13,7 @@ tables:
 sinks:
   actions:
     kafka:
-      brokers: ["${KAFKA_BROKER:-localhost:9092}"]
+      brokers: ["${KAFKA:-localhost:9092}"]
       topic: shop.actions
       create_topics: true
   pager:
