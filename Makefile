@@ -1,7 +1,17 @@
 export CGO_ENABLED := 0
 export ECAD_TOOLS ?= /var/tmp/ecad-tools-$(shell id -u)
 
-.PHONY: test lint
+DB ?= postgres
+
+.PHONY: build demo bench dist test lint
+
+build:
+	go build -o bin/ecad ./cmd/ecad
+
+# DB is postgres, mysql or mariadb. EXAMPLE names a folder of examples/.
+demo:
+	@scripts/install-tools $(patsubst mysql,mysql-8.4,$(DB))
+	@go run ./internal/cmd/demo -db $(DB) -example '$(EXAMPLE)'
 
 test:
 	scripts/install-tools postgres mysql-8.4 mariadb kcat
@@ -12,3 +22,11 @@ lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(ECAD_TOOLS)/golangci-lint/bin/golangci-lint run
+
+# ONLY is a regular expression for the scenarios' names. SCALE=0.1 gives a quick look.
+bench:
+	scripts/install-tools postgres mysql-8.4
+	go run ./internal/cmd/bench -only '$(ONLY)' -scale $(or $(SCALE),1)
+
+dist:
+	scripts/dist linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
