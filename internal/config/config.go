@@ -15,15 +15,16 @@ import (
 
 // Config is a whole configuration, with its included files merged in.
 type Config struct {
-	At        Place
-	Version   Located[int]    `key:"version,required" help:"The version of this format: 1."`
-	Source    Source          `key:"source,required" help:"The database to read."`
-	DataDir   Path            `key:"data_dir" help:"Where ecad keeps its position and queues. Default: ecad-data beside this file."`
-	Listen    Located[string] `key:"listen" help:"host:port for the HTTP API, metrics and console, or off. Default: 127.0.0.1:8417."`
-	Token     Located[Secret] `key:"token" help:"The bearer token that HTTP requests need. Required beyond loopback."`
-	MaxOutbox Size            `key:"max_outbox" help:"Stop reading while this much awaits delivery. Default: 10GiB."`
-	CopyCache Size            `key:"copy_cache" help:"The memory for rows of the tables that lookups read; the rest is read from data_dir. Default: 128MiB."`
-	Include   []Located[Path] `key:"include" help:"Files or glob patterns with more rules, sinks and tables."`
+	At         Place
+	Version    Located[int]    `key:"version,required" help:"The version of this format: 1."`
+	Source     Source          `key:"source,required" help:"The database to read."`
+	DataDir    Path            `key:"data_dir" help:"Where ecad keeps its position and queues. Default: ecad-data beside this file."`
+	Listen     Located[string] `key:"listen" help:"host:port for the HTTP API, metrics and console, or off. Default: 127.0.0.1:8417."`
+	Token      Located[Secret] `key:"token" help:"The bearer token that HTTP requests need. Required beyond loopback."`
+	MaxOutbox  Size            `key:"max_outbox" help:"Stop reading while this much awaits delivery. Default: 10GiB."`
+	CopyCache  Size            `key:"copy_cache" help:"The memory for rows of the tables that lookups read; the rest is read from data_dir. Default: 128MiB."`
+	MaxCascade int             `key:"max_cascade" min:"1" help:"How deep SQL actions may write, counting those that other SQL actions set off. Default: 16."`
+	Include    []Located[Path] `key:"include" help:"Files or glob patterns with more rules, sinks and tables."`
 	Part
 
 	origin origin

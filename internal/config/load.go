@@ -56,6 +56,7 @@ func (c *Config) applyDefaults(file string) {
 	if c.Listen.Value == "" {
 		c.Listen.Value = defaultListen
 	}
+	c.applySQLDefaults()
 	if c.MaxOutbox == 0 {
 		c.MaxOutbox = defaultMaxOutbox
 	}

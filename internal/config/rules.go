@@ -49,6 +49,7 @@ type Action struct {
 	Key   *Expr           `key:"key" help:"Picks the Kafka partition and the webhook lane. Default: the row's key, else the rule's name."`
 	Topic *Expr           `key:"topic" help:"For a Kafka sink, an expression for the topic."`
 	Data  *Template       `key:"data" help:"An expression, or maps and lists of them. Default: the change."`
+	Write
 }
 
 // Expr is an expression's source.

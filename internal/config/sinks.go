@@ -6,6 +6,7 @@ type Sink struct {
 	Kafka   *Kafka   `key:"kafka" help:"Deliver to a Kafka topic."`
 	Webhook *Webhook `key:"webhook" help:"Deliver by HTTP POST."`
 	File    *File    `key:"file" help:"Append one action a line to a file."`
+	SQL     *SQL     `key:"sql" help:"Run statements in a database, or keep its tables."`
 	Common
 }
 

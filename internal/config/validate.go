@@ -39,6 +39,7 @@ func (c *Config) validate() (mistakes Errors) {
 			c.validateAction(action, &mistakes)
 		}
 	}
+	c.validateReplacing(&mistakes)
 	validateUnique(names, "rule", &mistakes)
 	c.validateChannels(&mistakes)
 	return mistakes
@@ -89,7 +90,7 @@ func (c *Config) validateSinks(mistakes *Errors) {
 		validateName(entry.Name, entry.At, mistakes)
 		sink := entry.Value
 		if sink.At.Line > 0 && len(sink.kinds()) != 1 {
-			mistakes.Add(sink.At, "sink %s must have exactly one of kafka, webhook and file", entry.Name)
+			mistakes.Add(sink.At, "sink %s must have exactly one of kafka, webhook, file and sql", entry.Name)
 		}
 		if sink.File == nil || sink.File.Path == StandardOutput || sink.File.Path == "" {
 			continue
@@ -116,10 +117,13 @@ func (s *Sink) kinds() (kinds []sinkKind) {
 	if s.File != nil {
 		kinds = append(kinds, sinkKind{"file", s.File.Common})
 	}
+	if s.SQL != nil {
+		kinds = append(kinds, sinkKind{"sql", s.SQL.Common})
+	}
 	return kinds
 }
 
-// Kind is kafka, webhook or file, for a valid sink.
+// Kind is kafka, webhook, file or sql, for a valid sink.
 func (s *Sink) Kind() string { return s.kinds()[0].name }
 
 // Settings merges those beside a valid sink's kind with those inside it.

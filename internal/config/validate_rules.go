@@ -62,6 +62,7 @@ func (c *Config) validateAction(action Action, mistakes *Errors) {
 		return
 	}
 	requireOne("an action", action.At, mistakes, form{"sink", action.Sink.At.Line > 0}, form{"emit", action.Emit.At.Line > 0})
+	c.validateWrite(action, mistakes)
 	if action.Emit.At.Line > 0 {
 		validateName(action.Emit.Value, action.Emit.At, mistakes)
 		if action.Key != nil || action.Topic != nil {

@@ -38,6 +38,10 @@ func Check(ctx context.Context, settings *config.Config, mistakes config.Errors,
 	if source != nil {
 		defer source.Close()
 	}
+	var sqlProblems []*replication.Problem
+	if !offline {
+		report.Mistakes, sqlProblems = checkSQL(ctx, settings, report.Mistakes)
+	}
 	if offline || len(report.Mistakes) > 0 {
 		return report
 	}
@@ -47,6 +51,7 @@ func Check(ctx context.Context, settings *config.Config, mistakes config.Errors,
 	} else if len(report.Problems) == 0 {
 		report.Problems = append(report.Problems, asProblem(err))
 	}
+	report.Problems = append(report.Problems, sqlProblems...)
 	for _, name := range settings.Sinks.Names() {
 		probing, cancel := context.WithTimeout(ctx, probeTimeout)
 		if err := opened[name].Probe(probing); err != nil {

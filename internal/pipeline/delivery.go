@@ -11,11 +11,33 @@ import (
 	"ecad/sinks"
 	"ecad/sinks/file"
 	"ecad/sinks/kafka"
+	"ecad/sinks/sql"
 	"ecad/sinks/webhook"
 )
 
-func openSink(settings config.Sink) (sinks.Sink, error) {
+// sink is a sinks.Sink or a sql sink.
+type sink interface {
+	Probe(ctx context.Context) error
+	Close() error
+}
+
+// dispatcher moves a queue's actions to a sink.
+type dispatcher interface {
+	Run(ctx context.Context) error
+	Status() sinks.Status
+}
+
+func (p *Pipeline) newDispatcher(name string, to sink, options sinks.Options, maxCascade int) dispatcher {
+	if database, isSQL := to.(*sql.Sink); isSQL {
+		return p.newSQLRunner(name, database, options, maxCascade)
+	}
+	return sinks.NewDispatcher(name, to.(sinks.Sink), p.store.Queue(name), options)
+}
+
+func openSink(source, name string, settings config.Sink) (sink, error) {
 	switch {
+	case settings.SQL != nil && settings.SQL.URL.Value != "":
+		return sql.New(source, name, *settings.SQL)
 	case settings.Kafka != nil:
 		return kafka.New(*settings.Kafka)
 	case settings.Webhook != nil:
@@ -27,13 +49,13 @@ func openSink(settings config.Sink) (sinks.Sink, error) {
 }
 
 // Sinks are a config's sinks by name. Making them touches nothing.
-type Sinks map[string]sinks.Sink
+type Sinks map[string]sink
 
 // OpenSinks returns those that it could make, and the mistakes of the others.
 func OpenSinks(settings *config.Config) (opened Sinks, mistakes config.Errors) {
 	opened = Sinks{}
 	for _, entry := range settings.Sinks {
-		sink, err := openSink(entry.Value)
+		sink, err := openSink(settings.Source.Name.Value, entry.Name, entry.Value)
 		if several, ok := errors.AsType[config.Errors](err); ok {
 			mistakes = append(mistakes, several...)
 		} else if one, ok := errors.AsType[config.Error](err); ok {
@@ -58,8 +80,9 @@ func (s Sinks) Close() {
 // delivery is one sink at work.
 type delivery struct {
 	settings   config.Sink
-	sink       sinks.Sink
-	dispatcher *sinks.Dispatcher
+	maxCascade int
+	sink       sink
+	dispatcher dispatcher
 	cancel     context.CancelFunc // nil while it is not running
 	done       chan struct{}
 }
@@ -89,13 +112,14 @@ func (p *Pipeline) useSinks(settings *config.Config, opened Sinks) {
 	defer ds.mu.Unlock()
 	next := map[string]*delivery{}
 	for _, entry := range settings.Sinks {
-		if old := ds.byName[entry.Name]; old != nil && config.Same(old.settings, entry.Value) && !entry.Value.ReadsFiles() {
+		if old := ds.byName[entry.Name]; old != nil && config.Same(old.settings, entry.Value) && !entry.Value.ReadsFiles() &&
+			(entry.Value.SQL == nil || old.maxCascade == settings.MaxCascade) {
 			next[entry.Name] = old
 			continue
 		}
 		sink, options := opened[entry.Name], sinks.Options{MaxAttempts: entry.Value.Settings().MaxAttempts, Logger: p.log}
 		delete(opened, entry.Name)
-		next[entry.Name] = &delivery{settings: entry.Value, sink: sink, dispatcher: sinks.NewDispatcher(entry.Name, sink, p.store.Queue(entry.Name), options)}
+		next[entry.Name] = &delivery{settings: entry.Value, maxCascade: settings.MaxCascade, sink: sink, dispatcher: p.newDispatcher(entry.Name, sink, options, settings.MaxCascade)}
 	}
 	for name, old := range ds.byName {
 		if next[name] != old {

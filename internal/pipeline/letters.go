@@ -16,6 +16,8 @@ type LetterFilter struct {
 	Rule, Sink string
 	After      uint64 // an ID
 	Limit      int
+
+	picked, groups map[uint64]bool // set by withGroups
 }
 
 // Letters visits the dead letters that pass the filter, oldest first, until visit fails.
@@ -29,7 +31,7 @@ func (p *Pipeline) Letters(filter LetterFilter, visit func(*deadletter.Letter) e
 		if len(filter.IDs) > 0 && !slices.Contains(filter.IDs, letter.ID) {
 			return letter.ID < slices.Max(filter.IDs)
 		}
-		if (filter.Rule == "" || filter.Rule == letter.Rule) && (filter.Sink == "" || filter.Sink == letter.Sink) {
+		if !filter.leavesOut(letter) && (filter.Rule == "" || filter.Rule == letter.Rule) && (filter.Sink == "" || filter.Sink == letter.Sink) {
 			failure = visit(letter)
 			count++
 		}
@@ -63,6 +65,9 @@ type LettersResult struct {
 
 // DropLetters discards dead letters.
 func (p *Pipeline) DropLetters(ctx context.Context, filter LetterFilter) (LettersResult, error) {
+	if err := p.requireLetters(filter.IDs); err != nil {
+		return LettersResult{}, err
+	}
 	return p.settleLetters(ctx, filter, func(*deadletter.Letter) (bool, error) { return false, nil })
 }
 
@@ -80,6 +85,13 @@ func (p *Pipeline) RetryLetters(ctx context.Context, filter LetterFilter) (Lette
 			return LettersResult{}, unreachable(err)
 		}
 	}
+	if err := p.requireLetters(filter.IDs); err != nil {
+		return LettersResult{}, err
+	}
+	filter, err := p.withGroups(filter)
+	if err != nil {
+		return LettersResult{}, err
+	}
 	return p.settleLetters(ctx, filter, func(letter *deadletter.Letter) (failedAgain bool, refused error) {
 		if letter.Sink == "" && p.engine != nil {
 			return p.engine.Retry(letter)
@@ -95,13 +107,17 @@ func (p *Pipeline) RetryLetters(ctx context.Context, filter LetterFilter) (Lette
 	})
 }
 
-// settleLetters removes each letter in the commit that holds what handle did with it.
-func (p *Pipeline) settleLetters(ctx context.Context, filter LetterFilter, handle func(*deadletter.Letter) (failedAgain bool, refused error)) (result LettersResult, err error) {
-	for _, id := range filter.IDs {
+func (p *Pipeline) requireLetters(ids []uint64) error {
+	for _, id := range ids {
 		if _, err := p.Letter(id); err != nil {
-			return result, err
+			return err
 		}
 	}
+	return nil
+}
+
+// settleLetters removes each letter in the commit that holds what handle did with it.
+func (p *Pipeline) settleLetters(ctx context.Context, filter LetterFilter, handle func(*deadletter.Letter) (failedAgain bool, refused error)) (result LettersResult, err error) {
 	err = p.durably(ctx, func() error {
 		if err := p.commit(); err != nil {
 			return err
@@ -119,6 +135,9 @@ func (p *Pipeline) settleLetters(ctx context.Context, filter LetterFilter, handl
 				result.FailedAgain++
 			}
 			result.Done++
+			if groupOf(letter) != 0 {
+				return p.writer.Err() // a sql sink would take half a group for a whole one
+			}
 			return p.commitIfLarge()
 		})
 	})

@@ -48,6 +48,8 @@ type Pipeline struct {
 	store   *store.Store
 	scratch *scratch.Folder
 	asker   *asker.Asker
+	// identity tells this data_dir from every other.
+	identity string
 
 	// turn is held by whoever evaluates or writes, which is the evaluator but for the commands that it lets in.
 	turn chan struct{}
@@ -129,6 +131,7 @@ func (p *Pipeline) load(settings *config.Config) (err error) {
 		p.confirmer.add(checkpoint{p.position, p.writer.Sequence()})
 	}
 	p.view.update(func(v *viewed) { v.state, v.position = Stopped, p.position })
+	p.loadIdentity()
 	p.loadPauses()
 	p.loadCommands()
 	p.showPauses()

@@ -76,10 +76,21 @@ func (p *Pipeline) prepareSource(ctx context.Context, c *candidate, isSetup bool
 	if err != nil {
 		return err
 	}
-	if c.warnings, err = sortProblems(problems); err != nil {
+	warnings, err := sortProblems(problems)
+	if c.warnings = append(c.warnings, warnings...); err != nil {
 		return err
 	}
-	c.statements, err = p.source.Prepare(ctx, c.Present, replication.PrepareOptions{AlterTables: isSetup})
+	statements, err := p.source.Prepare(ctx, c.Present, replication.PrepareOptions{AlterTables: isSetup})
+	c.statements = append(c.statements, statements...)
+	return err
+}
+
+// prepareSinks comes before all that looks at the candidate's tables, since it may add one.
+func (p *Pipeline) prepareSinks(ctx context.Context, c *candidate, isSetup bool) error {
+	bound, result, err := setupSQL(ctx, p.source, c.Bound, isSetup, false)
+	if err == nil {
+		c.Bound, c.statements, c.warnings = bound, result.Statements, result.Warnings
+	}
 	return err
 }
 

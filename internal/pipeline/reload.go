@@ -57,6 +57,9 @@ func (p *Pipeline) reload(ctx context.Context, reset string) (ReloadResult, erro
 		p.current.Store(c.Bound) // start will take it from here
 		return result, nil
 	}
+	if err := p.prepareSinks(ctx, c, false); err != nil {
+		return ReloadResult{}, err
+	}
 	if err := p.prepareSource(ctx, c, false); err != nil {
 		return ReloadResult{}, err
 	}

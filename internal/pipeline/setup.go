@@ -46,6 +46,10 @@ func SetupSource(ctx context.Context, settings *config.Config, dryRun bool, log 
 	if err != nil {
 		return result, unreachable(err)
 	}
+	bound, result, err = setupSQL(ctx, source, bound, true, dryRun)
+	if err != nil {
+		return result, err
+	}
 	problems, err := source.Check(ctx, bound.Present)
 	if err != nil {
 		return result, err
@@ -56,8 +60,11 @@ func SetupSource(ctx context.Context, settings *config.Config, dryRun bool, log 
 	}
 	// Whoever lacks a privilege needs the statements most, to hand them to someone who has it.
 	statements, err := source.Prepare(ctx, bound.Present, replication.PrepareOptions{AlterTables: true, DryRun: dryRun})
+	if dryRun {
+		statements = append(statements, publishApplied(bound)...)
+	}
 	if blocking != nil {
 		err = blocking
 	}
-	return SetupResult{Statements: statements, Warnings: warnings}, err
+	return SetupResult{Statements: append(result.Statements, statements...), Warnings: append(result.Warnings, warnings...)}, err
 }

@@ -36,6 +36,9 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 			return nil, err
 		}
 	}
+	if err := p.prepareSinks(ctx, c, isSetup); err != nil {
+		return nil, err
+	}
 	opening, err := p.planOpening(ctx, c)
 	if err != nil {
 		return nil, err

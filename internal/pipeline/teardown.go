@@ -27,5 +27,8 @@ func TeardownSource(ctx context.Context, settings *config.Config, dryRun bool, l
 		defer lease.Release()
 	}
 	statements, err := source.Teardown(ctx, dryRun)
-	return statements, unreachable(err)
+	if err != nil {
+		return statements, unreachable(err)
+	}
+	return append(statements, teardownSQL(ctx, settings, dryRun, log)...), nil
 }

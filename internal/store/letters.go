@@ -90,6 +90,11 @@ func undeliverable(sink string, action *sinks.Action, cause string) *deadletter.
 	}
 }
 
+// BuryAction stores a dead letter for an action that the caller settles once that is durable.
+func (w *Writer) BuryAction(sink string, action *sinks.Action, cause string) {
+	w.Bury(undeliverable(sink, action, cause))
+}
+
 // EachLetter visits the dead letters whose ID is at least from, oldest first, until visit returns false.
 func (s *Store) EachLetter(from uint64, visit func(*deadletter.Letter) bool) error {
 	return s.eachLetter(from, func(letter *deadletter.Letter, _ int) bool { return visit(letter) })

@@ -19,6 +19,7 @@ type action struct {
 	sink, emit string
 	key, topic *expr.Program
 	data       *Template
+	write      *write
 }
 
 // CompileActions compiles in the rule's Context. A rule's first list must be its do.
@@ -29,6 +30,7 @@ func (r *Rule) CompileActions(sources []config.Action) *Actions {
 			sink: source.Sink.Value, emit: source.Emit.Value,
 			key: c.Compile(source.Key), topic: c.Compile(source.Topic), data: c.Template("data", source.Data),
 		}
+		a.write = r.compileWrite(&source, a.data)
 		if a.topic != nil && !a.topic.Type().Fits(expr.Text) {
 			r.Runtime.Mistakes.Add(source.Topic.At, "topic must be text, but this is %s", a.topic.Type())
 		}

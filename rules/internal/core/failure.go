@@ -63,6 +63,7 @@ func (r *Rule) Retry(letter *deadletter.Letter) error {
 		return fmt.Errorf("the rule %s has become another kind of rule, so this can only be dropped", r.Name)
 	}
 	rt.begin(commit, token)
+	rt.Moment.cause = byRetry
 	r.Context.Bind(o)
 	// A gate has tested the condition already. Otherwise an edited condition has its say.
 	holds, ok := true, true

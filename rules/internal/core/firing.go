@@ -31,6 +31,7 @@ type firing struct {
 type rendered struct {
 	event                                           event
 	sink                                            string
+	write                                           *write
 	keyAt, topicAt, bodyAt, sequenceAt, dataAt, end int
 }
 
@@ -76,6 +77,9 @@ func (r *Rule) render(a *action, id Mark) (err error) {
 		}
 		f.rendered = append(f.rendered, rendered{event: raised})
 		return nil
+	}
+	if a.write != nil {
+		return r.renderWrite(a, id)
 	}
 	out, at := f.buffer, rendered{sink: a.sink, keyAt: len(f.buffer)}
 	if out, err = r.appendKey(out, a); err != nil {
@@ -125,6 +129,9 @@ func (rt *Runtime) enqueue(at *rendered) {
 	f.action = sinks.Action{
 		Sequence: sequence, Key: f.buffer[at.keyAt:at.topicAt], Topic: f.buffer[at.topicAt:at.bodyAt],
 		Body: f.buffer[at.bodyAt:at.end], DataAt: at.dataAt - at.bodyAt,
+	}
+	if at.write != nil {
+		rt.stamp(at.write, &f.action)
 	}
 	rt.Outbox.Enqueue(at.sink, &f.action)
 }

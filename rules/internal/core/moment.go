@@ -20,6 +20,7 @@ type Moment struct {
 	// Serial rises with each moment, so that an operator can tell whether it has seen this one. It is not stored.
 	Serial uint64
 
+	cause    cause
 	token    []byte // for a moment that is no transaction, what tells it from others at its time
 	prepared bool   // the parts below are those of this moment
 	identity []byte
@@ -37,7 +38,7 @@ func markOf(identity []byte) Mark {
 
 func (rt *Runtime) begin(commit change.Commit, token []byte) {
 	m := &rt.Moment
-	m.Commit, m.token, m.prepared = commit, token, false
+	m.Commit, m.token, m.prepared, m.cause = commit, token, false, byRequest
 	m.Serial++
 }
 

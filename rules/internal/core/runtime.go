@@ -83,6 +83,7 @@ type Runtime struct {
 	record         engineRecord
 	saved          engineRecord
 	firing         firing
+	writing        writing
 }
 
 // NewRuntime begins a compilation.
@@ -123,6 +124,7 @@ func (rt *Runtime) Finish() {
 		rule.rank = rank
 	}
 	rt.checkEvents()
+	rt.watchApplied()
 }
 
 // Start gives the rules their state. What no rule claims any more is dropped, so ask Conflicts first.

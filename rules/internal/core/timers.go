@@ -147,6 +147,7 @@ func (rt *Runtime) FireTimer(until time.Time) bool {
 		space.timers.Add(-1)
 		rt.Advance(timer.Due())
 		rt.begin(change.Commit{Position: rt.record.position, Time: timer.Due()}, timerToken)
+		rt.Moment.cause = byTimer
 		space.OnTimer(timer.Due(), key)
 		rt.end()
 	}

@@ -30,7 +30,10 @@ func (d *Dispatcher) Transaction(txn *txnassembler.Transaction, effect *netdelta
 	rt.Advance(txn.Commit.Time)
 	rt.record.position = txn.Commit.Position
 	rt.begin(txn.Commit, nil)
-	rt.Moment.End = txn.End
+	rt.Moment.End, rt.Moment.cause = txn.End, byTransaction
+	if err := rt.readDepth(txn); err != nil {
+		return err
+	}
 	if len(rt.mirrors) > 0 {
 		if err := effect.Each(d.mirror); err != nil {
 			return err

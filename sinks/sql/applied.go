@@ -1,0 +1,140 @@
+package sql
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ecad/change"
+	"ecad/sinks"
+)
+
+// applied is a sink's row in ecad_applied. Later releases must read it.
+type applied struct {
+	version int64 // rises with each write, for compare-and-set
+	depth   int
+	// store names the data_dir that wrote last. sequence and action are the queue's number and the id of the last
+	// action that was applied.
+	store    string
+	sequence uint64
+	action   string
+	cursor   cursor
+	// replaced holds, by table, the ID of the group that replaced it last.
+	replaced map[string]uint64
+}
+
+// appliedColumns follow the key, which is source and sink. The types are Postgres's, then MySQL's.
+var appliedColumns = []struct{ name, postgres, mysql string }{
+	{"version", "bigint", "bigint"},
+	{"depth", "integer", "integer"},
+	{"store", "text", "varchar(64)"},
+	{"sequence", "bigint", "bigint"},
+	{"action", "text", "varchar(64)"},
+	{"position", "text", "mediumtext"},
+	{"ordinal", "bigint", "bigint"},
+	{"clock", "bigint", "bigint"},
+	{"cursor_store", "text", "varchar(64)"},
+	{"cursor_sequence", "bigint", "bigint"},
+	{"replaced", "text", "mediumtext"},
+}
+
+func (a *applied) values() []change.Value {
+	replaced := []byte("{}")
+	if len(a.replaced) > 0 {
+		replaced, _ = json.Marshal(a.replaced) // it holds only strings and numbers
+	}
+	number, text, c := change.IntValue, change.TextValue, &a.cursor
+	return []change.Value{
+		number(a.version), number(int64(a.depth)), text(a.store), number(int64(a.sequence)), text(a.action),
+		text(c.position), number(c.ordinal), number(c.clock), text(c.store), number(int64(c.sequence)), text(string(replaced)),
+	}
+}
+
+func parseApplied(cells []string) (a applied, err error) {
+	number := func(at int) int64 {
+		n, bad := strconv.ParseInt(cells[at], 10, 64)
+		err = errors.Join(err, bad)
+		return n
+	}
+	a = applied{
+		version: number(0), depth: int(number(1)), store: cells[2], sequence: uint64(number(3)), action: cells[4],
+		cursor: cursor{position: cells[5], ordinal: number(6), clock: number(7), store: cells[8], sequence: uint64(number(9))},
+	}
+	if err = errors.Join(err, json.Unmarshal([]byte(cells[10]), &a.replaced)); err != nil {
+		return a, refuse("its row is damaged: %w", err)
+	}
+	return a, nil
+}
+
+func appliedNames() (names []string) {
+	for _, c := range appliedColumns {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// ownRow is the condition for the sink's row, with placeholders from that number on.
+func (s *Sink) ownRow(first int) string {
+	d := s.dialect
+	return fmt.Sprintf(" WHERE %s = %s AND sink = %s", d.quote("source"), d.placeholder(first), d.placeholder(first+1))
+}
+
+func (s *Sink) key() []change.Value {
+	return []change.Value{change.TextValue(s.source), change.TextValue(s.name)}
+}
+
+// updateApplied takes the new values, the key and the old version.
+func (s *Sink) updateApplied() string {
+	d, settings := s.dialect, appliedNames()
+	for i, name := range settings {
+		settings[i] = d.quote(name) + " = " + d.placeholder(i+1)
+	}
+	return "UPDATE " + d.quoteTable(s.AppliedTable()) + " SET " + strings.Join(settings, ", ") +
+		s.ownRow(len(settings)+1) + " AND version = " + d.placeholder(len(settings)+3)
+}
+
+// readApplied returns the sink's row, which it adds if it is missing.
+func (s *Sink) readApplied(ctx context.Context, c connection) (applied, error) {
+	d := s.dialect
+	rows, err := c.query(ctx, "SELECT "+d.quoteAll(appliedNames())+" FROM "+d.quoteTable(s.AppliedTable())+s.ownRow(1), s.source, s.name)
+	if err != nil {
+		return applied{}, err
+	} else if len(rows) > 0 {
+		return parseApplied(rows[0])
+	}
+	var row applied
+	t := table{name: s.AppliedTable(), dialect: d, keys: [][]string{{"source", "sink"}}}
+	names := slices.Concat(t.keys[0], appliedNames())
+	for _, name := range names {
+		t.columns = append(t.columns, column{name: name})
+	}
+	insert, err := t.insert("", names, nil)
+	if err == nil {
+		err = transact(ctx, c, func() error {
+			return c.send(ctx, insert+d.pick(" ON CONFLICT DO NOTHING", " ON DUPLICATE KEY UPDATE sink = sink"), append(s.key(), row.values()...))
+		})
+	}
+	return row, err
+}
+
+func transact(ctx context.Context, c connection, send func() error) error {
+	c.begin()
+	if err := send(); err != nil {
+		return err
+	}
+	if err := c.commit(ctx, true); err != nil {
+		return err
+	}
+	return c.flush(ctx)
+}
+
+func (s *Sink) aboutApplied(err error) error {
+	if faultOf(err) == sinks.Transient {
+		return err
+	}
+	return held(fmt.Errorf("%s: %w", s.AppliedTable(), err), "the sink needs a database that can be written, and SELECT, INSERT and UPDATE on that table; ecad setup --dry-run prints its definition")
+}

@@ -1,0 +1,126 @@
+package sql
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"ecad/change"
+	"ecad/sinks"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	// longestLockWait bounds how long the locks that a group has taken keep others waiting while it waits itself.
+	longestLockWait = 10 * time.Second
+	// mostPrepared bounds the statements that a connection keeps, since a row's columns may come from JSON.
+	mostPrepared = 256
+)
+
+var dialer = net.Dialer{
+	Timeout:         connectTimeout,
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 3 * time.Second, Count: 3},
+}
+
+// connection is one session, for one goroutine. Its errors are a sinks.Failure if the server refused, and may
+// otherwise pass. After one that is not a BadAction, it can only be closed.
+//
+// begin, send, compareAndSet and commit may wait for flush. After an error, none of the later ones has run.
+type connection interface {
+	begin()
+	send(ctx context.Context, statement string, args []change.Value) error
+	// compareAndSet sends an update, which fails with errConflict unless it changes a row.
+	compareAndSet(ctx context.Context, update string, args []change.Value) error
+	// commit need not wait for the disk unless it is the last, which then vouches for those before it.
+	commit(ctx context.Context, isLast bool) error
+	flush(ctx context.Context) error
+	// reset rolls back, and forgets the prepared statements.
+	reset(ctx context.Context) error
+
+	// placeholders prepares a statement, and counts them.
+	placeholders(ctx context.Context, statement string) (int, error)
+	// query runs at once, and returns text, with "" for null.
+	query(ctx context.Context, statement string, args ...string) ([][]string, error)
+	// describe returns nil if there is no such table.
+	describe(ctx context.Context, name change.TableName) (*table, error)
+	close()
+}
+
+var (
+	errConflict = errors.New("ecad_applied was changed by another session")
+	errTimeout  = errors.New("the database did not answer within the sink's timeout")
+)
+
+// refuse makes the error of an action that can never succeed as it is.
+func refuse(format string, args ...any) error {
+	return &sinks.Failure{Fault: sinks.BadAction, Err: fmt.Errorf(format, args...)}
+}
+
+func faultOf(err error) sinks.Fault {
+	if failure, ok := errors.AsType[*sinks.Failure](err); ok {
+		return failure.Fault
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return sinks.BadSink
+	}
+	return sinks.Transient
+}
+
+// held blames the sink for a refusal of what no action asked for.
+func held(err error, remedy string) error {
+	if err == nil || faultOf(err) == sinks.Transient {
+		return err
+	}
+	return &sinks.Failure{Fault: sinks.BadSink, Err: fmt.Errorf("%w; %s", err, remedy)}
+}
+
+func checkArguments(placeholders int, args []change.Value) error {
+	if placeholders != len(args) {
+		return refuse("%s", miscount(placeholders, len(args)))
+	}
+	return nil
+}
+
+func miscount(placeholders, args int) string {
+	return fmt.Sprintf("args must have a value for each placeholder of sql: it has %d, for %d", args, placeholders)
+}
+
+// dialect is how a database spells statements.
+type dialect uint8
+
+const (
+	postgresDialect dialect = iota
+	mysqlDialect
+)
+
+func (d dialect) pick(forPostgres, forMySQL string) string {
+	if d == postgresDialect {
+		return forPostgres
+	}
+	return forMySQL
+}
+
+func (d dialect) quote(name string) string {
+	mark := d.pick(`"`, "`")
+	return mark + strings.ReplaceAll(name, mark, mark+mark) + mark
+}
+
+func (d dialect) quoteTable(name change.TableName) string {
+	return d.quote(name.Schema) + "." + d.quote(name.Name)
+}
+
+func (d dialect) quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = d.quote(name)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// placeholder counts from 1.
+func (d dialect) placeholder(number int) string { return d.pick("$"+strconv.Itoa(number), "?") }

@@ -1,0 +1,232 @@
+package sql
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"ecad/change"
+	"ecad/internal/sqlconn"
+	"ecad/sinks"
+)
+
+// mysql runs each statement at once. Autocommit is off, so a transaction begins by itself.
+type mysql struct {
+	client     *client.Conn
+	socket     net.Conn
+	timeout    time.Duration
+	prepared   map[string]*client.Stmt
+	mostPacket int
+}
+
+func openMySQL(ctx context.Context, address *sqlconn.MySQLAddress, timeout time.Duration) (connection, error) {
+	m, err := dialMySQL(ctx, address, address.TLS)
+	if err != nil && strings.Contains(err.Error(), "does not support TLS") {
+		if !address.TLSOptional {
+			return nil, refuse("the server does not offer TLS, which sslmode demands")
+		}
+		m, err = dialMySQL(ctx, address, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m.timeout = timeout
+	// Without a strict mode a value that does not fit is cut short. wait_timeout frees the locks of a session that we have lost.
+	err = m.exec(ctx, fmt.Sprintf(`SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 0, completion_type = 0, sql_select_limit = 18446744073709551615,
+		sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES'),
+		innodb_lock_wait_timeout = %d, lock_wait_timeout = %[1]d, wait_timeout = %d`,
+		max(1, min(timeout/2, longestLockWait)/time.Second), timeout/time.Second+1))
+	var rows [][]string
+	if err == nil {
+		rows, err = m.query(ctx, "SELECT @@max_allowed_packet")
+	}
+	if err != nil {
+		m.close()
+		return nil, err
+	}
+	m.mostPacket, _ = strconv.Atoi(rows[0][0])
+	return m, nil
+}
+
+func dialMySQL(ctx context.Context, a *sqlconn.MySQLAddress, security *tls.Config) (*mysql, error) {
+	socket, err := dialer.DialContext(ctx, a.Network, a.Host)
+	if err != nil {
+		return nil, err
+	}
+	m := &mysql{socket: socket, timeout: connectTimeout, prepared: map[string]*client.Stmt{}}
+	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	err = m.roundTrip(ctx, func() (err error) {
+		m.client, err = client.ConnectWithDialer(ctx, a.Network, a.Host, a.User, a.Password, a.Database, dialed, func(conn *client.Conn) error {
+			conn.SetTLSConfig(security)
+			// A procedure may return rows.
+			return errors.Join(conn.SetCapability(gomysql.CLIENT_MULTI_RESULTS), conn.SetCapability(gomysql.CLIENT_PS_MULTI_RESULTS))
+		})
+		return err
+	})
+	if err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *mysql) close() {
+	_ = m.socket.SetDeadline(time.Now().Add(time.Second))
+	_ = m.client.Quit() // without it the server logs an aborted connection
+	_ = m.socket.Close()
+}
+
+func (m *mysql) roundTrip(ctx context.Context, call func() error) error {
+	deadline := time.Now().Add(m.timeout)
+	_ = m.socket.SetDeadline(deadline)
+	defer context.AfterFunc(ctx, func() { _ = m.socket.Close() })()
+	err := call()
+	if err != nil && !time.Now().Before(deadline) {
+		return errTimeout
+	}
+	return classifyMySQL(err)
+}
+
+func (m *mysql) exec(ctx context.Context, statement string) error {
+	return m.roundTrip(ctx, func() error {
+		result, err := m.client.Execute(statement)
+		if err == nil {
+			result.Close()
+		}
+		return err
+	})
+}
+
+func (m *mysql) begin()                                   {}
+func (m *mysql) commit(ctx context.Context, _ bool) error { return m.exec(ctx, "COMMIT") }
+func (m *mysql) flush(context.Context) error              { return nil }
+
+func (m *mysql) reset(ctx context.Context) error {
+	if err := m.forget(ctx); err != nil {
+		return err
+	}
+	return m.exec(ctx, "ROLLBACK")
+}
+
+func (m *mysql) forget(ctx context.Context) error {
+	defer clear(m.prepared)
+	return m.roundTrip(ctx, func() (err error) {
+		for _, prepared := range m.prepared {
+			err = errors.Join(err, prepared.Close())
+		}
+		return err
+	})
+}
+
+func (m *mysql) prepare(ctx context.Context, statement string) (prepared *client.Stmt, err error) {
+	if known := m.prepared[statement]; known != nil {
+		return known, nil
+	}
+	if len(m.prepared) == mostPrepared {
+		if err := m.forget(ctx); err != nil {
+			return nil, err
+		}
+	}
+	err = m.roundTrip(ctx, func() (err error) {
+		if prepared, err = m.client.Prepare(statement); err == nil {
+			m.prepared[statement] = prepared
+		}
+		return err
+	})
+	return prepared, err
+}
+
+func (m *mysql) placeholders(ctx context.Context, statement string) (int, error) {
+	prepared, err := m.prepare(ctx, statement)
+	if err != nil {
+		return 0, err
+	}
+	return prepared.ParamNum(), nil
+}
+
+func (m *mysql) send(ctx context.Context, statement string, args []change.Value) error {
+	_, err := m.run(ctx, statement, args)
+	return err
+}
+
+func (m *mysql) compareAndSet(ctx context.Context, update string, args []change.Value) error {
+	changed, err := m.run(ctx, update, args)
+	if err == nil && changed == 0 || faultOf(err) == sinks.BadAction {
+		return errConflict // if it is something else, the next claim says what
+	}
+	return err
+}
+
+func (m *mysql) run(ctx context.Context, statement string, args []change.Value) (changed uint64, err error) {
+	prepared, err := m.prepare(ctx, statement)
+	if err == nil {
+		err = checkArguments(prepared.ParamNum(), args)
+	}
+	if err != nil {
+		return 0, err
+	}
+	bound := sqlconn.MySQLArguments(args)
+	// The server would hang up, which looks like an outage.
+	if size := packetSize(bound); size > m.mostPacket {
+		return 0, refuse("the values have about %d bytes, and the server's max_allowed_packet is %d; raise that", size, m.mostPacket)
+	}
+	err = m.roundTrip(ctx, func() error {
+		return prepared.ExecuteProcedureMultiResults(func(result *gomysql.Result, err error) error {
+			if result != nil {
+				changed = result.AffectedRows
+				result.Close()
+			}
+			return err
+		}, bound...)
+	})
+	return changed, err
+}
+
+func packetSize(args []any) int {
+	const overhead = 16
+	size := overhead
+	for _, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			size += len(arg)
+		case gomysql.TypedBytes:
+			size += len(arg.Bytes)
+		}
+		size += overhead
+	}
+	return size
+}
+
+func (m *mysql) query(ctx context.Context, statement string, args ...string) (rows [][]string, err error) {
+	bound := make([]any, len(args))
+	for i, arg := range args {
+		bound[i] = arg
+	}
+	err = m.roundTrip(ctx, func() error {
+		result, err := m.client.Execute(statement, bound...)
+		if err != nil {
+			return err
+		}
+		defer result.Close()
+		for i := 0; result.Resultset != nil && i < len(result.Values); i++ {
+			row := make([]string, len(result.Values[i]))
+			for j := range row {
+				text, _ := result.GetString(i, j)
+				row[j] = strings.Clone(text)
+			}
+			rows = append(rows, row)
+		}
+		return nil
+	})
+	return rows, err
+}
+
+func (m *mysql) isMariaDB() bool { return strings.Contains(m.client.GetServerVersion(), "MariaDB") }

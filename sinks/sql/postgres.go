@@ -1,0 +1,237 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"ecad/change"
+	"ecad/internal/sqlconn"
+	"ecad/sinks"
+)
+
+func parsePostgres(url string, timeout time.Duration) (*pgconn.Config, error) {
+	pooled, err := pgxpool.ParseConfig(url) // it takes every parameter that source.url does
+	if err != nil {
+		// The driver's own error may quote the password.
+		return nil, errors.New("the URL must look like postgres://user:password@host:5432/database, with libpq's parameters and files that exist")
+	}
+	address := &pooled.ConnConfig.Config
+	milliseconds := func(length time.Duration) string { return strconv.FormatInt(max(1, length.Milliseconds()), 10) }
+	delete(address.RuntimeParams, "replication")
+	maps.Copy(address.RuntimeParams, map[string]string{
+		"timezone": "UTC", "client_encoding": "UTF8", "idle_session_timeout": "0",
+		"statement_timeout": milliseconds(timeout), "lock_timeout": milliseconds(min(timeout/2, longestLockWait)),
+		"idle_in_transaction_session_timeout": milliseconds(timeout), // frees the locks of a session that we have lost
+	})
+	if address.RuntimeParams["application_name"] == "" {
+		address.RuntimeParams["application_name"] = "ecad sink"
+	}
+	if address.ConnectTimeout == 0 {
+		address.ConnectTimeout = connectTimeout
+	}
+	address.DialFunc = dialer.DialContext
+	return address, nil
+}
+
+// postgres sends all that it is given in one round trip, at flush.
+type postgres struct {
+	conn     *pgconn.PgConn
+	timeout  time.Duration
+	prepared map[string]*postgresStatement
+	types    map[uint32]sqlconn.PostgresType
+	batch    *pgconn.Batch
+	guards   []bool // for each statement of the batch, whether it is a compare-and-set
+}
+
+type postgresStatement struct {
+	name  string // empty if the server does not keep it
+	types []sqlconn.PostgresType
+}
+
+func openPostgres(ctx context.Context, address *pgconn.Config, timeout time.Duration) (connection, error) {
+	conn, err := pgconn.ConnectConfig(ctx, address)
+	if err != nil {
+		return nil, classifyPostgres(err)
+	}
+	p := &postgres{conn: conn, timeout: timeout, batch: &pgconn.Batch{}, prepared: map[string]*postgresStatement{}, types: map[uint32]sqlconn.PostgresType{}}
+	if _, err := p.query(ctx, "SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'"); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *postgres) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = p.conn.Close(ctx)
+	select {
+	case <-p.conn.CleanupDone(): // an interrupted statement is being cancelled
+	case <-ctx.Done():
+		_ = p.conn.Conn().Close()
+	}
+}
+
+func (p *postgres) roundTrip(ctx context.Context, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	err := call(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errTimeout
+	}
+	return classifyPostgres(err)
+}
+
+func (p *postgres) add(statement string) {
+	p.batch.ExecParams(statement, nil, nil, nil, nil)
+	p.guards = append(p.guards, false)
+}
+
+func (p *postgres) begin() { p.add("BEGIN") }
+
+func (p *postgres) commit(_ context.Context, isLast bool) error {
+	if !isLast {
+		p.add("SET LOCAL synchronous_commit = off")
+	}
+	p.add("COMMIT")
+	return nil
+}
+
+func (p *postgres) send(ctx context.Context, statement string, args []change.Value) error {
+	prepared, err := p.prepare(ctx, statement)
+	if err == nil {
+		err = checkArguments(len(prepared.types), args)
+	}
+	if err != nil {
+		return err
+	}
+	texts := make([][]byte, len(args))
+	for i, arg := range args {
+		texts[i] = sqlconn.PostgresArgument(arg, prepared.types[i])
+	}
+	if prepared.name == "" {
+		p.batch.ExecParams(statement, texts, nil, nil, nil)
+	} else {
+		p.batch.ExecPrepared(prepared.name, texts, nil, nil)
+	}
+	p.guards = append(p.guards, false)
+	return nil
+}
+
+// compareAndSet has the server fail, since the statements behind it are sent before its answer is read.
+func (p *postgres) compareAndSet(ctx context.Context, update string, args []change.Value) error {
+	err := p.send(ctx, "WITH changed AS ("+update+" RETURNING 1) SELECT 1 / count(*) FROM changed", args)
+	if err == nil {
+		p.guards[len(p.guards)-1] = true
+	}
+	return err
+}
+
+func (p *postgres) flush(ctx context.Context) error {
+	batch, guards, done := p.batch, p.guards, 0
+	if len(guards) == 0 {
+		return nil
+	}
+	p.batch, p.guards = &pgconn.Batch{}, guards[:0]
+	err := p.roundTrip(ctx, func(ctx context.Context) error {
+		results := p.conn.ExecBatch(ctx, batch)
+		for results.NextResult() {
+			if _, err := results.ResultReader().Close(); err == nil {
+				done++
+			}
+		}
+		return results.Close()
+	})
+	if faultOf(err) == sinks.BadAction && done < len(guards) && guards[done] {
+		return errConflict // if it is something else, the next claim says what
+	}
+	return err
+}
+
+func (p *postgres) reset(ctx context.Context) error {
+	p.batch, p.guards = &pgconn.Batch{}, p.guards[:0]
+	clear(p.prepared)
+	return p.roundTrip(ctx, func(ctx context.Context) error { return p.conn.Exec(ctx, "ROLLBACK; DEALLOCATE ALL").Close() })
+}
+
+func (p *postgres) placeholders(ctx context.Context, statement string) (int, error) {
+	prepared, err := p.prepare(ctx, statement)
+	if err != nil {
+		return 0, err
+	}
+	return len(prepared.types), nil
+}
+
+func (p *postgres) prepare(ctx context.Context, statement string) (*postgresStatement, error) {
+	if known := p.prepared[statement]; known != nil {
+		return known, nil
+	}
+	prepared := &postgresStatement{}
+	if len(p.prepared) < mostPrepared {
+		prepared.name = "ecad" + strconv.Itoa(len(p.prepared))
+	}
+	var described *pgconn.StatementDescription
+	if err := p.roundTrip(ctx, func(ctx context.Context) (err error) {
+		described, err = p.conn.Prepare(ctx, prepared.name, statement, nil)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	for _, oid := range described.ParamOIDs {
+		t, err := p.typeOf(ctx, oid)
+		if err != nil {
+			return nil, err
+		}
+		prepared.types = append(prepared.types, t)
+	}
+	if prepared.name != "" {
+		p.prepared[statement] = prepared
+	}
+	return prepared, nil
+}
+
+func (p *postgres) query(ctx context.Context, statement string, args ...string) (rows [][]string, err error) {
+	texts := make([][]byte, len(args))
+	for i, arg := range args {
+		texts[i] = []byte(arg)
+	}
+	err = p.roundTrip(ctx, func(ctx context.Context) error {
+		result := p.conn.ExecParams(ctx, statement, texts, nil, nil, nil).Read()
+		for _, cells := range result.Rows {
+			row := make([]string, len(cells))
+			for i, cell := range cells {
+				row[i] = string(cell)
+			}
+			rows = append(rows, row)
+		}
+		return result.Err
+	})
+	return rows, err
+}
+
+func classifyPostgres(err error) error {
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	if !refused {
+		return err
+	}
+	isOneOf := func(codes ...string) bool {
+		return slices.Contains(codes, refusal.Code) || slices.Contains(codes, refusal.Code[:min(2, len(refusal.Code))])
+	}
+	fault := sinks.BadAction
+	switch {
+	case refusal.Routine == "ExecWithCheckOptions": // row security refuses this row, with the code of a missing privilege
+	case isOneOf("28", "3D", "42501", "25006", "53100", "XX001", "XX002"): // login, database, privilege, read-only, disk, corruption
+		fault = sinks.BadSink
+	case refusal.SeverityUnlocalized != "ERROR", isOneOf("08", "40", "53", "55006", "55P03", "57", "58") && !isOneOf("08P01", "40002"):
+		fault = sinks.Transient
+	}
+	return &sinks.Failure{Fault: fault, Err: fmt.Errorf("%s (SQLSTATE %s)", refusal.Message, refusal.Code)}
+}

@@ -1,0 +1,205 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"ecad/sinks"
+)
+
+const (
+	// mostStride is how many statements go in one round trip, and mostWindow how many groups are settled at once.
+	mostStride, mostWindow = 1024, 256
+	// connectionAge bounds how long a table's earlier definition is trusted.
+	connectionAge = 30 * time.Second
+)
+
+var errIdle = errors.New("the queue is empty")
+
+// session is the state of one call of Run.
+//
+// A failure leaves open what was committed. So after each, the session claims its row anew, which waits for or
+// fences out what may be in flight, and only then settles a group or gives it up.
+type session struct {
+	*Runner
+	groups  []*group // read, and not settled
+	from    uint64   // where they begin
+	settled uint64   // the groups through this sequence are applied or buried
+
+	connection connection
+	expires    time.Time
+	tables     map[string]*table
+	unused     bool // nothing has been prepared or described that could be out of date
+	update     string
+	row        applied
+	claimed    bool // row is the database's
+	everOurs   bool
+	repeating  bool // the last group from the log was passed over
+
+	window, stride int
+	verdict        verdict
+}
+
+// verdict is what the failures of one group come to.
+type verdict struct {
+	group    uint64 // its first
+	attempts int
+	cause    string // empty while it is worth another try
+}
+
+func newSession(r *Runner) *session {
+	return &session{Runner: r, update: r.sink.updateApplied(), window: mostWindow, stride: mostStride}
+}
+
+func (s *session) hangUp() {
+	if s.connection != nil {
+		s.connection.close()
+	}
+	s.connection, s.claimed = nil, false
+}
+
+// await returns when there may be more to read.
+func (s *session) await(ctx context.Context) {
+	var expired <-chan time.Time
+	if s.connection != nil {
+		expired = time.After(time.Until(s.expires))
+	}
+	select {
+	case <-ctx.Done():
+	case <-s.queue.Arrived():
+	case <-expired:
+		s.hangUp()
+	}
+}
+
+// step settles the first groups, or comes closer to that.
+func (s *session) step(ctx context.Context) (err error) {
+	if len(s.groups) == 0 {
+		if s.groups, err = readGroups(s.queue, s.from); err != nil {
+			return err
+		} else if len(s.groups) == 0 {
+			return errIdle
+		}
+	}
+	head := s.groups[0]
+	if head.last <= s.settled {
+		return s.settle(1)
+	}
+	if time.Now().After(s.expires) {
+		s.hangUp()
+	}
+	if !s.claimed {
+		if err = s.claim(ctx); err != nil {
+			s.hangUp()
+		}
+		return err
+	}
+	if s.isRepeat(head) {
+		s.repeating = true
+		s.logRarely(slog.LevelWarn, "passing over actions that ecad_applied shows to have been applied from another data_dir, or an earlier copy of this one")
+		return s.settle(1)
+	}
+	if cause := s.whyNot(head); cause != "" {
+		return s.bury(ctx, head, cause)
+	}
+	count := 1
+	for count < min(s.window, len(s.groups)) && s.whyNot(s.groups[count]) == "" && !s.isRepeat(s.groups[count]) {
+		count++
+	}
+	return s.attempt(ctx, s.groups[:count])
+}
+
+func (s *session) isRepeat(g *group) bool {
+	c := s.row.cursor
+	return !g.again && (s.repeating || !c.follows(g, s.options.Store)) && c.covers(g, s.options.Reached)
+}
+
+// whyNot returns the cause for which a group must become dead letters, if there is one.
+func (s *session) whyNot(g *group) string {
+	switch {
+	case g.unreadable != nil:
+		return g.unreadable.Error()
+	case g.Depth > s.options.MaxCascade:
+		return fmt.Sprintf("the action would write at depth %d, and max_cascade is %d; end the loop with a condition in when, or raise max_cascade", g.Depth, s.options.MaxCascade)
+	case g.first == s.verdict.group:
+		return s.verdict.cause
+	}
+	return ""
+}
+
+func (s *session) attempt(ctx context.Context, groups []*group) error {
+	// Only then is a refusal surely this group's, and not due to a table that has been altered.
+	conclusive := len(groups) == 1 && s.unused
+	s.unused = false
+	s.edit(func(status *sinks.Status) { status.InFlight = 1 })
+	err := s.apply(ctx, groups)
+	s.edit(func(status *sinks.Status) { status.InFlight = 0 })
+	if err == nil {
+		s.window, s.stride = min(2*s.window, mostWindow), min(2*s.stride, mostStride)
+		return s.settle(len(groups))
+	}
+	if s.claimed, s.window = false, 1; s.verdict.group != groups[0].first {
+		s.verdict = verdict{group: groups[0].first}
+	}
+	switch faultOf(err) {
+	case sinks.BadAction:
+		if conclusive {
+			s.verdict.cause = err.Error()
+		}
+		if s.tables, s.unused = map[string]*table{}, true; s.connection.reset(ctx) != nil {
+			s.hangUp()
+		}
+		return nil
+	case sinks.Transient:
+		if errors.Is(err, errTimeout) {
+			s.stride = max(1, s.stride/32)
+		}
+		if len(groups) == 1 && !errors.Is(err, errConflict) {
+			if s.verdict.attempts++; s.verdict.attempts == s.options.MaxAttempts {
+				s.verdict.cause = fmt.Sprintf("gave up at attempt %d (max_attempts): %v", s.verdict.attempts, err)
+			}
+		}
+	case sinks.BadSink:
+		err = held(err, "grant the privilege, or make the database writable")
+	}
+	s.hangUp()
+	return err
+}
+
+func (s *session) settle(count int) error {
+	var small []sinks.Action
+	deliver := func(actions []sinks.Action) error {
+		if err := s.queue.Delivered(actions); err != nil {
+			return queueError{fmt.Errorf("recording a delivery: %w", err)}
+		}
+		return nil
+	}
+	for _, g := range s.groups[:count] {
+		small = append(small, g.actions...)
+	}
+	err := deliver(small)
+	last := s.groups[count-1]
+	if err == nil && last.actions == nil { // only a read's last group can be large
+		err = last.each(s.queue, deliver)
+	}
+	if s.from, s.groups = last.last+1, s.groups[count:]; len(s.groups) == 0 {
+		s.groups = nil
+	}
+	return err
+}
+
+func (s *session) bury(ctx context.Context, g *group, cause string) error {
+	s.noteError(cause)
+	s.logRarely(slog.LevelWarn, "undeliverable actions became dead letters; see ecad dlq list", "error", cause)
+	if g.count > 1 {
+		cause = fmt.Sprintf("%s; none of the %d actions that commit together was applied", cause, g.count)
+	}
+	each := func(visit func([]sinks.Action) error) error { return g.each(s.queue, visit) }
+	if err := s.options.Letters.Bury(ctx, each, cause); err != nil {
+		return queueError{fmt.Errorf("recording dead letters: %w", err)}
+	}
+	return s.settle(1)
+}
