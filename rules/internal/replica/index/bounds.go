@@ -77,7 +77,8 @@ func (b *bounds) cover(probe *Probe, prefix []byte, _ byte) {
 		return
 	}
 	first, beyond := probe.join(prefix, []byte{b.tag}), probe.join(prefix, []byte{b.tag + 1})
-	from, to, cut := first, beyond, false
+	from, to := first, beyond
+	var cut bool
 	if !b.low.value.IsNull() {
 		if b.key, cut = appendPart(b.key[:0], b.low.value, probe.keyed); b.low.strict && !cut {
 			from = probe.after(prefix, b.key)
