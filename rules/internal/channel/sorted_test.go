@@ -1,0 +1,36 @@
+package channel
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestSortedSetAgainstAMap(t *testing.T) {
+	var set sortedSet
+	known, random := map[string]bool{}, rand.New(rand.NewPCG(1, 2))
+	for step := range 60_000 {
+		number := random.IntN(3000)
+		item := fmt.Sprint(number, strings.Repeat("x", number%9*20))
+		if filling := step/15_000%2 == 0; filling && random.IntN(4) > 0 {
+			set.add([]byte(item))
+			known[item] = true
+		} else if found := set.remove([]byte(item)); found != known[item] {
+			t.Fatalf("step %d: removing %q gave %t", step, item, found)
+		} else {
+			delete(known, item)
+		}
+		if step%500 > 0 {
+			continue
+		}
+		var got []string
+		set.from([]byte(item), func(found []byte) bool { got = append(got, string(found)); return true })
+		want := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(other string) bool { return other < item })
+		if !slices.Equal(got, want) || set.len != len(known) {
+			t.Fatalf("step %d: got %d of %d items, want %d of %d", step, len(got), set.len, len(want), len(known))
+		}
+	}
+}
