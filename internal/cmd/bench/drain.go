@@ -90,7 +90,7 @@ func longBacklog(s *site) {
 	if got := stuck.delivered(); got != 10*rows {
 		must(fmt.Errorf("%d actions arrived after the outage, and %d were due", got, 10*rows))
 	}
-	reportMemory(fmt.Sprintf("A sink down for %s actions, which then leave at %s: memory", count(10*rows), perSecond(10*rows, recovery.wall)), daemon.PeakMemory(), memoryGoal)
+	reportMemory(fmt.Sprintf("A sink down for %s actions, which then leave at %s: memory", countOf(10*rows), perSecond(10*rows, recovery.wall)), daemon.PeakMemory(), memoryGoal)
 }
 
 func (in *instance) awaitQueue(daemon *testdaemon.Process, queued, settled int64) {
@@ -109,7 +109,7 @@ func hugeTransaction(s *site) {
 	tenfold := s.instance(plainRule)
 	s.insertAtOnce("events", rows, 10*rows)
 	long := tenfold.drain(10 * rows)
-	reportScaling("One transaction of "+count(10*rows)+" rows", rows, short, long)
+	reportScaling("One transaction of "+countOf(10*rows)+" rows", rows, short, long)
 	reportMemory("… memory", long.memory, memoryGoal)
 }
 

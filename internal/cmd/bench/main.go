@@ -31,6 +31,10 @@ var scenarios = []scenario{
 	{"mysql-windows", func(l *lab) { windowRates(l.mysql()) }},
 	{"fresh-window", func(l *lab) { freshWindow(l.postgres()) }},
 	{"timers", func(l *lab) { manyTimers(l.postgres()) }},
+	{"postgres-lookup", func(l *lab) { lookupRate(l.postgres()) }},
+	{"mysql-lookup", func(l *lab) { lookupRate(l.mysql()) }},
+	{"saved-searches", func(l *lab) { savedSearches(l.postgres()) }},
+	{"emergency", func(l *lab) { emergency(l.postgres()) }},
 }
 
 func main() {

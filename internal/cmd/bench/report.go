@@ -25,10 +25,10 @@ func report(measure, result, against string, goal target) {
 	fmt.Printf("| %s | %s | %s | %s | %s |\n", measure, result, against, goal.text, verdict)
 }
 
-func count(n int) string { return humanize.Comma(int64(n)) }
+func countOf(n int) string { return humanize.Comma(int64(n)) }
 
 func perSecond(n int, took time.Duration) string {
-	return count(int(float64(n)/took.Seconds())) + "/s"
+	return countOf(int(float64(n)/took.Seconds())) + "/s"
 }
 
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
@@ -57,5 +57,5 @@ func reportTime(measure string, took, most time.Duration) {
 // reportScaling compares the time a row at ten times the size.
 func reportScaling(measure string, rows int, usual, tenfold cost) {
 	ratio := tenfold.wall.Seconds() / 10 / usual.wall.Seconds()
-	report(measure, perRow(tenfold.wall, 10*rows)+" a row", fmt.Sprintf("%.2f× that at %s rows", ratio, count(rows)), target{"within 1.5×", ratio <= 1.5})
+	report(measure, perRow(tenfold.wall, 10*rows)+" a row", fmt.Sprintf("%.2f× that at %s rows", ratio, countOf(rows)), target{"within 1.5×", ratio <= 1.5})
 }

@@ -79,7 +79,7 @@ func freshWindow(s *site) {
 		})
 	})
 	ratio := costs[1].wall.Seconds() / costs[0].wall.Seconds()
-	report("A fresh top 10 over "+count(rows)+" rows, from the closing commit to the tenth webhook", milliseconds(costs[0].wall),
+	report("A fresh top 10 over "+countOf(rows)+" rows, from the closing commit to the tenth webhook", milliseconds(costs[0].wall),
 		fmt.Sprintf("%.0f× sooner than `GROUP BY` (%s)", ratio, milliseconds(costs[1].wall)), target{"100×", ratio >= 100})
 }
 
@@ -110,7 +110,7 @@ func manyTimers(s *site) {
 		s.exec(fmt.Sprintf("insert into payments values (%d)", -1-run))
 		return cost{wall: next(arrived).Sub(due)}
 	})[0]
-	reportMemory(fmt.Sprintf("%s pending timers, set at %s: memory", count(rows), perSecond(rows, opening.wall)), max(opening.memory, daemon.PeakMemory()), 512)
+	reportMemory(fmt.Sprintf("%s pending timers, set at %s: memory", countOf(rows), perSecond(rows, opening.wall)), max(opening.memory, daemon.PeakMemory()), 512)
 	reportTime("… a restart is ready in", restart, 5*time.Second)
 	reportTime("… a due timer's webhook arrives after", late.wall, 250*time.Millisecond)
 }
