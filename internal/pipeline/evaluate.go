@@ -98,6 +98,7 @@ func (p *Pipeline) fail(err error) {
 func (p *Pipeline) take(event *replication.Event) error {
 	if event.Kind == gapAccepted {
 		p.afterGap = true
+		p.writer.Leap() // the gap may come from a data_dir that was restored from a backup
 		return nil
 	}
 	txn, err := p.assembler.Add(event)

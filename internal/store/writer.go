@@ -38,17 +38,19 @@ type Writer struct {
 }
 
 func newWriter(store *Store, sequence uint64, spillBytes int) *Writer {
-	if sequence == 0 {
-		// Above any older store's, unless that gave out a thousand million numbers a second.
-		sequence = uint64(time.Now().UnixNano())
-	}
 	w := &Writer{
 		store: store, batch: store.db.NewIndexedBatch(), spillBytes: cmp.Or(spillBytes, defaultSpillBytes),
 		sequence: sequence, outboxes: map[string]*outbox{}, synced: make(chan struct{}),
 	}
-	close(w.synced)
+	if close(w.synced); sequence == 0 {
+		w.Leap()
+	}
 	return w
 }
+
+// Leap moves the sequence above all that an older store, or a later copy of this one, has given out, unless that
+// gave out a thousand million numbers a second.
+func (w *Writer) Leap() { w.sequence = max(w.sequence, uint64(time.Now().UnixNano())) }
 
 // Sequence returns the last number given out.
 func (w *Writer) Sequence() uint64 { return w.sequence }
