@@ -54,7 +54,7 @@ func (p *Pipeline) backOff(ctx context.Context, cause error) error {
 	v := p.noteTrouble(cause, locked)
 	switch away := time.Since(v.since); {
 	case locked:
-	case v.position == nil:
+	case v.position == nil && !v.answered:
 		// It has never worked, so this is more likely a wrong URL than an outage.
 		return fatal{unreachable(cause)}
 	case p.options.UntilCaughtUp && !p.options.Patient && away > sourcePatience:

@@ -38,6 +38,7 @@ type viewed struct {
 	since     time.Time
 	cause     string
 	loggedAt  time.Time // the cause
+	answered  bool      // the database has said, at some time, that another ecad holds the lock
 	position  change.Position
 	clock     time.Time
 	backlog   replication.Backlog
@@ -111,12 +112,12 @@ func (p *Pipeline) noteTrouble(cause error, locked bool) (now viewed) {
 		if report = v.cause == "" || time.Since(v.loggedAt) >= time.Minute; report {
 			v.loggedAt = time.Now()
 		}
-		v.cause = cause.Error()
+		v.cause, v.answered = cause.Error(), v.answered || locked
 		now = *v
 	})
 	if report && locked {
 		p.log.Info("waiting: " + cause.Error())
-	} else if report && now.position != nil {
+	} else if report && (now.position != nil || now.answered) {
 		p.log.Warn("not streaming; trying again", "error", cause.Error())
 	}
 	return now
