@@ -137,8 +137,7 @@ func (m *member) due() int64 {
 
 // closeDue closes the windows whose time has come, and sets the timer for the next.
 func (m *member) closeDue() {
-	s, closed := m.share, m.closed
-	due := m.due()
+	s, due := m.share, m.due()
 	for ; due <= s.runtime.Clock.UnixMicro() && s.runtime.State.Err() == nil; due = m.due() {
 		m.closed = m.nextEnd()
 		m.shown = m.oldest < m.closed && (m.rule.OnClose != nil || m.waits)
@@ -154,16 +153,15 @@ func (m *member) closeDue() {
 	if m.oldest < distantFuture {
 		open = max(1, (floorTo(m.now()+m.size, s.advance)-m.nextEnd())/s.advance+1)
 	}
-	m.done(open, m.closed != closed)
+	m.done(open)
 }
 
-func (m *member) done(open int64, moved bool) {
+func (m *member) done(open int64) {
 	if more := open - m.openWindows.Value(); more != 0 {
 		m.openWindows.Add(more)
 	}
-	if m.stirred, m.share.changed = false, true; moved {
-		m.share.expiry.Touch()
-	}
+	m.stirred, m.share.changed = false, true
+	m.share.expiry.Touch()
 }
 
 // wakeAt leaves an earlier timer alone, so that the events of a busy rule cost none.
@@ -204,7 +202,7 @@ func (m *member) fireTouched() {
 		}
 	}
 	m.wakeAt(due)
-	m.done(open, true)
+	m.done(open)
 }
 
 // compute sets results to a group's values and aggregates over [start, end), and reports whether it has events there.

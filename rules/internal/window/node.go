@@ -25,6 +25,7 @@ type node struct {
 	partials []change.Value // a row for each entry
 	group    []change.Value // of a root
 	held     int            // about how much memory the values point to
+	intact   int            // how many of the first entries are as they were last written
 	noted    uint64         // the last close after which it was noted as a straggler
 }
 
@@ -34,18 +35,21 @@ func (s *share) partial(n *node, i int) []change.Value { return n.partials[i*s.w
 
 // replace puts one entry in place of those from i up to j.
 func (s *share) replace(n *node, i, j int, e entry, partial []change.Value) {
-	n.entries = slices.Replace(n.entries, i, j, e)
+	n.entries, n.intact = slices.Replace(n.entries, i, j, e), min(n.intact, i)
 	n.partials = slices.Replace(n.partials, i*s.width, j*s.width, partial...)
 }
 
 func (s *share) remove(n *node, i, j int) {
-	n.entries, n.partials = slices.Delete(n.entries, i, j), slices.Delete(n.partials, i*s.width, j*s.width)
+	if i < j {
+		n.entries, n.intact = slices.Delete(n.entries, i, j), min(n.intact, i)
+		n.partials = slices.Delete(n.partials, i*s.width, j*s.width)
+	}
 }
 
 const valueBytes = int(unsafe.Sizeof(change.Value{}))
 
 func (s *share) nodeFormat() cache.Format[node] {
-	return cache.Format[node]{Append: s.appendNode, Read: s.readNode, Size: func(n *node) int {
+	return cache.Format[node]{Append: s.appendNode, Read: s.readNode, AppendPatch: s.appendPatch, ReadPatch: s.readPatch, Size: func(n *node) int {
 		if len(n.entries) == 0 {
 			return 0
 		}
@@ -53,17 +57,32 @@ func (s *share) nodeFormat() cache.Format[node] {
 	}}
 }
 
-// appendNode names the columns, since rules that bring their own come and go.
 func (s *share) appendNode(dst []byte, n *node) []byte {
 	begin := len(dst)
 	dst = binary.AppendUvarint(dst, uint64(len(n.group)))
 	for _, value := range n.group {
 		dst = s.runtime.AppendValue(dst, value)
 	}
-	dst = binary.AppendUvarint(dst, uint64(len(n.entries)))
+	dst = s.appendEntries(dst, n, 0)
+	n.held = len(dst) - begin
+	return dst
+}
+
+func (s *share) appendPatch(dst []byte, n *node) []byte {
+	if n.intact == 0 {
+		return dst
+	}
+	return s.appendEntries(binary.AppendUvarint(dst, uint64(n.intact)), n, n.intact)
+}
+
+// appendEntries names the columns, since rules that bring their own come and go.
+func (s *share) appendEntries(dst []byte, n *node, from int) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(n.entries)-from))
 	var previous int64
-	for i := range n.entries {
-		e := &n.entries[i]
+	if from > 0 {
+		previous = n.entries[from-1].first
+	}
+	for _, e := range n.entries[from:] {
 		dst = binary.AppendUvarint(binary.AppendVarint(dst, e.first-previous), uint64(e.rows))
 		if dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.audience)), e.page); e.page != 0 {
 			dst = append(binary.AppendVarint(dst, e.last-e.first), e.height)
@@ -73,43 +92,63 @@ func (s *share) appendNode(dst []byte, n *node) []byte {
 	for _, c := range s.columns {
 		width := c.measure.width()
 		dst = append(binary.AppendUvarint(dst, c.id), byte(width))
-		for i := range n.entries {
+		for i := from; i < len(n.entries); i++ {
 			for _, value := range s.partial(n, i)[c.at : c.at+width] {
 				dst = s.runtime.AppendValue(dst, value)
 			}
 		}
 	}
-	n.held = len(dst) - begin
+	n.intact = len(n.entries)
 	return dst
 }
 
 func (s *share) readNode(r *codec.Reader, n *node) {
-	n.held, n.group = r.Len(), make([]change.Value, r.Count())
+	n.group = make([]change.Value, r.Count())
 	for i := range n.group {
-		n.group[i] = s.runtime.ReadValue(r)
+		n.group[i] = s.runtime.ReadValue(r).Clone()
 	}
-	n.entries = make([]entry, r.Count())
+	s.readEntries(r, n)
+}
+
+func (s *share) readPatch(r *codec.Reader, n *node) {
+	if kept := r.Uvarint(); kept > uint64(len(n.entries)) {
+		r.Fail()
+	} else {
+		s.remove(n, int(kept), len(n.entries))
+		s.readEntries(r, n)
+	}
+}
+
+// readEntries adds to those that the node has.
+func (s *share) readEntries(r *codec.Reader, n *node) {
+	n.held += r.Len()
+	from, count := len(n.entries), r.Count()
 	var previous int64
-	for i := range n.entries {
+	if from > 0 {
+		previous = n.entries[from-1].first
+	}
+	n.entries = slices.Grow(n.entries, count)
+	for range count {
 		e := entry{first: previous + r.Varint(), rows: int64(r.Uvarint()), audience: audience(r.Uvarint()), page: r.Uvarint()}
 		if e.last = e.first; e.page != 0 {
 			e.last, e.height = e.first+r.Varint(), r.Byte()
 		}
 		if int(e.audience) >= len(s.audiences.sets) {
 			r.Fail()
+			e.audience = nobody
 		}
-		n.entries[i], previous = e, e.first
+		n.entries, previous = append(n.entries, e), e.first
 	}
-	n.partials = make([]change.Value, len(n.entries)*s.width)
+	n.partials, n.intact = append(n.partials, make([]change.Value, count*s.width)...), len(n.entries)
 	for r.Len() > 0 {
 		c, width := s.columnsByID[r.Uvarint()], int(r.Byte())
 		if c != nil && width != c.measure.width() {
 			r.Fail()
 			return
 		}
-		for i := range len(n.entries) * width {
+		for i := range count * width {
 			if value := s.runtime.ReadValue(r); c != nil {
-				s.partial(n, i/width)[c.at+i%width] = value
+				s.partial(n, from+i/width)[c.at+i%width] = value
 			}
 		}
 	}

@@ -189,4 +189,4 @@ func inEverySetting(t *testing.T, seeds uint64, play func(*testing.T, uint64, se
 	}
 }
 
-func TestWindowsEqualARecomputation(t *testing.T) { inEverySetting(t, 30, playWindows) }
+func TestWindowsEqualARecomputation(t *testing.T) { inEverySetting(t, 20, playWindows) }

@@ -103,14 +103,22 @@ func (r *roster) listsOver(from, to, most int64) bool {
 	return most < 0
 }
 
-// expire removes the slices before a position, and visits their keys.
-func (r *roster) expire(before int64, visit func(key []byte)) {
+// expire removes the slices before a position, and visits their keys: in order, if they are to be read from the store.
+func (r *roster) expire(before int64, inMemory bool, visit func(key []byte)) {
 	if before <= r.floor {
 		return
 	}
+	keys, take := sorter{runtime: r.share.runtime, space: r.share.space}, visit
+	if !inMemory {
+		take = func(key []byte) { keys.addKey(string(key)) }
+	}
 	r.scan(r.floor, before, func(key []byte, chunk rosterChunk) bool {
-		r.eachKey(chunk, visit)
+		r.eachKey(chunk, take)
 		r.share.space.Delete(key)
+		return true
+	})
+	keys.drain(func(next *item) bool {
+		visit([]byte(next.key))
 		return true
 	})
 	r.floor = before

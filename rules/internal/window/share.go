@@ -163,13 +163,13 @@ func (s *share) expire() {
 	for _, m := range s.members {
 		horizon = min(horizon, m.horizon())
 	}
-	s.groupRoster.expire(s.bucket(horizon), func(key []byte) {
+	s.groupRoster.expire(s.bucket(horizon), s.groups.AllInMemory(), func(key []byte) {
 		if group := s.groups.Edit(key); s.dropBefore(&group.Value, horizon) || len(group.Value.entries) == 0 {
 			s.groups.Changed(group)
 		}
 		s.pool.Trim()
 	})
-	s.valueRoster.expire(s.bucket(horizon), func(key []byte) {
+	s.valueRoster.expire(s.bucket(horizon), s.values.AllInMemory(), func(key []byte) {
 		s.expireValue(key, horizon)
 		s.pool.Trim()
 	})

@@ -10,7 +10,7 @@ import (
 	"ecad/rules/internal/core"
 )
 
-// sortKeys is the first byte of a rule's keys that hold sorted runs. They never outlast a moment.
+// sortKeys is the first byte of the keys, in any space, that hold sorted runs. They never outlast a moment.
 const sortKeys = 's'
 
 const (
@@ -75,6 +75,9 @@ func (s *sorter) add(it item) {
 		s.spill()
 	}
 }
+
+// addKey is for a sorter of bare keys.
+func (s *sorter) addKey(key string) { s.add(item{key: key, rank: change.TextValue(key)}) }
 
 func (s *sorter) sort() {
 	if len(s.items) < 2 {

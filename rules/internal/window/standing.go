@@ -9,6 +9,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/rules/expr"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/replica"
@@ -45,6 +46,7 @@ type standing struct {
 	lookups   []*lookup.Lookup
 	watches   []*watch
 	touchAll  bool
+	reoffer   bool // for starts anew, so it must hear of every group
 	rewatched bool // the lookups were edited, which is no change to the data
 	scratch   []byte
 }
@@ -53,7 +55,8 @@ type standing struct {
 type basis struct {
 	Generation uint64   `json:"generation"` // of the copy
 	Lookups    string   `json:"lookups"`
-	Looked     []uint64 `json:"looked"` // the generations of the lookups' copies
+	Awaited    string   `json:"awaited"` // the digest of what for waits on
+	Looked     []uint64 `json:"looked"`  // the generations of the lookups' copies
 }
 
 // contribution is what one row gives.
@@ -102,7 +105,9 @@ func (s *standing) start() {
 		s.runtime.Damaged("a standing aggregate", json.Unmarshal(stored, &old))
 	}
 	s.basis, s.started = basis{Generation: s.copy.Generation()}, s.runtime.Moment.Serial
-	s.startWatches()
+	if s.startWatches(); s.waits {
+		s.basis.Awaited = digest(fmt.Sprintf("%q", []*expr.Program{s.rule.When, s.rule.ByProgram()}))
+	}
 	stored, _ := json.Marshal(s.basis) // numbers and names cannot fail
 	s.space.Set([]byte{basisKey}, stored)
 	isNew := s.space.Fresh || old.Generation != s.basis.Generation
@@ -116,8 +121,8 @@ func (s *standing) start() {
 			return true
 		})
 	}
-	s.rewatched = old.Lookups != s.basis.Lookups
-	if s.touchAll = isNew || s.rewatched || !slices.Equal(old.Looked, s.basis.Looked); s.touchAll {
+	s.rewatched, s.reoffer = old.Lookups != s.basis.Lookups, s.waits && old.Awaited != s.basis.Awaited
+	if s.touchAll = isNew || s.rewatched || s.reoffer || !slices.Equal(old.Looked, s.basis.Looked); s.touchAll {
 		s.hook.Touch()
 	}
 }
@@ -125,9 +130,7 @@ func (s *standing) start() {
 // dropCounts uses the sorter as a list on disk, since a table cannot be edited while it is walked.
 func (s *standing) dropCounts() {
 	keys := sorter{runtime: s.runtime, space: s.space}
-	s.counts.Each(func(count *cache.Record[occurrences]) {
-		keys.add(item{key: count.Key, rank: change.TextValue(count.Key)})
-	})
+	s.counts.Each(func(count *cache.Record[occurrences]) { keys.addKey(count.Key) })
 	keys.drain(func(next *item) bool {
 		count := s.counts.Edit([]byte(next.key))
 		count.Value = 0
@@ -264,7 +267,7 @@ func (s *standing) fireTouched() {
 		s.pool.Trim()
 		return s.runtime.State.Err() == nil
 	})
-	s.touchAll, s.rewatched = false, false
+	s.touchAll, s.rewatched, s.reoffer = false, false, false
 }
 
 // fire offers a group if it differs from what it was when last offered.
@@ -277,7 +280,7 @@ func (s *standing) fire(group *cache.Record[totals]) {
 		s.scratch = append(s.scratch, failure.Error()...)
 	}
 	told, looked := markOf(s.scratch), s.rewatch(group)
-	differs := told != t.told || looked != t.looked && !s.rewatched
+	differs := told != t.told || looked != t.looked && !s.rewatched || s.reoffer
 	if t.rows == 0 {
 		differs = t.told != mark{}
 	}

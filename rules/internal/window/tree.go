@@ -37,6 +37,11 @@ func (s *share) merge(e *entry, into []change.Value, more *entry, from []change.
 	}
 }
 
+func (s *share) mergeAt(n *node, i int, more *entry, partial []change.Value) {
+	s.merge(&n.entries[i], s.partial(n, i), more, partial)
+	n.intact = min(n.intact, i)
+}
+
 // insert adds one slice's partial to a group, and reports whether that is the first of its slice and audience.
 func (s *share) insert(root *node, e *entry, partial []change.Value) bool {
 	isNew := s.insertUnder(root, true, e, partial)
@@ -55,7 +60,7 @@ func (s *share) insertUnder(n *node, isRoot bool, e *entry, partial []change.Val
 	for j := i; j >= 0 && n.entries[j].page == 0 && n.entries[j].first == e.first; j-- {
 		if n.entries[j].audience == e.audience {
 			isNew = n.entries[j].rows == 0 // it held only a withdrawal
-			s.merge(&n.entries[j], s.partial(n, j), e, partial)
+			s.mergeAt(n, j, e, partial)
 			return isNew
 		}
 	}
@@ -66,7 +71,7 @@ func (s *share) insertUnder(n *node, isRoot bool, e *entry, partial []change.Val
 		return true
 	}
 	i = max(i, 0)
-	s.merge(&n.entries[i], s.partial(n, i), e, partial)
+	s.mergeAt(n, i, e, partial)
 	page := s.editPage(n.entries[i].page)
 	isNew = s.insertUnder(&page.Value, false, e, partial)
 	if full := &page.Value; len(full.entries) > 2*pageEntries {

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"ecad/internal/codec"
-	"ecad/internal/state"
 )
 
 const (
@@ -27,8 +27,14 @@ type journal[T any] struct {
 type batch[T any] struct {
 	number  uint64
 	bytes   int
-	records []*Record[T]
+	records []*Record[T] // those that it holds whole
 }
+
+// How a batch holds a record.
+const (
+	asWhole = iota
+	asPatch
+)
 
 func (t *Table[T]) batchKey(number uint64) []byte {
 	t.key = binary.BigEndian.AppendUint64(append(t.key[:0], t.prefix, journalKeys), number)
@@ -43,41 +49,64 @@ func (t *Table[T]) encode(record *Record[T]) []byte {
 	return t.encoded
 }
 
+// patch returns nothing if the record is to be written whole, as it is well before its batch is retired.
+func (t *Table[T]) patch(record *Record[T]) []byte {
+	j := &t.journal
+	if t.format.AppendPatch == nil || record.batch == 0 || !record.filled || j.bytes > t.journalLimit()/2 && record.batch < j.last-uint64(len(j.batches))*3/4 {
+		return nil
+	}
+	t.encoded = t.format.AppendPatch(t.encoded[:0], &record.Value)
+	return t.encoded
+}
+
+func (t *Table[T]) journalLimit() int { return min(max(t.bytes, shortestJournal), longestJournal) }
+
 func (t *Table[T]) flush() {
 	j := &t.journal
 	for rest := t.dirty; len(rest) > 0; {
 		j.last++
-		j.buffer = j.buffer[:0]
-		count := 0
-		for ; count < len(rest) && len(j.buffer) < batchBytes; count++ {
-			record := rest[count]
-			record.dirty, record.batch = false, j.last
-			j.buffer = codec.AppendBytes(codec.AppendString(j.buffer, record.Key), t.encode(record))
+		written := batch[T]{number: j.last}
+		for j.buffer = j.buffer[:0]; len(rest) > 0 && len(j.buffer) < batchBytes; rest = rest[1:] {
+			record, form := rest[0], byte(asPatch)
+			encoded := t.patch(record)
+			if record.dirty = false; len(encoded) == 0 {
+				form, encoded = asWhole, t.encode(record)
+				record.batch, written.records = j.last, append(written.records, record)
+			}
+			j.buffer = codec.AppendBytes(codec.AppendString(append(j.buffer, form), record.Key), encoded)
 		}
 		t.space.Set(t.batchKey(j.last), j.buffer)
-		j.batches = append(j.batches, batch[T]{j.last, len(j.buffer) + batchOverhead, slices.Clone(rest[:count])})
-		j.bytes += len(j.buffer) + batchOverhead
-		rest = rest[count:]
+		written.bytes = len(j.buffer) + batchOverhead
+		j.batches, j.bytes = append(j.batches, written), j.bytes+written.bytes
 	}
 	clear(t.dirty)
 	t.dirty = t.dirty[:0]
-	for j.bytes > min(max(t.bytes, shortestJournal), longestJournal) {
-		t.retire()
-	}
+	t.retire(func(int) bool { return j.bytes > t.journalLimit() })
 }
 
-// retire removes the oldest batch, and returns the memory of the records that can now be evicted. None may be dirty.
-func (t *Table[T]) retire() (saved int) {
-	j := &t.journal
-	oldest := j.batches[0]
-	for _, record := range oldest.records {
-		if record.batch != oldest.number {
-			continue
+// retire removes the oldest batches while more holds, which is told the memory that can then be evicted. No record
+// may be dirty.
+func (t *Table[T]) retire(more func(freed int) bool) {
+	j, freed := &t.journal, 0
+	var leaving []*Record[T]
+	for len(j.batches) > 0 && more(freed) {
+		oldest := j.batches[0]
+		for _, record := range oldest.records {
+			if record.batch == oldest.number {
+				record.batch, record.used = 0, false
+				leaving, freed = append(leaving, record), freed+record.bytes
+			}
 		}
-		record.batch = 0
+		t.space.Delete(t.batchKey(oldest.number))
+		j.batches[0] = batch[T]{}
+		j.batches, j.bytes = j.batches[1:], j.bytes-oldest.bytes
+	}
+	// The store takes keys in order several times as fast.
+	slices.SortFunc(leaving, func(a, b *Record[T]) int { return strings.Compare(a.Key, b.Key) })
+	for _, record := range leaving {
 		if record.filled {
 			t.space.Set(t.ownKey(record.Key), t.encode(record))
-			record.stored, record.used, saved = true, false, saved+record.bytes
+			record.stored = true
 			continue
 		}
 		if record.stored {
@@ -85,29 +114,37 @@ func (t *Table[T]) retire() (saved int) {
 		}
 		t.evict(record)
 	}
-	t.space.Delete(t.batchKey(oldest.number))
-	j.batches[0] = batch[T]{}
-	j.batches, j.bytes = j.batches[1:], j.bytes-oldest.bytes
-	return saved
 }
 
-// open reads the journal from its end, so that each record is decoded once.
+// open reads the journal. A patch with no whole record before it is already part of what that record's own key holds.
 func (t *Table[T]) open() {
 	j, prefix := &t.journal, []byte{t.prefix, journalKeys}
-	t.space.ScanBack(prefix, state.PrefixEnd(prefix), func(key, value []byte) bool {
+	t.space.ScanPrefix(prefix, func(key, value []byte) bool {
 		if len(key) != len(prefix)+8 {
 			return !t.runtime.Damaged("a window's journal", codec.ErrCorrupt)
 		}
 		read := batch[T]{number: binary.BigEndian.Uint64(key[len(prefix):]), bytes: len(value) + batchOverhead}
 		r := codec.NewReader(value)
 		for r.Len() > 0 {
-			if name, stored := r.Bytes(), r.Bytes(); t.records[string(name)] == nil {
-				record := t.admit(t.decode(string(name), bytes.Clone(stored)))
+			form, name, stored := r.Byte(), r.Bytes(), bytes.Clone(r.Bytes())
+			switch record := t.records[string(name)]; {
+			case form == asWhole:
+				if record == nil {
+					record = t.admit(&Record[T]{Key: string(name), stored: true})
+				}
+				record.Value = t.decode(record.Key, stored).Value
 				record.batch, read.records = read.number, append(read.records, record)
+				t.measure(record)
+			case form != asPatch || t.format.ReadPatch == nil:
+				r.Fail()
+			case record != nil:
+				patch := codec.NewReader(stored)
+				t.format.ReadPatch(patch, &record.Value)
+				t.runtime.Damaged("a window's journal", patch.Err())
+				t.measure(record)
 			}
 		}
-		j.batches, j.last, j.bytes = append(j.batches, read), max(j.last, read.number), j.bytes+read.bytes
+		j.batches, j.last, j.bytes = append(j.batches, read), read.number, j.bytes+read.bytes
 		return !t.runtime.Damaged("a window's journal", r.Err())
 	})
-	slices.Reverse(j.batches)
 }

@@ -1,8 +1,9 @@
 // Package cache keeps records that change often in a Space, behind a bounded write-back cache.
 //
 // A commit comes every few milliseconds, and a key costs the store some microseconds. So a flush writes the changed
-// records together, as one batch of a journal. A record goes to its own key only when the last batch that holds it
-// is retired, which for a busy record is never. A start reads the journal back.
+// records together, as one batch of a journal: whole, or as a patch on a whole one in a recent batch. A record goes
+// to its own key only when the last batch that holds it whole is retired, which for a busy record is never. A start
+// reads the journal back.
 package cache
 
 import "ecad/rules/internal/core"

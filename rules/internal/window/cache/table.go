@@ -15,6 +15,10 @@ type Format[T any] struct {
 	Append func(dst []byte, value *T) []byte
 	// Read may keep the reader's memory.
 	Read func(r *codec.Reader, value *T)
+	// AppendPatch, if set, adds what has changed since the value was last appended or read, or nothing to have it
+	// written whole.
+	AppendPatch func(dst []byte, value *T) []byte
+	ReadPatch   func(r *codec.Reader, value *T)
 	// Size estimates the value's memory. It is 0 for an empty value, such as the zero T, which is not stored.
 	Size func(value *T) int
 }
@@ -24,7 +28,7 @@ type Record[T any] struct {
 	Value T
 	Key   string
 
-	batch  uint64 // the last one of the journal that holds it, or 0
+	batch  uint64 // the last one of the journal that holds it whole, or 0
 	bytes  int
 	filled bool
 	dirty  bool // changed since the last flush
@@ -68,8 +72,8 @@ func (t *Table[T]) ownKey(key string) []byte {
 	return t.key
 }
 
-// allInMemory spares the search for a new record.
-func (t *Table[T]) allInMemory() bool { return t.count != nil && t.count.Value() == t.filled }
+// AllInMemory reports whether no record has to be read from the store, nor a new one sought there.
+func (t *Table[T]) AllInMemory() bool { return t.count != nil && t.count.Value() == t.filled }
 
 func (t *Table[T]) decode(key string, stored []byte) *Record[T] {
 	record := &Record[T]{Key: key, stored: true}
@@ -83,7 +87,7 @@ func (t *Table[T]) decode(key string, stored []byte) *Record[T] {
 }
 
 func (t *Table[T]) load(key []byte) *Record[T] {
-	if t.allInMemory() {
+	if t.AllInMemory() {
 		return nil
 	}
 	name := string(key)
@@ -162,7 +166,7 @@ func (t *Table[T]) Each(visit func(*Record[T])) {
 			visit(record)
 		}
 	}
-	if t.allInMemory() {
+	if t.AllInMemory() {
 		return
 	}
 	t.space.ScanPrefix([]byte{t.prefix, ownKeys}, func(key, value []byte) bool {
@@ -204,8 +208,6 @@ func (t *Table[T]) shrink(to int) {
 				t.evict(record)
 			}
 		}
-		for t.bytes-saved > to && len(t.journal.batches) > 0 {
-			saved += t.retire()
-		}
+		t.retire(func(freed int) bool { return t.bytes-saved-freed > to })
 	}
 }

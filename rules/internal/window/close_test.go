@@ -1,0 +1,43 @@
+package window_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/store"
+	"ecad/rules/internal/core"
+	"ecad/rules/internal/window"
+)
+
+func TestOnCloseFollowsEachCloseAndOneEmptyWindow(t *testing.T) {
+	memory, err := store.InMemory(store.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer memory.Close()
+	settings := parse(t, "- {name: r, on: {event: e}, window: {size: 1m, group_by: {g: event}, having: g > 1}, do: {sink: out}}")
+	rt, source := core.NewRuntime(settings, schemaOf(settings)), &settings.Rules[0]
+	r := rt.NewRule("r", source.At, 0, true)
+	window.Compile(r, source)
+	r.When, r.Do = r.Context.Condition("having", source.Window.Having), r.CompileActions(source.Do)
+	var fired []uint64
+	r.OnClose = func() { fired = append(fired, r.Counts().Fired) }
+	window.Finish(rt)
+	rt.Finish()
+	rt.Start(core.Host{State: memory.Writer(), Outbox: memory.Writer(), Started: noon})
+
+	for minute, groups := range [][]int64{{2, 3}, {1}, {4}} {
+		for rt.FireTimer(noon.Add(time.Duration(minute) * time.Minute)) {
+		}
+		for _, group := range groups {
+			rt.External("e", change.IntValue(group), rt.Clock, []byte{byte(group)})
+		}
+	}
+	for rt.FireTimer(noon.Add(time.Hour)) {
+	}
+	if want := []uint64{2, 2, 3, 3}; !slices.Equal(fired, want) {
+		t.Errorf("the firings so far at each close are %v, want %v", fired, want)
+	}
+}
