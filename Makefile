@@ -3,7 +3,7 @@ export ECAD_TOOLS ?= /var/tmp/ecad-tools-$(shell id -u)
 
 DB ?= postgres
 
-.PHONY: build demo bench dist test lint
+.PHONY: build demo bench dist test test-matrix soak lint
 
 build:
 	go build -o bin/ecad ./cmd/ecad
@@ -16,6 +16,19 @@ demo:
 test:
 	scripts/install-tools postgres mysql-8.4 mariadb kcat
 	go test -timeout 12m ./...
+
+# make test, and then the packages that talk to a database on every other supported version.
+test-matrix: test
+	scripts/install-tools postgres-15 postgres-18 mysql-8.0 mysql-9
+	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 20m ./replication/... ./sinks/sql ./e2e
+	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 20m ./replication/... ./sinks/sql ./e2e
+
+SEED ?= 1
+FAULTS ?= 1000
+
+soak:
+	scripts/install-tools postgres mysql-8.4 mariadb
+	go run ./internal/cmd/soak -seed $(SEED) -faults $(FAULTS)
 
 lint:
 	scripts/install-tools golangci-lint

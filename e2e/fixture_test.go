@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"ecad/internal/deadletter"
 	"ecad/internal/pipeline"
@@ -17,6 +18,9 @@ const (
 	outFile = "out.jsonl"
 	// outSink opens a config's sinks. More may follow it.
 	outSink = "sinks:\n  out: {file: {path: " + outFile + "}}\n"
+
+	oneTable = "create table t (id int primary key, v int)"
+	oneRule  = "rules:\n  - {name: t, on: {table: t}, do: {sink: out, data: row.id}}\n"
 )
 
 // fixture is a database of its own and an ecad on it. Its methods end the test on any error.
@@ -186,4 +190,10 @@ func summary(actions []testdaemon.Action) string {
 		words[i] = action.Type + ":" + string(action.Data)
 	}
 	return strings.Join(words, " ")
+}
+
+// awaitClock returns once the daemon has read the log up to a time.
+func (f *fixture) awaitClock(daemon *testdaemon.Process, moment time.Time) {
+	f.t.Helper()
+	f.awaitStatus(daemon, "ecad to catch up", func(s pipeline.Status) bool { return s.Source.Clock.After(moment) })
 }

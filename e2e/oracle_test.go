@@ -1,0 +1,174 @@
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ecad/internal/judge"
+	"ecad/internal/judge/soak"
+	"ecad/internal/pipeline"
+	"ecad/internal/testdaemon"
+)
+
+func seed(t *testing.T) uint64 { return uint64(setting(t, "ECAD_TEST_SEED", 1)) }
+
+func (f *fixture) load(options judge.Options) *judge.Workload {
+	f.t.Helper()
+	options.Seed, options.Writers = seed(f.t), 3
+	load, err := judge.Start(f.db, options)
+	must(f.t, err)
+	f.t.Cleanup(func() { _, _ = load.Stop() })
+	return load
+}
+
+func (f *fixture) lines() [][]byte {
+	f.t.Helper()
+	lines, err := f.Lines(outFile)
+	must(f.t, err)
+	return lines
+}
+
+// judgeFile wants in the file exactly what the history holds.
+func (f *fixture) judgeFile(history judge.History) judge.Tally {
+	f.t.Helper()
+	tally, err := judge.Check(history, f.lines(), judge.Whole)
+	must(f.t, err)
+	if tally.Actions == 0 {
+		f.t.Fatal("nothing happened")
+	}
+	return tally
+}
+
+func TestActionsAreTheDifferenceBetweenTheTablesBeforeAndAfter(t *testing.T) {
+	on(t, allKinds, func(t *testing.T, k *kind) {
+		f := prepared(t, k.shared(t), judge.Schema, outSink+judge.Rules("out"))
+		load := f.load(judge.Options{})
+		load.Await(300)
+		daemon := f.start() // on a backlog at first, and then live
+		load.Await(500)
+		history, err := load.Stop()
+		must(t, errors.Join(err, daemon.Stop()))
+		f.catchUp()
+		if tally := f.judgeFile(history); tally.Repeats > 0 {
+			t.Errorf("%d actions were repeated after a clean stop", tally.Repeats)
+		}
+		for _, sample := range []string{"accounts insert", "accounts update", "accounts delete", "marks insert", "marks delete", "null, null", " bytes, "} {
+			if !strings.Contains(fmt.Sprint(history), sample) {
+				t.Errorf("the workload never made %q", sample)
+			}
+		}
+	})
+}
+
+func TestJudgeFindsWhatIsPlanted(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, postgres.shared(t), judge.Schema, outSink+judge.Rules("out"))
+	load := f.load(judge.Options{})
+	load.Await(100)
+	history, err := load.Stop()
+	must(t, err)
+	f.catchUp()
+	f.judgeFile(history)
+
+	lines, actions := f.lines(), f.actions()
+	last := len(actions) - 1
+	find := func(fits func(testdaemon.Action) bool) int { return slices.IndexFunc(actions[:last], fits) }
+	sameKey := find(func(a testdaemon.Action) bool {
+		return a.PartitionKey == actions[last].PartitionKey && a.Position != actions[last].Position
+	})
+	otherKey := 0
+	for actions[otherKey].PartitionKey == actions[otherKey+1].PartitionKey {
+		otherKey++
+	}
+	withNull := find(func(a testdaemon.Action) bool { return bytes.Contains(a.Data, []byte(`"note":null`)) })
+	edit := func(at int, old, next string) []byte { return bytes.Replace(lines[at], []byte(old), []byte(next), 1) }
+	with := func(at int, line []byte) [][]byte { return slices.Replace(slices.Clone(lines), at, at+1, line) }
+	swapped := func(a, b int) [][]byte { return slices.Replace(with(a, lines[b]), b, b+1, lines[a]) }
+	// Here ecad would have fired them in the wrong order, and numbered them so.
+	renumbered := with(sameKey, edit(last, actions[last].Sequence, actions[sameKey].Sequence))
+	renumbered[last] = edit(sameKey, actions[sameKey].Sequence, actions[last].Sequence)
+
+	for _, c := range []struct {
+		name  string
+		lines [][]byte
+		order judge.Order
+		want  error
+	}{
+		{"a repeat", append(slices.Clone(lines), lines[3]), judge.Whole, nil},
+		{"two keys swapped, where that is allowed", swapped(otherKey, otherKey+1), judge.PerKey, nil},
+		{"two keys swapped in a file", swapped(otherKey, otherKey+1), judge.Whole, judge.ErrReordered},
+		{"one key's actions swapped", swapped(sameKey, last), judge.PerKey, judge.ErrReordered},
+		{"swapped before they were numbered", renumbered, judge.PerKey, judge.ErrReordered},
+		{"lost", slices.Delete(slices.Clone(lines), 7, 8), judge.PerKey, judge.ErrLost},
+		{"the last one lost", lines[:last], judge.PerKey, judge.ErrLost},
+		{"invented", append(slices.Clone(lines), edit(last, actions[last].ID, "another")), judge.PerKey, judge.ErrInvented},
+		{"altered", with(withNull, edit(withNull, `"note":null`, `"note":"null"`)), judge.PerKey, judge.ErrAltered},
+		{"a repeat altered", append(slices.Clone(lines), edit(3, actions[3].Sequence, actions[4].Sequence)), judge.PerKey, judge.ErrAltered},
+		{"half a line", with(3, lines[3][:50]), judge.Whole, judge.ErrAltered},
+	} {
+		if _, err := judge.Check(history, c.lines, c.order); !errors.Is(err, c.want) {
+			t.Errorf("%s: want %v, got %v", c.name, c.want, err)
+		}
+	}
+}
+
+// A slice of make soak: every kind of fault once, and kill -9 often.
+func TestNothingIsLostThroughFaults(t *testing.T) {
+	on(t, allKinds, func(t *testing.T, k *kind) {
+		plan := soak.Shuffled(seed(t), append(soak.Kinds(), slices.Repeat([]soak.Kind{soak.Kill}, 8)...))
+		report, err := soak.Run(k.own(t), t.TempDir(), soak.Options{Seed: seed(t), Plan: plan})
+		must(t, err)
+		if t.Logf("%+v", report); report.Sinks["kafka"].Actions < len(plan) {
+			t.Error("there was next to no load")
+		}
+	})
+}
+
+func TestReloadsUnderLoadLoseAndDoubleNothing(t *testing.T) {
+	on(t, allKinds, func(t *testing.T, k *kind) {
+		plain := outSink + judge.Rules("out")
+		configs := []string{
+			plain,
+			// Another table, which makes ecad open the stream anew.
+			outSink + "  side: {file: {path: side.jsonl}}\n" + judge.Rules("out") + "  - {name: turns, on: {table: turns}, when: 'false', do: {sink: side}}\n",
+			// Other settings, which make it open the sink anew.
+			"sinks:\n  out: {file: {path: " + outFile + "}, max_attempts: 5}\n" + judge.Rules("out"),
+			plain + "  - {name: quiet, on: {table: accounts}, when: new.id < 0, priority: 3, do: {sink: out}}\n",
+		}
+		f := prepared(t, k.shared(t), judge.Schema, configs[1])
+		daemon, load := f.start(), f.load(judge.Options{Pause: 10 * time.Millisecond})
+		for round := range 100 {
+			load.Await(2)
+			if round%10 == 0 {
+				must(t, f.SetBody(plain+"  - {name: bad, on: {table: accounts}, when: new.nope, do: {sink: out}}\n"))
+				f.refused("reload", 2, `ecad\.yaml:\d+:\d+`, "nope")
+			}
+			must(t, f.SetBody(configs[round%len(configs)]))
+			if round%3 > 0 {
+				_, err := f.HTTP(http.MethodPost, "/v1/reload", "", nil)
+				must(t, err)
+				continue
+			}
+			sent := time.Now()
+			must(t, daemon.Signal(syscall.SIGHUP))
+			f.awaitStatus(daemon, "the reload", func(s pipeline.Status) bool { return s.Reload.At.After(sent) })
+		}
+		history, err := load.Stop()
+		must(t, err)
+		if failures := f.status().Reload.Failures; failures != 10 {
+			t.Errorf("%d reloads failed, and only 10 should have:\n%s", failures, daemon.Log())
+		}
+		must(t, daemon.Stop())
+		f.catchUp()
+		if tally := f.judgeFile(history); tally.Repeats > 0 {
+			t.Errorf("%d actions were delivered twice", tally.Repeats)
+		}
+	})
+}
