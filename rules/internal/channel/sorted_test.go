@@ -12,10 +12,10 @@ import (
 func TestSortedSetAgainstAMap(t *testing.T) {
 	var set sortedSet
 	known, random := map[string]bool{}, rand.New(rand.NewPCG(1, 2))
-	for step := range 60_000 {
+	for step := range 120_000 {
 		number := random.IntN(3000)
-		item := fmt.Sprint(number, strings.Repeat("x", number%9*20))
-		if filling := step/15_000%2 == 0; filling && random.IntN(4) > 0 {
+		item := fmt.Sprint(strings.Repeat("\x00p", number%3*6), number, strings.Repeat("x", number%9*20))
+		if filling := step/30_000%2 == 0; filling && random.IntN(4) > 0 {
 			set.add([]byte(item))
 			known[item] = true
 		} else if found := set.remove([]byte(item)); found != known[item] {
@@ -23,7 +23,7 @@ func TestSortedSetAgainstAMap(t *testing.T) {
 		} else {
 			delete(known, item)
 		}
-		if step%500 > 0 {
+		if step%1000 > 0 {
 			continue
 		}
 		var got []string
