@@ -28,6 +28,7 @@ type Engine struct {
 	runtime    *core.Runtime
 	dispatcher *core.Dispatcher
 	byName     map[string]*core.Rule
+	results    map[string]*results
 }
 
 // Warnings lists what is allowed, but probably not meant.

@@ -16,27 +16,40 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	return &cobra.Command{
+	var rule, key string
+	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the connection, the lag, and each rule and sink",
 		Example: `  ecad status
+  ecad status --rule unpaid --key 42
   ecad status --json | jq .source.lag_seconds`,
 		Args: takesNothing,
 		RunE: func(command *cobra.Command, _ []string) error {
+			flags := command.Flags()
+			if rule == "" && (flags.Changed("rule") || flags.Changed("key")) {
+				return usagef("name the rule to ask about: ecad status --rule NAME [--key KEY]")
+			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
 				status, err := control.Call[pipeline.Status](command.Context(), client, http.MethodGet, "/v1/status")
 				if err != nil {
 					return err
+				} else if rule != "" {
+					return a.showRule(command.Context(), client, status, rule, key)
 				} else if a.json {
 					return printJSON(status)
 				}
 				printSource(status)
+				fmt.Println()
 				printRules(status.Rules)
 				printSinks(status.Sinks)
 				return nil
 			})
 		},
 	}
+	command.Flags().StringVar(&rule, "rule", "", "show what the rule `NAME` is waiting for")
+	command.Flags().StringVar(&key, "key", "", "with --rule, only on this `KEY`, spelt as in an action's partitionkey")
+	_ = command.RegisterFlagCompletionFunc("rule", a.completeNames(pipeline.RuleTarget))
+	return command
 }
 
 func secondsSpan(seconds float64) string { return span(time.Duration(seconds * float64(time.Second))) }
@@ -87,7 +100,6 @@ func lastError(cause string, at time.Time) string {
 }
 
 func printRules(rules []pipeline.RuleStatus) {
-	fmt.Println()
 	t := newTable("RULE", "STATE", "FIRED", "FAILED", "DEAD", "HOLDING", "LAST ERROR")
 	defer t.Flush()
 	for _, rule := range rules {

@@ -10,14 +10,18 @@ import (
 
 type server struct {
 	pipeline *pipeline.Pipeline
-	mux      *http.ServeMux
+	mux      *router
 }
 
 // Handler serves the routes to anyone. Put Guard in front of it on a network.
 func Handler(p *pipeline.Pipeline) http.Handler {
-	s := &server{pipeline: p, mux: http.NewServeMux()}
+	s := &server{pipeline: p, mux: new(router)}
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	s.mux.HandleFunc("GET /readyz", s.ready)
+	s.mux.HandleFunc("GET /v1/openapi.yaml", serveOpenAPI)
+	s.routeConsole()
+	s.routeMetrics()
+	s.routeInsight()
 	s.routeOperations()
 	s.routeLetters()
 	s.routeChannels()

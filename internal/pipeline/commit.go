@@ -90,12 +90,13 @@ func (p *Pipeline) commit() error {
 			p.batch.countedAt, p.batch.uncounted = now, false
 		}
 	}
+	p.view.actions.Add(actions)
 	var durable func()
 	if p.position != nil {
 		p.writer.Set(state.Position.Key(), []byte(p.position.Token()))
 		durable = func() { p.confirmer.add(reached) }
 	}
 	p.batch.dirty, p.batch.sequence, p.batch.busy, p.batch.at = false, reached.sequence, actions >= busyActions, now
-	p.fail(p.writer.Commit(durable))
+	p.fail(p.writer.Commit(p.feed.withCommit(durable)))
 	return p.failure
 }

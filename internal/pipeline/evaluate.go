@@ -72,6 +72,7 @@ const holdPoll = 100 * time.Millisecond
 // our position, which it has if live. Once lookups have waited for long, it returns the events that are left, so
 // that commits, commands and a shutdown have their turn.
 func (p *Pipeline) evaluate(events []replication.Event, live bool) (left []replication.Event) {
+	p.feed.attach(p.engine)
 	limit := p.asker.Waited() + askingSlice
 	for left = events; len(left) > 0 && p.failure == nil && !p.restart && p.asker.Waited() < limit; left = left[1:] {
 		p.fail(p.take(&left[0]))
@@ -142,9 +143,11 @@ func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
 		if p.failure != nil {
 			return nil
 		}
+		p.feed.beginTransaction(txn, effect, p.view.transactions.Load())
 		if err := p.engine.Transaction(txn, effect); err != nil {
 			return err
 		}
+		p.feed.endTransaction()
 		if p.next != nil {
 			if err := p.next.staged.Transaction(txn, effect); err != nil {
 				return err

@@ -65,6 +65,10 @@ type Pipeline struct {
 	confirmer   confirmer
 	ticks       ticks
 	view        view
+	backlog     backlogWatch
+	feed        feed
+	history     history
+	inherited   Inherited
 	watchers    resultWatchers
 }
 
@@ -120,7 +124,7 @@ func (p *Pipeline) load(settings *config.Config) (err error) {
 	p.writer = p.store.Writer()
 	p.assembler = txnassembler.New(txnassembler.Options{Prepared: preparedStore{p.writer}, Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit})
 	p.folder = netdelta.New(netdelta.Options{Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit})
-	p.ticks.kick = make(chan struct{}, 1)
+	p.ticks.kick, p.backlog.kick = make(chan struct{}, 1), make(chan struct{}, 1)
 	p.batch.sequence = p.writer.Sequence()
 	unbound, _ := binding.Offline(settings, p.source.DefaultSchema())
 	p.current.Store(&binding.Bound{Config: settings, Engine: unbound})
@@ -132,6 +136,7 @@ func (p *Pipeline) load(settings *config.Config) (err error) {
 	}
 	p.view.update(func(v *viewed) { v.state, v.position = Stopped, p.position })
 	p.loadIdentity()
+	p.loadInherited()
 	p.loadPauses()
 	p.loadCommands()
 	p.showPauses()

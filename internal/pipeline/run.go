@@ -30,6 +30,7 @@ var (
 func (p *Pipeline) Run(ctx context.Context) error {
 	defer p.view.update(func(v *viewed) { v.state, v.cause = Stopped, "" })
 	p.view.update(func(v *viewed) { v.state, v.since = Connecting, time.Now() })
+	defer p.keepHistory()()
 	for {
 		err := p.session(ctx)
 		switch {
@@ -202,25 +203,4 @@ func (p *Pipeline) keepHouse(ctx context.Context) error {
 		}
 	}
 	return context.Cause(ctx)
-}
-
-func (p *Pipeline) watchBacklog(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, 3*time.Second) {
-		_ = p.measureBacklog(ctx) // the stream reports the same trouble
-	}
-}
-
-func (p *Pipeline) measureBacklog(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	position := p.view.get().position
-	if position == nil {
-		_, err := p.source.Head(ctx)
-		return err
-	}
-	backlog, err := p.source.Backlog(ctx, position)
-	if err == nil {
-		p.view.update(func(v *viewed) { v.backlog = backlog })
-	}
-	return err
 }

@@ -138,6 +138,9 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 	for _, entry := range c.Config.Sinks {
 		p.store.Queue(entry.Name).Retain(time.Duration(entry.Value.Settings().Retain))
 	}
+	c.Engine.KeepResults(p.engine)
+	p.feed.forget()
+	p.feed.attach(c.Engine)
 	p.engine = c.Engine
 	p.forgetPauses(c.Config)
 	for name := range p.pauses.Rules {

@@ -79,7 +79,7 @@ type ReloadStatus struct {
 // A tick that takes longer than this means that ecad is behind.
 const behindAfter = 250 * time.Millisecond
 
-// Status never waits for a running evaluator.
+// Status never waits for a running evaluator, and only briefly for the database.
 func (p *Pipeline) Status(ctx context.Context) (Status, error) {
 	bound, letters := p.current.Load(), p.store.Letters()
 	var ruleStatuses []rules.Status
@@ -127,10 +127,17 @@ func (p *Pipeline) Status(ctx context.Context) (Status, error) {
 }
 
 func (p *Pipeline) sourceStatus(ctx context.Context) SourceStatus {
-	var unreachable error
-	if state := p.view.get().state; state == Stopped || state == Streaming {
-		unreachable = p.measureBacklog(ctx)
+	switch p.view.get().state {
+	case Stopped:
+		return p.knownSource(p.measureBacklog(ctx))
+	case Streaming:
+		p.backlog.refresh(ctx)
 	}
+	return p.knownSource(nil)
+}
+
+// knownSource asks the database nothing.
+func (p *Pipeline) knownSource(unreachable error) SourceStatus {
 	v, settings := p.view.get(), p.Config().Source
 	status := SourceStatus{
 		Name: settings.Name.Value, URL: settings.URL.Value.String(), State: v.state, Since: v.since.UTC(), Cause: v.cause, Clock: v.clock,

@@ -25,6 +25,7 @@ const (
 // view is what others may know of the evaluator without waiting for its turn.
 type view struct {
 	transactions, writes, reconnects atomic.Uint64
+	actions                          atomic.Uint64 // and dead letters
 	commands, applied                atomic.Uint64 // how many wait, and the last one's serial
 	outboxFull                       atomic.Bool
 

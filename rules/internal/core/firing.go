@@ -56,6 +56,12 @@ func (r *Rule) Fire(actions *Actions) {
 		} else {
 			rt.enqueue(done)
 		}
+		if rt.Observer != nil {
+			r.tell(&f.rendered[i])
+		}
+	}
+	if r.OnFire != nil && actions == r.Do {
+		r.OnFire(r.Context.Occurrence)
 	}
 	r.counts.fired.Add(1)
 	if at := rt.Moment.Commit.Time.UnixMicro(); at != r.counts.firedAt.Load() {

@@ -33,6 +33,8 @@ type Rule struct {
 	Gate    Gate
 	// Missed, if set, is told of an occurrence for which the condition is false, while that is still bound.
 	Missed func(*Occurrence)
+	// OnFire, if set, is told of an occurrence for which do has fired.
+	OnFire func(*Occurrence)
 	// Backfills lists the tables whose rows can be backfilled into the rule.
 	Backfills []change.TableName
 	// Selector is set where the rule's occurrences are that selector's events, one by one.

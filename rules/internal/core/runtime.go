@@ -66,6 +66,9 @@ type Runtime struct {
 	Moment Moment
 	// TooEarly, if set, reports that the transaction is from before the rules' start, and only for the mirrors.
 	TooEarly func() bool
+	// Observer, if set, is shown each action.
+	Observer func(*Sent)
+	sent     Sent
 
 	named, watched map[change.TableName]bool
 	listeners      []*RowListener

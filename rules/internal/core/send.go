@@ -26,6 +26,9 @@ func (r *Rule) Send(sink string, identity, key, data []byte) (sequence uint64, e
 	f.buffer = append(append(r.appendAttributes(append(f.buffer[:0], key...), id, &at), data...), '}')
 	at.end = len(f.buffer)
 	rt.enqueue(&at)
+	if rt.Observer != nil {
+		r.tell(&at)
+	}
 	if sequence = f.action.Sequence; cap(f.buffer) > keptBuffer {
 		f.buffer, f.action = nil, sinks.Action{}
 	}

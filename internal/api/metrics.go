@@ -1,0 +1,151 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"ecad/internal/pipeline"
+	"ecad/sinks"
+)
+
+// scrapeTimeout matters only before the rules have started, when a status needs the evaluator's turn.
+const scrapeTimeout = 5 * time.Second
+
+func (s *server) routeMetrics() {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(statusCollector{s.pipeline}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+}
+
+type statusCollector struct{ pipeline *pipeline.Pipeline }
+
+// Describe sends nothing, which leaves the collector unchecked: a test lints what it collects.
+func (statusCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c statusCollector) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	status, err := c.pipeline.Status(ctx)
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
+		return
+	}
+	s := &scrape{out: out, inherited: c.pipeline.Inherited(), described: map[string]*prometheus.Desc{}}
+	s.daemon(&status)
+	for i := range status.Rules {
+		s.rule(&status.Rules[i])
+	}
+	for i := range status.Sinks {
+		s.sink(&status.Sinks[i])
+	}
+}
+
+// scrape turns one status into metrics. Their names and labels are a promise.
+type scrape struct {
+	out       chan<- prometheus.Metric
+	inherited pipeline.Inherited
+	described map[string]*prometheus.Desc
+}
+
+type label struct{ name, value string }
+
+func (s *scrape) send(kind prometheus.ValueType, name, help string, value float64, labels []label) {
+	names, values := make([]string, len(labels)), make([]string, len(labels))
+	for i, l := range labels {
+		names[i], values[i] = l.name, l.value
+	}
+	if s.described[name] == nil {
+		s.described[name] = prometheus.NewDesc(name, help, names, nil)
+	}
+	metric, err := prometheus.NewConstMetric(s.described[name], kind, value, values...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(s.described[name], err)
+	}
+	s.out <- metric
+}
+
+func (s *scrape) gauge(name, help string, value float64, labels ...label) {
+	s.send(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (s *scrape) counter(name, help string, value uint64, labels ...label) {
+	s.send(prometheus.CounterValue, name, help, float64(value), labels)
+}
+
+func (s *scrape) flag(name, help string, set bool, labels ...label) {
+	if set {
+		s.gauge(name, help, 1, labels...)
+	} else {
+		s.gauge(name, help, 0, labels...)
+	}
+}
+
+// since leaves out what earlier processes counted, unless the count has begun anew.
+func since[N int64 | uint64](inherited, count N) uint64 {
+	if count < inherited {
+		return uint64(count)
+	}
+	return uint64(count - inherited)
+}
+
+func (s *scrape) daemon(status *pipeline.Status) {
+	source := &status.Source
+	for _, state := range []pipeline.State{pipeline.Streaming, pipeline.Connecting, pipeline.Standby, pipeline.Blocked, pipeline.Stopped} {
+		s.flag("ecad_source_state", "1 for the state that the daemon is in.", source.State == state, label{"state", string(state)})
+	}
+	s.gauge("ecad_source_lag_bytes", "Log that is written but not yet evaluated.", float64(source.LagBytes))
+	s.gauge("ecad_source_lag_seconds", "How far the log's clock is behind the server's; 0 while ecad keeps up.", source.LagSeconds)
+	s.gauge("ecad_source_retained_log_bytes", "Log that the server keeps for ecad.", float64(source.RetainedBytes))
+	s.counter("ecad_source_transactions_total", "Transactions evaluated.", source.Transactions)
+	s.counter("ecad_source_writes_total", "Writes in those transactions.", source.Writes)
+	s.counter("ecad_source_reconnects_total", "Times that the stream was lost.", source.Reconnects)
+	s.counter("ecad_reload_failures_total", "Reloads that were refused.", status.Reload.Failures)
+	s.flag("ecad_last_reload_successful", "0 if the last reload was refused.", status.Reload.Error == "")
+	s.gauge("ecad_outbox_bytes", "Size of the queued actions and dead letters.", float64(status.OutboxBytes))
+	s.gauge("ecad_outbox_limit_bytes", "max_outbox, at which reading stops.", float64(status.MaxOutbox))
+	s.gauge("ecad_dead_letters", "Dead letters that are stored.", float64(status.DeadLetters))
+	s.gauge("ecad_waiting_requests", "Requests whose place in the log is not reached yet.", float64(status.WaitingCommands))
+	for _, backfill := range status.Backfills {
+		rule := label{"rule", backfill.Rule}
+		s.gauge("ecad_backfill_rows", "Rows that an unfinished backfill has shown to its rule.", float64(backfill.Rows), rule)
+		s.gauge("ecad_backfill_estimated_rows", "The database's guess at all of its rows.", float64(backfill.Estimated), rule)
+	}
+	for _, copied := range status.Copies {
+		table := label{"table", copied.Table}
+		s.gauge("ecad_copy_rows", "Rows in the copy of a table, or read so far for it.", float64(copied.Rows), table)
+		s.flag("ecad_copy_current", "0 while the copy is missing, being taken or waiting for the log.", copied.State == "current", table)
+	}
+}
+
+func (s *scrape) rule(r *pipeline.RuleStatus) {
+	rule := label{"rule", r.Name}
+	s.gauge("ecad_rule_info", "1 for each rule and channel, with its kind.", 1, rule, label{"kind", r.Kind})
+	s.flag("ecad_rule_enabled", "0 if the config disables the rule.", r.Enabled, rule)
+	s.flag("ecad_rule_paused", "1 while the rule is paused.", r.Paused, rule)
+	s.counter("ecad_rule_firings_total", "Times that the rule has fired.", since(s.inherited.Fired[r.Name], r.Fired), rule)
+	s.counter("ecad_rule_failures_total", "Firings that failed and became dead letters.", since(s.inherited.Failed[r.Name], r.Failed), rule)
+	s.gauge("ecad_rule_dead_letters", "Stored dead letters of the rule or of its actions.", float64(r.DeadLetters), rule)
+	for what, count := range r.Holding {
+		s.gauge("ecad_rule_holding", "What the rule keeps between transactions, such as timers.", float64(count), rule, label{"what", what})
+	}
+}
+
+func (s *scrape) sink(k *pipeline.SinkStatus) {
+	sink := label{"sink", k.Name}
+	s.gauge("ecad_sink_info", "1 for each sink, with its kind.", 1, sink, label{"kind", k.Kind})
+	for _, state := range []sinks.State{sinks.OK, sinks.Retrying, sinks.Held} {
+		s.flag("ecad_sink_state", "1 for the state that the sink is in.", k.State == state, sink, label{"state", string(state)})
+	}
+	s.flag("ecad_sink_paused", "1 while the sink is paused.", k.Paused, sink)
+	s.gauge("ecad_sink_queued_actions", "Actions that wait for delivery.", float64(k.Queued), sink)
+	s.gauge("ecad_sink_queued_bytes", "Size of those actions.", float64(k.QueuedBytes), sink)
+	s.gauge("ecad_sink_oldest_action_age_seconds", "How long the first of them has waited.", k.OldestSeconds, sink)
+	s.counter("ecad_sink_settled_actions_total", "Actions that have left the queue: delivered, dead or discarded.", since(s.inherited.Settled[k.Name], k.Settled), sink)
+	s.counter("ecad_sink_failed_attempts_total", "Requests that failed.", k.FailedAttempts, sink)
+	s.gauge("ecad_sink_blocked_keys", "Keys or partitions whose last request failed.", float64(k.BlockedKeys), sink)
+	s.gauge("ecad_sink_dead_letters", "Stored actions that the sink refused.", float64(k.DeadLetters), sink)
+}

@@ -1,0 +1,98 @@
+import { byId, el, show, syncList } from './dom.js';
+import { bytes, compact, count, plural, secondsSince, span } from './format.js';
+import { recent } from './history.js';
+
+const slow = 10; // seconds of lag
+const mostNotices = 5;
+
+/** Lists what needs attention, worst first. */
+function noticesOf({ source, sinks, reload, backfills, waiting_commands: waiting }) {
+  const notices = [];
+  const add = (tone, title, text, target) => notices.push({ tone, title, text, target });
+  if (source.state !== 'streaming') add(source.state === 'standby' ? 'warn' : 'bad', `Not reading the log: ${source.state}`, source.cause ?? '');
+  else if (source.lag_seconds >= slow) add('warn', 'Behind the database', `by ${span(source.lag_seconds)}; timers and windows wait with it`);
+  if (reload.error) add('bad', 'The last reload failed, so the previous rules are in force', reload.error);
+  for (const sink of sinks.filter((s) => s.state !== 'ok' && !s.paused)) {
+    add(sink.state === 'held' ? 'bad' : 'warn', `The sink ${sink.name} is ${sink.state}`, sink.last_error ?? '', '#sinks');
+  }
+  for (const backfill of backfills.filter((b) => b.last_error)) add('warn', `The backfill of ${backfill.rule} is stuck`, backfill.last_error, '#progress');
+  if (waiting > 0 && source.lag_seconds >= 1) add('warn', 'Requests are waiting', `${count(waiting)}, until the log is read up to them`);
+  notices.sort((a, b) => (b.tone === 'bad') - (a.tone === 'bad'));
+  const rest = notices.splice(mostNotices);
+  if (rest.length) add('warn', 'And more', plural(rest.length, 'other problem'), '#sinks');
+  return notices;
+}
+
+function tilesOf(status) {
+  const { source, sinks } = status;
+  const queued = sinks.reduce((sum, sink) => sum + sink.queued, 0);
+  const held = status.rules.reduce((sum, rule) => sum + (rule.holding?.timers ?? 0), 0);
+  return [
+    ['Lag', span(source.lag_seconds), `${bytes(source.lag_bytes)} of log to read`, source.lag_seconds >= slow && 'warn'],
+    ['Writes', `${compact(recent('writes'))} /s`, `${plural(source.transactions, 'transaction')} so far`],
+    ['Actions', `${compact(recent('actions'))} /s`, `${plural(held, 'timer')} pending`],
+    ['Queued', count(queued), `outbox ${bytes(status.outbox_bytes)} of ${bytes(status.max_outbox)}`, status.outbox_bytes > 0.8 * status.max_outbox && 'bad'],
+    ['Retained log', bytes(source.retained_bytes), 'on the database server'],
+    ['Dead letters', count(status.dead_letters), status.dead_letters > 0 ? 'to retry or drop' : 'nothing has failed', status.dead_letters > 0 && 'warn'],
+  ];
+}
+
+function progressOf({ backfills, copies }) {
+  return [
+    ...backfills.map((b) => ({ title: `Backfill of ${b.rule}`, rows: b.rows, total: b.estimated_rows })),
+    ...copies.filter((c) => c.state === 'taking').map((c) => ({ title: `Snapshot of ${c.table}`, rows: c.rows, total: c.estimated })),
+  ];
+}
+
+function noticeView({ title, target }) {
+  const [link, cause] = [el('a', title), el('span')];
+  if (target) link.href = target;
+  const element = el('li', link, cause);
+  const update = ({ tone, text }) => {
+    element.className = `notice ${tone}`;
+    show(cause, text);
+  };
+  return { element, update };
+}
+
+function tileView([title]) {
+  const [figure, note] = [el('dd'), el('dd')];
+  const update = ([, value, detail, tone]) => {
+    show(figure, value, tone || '');
+    show(note, detail);
+  };
+  return { element: el('div', el('dt', title), figure, note), update };
+}
+
+function progressView({ title }) {
+  const [figures, bar] = [el('span.muted'), el('progress')];
+  bar.ariaLabel = title;
+  const update = ({ rows, total }) => {
+    show(figures, plural(rows, 'row') + (total > rows ? ` of about ${count(total)}` : ''));
+    bar.value = total > 0 ? Math.min(rows / total, 0.99) : 0;
+  };
+  return { element: el('li', el('b', title), figures, bar), update };
+}
+
+export function showHealth(status) {
+  const { source } = status;
+  const [notices, progress] = [noticesOf(status), progressOf(status)];
+  show(byId('state'), source.state, `badge ${{ streaming: 'good', standby: 'warn' }[source.state] ?? 'bad'}`);
+  show(byId('source'), `${source.url} as ${source.name}${source.since ? `, for ${span(secondsSince(source.since))}` : ''}`);
+  show(byId('position'), source.position);
+  document.title = `${notices.length ? '(!) ' : ''}${source.name} · ecad`;
+  syncList(byId('notices'), notices, (notice) => notice.title, noticeView);
+  syncList(byId('tiles'), tilesOf(status), ([title]) => title, tileView);
+  syncList(byId('progress').querySelector('ul'), progress, (job) => job.title, progressView);
+  byId('progress').hidden = !progress.length;
+  byId('away').hidden = true;
+  Object.assign(document.querySelector('main'), { hidden: false, className: '' });
+}
+
+export function showAway(error) {
+  show(byId('state'), 'no answer', 'badge bad');
+  show(byId('away'), `${error.message} This page keeps trying, and what it shows is out of date.`);
+  byId('away').hidden = false;
+  document.querySelector('main').className = 'stale';
+  document.title = '(!) no answer · ecad';
+}

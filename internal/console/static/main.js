@@ -1,0 +1,18 @@
+import { get, poll } from './api.js';
+import { refreshFeed } from './feed.js';
+import { showAway, showHealth } from './health.js';
+import { refreshHistory } from './history.js';
+import { showLetters } from './letters.js';
+import { parts } from './parts.js';
+import { showWindows } from './windows.js';
+
+const showParts = parts(() => refresh());
+
+const refresh = poll(1000, async () => {
+  const status = await get('status');
+  await Promise.all([refreshHistory(), refreshFeed()]);
+  showHealth(status);
+  showParts(status);
+  showWindows(status.rules);
+  showLetters(status);
+}, showAway);

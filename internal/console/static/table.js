@@ -1,0 +1,55 @@
+import { el, show, syncList } from './dom.js';
+import { count } from './format.js';
+
+const mostRows = 100;
+const filterFrom = 9;
+
+/** A column of text. read(item) returns that, or [text, class]. */
+export function textColumn(title, style, read) {
+  const create = () => {
+    const element = el('span');
+    const update = (item) => {
+      const [text, className = ''] = [read(item)].flat();
+      show(element, text, className);
+    };
+    return { element, update };
+  };
+  return { title, style, create };
+}
+
+/**
+ * Fills a panel with a table, and returns the function that gives it its items. A column is {title, style, create},
+ * whose create is syncList's. wordsOf(item) is what the filter searches.
+ */
+export function table(panel, { title, columns, empty, wordsOf, keyOf = (item) => item.name }) {
+  const [total, body, note] = [el('span.muted'), el('tbody'), el('p.empty')];
+  const filter = Object.assign(el('input'), { type: 'search', placeholder: 'Name, kind or state', ariaLabel: `Filter ${title.toLowerCase()}` });
+  const head = el('thead', el('tr', columns.map((column) => el(`th.${column.style}`, el(column.style === 'action' ? 'span.unseen' : 'span', column.title)))));
+  panel.append(el('header', el('h2', title), total, filter), el('div.scroll', el('table', head, body), note));
+  let items = [];
+
+  function row(item) {
+    const cells = columns.map((column) => column.create(item));
+    const element = el('tr', cells.map((cell, i) => el(`${i ? 'td' : 'th'}.${columns[i].style}`, cell.element)));
+    element.dataset.name = keyOf(item);
+    element.firstChild.scope = 'row';
+    return { element, update: (now) => cells.forEach((cell) => cell.update(now)) };
+  }
+
+  function draw() {
+    const wanted = filter.value.trim().toLowerCase();
+    const matches = items.filter((item) => wordsOf(item).toLowerCase().includes(wanted));
+    syncList(body, matches.slice(0, mostRows), keyOf, row);
+    show(total, matches.length < items.length ? `${count(matches.length)} of ${count(items.length)}` : count(items.length));
+    show(note, !items.length ? empty : !matches.length ? 'Nothing matches.' : `${count(matches.length - mostRows)} more: filter to find them.`);
+    note.hidden = matches.length > 0 && matches.length <= mostRows;
+    head.hidden = !matches.length;
+    filter.hidden = items.length < filterFrom && !filter.value;
+  }
+
+  filter.addEventListener('input', draw);
+  return (now) => {
+    items = now;
+    draw();
+  };
+}
