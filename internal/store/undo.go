@@ -18,36 +18,42 @@ func (w *Writer) spillIfFull() {
 	if w.err != nil {
 		return
 	}
-	w.spills++
-	undo, err := w.store.inverse(full)
-	if err != nil {
-		w.Fail(err)
-		return
-	}
-	defer undo.Close()
-	spilled := w.store.db.NewBatchWithSize(full.Len() + undo.Len() + 64)
-	w.Fail(errors.Join(spilled.Apply(full, nil), spilled.Set(numberKey(undoKeys, w.spills), undo.Repr(), nil)))
-	if w.err == nil {
+	spilled := w.store.db.NewBatchWithSize(full.Len() + 64)
+	if w.Fail(errors.Join(w.storeInverse(full), spilled.Apply(full, nil))); w.err == nil {
 		w.Fail(w.store.apply(spilled))
 	}
 }
 
-// inverse returns the batch that restores every key that the given one writes.
-func (s *Store) inverse(batch *pebble.Batch) (*pebble.Batch, error) {
-	undo := s.db.NewBatch()
+// undoBytes bounds a record of what was overwritten. Deleting large values would otherwise make one of any size, and
+// a read of a key near it has to unpack it whole.
+const undoBytes = 64 << 10
+
+// storeInverse writes the batches that restore every key that the given one writes. Until that is applied, they
+// change nothing.
+func (w *Writer) storeInverse(batch *pebble.Batch) error {
+	db := w.store.db
+	undo := db.NewBatch()
+	defer undo.Close()
 	for records := batch.Reader(); ; {
 		_, key, _, more, err := records.Next()
-		if !more {
-			return undo, err
+		if more {
+			var old []byte
+			if old, err = get(db, key); err == nil && old == nil {
+				err = undo.Delete(key, nil)
+			} else if err == nil {
+				err = undo.Set(key, old, nil)
+			}
 		}
-		old, err := get(s.db, key)
-		if err == nil && old == nil {
-			err = undo.Delete(key, nil)
-		} else if err == nil {
-			err = undo.Set(key, old, nil)
+		if err == nil && (!more || undo.Len() >= undoBytes) {
+			w.spills++
+			record := db.NewBatch()
+			if err = record.Set(numberKey(undoKeys, w.spills), undo.Repr(), nil); err == nil {
+				err = w.store.apply(record)
+			}
+			undo.Reset()
 		}
-		if err != nil {
-			return nil, err
+		if err != nil || !more {
+			return err
 		}
 	}
 }

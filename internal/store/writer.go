@@ -22,7 +22,7 @@ type Writer struct {
 	store      *Store
 	batch      *pebble.Batch
 	spillBytes int
-	spills     uint64 // since the last commit
+	spills     uint64 // the undo records since the last commit
 	err        error
 
 	sequence uint64
