@@ -24,7 +24,7 @@ type audiences struct {
 
 func (a *audiences) open(s *share) {
 	a.share, a.numbers, a.overlaps = s, map[string]audience{}, map[[2]audience]audience{}
-	a.learn(nil)
+	_ = a.learn(nil) // nobody
 	s.space.ScanPrefix([]byte{audienceKeys}, func(_, value []byte) bool {
 		return !s.runtime.Damaged("a window's rules", a.learn(value))
 	})
