@@ -79,6 +79,14 @@ func held(err error, remedy string) error {
 	return &sinks.Failure{Fault: sinks.BadSink, Err: fmt.Errorf("%w; %s", err, remedy)}
 }
 
+// ofAppliedRow keeps a refused write to ecad_applied from being blamed on the actions.
+func ofAppliedRow(err error) error {
+	if faultOf(err) != sinks.BadAction {
+		return err
+	}
+	return &sinks.Failure{Fault: sinks.BadSink, Err: fmt.Errorf("writing to ecad_applied: %w", err)}
+}
+
 func checkArguments(placeholders int, args []change.Value) error {
 	if placeholders != len(args) {
 		return refuse("%s", miscount(placeholders, len(args)))

@@ -15,7 +15,6 @@ import (
 
 	"ecad/change"
 	"ecad/internal/sqlconn"
-	"ecad/sinks"
 )
 
 // mysql runs each statement at once. Autocommit is off, so a transaction begins by itself.
@@ -159,10 +158,10 @@ func (m *mysql) send(ctx context.Context, statement string, args []change.Value)
 
 func (m *mysql) compareAndSet(ctx context.Context, update string, args []change.Value) error {
 	changed, err := m.run(ctx, update, args)
-	if err == nil && changed == 0 || faultOf(err) == sinks.BadAction {
-		return errConflict // if it is something else, the next claim says what
+	if err == nil && changed == 0 {
+		return errConflict
 	}
-	return err
+	return ofAppliedRow(err)
 }
 
 func (m *mysql) run(ctx context.Context, statement string, args []change.Value) (changed uint64, err error) {

@@ -132,7 +132,7 @@ func (p *postgres) compareAndSet(ctx context.Context, update string, args []chan
 	if err == nil {
 		p.guards[len(p.guards)-1] = true
 	}
-	return err
+	return ofAppliedRow(err)
 }
 
 func (p *postgres) flush(ctx context.Context) error {
@@ -141,6 +141,7 @@ func (p *postgres) flush(ctx context.Context) error {
 		return nil
 	}
 	p.batch, p.guards = &pgconn.Batch{}, guards[:0]
+	dividedByZero := false
 	err := p.roundTrip(ctx, func(ctx context.Context) error {
 		results := p.conn.ExecBatch(ctx, batch)
 		for results.NextResult() {
@@ -148,12 +149,18 @@ func (p *postgres) flush(ctx context.Context) error {
 				done++
 			}
 		}
-		return results.Close()
+		err := results.Close()
+		refusal, refused := errors.AsType[*pgconn.PgError](err)
+		dividedByZero = refused && refusal.Code == "22012"
+		return err
 	})
-	if faultOf(err) == sinks.BadAction && done < len(guards) && guards[done] {
-		return errConflict // if it is something else, the next claim says what
+	switch {
+	case err == nil || done >= len(guards) || !guards[done]:
+		return err
+	case dividedByZero:
+		return errConflict
 	}
-	return err
+	return ofAppliedRow(err)
 }
 
 func (p *postgres) reset(ctx context.Context) error {

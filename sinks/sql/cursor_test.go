@@ -1,0 +1,55 @@
+package sql
+
+import (
+	"testing"
+
+	"ecad/internal/sqlaction"
+)
+
+// inOrder takes positions to sort as text.
+func inOrder(token, mark string) bool { return token != "" && mark != "" && token >= mark }
+
+func TestWhatACursorCovers(t *testing.T) {
+	const request, transaction, timer, first = sqlaction.Request, sqlaction.Transaction, sqlaction.Timer, sqlaction.FirstTimerOrdinal
+	atClose, atTimer := cursor{position: "5", ordinal: 1, clock: 50}, cursor{position: "5", ordinal: first + 1, clock: 55}
+	for name, c := range map[string]struct {
+		cursor        cursor
+		origin        sqlaction.Origin
+		position      string
+		time, ordinal int64
+		want          bool
+	}{
+		"nothing yet":                     {cursor{}, transaction, "1", 10, 0, false},
+		"an earlier transaction":          {atClose, transaction, "4", 40, 7, true},
+		"the same close":                  {atClose, transaction, "5", 50, 1, true},
+		"the next close":                  {atClose, transaction, "5", 50, 2, false},
+		"a commit time that went back":    {atClose, transaction, "6", 49, 0, false},
+		"a restored source":               {atClose, transaction, "3", 60, 0, false},
+		"a request":                       {atClose, request, "", 0, 1, false},
+		"a timer that fired late":         {atClose, timer, "6", 45, first, true},
+		"a timer of the same instant":     {atClose, timer, "5", 50, first, false},
+		"a close before the timer":        {atTimer, transaction, "5", 50, 2, true},
+		"the same timer":                  {atTimer, timer, "5", 55, first + 1, true},
+		"the same timer, after a restart": {atTimer, timer, "", 55, first + 1, true},
+		"the next timer":                  {atTimer, timer, "5", 55, first + 2, false},
+		"a later timer":                   {atTimer, timer, "5", 56, first, false},
+	} {
+		g := &group{Group: sqlaction.Group{Origin: c.origin, Position: c.position, Time: c.time, Ordinal: c.ordinal}}
+		if got := c.cursor.covers(g, inOrder); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestWhatLeavesAnotherStoresCursorAlone(t *testing.T) {
+	c := cursor{position: "5", clock: 50, store: "lost", sequence: 1}
+	for name, g := range map[string]group{
+		"a request":               {Group: sqlaction.Group{Origin: sqlaction.Request}},
+		"a retry":                 {Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "4", Time: 40}, again: true},
+		"a timer amid the replay": {Group: sqlaction.Group{Origin: sqlaction.Timer, Position: "4", Time: 60}},
+	} {
+		if got := c.after(&g, "new", inOrder); got != c {
+			t.Errorf("%s moved it to %+v", name, got)
+		}
+	}
+}
