@@ -22,7 +22,9 @@ type document struct {
 
 var (
 	yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// oddSeparator finds what pasting from a web page puts after a key or a dash.
+	oddSeparator = regexp.MustCompile(`^([ -]*(?:[\w.-]+:|-))[\x{a0}\x{202f}\x{3000}]`)
+	newlines     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
 func parseDocument(file string, content []byte) (*document, Errors) {
@@ -35,6 +37,10 @@ func parseDocument(file string, content []byte) (*document, Errors) {
 			mistakes.Add(Place{file, i + 1, 1}, "this line is not UTF-8; save the file as UTF-8")
 		} else if strings.Trim(indent, " ") != "" {
 			mistakes.Add(Place{file, i + 1, 1}, "this line is indented with non-breaking spaces; use plain ones")
+		} else if head := oddSeparator.FindStringSubmatch(line); head != nil {
+			mistakes.Add(Place{file, i + 1, utf8.RuneCountInString(head[1]) + 1}, "this is a non-breaking space, which YAML takes for a letter; use a plain one")
+		} else if strings.HasPrefix(line, "```") {
+			mistakes.Add(Place{file, i + 1, 1}, "this line is a Markdown code fence; remove it")
 		}
 	}
 	if mistakes != nil {

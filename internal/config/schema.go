@@ -19,6 +19,7 @@ type schema struct {
 	Type        []string           `json:"type,omitempty"`
 	Enum        []string           `json:"enum,omitempty"`
 	Pattern     string             `json:"pattern,omitempty"`
+	Const       *int               `json:"const,omitempty"`
 	Minimum     *int               `json:"minimum,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
 	MinItems    int                `json:"minItems,omitempty"`
@@ -140,7 +141,7 @@ func (g generator) scalar(kind reflect.Type, f field) *schema {
 	switch {
 	case kind == reflect.TypeFor[Duration]():
 		return g.define("Duration", func() *schema {
-			return orVariable(matching(durationPattern), &schema{Type: []string{"integer"}, Minimum: new(0)})
+			return orVariable(matching(durationPattern), &schema{Const: new(0)})
 		})
 	case kind == reflect.TypeFor[Size]():
 		return g.define("Size", func() *schema {

@@ -13,11 +13,16 @@ func (c *Config) RuleNames() (names []string) {
 	return names
 }
 
-// Lookups yields each rule's name and its with.
+// Lookups yields each rule's and channel's name and its with.
 func (c *Config) Lookups() iter.Seq2[string, Map[Lookup]] {
 	return func(yield func(string, Map[Lookup]) bool) {
 		for _, rule := range c.Rules {
 			if !yield(rule.Name.Value, rule.With) {
+				return
+			}
+		}
+		for _, channel := range c.Channels {
+			if !yield(channel.Name.Value, channel.With) {
 				return
 			}
 		}
@@ -28,6 +33,7 @@ func (c *Config) Lookups() iter.Seq2[string, Map[Lookup]] {
 func (c *Config) Only(names []string) *Config {
 	only := *c
 	only.Rules = slices.DeleteFunc(slices.Clone(c.Rules), func(rule Rule) bool { return !slices.Contains(names, rule.Name.Value) })
+	only.Channels = slices.DeleteFunc(slices.Clone(c.Channels), func(channel Channel) bool { return !slices.Contains(names, channel.Name.Value) })
 	return &only
 }
 

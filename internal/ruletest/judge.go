@@ -4,16 +4,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"ecad/internal/config"
+	"ecad/internal/sandbox"
 )
 
 // mostLines bounds each side of a diff.
 const mostLines = 20
 
 // judge compares all that a step made with all that it expects.
-func (s *step) judge(outputs []output) *Failure {
+func (s *step) judge(outputs []sandbox.Output, settings *config.Config) *Failure {
 	var actions, letters []output
-	for _, o := range outputs {
-		if o.dead {
+	for _, made := range outputs {
+		if o := readOutput(made, settings); o.dead {
 			letters = append(letters, o)
 		} else {
 			actions = append(actions, o)
@@ -51,7 +54,7 @@ func compare[E expectation](v *verdict, noun string, want []E, got []output, any
 	if inOrder == len(want) && inOrder == len(got) {
 		return
 	}
-	partners := pair(len(want), len(got), inOrder, fits)
+	partners := pair(len(want), len(got), fits)
 	var missing []E
 	var surplus []output
 	for w := range want {
@@ -85,11 +88,16 @@ func compare[E expectation](v *verdict, noun string, want []E, got []output, any
 }
 
 // pair returns for each output the expectation that it meets, or -1, with as many pairs as can be: a wildcard gives
-// way to an expectation that only its output fits. The first so many are known to fit their own number.
-func pair(expectations, outputs, known int, fits func(w, g int) bool) []int {
+// way to an expectation that only its output fits. It begins with the pairs that are in order.
+func pair(expectations, outputs int, fits func(w, g int) bool) []int {
 	partners := slices.Repeat([]int{-1}, outputs)
-	for i := range known {
-		partners[i] = i
+	var left []int
+	for w := range expectations {
+		if w < outputs && fits(w, w) {
+			partners[w] = w
+		} else {
+			left = append(left, w)
+		}
 	}
 	var tried []bool
 	var place func(w int) bool
@@ -107,7 +115,7 @@ func pair(expectations, outputs, known int, fits func(w, g int) bool) []int {
 		}
 		return false
 	}
-	for w := known; w < expectations; w++ {
+	for _, w := range left {
 		tried = make([]bool, outputs)
 		place(w)
 	}

@@ -3,6 +3,7 @@ package ruletest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -244,7 +245,8 @@ func (r *Recorder) Test() []byte {
 	}
 	test += "\nstart: " + r.Start.UTC().Format(time.RFC3339Nano)
 	var tables, rows string
-	for _, name := range r.Schema.Names {
+	byName := func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) }
+	for _, name := range slices.SortedFunc(maps.Keys(r.Schema.Tables), byName) {
 		tables += "\n  " + r.tableName(name) + ": " + flow.Text(definitionOf(r.Schema.Tables[name]))
 		if initial := r.initial[name]; initial != nil {
 			rows += list("  ", r.tableName(name), initial)

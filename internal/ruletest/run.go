@@ -64,7 +64,7 @@ type player struct {
 	database
 	box     *sandbox.Sandbox
 	replies sandbox.Replies
-	outputs []output
+	outputs []sandbox.Output
 	serial  int
 	watched []change.TableName
 }
@@ -82,8 +82,11 @@ func (s *suite) run(t test) (Result, error) {
 		if err := cmp.Or(p.play(step), p.box.Commit()); err != nil {
 			return result, err
 		}
+		if len(p.outputs) > mostOutputs {
+			return result, mistake(step.At, "this step makes over %d actions; let less time pass, or pick fewer rules with only", mostOutputs)
+		}
 		expects = expects || step.Expect != nil || step.Dead != nil
-		if failure := step.judge(p.outputs); failure != nil {
+		if failure := step.judge(p.outputs, s.settings); failure != nil {
 			result.Failures = append(result.Failures, *failure)
 		} else {
 			result.Matched += len(p.outputs)
@@ -121,7 +124,7 @@ func (p *player) start(t test) (err error) {
 	}
 	p.box.Emit = func(o sandbox.Output) {
 		if len(p.outputs) <= mostOutputs {
-			p.outputs = append(p.outputs, readOutput(o, p.settings))
+			p.outputs = append(p.outputs, o)
 		}
 	}
 	for _, early := range p.box.Take() {
@@ -176,14 +179,19 @@ func (p *player) play(s *step) error {
 		p.box.Advance(p.now)
 		p.box.Engine.External(s.Event.Name.Value, data, p.now, []byte(strconv.Itoa(p.serial)))
 	}
-	// A schedule could fire without end in a long wait.
-	for len(p.outputs) <= mostOutputs && p.box.Engine.FireTimer(p.now) {
-	}
-	if len(p.outputs) > mostOutputs {
-		return mistake(s.At, "this step makes over %d actions; wait less, or pick fewer rules with only", mostOutputs)
+	p.advance()
+	return nil
+}
+
+// advance gives up once a schedule has made more than any step could expect.
+func (p *player) advance() (arrived bool) {
+	for p.box.Engine.FireTimer(p.now) {
+		if len(p.outputs) > mostOutputs {
+			return false
+		}
 	}
 	p.box.Advance(p.now)
-	return nil
+	return true
 }
 
 func (p *player) commitOf(written *commit) (c change.Commit, err error) {
@@ -209,7 +217,9 @@ func (p *player) transaction(s *step, statements []write) error {
 		return err
 	}
 	if commit.Time.After(p.now) {
-		p.now = commit.Time
+		if p.now = commit.Time; !p.advance() {
+			return nil
+		}
 	}
 	var events []replication.Event
 	var savepoints []savepoint

@@ -146,7 +146,9 @@ func (d *draft) take(ctx context.Context, wanted []string) error {
 // pick prefers the application's own tables, in the default schema and with a key, that nothing blocks.
 func (d *draft) pick(ctx context.Context) error {
 	candidates := slices.DeleteFunc(slices.Clone(d.all), func(table change.TableName) bool {
-		return bookkeeping.MatchString(table.Name) || strings.Contains(table.Schema, ".")
+		// On MySQL another schema is another database, which the URL did not ask for.
+		elsewhere := !d.isPostgres && d.source.DefaultSchema() != "" && table.Schema != d.source.DefaultSchema()
+		return elsewhere || bookkeeping.MatchString(table.Name) || strings.Contains(table.Schema, ".")
 	})
 	last := func(is bool) int { return map[bool]int{true: 1}[is] }
 	slices.SortStableFunc(candidates, func(a, b change.TableName) int {

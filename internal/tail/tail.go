@@ -96,6 +96,12 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	if err := w.checkSetUp(ctx); err != nil {
 		return err
 	}
+	// Such a server's Start only reads its position, which an idle stream would never report.
+	if !w.source.KeepsPosition() {
+		if w.position, err = w.source.Start(ctx); err != nil {
+			return err
+		}
+	}
 	ctx, stop := context.WithCancel(ctx)
 	started := w.openStream(ctx)
 	defer func() {
@@ -153,7 +159,7 @@ func (w *watcher) openStream(ctx context.Context) <-chan bool {
 	}
 	w.events = make(chan replication.Event, eventsQueued)
 	request := replication.StreamRequest{
-		Tables: w.bound.Present, Started: func() { tell(true) },
+		From: w.position, Tables: w.bound.Present, Started: func() { tell(true) },
 		Confirmed: func() change.Position { return nil },
 		AcceptGap: func(*replication.Gap) bool { return false },
 		Emit: func(ctx context.Context, event *replication.Event) error {
