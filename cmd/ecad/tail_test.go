@@ -169,6 +169,6 @@ func testTailRecordsEveryType(s *site) {
 		s.exec(insert)
 	}
 	s.exec(`truncate "odd one"`)
-	s.has(s.finish(process), `truncate "odd one"`)
+	s.has(s.finish(process), "truncate odd one")
 	s.has(s.run(0, "test", "seen.yaml"), "3 steps")
 }

@@ -55,6 +55,8 @@ type step struct {
 	Wait        *config.Located[config.Duration] `key:"wait" min:"0"`
 	Until       text                             `key:"until"`
 	Event       *event                           `key:"event"`
+	Subscribe   []subscription                   `key:"subscribe"`
+	Unsubscribe []subscription                   `key:"unsubscribe"`
 	Replies     []reply                          `key:"replies"`
 	Expect      []expectedAction                 `key:"expect"`
 	Dead        []expectedLetter                 `key:"dead"`
@@ -90,6 +92,14 @@ type event struct {
 	Data config.Data `key:"data"`
 	// Text is a message's payload as it is, which need not be JSON.
 	Text text `key:"text"`
+}
+
+type subscription struct {
+	At      config.Place
+	Channel string                  `key:"channel,required"`
+	ID      string                  `key:"id,required"`
+	Params  config.Map[config.Data] `key:"params"`
+	Broker  string                  `key:"broker"`
 }
 
 type expectedAction struct {
@@ -128,6 +138,7 @@ func (w *write) choices() []choice {
 func (s *step) choices() []choice {
 	return append(s.Writes.choices(), choice{"transaction", s.Transaction != nil},
 		choice{"wait", s.Wait != nil}, choice{"until", given(s.Until)}, choice{"event", s.Event != nil},
+		choice{"subscribe", s.Subscribe != nil}, choice{"unsubscribe", s.Unsubscribe != nil},
 	)
 }
 

@@ -154,6 +154,7 @@ func TestVerdicts(t *testing.T) {
 		{"{wait: 1s, truncate: t}", "only one of: truncate, wait"},
 		{"{wait: 1s, expect: {rule: row}}", `unknown rule "row"; did you mean "rows"?`},
 		{"event: {name: pong}", `unknown event "pong"`},
+		{"subscribe: {channel: c, id: a, broker: out}", `bad: :4:14: there is no channel "c"`},
 		{"until: 2020-01-01", "never goes back"},
 		{"{wait: 1s, replies: {lookup: x, value: 1}}", `unknown query or get lookup "x"`},
 	} {

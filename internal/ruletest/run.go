@@ -12,6 +12,7 @@ import (
 	"ecad/internal/flow"
 	"ecad/internal/sandbox"
 	"ecad/replication"
+	"ecad/rules"
 )
 
 // defaultStart is a Monday's midnight, so that windows and schedules begin on round times.
@@ -178,8 +179,31 @@ func (p *player) play(s *step) error {
 		}
 		p.box.Advance(p.now)
 		p.box.Engine.External(s.Event.Name.Value, data, p.now, []byte(strconv.Itoa(p.serial)))
+	case s.Subscribe != nil, s.Unsubscribe != nil:
+		if err := p.subscribe(s); err != nil {
+			return err
+		}
 	}
 	p.advance()
+	return nil
+}
+
+func (p *player) subscribe(s *step) error {
+	p.box.Advance(p.now)
+	for _, one := range s.Subscribe {
+		if one.Broker == "" {
+			return mistake(one.At, "a test sees a subscription's results as actions, so name a sink as its broker")
+		}
+		params := flow.AppendJSON(nil, config.Data{Kind: config.MapData, Fields: one.Params})
+		if err := p.box.Subscribe(one.Channel, rules.Subscription{ID: one.ID, Params: params, Broker: one.Broker}); err != nil {
+			return mistake(one.At, "%v", err)
+		}
+	}
+	for _, one := range s.Unsubscribe {
+		if err := p.box.Unsubscribe(one.Channel, one.ID); err != nil {
+			return mistake(one.At, "%v", err)
+		}
+	}
 	return nil
 }
 

@@ -14,6 +14,7 @@ func TestTheDemos(t *testing.T) {
 	}{
 		{testserver.PostgresDialect, "", `{"id":7,"rise":100,"level":"high"}`},
 		{testserver.MySQLDialect, "", `"new":{"id":1,"status":"paid","total":42.50}`},
+		{testserver.PostgresDialect, "emergency", `"shelters":["School","Stadium"]`},
 	} {
 		t.Run(string(c.dialect)+" "+c.example, func(t *testing.T) {
 			t.Parallel()

@@ -1,0 +1,5 @@
+create table listings (
+  id bigint primary key,
+  city text not null,
+  rent integer not null
+);
