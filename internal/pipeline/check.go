@@ -48,7 +48,8 @@ func Check(ctx context.Context, settings *config.Config, mistakes config.Errors,
 	problems, err := source.Check(ctx, report.Tables)
 	if len(problems) > 0 || err == nil {
 		report.Problems = problems // they say more than the failure to read the schema
-	} else if len(report.Problems) == 0 {
+	}
+	if err != nil && (len(problems) > 0 || len(report.Problems) == 0) {
 		report.Problems = append(report.Problems, asProblem(err))
 	}
 	report.Problems = append(report.Problems, sqlProblems...)

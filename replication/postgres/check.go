@@ -22,18 +22,12 @@ const (
 
 func (s *source) Check(ctx context.Context, tables []change.TableName) ([]*replication.Problem, error) {
 	var v *survey
-	reached := false
 	err := s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		reached = true
 		v, err = s.survey(ctx, conn, tables)
 		return err
 	})
 	if refusal, ok := errors.AsType[*replication.Problem](err); ok {
 		return []*replication.Problem{refusal}, nil
-	}
-	if err != nil && !reached && ctx.Err() == nil {
-		return []*replication.Problem{problem(replication.Blocking,
-			"start Postgres, or correct the host, port and sslmode in source.url", "%v", err)}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -41,10 +35,13 @@ func (s *source) Check(ctx context.Context, tables []change.TableName) ([]*repli
 	problems := s.judge(v)
 	if err := s.trySender(ctx); err != nil {
 		refusal, ok := errors.AsType[*replication.Problem](err)
-		switch {
-		case errorCode(err) == codeNoConnections:
+		switch code := errorCode(err); {
+		case code == codeNoConnections:
 			refusal = problem(replication.Blocking, moreSendersRemedy, "no WAL sender is free: max_wal_senders is too low")
-		case !ok:
+		case ok:
+		case code == "" || strings.HasPrefix(code, classInterrupted): // a Problem would stop a daemon for a mere restart
+			return problems, fmt.Errorf("a replication connection fails: %w", err)
+		default:
 			refusal = problem(replication.Blocking, "connect to Postgres directly, not through a pooler", "a replication connection fails: %v", err)
 		}
 		problems = append(problems, refusal)

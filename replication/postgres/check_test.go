@@ -71,7 +71,8 @@ func TestCheckNamesServerSettings(t *testing.T) {
 	f.Source = f.Connect(server.URL("nowhere"), f.Name)
 	wantFinding(f, check(f), replication.Blocking, "nowhere", "source.url")
 	f.Must(server.Crash())
-	wantFinding(f, check(f), replication.Blocking, "cannot reach Postgres", "source.url")
+	_, away := f.Source.Check(f.Context(), nil)
+	f.WantRetryable(away, "cannot reach Postgres")
 }
 
 func TestCouldBeSynchronous(t *testing.T) {

@@ -37,6 +37,9 @@ const (
 	codeNoFile           = "58P01"
 )
 
+// classInterrupted begins the codes of a server that is starting, stopping or ending a session.
+const classInterrupted = "57"
+
 // pinnedSettings keep the defaults of a role or a database from changing a value's text, or what our statements do.
 var pinnedSettings = map[string]string{
 	"datestyle":                           "ISO, YMD",
