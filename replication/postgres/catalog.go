@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -186,4 +187,15 @@ func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeC
 		return err
 	})
 	return found, err
+}
+
+func (s *source) nameNow(ctx context.Context, oid uint32) (name change.TableName, err error) {
+	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `select nspname, relname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = $1`, oid).
+			Scan(&name.Schema, &name.Name)
+	})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return change.TableName{}, nil
+	}
+	return name, err
 }

@@ -161,3 +161,16 @@ func TestOnlyCommittedWorkIsSent(t *testing.T) {
 	f.Exec(`commit prepared '` + f.Name + `'`)
 	r.Expect(`insert t {"id":1,"v":"a"}`, "commit")
 }
+
+func TestWritesUnderAnEarlierName(t *testing.T) {
+	f := newFixture(t, simpleTable)
+	start := f.Setup("t")
+	f.Exec(`alter table t rename to aside`, `insert into aside values (1, 'a')`, `alter table aside rename to t`)
+	r := f.Stream(start, "t")
+	r.Expect(`insert t {"id":1,"v":"a"}`, "commit")
+	_ = r.Stop()
+
+	f.Exec(`insert into t values (2, 'b')`, `alter table t rename to renamed`, `insert into renamed values (3, 'c')`)
+	f.Prepare("renamed")
+	f.Stream(r.At, "renamed").Expect(`insert renamed {"id":2,"v":"b"}`, "commit", `insert renamed {"id":3,"v":"c"}`, "commit")
+}

@@ -25,6 +25,8 @@ type decoder struct {
 	describe  func(context.Context, *relation, *typeCatalog) (*shape, error)
 	emit      func(context.Context, *replication.Event) error
 	acceptGap func(*replication.Gap) bool
+	// nameNow returns a table's present name, or the zero name if it is gone.
+	nameNow func(ctx context.Context, oid uint32) (change.TableName, error)
 
 	at      position      // after the last transaction or progress emitted
 	emitted atomic.Uint64 // its LSN, for other goroutines
@@ -165,6 +167,16 @@ func (d *decoder) relation(ctx context.Context, in *cursor) (err error) {
 	previous := d.relations[r.oid]
 	if previous != nil {
 		r.partial = previous.partial
+	}
+	// The log has the name of the time. Writes from before a table got its watched name are still its writes.
+	if !d.watched[r.name] && d.nameNow != nil {
+		now, err := d.nameNow(ctx, r.oid)
+		if err != nil {
+			return err
+		}
+		if d.watched[now] {
+			r.name = now
+		}
 	}
 	if d.watched[r.name] {
 		if r.shape, err = d.describe(ctx, r, d.types); err != nil {

@@ -97,6 +97,7 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 		request.Started = nil
 	}
 	running := &session{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
+	running.decoder.nameNow = s.nameNow
 	err = running.run(ctx)
 	return running.decoder.at, err
 }
