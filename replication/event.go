@@ -1,6 +1,10 @@
 package replication
 
-import "ecad/change"
+import (
+	"time"
+
+	"ecad/change"
+)
 
 // EventKind says what an Event is.
 type EventKind uint8
@@ -28,4 +32,6 @@ type Event struct {
 	Payload []byte
 	Commit  change.Commit
 	End     change.Position // a stream opened here continues with the next transaction
+	// Logged is when this server logged the commit, where Commit.Time may be much earlier. Else it is zero.
+	Logged time.Time
 }

@@ -75,7 +75,10 @@ func (a *Assembler) Add(event *replication.Event) (*Transaction, error) {
 	if event.Kind != replication.Commit && event.Kind != replication.CommitPrepared {
 		return nil, nil
 	}
-	a.txn.Commit, a.txn.End = event.Commit, event.End
+	a.txn.Commit, a.txn.End, a.txn.Clock = event.Commit, event.End, event.Commit.Time
+	if event.Logged.After(a.txn.Clock) {
+		a.txn.Clock = event.Logged
+	}
 	return &a.txn, nil
 }
 

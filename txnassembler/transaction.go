@@ -1,6 +1,8 @@
 package txnassembler
 
 import (
+	"time"
+
 	"ecad/change"
 	"ecad/internal/spill"
 )
@@ -17,6 +19,7 @@ type Transaction struct {
 	Commit   change.Commit
 	End      change.Position // a stream opened here continues with the next transaction
 	Messages []Message       // in order
+	Clock    time.Time       // what timers go by: Commit.Time, or the event's Logged if that is later
 
 	writes       *spill.Log
 	prepared     bool

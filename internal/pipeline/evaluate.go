@@ -139,7 +139,7 @@ func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
 		if err != nil {
 			return err
 		}
-		p.advance(txn.Commit.Time)
+		p.advance(txn.Clock)
 		if p.failure != nil {
 			return nil
 		}
@@ -154,7 +154,7 @@ func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
 			}
 		}
 		// No commit may come between the transaction and its position.
-		for p.engine.FireTimer(txn.Commit.Time) {
+		for p.engine.FireTimer(txn.Clock) {
 		}
 		p.view.transactions.Add(1)
 		p.view.writes.Add(uint64(txn.Len()))

@@ -116,11 +116,11 @@ func (s *Sandbox) Feed(event *replication.Event) error {
 	if err != nil {
 		return err
 	}
-	s.Advance(txn.Commit.Time)
+	s.Advance(txn.Clock)
 	if err := s.Engine.Transaction(txn, effect); err != nil {
 		return err
 	}
-	s.Advance(txn.Commit.Time)
+	s.Advance(txn.Clock)
 	return s.assembler.Done(txn)
 }
 

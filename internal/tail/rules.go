@@ -106,9 +106,9 @@ func (w *watcher) show() error {
 
 func (w *watcher) observe(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
 	if txn.Len()+len(txn.Messages) == 0 {
-		return w.pass(txn.Commit.Time, false)
+		return w.pass(txn.Clock, false)
 	}
-	if err := w.pass(txn.Commit.Time, true); err != nil {
+	if err := w.pass(txn.Clock, true); err != nil {
 		return err
 	}
 	if w.recorder != nil {

@@ -11,6 +11,7 @@ import (
 	"ecad/change"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
+	"ecad/txnassembler"
 )
 
 func commitsOf(events []replication.Event) (commits []change.Commit) {
@@ -82,5 +83,21 @@ func TestFailoverUnderLoad(t *testing.T) {
 			f.Must(replica.Exec("use " + f.Name + ";" + insert(-4)))
 			r.Expect(inserted(-4), "commit")
 		})
+	}
+}
+
+func TestTimersGoByTheCommitAndNotTheLastWrite(t *testing.T) {
+	f := mariaDB.fixture(t)
+	start := f.Setup("t")
+	f.alone("set timestamp = 1700000000", "begin", insert(1), "set timestamp = 1700000600", "commit")
+	assembler := txnassembler.New(txnassembler.Options{})
+	var txn *txnassembler.Transaction
+	for _, event := range f.Stream(start, "t").Expect(inserted(1), "commit") {
+		var err error
+		txn, err = assembler.Add(&event)
+		f.Must(err)
+	}
+	if txn.Commit.Time.Unix() != 1700000000 || txn.Clock.Unix() != 1700000600 {
+		t.Errorf("txn.time is %v, and the clock %v", txn.Commit.Time, txn.Clock)
 	}
 }

@@ -123,10 +123,11 @@ func (r *reporter) mark(kind replication.EventKind, name string) error {
 }
 
 // end emits an event that carries the position.
-func (r *reporter) end(kind replication.EventKind, name string, commit change.Commit) error {
+func (r *reporter) end(event replication.Event) error {
 	at := r.at
 	r.open, r.unreported = false, 0
-	r.event = replication.Event{Kind: kind, Name: name, Commit: commit, End: &at}
+	r.event = event
+	r.event.End = &at
 	return r.request.Emit(r.ctx, &r.event)
 }
 
@@ -141,13 +142,13 @@ func (r *reporter) flush() error {
 	if r.unreported == 0 || r.open {
 		return nil
 	}
-	return r.end(replication.Progress, "", change.Commit{})
+	return r.end(replication.Event{Kind: replication.Progress})
 }
 
 // jump goes on from another position. Progress there follows once the server has accepted it.
 func (r *reporter) jump(to *position) (err error) {
 	if r.open {
-		err = r.end(replication.Rollback, "", change.Commit{})
+		err = r.end(replication.Event{Kind: replication.Rollback})
 	}
 	r.at, r.unreported = *to, 1
 	return err

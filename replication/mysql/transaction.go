@@ -22,6 +22,7 @@ type transaction struct {
 	gtid        span
 	start       uint64
 	micros      int64
+	logged      time.Time // on MariaDB, where micros becomes the last write's
 	acceptedGap string
 
 	outcome replication.EventKind // set by its last event
@@ -57,6 +58,7 @@ func (t *transaction) readGTID(header *binlog.EventHeader, body []byte) error {
 		if len(body) < 13 {
 			return errMalformed
 		}
+		t.logged = time.Unix(int64(header.Timestamp), 0).UTC()
 		t.hasGTID, t.explicit = true, body[12]&binlog.BINLOG_MARIADB_FL_STANDALONE == 0
 		t.gtid = span{origin: origin{domain: binary.LittleEndian.Uint32(body[8:])}, last: binary.LittleEndian.Uint64(body), server: header.ServerID}
 		return nil
@@ -127,15 +129,14 @@ func (d *decoder) settle() error {
 		out.at.gtids = out.at.gtids.with(&txn.gtid)
 	}
 	out.at.file, out.at.offset = d.file, d.offset
-	var commit change.Commit
-	kind, name := txn.outcome, txn.xaName
-	if told && (kind == replication.Commit || kind == replication.CommitPrepared) {
-		commit = d.commit()
+	last := replication.Event{Kind: txn.outcome, Name: txn.xaName}
+	if told && (last.Kind == replication.Commit || last.Kind == replication.CommitPrepared) {
+		last.Commit, last.Logged = d.commit(), txn.logged
 	}
 	if *txn = (transaction{}); !told {
 		return out.moved()
 	}
-	return out.end(kind, name, commit)
+	return out.end(last)
 }
 
 // commit uses nothing that a replica would log differently, if there is a GTID.
