@@ -3,6 +3,7 @@ package mysql
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	binlog "github.com/go-mysql-org/go-mysql/replication"
 
@@ -131,9 +132,15 @@ func (d *decoder) rowFormatRemedy() string {
 }
 
 func (d *decoder) warnOfDiscarded(tables []change.TableName) {
-	for _, table := range tables {
-		if name, watched := d.shapes.watches(table); watched {
-			d.log.Warn("a watched table, or a partition or tablespace of it, was dropped or replaced; the server logs no rows for that, so no rule fires",
+	if len(tables) == 0 {
+		return
+	}
+	for folded, name := range d.shapes.watched {
+		if slices.ContainsFunc(tables, func(table change.TableName) bool {
+			table = d.shapes.fold(table)
+			return table == folded || table == change.TableName{Schema: folded.Schema}
+		}) {
+			d.log.Warn("a watched table, or a partition or tablespace of it, was renamed, dropped or replaced; the server logs no rows for that, so no rule fires",
 				"table", name.String(), "position", d.place())
 		}
 	}

@@ -200,3 +200,14 @@ func TestChecksumsMayComeAndGo(t *testing.T) {
 		f.Stream(start, "t").Expect(inserted(1), "commit", inserted(2), "commit")
 	})
 }
+
+func TestATableThatGoesAwayIsReported(t *testing.T) {
+	f := mariaDB.fixture(t)
+	r := f.Stream(f.Setup("t"), "t")
+	for i, statement := range []string{"rename table t to old, other to t", "alter table t rename to other", "drop database " + f.Name} {
+		f.Exec(statement)
+		if r.Expect(); strings.Count(f.Log(), "dropped or replaced") != i+1 {
+			t.Fatalf("after %s: %s", statement, f.Log())
+		}
+	}
+}

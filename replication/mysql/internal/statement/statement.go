@@ -23,7 +23,7 @@ const (
 	XARollback // Name
 	Truncate   // Tables
 	Write      // Tables
-	Discard    // Tables: rows go or come with a table, a partition or a tablespace
+	Discard    // Tables: rows go or come with a table, a name, a partition or a tablespace; no Name means a whole database
 	Call       // a stored function that wrote to some table
 )
 
@@ -82,6 +82,14 @@ func Parse(sql, database string, mode Mode) Statement {
 		if p.accept("TABLE", "TABLES") {
 			p.skipAll("IF", "EXISTS")
 			return Statement{Kind: Discard, Tables: tablesOf(p.references())}
+		}
+		if p.accept("DATABASE", "SCHEMA") {
+			p.skipAll("IF", "EXISTS")
+			return Statement{Kind: Discard, Tables: []change.TableName{{Schema: p.text}}}
+		}
+	case "RENAME":
+		if p.accept("TABLE", "TABLES") {
+			return p.rename()
 		}
 	}
 	return Statement{}
@@ -173,14 +181,30 @@ func (p *parser) create() Statement {
 	return Statement{}
 }
 
+// rename reads a TO b, c TO d.
+func (p *parser) rename() Statement {
+	renamed := Statement{Kind: Discard}
+	for p.skipAll("IF", "EXISTS"); p.kind != endToken; p.advance() {
+		renamed.Tables = append(renamed.Tables, p.table(p.path()))
+		p.seek("TO", ",")
+	}
+	return renamed
+}
+
 func (p *parser) alter() Statement {
 	if p.skipAll("ONLINE", "IGNORE"); !p.accept("TABLE") {
 		return Statement{}
 	}
 	p.skipAll("IF", "EXISTS")
 	altered := p.onTable(Discard)
-	for p.seek("TRUNCATE", "DROP", "EXCHANGE", "DISCARD", "IMPORT", "CONVERT") {
-		if p.advance(); p.at("PARTITION", "TABLESPACE", "TABLE") {
+	for p.seek("TRUNCATE", "DROP", "EXCHANGE", "DISCARD", "IMPORT", "CONVERT", "RENAME") {
+		renames := p.at("RENAME")
+		if p.advance(); renames && !p.at("COLUMN", "INDEX", "KEY") {
+			p.accept("TO", "AS", "=")
+			altered.Tables = append(altered.Tables, p.table(p.path()))
+			return altered
+		}
+		if p.at("PARTITION", "TABLESPACE", "TABLE") {
 			if p.seek("TABLE") {
 				p.advance()
 				altered.Tables = append(altered.Tables, p.table(p.path()))
