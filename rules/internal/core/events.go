@@ -97,6 +97,7 @@ func (raised *event) occurrence() Occurrence {
 
 func (rt *Runtime) deliver(raised event) {
 	occurrence := raised.occurrence()
+	rt.Moment.Latest = raised.cause
 	for _, listener := range rt.events.listeners[raised.name] {
 		if !listener.rule.Paused() || listener.how.EvenPaused {
 			own := occurrence

@@ -19,6 +19,10 @@ type Moment struct {
 	End change.Position
 	// Serial rises with each moment, so that an operator can tell whether it has seen this one. It is not stored.
 	Serial uint64
+	// Latest marks the last event that it delivered, or else the first row of a backfill's part. Timers of one due
+	// time, a retry and its transaction, and the parts of a backfill differ in nothing else, so a firing that sums
+	// up a moment needs it in its Identity.
+	Latest Mark
 
 	cause    cause
 	token    []byte // for a moment that is no transaction, what tells it from others at its time
@@ -39,7 +43,7 @@ func markOf(identity []byte) Mark {
 func (rt *Runtime) begin(commit change.Commit, token []byte) {
 	m := &rt.Moment
 	m.Commit, m.token, m.prepared, m.cause = commit, token, false, byRequest
-	m.Serial++
+	m.Serial, m.Latest = m.Serial+1, Mark{}
 }
 
 // prepare computes what all of a moment's actions share. Most moments of a selective rule have none.

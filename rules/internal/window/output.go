@@ -173,6 +173,9 @@ func (o *output) identify(start, end int64) {
 	}
 	o.round++
 	o.identity = binary.AppendUvarint(binary.AppendVarint(binary.AppendVarint(o.identity[:0], start), end), o.round)
+	if latest := &o.rule.Runtime.Moment.Latest; !o.closes && *latest != (core.Mark{}) {
+		o.identity = append(o.identity, latest[:]...)
+	}
 }
 
 func (o *output) rankOf(values []change.Value) (rank change.Value, failed bool) {
