@@ -42,7 +42,9 @@ const (
 func (p *Pipeline) runCommand(c *command) error {
 	switch c.Kind {
 	case pauseRule, resumeRule, pauseSink, resumeSink:
-		p.applyPause(c.Kind, c.Name)
+		if c.Kind != pauseSink || !p.resumedSince(c.Name) {
+			p.applyPause(c.Kind, c.Name)
+		}
 		return nil
 	case changeSubscriptions:
 		p.applySubscriptions(c)

@@ -81,6 +81,13 @@ func (p *Pipeline) SetPaused(ctx context.Context, target Target, name string, pa
 	return result, err
 }
 
+// resumedSince reports whether a resume of the sink is waiting. It takes effect at once, so an earlier pause must not
+// hold the queue any more: the outbox could fill before the stream reaches the resume.
+func (p *Pipeline) resumedSince(sink string) (resumed bool) {
+	p.eachCommand(func(c *command) { resumed = resumed || c.Kind == resumeSink && c.Name == sink })
+	return resumed
+}
+
 func (p *Pipeline) loadPauses() {
 	p.pauses = pauses{Rules: map[string]bool{}, Sinks: map[string]uint64{}}
 	state.Load(p.writer, state.Pauses.Key(), &p.pauses)
