@@ -61,7 +61,10 @@ type commands struct {
 	next        *command
 	position    change.Position // next's
 	dueThrough  uint64          // these have positions from before a gap
-	caughtUpAt  time.Time       // ours
+	// The stream has reached an end of the log that was read after these were stored. If it has not reached their
+	// own positions, the database has lost that part of its log.
+	passedThrough uint64
+	caughtUpAt    time.Time // ours
 }
 
 func commandKey(serial uint64) []byte {
@@ -74,6 +77,7 @@ func (p *Pipeline) loadCommands() {
 	p.writer.Scan(from, to, func(key, _ []byte) bool { p.commands.first = binary.BigEndian.Uint64(key[1:]); return false })
 	p.writer.ScanBack(from, to, func(key, _ []byte) bool { p.commands.last = binary.BigEndian.Uint64(key[1:]); return false })
 	p.view.commands.Store(p.commands.count())
+	p.view.stored.Store(p.commands.last)
 }
 
 func (c *commands) count() uint64 { return c.last + 1 - c.first }
@@ -97,6 +101,7 @@ func (p *Pipeline) addCommand(c *command) (uint64, error) {
 	p.commands.last++
 	state.Save(p.writer, commandKey(p.commands.last), c)
 	p.view.commands.Store(p.commands.count())
+	p.view.stored.Store(p.commands.last)
 	return p.commands.last, nil
 }
 
@@ -121,7 +126,7 @@ func (p *Pipeline) runCommands(next change.Position) {
 		}
 		switch {
 		case q.first <= q.dueThrough:
-		case q.position != nil && p.due(q.position, next):
+		case q.position != nil && (q.first <= q.passedThrough || p.due(q.position, next)):
 		case q.position == nil && q.caughtUpAt.Add(time.Duration(p.ticks.skew.Load())).After(q.next.Time):
 		default:
 			return

@@ -52,7 +52,7 @@ func (p *Pipeline) head(ctx context.Context, timeout time.Duration) (replication
 
 // catchUp returns once all that was committed before the call is evaluated, and the clock has reached the call.
 func (p *Pipeline) catchUp(ctx context.Context) error {
-	began := time.Now()
+	began, stored := time.Now(), p.view.stored.Load()
 	head, err := p.head(ctx, headTimeout)
 	if err != nil {
 		return err
@@ -62,6 +62,7 @@ func (p *Pipeline) catchUp(ctx context.Context) error {
 		if began.After(p.commands.caughtUpAt) {
 			p.commands.caughtUpAt = began
 		}
+		p.commands.passedThrough = max(p.commands.passedThrough, stored)
 		p.runCommands(nil)
 		p.advance(head.Time)
 		p.noteNextDue()

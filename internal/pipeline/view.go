@@ -27,6 +27,7 @@ type view struct {
 	transactions, writes, reconnects atomic.Uint64
 	actions                          atomic.Uint64 // and dead letters
 	commands, applied                atomic.Uint64 // how many wait, and the last one's serial
+	stored                           atomic.Uint64 // the newest command's serial
 	outboxFull                       atomic.Bool
 
 	mu     sync.Mutex
