@@ -161,6 +161,9 @@ func (p *Pipeline) Close() error {
 
 // inTurn runs a function between two moments of the evaluator.
 func (p *Pipeline) inTurn(ctx context.Context, do func() error) error {
+	if ctx.Err() != nil { // what the caller has prepared, such as a position, may have been cut short
+		return context.Cause(ctx)
+	}
 	select {
 	case p.turn <- struct{}{}:
 	case <-ctx.Done():
@@ -171,8 +174,18 @@ func (p *Pipeline) inTurn(ctx context.Context, do func() error) error {
 	if p.failure != nil {
 		return p.failure
 	}
-	return cmp.Or(do(), p.writer.Err())
+	// The HTTP server survives a handler's panic, and half a moment must never be committed.
+	broken := errPanicked
+	defer func() { p.fail(broken) }()
+	err := do()
+	if broken = p.writer.Err(); broken != nil {
+		p.fail(broken)
+		return p.failure
+	}
+	return err
 }
+
+var errPanicked = errors.New("a command met a fault in ecad; start it again. Nothing is lost")
 
 // durably is inTurn for a function that writes. It returns once that is synced.
 func (p *Pipeline) durably(ctx context.Context, do func() error) error {

@@ -1,0 +1,46 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"ecad/internal/store"
+)
+
+func bare(t *testing.T) *Pipeline {
+	t.Helper()
+	data, err := store.InMemory(store.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = data.Close() })
+	return &Pipeline{turn: make(chan struct{}, 1), evaluation: evaluation{writer: data.Writer()}}
+}
+
+func TestACancelledCommandNeverRuns(t *testing.T) {
+	p := bare(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 100 {
+		if err := p.inTurn(ctx, func() error { return nil }); !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v", err)
+		}
+	}
+}
+
+func TestABrokenTurnStopsAllCommits(t *testing.T) {
+	for name, breaks := range map[string]func(*Pipeline){
+		"panic":  func(*Pipeline) { panic("halfway") },
+		"damage": func(p *Pipeline) { p.writer.Fail(errors.New("damaged")) },
+	} {
+		p := bare(t)
+		func() {
+			defer func() { _ = recover() }()
+			_ = p.inTurn(t.Context(), func() error { breaks(p); return nil })
+		}()
+		if err := p.inTurn(t.Context(), func() error { return nil }); !needsPerson(err) {
+			t.Errorf("after a %s, the next turn gave %v", name, err)
+		}
+	}
+}
