@@ -96,11 +96,13 @@ func (p *Pipeline) session(outer context.Context) error {
 	helpers.Go(func() { p.watchBacklog(ctx) })
 	helpers.Go(func() { stop(p.keepHouse(ctx)) })
 	if p.options.UntilCaughtUp {
-		helpers.Go(func() { stop(p.finish(ctx)) })
+		helpers.Go(func() { stop(p.finish(ctx, locked)) })
 	}
 	last, err := p.stayConnected(ctx)
 	defer last.close()
-	stop(err)
+	if stop(err); !needsPerson(err) {
+		err = context.Cause(ctx) // the stream may have broken just as something else ended the session
+	}
 	helpers.Wait()
 	return p.windDown(locked, err)
 }
@@ -149,7 +151,7 @@ func (p *Pipeline) windDown(locked context.Context, cause error) error {
 }
 
 // finish returns errCaughtUp once all that came before the run is delivered.
-func (p *Pipeline) finish(ctx context.Context) error {
+func (p *Pipeline) finish(ctx, session context.Context) error {
 	for p.catchUp(ctx) != nil && ctx.Err() == nil {
 		sleep(ctx, firstRetry) // stayConnected gives up if the source stays away
 	}
@@ -167,7 +169,9 @@ func (p *Pipeline) finish(ctx context.Context) error {
 		release(nil)
 		return err
 	}
-	return errCaughtUp // still holding, so that no later action is left in a queue
+	// The hold lasts, so that no later action is left in a queue; but not into another session, if the lock is lost now.
+	context.AfterFunc(session, func() { release(nil) })
+	return errCaughtUp
 }
 
 // unfinished says what a run that was cut off was waiting for.
