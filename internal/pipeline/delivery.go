@@ -121,12 +121,16 @@ func (p *Pipeline) useSinks(settings *config.Config, opened Sinks) {
 		delete(opened, entry.Name)
 		next[entry.Name] = &delivery{settings: entry.Value, maxCascade: settings.MaxCascade, sink: sink, dispatcher: p.newDispatcher(entry.Name, sink, options, settings.MaxCascade)}
 	}
+	var stopping sync.WaitGroup
 	for name, old := range ds.byName {
 		if next[name] != old {
-			old.stop()
-			_ = old.sink.Close()
+			stopping.Go(func() {
+				old.stop()
+				_ = old.sink.Close()
+			})
 		}
 	}
+	stopping.Wait()
 	opened.Close()
 	ds.listed.Lock()
 	ds.byName = next

@@ -71,17 +71,14 @@ func (p *Pipeline) reload(ctx context.Context, reset string) (ReloadResult, erro
 }
 
 func (p *Pipeline) swap(ctx context.Context, c *candidate) error {
-	err := p.durably(ctx, func() error {
+	return p.durably(ctx, func() error {
 		if err := p.conflicts(c); err != nil {
 			return err
 		}
 		p.activate(c, p.ticks.serverTime().Truncate(time.Microsecond))
+		p.useSinks(c.Config, c.sinks) // before the commit, or the new rules' actions could go where the old sinks point
 		return nil
 	})
-	if err == nil {
-		p.useSinks(c.Config, c.sinks)
-	}
-	return err
 }
 
 func needsRestart(old, next *config.Config) error {
