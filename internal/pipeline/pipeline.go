@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"ecad/change"
 	"ecad/internal/asker"
@@ -90,6 +91,7 @@ type evaluation struct {
 
 	subscribing waitingSubscriptions // nil until it is needed
 
+	firstClock time.Time // of a store that replaces a lost one
 	next       *successor
 	copiesVoid bool // a gap has made them useless
 }

@@ -46,6 +46,7 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 	if err := p.prepareSource(ctx, c, isSetup); err != nil {
 		return nil, err
 	}
+	resumes := position == nil && p.options.AcceptLostStore && p.source.KeepsPosition()
 	if position == nil {
 		if position, err = p.firstPosition(ctx, isSetup); err != nil {
 			return c, err
@@ -58,8 +59,14 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 	if err != nil {
 		return nil, err
 	}
+	var firstClock time.Time
+	if resumes {
+		if firstClock, err = p.firstCommit(ctx, position, head.Position, c.Engine.Watched()); err != nil {
+			return nil, err
+		}
+	}
 	err = p.durably(ctx, func() error {
-		p.position = position
+		p.position, p.firstClock = position, firstClock
 		p.writer.Delete(state.Starting.Key())
 		p.open(c, opening, head.Time)
 		return nil
@@ -147,7 +154,7 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 		p.engine.SetPaused(name, true)
 	}
 	p.engine.Start(rules.Host{
-		State: p.writer, Outbox: p.writer, Started: now, Position: p.position.String(),
+		State: p.writer, Outbox: p.writer, Started: now, FirstClock: p.firstClock, Position: p.position.String(),
 		Kept: p.watchers.wake,
 		Warn: func(message string) { p.log.Warn(message) }, Asker: p.asker, ParsePosition: p.source.ParsePosition,
 		OnStaleCopy: func() { signal(p.copiesStale) }, CopyCacheBytes: int(c.Config.CopyCache),

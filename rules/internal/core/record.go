@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"time"
@@ -18,7 +19,7 @@ type engineRecord struct {
 }
 
 func (rt *Runtime) loadRecord() {
-	rt.record = engineRecord{clock: rt.Started.UnixMicro(), position: rt.Position}
+	rt.record = engineRecord{clock: cmp.Or(rt.FirstClock, rt.Started).UnixMicro(), position: rt.Position}
 	if stored := rt.State.Get(state.Engine.Key()); stored != nil {
 		r := codec.NewReader(stored)
 		rt.record = engineRecord{clock: r.Varint(), position: r.String(), lastTimer: r.Uvarint(), lastSpace: r.Uvarint()}

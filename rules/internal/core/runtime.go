@@ -33,6 +33,8 @@ type Host struct {
 	Outbox Outbox
 	// Started is the source's time when these rules took over. A new schedule begins there, not at a stale clock.
 	Started time.Time
+	// FirstClock, if set, is where an empty state's clock begins in place of Started.
+	FirstClock time.Time
 	// Position stands for the last position handled until there has been a transaction.
 	Position string
 	// CacheBytes bounds the cache of the rules' records. With 0, it is 16 MiB.

@@ -1,0 +1,42 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"ecad/change"
+	"ecad/replication"
+)
+
+// firstCommit returns the time of the first transaction between two positions, or the zero time.
+//
+// The clock of a store that replaces a lost one begins there. Were it to begin now, the transactions that are read
+// again would set other timers than they did, whose actions nobody could tell for repeats.
+func (p *Pipeline) firstCommit(ctx context.Context, from, to change.Position, tables []change.TableName) (first time.Time, _ error) {
+	if from.Reached(to) {
+		return first, nil
+	}
+	found := errors.New("found")
+	reading, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	err := p.source.Stream(reading, replication.StreamRequest{
+		From: from, Tables: tables, Started: func() {},
+		Confirmed: func() change.Position { return nil },
+		AcceptGap: func(*replication.Gap) bool { return false },
+		Emit: func(_ context.Context, event *replication.Event) error {
+			if event.Kind == replication.Commit && reading.Err() == nil {
+				first = event.Commit.Time
+			}
+			if !first.IsZero() || event.End != nil && event.End.Reached(to) {
+				stop(found)
+			}
+			return reading.Err()
+		},
+	})
+	// The stream that follows reports a gap, or goes past it.
+	if _, isGap := errors.AsType[*replication.Gap](err); isGap || errors.Is(context.Cause(reading), found) {
+		return first, nil
+	}
+	return first, err
+}
