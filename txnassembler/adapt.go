@@ -26,7 +26,7 @@ type TableSettings struct {
 	// Key replaces the table's key, in every shape that has all these columns.
 	Key []string
 	// Redact names columns whose values, NULL apart, are replaced by digests. Only digests made by one process
-	// can be compared.
+	// can be compared. A column stays redacted under another name, once a shape that has this name has been adapted.
 	Redact []string
 }
 
@@ -36,6 +36,7 @@ func (a *Assembler) SetTables(tables map[change.TableName]TableSettings) {
 	defer a.adapter.mutex.Unlock()
 	a.adapter.settings = maps.Clone(tables)
 	a.adapter.shapes = map[*change.Table]*adaptation{}
+	a.adapter.latest = map[change.TableName]*change.Table{}
 }
 
 // Adapt gives a row from elsewhere, such as a snapshot, the key and redaction that writes get.
@@ -58,7 +59,8 @@ func (a *Assembler) AdaptTable(table *change.Table) *change.Table {
 type adapter struct {
 	mutex    sync.Mutex
 	settings map[change.TableName]TableSettings
-	shapes   map[*change.Table]*adaptation // by source shape
+	shapes   map[*change.Table]*adaptation      // by source shape
+	latest   map[change.TableName]*change.Table // adapted, of the tables with redactions
 	digester hash.Hash
 	digest   [sha256.Size]byte
 	arena    []byte // unused room for redacted rows
@@ -97,10 +99,37 @@ func (a *adapter) adaptation(source *change.Table) *adaptation {
 		if len(a.shapes) >= maxCachedShapes {
 			clear(a.shapes)
 		}
-		cached = newAdaptation(source, a.settings[source.TableName])
+		settings := a.settings[source.TableName]
+		settings.Redact = slices.Concat(settings.Redact, renamedSecrets(a.latest[source.TableName], source))
+		if cached = newAdaptation(source, settings); len(settings.Redact) > 0 && len(source.Columns) > 0 {
+			a.latest[source.TableName] = cached.shape
+		}
 		a.shapes[source] = cached
 	}
 	return cached
+}
+
+// renamedSecrets names the columns that may be redacted ones of the earlier shape. No log tells of a rename, so
+// those are all the new columns that stand where one is gone: after the nearest earlier column that both have.
+func renamedSecrets(earlier, now *change.Table) (names []string) {
+	if earlier == nil {
+		return nil
+	}
+	next := 0
+	for _, column := range earlier.Columns {
+		if at := now.ColumnIndex(column.Name); at >= 0 {
+			if next = at + 1; column.Redacted {
+				names = append(names, column.Name)
+			}
+		} else if column.Redacted {
+			for i := next; i < len(now.Columns) && earlier.ColumnIndex(now.Columns[i].Name) < 0; i++ {
+				if !slices.Contains(now.Key, i) {
+					names = append(names, now.Columns[i].Name)
+				}
+			}
+		}
+	}
+	return names
 }
 
 func newAdaptation(source *change.Table, settings TableSettings) *adaptation {

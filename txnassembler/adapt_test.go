@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -105,5 +106,28 @@ func TestAdaptingIsConcurrentAndItsCacheBounded(t *testing.T) {
 	}
 	if snapshot.Wait(); len(a.adapter.shapes) > maxCachedShapes {
 		t.Errorf("%d shapes are cached", len(a.adapter.shapes))
+	}
+}
+
+func TestRedactionFollowsARename(t *testing.T) {
+	a := New(Options{Tables: redactSecret})
+	for _, step := range [][2]string{
+		{"id note secret v", "secret"}, {"id pw v", "pw"},
+		{"id secret v", "secret"}, {"id pw v", "pw"}, {"", ""}, {"added id pw v", "pw"}, {"added id hash v w", "hash"},
+		{"added id v w", ""}, {"added id nick v w", ""},
+	} {
+		shape := &change.Table{TableName: shapeOf("t").TableName}
+		for name := range strings.FieldsSeq(step[0]) {
+			shape.Columns = append(shape.Columns, change.Column{Name: name})
+		}
+		var got string
+		for _, column := range a.AdaptTable(shape).Columns {
+			if column.Redacted {
+				got += column.Name
+			}
+		}
+		if got != step[1] {
+			t.Errorf("%s: redacted %q, want %q", step[0], got, step[1])
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"ecad/internal/config"
 	"ecad/replication"
 	"ecad/rules"
+	"ecad/txnassembler"
 )
 
 // Bound is a config compiled against a database.
@@ -52,6 +53,9 @@ func Live(ctx context.Context, source replication.Source, settings *config.Confi
 	if len(mistakes) == 0 {
 		return bound.checkCopies(ctx, source)
 	}
+	if redactionInDoubt(TableSettings(settings, source.DefaultSchema()), live, remembered) {
+		return nil, mistakes.Err()
+	}
 	for _, keepKinds := range []bool{false, true} {
 		if bound, left := bind(merge(live, remembered, keepKinds)); len(left) == 0 {
 			bound.Outdated = mistakes
@@ -59,6 +63,16 @@ func Live(ctx context.Context, source replication.Source, settings *config.Confi
 		}
 	}
 	return nil, mistakes.Err()
+}
+
+// redactionInDoubt reports that a table has lost a redacted column and gained another, which may be the same renamed.
+func redactionInDoubt(tables map[change.TableName]txnassembler.TableSettings, live, remembered []*change.Table) bool {
+	return slices.ContainsFunc(live, func(now *change.Table) bool {
+		old := find(remembered, now.TableName)
+		return old != nil &&
+			slices.ContainsFunc(tables[now.TableName].Redact, func(name string) bool { return now.ColumnIndex(name) < 0 }) &&
+			slices.ContainsFunc(now.Columns, func(column change.Column) bool { return old.ColumnIndex(column.Name) < 0 })
+	})
 }
 
 func find(shapes []*change.Table, name change.TableName) *change.Table {

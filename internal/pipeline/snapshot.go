@@ -45,6 +45,7 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 	s := &snapshot{position: rows.Position(), estimated: rows.EstimatedRows(), assembler: txnassembler.New(txnassembler.Options{
 		Tables: binding.TableSettings(bound.Config, bound.Schema.Default), Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit,
 	})}
+	showShapes(s.assembler, bound)
 	for count := int64(0); s.rows == nil && err == nil; count++ {
 		if count%10_000 == 0 {
 			progress(count, s.estimated)
@@ -84,4 +85,11 @@ func (p *Pipeline) atSnapshot(ctx context.Context, bound *binding.Bound, request
 	var m *mark
 	release(func() { m = p.addMark(s.position, func() error { return apply(s) }) })
 	return p.await(ctx, m)
+}
+
+// showShapes lets an assembler know a redacted column under an earlier or a later name.
+func showShapes(assembler *txnassembler.Assembler, bound *binding.Bound) {
+	for _, shape := range bound.Shapes {
+		assembler.AdaptTable(shape)
+	}
 }

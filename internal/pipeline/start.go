@@ -133,6 +133,7 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 	if p.engine == nil || p.restart {
 		p.assembler.Reset()
 		p.assembler.SetTables(tables)
+		showShapes(p.assembler, c.Bound)
 	}
 	if c.reset != "" {
 		rules.Reset(p.writer, c.reset)
