@@ -96,6 +96,11 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 		request.Started()
 		request.Started = nil
 	}
+	if request.From == nil { // a watcher has no other way to learn where an idle log stands
+		if err := request.Emit(ctx, &replication.Event{Kind: replication.Progress, End: start.from}); err != nil {
+			return reached, err
+		}
+	}
 	running := &session{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
 	running.decoder.nameNow = s.nameNow
 	err = running.run(ctx)
