@@ -125,7 +125,7 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 		plan := soak.Shuffled(seed(t), append(soak.Kinds(), slices.Repeat([]soak.Kind{soak.Kill}, 8)...))
 		report, err := soak.Run(k.own(t), t.TempDir(), soak.Options{Seed: seed(t), Plan: plan})
 		must(t, err)
-		if t.Logf("%+v", report); report.Sinks["kafka"].Actions < len(plan) {
+		if t.Logf("%+v", report); min(report.Sinks["kafka"].Actions, report.Sinks["state"].Actions) < len(plan) {
 			t.Error("there was next to no load")
 		}
 	})

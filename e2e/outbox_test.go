@@ -230,3 +230,25 @@ func TestNothingThatHangsKeepsEcadFromEnding(t *testing.T) {
 		wantAccepted(t, webhook, "t:1")
 	})
 }
+
+func TestServerShutsDownWhileEcadIsBlocked(t *testing.T) {
+	on(t, bothKinds, func(t *testing.T, k *kind) {
+		const rows = 30_000 // more than ecad and the sockets take in
+		webhook := startWebhook(t)
+		webhook.Always(unavailable)
+		config := strings.Replace(hookConfig(webhook), "{sink: hook, key: row.v, data: row.id}]}", "]}\n"+
+			"  - {name: first, on: {table: t}, when: new.id < 0, do: {sink: hook, data: new}}", 1)
+		f := prepared(t, k.own(t), "create table t (id int primary key, v int, filler text)", "max_outbox: 2KiB\n"+config)
+		daemon := f.start()
+		f.exec("insert into t values (-1, 0, repeat('x', 3000))")
+		f.awaitStatus(daemon, "reading to stop", func(s pipeline.Status) bool { return s.Source.State == pipeline.Blocked })
+		f.exec(fill(k, rows))
+		must(t, f.server.Stop())
+		must(t, f.server.Start())
+		webhook.Respond(nil)
+		f.awaitStatus(daemon, "the rest", func(s pipeline.Status) bool { return sink(s, "out").Settled > rows })
+		if got := len(f.actions()); got != rows+1 {
+			t.Errorf("want %d actions, got %d", rows+1, got)
+		}
+	})
+}

@@ -97,7 +97,7 @@ func (s *script) number() string {
 }
 
 func (s *script) text() string {
-	size := 0
+	var size int
 	switch choice := s.random.IntN(400); {
 	case choice == 0:
 		size = 60_000

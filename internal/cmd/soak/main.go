@@ -89,7 +89,7 @@ func printReports(dialects []string, reports []soak.Report) {
 		row(string(kind), func(r soak.Report) int { return r.Faults[kind] })
 	}
 	row("transactions", func(r soak.Report) int { return r.Transactions })
-	for _, sink := range []string{"file", "kafka", "webhook"} {
+	for _, sink := range []string{"file", "kafka", "webhook", "state"} {
 		row(sink+" actions", func(r soak.Report) int { return r.Sinks[sink].Actions })
 		row(sink+" repeats", func(r soak.Report) int { return r.Sinks[sink].Repeats })
 	}

@@ -26,6 +26,7 @@ type rig struct {
 	topic   string
 	webhook *testserver.Webhook
 	ecad    *testdaemon.Ecad
+	witness *testdaemon.Ecad
 	daemon  *testdaemon.Process
 	logs    strings.Builder // of the daemons that have ended
 	closers []func()
@@ -58,6 +59,9 @@ func (r *rig) open(dir string) error {
 	if _, err := r.ecad.Call("setup"); err != nil {
 		return err
 	}
+	if err := r.setUpWitness(name); err != nil {
+		return err
+	}
 	return r.spawn()
 }
 
@@ -73,9 +77,11 @@ func (r *rig) openSinks() (config string, err error) {
 	r.topic, err = r.kafka.NewTopic(6)
 	return fmt.Sprintf(`sinks:
   file: {file: {path: %s}}
+  %s
   kafka: {kafka: {brokers: %q, topic: %s}}
   webhook: {webhook: {url: %q, timeout: %v}}
-%s`, actionsFile, strings.Join(r.kafka.Brokers(), ","), r.topic, r.webhook.URL(), webhookTimeout, judge.Rules("file", "kafka", "webhook")), err
+%s`, actionsFile, stateSink, strings.Join(r.kafka.Brokers(), ","), r.topic, r.webhook.URL(), webhookTimeout,
+		judge.Rules("file", "kafka", "webhook")+statefulRules), err
 }
 
 func (r *rig) close() {

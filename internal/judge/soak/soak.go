@@ -66,6 +66,9 @@ func Run(server testserver.Database, dir string, options Options) (Report, error
 	if err = errors.Join(err, loadErr); err == nil {
 		err = r.judge(history)
 	}
+	if r.report.SlowestReconnect > reconnectLimit {
+		err = errors.Join(err, fmt.Errorf("a silent connection was replaced only after %v", r.report.SlowestReconnect))
+	}
 	return r.report, errors.Join(err, r.keepLog())
 }
 
@@ -122,5 +125,5 @@ func (r *rig) judge(history judge.History) error {
 		}
 		return nil
 	}
-	return errors.Join(check("file", lines, judge.Whole), check("kafka", produced, judge.PerKey), check("webhook", posted, judge.PerKey))
+	return errors.Join(check("file", lines, judge.Whole), check("kafka", produced, judge.PerKey), check("webhook", posted, judge.PerKey), r.checkState())
 }
