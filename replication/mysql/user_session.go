@@ -11,6 +11,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"ecad/change"
+	"ecad/internal/sqlconn"
 	"ecad/replication"
 	"ecad/replication/internal/result"
 	"ecad/replication/mysql/internal/cell"
@@ -91,7 +92,7 @@ func (u *userSession) read(ctx context.Context, statement replication.Statement,
 				table.Columns = append(table.Columns, formats[len(formats)-1].Column(string(field.Name)))
 			}
 			return nil
-		}, arguments(statement.Args)...)
+		}, sqlconn.MySQLArguments(statement.Args)...)
 		if tooLarge != nil {
 			return tooLarge
 		} else if err != nil {
@@ -174,31 +175,4 @@ func formatOfField(field *gomysql.Field) cell.Format {
 		t = cell.Text
 	}
 	return cell.Format{Type: t, Charset: cell.CharsetNamed("utf8mb4"), Scale: min(int(field.Decimal), 6)}
-}
-
-func arguments(values []change.Value) []any {
-	args := make([]any, len(values))
-	for i, value := range values {
-		whole, isWhole := value.Int()
-		switch kind := value.Kind(); {
-		case kind == change.NullKind:
-		case kind == change.BoolKind:
-			args[i] = value.Bool()
-		case kind == change.FloatKind:
-			args[i] = value.Float()
-		case isWhole:
-			args[i] = whole
-		case kind == change.NumberKind: // as text it would be compared as a float
-			args[i] = gomysql.TypedBytes{Type: gomysql.MYSQL_TYPE_NEWDECIMAL, Bytes: value.AppendText(nil)}
-		case kind == change.DurationKind:
-			args[i] = gomysql.TypedBytes{Type: gomysql.MYSQL_TYPE_NEWDECIMAL, Bytes: value.Seconds().AppendText(nil)}
-		case kind == change.BytesKind:
-			args[i] = gomysql.TypedBytes{Type: gomysql.MYSQL_TYPE_BLOB, Bytes: []byte(value.Text())}
-		case kind == change.TimeKind:
-			args[i] = value.Time().Format("2006-01-02 15:04:05.999999")
-		default:
-			args[i] = value.String()
-		}
-	}
-	return args
 }
