@@ -49,7 +49,19 @@ type results struct {
 	key     []byte
 }
 
-type firedGroup struct{ by, data change.Value }
+type firedGroup struct {
+	key    string
+	groups int // the first entries of data
+	data   change.Value
+}
+
+func groupOf(o *core.Occurrence) firedGroup {
+	if !o.ByIsGroup {
+		return firedGroup{data: o.Data}
+	}
+	key := core.AppendKeyText(nil, o.By, true)
+	return firedGroup{string(key[:min(len(key), longestShown)]), o.By.Len(), o.Data}
+}
 
 // KeepResults has the window rules keep their recent results in memory, going on from those of the previous Engine,
 // which may be nil. Call it before Start.
@@ -97,7 +109,7 @@ func (k *results) add(o *core.Occurrence) {
 	if place, known := k.places[string(k.key)]; known {
 		k.newest[place].data = o.Data
 	} else if len(k.newest) < resultGroups {
-		k.places[string(k.key)], k.newest = len(k.newest), append(k.newest, firedGroup{o.By, o.Data})
+		k.places[string(k.key)], k.newest = len(k.newest), append(k.newest, groupOf(o))
 	} else {
 		k.omitted++
 	}
@@ -106,16 +118,11 @@ func (k *results) add(o *core.Occurrence) {
 func (k *results) render() Results {
 	rendered := Results{Time: k.at.UTC(), Omitted: k.omitted, Groups: make([]GroupResult, len(k.newest))}
 	for i, group := range k.newest {
-		result := GroupResult{Values: map[string]json.RawMessage{}}
-		if !group.by.IsNull() {
-			key := core.AppendKeyText(nil, group.by, true)
-			result.Key = string(key[:min(len(key), longestShown)])
-		}
-		for _, entry := range group.data.Entries() {
-			name := entry.Key.Text()
-			if _, isGroup := group.by.Field(name); !isGroup && entry.Value.Kind() == change.NumberKind {
+		result := GroupResult{Key: group.key, Values: map[string]json.RawMessage{}}
+		for place, entry := range group.data.Entries() {
+			if place >= group.groups && entry.Value.Kind() == change.NumberKind {
 				if number := entry.Value.AppendJSON(nil); len(number) <= longestShown && number[0] != '"' {
-					result.Values[name] = number
+					result.Values[entry.Key.Text()] = number
 				}
 			}
 		}

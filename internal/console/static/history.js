@@ -6,7 +6,7 @@ import { bytes, compact, span } from './format.js';
 const kept = 300_000;
 const longestGap = 5000;
 const throughput = new Chart(byId('throughput'), 'Writes, transactions and actions per second', [{ format: compact, least: 2 }]);
-const lag = new Chart(byId('lag'), 'Lag in seconds and in bytes', [{ format: span, least: 1 }, { format: bytes, least: 1 << 20, isBytes: true }]);
+const lag = new Chart(byId('lag'), 'Lag in seconds and in bytes', [{ format: span, least: 1 }, { format: bytes, least: 1 << 16, isBytes: true }]);
 let samples = [];
 
 /** The mean of the last few seconds. */

@@ -1,0 +1,62 @@
+# Prometheus alerts for ecad: list this file under rule_files. They take the scrape job to be named ecad.
+# docs/runbook.md has the remedies.
+groups:
+  - name: ecad
+    rules:
+      - alert: EcadDown
+        expr: up{job="ecad"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: ecad on {{ $labels.instance }} does not answer, and the database's log may be growing.
+
+      # By job, since a standby does not stream. Give each source its own job.
+      - alert: EcadNotStreaming
+        expr: max by (job) (ecad_source_state{state="streaming"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No ecad of the job {{ $labels.job }} is reading the log; ecad status says why.
+
+      - alert: EcadLagging
+        expr: ecad_source_lag_seconds > 60 and ignoring (state) ecad_source_state{state="streaming"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: ecad on {{ $labels.instance }} is {{ $value | humanizeDuration }} behind the database.
+
+      # Keep this above source.hold_log, and well below max_slot_wal_keep_size and the server's free disk.
+      - alert: EcadRetainsLog
+        expr: ecad_source_retained_log_bytes > 5 * 1024 ^ 3
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The database keeps {{ $value | humanize1024 }}B of log for ecad on {{ $labels.instance }}.
+
+      - alert: EcadSinkStuck
+        expr: ecad_sink_oldest_action_age_seconds > 300 and ecad_sink_paused == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: An action for the sink {{ $labels.sink }} has waited for {{ $value | humanizeDuration }}.
+
+      - alert: EcadOutboxFilling
+        expr: ecad_outbox_bytes / ecad_outbox_limit_bytes > 0.8
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The outbox of ecad on {{ $labels.instance }} is {{ $value | humanizePercentage }} full; when it is full, reading stops.
+
+      - alert: EcadDeadLetters
+        expr: ecad_dead_letters > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: ecad on {{ $labels.instance }} has {{ $value }} dead letters; see ecad dlq list.
+
+      - alert: EcadReloadFailed
+        expr: ecad_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: ecad on {{ $labels.instance }} refused its config and runs the previous rules; a restart may fail.
