@@ -53,9 +53,10 @@ type search struct {
 func (a *app) printReport(settings *config.Config, report pipeline.Report) error {
 	status, next := reported(0), ""
 	for _, problem := range report.Problems {
-		if problem.Severity == replication.Blocking {
+		switch problem.Severity {
+		case replication.Blocking:
 			status = exitFailure
-		} else if problem.Severity == replication.NeedsSetup {
+		case replication.NeedsSetup:
 			next = "; next, run: ecad setup"
 		}
 	}

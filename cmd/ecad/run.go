@@ -72,6 +72,7 @@ config. It reconnects by itself, and stops with status 1 only for what needs a p
 }
 
 func (a *app) run(ctx context.Context, options pipeline.Options) (err error) {
+	tuneCollector()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	settings, err := a.load(ctx)

@@ -183,7 +183,7 @@ func (s *source) connectSender(ctx context.Context) (*sender, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &pacedConn{Conn: socket}, nil
+		return newPacedConn(socket), nil
 	}
 	var err error
 	if conn.PgConn, err = pgconn.ConnectConfig(ctx, config); err != nil {

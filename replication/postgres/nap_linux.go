@@ -1,9 +1,13 @@
 package postgres
 
-import "golang.org/x/sys/unix"
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 // nap bypasses Go's timers, which would round it up to a millisecond.
-func nap() {
-	length := unix.NsecToTimespec(napLength.Nanoseconds())
-	_ = unix.Nanosleep(&length, nil) // a signal only shortens it
+func nap(length time.Duration) {
+	span := unix.NsecToTimespec(length.Nanoseconds())
+	_ = unix.Nanosleep(&span, nil) // a signal only shortens it
 }

@@ -4,4 +4,4 @@ package postgres
 
 import "time"
 
-func nap() { time.Sleep(napLength) }
+func nap(length time.Duration) { time.Sleep(length) }

@@ -21,8 +21,6 @@ const (
 	// We look for a new confirmed position this often while it keeps moving, and less often when it does not.
 	confirmInterval     = 100 * time.Millisecond
 	idleConfirmInterval = 500 * time.Millisecond
-	// behindAfter is the age of a transaction, as it is sent, from which we count as behind.
-	behindAfter moment = 20_000
 	// shutdownDemands is how many demands for a reply in quick succession show that the server waits for us to leave.
 	shutdownDemands = 5
 )
@@ -39,7 +37,6 @@ type session struct {
 	decoder *decoder
 
 	replyDue   chan struct{}
-	behind     bool
 	demands    int
 	lastDemand moment
 }
@@ -119,26 +116,19 @@ func (s *session) handle(ctx context.Context, data []byte) error {
 		if err := s.decoder.decode(ctx, in.rest); err != nil {
 			return err
 		}
-		s.setBehind(sent-s.decoder.committed > behindAfter)
+		s.conn.socket.pace(sent - s.decoder.committed)
 	case pglogrepl.PrimaryKeepaliveMessageByteID:
 		read, sent, demandsReply := in.lsn(), in.moment(), in.byte() != 0
 		if in.short {
 			return errMalformed
 		}
 		s.decoder.skipTo(read)
-		s.setBehind(false)
+		s.conn.socket.pace(0)
 		if demandsReply {
 			return s.answer(sent)
 		}
 	}
 	return nil
-}
-
-func (s *session) setBehind(behind bool) {
-	if behind != s.behind {
-		s.behind = behind
-		s.conn.socket.behind.Store(behind)
-	}
 }
 
 // answer has the writer reply. A server that is shutting down asks again after each reply, until we have confirmed
