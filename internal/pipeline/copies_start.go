@@ -42,8 +42,8 @@ func (p *Pipeline) planOpening(ctx context.Context, c *candidate) (o opening, er
 		return o, err
 	}
 	if remembered != nil {
-		settings, mistakes := c.Config.Recall(remembered)
-		if err = mistakes.Err(); err == nil {
+		var settings *config.Config
+		if settings, err = recallPrevious(c, remembered); err == nil {
 			o.previous, err = binding.Live(ctx, p.source, settings, shapes)
 		}
 		if _, unfit := errors.AsType[config.Errors](err); unfit {

@@ -102,6 +102,10 @@ func (p *Pipeline) succeed(ctx context.Context, c *candidate) (inForce bool, err
 			missing = nil
 			return refuse(ErrBusy, "ecad is still reading up to the copies that it took last; see ecad status, and reload when it has")
 		}
+		if err := p.refuseLateRedaction(c); err != nil && (len(missing) > 0 || p.next != nil) {
+			missing = nil
+			return err
+		}
 		return nil
 	})
 	if err == nil {

@@ -193,11 +193,14 @@ func (s *Set) Void() {
 	}
 }
 
-// Usable reports whether each table has a copy in use that has missed nothing, even if it is stale.
+// Usable reports whether each table has a copy in use that has missed nothing, even if it is stale. A stale
+// one cannot be narrowed, so it must hold nothing that is redacted.
 func (s *Set) Usable(store state.Store) bool {
 	stored := records(store)
 	return !slices.ContainsFunc(s.Copies, func(c *Copy) bool {
-		return !slices.ContainsFunc(stored, func(r *record) bool { return r.name() == c.Name && r.Stage == active && !r.Void })
+		return !slices.ContainsFunc(stored, func(r *record) bool {
+			return r.name() == c.Name && r.Stage == active && !r.Void && (r.serves(c.need()) || !slices.ContainsFunc(c.redact, r.keeps))
+		})
 	})
 }
 
