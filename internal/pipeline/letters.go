@@ -100,6 +100,9 @@ func (p *Pipeline) RetryLetters(ctx context.Context, filter LetterFilter) (Lette
 		if err == nil {
 			err = p.requireTarget(SinkTarget, letter.Sink)
 		}
+		if sink, _ := p.Config().Sinks.Get(letter.Sink); err == nil && !takes(sink, &action) {
+			err = refuse(ErrConflict, "the sink %s has changed to or from sql since the action was made; put it back, or drop the letter", letter.Sink)
+		}
 		if err == nil {
 			p.writer.Requeue(letter.Sink, action)
 		}
@@ -171,7 +174,7 @@ func (p *Pipeline) Replay(ctx context.Context, sink string, since time.Time, rul
 		queue.Retain(retain)
 		p.writer.Fail(queue.EachRetained(func(action *sinks.Action) {
 			from, err := store.AttributesOf(action)
-			if p.writer.Fail(err); !from.Time.Before(since) && (rule == "" || rule == from.Rule) {
+			if p.writer.Fail(err); !from.Time.Before(since) && (rule == "" || rule == from.Rule) && takes(settings, action) {
 				p.writer.Requeue(sink, *action)
 				result.Actions++
 			}

@@ -56,7 +56,13 @@ func (p *Pipeline) conflicts(c *candidate) error {
 	}
 	mistakes := c.Engine.Conflicts(p.writer, c.reset)
 	for _, queue := range p.store.Queues() {
-		if _, kept := c.Config.Sinks.Get(queue.Sink()); kept {
+		if sink, kept := c.Config.Sinks.Get(queue.Sink()); kept {
+			if first, err := queue.First(); err != nil {
+				return err
+			} else if first != nil && !takes(sink, first) {
+				mistakes.Add(c.Config.At, "the sink %s cannot change to or from sql while it has queued actions; put it back until they are delivered, or discard them with: ecad reset sink %s",
+					queue.Sink(), queue.Sink())
+			}
 			continue
 		}
 		backlog, err := queue.Backlog()

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"ecad/change"
+	"ecad/internal/config"
 	"ecad/internal/deadletter"
 	"ecad/internal/sqlaction"
 	"ecad/internal/state"
@@ -15,6 +16,11 @@ import (
 	"ecad/sinks"
 	"ecad/sinks/sql"
 )
+
+// takes reports whether an action was made for that kind of sink. Any other would be sent in place of being applied.
+func takes(sink config.Sink, action *sinks.Action) bool {
+	return sqlaction.Is(action) == (sink.SQL != nil)
+}
 
 // loadIdentity gives a new store its name, which its first commit keeps.
 func (p *Pipeline) loadIdentity() {

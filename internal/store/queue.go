@@ -174,6 +174,28 @@ func (q *Queue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
 	return actions, errors.Join(err, failure)
 }
 
+// First returns the oldest action that is not settled, held or not; or nil.
+func (q *Queue) First() (first *sinks.Action, _ error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var failure error
+	err := q.eachSegment(0, func(s segment) bool {
+		var known *progress
+		if known, failure = q.progressOf(s); failure != nil {
+			return false
+		}
+		index := 0
+		failure = eachAction(s.id, s.data, func(action *sinks.Action) {
+			if first == nil && !known.done[index] {
+				first = new(*action)
+			}
+			index++
+		})
+		return failure == nil && first == nil
+	})
+	return first, errors.Join(err, failure)
+}
+
 // Backlog describes what a queue holds.
 type Backlog struct {
 	Actions, Bytes int64
