@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +34,11 @@ purpose. For a rule, a running daemon takes the edited config in the same step.`
 			}
 			target, name := pipeline.Target(args[0]), args[1]
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				switch result, err := control.Call[pipeline.ResetResult](command.Context(), client, http.MethodPost, route(target, name, "reset")); {
+				result, err := control.Call[pipeline.ResetResult](command.Context(), client, http.MethodPost, route(target, name, "reset"))
+				for _, warning := range result.Warnings {
+					fmt.Fprintln(os.Stderr, "warning:", warning)
+				}
+				switch {
 				case err != nil:
 					return err
 				case target == pipeline.SinkTarget:

@@ -492,6 +492,7 @@ components:
         name: {type: string}
         discarded: {type: integer, format: int64, description: "A sink's actions."}
         reloaded: {type: boolean, description: "The config file was taken in the same step."}
+        warnings: {type: array, items: {type: string}, description: "Those of a config file that was accepted."}
     ReplayRequest:
       type: object
       additionalProperties: false

@@ -13,6 +13,8 @@ type ReloadResult struct {
 	Rules    int      `json:"rules"`
 	Sinks    int      `json:"sinks"`
 	Warnings []string `json:"warnings,omitempty"`
+
+	waits bool // for the log to reach its copies
 }
 
 // Reload reads the config again, and swaps the rules between two transactions. On any error the old ones stay.
@@ -64,7 +66,7 @@ func (p *Pipeline) reload(ctx context.Context, reset string) (ReloadResult, erro
 		return ReloadResult{}, err
 	}
 	inForce, err := p.succeed(ctx, c)
-	if err == nil && !inForce {
+	if result.waits = err == nil && !inForce; result.waits {
 		result.Warnings = append(result.Warnings, "the previous rules run until the log is read up to the new copies; see ecad status")
 	}
 	return result, err
@@ -106,6 +108,8 @@ type ResetResult struct {
 	Discarded int64 `json:"discarded"`
 	// Reloaded means that the config file was taken in the same step.
 	Reloaded bool `json:"reloaded"`
+	// Warnings are those of a config file that was accepted.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ResetRule discards a rule's pending state. A running daemon takes the config file in the same step, if it is
@@ -114,10 +118,12 @@ func (p *Pipeline) ResetRule(ctx context.Context, name string) (ResetResult, err
 	result := ResetResult{Target: RuleTarget, Name: name}
 	unknown := p.requireTarget(RuleTarget, name)
 	if unknown == nil && p.started.Load() {
-		if _, err := p.reload(ctx, name); err == nil {
+		if reloaded, err := p.reload(ctx, name); err == nil {
 			p.view.noteReload(nil)
-			result.Reloaded = true
-			return result, nil
+			// A config that waits is lost in a restart, so the state must also go now.
+			if result.Reloaded, result.Warnings = !reloaded.waits, reloaded.Warnings; result.Reloaded {
+				return result, nil
+			}
 		}
 	}
 	return result, p.durably(ctx, func() error {
