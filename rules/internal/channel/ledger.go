@@ -71,7 +71,8 @@ func (l *ledger) enter(combination, params []byte, partition string, p phase, re
 	}
 	if l.prefix != nil {
 		if stored := l.space.Get(l.key); stored != nil {
-			e.before = l.decode(nil, stored).before
+			first := l.decode(nil, stored)
+			e.before, e.partition = first.before, first.partition
 		}
 		l.space.Set(l.key, e.encode())
 		return
