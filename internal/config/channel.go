@@ -81,6 +81,7 @@ func (c *Channel) validateNames(mistakes *Errors) {
 }
 
 func (c *Channel) validateTiming(mistakes *Errors) {
+	validateEvery(c.Every, mistakes)
 	if c.Notify != nil || c.Initial {
 		refuse(c.Every, mistakes, "every sends all current results at each tick, so notify and initial have no meaning; remove them, or every")
 	}

@@ -53,6 +53,8 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 		duration, err := ParseDuration(text)
 		if *value = Duration(duration); err != nil || duration < 0 || duration == 0 && f.least == nil {
 			d.fail(node, "%s must be a positive duration such as 500ms, 30s, 5m, 1h30m, 2d or 1w, not %q", f.key, node.Value)
+		} else if duration%time.Microsecond != 0 {
+			d.fail(node, "%s must be a whole number of microseconds, which the log's clock counts in, not %q", f.key, node.Value)
 		}
 	case *Size:
 		size, err := humanize.ParseBytes(text)

@@ -149,10 +149,14 @@ func (s *Schedule) Location() *time.Location {
 	return location
 }
 
-func (t *Trigger) validateSchedule(mistakes *Errors) {
-	if Length(t.Every)%time.Millisecond != 0 {
-		refuse(t.Every, mistakes, "every must be a whole number of milliseconds, such as 500ms or 1m")
+func validateEvery(every *Located[Duration], mistakes *Errors) {
+	if Length(every)%time.Millisecond != 0 {
+		refuse(every, mistakes, "every must be a whole number of milliseconds, such as 500ms or 1m")
 	}
+}
+
+func (t *Trigger) validateSchedule(mistakes *Errors) {
+	validateEvery(t.Every, mistakes)
 	switch {
 	case t.Zone.At.Line == 0:
 	case t.Cron.At.Line == 0:
