@@ -85,9 +85,9 @@ var (
 func (t *Trigger) validatePattern(mistakes *Errors) {
 	steps := t.Steps()
 	switch {
-	case len(t.Sequence)+len(t.All) == 0:
+	case len(steps) == 0:
 		refuse(t.Within, mistakes, "within goes with sequence and all; remove it")
-	case t.Within == nil:
+	case t.Within == nil && len(t.Sequence)+len(t.All) > 0:
 		mistakes.Add(t.At, "this pattern has no bound, so its matches would pile up for ever; add one, such as within: 30m")
 	}
 	if len(steps) > mostSteps {

@@ -42,8 +42,7 @@ func (p *pattern) take(o *core.Occurrence, steps []*step) {
 		if !s.absent && p.rule.Paused() {
 			continue
 		}
-		// As in a join, a null key meets nothing.
-		if by, ok := p.considers(s, o); ok && (s.by == nil || !by.IsNull()) {
+		if by, ok := p.considers(s, o); ok {
 			p.offers = append(p.offers, offer{s, by, p.appendQueue(queuePrefix(by), s, s.eventFields, nil, o)})
 		}
 	}
