@@ -51,10 +51,11 @@ func compileRule(rt *core.Runtime, source *config.Rule) {
 	default:
 		return // refused already; without its names, every expression would be a mistake too
 	}
-	watch(lookup.CompileRule(rule, source.By, source.With))
+	lookups := lookup.CompileRule(rule, source.By, source.With)
+	watch(lookups)
 	rule.When = rule.Context.Condition(rule.WhenKey, condition)
 	rule.Do = rule.CompileActions(source.Do)
-	gate.Compile(rule, &source.Timing)
+	gate.Compile(rule, &source.Timing, lookups)
 }
 
 // compileSelector makes the trigger of a rule that takes row events or named events one by one.

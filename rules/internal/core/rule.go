@@ -35,6 +35,8 @@ type Rule struct {
 	Missed func(*Occurrence)
 	// OnFire, if set, is told of an occurrence for which do has fired.
 	OnFire func(*Occurrence)
+	// Expired, if set, reports whether an occurrence that for has kept no longer stands, though no other has come.
+	Expired func(*Occurrence) bool
 	// Backfills lists the tables whose rows can be backfilled into the rule.
 	Backfills []change.TableName
 	// Selector is set where the rule's occurrences are that selector's events, one by one.

@@ -8,7 +8,7 @@ import (
 	"ecad/rules/internal/core"
 )
 
-// debounce keeps a burst of firing changes for each key.
+// debounce keeps a burst for each key.
 type debounce struct {
 	*waits
 	length, maxWait time.Duration
@@ -25,7 +25,8 @@ func newDebounce(rule *core.Rule, keys *keyer, quiet *throttle, source *config.T
 }
 
 func (d *debounce) Offer(o *core.Occurrence) {
-	if holds, ok := d.rule.Holds(); !holds || !ok {
+	if !d.fires(o) {
+		d.foldIn(o)
 		return
 	}
 	k, ok := d.keys.of(o, o)
@@ -59,6 +60,49 @@ func (d *debounce) Offer(o *core.Occurrence) {
 	d.save(k.stored, w)
 }
 
+// fires reports whether the bound occurrence starts or prolongs a wait.
+func (d *debounce) fires(o *core.Occurrence) bool {
+	if d.rule.Paused() || !d.selects(o) {
+		return false
+	}
+	holds, ok := d.rule.Holds()
+	return holds && ok
+}
+
+func (d *debounce) selects(o *core.Occurrence) bool {
+	return o.Change == nil || d.rule.Selector.Selects(o.Change)
+}
+
+// isNet reports whether a change is to a row that has a burst of its own.
+func (d *debounce) isNet(c *change.Change) bool {
+	return c != nil && c.Op != change.Truncate && len(c.Table.Key) > 0 && d.keys.isRowKey(c)
+}
+
+// foldIn adds any other change to its row's burst, and leaves the deadline alone.
+func (d *debounce) foldIn(o *core.Occurrence) {
+	switch c := o.Change; {
+	case c == nil || d.empty():
+	case c.Op == change.Truncate && d.keys.isRowKey(c):
+		d.eachOf(c, func(stored []byte, w *wait) {
+			if d.isNet(w.occurrence.Change) {
+				d.remove(stored, w)
+			}
+		})
+	case d.isNet(c):
+		k, _ := d.keys.of(o, o) // a row's key cannot fail
+		w := d.load(k.stored)
+		if w == nil {
+			return
+		}
+		if net, ok := combine(*w.occurrence.Change, *c); ok {
+			w.occurrence = &core.Occurrence{Change: &net}
+			d.save(k.stored, w)
+		} else {
+			d.remove(k.stored, w)
+		}
+	}
+}
+
 func (d *debounce) extend(stored []byte, w *wait) {
 	now := d.rule.Runtime.Clock
 	due := now.Add(d.length)
@@ -77,6 +121,8 @@ func (d *debounce) onTimer(_ time.Time, stored []byte) {
 	if w := d.ripe(stored); w != nil {
 		d.records.Delete(stored)
 		d.waiting.Add(-1)
-		d.fire(stored, w)
+		if !d.isNet(w.occurrence.Change) || d.selects(w.occurrence) {
+			d.fire(stored, w)
+		}
 	}
 }

@@ -11,22 +11,32 @@ import (
 	"ecad/internal/config"
 	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/lookup"
 )
 
 // Listening says how a rule takes its selector's events one by one.
 func Listening(rule *core.Rule, source *config.Timing) core.Listening {
-	if source.For == nil {
+	if source.For == nil && (source.Debounce == nil || rule.Selector.Event != "") {
 		return core.Listening{Handle: rule.Offer, Guard: rule.Guard}
 	}
-	// Any change can end a wait, even during a pause: a wait that outlived its condition would be a false alarm.
-	return core.Listening{Unfiltered: true, EvenPaused: rule.Enabled, Handle: func(o *core.Occurrence) {
+	// Any change can end a wait or alter a burst, even during a pause. To miss one would be to send what is no longer true.
+	how := core.Listening{Unfiltered: true, EvenPaused: rule.Enabled, Handle: func(o *core.Occurrence) {
 		rule.Context.Bind(o)
 		rule.Gate.Offer(o)
 	}}
+	if source.For == nil {
+		how.Guard = func() (*core.Context, *expr.Program) {
+			if column, isKey := rule.ByColumn(); isKey || column != "" { // by may be the row's key
+				return nil, nil
+			}
+			return rule.Guard()
+		}
+	}
+	return how
 }
 
 // Compile gives the rule its gate, if it asks for one. Call it last, after the rule's do.
-func Compile(rule *core.Rule, source *config.Timing) {
+func Compile(rule *core.Rule, source *config.Timing, lookups []*lookup.Lookup) {
 	if source.For == nil && source.Debounce == nil && source.Throttle == nil {
 		return
 	}
@@ -38,7 +48,7 @@ func Compile(rule *core.Rule, source *config.Timing) {
 	}
 	switch {
 	case source.For != nil:
-		rule.Gate = newHold(rule, keys, quiet, source)
+		rule.Gate = newHold(rule, keys, quiet, source, lookups)
 	case source.Debounce != nil:
 		rule.Gate = newDebounce(rule, keys, quiet, source)
 	}

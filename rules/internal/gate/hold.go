@@ -7,7 +7,9 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/lookup"
 )
 
 // hold is for: a key is armed (no record), waiting or firing.
@@ -15,11 +17,13 @@ type hold struct {
 	*waits
 	length  time.Duration
 	resolve *core.Actions // may be nil
+	// lookedUp is the parts of the condition that can turn false without an occurrence.
+	lookedUp []*expr.Program
 }
 
-func newHold(rule *core.Rule, keys *keyer, quiet *throttle, source *config.Timing) *hold {
+func newHold(rule *core.Rule, keys *keyer, quiet *throttle, source *config.Timing, lookups []*lookup.Lookup) *hold {
 	space := claim(rule, "for", true, keys.fingerprint, sourceOf(rule.When))
-	h := &hold{waits: newWaits(rule, keys, quiet, space), length: config.Length(source.For)}
+	h := &hold{waits: newWaits(rule, keys, quiet, space), length: config.Length(source.For), lookedUp: partsReading(rule.When, lookups)}
 	h.firing, space.OnTimer = space.Gauge("firing"), h.onTimer
 	if len(source.Resolve) > 0 {
 		h.resolve = rule.CompileActions(source.Resolve)
@@ -135,13 +139,48 @@ func (h *hold) start(k key, o *core.Occurrence) {
 func (h *hold) onTimer(_ time.Time, stored []byte) {
 	switch w := h.ripe(stored); {
 	case w == nil:
-	case h.rule.Paused(): // nobody was told, so there is nothing to resolve
+	case h.rule.Paused() || !h.stillHolds(w): // nobody was told, so there is nothing to resolve
 		h.records.Delete(stored)
 		h.waiting.Add(-1)
 	default:
 		h.fire(stored, w)
 		h.markFired(stored, w)
 	}
+}
+
+// stillHolds tests again only what reads a lookup, since txn is now the timer's.
+func (h *hold) stillHolds(w *wait) bool {
+	o := *w.occurrence
+	o.Identity = w.opening[:]
+	if h.rule.Expired != nil && h.rule.Expired(&o) {
+		return false
+	}
+	h.rule.Context.Bind(&o)
+	for _, part := range h.lookedUp {
+		holds, err := h.rule.Context.Holds(h.rule.WhenKey, part)
+		if err != nil {
+			h.rule.Fail(&o, err)
+		}
+		if !holds {
+			return false
+		}
+	}
+	return true
+}
+
+// partsReading returns the conjuncts that read other rows or outside data, directly or through a value.
+func partsReading(condition *expr.Program, lookups []*lookup.Lookup) []*expr.Program {
+	if condition == nil {
+		return nil
+	}
+	outside := map[expr.Slot]bool{}
+	reads := func(program *expr.Program) bool {
+		return slices.ContainsFunc(program.Uses(), func(use expr.Use) bool { return outside[use.Slot] })
+	}
+	for _, l := range lookups {
+		outside[l.Slot] = l.Copy != nil || l.Asks || slices.ContainsFunc(l.Programs, reads)
+	}
+	return slices.DeleteFunc(slices.Clone(condition.Conjuncts()), func(part *expr.Program) bool { return !reads(part) })
 }
 
 func (h *hold) markFired(stored []byte, w *wait) {
