@@ -111,6 +111,7 @@ func compileMember(rule *core.Rule, source *config.Rule, size, advance config.Ex
 	m.space.OnTimer, m.openWindows, m.touched = m.onTimer, m.space.Gauge("open_windows"), m.sorter(0)
 	if s.trailing {
 		rule.Kind, m.hook = "trailing", rule.NewHook(core.AfterRows, m.fireTouched)
+		rule.Expired, m.touched.timed = m.emptied, s.axis == eventAxis
 	} else {
 		rule.Kind, m.hook = "window", rule.NewHook(core.Between, m.closeDue)
 	}

@@ -189,7 +189,14 @@ func (m *member) fireTouched() {
 	m.begin(m.closed-m.size, m.closed)
 	m.touched.drain(func(touched *item) bool {
 		open = 1
-		if group := s.groups.Peek([]byte(touched.key)); group != nil && m.compute(&group.Value, m.earliest(), m.closed+1) {
+		group := s.groups.Peek([]byte(touched.key))
+		if group == nil {
+			return true
+		}
+		if end := m.trailingEnd(&group.Value, touched); m.compute(&group.Value, end-m.size+1, end+1) {
+			if s.axis == eventAxis {
+				m.setBounds(timeAt(end-m.size), timeAt(end))
+			}
 			m.offer(&item{key: touched.key, values: m.results})
 		}
 		return true

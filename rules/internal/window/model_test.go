@@ -216,6 +216,7 @@ func (m *model) tick(clock int64) {
 
 func (m *model) transaction(clock int64, rows []event) {
 	touched, before := map[string]bool{}, m.now(clock)
+	own := map[string]int64{} // each group's latest time, but for the far future
 	for _, e := range rows {
 		if e.group == "skip" || m.paused && m.axis == "rows" {
 			continue
@@ -234,6 +235,9 @@ func (m *model) transaction(clock int64, rows []event) {
 			if m.events, touched[e.group] = append(m.events, e), true; m.axis == "rows" {
 				m.seen++
 			}
+			if last, known := own[e.group]; e.at <= clock+60 && (!known || e.at > last) {
+				own[e.group] = e.at
+			}
 		}
 	}
 	switch now := m.now(clock); {
@@ -242,6 +246,14 @@ func (m *model) transaction(clock int64, rows []event) {
 	case m.axis == "rows":
 		m.fire(now-m.size, now, now, touched)
 	default:
-		m.fire(now-m.size+1, now+1, now, touched)
+		for _, group := range slices.Sorted(maps.Keys(touched)) {
+			end := now
+			for _, e := range m.events {
+				if last, near := own[group]; m.axis == "event" && near && e.group == group && e.at <= m.seen && e.at-m.size < last {
+					end = max(end, e.at)
+				}
+			}
+			m.fire(end-m.size+1, end+1, end, map[string]bool{group: true})
+		}
 	}
 }

@@ -31,6 +31,8 @@ type sorter struct {
 	runtime *core.Runtime
 	space   *core.Space
 	groups  int // how many of an item's values
+	// timed means that a position follows those, and that of a group's items the latest is wanted.
+	timed bool
 	// keep, unless 0, is how many of the first are wanted. bar is the last of them so far, once others were dropped.
 	keep  int
 	bar   *item
@@ -55,7 +57,11 @@ func (s *sorter) compare(a, b *item) int {
 	if order := change.Compare(b.rank, a.rank); order != 0 {
 		return order
 	}
-	return slices.CompareFunc(a.values[:s.groups], b.values[:s.groups], change.Compare)
+	order := slices.CompareFunc(a.values[:s.groups], b.values[:s.groups], change.Compare)
+	if order == 0 && s.timed {
+		return change.Compare(b.values[s.groups], a.values[s.groups])
+	}
+	return order
 }
 
 // add keeps the item's values.

@@ -178,9 +178,16 @@ func (s *share) add(position int64, heard audience) {
 		}
 	}
 	if s.trailing {
+		touched := item{key: group.Key, values: root.group}
+		if s.axis == eventAxis {
+			if position > s.runtime.Clock.UnixMicro()+tolerance {
+				position = distantPast // it moves no window's end
+			}
+			touched.values = append(slices.Clip(root.group), change.IntValue(position))
+		}
 		for _, m := range s.members {
 			if m.hears[heard] {
-				m.touched.add(item{key: group.Key, values: root.group})
+				m.touched.add(touched)
 			}
 		}
 	} else {
