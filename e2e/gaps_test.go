@@ -38,9 +38,10 @@ func TestGapStopsEcadUntilItIsAccepted(t *testing.T) {
 		f.exec("insert into t values (2, 7)")
 		f.loseLog()
 
-		for _, command := range []string{"run", "run --until-caught-up --accept-gap store", "setup"} {
+		for _, command := range []string{"run", "run --until-caught-up --accept-gap store", "setup", "check"} {
 			f.refused(command, 1, "slot|purged", "--accept-gap log")
 		}
+		f.refused("status", 0, "gap in the log", "--accept-gap log")
 		webhook.Respond(nil)
 		f.refused("run --until-caught-up --accept-gap log", 0, "going on past a gap")
 		f.exec("insert into t values (3, 7)")

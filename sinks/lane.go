@@ -56,6 +56,7 @@ type lane struct {
 
 	failures int // in a row
 	attempts int // those that count against MaxAttempts
+	holds    int // failures since the hold began
 	held     bool
 	retrying bool
 	due      time.Time

@@ -160,12 +160,14 @@ func (r *run) rest(l *lane, failure *Failure, now time.Time) {
 		r.blocked++
 	}
 	r.setHeld(l, failure.Fault == BadSink)
-	delays := r.tuning.hold
-	if !l.held {
+	delay := r.tuning.retry.after(l.failures)
+	if l.held {
+		l.holds++
+		delay = r.tuning.hold.after(l.holds)
+	} else {
 		l.attempts++
-		delays = r.tuning.retry
 	}
-	l.phase, l.due = resting, now.Add(max(delays.after(l.failures), failure.RetryAfter))
+	l.phase, l.due = resting, now.Add(max(delay, failure.RetryAfter))
 	heap.Push(&r.resting, l)
 }
 
@@ -181,6 +183,7 @@ func (r *run) forgive(l *lane) {
 func (r *run) setHeld(l *lane, held bool) {
 	if held && !l.held {
 		r.held++
+		l.holds = 0
 	} else if l.held && !held {
 		r.held--
 	}

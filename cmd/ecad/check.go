@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/config"
+	"ecad/internal/control"
 	"ecad/internal/pipeline"
 	"ecad/replication"
 )
@@ -17,6 +18,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Check the config, the database and the sinks; change nothing",
 		Long: `Validates the config, binds every rule to the live schema, looks at the server's settings and probes the sinks.
+Unless the daemon is running, it also looks for a gap in the log, a lost store, and an edit that run would refuse.
 Each problem comes with the SQL or setting that fixes it.
 
 Exit status: 2 for a mistake in the config, 1 for a problem that a person must fix, else 0. What ecad setup will
@@ -29,6 +31,9 @@ do by itself is listed, and is no failure.`,
 			report := pipeline.Report{Mistakes: mistakes}
 			if settings != nil {
 				report = pipeline.Check(command.Context(), settings, mistakes, offline, a.log)
+			}
+			if report.Bound && len(report.Mistakes) == 0 {
+				control.Inspect(command.Context(), settings, a.options(), &report)
 			}
 			return a.printReport(settings, report)
 		},

@@ -29,7 +29,8 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init URL",
 		Short: "Write a starter config for a database",
 		Long: `Reads the schema and writes a config whose rule prints changes to standard output. It changes nothing in the
-database, never overwrites a file, and puts a variable in place of the password.
+database, never overwrites a file, and puts a variable in place of the password. If the URL has none, it uses
+$DB_PASSWORD.
 
 Since ecad setup alters the watched tables on Postgres, it watches up to three and lists the others in comments.`,
 		Example: `  ecad init postgres://user:password@localhost/shop
@@ -43,11 +44,12 @@ Since ecad setup alters the watched tables on Postgres, it watches up to three a
 			if _, err := os.Lstat(a.file); err == nil {
 				return usagef("%s exists, and init never overwrites; name another file with -c", a.file)
 			}
-			draft, err := starter.Draft(command.Context(), address, tables, a.log)
+			password := os.Getenv(starter.PasswordVariable)
+			draft, err := starter.Draft(command.Context(), starter.WithPassword(address, password), tables, a.log)
 			if _, unknown := errors.AsType[starter.UnknownTable](err); unknown {
 				return usageError{err}
 			} else if err != nil {
-				return err
+				return starter.Explain(err, address, password)
 			}
 			if err := writeNew(a.file, draft.Config, 0o644); err != nil {
 				return err

@@ -24,7 +24,13 @@ func testInit(s *site) {
 	written := s.read("my/shop.yaml")
 	s.has(written, "# - bag", "# - zebra", "# - a_migrations", "! - a_cache  #", "${DB_PASSWORD}@", "!s3")
 	s.has(s.run(2, "init", address.String(), "-c", "my/shop.yaml"), "never overwrites")
+	bare := *address
+	if bare.User = url.User(s.Config.Name); !s.isPostgres() { // the Postgres of the tests asks for no password
+		s.has(s.run(1, "init", bare.String(), "-c", "bare.yaml"), "export DB_PASSWORD=", "!source.url")
+	}
 	s.Env = []string{"DB_PASSWORD=" + password}
+	s.has(s.run(0, "init", bare.String(), "-c", "bare.yaml"), "!export")
+	s.has(s.read("bare.yaml"), s.Config.Name+":${DB_PASSWORD}@", "!s3")
 	uncommented := regexp.MustCompile(`(?m)^( *)# (- |(when|op|data|data_dir|listen|hook|events): )`).ReplaceAllString(written, "$1$2")
 	must(s.t, os.WriteFile(s.Path("all.yaml"), []byte(uncommented), 0o600))
 	s.Env = append(s.Env, "HOOK_SECRET=whsec_c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0")

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api"
@@ -56,6 +59,9 @@ func execute(args []string) int {
 		return exitUsage
 	}
 	fmt.Fprintln(os.Stderr, "ecad:", err)
+	if cannotConnect(err) && !strings.Contains(err.Error(), "fix:") {
+		fmt.Fprintln(os.Stderr, "  fix: see that the database is up and that its URL is right")
+	}
 	if _, misused := errors.AsType[usageError](err); misused || !a.running {
 		fmt.Fprintf(os.Stderr, "see: %s --help\n", command.CommandPath())
 		return exitUsage
@@ -64,6 +70,13 @@ func execute(args []string) int {
 		return exitUsage
 	}
 	return exitFailure
+}
+
+// cannotConnect reports a failure to reach a database. The daemon's socket is a Unix one.
+func cannotConnect(err error) bool {
+	_, isPostgres := errors.AsType[*pgconn.ConnectError](err)
+	failure, ok := errors.AsType[*net.OpError](err)
+	return isPostgres || ok && failure.Op == "dial" && failure.Net != "unix"
 }
 
 // reported is the exit status of a command that has said what is wrong.

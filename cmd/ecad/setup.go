@@ -54,7 +54,7 @@ It is safe to repeat. Beside a running daemon it prepares new tables for a reloa
 func (a *app) setup(ctx context.Context, settings *config.Config, dryRun bool) (result pipeline.SetupResult, outcome string, err error) {
 	if dryRun {
 		result, err = pipeline.SetupSource(ctx, settings, true, a.log)
-		return result, fmt.Sprintf("dry run: %s; nothing was changed", plural(len(result.Statements), "statement")), err
+		return result, dryRunOutcome(result), err
 	}
 	owner, err := control.Own(ctx, settings, a.options(), 0)
 	if errors.Is(err, control.ErrRunning) {
@@ -66,8 +66,22 @@ func (a *app) setup(ctx context.Context, settings *config.Config, dryRun bool) (
 	if err = owner.Serve(a.options()); err == nil {
 		result, err = owner.Setup(ctx)
 	}
-	if outcome = "the database is ready"; result.Position != "" {
-		outcome = fmt.Sprintf("ready: every commit after %s will be seen; next, run: ecad run", result.Position)
+	outcome = fmt.Sprintf("ready: every commit after %s will be seen; next, run: ecad run", result.Position)
+	if result.Position == "" {
+		outcome = "the database is prepared, but a plain ecad run would stop on this empty data_dir; " + pipeline.FirstStart
+	} else if settings.Source.URL.Value.IsPostgres() && len(result.Statements) > 0 {
+		outcome += "\nif the daemon will have another data_dir, start it once with ecad run --accept-gap store, and nothing is lost"
 	}
 	return result, outcome, errors.Join(err, owner.Close())
+}
+
+func dryRunOutcome(result pipeline.SetupResult) string {
+	outcome := fmt.Sprintf("dry run: %s; nothing was changed", plural(len(result.Statements), "statement"))
+	if result.NeedsAdministrator {
+		outcome += "\nthis role may not run them: hand them to an administrator"
+	}
+	if result.MakesSlot {
+		outcome += "\nthey make the slot; " + pipeline.FirstStart
+	}
+	return outcome
 }

@@ -40,7 +40,7 @@ func TestMistakesSayWhereAndWhat(t *testing.T) {
 		header + "listen: 0.0.0.0:1":                        {"5:9: listening beyond loopback needs a token"},
 		header + "listen: 8417":                             {"5:9: listen must be host:port"},
 		header + "max_outbox: lots":                         {"5:13: max_outbox must be a size"},
-		header + "token: ${NOPE}":                           {"5:8: the environment variable NOPE is not set"},
+		header + "token: ${NOPE}":                           {"5:8: the environment variable NOPE is not set; export it"},
 		header + "token: ${EMPTY}":                          {"5:8: token is empty"},
 		header + "# caf\xe9":                                {"5:1: this line is not UTF-8"},
 		header + "include: nowhere/*.yaml":                  {"5:10: no file matches"},

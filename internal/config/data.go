@@ -45,7 +45,7 @@ func (d *decoder) data(node *yaml.Node, target *Data, f field) {
 		d.list(node, reflect.ValueOf(&target.Items).Elem(), field{key: f.key})
 		return
 	}
-	target.Text, _ = d.expand(node, nil)
+	target.Text, _ = d.expand(node, nil, false)
 	switch target.Plain = node.Style == 0; {
 	case node.Tag == "!!null":
 		target.Kind = NullData

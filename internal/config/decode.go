@@ -265,7 +265,7 @@ func (d *decoder) expression(node *yaml.Node, f field) Expr {
 		d.fail(node, "%s must be an expression, but YAML read a list or mapping; put it in quotes", f.key)
 		return expression
 	}
-	source, ok := d.expand(node, nil)
+	source, ok := d.expand(node, nil, false)
 	if ok && strings.TrimSpace(source) == "" {
 		d.fail(node, `%s is an empty expression; for empty text, quote it twice: '""'`, f.key)
 		return expression

@@ -32,7 +32,7 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 	}
 	text, ok := d.standIn(node, target.Type(), f)
 	if !ok {
-		text, ok = d.expand(node, escape)
+		text, ok = d.expand(node, escape, escape != nil || target.Type() == reflect.TypeFor[Secret]())
 	}
 	if !ok {
 		return
@@ -100,8 +100,8 @@ func resolvePath(configFile, path string) Path {
 var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}|\$\{`)
 
 // expand replaces ${NAME} and ${NAME:-default}; $${ is a plain ${. escape, if given, gets each value with the
-// text before it.
-func (d *decoder) expand(node *yaml.Node, escape func(before, value string) string) (string, bool) {
+// text before it. No default is suggested for a secret, which would put it in the file.
+func (d *decoder) expand(node *yaml.Node, escape func(before, value string) string, secret bool) (string, bool) {
 	if d.environment == nil {
 		return node.Value, true
 	}
@@ -121,6 +121,8 @@ func (d *decoder) expand(node *yaml.Node, escape func(before, value string) stri
 		value, set := d.environment(name)
 		if hasDefault := match[4] >= 0; hasDefault && (value == "" || !set) {
 			value = text[match[4]+len(":-") : match[5]]
+		} else if !set && secret {
+			d.fail(node, "the environment variable %s is not set; export it where ecad runs", name)
 		} else if !set {
 			d.fail(node, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
 		}

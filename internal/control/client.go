@@ -44,7 +44,7 @@ func Connect(ctx context.Context, settings *config.Config, mistakes func() error
 		}
 		elsewhere := *settings
 		elsewhere.DataDir = config.Path(c.temporary)
-		settings = &elsewhere
+		settings, options.StandsInFor = &elsewhere, settings.DataDir
 	}
 	if c.owner, err = Own(ctx, settings, options, 0); errors.Is(err, ErrRunning) {
 		return c, nil

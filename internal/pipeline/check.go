@@ -28,6 +28,8 @@ type Report struct {
 	Problems []*replication.Problem
 	Tables   []change.TableName // watched
 	Searches []rules.Search
+	// Bound means that the config was bound to the live schema.
+	Bound bool
 }
 
 // Check looks at a config, and unless offline at its database and sinks. It changes nothing. mistakes are those
@@ -84,7 +86,7 @@ func bindForCheck(ctx context.Context, settings *config.Config, mistakes config.
 	}
 	if source != nil && !offline {
 		bound, err := binding.Live(ctx, source, settings, nil)
-		if err == nil {
+		if report.Bound = err == nil; report.Bound {
 			report.Doubts, report.Tables, report.Searches = bound.Engine.Warnings(), bound.Present, bound.Engine.Searches()
 		}
 		if err == nil || note(err) {

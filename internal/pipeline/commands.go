@@ -58,6 +58,7 @@ func (p *Pipeline) runCommand(c *command) error {
 // commands are numbered in a row. Only the first is in memory.
 type commands struct {
 	first, last uint64 // none if first > last
+	bytes       int64  // as stored
 	next        *command
 	position    change.Position // next's
 	dueThrough  uint64          // these have positions from before a gap
@@ -76,6 +77,7 @@ func (p *Pipeline) loadCommands() {
 	from, to := state.Commands.Key(), state.PrefixEnd(state.Commands.Key())
 	p.writer.Scan(from, to, func(key, _ []byte) bool { p.commands.first = binary.BigEndian.Uint64(key[1:]); return false })
 	p.writer.ScanBack(from, to, func(key, _ []byte) bool { p.commands.last = binary.BigEndian.Uint64(key[1:]); return false })
+	p.writer.Scan(from, to, func(_, value []byte) bool { p.commands.bytes += int64(len(value)); return true })
 	p.view.commands.Store(p.commands.count())
 	p.view.stored.Store(p.commands.last)
 }
@@ -98,8 +100,13 @@ func (p *Pipeline) addCommand(c *command) (uint64, error) {
 	if p.commands.count() >= mostCommands {
 		return 0, refuse(ErrBusy, "%d requests are waiting for ecad to catch up with the database; see ecad status, and try again later", mostCommands)
 	}
+	// A pause or a resume has no payload, and may be what lets ecad catch up.
+	if len(c.Payload) > 0 && p.commands.bytes >= int64(p.Config().MaxOutbox) {
+		return 0, refuse(ErrBusy, "the requests that wait for ecad to catch up with the database have reached max_outbox; see ecad status, and try again later")
+	}
 	p.commands.last++
 	state.Save(p.writer, commandKey(p.commands.last), c)
+	p.commands.bytes += int64(len(p.writer.Get(commandKey(p.commands.last))))
 	p.view.commands.Store(p.commands.count())
 	p.view.stored.Store(p.commands.last)
 	return p.commands.last, nil
@@ -135,6 +142,7 @@ func (p *Pipeline) runCommands(next change.Position) {
 			return
 		}
 		p.fail(p.runCommand(q.next))
+		q.bytes -= int64(len(p.writer.Get(commandKey(q.first))))
 		p.writer.Delete(commandKey(q.first))
 		p.batch.dirty = true
 		p.view.applied.Store(q.first)

@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +24,9 @@ type LetterFilter struct {
 
 // Letters visits the dead letters that pass the filter, oldest first, until visit fails.
 func (p *Pipeline) Letters(filter LetterFilter, visit func(*deadletter.Letter) error) error {
+	if err := p.requireFilterNames(filter); err != nil {
+		return err
+	}
 	from, count := filter.After+1, 0
 	if len(filter.IDs) > 0 {
 		from = max(from, slices.Min(filter.IDs))
@@ -41,6 +46,33 @@ func (p *Pipeline) Letters(filter LetterFilter, visit func(*deadletter.Letter) e
 		return err
 	}
 	return failure
+}
+
+// requireFilterNames refuses a name that is neither in the config nor on a dead letter.
+func (p *Pipeline) requireFilterNames(filter LetterFilter) error {
+	if filter.Rule == "" && filter.Sink == "" {
+		return nil
+	}
+	settings, letters := p.Config(), p.store.Letters()
+	var ruleNames []string
+	for _, rule := range settings.Rules {
+		ruleNames = append(ruleNames, rule.Name.Value)
+	}
+	for _, channel := range settings.Channels {
+		ruleNames = append(ruleNames, channel.Name.Value)
+	}
+	require := func(what, name string, known []string, counts map[string]int64) error {
+		for _, other := range slices.Sorted(maps.Keys(counts)) {
+			if other != "" && counts[other] > 0 && !slices.Contains(known, other) {
+				known = append(known, other)
+			}
+		}
+		if name == "" {
+			return nil
+		}
+		return requireName(what, name, known)
+	}
+	return cmp.Or(require("rule", filter.Rule, ruleNames, letters.ByRule), require("sink", filter.Sink, settings.Sinks.Names(), letters.BySink))
 }
 
 // Letter returns one dead letter.

@@ -36,6 +36,8 @@ type Options struct {
 	UntilCaughtUp bool
 	// Patient keeps such a run waiting for an unreachable source, since the caller has a timeout of its own.
 	Patient bool
+	// StandsInFor is the user's data_dir, if that is empty and a temporary one is opened in its place.
+	StandsInFor config.Path
 
 	Store       store.Options
 	MemoryLimit int // of the assembler and of the folder; 0 for their defaults

@@ -17,6 +17,8 @@ type SetupResult struct {
 	Warnings   []*replication.Problem
 	// Position is where ecad will read from; empty if setup had no data_dir to store one in.
 	Position string
+	// Of a dry run: the statements make the slot, and this role may not run them.
+	MakesSlot, NeedsAdministrator bool
 }
 
 // Setup prepares the source and the store. Every commit after it returns is seen.
@@ -63,8 +65,15 @@ func SetupSource(ctx context.Context, settings *config.Config, dryRun bool, log 
 	if dryRun {
 		statements = append(statements, publishApplied(bound)...)
 	}
-	if blocking != nil {
-		err = blocking
+	result.Statements, result.Warnings = append(result.Statements, statements...), append(result.Warnings, warnings...)
+	if err != nil {
+		return result, cmp.Or(blocking, err)
 	}
-	return SetupResult{Statements: append(result.Statements, statements...), Warnings: append(result.Warnings, warnings...)}, err
+	result.NeedsAdministrator = blocking != nil // a dry run fails on every other kind of problem
+	if dryRun && source.KeepsPosition() {
+		kept, err := source.Kept(ctx)
+		result.MakesSlot = kept == nil
+		return result, err
+	}
+	return result, nil
 }

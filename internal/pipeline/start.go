@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"ecad/change"
 	"ecad/internal/binding"
 	"ecad/internal/state"
-	"ecad/replication"
 	"ecad/rules"
 )
 
@@ -77,20 +75,13 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 	return c, err
 }
 
-// lostStore is the Problem of a server that knows this name while the store is empty.
-type lostStore struct{ *replication.Problem }
-
-func (l lostStore) Unwrap() error { return l.Problem }
-
 // firstPosition decides where an empty store begins.
 func (p *Pipeline) firstPosition(ctx context.Context, isSetup bool) (change.Position, error) {
-	settings := p.Config()
 	if !p.source.KeepsPosition() {
 		if !isSetup && !p.options.AcceptLostStore {
-			return nil, &replication.Problem{
-				Cause:  fmt.Sprintf("data_dir %s holds no position in the binary log; if it was lost, starting at the log's end would skip changes", settings.DataDir),
-				Remedy: "to begin now, run: ecad setup (or ecad run --accept-gap store); else restore data_dir, or correct its path",
-			}
+			return nil, p.noPosition()
+		} else if !isSetup {
+			p.log.Warn("--accept-gap store: data_dir is empty, so ecad begins at the end of the log, with empty rule state")
 		}
 		return p.source.Start(ctx)
 	}
@@ -110,14 +101,14 @@ func (p *Pipeline) firstPosition(ctx context.Context, isSetup bool) (change.Posi
 		return nil, err
 	case kept == nil:
 		return p.source.Start(ctx)
-	case ours || p.options.AcceptLostStore:
+	case ours:
+		return kept, nil
+	case p.options.AcceptLostStore:
+		p.log.Warn("--accept-gap store: data_dir is empty, so ecad resumes from the slot, with empty rule state; the next start needs no flag",
+			"slot", p.Config().Source.Name.Value, "position", kept.String())
 		return kept, nil
 	}
-	return nil, lostStore{&replication.Problem{
-		Cause: fmt.Sprintf("the replication slot %s exists, but data_dir %s is empty: the store was lost, or the slot is another ecad's", settings.Source.Name.Value, settings.DataDir),
-		Remedy: "restore data_dir or correct its path; or give this ecad another source.name; " +
-			"or resume from the slot, with empty rule state: ecad run --accept-gap store",
-	}}
+	return nil, p.slotWithoutStore()
 }
 
 // activate puts a candidate's rules in force. It needs the turn, and a commit after it.

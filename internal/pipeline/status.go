@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -129,7 +130,12 @@ func (p *Pipeline) Status(ctx context.Context) (Status, error) {
 func (p *Pipeline) sourceStatus(ctx context.Context) SourceStatus {
 	switch p.view.get().state {
 	case Stopped:
-		return p.knownSource(p.measureBacklog(ctx))
+		err := p.measureBacklog(ctx)
+		status := p.knownSource(err)
+		if err == nil || IsSourceProblem(err) {
+			status.Cause = cmp.Or(p.whyStopped(ctx), status.Cause)
+		}
+		return status
 	case Streaming:
 		p.backlog.refresh(ctx)
 	}
@@ -137,7 +143,7 @@ func (p *Pipeline) sourceStatus(ctx context.Context) SourceStatus {
 }
 
 // knownSource asks the database nothing.
-func (p *Pipeline) knownSource(unreachable error) SourceStatus {
+func (p *Pipeline) knownSource(failure error) SourceStatus {
 	v, settings := p.view.get(), p.Config().Source
 	status := SourceStatus{
 		Name: settings.Name.Value, URL: settings.URL.Value.String(), State: v.state, Since: v.since.UTC(), Cause: v.cause, Clock: v.clock,
@@ -151,8 +157,8 @@ func (p *Pipeline) knownSource(unreachable error) SourceStatus {
 	case v.state == Streaming && p.view.outboxFull.Load():
 		status.State, status.Cause = Blocked, outboxFullCause
 	case v.state != Stopped:
-	case unreachable != nil:
-		status.Cause = "the daemon is not running, and the database does not answer: " + unreachable.Error()
+	case failure != nil:
+		status.Cause = "the daemon is not running, and the database does not answer: " + unreachable(failure).Error()
 	case v.position == nil:
 		status.Cause = "nothing is set up yet; run: ecad setup"
 	default:

@@ -41,8 +41,8 @@ func withoutSecrets(address config.DatabaseURL) (written string, secrets []Secre
 		}
 	}
 	if written = literal(user); password != "" {
-		written += ":${DB_PASSWORD}"
-		secrets = append(secrets, Secret{"DB_PASSWORD", config.Secret(password), "the password, not URL-encoded"})
+		written += ":${" + PasswordVariable + "}"
+		secrets = append(secrets, Secret{PasswordVariable, config.Secret(password), "the password, not URL-encoded"})
 	}
 	if written != "" {
 		written += "@"

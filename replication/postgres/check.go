@@ -33,21 +33,30 @@ func (s *source) Check(ctx context.Context, tables []change.TableName) ([]*repli
 		return nil, err
 	}
 	problems := s.judge(v)
-	if err := s.trySender(ctx); err != nil {
+	if err := s.judgeSender(ctx); err != nil {
 		refusal, ok := errors.AsType[*replication.Problem](err)
-		switch code := errorCode(err); {
-		case code == codeNoConnections:
-			refusal = problem(replication.Blocking, moreSendersRemedy, "no WAL sender is free: max_wal_senders is too low")
-		case ok:
-		case code == "" || strings.HasPrefix(code, classInterrupted): // a Problem would stop a daemon for a mere restart
-			return problems, fmt.Errorf("a replication connection fails: %w", err)
-		default:
-			refusal = problem(replication.Blocking, "connect to Postgres directly, not through a pooler", "a replication connection fails: %v", err)
+		if !ok {
+			return problems, err
 		}
 		problems = append(problems, refusal)
 	}
 	slices.SortStableFunc(problems, func(a, b *replication.Problem) int { return int(a.Severity) - int(b.Severity) })
 	return problems, ctx.Err()
+}
+
+// judgeSender returns a *Problem if a replication connection fails for a reason that will not pass.
+func (s *source) judgeSender(ctx context.Context) error {
+	err := s.trySender(ctx)
+	_, isProblem := errors.AsType[*replication.Problem](err)
+	switch code := errorCode(err); {
+	case code == codeNoConnections:
+		return problem(replication.Blocking, moreSendersRemedy, "no WAL sender is free: max_wal_senders is too low")
+	case err == nil, isProblem:
+		return err
+	case code == "" || strings.HasPrefix(code, classInterrupted): // a Problem would stop a daemon for a mere restart
+		return fmt.Errorf("a replication connection fails: %w", err)
+	}
+	return problem(replication.Blocking, "connect to Postgres directly, not through a pooler", "a replication connection fails: %v", err)
 }
 
 // trySender is the one sure test of the right to replicate, which each managed service grants in its own way.

@@ -132,8 +132,10 @@ func TestDocumentedPrivilegesOverTLS(t *testing.T) {
 	wantFinding(f, problems, replication.Blocking, "GRANT CREATE ON DATABASE")
 	wantFinding(f, problems, replication.Blocking, "only the owner, app", "REPLICA IDENTITY FULL")
 	wantFinding(f, problems, replication.Warning, "GRANT SELECT ON")
-	_, err := f.Source.Prepare(f.Context(), f.Tables("t"), replication.PrepareOptions{AlterTables: true, DryRun: true})
-	f.Must(err)
+	planned, err := f.Source.Prepare(f.Context(), f.Tables("t"), replication.PrepareOptions{AlterTables: true, DryRun: true})
+	if f.WantProblem(err, "REPLICATION"); len(planned) == 0 {
+		t.Error("a dry run gave no statements for an administrator")
+	}
 
 	works := func(id int) {
 		t.Helper()

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -131,7 +132,20 @@ func (s *source) explainConnect(err error) error {
 		}
 		return problem(replication.Blocking, remedy, "the role %s lacks a privilege: %s", s.config.User, refusal.Message)
 	}
-	return fmt.Errorf("cannot reach Postgres: %w", err)
+	return fmt.Errorf("cannot reach Postgres: %w", withoutRepeats{err})
+}
+
+// withoutRepeats says once what the driver says for each attempt at an address, with TLS and without.
+type withoutRepeats struct{ error }
+
+func (w withoutRepeats) Unwrap() error { return w.error }
+
+func (w withoutRepeats) Error() string {
+	lines := slices.Compact(strings.Split(w.error.Error(), "\n\t"))
+	if len(lines) == 1 {
+		return lines[0]
+	}
+	return lines[0] + " " + strings.Join(lines[1:], "; ")
 }
 
 // ask runs short queries, which are safe to repeat, on a pooled connection.

@@ -38,6 +38,9 @@ func (s *source) Prepare(ctx context.Context, tables []change.TableName, options
 	if options.DryRun && p.slot == nil {
 		run.statements = append(run.statements, s.createSlotSQL())
 	}
+	if options.DryRun && err == nil {
+		err = s.judgeSender(ctx) // the statements would not mend that
+	}
 	return run.statements, err
 }
 

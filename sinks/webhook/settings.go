@@ -17,12 +17,12 @@ import (
 
 // parseURL never quotes the URL, any part of which may be a token.
 func parseURL(text string) (*url.URL, error) {
+	if scheme, _, _ := strings.Cut(strings.ToLower(text), ":"); scheme != "http" && scheme != "https" {
+		return nil, errors.New("url must begin with http:// or https://")
+	}
 	target, err := url.Parse(text)
 	if err != nil || strings.Contains(target.RawQuery, " ") {
 		return nil, errors.New("url is not a valid URL: percent-encode spaces and special characters, also in a password")
-	}
-	if target.Scheme != "http" && target.Scheme != "https" {
-		return nil, errors.New("url must begin with http:// or https://")
 	}
 	if target.Hostname() == "" {
 		return nil, errors.New("url names no host")

@@ -1,0 +1,54 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"ecad/internal/config"
+	"ecad/internal/pipeline"
+	"ecad/internal/store"
+	"ecad/replication"
+)
+
+// inspectPatience is how long a check waits for another command to let go of data_dir.
+const inspectPatience = 2 * time.Second
+
+// Inspect adds to a check's report what the store shows, unless a daemon runs on it. It never makes a data_dir.
+func Inspect(ctx context.Context, settings *config.Config, options pipeline.Options, report *pipeline.Report) {
+	if err := inspect(ctx, settings, options, report); err != nil && !errors.Is(err, ErrRunning) {
+		report.Problems = append(report.Problems, &replication.Problem{
+			Severity: replication.Warning, Cause: "the store was not checked: " + err.Error(), Remedy: "mend that, and run ecad check as the daemon's user",
+		})
+	}
+}
+
+func inspect(ctx context.Context, settings *config.Config, options pipeline.Options, report *pipeline.Report) error {
+	dir := string(settings.DataDir)
+	if Running(ctx, dir) {
+		return ErrRunning
+	}
+	if !store.Exists(dir) {
+		if _, err := os.ReadDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		temporary, err := os.MkdirTemp("", "ecad")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(temporary)
+		elsewhere := *settings
+		elsewhere.DataDir = config.Path(temporary)
+		settings, options.StandsInFor = &elsewhere, settings.DataDir
+	}
+	waiting, cancel := context.WithTimeout(ctx, inspectPatience)
+	defer cancel()
+	owner, err := Own(waiting, settings, options, 0)
+	if err != nil {
+		return err
+	}
+	owner.Inspect(ctx, report)
+	return owner.Close()
+}
