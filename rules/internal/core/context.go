@@ -17,6 +17,8 @@ type Context struct {
 	Occurrence *Occurrence
 	// Programs lists all that was compiled here, for those who need to know which columns are read.
 	Programs []*expr.Program
+	// Explain, if set, may reword an expression's mistakes with what the trigger knows.
+	Explain func(source string, mistakes []expr.Error)
 
 	readers []func() (change.Value, error) // by slot
 	images  map[expr.Slot]image
@@ -122,6 +124,9 @@ func (c *Context) Compile(source *config.Expr) *expr.Program {
 		return nil
 	}
 	program, mistakes := expr.Compile(source.Source, c.Scope)
+	if c.Explain != nil {
+		c.Explain(source.Source, mistakes)
+	}
 	c.Runtime.NoteMistakes(source, mistakes)
 	if program != nil {
 		c.Programs = append(c.Programs, program)

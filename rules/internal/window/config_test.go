@@ -39,10 +39,15 @@ func TestMistakes(t *testing.T) {
 		{"size: 1m, aggregate: {v: sum(new.^w)}", `"w"`},
 		{"size: 1m, aggregate: {hits: count()}, having: ^hit > 1", `"hits"`},
 		{"size: 1m, aggregate: {hits: count()}, having: ^hits", "having must be true or false"},
+		{"size: 1m, having: ^count() > 1", "name the call under aggregate"},
+		{"size: 1m, " + counted + ", having: ^new.v > 1", "see a group: g, n, window; name what you need"},
 		{"size: 1m, top: {n: ^0, by: '1'}", "at least 1"},
 		{"size: 1m, top: {n: 1, by: ^nothing}", "nothing"},
 	} {
 		expectMistake(t, rule("r", c[0], ""), c[1])
+	}
+	for _, window := range []string{"group_by: {g: ^label}", "aggregate: {a: max(^label)}"} {
+		expectMistake(t, rule("r", "size: 1m, "+window, "", "with: {label: {value: '1'}}"), "see only new, old, row, key, op, table, changed and txn; to enrich")
 	}
 	expectMistake(t, "- {name: r, on: {transaction: t}, window: ^{size: 1m}, do: {sink: out}}", "a window takes the events of")
 	expectMistake(t, "- {name: r, on: {event: e}, window: {size: ^all}, do: {sink: out}}", "current rows of one table")

@@ -29,6 +29,7 @@ type input struct {
 
 func compileInput(rt *core.Runtime, source *config.Rule, standing bool) *input {
 	in := &input{context: rt.NewContext(), selector: rt.Selector(&source.On.Selector, core.InsertOps), standing: standing}
+	in.context.Explain = explainEventSide(source, standing)
 	if in.selector.Declare(in.context); standing {
 		in.rowSlot = in.context.Scope.Declare("row", expr.RowOf(in.selector.Shapes...))
 	}

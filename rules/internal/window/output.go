@@ -73,6 +73,7 @@ func compileOutput(rule *core.Rule, source *config.Rule, in *input) *output {
 		rule: rule, groups: len(w.GroupBy), waits: source.For != nil, bounds: make([]change.Value, 2),
 		inner: newScope(rule.Runtime.NewContext()), fields: newScope(rule.Context),
 	}
+	o.inner.Explain, rule.Context.Explain = explainGroupSide(source), explainGroupSide(source)
 	bound := expr.Time
 	if size, _ := w.Extents(); size.Unit == config.Rows {
 		bound = expr.Number
@@ -122,6 +123,7 @@ func (o *output) compileAggregate(entry *config.Entry[config.Expr], in *input) {
 	if entry.Value.Source != "" {
 		var mistakes []expr.Error
 		program, calls, mistakes = expr.CompileAggregates(entry.Value.Source, in.context.Scope, o.inner.Scope)
+		in.context.Explain(entry.Value.Source, mistakes)
 		o.rule.Runtime.NoteMistakes(&entry.Value, mistakes)
 	}
 	if program == nil {
