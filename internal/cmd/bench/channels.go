@@ -43,7 +43,8 @@ func (in *instance) subscribe(channel string, count int, params func(i int) stri
 	}
 	daemon := in.start()
 	took := timed(func() {
-		reply := get(http.Post("http://"+in.Address+"/v1/channels/"+channel+"/subscriptions", "application/x-ndjson", strings.NewReader(lines.String())))
+		reply, err := http.Post("http://"+in.Address+"/v1/channels/"+channel+"/subscriptions", "application/x-ndjson", strings.NewReader(lines.String()))
+		must(err)
 		if reply.Body.Close(); reply.StatusCode >= http.StatusMultipleChoices {
 			must(fmt.Errorf("loading subscriptions: %s", reply.Status))
 		}
