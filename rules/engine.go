@@ -11,8 +11,8 @@ import (
 	"ecad/internal/deadletter"
 	"ecad/internal/state"
 	"ecad/netdelta"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 	"ecad/txnassembler"
 )
 
@@ -22,6 +22,9 @@ type (
 	Host   = core.Host
 	Outbox = core.Outbox
 )
+
+// Part is a piece of a condition, with its value.
+type Part = expr.Part
 
 // Engine is one compiled config. It is for one goroutine, but for the methods that say otherwise.
 type Engine struct {
@@ -123,7 +126,7 @@ func (e *Engine) SetPaused(rule string, paused bool) {
 
 // Explain has tell called whenever the rule's condition is false, with the default data and the values of the
 // condition's parts. Call it before Start. It reports whether there is such a rule.
-func (e *Engine) Explain(rule string, tell func(data change.Value, parts []expr.Part)) bool {
+func (e *Engine) Explain(rule string, tell func(data change.Value, parts []Part)) bool {
 	r := e.byName[rule]
 	if r != nil {
 		r.Missed = func(o *core.Occurrence) { tell(o.DataValue(), r.When.Explain(r.Context.Frame)) }

@@ -13,7 +13,7 @@ import (
 	"ecad/change"
 	"ecad/replication"
 	"ecad/rules"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // The id is pinned: consumers deduplicate by it, also across an upgrade.

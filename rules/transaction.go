@@ -6,8 +6,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 )
 
 // A transaction rule holds its tables' net changes in memory, each counted as its images and changeOverhead.

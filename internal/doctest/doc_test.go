@@ -76,13 +76,13 @@ func checkConfig(t *testing.T, name, text string) {
 	}
 }
 
-// A block that holds rules or channels is completed to a config, with every sink that it names.
+// A block that holds rules is completed to a config, with every sink that it names.
 func TestTheManualsRulesCompile(t *testing.T) {
 	sinkName, checked := regexp.MustCompile(`\bsink: (\w+)`), 0
 	for _, page := range pages(t) {
 		for _, found := range yamlBlock.FindAllStringSubmatch(read(t, page), -1) {
 			text := found[1]
-			if strings.HasPrefix(text, "- name:") {
+			if strings.HasPrefix(text, "- name:") && !strings.Contains(text, "from:") {
 				text = "rules:\n" + text
 			}
 			if strings.HasPrefix(text, "rules:") && !strings.Contains(text, "sinks:") && !strings.Contains(text, "sink: db") {

@@ -89,7 +89,7 @@ func describe(table, op string, old, next *row, changed []string) string {
 // contents is a writer's part of the two tables.
 type contents struct{ keyed, keyless []row }
 
-// difference is the contract's net effect, worked out from nothing but the rows before and after.
+// difference is the net effect, worked out from nothing but the rows before and after.
 func difference(before, after contents) (changes []string) {
 	gone := map[int]*row{}
 	for _, old := range before.keyed {

@@ -13,7 +13,7 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/flow"
-	"ecad/rules/expr"
+	"ecad/rules"
 )
 
 const (
@@ -83,7 +83,7 @@ type Part struct {
 	Error  string          `json:"error,omitempty"`
 }
 
-func newMiss(rule string, data change.Value, parts []expr.Part) Miss {
+func newMiss(rule string, data change.Value, parts []rules.Part) Miss {
 	miss := Miss{Rule: rule, Data: data.AppendJSON(nil)}
 	for _, part := range parts {
 		shown := Part{Source: part.Source, Value: part.Value.AppendJSON(nil)}

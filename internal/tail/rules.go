@@ -12,7 +12,6 @@ import (
 	"ecad/netdelta"
 	"ecad/replication"
 	"ecad/rules"
-	"ecad/rules/expr"
 	"ecad/txnassembler"
 )
 
@@ -51,7 +50,7 @@ func (w *watcher) explain(engine *rules.Engine) {
 		} else if rule.When == nil && (rule.Window == nil || rule.Window.Having == nil) {
 			w.Note("the rule " + name + " has no condition to explain")
 		}
-		engine.Explain(name, func(data change.Value, parts []expr.Part) {
+		engine.Explain(name, func(data change.Value, parts []rules.Part) {
 			if room(w, w.moment.Misses, &w.moment.Omitted.Misses) {
 				w.moment.Misses = append(w.moment.Misses, newMiss(name, data, parts))
 			}

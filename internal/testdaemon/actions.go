@@ -26,7 +26,7 @@ type Action struct {
 	Body         []byte          `json:"-"` // the whole of it, as delivered
 }
 
-// ParseAction reads a CloudEvent that has every attribute that the contract promises.
+// ParseAction reads a CloudEvent that has every attribute that docs/actions.md promises.
 func ParseAction(body []byte) (Action, error) {
 	a := Action{Body: body}
 	if err := json.Unmarshal(body, &a); err != nil {

@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 
 	"ecad/change"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica/ordered"
 )
 

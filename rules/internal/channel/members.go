@@ -6,7 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica/index"
 )
 

@@ -10,7 +10,7 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/suggest"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"ecad/internal/config"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica"
 	"ecad/rules/internal/replica/index"
 )

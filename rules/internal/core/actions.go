@@ -6,7 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // Actions is a list of actions that fire together, such as a rule's do.

@@ -5,7 +5,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // Context is a set of names, the expressions compiled against them, and the occurrence that gives them values.

@@ -6,7 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // Gate stands between a rule's trigger and its actions, to delay or suppress firings.

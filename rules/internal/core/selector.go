@@ -6,7 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // Ops is a set of operations.

@@ -5,7 +5,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // Template is an expression, or a list or map of templates.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
 )
 

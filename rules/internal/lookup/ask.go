@@ -7,8 +7,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 )
 
 const defaultTimeout = 2 * time.Second

@@ -10,7 +10,7 @@ import (
 	"ecad/change"
 	"ecad/internal/sandbox"
 	"ecad/internal/store"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 const randomColumns = "a:int b:text n:dec f:float t:time j:json y:bytes p:point g:point r:dec tags:ints c:clock lo:int hi:int pad:text"

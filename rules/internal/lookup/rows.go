@@ -6,8 +6,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica"
 	"ecad/rules/internal/replica/index"
 )

@@ -11,8 +11,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 )
 
 type pattern struct {

@@ -6,8 +6,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 )
 
 // stepSet has a bit for each step.

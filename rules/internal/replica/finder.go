@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica/index"
 )
 

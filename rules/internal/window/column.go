@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // measure is what a column keeps. The numbers are in fingerprints: append only.

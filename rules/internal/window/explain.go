@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"ecad/internal/config"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // A window rule has two sets of names: the event's before the window, and the group's after it. These messages are

@@ -8,8 +8,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 )
 
 // output turns a group's values and the results of its aggregate calls into the rule's occurrence.

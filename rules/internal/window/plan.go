@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // plan is what a member's having and top allow a close to leave out.

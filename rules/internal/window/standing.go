@@ -9,8 +9,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/expr"
 	"ecad/rules/internal/core"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/replica"
 	"ecad/rules/internal/window/cache"

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/replica"
 	"ecad/rules/internal/window/cache"

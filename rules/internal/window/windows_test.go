@@ -9,7 +9,7 @@ import (
 	"ecad/change"
 	"ecad/internal/sandbox"
 	"ecad/rules"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 const (

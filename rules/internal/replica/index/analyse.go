@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // findings are the parts of a condition that an index can serve.

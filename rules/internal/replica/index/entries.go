@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica/ordered"
 )
 

@@ -2,7 +2,7 @@ package index
 
 import (
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica/ordered"
 )
 

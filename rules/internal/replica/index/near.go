@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // near is a point in the row that must be within a radius of a centre. Points are ordered along a Z curve. If the

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // Question asks for the rows for which some conditions hold.

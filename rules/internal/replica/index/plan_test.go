@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // TestIndexesNarrow checks what comparing answers cannot: that few rows are tested in vain. Its rows are maps, as

@@ -1,7 +1,7 @@
 package index
 
 import (
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // mostPrefixes bounds the combinations of lists that one search tries. Past it, a part narrows nothing.

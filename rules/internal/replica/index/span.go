@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // span is an interval in the row that must reach a value: start <= latest && end >= earliest. Rows are classed by

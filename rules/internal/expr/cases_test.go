@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // testCase is a line "source => want" of a data file. want is the result as JSON, or after "fails: " a part of the

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 func TestAllMistakesAreReportedAtTheirRunes(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // cell is a column of the fixture with its value in new; null stands for NULL.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 func (x *fixture) describe(uses ...expr.Use) string {

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"ecad/change"
-	"ecad/rules/expr"
+	"ecad/rules/internal/expr"
 )
 
 // checkProperties reports whether source compiles, and tests what must hold of any source.

@@ -9,7 +9,7 @@ import (
 
 // The tables of the manual whose last column is "result" and holds code are examples.
 func TestExamplesInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/expressions.md")
+	manual, err := os.ReadFile("../../../docs/expressions.md")
 	if err != nil {
 		t.Fatal(err)
 	}
