@@ -7,6 +7,8 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -37,6 +39,17 @@ var scenarios = []scenario{
 	{"emergency", func(l *lab) { emergency(l.postgres()) }},
 }
 
+// stolen is the processor time that this virtual machine has had to wait for. Much of it spoils a measurement.
+func stolen() time.Duration {
+	stat, _ := os.ReadFile("/proc/stat") // elsewhere it is unknown
+	fields := strings.Fields(string(stat))
+	if len(fields) < 9 {
+		return 0
+	}
+	ticks, _ := strconv.Atoi(fields[8])
+	return time.Duration(ticks) * 10 * time.Millisecond
+}
+
 func main() {
 	only := flag.String("only", "", "run the scenarios whose names match this regular expression")
 	scale := flag.Float64("scale", 1, "multiply every size by this, for a quick look")
@@ -55,12 +68,13 @@ func main() {
 			continue
 		}
 		ran++
-		began := time.Now()
+		began, stolenBefore := time.Now(), stolen()
 		if err := (&lab{scale: *scale, runs: *runs}).try(s.run); err != nil {
 			fmt.Fprintf(os.Stderr, "bench: %s failed: %v\n", s.name, err)
 			status = 1
 		}
-		fmt.Fprintf(os.Stderr, "(%s took %s)\n", s.name, time.Since(began).Round(time.Second))
+		fmt.Fprintf(os.Stderr, "(%s took %s, of which the hypervisor kept %.0f%%)\n", s.name, time.Since(began).Round(time.Second),
+			100*(stolen()-stolenBefore).Seconds()/time.Since(began).Seconds()/float64(runtime.NumCPU()))
 	}
 	if ran == 0 {
 		fmt.Fprintln(os.Stderr, "bench: no scenario matches", *only)
