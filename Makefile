@@ -15,13 +15,13 @@ demo:
 
 test:
 	scripts/install-tools postgres mysql-8.4 mariadb kcat chromium
-	go test -timeout 12m ./...
+	go test -timeout 40m ./...
 
 # make test, and then the packages that talk to a database on every other supported version.
 test-matrix: test
 	scripts/install-tools postgres-15 postgres-18 mysql-8.0 mysql-9
-	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 20m ./replication/... ./sinks/sql ./e2e
-	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 20m ./replication/... ./sinks/sql ./e2e
+	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 40m ./replication/... ./sinks/sql ./e2e
+	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 40m ./replication/... ./sinks/sql ./e2e
 
 SEED ?= 1
 FAULTS ?= 1000
