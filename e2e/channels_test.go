@@ -112,25 +112,34 @@ func TestSubscriptionRoutes(t *testing.T) {
 // A full outbox holds the stream behind the requests, which must still take effect where they were made.
 func TestSubscriptionsWaitForTheirPosition(t *testing.T) {
 	on(t, bothKinds, func(t *testing.T, k *kind) {
-		f := prepared(t, k.shared(t), listings, "max_outbox: 1B\n"+homes)
+		f := prepared(t, k.shared(t), listings, "max_outbox: 2KiB\n"+homes)
+		long := strings.Repeat("x", 2048)
 		daemon := f.start()
 		f.answers("PUT /early", `{`+inOslo+`,"broker":"out"}`, 200)
 		f.call("pause sink out")
-		f.exec("insert into listings values (1, 'Oslo', 1, null)")
+		f.exec("insert into listings values (1, 'Oslo', 1, '" + long + "')")
 		f.awaitStatus(daemon, "a full outbox", func(s pipeline.Status) bool { return s.Source.State == pipeline.Blocked })
 		f.exec("insert into listings values (2, 'Oslo', 1, null)")
 		f.answers("PUT /late", `{`+inOslo+`,"broker":"out"}`, 200)
 		f.exec("insert into listings values (3, 'Oslo', 1, null)")
 		f.answers("DELETE /early", "", 200)
 		f.exec("insert into listings values (4, 'Oslo', 1, null)")
+		// Waiting requests have a max_outbox of their own, which this one fills.
+		f.answers("PUT /long", `{"params":{"city":"`+long+`","most":1}}`, 200)
+		f.answers("PUT /refused", `{`+inOslo+`}`, 503, "max_outbox")
 		daemon.Kill()
 
 		daemon = f.spawn("run")
 		f.awaitStatus(daemon, "a full outbox", func(s pipeline.Status) bool { return s.Source.State == pipeline.Blocked })
 		f.answers("GET /late", "", 200)
 		f.answers("GET /early", "", 404)
+		f.answers("PUT /refused", `{`+inOslo+`}`, 503, "max_outbox")
 		f.call("resume sink out")
-		f.await(daemon, strings.Join([]string{added(1, "early"), added(2, "early"), added(3, "early", "late"), added(4, "late")}, " "))
+		first := `homes:{"change":"added","result":"` + long + `","subscriptions":["early"]}`
+		f.await(daemon, strings.Join([]string{first, added(2, "early"), added(3, "early", "late"), added(4, "late")}, " "))
+		f.awaitStatus(daemon, "the requests", func(s pipeline.Status) bool { return s.WaitingCommands == 0 })
+		f.answers("GET /refused", "", 404)
+		f.answers("PUT /refused", `{`+inOslo+`}`, 200)
 	})
 }
 
