@@ -183,6 +183,7 @@ func (v Value) Entries() []Entry {
 		}
 		return entries
 	default:
+		entries = slices.Grow(entries, int(v.n))
 		for i, name := range v.names() {
 			entries = append(entries, Entry{TextValue(name), v.values()[i]})
 		}

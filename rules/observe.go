@@ -1,11 +1,14 @@
 package rules
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"ecad/change"
+	"ecad/internal/codec"
 	"ecad/rules/internal/core"
 )
 
@@ -41,26 +44,42 @@ const (
 type results struct {
 	rule    *core.Rule
 	limit   int
-	earlier []Results
+	names   []string // of the data's fields, but for the group's
+	earlier []packedResults
 	at      time.Time
 	places  map[string]int // in newest, by hash key
 	newest  []firedGroup
 	omitted int
 	key     []byte
+	buffer  []byte
+}
+
+type packedResults struct {
+	at      time.Time
+	omitted int
+	groups  []byte
 }
 
 type firedGroup struct {
-	key    string
-	groups int // the first entries of data
-	data   change.Value
+	key  string
+	data change.Value
 }
 
-func groupOf(o *core.Occurrence) firedGroup {
-	if !o.ByIsGroup {
-		return firedGroup{data: o.Data}
+func (k *results) groupOf(o *core.Occurrence) firedGroup {
+	if k.key = k.key[:0]; o.ByIsGroup {
+		k.key = core.AppendKeyText(k.key, o.By, true)
 	}
-	key := core.AppendKeyText(nil, o.By, true)
-	return firedGroup{string(key[:min(len(key), longestShown)]), o.By.Len(), o.Data}
+	return firedGroup{string(k.key[:min(len(k.key), longestShown)]), o.Data}
+}
+
+func aggregateNames(o *core.Occurrence) []string {
+	names := []string{}
+	for _, entry := range o.Data.Entries() {
+		if _, inGroup := o.By.Field(entry.Key.Text()); !o.ByIsGroup || !inGroup {
+			names = append(names, strings.Clone(entry.Key.Text()))
+		}
+	}
+	return names
 }
 
 // KeepResults has the window rules keep their recent results in memory, going on from those of the previous Engine,
@@ -84,10 +103,13 @@ func (e *Engine) KeepResults(previous *Engine) {
 
 // Results returns a window rule's recent results, oldest first, and none for any other rule.
 func (e *Engine) Results(rule string) []Results {
+	all := []Results{}
 	if kept := e.results[rule]; kept != nil && len(kept.newest) > 0 {
-		return append(slices.Clone(kept.earlier), kept.render())
+		for _, packed := range append(slices.Clip(kept.earlier), kept.pack()) {
+			all = append(all, packed.unpack(kept.names))
+		}
 	}
-	return []Results{}
+	return all
 }
 
 func (k *results) add(o *core.Occurrence) {
@@ -101,32 +123,53 @@ func (k *results) add(o *core.Occurrence) {
 	case at.Before(k.at): // a retry
 		return
 	case at.After(k.at) && len(k.newest) > 0:
-		k.earlier = append(slices.Delete(k.earlier, 0, max(0, len(k.earlier)+2-k.limit)), k.render())
+		k.earlier = append(slices.Delete(k.earlier, 0, max(0, len(k.earlier)+2-k.limit)), k.pack())
 		clear(k.places)
 		k.newest, k.omitted = slices.Delete(k.newest, 0, len(k.newest)), 0
+	}
+	if k.names == nil {
+		k.names = aggregateNames(o)
 	}
 	k.at, k.key = at, o.By.AppendHashKey(k.key[:0])
 	if place, known := k.places[string(k.key)]; known {
 		k.newest[place].data = o.Data
 	} else if len(k.newest) < resultGroups {
-		k.places[string(k.key)], k.newest = len(k.newest), append(k.newest, groupOf(o))
+		k.places[string(k.key)] = len(k.newest)
+		k.newest = append(k.newest, k.groupOf(o))
 	} else {
 		k.omitted++
 	}
 }
 
-func (k *results) render() Results {
-	rendered := Results{Time: k.at.UTC(), Omitted: k.omitted, Groups: make([]GroupResult, len(k.newest))}
-	for i, group := range k.newest {
-		result := GroupResult{Key: group.key, Values: map[string]json.RawMessage{}}
-		for place, entry := range group.data.Entries() {
-			if place >= group.groups && entry.Value.Kind() == change.NumberKind {
-				if number := entry.Value.AppendJSON(nil); len(number) <= longestShown && number[0] != '"' {
-					result.Values[entry.Key.Text()] = number
-				}
+// pack keeps each group's key, and for each name a number or nothing.
+func (k *results) pack() packedResults {
+	k.buffer = k.buffer[:0]
+	for _, group := range k.newest {
+		k.buffer = codec.AppendString(k.buffer, group.key)
+		for _, name := range k.names {
+			value, _ := group.data.Field(name)
+			if k.key = k.key[:0]; value.Kind() == change.NumberKind {
+				k.key = value.AppendJSON(k.key)
+			}
+			if len(k.key) > longestShown || len(k.key) > 0 && k.key[0] == '"' {
+				k.key = k.key[:0]
+			}
+			k.buffer = codec.AppendBytes(k.buffer, k.key)
+		}
+	}
+	return packedResults{k.at, k.omitted, bytes.Clone(k.buffer)}
+}
+
+func (p packedResults) unpack(names []string) Results {
+	unpacked := Results{Time: p.at.UTC(), Omitted: p.omitted}
+	for r := codec.NewReader(p.groups); r.Len() > 0; {
+		group := GroupResult{Key: r.String(), Values: map[string]json.RawMessage{}}
+		for _, name := range names {
+			if number := r.Bytes(); len(number) > 0 {
+				group.Values[name] = number
 			}
 		}
-		rendered.Groups[i] = result
+		unpacked.Groups = append(unpacked.Groups, group)
 	}
-	return rendered
+	return unpacked
 }

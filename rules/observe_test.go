@@ -14,7 +14,7 @@ func TestResultsAreBounded(t *testing.T) {
 	f := run(t, `rules:
   - name: top
     on: {table: orders}
-    window: {size: 1s, group_by: {n: new.n}, aggregate: {total: sum(new.id), word: last(new.status)}, top: {n: 12, by: total}}
+    window: {size: 1s, group_by: {n: new.n}, aggregate: {hits: count(), total: sum(new.id), word: last(new.status)}, top: {n: 12, by: total}}
     do: {sink: out}`, func(e *rules.Engine) { engine = e; e.KeepResults(nil) })
 	for second := range 200 {
 		var writes []change.Change
@@ -26,7 +26,7 @@ func TestResultsAreBounded(t *testing.T) {
 	results := engine.Results("top")
 	last := results[len(results)-1]
 	got := fmt.Sprintf("%d to %s, %d and %d more: %s %s", len(results), last.Time.Format(time.TimeOnly), len(last.Groups), last.Omitted, last.Groups[0].Key, last.Groups[0].Values)
-	if want := "180 to 09:33:19, 10 and 2 more: 14 map[total:19814]"; got != want {
+	if want := "180 to 09:33:19, 10 and 2 more: 14 map[hits:1 total:19814]"; got != want {
 		t.Errorf("want %s, got %s", want, got)
 	}
 }
