@@ -1,6 +1,11 @@
 package store
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+
+	"ecad/internal/state"
+)
 
 // A key's first byte. They are stored in data_dir: never reuse one.
 const (
@@ -13,6 +18,25 @@ const (
 	letterKeys   = 'D' // sequence: a dead letter
 	undoKeys     = 'U' // serial: what an unfinished commit overwrote
 )
+
+// regionEnds part the kinds of key that grow large. Pebble ends its files there, since a file that held the newest
+// actions and the position would span all between, and each compaction of it would rewrite that.
+var regionEnds = [][]byte{
+	{segmentKeys}, {retainedKeys}, {stateKeys},
+	{stateKeys, byte(state.Operators)}, {stateKeys, byte(state.Operators) + 1},
+	{stateKeys, byte(state.Timers)}, {stateKeys, byte(state.Timers) + 1},
+	{stateKeys, byte(state.CopyRows)}, {stateKeys, byte(state.CopyRows) + 1},
+}
+
+// regionEnd returns nil for the last region.
+func regionEnd(key []byte) []byte {
+	for _, end := range regionEnds {
+		if bytes.Compare(key, end) < 0 {
+			return end
+		}
+	}
+	return nil
+}
 
 // sinkKey ends the name with a byte that no name has.
 func sinkKey(kind byte, sink string, numbers ...uint64) []byte {

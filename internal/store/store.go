@@ -91,6 +91,9 @@ func open(path string, options Options) (*Store, error) {
 		L0StopWritesThreshold:       100,
 		LBaseMaxBytes:               256 << 20,
 	}
+	settings.Experimental.SpanPolicyFunc = func(key []byte) (pebble.SpanPolicy, []byte, error) {
+		return pebble.SpanPolicy{}, regionEnd(key), nil
+	}
 	settings.TargetFileSizes[0] = 16 << 20
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	db, err := pebble.Open(path, settings)

@@ -9,14 +9,16 @@ import (
 const (
 	defaultCacheBytes = 16 << 20
 	cachedOverhead    = 96
+	// mostDirtyBytes lets the store see a batch grow, so that it is committed before it has to spill.
+	mostDirtyBytes = 512 << 10
 )
 
 // cache holds the records that all spaces have used lately. A record that is written many times between two
 // commits reaches the state once, and one that comes and goes never does.
 type cache struct {
-	records map[string]*cached
-	dirty   []*cached
-	bytes   int
+	records           map[string]*cached
+	dirty             []*cached
+	bytes, dirtyBytes int
 }
 
 type cached struct {
@@ -65,6 +67,9 @@ func (r Records) write(key, value []byte, maybeStored bool) {
 	rt.cache.bytes += cap(value) - cap(record.value)
 	if record.value = value; !record.dirty {
 		record.dirty, rt.cache.dirty = true, append(rt.cache.dirty, record)
+		if rt.cache.dirtyBytes += len(record.key) + len(value); rt.cache.dirtyBytes > mostDirtyBytes {
+			rt.saveCache()
+		}
 	}
 	rt.trimCache()
 }
@@ -106,5 +111,5 @@ func (rt *Runtime) saveCache() {
 		record.dirty, record.stored = false, record.value != nil
 	}
 	clear(dirty)
-	rt.cache.dirty = dirty[:0]
+	rt.cache.dirty, rt.cache.dirtyBytes = dirty[:0], 0
 }
