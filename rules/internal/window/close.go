@@ -12,6 +12,7 @@ type ranking struct {
 	valid   bool
 	end     int64
 	leaders []item
+	spare   []item // the leaders before those, whose room is used again
 	// complete means that no other group can fire. Otherwise they all come after cutoff, if there is one.
 	complete bool
 	cutoff   *item
@@ -69,7 +70,7 @@ func (m *member) refresh(start, end int64) bool {
 		return false
 	}
 	best := m.sorter(r.room)
-	if !r.complete {
+	if best.items = r.spare; !r.complete {
 		best.bar = r.cutoff
 	}
 	leaders := make(map[string]struct{}, len(r.leaders))
@@ -97,7 +98,8 @@ func (m *member) refresh(start, end int64) bool {
 	entering.eachAbove(s, floors, start, consider)
 	leaving.eachAbove(s, nil, start, consider)
 	best.sort()
-	r.leaders, r.cutoff, r.complete = best.items, best.bar, best.bar == nil
+	clear(r.leaders)
+	r.spare, r.leaders, r.cutoff, r.complete = r.leaders[:0], best.items, best.bar, best.bar == nil
 	return true
 }
 

@@ -79,6 +79,10 @@ func (m *member) lateError(position int64) error {
 }
 
 func (m *member) findOldest() {
+	first := m.share.firstFrom(m.earliest())
+	if m.oldest = first.slice; m.hears[first.audience] || first.slice == distantFuture {
+		return
+	}
 	m.oldest = distantFuture
 	m.share.groupRoster.scan(m.earliest(), distantFuture, func(_ []byte, chunk rosterChunk) bool {
 		if m.hears[chunk.audience] {

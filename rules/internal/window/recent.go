@@ -12,8 +12,9 @@ type recent struct {
 	dropped    int // how many came before those
 	closes     uint64
 	frontier   int64
-	// changes is kept while no group is edited, so that many members read a roster once.
+	// These are kept while no group is edited, so that many members read a roster once.
 	changes []*changed
+	firsts  map[int64]rosterChunk
 }
 
 func (r *recent) noteStraggler(group *record, slice int64) {
@@ -41,7 +42,29 @@ func (r *recent) stragglersSince(count int) (keys []string, known bool) {
 	return r.stragglers[count-r.dropped:], true
 }
 
-func (r *recent) forget() { r.changes = nil }
+func (r *recent) forget() { r.changes, r.firsts = nil, nil }
+
+// rememberedFirsts allows for members of so many sizes.
+const rememberedFirsts = 256
+
+// firstFrom returns the first slice with events from a position on, or distantFuture, and one audience of it.
+func (s *share) firstFrom(position int64) rosterChunk {
+	r := &s.recent
+	first, known := r.firsts[position]
+	if known {
+		return first
+	}
+	first.slice = distantFuture
+	s.groupRoster.scan(position, distantFuture, func(_ []byte, chunk rosterChunk) bool {
+		first.slice, first.audience = chunk.slice, chunk.audience
+		return false
+	})
+	if r.firsts == nil || len(r.firsts) == rememberedFirsts {
+		r.firsts = map[int64]rosterChunk{}
+	}
+	r.firsts[position] = first
+	return first
+}
 
 // changed is the groups that have events in some slices.
 type changed struct {
