@@ -65,7 +65,7 @@ const searchChannel = `channels:
 
 // savedSearches gives each city a hundred price ranges side by side, so each listing matches one subscription.
 func savedSearches(s *site) {
-	rows := s.size(200_000)
+	rows := s.size(500_000)
 	prepare := func(table string, count int) (trial []*instance, load cost) {
 		s.exec("create table " + table + " (id bigint primary key, city int, price int)")
 		trial = s.trial(fmt.Sprintf(searchChannel, table))
@@ -91,7 +91,7 @@ func savedSearches(s *site) {
 			s.exec(fmt.Sprintf("insert into %s select n + %d, floor(random() * %d), floor(random() * 1000) from numbers", table, id, cities))
 		}
 	}
-	costs := s.race(draining(many, rows), draining(few, rows))
+	costs := s.race(func(run int) cost { return many[run].drainOnceStarted(rows) }, func(run int) cost { return few[run].drainOnceStarted(rows) })
 	reportRate("Saved searches, with "+countOf(count)+" subscriptions", rows, costs[0], "with "+countOf(count/100), costs[1], 0.5)
 	reportTime("… they load in", load.wall, 30*time.Second)
 	reportMemory("… memory", max(load.memory, restart.memory, costs[0].memory), 1000)

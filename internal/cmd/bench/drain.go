@@ -60,7 +60,7 @@ func drainBulk(s *site) {
 func webhooks(s *site) {
 	const delay, inFlight = 20 * time.Millisecond, 64
 	s.createEvents("events")
-	trial, rows := s.trial(strings.Replace(plainRule, "sink: out", "sink: hook", 1)), s.size(30_000)
+	trial, rows := s.trial(strings.Replace(plainRule, "sink: out", "sink: hook", 1)), s.size(60_000)
 	s.insertBulk("events", 0, rows, rowsPerEventSecond)
 	s.hook.Always(testserver.WebhookReply{Status: 204, Delay: delay})
 	costs := s.race(draining(trial, 0))

@@ -182,6 +182,32 @@ func (in *instance) drain(actions int) cost {
 	return cost{took, process.CPU(), process.PeakMemory()}
 }
 
+// drainOnceStarted goes by the rate from the first actions on, for rules whose start is measured by itself.
+func (in *instance) drainOnceStarted(actions int) cost {
+	daemon := get(in.Spawn("run"))
+	in.site.later(daemon.Kill)
+	await := func(least int) (count int, at time.Time) {
+		for deadline := time.Now().Add(in.Timeout); count < least; time.Sleep(10 * time.Millisecond) {
+			if count, at = in.delivered(), time.Now(); !daemon.Running() || at.After(deadline) {
+				must(fmt.Errorf("%d actions arrived, and %d were due: %s", count, actions, daemon.Log()))
+			}
+		}
+		return count, at
+	}
+	early, began := await(1)
+	before := daemon.CPU()
+	_, ended := await(actions)
+	whole := func(d time.Duration) time.Duration {
+		return d * time.Duration(actions) / time.Duration(max(1, actions-early))
+	}
+	took := cost{whole(ended.Sub(began)), whole(daemon.CPU() - before), daemon.PeakMemory()}
+	must(daemon.Stop())
+	if got := in.delivered(); got != actions {
+		must(fmt.Errorf("%d actions arrived, and %d were due", got, actions))
+	}
+	return took
+}
+
 // race runs each contestant in turn, again and again, so that a noisy machine slows them alike. It returns each
 // one's median times and its highest memory.
 func (l *lab) race(contestants ...func(run int) cost) []cost {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -100,11 +101,12 @@ func latency(s *site) {
 		samples := w.finish()
 		return cost{wall: quantile(samples, 0.99), cpu: quantile(samples, 0.5)}
 	}
-	costs := s.race(func(int) cost { return s.throughEcad(measure) }, func(int) cost { return s.throughBareReader(measure) }, s.fsync)
-	ours, bare, sync := costs[0], costs[1], costs[2]
-	over := ours.wall - bare.wall - sync.wall
+	costs := s.race(func(int) cost { return s.throughEcad(measure) },
+		func(int) cost { return s.throughBareReader(measure, true) }, func(int) cost { return s.throughBareReader(measure, false) })
+	ours, synced, bare := costs[0], costs[1], costs[2]
+	over := ours.wall - synced.wall
 	report(s.label+" commit to Kafka consumer at 1,000 transactions a second", fmt.Sprintf("p99 %s, median %s", milliseconds(ours.wall), milliseconds(ours.cpu)),
-		fmt.Sprintf("%s over a bare reader (p99 %s) and an fsync (p99 %s)", milliseconds(over), milliseconds(bare.wall), milliseconds(sync.wall)),
+		fmt.Sprintf("%s over a bare reader with one fsync (p99 %s; %s without)", milliseconds(over), milliseconds(synced.wall), milliseconds(bare.wall)),
 		target{"within 5 ms", over <= 5*time.Millisecond})
 }
 
@@ -125,12 +127,18 @@ func (s *site) throughEcad(measure func(*stopwatch) cost) cost {
 	return measure(w)
 }
 
-// throughBareReader reads the log in this process, and does nothing with it.
-func (s *site) throughBareReader(measure func(*stopwatch) cost) cost {
+// throughBareReader reads the log in this process, and does nothing with it but perhaps a sync.
+func (s *site) throughBareReader(measure func(*stopwatch) cost, synced bool) cost {
 	settings, mistakes := config.Load(s.instance(plainRule).Path("ecad.yaml"), nil)
 	must(mistakes.Err())
 	source, w, started := get(pipeline.OpenSource(settings, slog.New(slog.DiscardHandler))), &stopwatch{}, make(chan struct{})
 	defer source.Close()
+	see := w.end
+	if synced {
+		var stop func()
+		see, stop = s.syncing(w.end)
+		defer stop()
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	ended := make(chan error, 1)
@@ -140,7 +148,7 @@ func (s *site) throughBareReader(measure func(*stopwatch) cost) cost {
 			Emit: func(_ context.Context, event *replication.Event) error {
 				if event.Kind == replication.Write {
 					id, _ := strconv.Atoi(string(event.Change.New.Cell(0)))
-					w.end(id)
+					see(id)
 				}
 				return nil
 			},
@@ -154,16 +162,37 @@ func (s *site) throughBareReader(measure func(*stopwatch) cost) cost {
 	return measure(w)
 }
 
-// fsync returns the 99th percentile of appending to a file and syncing it.
-func (s *site) fsync(int) cost {
-	file := get(os.Create(filepath.Join(s.dir, "sync")))
-	defer file.Close()
-	samples := make([]time.Duration, 500)
-	for i := range samples {
-		samples[i] = timed(func() {
-			get(file.Write(make([]byte, 1024)))
-			must(file.Sync())
-		}).wall
-	}
-	return cost{wall: quantile(samples, 0.99)}
+// syncing passes ids on once they are written to a file and synced, as many at a time as are waiting. The disk
+// stalls now and then under load, which a sync on an idle machine would not show.
+func (s *site) syncing(then func(id int)) (take func(id int), stop func()) {
+	file, ids := get(os.Create(filepath.Join(s.dir, "sync"))), make(chan int, 1<<16)
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan error, 1)
+	go func() {
+		for {
+			var batch []int
+			select {
+			case id := <-ids:
+				batch = append(batch, id)
+			case <-ctx.Done():
+				ended <- file.Close()
+				return
+			}
+			for len(ids) > 0 {
+				batch = append(batch, <-ids)
+			}
+			_, err := file.Write(make([]byte, len(batch)*actionBytes))
+			if err = errors.Join(err, file.Sync()); err != nil {
+				ended <- errors.Join(err, file.Close())
+				return
+			}
+			for _, id := range batch {
+				then(id)
+			}
+		}
+	}()
+	return func(id int) { ids <- id }, func() { cancel(); must(<-ended) }
 }
+
+// actionBytes is about the size of an update's action.
+const actionBytes = 1024
