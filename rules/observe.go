@@ -44,7 +44,7 @@ const (
 type results struct {
 	rule    *core.Rule
 	limit   int
-	names   []string // of the data's fields, but for the group's
+	names   []string // of the newest data's fields, but for the group's
 	earlier []packedResults
 	at      time.Time
 	places  map[string]int // in newest, by hash key
@@ -57,6 +57,7 @@ type results struct {
 type packedResults struct {
 	at      time.Time
 	omitted int
+	names   []string
 	groups  []byte
 }
 
@@ -73,7 +74,7 @@ func (k *results) groupOf(o *core.Occurrence) firedGroup {
 }
 
 func aggregateNames(o *core.Occurrence) []string {
-	names := []string{}
+	names := make([]string, 0, o.Data.Len())
 	for _, entry := range o.Data.Entries() {
 		if _, inGroup := o.By.Field(entry.Key.Text()); !o.ByIsGroup || !inGroup {
 			names = append(names, strings.Clone(entry.Key.Text()))
@@ -106,7 +107,7 @@ func (e *Engine) Results(rule string) []Results {
 	all := []Results{}
 	if kept := e.results[rule]; kept != nil && len(kept.newest) > 0 {
 		for _, packed := range append(slices.Clip(kept.earlier), kept.pack()) {
-			all = append(all, packed.unpack(kept.names))
+			all = append(all, packed.unpack())
 		}
 	}
 	return all
@@ -127,7 +128,7 @@ func (k *results) add(o *core.Occurrence) {
 		clear(k.places)
 		k.newest, k.omitted = slices.Delete(k.newest, 0, len(k.newest)), 0
 	}
-	if k.names == nil {
+	if len(k.newest) == 0 { // each time, since a retried firing has the names that its rule had then
 		k.names = aggregateNames(o)
 	}
 	k.at, k.key = at, o.By.AppendHashKey(k.key[:0])
@@ -148,7 +149,7 @@ func (k *results) pack() packedResults {
 		k.buffer = codec.AppendString(k.buffer, group.key)
 		for _, name := range k.names {
 			value, _ := group.data.Field(name)
-			if k.key = k.key[:0]; value.Kind() == change.NumberKind {
+			if k.key = k.key[:0]; value.IsNumber() {
 				k.key = value.AppendJSON(k.key)
 			}
 			if len(k.key) > longestShown || len(k.key) > 0 && k.key[0] == '"' {
@@ -157,14 +158,14 @@ func (k *results) pack() packedResults {
 			k.buffer = codec.AppendBytes(k.buffer, k.key)
 		}
 	}
-	return packedResults{k.at, k.omitted, bytes.Clone(k.buffer)}
+	return packedResults{k.at, k.omitted, k.names, bytes.Clone(k.buffer)}
 }
 
-func (p packedResults) unpack(names []string) Results {
+func (p packedResults) unpack() Results {
 	unpacked := Results{Time: p.at.UTC(), Omitted: p.omitted}
 	for r := codec.NewReader(p.groups); r.Len() > 0; {
 		group := GroupResult{Key: r.String(), Values: map[string]json.RawMessage{}}
-		for _, name := range names {
+		for _, name := range p.names {
 			if number := r.Bytes(); len(number) > 0 {
 				group.Values[name] = number
 			}
