@@ -67,6 +67,8 @@ func TestCheckNamesServerSettings(t *testing.T) {
 	wantFinding(f, problems, replication.Blocking, "max_wal_senders")
 	wantFinding(f, problems, replication.Warning, "max_slot_wal_keep_size")
 	wantFinding(f, problems, replication.Warning, "synchronous_standby_names")
+	_, crowded := f.Source.Start(f.Context())
+	f.WantRetryable(crowded, "fix: raise max_wal_senders")
 
 	f.Source = f.Connect(server.URL("nowhere"), f.Name)
 	wantFinding(f, check(f), replication.Blocking, "nowhere", "source.url")

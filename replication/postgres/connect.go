@@ -124,6 +124,11 @@ func (s *source) explainConnect(err error) error {
 			"Postgres refused the login: %s", refusal.Message)
 	case codeNoDatabase:
 		return problem(replication.Blocking, "correct the database in source.url", "Postgres refused the login: %s", refusal.Message)
+	case codeNoConnections: // no Problem, since it may pass
+		if strings.Contains(refusal.Message, "max_wal_senders") {
+			return fmt.Errorf("no WAL sender is free: %w; fix: %s", refusal, moreSendersRemedy)
+		}
+		return fmt.Errorf("no connection is free: %w; fix: close other sessions, or raise max_connections or the role's CONNECTION LIMIT", refusal)
 	case codeNoPrivilege:
 		role := quoteName(s.config.User)
 		remedy := fmt.Sprintf("ALTER ROLE %s REPLICATION; (on Amazon RDS: GRANT rds_replication TO %[1]s;)", role)
