@@ -52,7 +52,7 @@ rules:
   - {name: paid, on: {table: orders}, when: new.status == "paid" && new.total > 10, do: {sink: out, key: new.note, data: {each: 100 / (new.total - 20)}}}
   - {name: settled, on: {table: orders, op: delete}, debounce: 300ms, do: {sink: out, data: old.id}}`
 	s.exec("create table orders (id int primary key, status text, total numeric(6, 2), note text, card text); " +
-		"insert into orders values (1, 'new', 30, 'a', '4111-old'), (2, 'new', 5, 'b', null)")
+		"insert into orders values (1, 'new', 30, 'a', 'cardsecret-old'), (2, 'new', 5, 'b', null)")
 	if must(s.t, s.SetBody("sinks: {out: {file: {path: out.jsonl}}}"+rules)); s.isPostgres() {
 		s.has(s.run(1, "tail"), "not set up", "run ecad setup")
 	}
@@ -62,15 +62,15 @@ rules:
 	s.t.Cleanup(daemon.Kill)
 
 	process := s.tail("--explain", "paid", "--record", "tests/seen.yaml")
-	s.exec("begin; update orders set status = 'open' where id = 1; update orders set status = 'paid', card = '4111-new', note = '\x1b[2J\r\n' where id = 1; commit")
+	s.exec("begin; update orders set status = 'open' where id = 1; update orders set status = 'paid', card = 'cardsecret-new', note = '\x1b[2J\r\n' where id = 1; commit")
 	s.exec("update orders set status = 'paid' where id = 2")
 	s.exec("update orders set total = 20 where id = 2")
 	s.exec("delete from orders where id = 2")
 	must(s.t, process.Await("the timer", func() bool { return strings.Contains(process.Output(), "→ settled") }))
 	must(s.t, process.Signal(os.Interrupt))
 	s.has(s.finish(process), "2 writes, 1 net change", `update orders {id: 1}  status: new → paid, note: a → "\x1b[2J\r\n", card (redacted)`,
-		`→ paid to out, key \x1b[2J\r\n: {each: 10}`, "new.total > 10  is false", "new.total  is 5.00", "✗ paid fails", "time passed", "!\x1b", "!\r", "!4111")
-	s.has(s.read("tests/seen.yaml"), "config: \"../ecad.yaml\"", "rule: settled", "dead:", "!4111")
+		`→ paid to out, key \x1b[2J\r\n: {each: 10}`, "new.total > 10  is false", "new.total  is 5.00", "✗ paid fails", "time passed", "!\x1b", "!\r", "!cardsecret")
+	s.has(s.read("tests/seen.yaml"), "config: \"../ecad.yaml\"", "rule: settled", "dead:", "!cardsecret")
 	s.has(s.run(0, "test", "tests/seen.yaml"), "3 results")
 
 	// The daemon alone delivered, and each action once.
@@ -106,7 +106,7 @@ func testTailAbridges(s *site) {
 func testTailLookups(s *site) {
 	placeholder := map[bool]string{true: "$1", false: "?"}[s.isPostgres()]
 	s.setUp("create table orders (id int primary key, customer int); create table customers (id int primary key, name text, pin text); "+
-		"create table big (id int primary key); insert into big values (1), (2), (3); insert into customers values (7, 'Shop', '9911')", `
+		"create table big (id int primary key); insert into big values (1), (2), (3); insert into customers values (7, 'Shop', 'hiddenvalue')", `
 tables: {customers: {redact: pin}}
 rules:
   - name: whole
@@ -120,7 +120,7 @@ rules:
 	s.exec("insert into orders values (1, 7)")
 	s.has(s.finish(process), "→ whole to out, key 1: [{id: 7, name: Shop}, 2]", "!greedy")
 	s.has(process.Log(), "leaving out greedy", "--copy-rows 2")
-	s.has(s.read("seen.yaml"), "only:", "replies:", "!9911")
+	s.has(s.read("seen.yaml"), "only:", "replies:", "!hiddenvalue")
 	s.has(s.run(0, "test", "seen.yaml"), "1 result")
 }
 
