@@ -54,13 +54,6 @@ func (p *Pipeline) requireFilterNames(filter LetterFilter) error {
 		return nil
 	}
 	settings, letters := p.Config(), p.store.Letters()
-	var ruleNames []string
-	for _, rule := range settings.Rules {
-		ruleNames = append(ruleNames, rule.Name.Value)
-	}
-	for _, channel := range settings.Channels {
-		ruleNames = append(ruleNames, channel.Name.Value)
-	}
 	require := func(what, name string, known []string, counts map[string]int64) error {
 		for _, other := range slices.Sorted(maps.Keys(counts)) {
 			if other != "" && counts[other] > 0 && !slices.Contains(known, other) {
@@ -72,7 +65,7 @@ func (p *Pipeline) requireFilterNames(filter LetterFilter) error {
 		}
 		return requireName(what, name, known)
 	}
-	return cmp.Or(require("rule", filter.Rule, ruleNames, letters.ByRule), require("sink", filter.Sink, settings.Sinks.Names(), letters.BySink))
+	return cmp.Or(require("rule", filter.Rule, ruleNames(settings), letters.ByRule), require("sink", filter.Sink, settings.Sinks.Names(), letters.BySink))
 }
 
 // Letter returns one dead letter.
