@@ -73,11 +73,16 @@ func commandKey(serial uint64) []byte {
 }
 
 func (p *Pipeline) loadCommands() {
-	p.commands.first = 1
-	from, to := state.Commands.Key(), state.PrefixEnd(state.Commands.Key())
-	p.writer.Scan(from, to, func(key, _ []byte) bool { p.commands.first = binary.BigEndian.Uint64(key[1:]); return false })
-	p.writer.ScanBack(from, to, func(key, _ []byte) bool { p.commands.last = binary.BigEndian.Uint64(key[1:]); return false })
-	p.writer.Scan(from, to, func(_, value []byte) bool { p.commands.bytes += int64(len(value)); return true })
+	q := &p.commands
+	q.first = 1
+	state.ScanPrefix(p.writer, state.Commands.Key(), func(key, value []byte) bool {
+		serial := binary.BigEndian.Uint64(key[1:])
+		if q.last == 0 {
+			q.first = serial
+		}
+		q.last, q.bytes = serial, q.bytes+int64(len(value))
+		return true
+	})
 	p.view.commands.Store(p.commands.count())
 	p.view.stored.Store(p.commands.last)
 }
