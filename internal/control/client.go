@@ -39,12 +39,10 @@ func Connect(ctx context.Context, settings *config.Config, mistakes func() error
 		return nil, err
 	}
 	if readOnly && !hasEntries(dir) {
-		if c.temporary, err = os.MkdirTemp("", "ecad"); err != nil {
+		if settings, options, err = withStandIn(settings, options); err != nil {
 			return nil, err
 		}
-		elsewhere := *settings
-		elsewhere.DataDir = config.Path(c.temporary)
-		settings, options.StandsInFor = &elsewhere, settings.DataDir
+		c.temporary = string(settings.DataDir)
 	}
 	if c.owner, err = Own(ctx, settings, options, 0); errors.Is(err, ErrRunning) {
 		return c, nil
@@ -53,6 +51,14 @@ func Connect(ctx context.Context, settings *config.Config, mistakes func() error
 	}
 	c.transport = inProcess{c.owner.Handler}
 	return c, nil
+}
+
+// withStandIn puts a temporary folder, which the caller removes, in place of data_dir.
+func withStandIn(settings *config.Config, options pipeline.Options) (*config.Config, pipeline.Options, error) {
+	temporary, err := os.MkdirTemp("", "ecad")
+	elsewhere := *settings
+	elsewhere.DataDir, options.StandsInFor = config.Path(temporary), settings.DataDir
+	return &elsewhere, options, err
 }
 
 // hasEntries is also true of a folder that we may not read: that is another user's store, not an empty one.

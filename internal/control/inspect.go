@@ -34,14 +34,11 @@ func inspect(ctx context.Context, settings *config.Config, options pipeline.Opti
 		if _, err := os.ReadDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		temporary, err := os.MkdirTemp("", "ecad")
-		if err != nil {
+		var err error
+		if settings, options, err = withStandIn(settings, options); err != nil {
 			return err
 		}
-		defer os.RemoveAll(temporary)
-		elsewhere := *settings
-		elsewhere.DataDir = config.Path(temporary)
-		settings, options.StandsInFor = &elsewhere, settings.DataDir
+		defer os.RemoveAll(string(settings.DataDir))
 	}
 	waiting, cancel := context.WithTimeout(ctx, inspectPatience)
 	defer cancel()
