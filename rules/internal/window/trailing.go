@@ -2,7 +2,6 @@ package window
 
 import (
 	"ecad/change"
-	"ecad/internal/codec"
 	"ecad/rules/internal/core"
 )
 
@@ -19,14 +18,12 @@ func (m *member) trailingEnd(group *node, touched *item) int64 {
 
 // latestIn returns the position of the member's last event in (after, upTo], or else after.
 func (m *member) latestIn(n *node, after, upTo int64) int64 {
-	s := m.share
 	for i := len(n.entries) - 1; i >= 0 && n.entries[i].last > after; i-- {
 		switch e := &n.entries[i]; {
 		case e.first > upTo:
 		case e.page != 0:
-			page := s.pages.Peek(s.pageKey(e.page))
+			page := m.share.peekPage(e.page)
 			if page == nil {
-				s.runtime.Damaged("a window's page", codec.ErrCorrupt)
 				return after
 			}
 			after = m.latestIn(&page.Value, after, upTo)

@@ -21,6 +21,15 @@ func (s *share) pageKey(number uint64) []byte {
 	return binary.BigEndian.AppendUint64(s.scratch.page[:0], number)
 }
 
+// peekPage returns nil only for a damaged store.
+func (s *share) peekPage(number uint64) *record {
+	page := s.pages.Peek(s.pageKey(number))
+	if page == nil {
+		s.runtime.Damaged("a window's page", codec.ErrCorrupt)
+	}
+	return page
+}
+
 func (s *share) editPage(number uint64) *record {
 	page := s.pages.Edit(s.pageKey(number))
 	if len(page.Value.entries) == 0 {
@@ -154,9 +163,8 @@ func (m *member) collect(n *node, from, to int64, into []change.Value) (rows int
 				c.merge(into, s.partial(n, i))
 			}
 		case e.page != 0:
-			page := s.pages.Peek(s.pageKey(e.page))
+			page := s.peekPage(e.page)
 			if page == nil {
-				s.runtime.Damaged("a window's page", codec.ErrCorrupt)
 				return rows
 			}
 			rows += m.collect(&page.Value, from, to, into)
