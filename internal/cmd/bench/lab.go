@@ -170,15 +170,19 @@ type cost struct {
 // anyActions stands for a number that is not known beforehand, but is not 0.
 const anyActions = -1
 
+func (in *instance) requireDelivered(actions int) {
+	if got := in.delivered(); got != actions && (actions != anyActions || got == 0) {
+		must(fmt.Errorf("%d actions arrived, and %d were due", got, actions))
+	}
+}
+
 // drain times a whole process, from its start until all is delivered and it has ended.
 func (in *instance) drain(actions int) cost {
 	began := time.Now()
 	process := get(in.Try("run", "--until-caught-up"))
 	took := time.Since(began)
 	must(process.Err())
-	if got := in.delivered(); got != actions && (actions != anyActions || got == 0) {
-		must(fmt.Errorf("%d actions arrived, and %d were due", got, actions))
-	}
+	in.requireDelivered(actions)
 	return cost{took, process.CPU(), process.PeakMemory()}
 }
 
@@ -202,9 +206,7 @@ func (in *instance) drainOnceStarted(actions int) cost {
 	}
 	took := cost{whole(ended.Sub(began)), whole(daemon.CPU() - before), daemon.PeakMemory()}
 	must(daemon.Stop())
-	if got := in.delivered(); got != actions {
-		must(fmt.Errorf("%d actions arrived, and %d were due", got, actions))
-	}
+	in.requireDelivered(actions)
 	return took
 }
 
