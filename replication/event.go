@@ -9,7 +9,7 @@ import (
 // EventKind says what an Event is.
 type EventKind uint8
 
-// A transaction is its Write, Message, Savepoint and RollbackTo events, ended by Commit, Rollback or Prepare.
+// A transaction is its Write, Message, Altered, Savepoint and RollbackTo events, ended by Commit, Rollback or Prepare.
 // Transactions never interleave, and one that wrote to no watched table may be reported as Progress alone.
 const (
 	Write            EventKind = iota + 1 // Change
@@ -22,6 +22,7 @@ const (
 	CommitPrepared                        // Name, Commit, End
 	RollbackPrepared                      // Name, End
 	Progress                              // End: between transactions, the log was read this far
+	Altered                               // Change.Table, of which only the name is set: its rows or columns may have changed unlogged
 )
 
 // Event is one step of the log. The receiver owns every byte that it points to.

@@ -6,6 +6,7 @@ package txnassembler
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"ecad/change"
 	"ecad/internal/codec"
@@ -91,6 +92,9 @@ func (a *Assembler) apply(event *replication.Event) error {
 		a.open = true
 		a.txn.Messages = append(a.txn.Messages, Message{event.Name, event.Payload})
 		return nil
+	case replication.Altered:
+		a.open = true
+		return a.alter(event.Change.Table)
 	case replication.Savepoint:
 		a.open = true
 		return a.savepoints.set(event.Name, mark{a.txn.Len(), len(a.txn.Messages)})
@@ -135,6 +139,16 @@ func (a *Assembler) write(c change.Change) error {
 	return a.txn.writes.Append(&c)
 }
 
+func (a *Assembler) alter(table *change.Table) error {
+	if table == nil {
+		return errors.New("the source sent a schema change without its table")
+	}
+	if !slices.Contains(a.txn.Altered, table.TableName) {
+		a.txn.Altered = append(a.txn.Altered, table.TableName)
+	}
+	return nil
+}
+
 func (a *Assembler) rollBackTo(name string) error {
 	to, err := a.savepoints.unwind(name)
 	if err != nil {
@@ -158,7 +172,7 @@ func (a *Assembler) discard() {
 	a.cut(mark{})
 	a.places.reset()
 	a.savepoints.reset()
-	a.open, a.txn.prepared = false, false
+	a.open, a.txn.prepared, a.txn.Altered = false, false, nil
 }
 
 // InTransaction reports whether a transaction has begun and not ended.

@@ -20,6 +20,9 @@ type Transaction struct {
 	End      change.Position // a stream opened here continues with the next transaction
 	Messages []Message       // in order
 	Clock    time.Time       // what timers go by: Commit.Time, or the event's Logged if that is later
+	// Altered names, once each, the tables whose rows or columns the transaction may have changed without logging
+	// that. A transaction may hold nothing else.
+	Altered []change.TableName
 
 	writes       *spill.Log
 	prepared     bool

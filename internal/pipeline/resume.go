@@ -18,6 +18,7 @@ func (p *Pipeline) firstCommit(ctx context.Context, from, to change.Position, ta
 		return first, nil
 	}
 	found := errors.New("found")
+	written := false // a schema change alone does not move the clock
 	reading, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	err := p.source.Stream(reading, replication.StreamRequest{
@@ -25,7 +26,8 @@ func (p *Pipeline) firstCommit(ctx context.Context, from, to change.Position, ta
 		Confirmed: func() change.Position { return nil },
 		AcceptGap: func(*replication.Gap) bool { return false },
 		Emit: func(_ context.Context, event *replication.Event) error {
-			if event.Kind == replication.Commit && reading.Err() == nil {
+			written = written || event.Kind == replication.Write || event.Kind == replication.Message
+			if event.Kind == replication.Commit && written && reading.Err() == nil {
 				first = event.Commit.Time
 			}
 			if !first.IsZero() || event.End != nil && event.End.Reached(to) {

@@ -3,7 +3,6 @@ package mysql
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	binlog "github.com/go-mysql-org/go-mysql/replication"
 
@@ -58,7 +57,7 @@ func (d *decoder) query(eventType binlog.EventType, body []byte) error {
 		}
 	default:
 		d.shapes.schemaChanged(sql)
-		d.warnOfDiscarded(parsed.Tables)
+		return d.altered(parsed)
 	}
 	return nil
 }
@@ -131,17 +130,16 @@ func (d *decoder) rowFormatRemedy() string {
 	return d.shapes.setting("binlog_format", "ROW") + " and let no session override it"
 }
 
-func (d *decoder) warnOfDiscarded(tables []change.TableName) {
-	if len(tables) == 0 {
-		return
-	}
-	for folded, name := range d.shapes.watched {
-		if slices.ContainsFunc(tables, func(table change.TableName) bool {
-			table = d.shapes.fold(table)
-			return table == folded || table == change.TableName{Schema: folded.Schema}
-		}) {
+// altered reports the watched tables that a statement changed without logging rows.
+func (d *decoder) altered(parsed statement.Statement) error {
+	for _, name := range d.shapes.watchedAmong(parsed.Tables) {
+		if parsed.Kind == statement.Discard {
 			d.log.Warn("a watched table, or a partition or tablespace of it, was renamed, dropped or replaced; the server logs no rows for that, so no rule fires",
 				"table", name.String(), "position", d.place())
 		}
+		if err := d.out.altered(name); err != nil {
+			return err
+		}
 	}
+	return nil
 }

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"ecad/change"
@@ -61,6 +62,24 @@ func (s *shapes) fold(name change.TableName) change.TableName {
 func (s *shapes) watches(name change.TableName) (change.TableName, bool) {
 	name, watched := s.watched[s.fold(name)]
 	return name, watched
+}
+
+// watchedAmong returns the watched ones of the tables, in order and once each. A table without a Name stands for
+// its whole database.
+func (s *shapes) watchedAmong(tables []change.TableName) (among []change.TableName) {
+	for _, table := range tables {
+		if name, watched := s.watches(table); watched {
+			among = append(among, name)
+		} else if table.Name == "" {
+			for folded, name := range s.watched {
+				if folded.Schema == s.fold(table).Schema {
+					among = append(among, name)
+				}
+			}
+		}
+	}
+	slices.SortFunc(among, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
+	return slices.Compact(among)
 }
 
 func (s *shapes) setting(name, value string) string {

@@ -114,6 +114,14 @@ func (r *reporter) write(c *change.Change) error {
 	return r.request.Emit(r.ctx, &r.event)
 }
 
+func (r *reporter) altered(table change.TableName) error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	r.event = replication.Event{Kind: replication.Altered, Change: change.Change{Table: &change.Table{TableName: table}}}
+	return r.request.Emit(r.ctx, &r.event)
+}
+
 func (r *reporter) mark(kind replication.EventKind, name string) error {
 	if err := r.begin(); err != nil {
 		return err

@@ -206,7 +206,7 @@ func TestATableThatGoesAwayIsReported(t *testing.T) {
 	r := f.Stream(f.Setup("t"), "t")
 	for i, statement := range []string{"rename table t to old, other to t", "alter table t rename to other", "drop database " + f.Name} {
 		f.Exec(statement)
-		if r.Expect(); strings.Count(f.Log(), "dropped or replaced") != i+1 {
+		if r.Expect(); strings.Count(f.Log(), "dropped or replaced") != i+1 || len(r.Altered) != i+1 {
 			t.Fatalf("after %s: %s", statement, f.Log())
 		}
 	}

@@ -16,6 +16,8 @@ import (
 // Reader is a running stream. Emit blocks until the test asks for an event.
 type Reader struct {
 	At change.Position // the last End that the test has taken
+	// Altered has the table of each Altered event that CatchUp has passed.
+	Altered []string
 
 	fixture   *Fixture
 	events    chan replication.Event
@@ -106,12 +108,21 @@ func (r *Reader) Next() replication.Event {
 	return event
 }
 
-// CatchUp returns the events up to the end of the log, but for Progress.
+// CatchUp returns the events up to the end of the log, but for Progress, Altered, and the Commit of nothing else.
 func (r *Reader) CatchUp() (events []replication.Event) {
 	r.fixture.T.Helper()
+	var altered, other bool // what the open transaction holds
 	for head := r.fixture.Head(); r.At == nil || !r.At.Reached(head); {
-		if event := r.Next(); event.Kind != replication.Progress {
-			events = append(events, event)
+		event := r.Next()
+		switch {
+		case event.Kind == replication.Altered:
+			r.Altered, altered = append(r.Altered, event.Change.Table.Name), true
+		case event.Kind == replication.Progress, event.Kind == replication.Commit && altered && !other:
+		default:
+			events, other = append(events, event), true
+		}
+		if event.End != nil {
+			altered, other = false, false
 		}
 	}
 	return events

@@ -102,11 +102,13 @@ func (l *lexer) skipBlanks() {
 	}
 }
 
-// at reports whether the token is one of the keywords or symbols.
-func (l *lexer) at(texts ...string) bool {
-	if l.kind == wordToken || l.kind == symbolToken {
+func (l *lexer) at(texts ...string) bool { return l.is(texts...) }
+
+// is reports whether the token is one of the keywords or symbols.
+func (t token) is(texts ...string) bool {
+	if t.kind == wordToken || t.kind == symbolToken {
 		for _, text := range texts {
-			if strings.EqualFold(l.text, text) {
+			if strings.EqualFold(t.text, text) {
 				return true
 			}
 		}

@@ -25,6 +25,7 @@ const (
 	Write      // Tables
 	Discard    // Tables: rows go or come with a table, a name, a partition or a tablespace; no Name means a whole database
 	Call       // a stored function that wrote to some table
+	Alter      // Tables: it was created, or its columns, keys or values may have changed
 )
 
 // Statement is what Parse found.
@@ -178,7 +179,7 @@ func (p *parser) create() Statement {
 	if replaces {
 		return Statement{Kind: Discard, Tables: created.Tables}
 	}
-	return Statement{}
+	return Statement{Kind: Alter, Tables: created.Tables}
 }
 
 // rename reads a TO b, c TO d.
@@ -189,30 +190,6 @@ func (p *parser) rename() Statement {
 		p.seek("TO", ",")
 	}
 	return renamed
-}
-
-func (p *parser) alter() Statement {
-	if p.skipAll("ONLINE", "IGNORE"); !p.accept("TABLE") {
-		return Statement{}
-	}
-	p.skipAll("IF", "EXISTS")
-	altered := p.onTable(Discard)
-	for p.seek("TRUNCATE", "DROP", "EXCHANGE", "DISCARD", "IMPORT", "CONVERT", "RENAME") {
-		renames := p.at("RENAME")
-		if p.advance(); renames && !p.at("COLUMN", "INDEX", "KEY") {
-			p.accept("TO", "AS", "=")
-			altered.Tables = append(altered.Tables, p.table(p.path()))
-			return altered
-		}
-		if p.at("PARTITION", "TABLESPACE", "TABLE") {
-			if p.seek("TABLE") {
-				p.advance()
-				altered.Tables = append(altered.Tables, p.table(p.path()))
-			}
-			return altered
-		}
-	}
-	return Statement{}
 }
 
 // Mentions reports whether the SQL holds the name, quoted or not, in any case.

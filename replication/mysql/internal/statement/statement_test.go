@@ -35,7 +35,7 @@ var examples = []struct {
 	{"DELETE FROM t AS a WHERE id IN (SELECT id FROM u)", 0, Write, "[d.t]"},
 	{"CREATE TABLE IF NOT EXISTS t (a int) (SELECT 1)", 0, Write, "[d.t]"},
 	{"CREATE TABLE t AS TABLE u", 0, Write, "[d.t]"},
-	{"CREATE TABLE t (`select` int COMMENT 'select') PARTITION BY LIST (a) (PARTITION p VALUES IN (1)) START TRANSACTION", 0, Other, "[]"},
+	{"CREATE TABLE t (`select` int COMMENT 'select') PARTITION BY LIST (a) (PARTITION p VALUES IN (1)) START TRANSACTION", 0, Alter, "[d.t]"},
 	{"CREATE TEMPORARY TABLE t SELECT 1", 0, Other, "[]"},
 	{"CREATE DEFINER=a@b TRIGGER g AFTER INSERT ON u FOR EACH ROW DELETE FROM t", 0, Other, "[]"},
 	{"ANALYZE TABLE t UPDATE HISTOGRAM ON a", 0, Other, "[]"},
@@ -48,7 +48,14 @@ var examples = []struct {
 	{"ALTER TABLE t RENAME INDEX a TO b", 0, Other, "[]"},
 	{"RENAME USER t TO u", 0, Other, "[]"},
 	{"DROP DATABASE IF EXISTS `x`", 0, Discard, "[x.]"},
-	{"ALTER TABLE t DROP COLUMN a", 0, Other, "[]"},
+	{"ALTER TABLE t DROP COLUMN a", 0, Alter, "[d.t]"},
+	{"ALTER TABLE t ADD INDEX (a, b), ADD CONSTRAINT u UNIQUE (c), DROP KEY k, ALTER a SET DEFAULT 1, ALGORITHM = INPLACE", 0, Other, "[]"},
+	{"/*!40000 ALTER TABLE `t` DISABLE KEYS */", 0, Other, "[]"},
+	{"ALTER TABLE t COMMENT 'x' ENGINE = BLACKHOLE", 0, Alter, "[d.t]"},
+	{"ALTER IGNORE TABLE t ADD UNIQUE (a)", 0, Alter, "[d.t]"},
+	{"ALTER TABLE t ADD CONSTRAINT f FOREIGN KEY (a) REFERENCES u (a)", 0, Alter, "[d.t]"},
+	{"ALTER TABLE t DROP FOREIGN KEY f", 0, Alter, "[d.t]"},
+	{"ALTER TABLE t NOWAIT TRUNCATE PARTITION p, q", 0, Discard, "[d.t]"},
 }
 
 func TestParse(t *testing.T) {
