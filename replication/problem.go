@@ -5,6 +5,10 @@ import "errors"
 // ErrLocked means that another ecad of the same name is active.
 var ErrLocked = errors.New("another ecad with this source.name holds the lock in the database")
 
+// ErrStaleCursor means that a table's key has been altered to sort in another way, so that a snapshot cannot go on
+// from the request's Cursor or After.
+var ErrStaleCursor = errors.New("the table's key no longer sorts as it did")
+
 // Severity says what a Problem stops.
 type Severity uint8
 

@@ -94,9 +94,21 @@ type Backlog struct {
 // SnapshotRequest selects rows in the database's order of the key.
 type SnapshotRequest struct {
 	Table change.TableName
-	Key   []string // column names; with none, the order is arbitrary and After and Limit are unset
-	After [][]byte // the cells of a key: only later rows are read
-	Limit int      // 0 for all
+	Key   []string // column names; with none, the order is arbitrary and After, Limit and Cursor are unset
+	// After holds the cells of a key: only later rows are read. Where cells cannot say exactly which key that was,
+	// some earlier rows are read too.
+	After [][]byte
+	Limit int // 0 for all
+	// Cursor comes from a Resumable with the same Table and Key, and takes the place of After.
+	Cursor []byte
+}
+
+// Resumable is a Snapshot that says where the next one goes on, in the server's own values: cells may have lost
+// something in conversion. It may exceed its Limit by rows that the server sorts as equal to the last.
+type Resumable interface {
+	// Cursor is called after the last row. It is nil if no rows are left, as always without a Limit. It is stored,
+	// so later versions must read it.
+	Cursor() []byte
 }
 
 // Snapshot is a table's rows with exactly the transactions before Position applied. Their cells equal the

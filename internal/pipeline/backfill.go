@@ -1,8 +1,11 @@
 package pipeline
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,7 +18,7 @@ import (
 
 const (
 	// A backfill reads its table in slices, each a snapshot of its own, so that live changes go on between them.
-	sliceRows = 200_000
+	defaultSliceRows = 200_000
 	// momentRows of a slice reach the rule as if they were one transaction.
 	momentRows = 1000
 )
@@ -25,11 +28,15 @@ type backfill struct {
 	Token  string             `json:"token"`
 	Tables []change.TableName `json:"tables"` // still to do
 	Order  []string           `json:"order,omitempty"`
-	After  [][]byte           `json:"after,omitempty"` // the last row's cells of those columns
-	Rows   int64              `json:"rows"`
+	// The next slice begins at the source's Cursor, or else After the last row's cells of those columns.
+	Cursor []byte   `json:"cursor,omitempty"`
+	After  [][]byte `json:"after,omitempty"`
+	Rows   int64    `json:"rows"`
 	// Estimated covers the tables that are done, and the present one.
 	Estimated int64 `json:"estimated"`
 }
+
+func (b *backfill) midTable() bool { return b.Cursor != nil || b.After != nil }
 
 // BackfillStatus describes a backfill that is not finished.
 type BackfillStatus struct {
@@ -37,6 +44,8 @@ type BackfillStatus struct {
 	Rows      int64  `json:"rows"`
 	Estimated int64  `json:"estimated_rows"` // the database's guess; 0 until the first rows are read
 	LastError string `json:"last_error,omitempty"`
+
+	failure error // of the last try
 }
 
 // Backfill requests that a rule be shown its tables' rows. One that is under way goes on.
@@ -101,6 +110,27 @@ func (p *Pipeline) runnableBackfills() (rules []string) {
 	return rules
 }
 
+// awaitBackfills returns once none can go on, with the errors of those that need a person.
+func (p *Pipeline) awaitBackfills(ctx context.Context) error {
+	for ; ctx.Err() == nil; sleep(ctx, 10*time.Millisecond) {
+		var blocked error
+		v, working := p.view.get(), false
+		for _, job := range v.backfills {
+			switch {
+			case v.pauses.Rules[job.Rule]:
+			case IsSourceProblem(job.failure):
+				blocked = errors.Join(blocked, fmt.Errorf("the backfill of %s cannot go on: %w", job.Rule, job.failure))
+			default:
+				working = true
+			}
+		}
+		if !working {
+			return blocked
+		}
+	}
+	return nil
+}
+
 func (p *Pipeline) runBackfills(ctx context.Context) {
 	for ctx.Err() == nil {
 		rules := p.runnableBackfills()
@@ -111,7 +141,7 @@ func (p *Pipeline) runBackfills(ctx context.Context) {
 		for _, rule := range rules {
 			if err := p.backfillSlice(ctx, rule); err != nil && ctx.Err() == nil {
 				p.log.Warn("a backfill failed, and will be tried again", "rule", rule, "error", err.Error())
-				p.view.editBackfill(rule, func(status *BackfillStatus) { status.LastError = err.Error() })
+				p.view.editBackfill(rule, func(status *BackfillStatus) { status.LastError, status.failure = err.Error(), err })
 				sleep(ctx, snapshotPatience/2)
 			}
 		}
@@ -139,36 +169,59 @@ func (p *Pipeline) backfillSlice(ctx context.Context, rule string) error {
 	if err != nil || len(job.Tables) == 0 {
 		return err
 	}
-	request, err := p.sliceRequest(ctx, bound, &job)
+	request, err := p.sliceRequest(ctx, bound, rule, &job)
 	if err != nil {
 		return err
 	}
 	progress := func(rows, estimated int64) {
-		if job.After == nil && rows == 0 {
+		if !job.midTable() && rows == 0 {
 			job.Estimated = job.Rows + estimated
 		}
 		p.view.editBackfill(rule, func(s *BackfillStatus) { s.Rows, s.Estimated = job.Rows+rows, max(job.Estimated, job.Rows+rows) })
 	}
-	return p.atSnapshot(ctx, bound, request, progress, func(s *snapshot) error {
+	var stuck error // an error of apply itself would stop the daemon
+	apply := func(s *snapshot) error {
+		if request.Cursor != nil && bytes.Equal(s.cursor, request.Cursor) || request.After != nil && slices.EqualFunc(s.after, request.After, change.SameCell) {
+			stuck = &replication.Problem{Cause: fmt.Sprintf("a slice of %s ended at the key where it began, so the server does not compare that key as it sorts it", request.Table),
+				Remedy: "rebuild the key's index, or drop the request with: ecad backfill --cancel " + rule}
+			return nil
+		}
 		var stored backfill
 		state.Load(p.writer, state.Backfills.Key(rule), &stored)
 		if stored.Token != job.Token || p.current.Load() != bound || p.pauses.Rules[rule] {
 			p.showBackfills()
 			return nil // cancelled, reloaded or paused meanwhile
 		}
-		return p.applySlice(rule, &job, request, s)
-	})
+		return p.applySlice(rule, &job, s)
+	}
+	err = p.atSnapshot(ctx, bound, request, progress, apply)
+	if errors.Is(err, replication.ErrStaleCursor) {
+		p.restartTable(rule, &job)
+		request.Cursor, request.After = nil, nil
+		err = p.atSnapshot(ctx, bound, request, progress, apply)
+	}
+	return cmp.Or(err, stuck)
+}
+
+// restartTable is for a key that has changed between two slices: the rows still to read could be anywhere in its order.
+func (p *Pipeline) restartTable(rule string, job *backfill) {
+	if job.midTable() {
+		p.log.Warn("a backfill reads its table again from the start, since the key has changed; some rows reach the rule twice",
+			"rule", rule, "table", job.Tables[0].String())
+	}
+	job.Cursor, job.After = nil, nil
 }
 
 // sliceRequest orders by the configured key, then by the table's own, which alone is sure to be unique. Where
 // there is no such order to resume from, the table is one slice.
-func (p *Pipeline) sliceRequest(ctx context.Context, bound *binding.Bound, job *backfill) (replication.SnapshotRequest, error) {
+func (p *Pipeline) sliceRequest(ctx context.Context, bound *binding.Bound, rule string, job *backfill) (replication.SnapshotRequest, error) {
 	request := replication.SnapshotRequest{Table: job.Tables[0]}
 	shapes, err := p.source.Describe(ctx, job.Tables[:1])
 	if err != nil {
 		return request, err
 	} else if len(shapes) == 0 {
-		return request, fmt.Errorf("the table %s is gone; drop the request with: ecad backfill --cancel RULE", request.Table)
+		return request, &replication.Problem{Cause: fmt.Sprintf("the table %s is gone", request.Table),
+			Remedy: "put it back, or drop the request with: ecad backfill --cancel " + rule}
 	}
 	var own []string
 	for _, index := range shapes[0].Key {
@@ -185,15 +238,16 @@ func (p *Pipeline) sliceRequest(ctx context.Context, bound *binding.Bound, job *
 		}
 	}
 	if !resumable || !slices.Equal(job.Order, request.Key) {
-		job.Order, job.After = request.Key, nil
+		p.restartTable(rule, job)
+		job.Order = request.Key
 	}
 	if resumable {
-		request.After, request.Limit = job.After, sliceRows
+		request.Cursor, request.After, request.Limit = job.Cursor, job.After, cmp.Or(p.options.SliceRows, defaultSliceRows)
 	}
 	return request, nil
 }
 
-func (p *Pipeline) applySlice(rule string, job *backfill, request replication.SnapshotRequest, s *snapshot) error {
+func (p *Pipeline) applySlice(rule string, job *backfill, s *snapshot) error {
 	at := change.Commit{Position: s.position.String(), Time: p.engine.Clock()}
 	inserts := make([]change.Change, 0, momentRows)
 	size := 0
@@ -213,11 +267,11 @@ func (p *Pipeline) applySlice(rule string, job *backfill, request replication.Sn
 		return err
 	}
 	show()
-	if job.After = nil; s.rows.Len() == request.Limit && request.Limit > 0 {
-		for _, name := range request.Key {
-			job.After = append(job.After, s.last.Cell(s.last.Table.ColumnIndex(name)))
-		}
-	} else if job.Tables, job.Order = job.Tables[1:], nil; len(job.Tables) == 0 {
+	job.Cursor, job.After = s.cursor, s.after
+	if !job.midTable() {
+		job.Tables, job.Order = job.Tables[1:], nil
+	}
+	if len(job.Tables) == 0 {
 		p.log.Info("a backfill is finished", "rule", rule, "rows", job.Rows)
 	}
 	p.saveBackfill(rule, job)

@@ -41,6 +41,7 @@ type Options struct {
 
 	Store       store.Options
 	MemoryLimit int // of the assembler and of the folder; 0 for their defaults
+	SliceRows   int // of a backfill; 0 for the default
 }
 
 // Pipeline is an open data_dir and its source. Its commands work with or without Run, from any goroutine.

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -150,14 +151,12 @@ func (p *Pipeline) windDown(locked context.Context, cause error) error {
 	return cause
 }
 
-// finish returns errCaughtUp once all that came before the run is delivered.
+// finish returns errCaughtUp once all that came before the run is delivered, or then why a backfill cannot go on.
 func (p *Pipeline) finish(ctx, session context.Context) error {
 	for p.catchUp(ctx) != nil && ctx.Err() == nil {
 		sleep(ctx, firstRetry) // stayConnected gives up if the source stays away
 	}
-	for len(p.runnableBackfills()) > 0 && ctx.Err() == nil {
-		sleep(ctx, 10*time.Millisecond)
-	}
+	blocked := p.awaitBackfills(ctx)
 	release, err := p.hold(ctx)
 	if err != nil {
 		return err
@@ -171,7 +170,7 @@ func (p *Pipeline) finish(ctx, session context.Context) error {
 	}
 	// The hold lasts, so that no later action is left in a queue; but not into another session, if the lock is lost now.
 	context.AfterFunc(session, func() { release(nil) })
-	return errCaughtUp
+	return cmp.Or(blocked, errCaughtUp)
 }
 
 // unfinished says what a run that was cut off was waiting for.

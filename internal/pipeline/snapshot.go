@@ -23,7 +23,8 @@ type snapshot struct {
 	position  change.Position
 	estimated int64                     // rows in the whole table
 	rows      *txnassembler.Transaction // inserts, with the config's key and redactions
-	last      change.Row                // as the source gave it
+	cursor    []byte                    // where the next slice begins; nil after the last
+	after     [][]byte                  // the same, from a source that has no cursors
 	assembler *txnassembler.Assembler
 }
 
@@ -46,6 +47,7 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 		Tables: binding.TableSettings(bound.Config, bound.Schema.Default), Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit,
 	})}
 	showShapes(s.assembler, bound)
+	var last change.Row
 	for count := int64(0); s.rows == nil && err == nil; count++ {
 		if count%10_000 == 0 {
 			progress(count, s.estimated)
@@ -56,13 +58,20 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 		}
 		event := replication.Event{Kind: replication.Commit, End: s.position}
 		if row.Exists() {
-			s.last, event = row, replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: row.Table, New: row}}
+			last, event = row, replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: row.Table, New: row}}
 		}
 		s.rows, err = s.assembler.Add(&event)
 	}
 	if err != nil {
 		s.close()
 		return nil, fmt.Errorf("reading a snapshot of %s: %w", request.Table, err)
+	}
+	if resumable, ok := rows.(replication.Resumable); ok {
+		s.cursor = resumable.Cursor()
+	} else if request.Limit > 0 && s.rows.Len() >= request.Limit {
+		for _, name := range request.Key {
+			s.after = append(s.after, last.Cell(last.Table.ColumnIndex(name)))
+		}
 	}
 	return s, nil
 }

@@ -151,19 +151,45 @@ func (f *Fixture) Head() change.Position {
 // Snapshot returns a snapshot's position and rows.
 func (f *Fixture) Snapshot(request replication.SnapshotRequest) (change.Position, []change.Row) {
 	f.T.Helper()
+	at, rows, _ := f.Slice(request)
+	return at, rows
+}
+
+// Slice also returns the snapshot's cursor, if it has one.
+func (f *Fixture) Slice(request replication.SnapshotRequest) (at change.Position, rows []change.Row, cursor []byte) {
+	f.T.Helper()
 	ctx := f.Context()
 	snapshot, err := f.Source.Snapshot(ctx, request)
 	f.Must(err)
 	defer snapshot.Close()
-	var rows []change.Row
 	for {
 		row, err := snapshot.Next(ctx)
 		f.Must(err)
 		if !row.Exists() {
-			return snapshot.Position(), rows
+			break
 		}
 		rows = append(rows, row)
 	}
+	if resumable, ok := snapshot.(replication.Resumable); ok {
+		cursor = resumable.Cursor()
+	}
+	return snapshot.Position(), rows, cursor
+}
+
+// Slices reads on from cursor to cursor, as a backfill does, and returns all the rows.
+func (f *Fixture) Slices(request replication.SnapshotRequest) (all []change.Row) {
+	f.T.Helper()
+	for seen := map[string]bool{}; !seen[string(request.Cursor)]; {
+		seen[string(request.Cursor)] = true
+		_, rows, cursor := f.Slice(request)
+		all = append(all, rows...)
+		if cursor == nil {
+			return all
+		}
+		request.Cursor, request.After = cursor, nil
+	}
+	f.T.Fatalf("the slices of %s came back to the cursor %s", request.Table, request.Cursor)
+	return nil
 }
 
 // Eventually waits for a condition.
