@@ -14,7 +14,7 @@ demo:
 	@go run ./internal/cmd/demo -db $(DB) -example '$(EXAMPLE)'
 
 test:
-	scripts/install-tools postgres mysql-8.4 mariadb kcat chromium
+	scripts/install-tools postgres pgbouncer mysql-8.4 mariadb kafka kcat chromium
 	go test -timeout 40m ./...
 
 # make test, and then the packages that talk to a database on every other supported version.

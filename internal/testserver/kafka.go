@@ -35,16 +35,16 @@ type KafkaRecord struct {
 }
 
 // StartKafka returns the cluster whose plaintext brokers ECAD_TEST_KAFKA lists, with commas between them.
-// Without that variable it starts a fake one. A test that injects faults calls StartFakeKafka.
+// Without that variable it starts one broker of Apache Kafka.
 func StartKafka() (*Kafka, error) {
 	if brokers := os.Getenv("ECAD_TEST_KAFKA"); brokers != "" {
 		return connectKafka(strings.Split(brokers, ","), func() {})
 	}
-	fake, err := StartFakeKafka(KafkaOptions{})
+	started, err := StartApacheKafka(ApacheKafkaOptions{})
 	if err != nil {
 		return nil, err
 	}
-	return fake.Kafka, nil
+	return started.Kafka, nil
 }
 
 func connectKafka(brokers []string, stop func(), options ...kgo.Opt) (*Kafka, error) {
@@ -60,7 +60,10 @@ func connectKafka(brokers []string, stop func(), options ...kgo.Opt) (*Kafka, er
 // Brokers lists the bootstrap addresses, as host:port.
 func (k *Kafka) Brokers() []string { return k.brokers }
 
-// Close stops a fake cluster. A real one keeps the topics that were made.
+// Admin is a client that may do anything, for the requests that have no method here.
+func (k *Kafka) Admin() *kgo.Client { return k.admin }
+
+// Close stops a cluster that was started here. Any other keeps the topics that were made.
 func (k *Kafka) Close() {
 	k.admin.Close()
 	k.stop()
@@ -92,14 +95,29 @@ func (k *Kafka) CreateTopic(name string, partitions int, settings ...string) err
 	if err != nil {
 		return fmt.Errorf("creating topic %s: %w", name, err)
 	}
+	return k.awaitPartitions(name, partitions)
+}
+
+func (k *Kafka) awaitPartitions(topic string, partitions int) error {
+	return eventually(func() error {
+		ends, err := k.Ends(topic)
+		if err == nil && len(ends) < partitions {
+			return fmt.Errorf("topic %s has %d partitions of %d", topic, len(ends), partitions)
+		}
+		return err
+	})
+}
+
+// eventually repeats a check until it passes: brokers learn of a change some time after the controller accepts it.
+func eventually(check func() error) error {
 	for deadline := time.Now().Add(kafkaPatience); ; time.Sleep(20 * time.Millisecond) {
-		if _, err := k.Ends(name); err == nil || time.Now().After(deadline) {
+		if err := check(); err == nil || time.Now().After(deadline) {
 			return err
 		}
 	}
 }
 
-// GrowTopic raises a topic's number of partitions.
+// GrowTopic raises a topic's number of partitions, and waits until they have leaders.
 func (k *Kafka) GrowTopic(name string, partitions int) error {
 	request := kmsg.NewPtrCreatePartitionsRequest()
 	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: int32(partitions)}}
@@ -107,7 +125,10 @@ func (k *Kafka) GrowTopic(name string, partitions int) error {
 	if err != nil {
 		return err
 	}
-	return kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+	if err := kerr.ErrorForCode(reply.Topics[0].ErrorCode); err != nil {
+		return err
+	}
+	return k.awaitPartitions(name, partitions)
 }
 
 // ConfigureTopic changes one of a topic's settings.
@@ -121,7 +142,17 @@ func (k *Kafka) ConfigureTopic(name, key, value string) error {
 	if err != nil {
 		return err
 	}
-	return kerr.ErrorForCode(reply.Resources[0].ErrorCode)
+	if err := kerr.ErrorForCode(reply.Resources[0].ErrorCode); err != nil {
+		return err
+	}
+	return k.AwaitMetadata()
+}
+
+// AwaitMetadata waits until the changes made so far, such as ACLs, quotas and settings, have reached a single broker.
+// A broker applies them in order, so it has them once it leads a topic that was created after them.
+func (k *Kafka) AwaitMetadata() error {
+	_, err := k.NewTopic(1)
+	return err
 }
 
 // ErrNoTopic is the error for a topic that does not exist.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,8 +30,7 @@ type MySQL struct {
 	server  string
 	dir     string
 	port    int
-	process *os.Process
-	exited  chan struct{}
+	process process
 }
 
 var (
@@ -156,21 +154,11 @@ func (m *MySQL) flags() []string {
 
 // Start brings a stopped server back, and waits until it answers.
 func (m *MySQL) Start() error {
-	if m.running() {
-		return errors.New("the server is already running")
-	}
-	logPath := filepath.Join(m.dir, "log")
-	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	err := m.process.start(exec.Command(m.server, m.flags()...), m.dir, filepath.Join(m.dir, "log"))
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	server := exec.Command(m.server, m.flags()...)
-	server.Stdout, server.Stderr = log, log
-	if err := m.supervise(server); err != nil {
-		return err
-	}
-	for deadline := time.Now().Add(3 * time.Minute); m.running() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(3 * time.Minute); m.process.running() && time.Now().Before(deadline); {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		err = m.withAdmin(func(db *sql.DB) error { return db.PingContext(ctx) })
 		cancel()
@@ -179,64 +167,14 @@ func (m *MySQL) Start() error {
 		}
 		time.Sleep(25 * time.Millisecond)
 	}
-	text, _ := os.ReadFile(logPath)
-	return fmt.Errorf("%s did not start: %w\n%s", m.dialect, err, text[max(0, len(text)-3000):])
-}
-
-// supervise starts the server beside a shell that kills it when a pipe closes, as happens however this process ends.
-func (m *MySQL) supervise(server *exec.Cmd) error {
-	if err := server.Start(); err != nil {
-		return err
-	}
-	watchdog := exec.Command("sh", "-c", `trap '' INT TERM HUP; read -r _; kill -9 "$0"; sleep 1; rm -rf "$1"`,
-		fmt.Sprint(server.Process.Pid), m.dir)
-	_, err := watchdog.StdinPipe()
-	if err == nil {
-		err = watchdog.Start()
-	}
-	if err != nil {
-		return errors.Join(err, server.Process.Kill(), server.Wait())
-	}
-	exited := make(chan struct{})
-	m.process, m.exited = server.Process, exited
-	go func() {
-		defer close(exited)
-		_ = server.Wait()
-		_ = watchdog.Process.Kill()
-		_ = watchdog.Wait()
-	}()
-	return nil
-}
-
-func (m *MySQL) running() bool {
-	select {
-	case <-m.exited:
-		return false
-	default:
-		return m.process != nil
-	}
-}
-
-func (m *MySQL) end(signal os.Signal) error {
-	if !m.running() {
-		return nil
-	}
-	if err := m.process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		return err
-	}
-	select {
-	case <-m.exited:
-		return nil
-	case <-time.After(2 * time.Minute):
-		return fmt.Errorf("%s did not stop", m.dialect)
-	}
+	return fmt.Errorf("%s did not start: %w\n%s", m.dialect, err, m.process.logTail())
 }
 
 // Stop shuts the server down in good order.
-func (m *MySQL) Stop() error { return m.end(syscall.SIGTERM) }
+func (m *MySQL) Stop() error { return m.process.end(syscall.SIGTERM) }
 
 // Crash kills the server.
-func (m *MySQL) Crash() error { return m.end(syscall.SIGKILL) }
+func (m *MySQL) Crash() error { return m.process.end(syscall.SIGKILL) }
 
 // Close kills the server and removes its files.
 func (m *MySQL) Close() {

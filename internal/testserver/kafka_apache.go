@@ -1,0 +1,221 @@
+package testserver
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+)
+
+// ApacheKafkaOptions adjust a cluster. The zero value is one plaintext broker that creates no topic unasked.
+type ApacheKafkaOptions struct {
+	Version string // default $ECAD_TEST_KAFKA_VERSION, else 4.4.0
+	// Brokers is also the topics' replication factor. A majority of them is min.insync.replicas.
+	Brokers int
+	// Users, as passwords by name, turn on every KafkaListener and the authorizer. Plaintext and TLS clients may do
+	// anything; these users, and those of tokens, only what Allow grants.
+	Users map[string]string
+	// Settings are lines of server.properties, which override the defaults.
+	Settings []string
+}
+
+// ApacheKafka is a cluster of real brokers, a JVM each, which are also its controllers. They are numbered from 0.
+type ApacheKafka struct {
+	*Kafka
+	// Certificate is the brokers', and the one that they ask of clients. It needs Users.
+	Certificate *Certificate
+	// Issuer gives the tokens that the brokers accept. It needs Users.
+	Issuer *TokenIssuer
+
+	options      ApacheKafkaOptions
+	installation kafkaInstallation
+	dir          string
+	jvmFlags     []string
+	nodes        []*kafkaNode
+}
+
+type kafkaNode struct {
+	dir       string
+	addresses map[KafkaListener]string
+	process   process
+}
+
+func (n *kafkaNode) settingsFile() string { return filepath.Join(n.dir, "server.properties") }
+
+// StartApacheKafka starts a cluster, whatever ECAD_TEST_KAFKA says. That takes seconds, so tests should share one.
+func StartApacheKafka(options ApacheKafkaOptions) (*ApacheKafka, error) {
+	options.Brokers = cmp.Or(options.Brokers, 1)
+	k := &ApacheKafka{options: options}
+	var err error
+	if k.installation, err = findKafka(options.Version); err != nil {
+		return nil, err
+	}
+	if k.dir, err = os.MkdirTemp("", "ecad-kafka"); err != nil {
+		return nil, err
+	}
+	if err := k.launch(); err != nil {
+		k.remove()
+		return nil, err
+	}
+	if k.Kafka, err = connectKafka(k.Listener(Plaintext), k.remove); err != nil {
+		return nil, err
+	}
+	if err := k.AwaitHealthy(); err != nil {
+		k.Close()
+		return nil, err
+	}
+	return k, nil
+}
+
+func (k *ApacheKafka) launch() error {
+	for id := range k.options.Brokers {
+		node := &kafkaNode{dir: filepath.Join(k.dir, fmt.Sprint(id)), addresses: map[KafkaListener]string{}}
+		k.nodes = append(k.nodes, node)
+		if err := os.Mkdir(node.dir, 0o700); err != nil {
+			return err
+		}
+		for _, listener := range append(k.listeners(), controllerListener) {
+			port, err := FreePort()
+			if err != nil {
+				return err
+			}
+			node.addresses[listener] = fmt.Sprint("127.0.0.1:", port)
+		}
+	}
+	security, err := k.secure()
+	if err != nil {
+		return err
+	}
+	clusterID := rand.Text()[:21] + "A" // 16 bytes in base64
+	var launches errgroup.Group
+	for id, node := range k.nodes {
+		launches.Go(func() error {
+			settings := slices.Concat(k.settings(id), security, k.options.Settings)
+			if err := os.WriteFile(node.settingsFile(), []byte(strings.Join(settings, "\n")), 0o600); err != nil {
+				return err
+			}
+			format := append([]string{"kafka.tools.StorageTool", "format", "-t", clusterID, "-c", node.settingsFile()}, k.scramFlags()...)
+			if output, err := k.installation.java(format...).CombinedOutput(); err != nil {
+				return fmt.Errorf("formatting Kafka's storage: %w\n%s", err, output)
+			}
+			return k.Restart(id)
+		})
+	}
+	return launches.Wait()
+}
+
+func (k *ApacheKafka) settings(id int) []string {
+	node := k.nodes[id]
+	var voters, advertised []string
+	for id, node := range k.nodes {
+		voters = append(voters, fmt.Sprintf("%d@%s", id, node.addresses[controllerListener]))
+	}
+	protocols := []string{"CONTROLLER:PLAINTEXT"}
+	for _, listener := range k.listeners() {
+		advertised = append(advertised, fmt.Sprintf("%s://%s", listener, node.addresses[listener]))
+		protocols = append(protocols, fmt.Sprintf("%s:%s", listener, listenerProtocols[listener]))
+	}
+	replicas, majority := len(k.nodes), len(k.nodes)/2+1
+	return []string{
+		"process.roles=broker,controller",
+		fmt.Sprint("node.id=", id),
+		"controller.quorum.voters=" + strings.Join(voters, ","),
+		"controller.listener.names=CONTROLLER",
+		"listeners=" + strings.Join(advertised, ",") + ",CONTROLLER://" + node.addresses[controllerListener],
+		"advertised.listeners=" + strings.Join(advertised, ","),
+		"listener.security.protocol.map=" + strings.Join(protocols, ","),
+		"log.dirs=" + filepath.Join(node.dir, "data"),
+		"auto.create.topics.enable=false",
+		fmt.Sprint("default.replication.factor=", replicas),
+		fmt.Sprint("min.insync.replicas=", majority),
+		fmt.Sprint("offsets.topic.replication.factor=", replicas),
+		fmt.Sprint("transaction.state.log.replication.factor=", replicas),
+		fmt.Sprint("transaction.state.log.min.isr=", majority),
+		// The rest make it small, and quick to start.
+		"offsets.topic.num.partitions=1",
+		"group.initial.rebalance.delay.ms=0",
+		"broker.heartbeat.interval.ms=500",
+		"num.network.threads=1",
+		"num.io.threads=4",
+		"log.cleaner.dedupe.buffer.size=4194304",
+		"log.index.size.max.bytes=1048576",
+	}
+}
+
+// Version is the brokers' release, such as 4.4.0.
+func (k *ApacheKafka) Version() string { return k.installation.version }
+
+// Kill ends a broker as kill -9 does.
+func (k *ApacheKafka) Kill(broker int) error { return k.nodes[broker].process.end(syscall.SIGKILL) }
+
+// Stop shuts a broker down in good order.
+func (k *ApacheKafka) Stop(broker int) error { return k.nodes[broker].process.end(syscall.SIGTERM) }
+
+// Freeze suspends a broker until Thaw. Its connections stay open, and nothing answers on them.
+func (k *ApacheKafka) Freeze(broker int) error {
+	return k.nodes[broker].process.signal(syscall.SIGSTOP)
+}
+
+// Thaw lets a frozen broker go on.
+func (k *ApacheKafka) Thaw(broker int) error { return k.nodes[broker].process.signal(syscall.SIGCONT) }
+
+// Restart starts a killed or stopped broker on its old ports and files. AwaitHealthy waits for it.
+func (k *ApacheKafka) Restart(broker int) error {
+	node := k.nodes[broker]
+	server := k.installation.java(slices.Concat(k.jvmFlags, []string{"kafka.Kafka", node.settingsFile()})...)
+	return node.process.start(server, k.dir, filepath.Join(node.dir, "log"))
+}
+
+// AwaitHealthy waits until every broker answers, knows the others, and sees every replica in sync.
+func (k *ApacheKafka) AwaitHealthy() error {
+	deadline := time.Now().Add(3 * time.Minute)
+	for id, node := range k.nodes {
+		for err := k.checkHealth(id); err != nil; err = k.checkHealth(id) {
+			if !node.process.running() || time.Now().After(deadline) {
+				return fmt.Errorf("broker %d is not healthy: %w\n%s", id, err, node.process.logTail())
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
+	return nil
+}
+
+func (k *ApacheKafka) checkHealth(broker int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	cluster, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, k.admin.SeedBrokers()[broker])
+	if err != nil {
+		return err
+	}
+	if len(cluster.Brokers) < len(k.nodes) {
+		return errors.New("it does not know every broker")
+	}
+	for _, topic := range cluster.Topics {
+		for _, partition := range topic.Partitions {
+			if partition.Leader < 0 || len(partition.ISR) < len(partition.Replicas) {
+				return fmt.Errorf("partition %d of %s has only the replicas %v in sync", partition.Partition, *topic.Topic, partition.ISR)
+			}
+		}
+	}
+	return nil
+}
+
+func (k *ApacheKafka) remove() {
+	for id := range k.nodes {
+		_ = k.Kill(id)
+	}
+	if k.Issuer != nil {
+		k.Issuer.Close()
+	}
+	_ = os.RemoveAll(k.dir)
+}
