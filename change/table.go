@@ -48,6 +48,9 @@ type Table struct {
 	Columns []Column
 	Key     []int    // indexes into Columns; empty for a table without a key
 	Unsent  []string // generated columns that the server does not log
+	// Enforced indexes the columns of a key that no two rows can share, even inside a transaction. Unlike Key it is
+	// never configured, deferred or guessed, and it is not stored. It is empty if the source knows of no such key.
+	Enforced []int
 }
 
 // ColumnIndex returns the place of the named column, or -1.

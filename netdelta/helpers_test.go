@@ -15,14 +15,17 @@ import (
 // memoryLimits range from spilling every record to spilling none.
 var memoryLimits = []int{1, 700, 5000, 0}
 
-// newShape reads "t *id a", where a star marks the key and a # an integer column.
+// newShape reads "t *id a", where a star marks the key, a ! the enforced key and a # an integer column.
 func newShape(text string) *change.Table {
 	fields := strings.Fields(text)
 	table := &change.Table{TableName: change.TableName{Schema: "public", Name: fields[0]}}
 	for i, field := range fields[1:] {
-		column := change.Column{Name: strings.Trim(field, "*#")}
+		column := change.Column{Name: strings.Trim(field, "*!#")}
 		if strings.Contains(field, "*") {
 			table.Key = append(table.Key, i)
+		}
+		if strings.Contains(field, "!") {
+			table.Enforced = append(table.Enforced, i)
 		}
 		if strings.Contains(field, "#") {
 			column.Kind = change.IntegerColumn

@@ -67,3 +67,14 @@ func (r *ledgerReader) peek(key *image) (removed, added *image) {
 	}
 	return removed, added
 }
+
+// takeWrite takes the key's next image of either side, in the order byRow.
+func (r *ledgerReader) takeWrite(key *image) (_ image, ok bool) {
+	switch removed, added := r.peek(key); {
+	case removed != nil && (added == nil || removed.compareWrites(added) < 0):
+		return r.removed.Take(), true
+	case added != nil:
+		return r.added.Take(), true
+	}
+	return image{}, false
+}

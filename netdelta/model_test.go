@@ -80,6 +80,7 @@ func playTransaction(seed uint64) *model {
 		{shape: newShape("second k1 k2 a b"), unique: true},
 		{shape: newShape("shared *k1 *k2 a")},
 		{shape: newShape("bag k1 k2")},
+		{shape: newShape("enforced *!k1 *!k2 a"), unique: true},
 	}}
 	m.tables[1].shape.Key = []int{1, 0}
 	for i := range m.tables {
@@ -149,6 +150,14 @@ func (m *model) playStatement(table int) {
 	case dice < 55:
 		m.write(table, t.rows[at], nil)
 		t.rows = slices.Delete(t.rows, at, at+1)
+	case dice < 65 && len(t.shape.Enforced) > 0: // a row that was written already changes without being logged
+		written := slices.ContainsFunc(t.writes[t.truncated:], func(c change.Change) bool {
+			return c.New.Exists() && recordOf(c.New).key() == t.rows[at].key()
+		})
+		if written {
+			t.rows[at] = withKeyOf(fresh, t.rows[at])
+			m.update(table, at, withKeyOf(m.randomRecord(t), t.rows[at]))
+		}
 	case dice < 65: // the rows share a key between the two updates
 		a, b := t.rows[at], t.rows[other]
 		m.update(table, at, withKeyOf(a, b))

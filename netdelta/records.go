@@ -51,6 +51,7 @@ func (d digest) compare(other digest) int {
 // image stands for a row that a write removed or added under a contested key.
 type image struct {
 	key     digest
+	row     digest // of the enforced key, if the table is followed by one
 	content digest
 	slot    slot
 	table   uint32
@@ -61,6 +62,10 @@ func newImage(table *table, row change.Row, key []byte, at slot) image {
 	i := image{key: digestOf(key), slot: at, table: table.number, shape: uint32(table.shapeIndex(row.Table))}
 	if !table.bag || table.reshaped() { // else the key is the content
 		i.content = digestOf(row.Data)
+	}
+	if table.enforced {
+		var buffer [64]byte
+		i.row = digestOf(appendCells(buffer[:0], row, row.Table.Enforced))
 	}
 	return i
 }
@@ -90,20 +95,39 @@ var byContent = imageFormat(func(a, b image) int {
 	return cmp.Compare(b.slot, a.slot)
 })
 
+// byRow is byContent, but for the images of an enforced key, which it puts in the order of their writes.
+var byRow = imageFormat(func(a, b image) int {
+	if a.row == (digest{}) || b.row == (digest{}) {
+		return byContent.Compare(a, b)
+	}
+	if order := a.compareKey(&b); order != 0 {
+		return order
+	}
+	return a.compareWrites(&b)
+})
+
+// compareWrites orders the images of one key by their row, and then by time.
+func (i *image) compareWrites(other *image) int {
+	if i.row != other.row {
+		return i.row.compare(other.row)
+	}
+	return cmp.Compare(i.slot, other.slot)
+}
+
 var bySlot = imageFormat(func(a, b image) int { return cmp.Compare(a.slot, b.slot) })
 
 func imageFormat(compare func(a, b image) int) spill.Format[image] {
 	return spill.Format[image]{
-		Size:    48,
+		Size:    64,
 		Compare: compare,
 		Append: func(dst []byte, i image) []byte {
 			dst = little.AppendUint64(i.content.append(i.key.append(dst)), uint64(i.slot))
-			return little.AppendUint32(little.AppendUint32(dst, i.table), i.shape)
+			return i.row.append(little.AppendUint32(little.AppendUint32(dst, i.table), i.shape))
 		},
 		Read: func(data []byte) image {
 			return image{
 				key: readDigest(data), content: readDigest(data[16:]), slot: readSlot(data[32:]),
-				table: little.Uint32(data[40:]), shape: little.Uint32(data[44:]),
+				table: little.Uint32(data[40:]), shape: little.Uint32(data[44:]), row: readDigest(data[48:]),
 			}
 		},
 	}

@@ -16,16 +16,7 @@ func (r *resolver) cancelAcrossShapes(key *image) error {
 	if err := r.cancelMatching(true, r.recount); err != nil {
 		return err
 	}
-	r.left.reset()
-	recount := r.recount.open()
-	cancelEqual(&recount, key, false, r.left)
-	r.recount.reset()
-	if err := recount.err(); err != nil {
-		return err
-	}
-	err := r.cancelMatching(false, r.spare)
-	r.continueWithSpare()
-	return err
+	return r.cancelRestored(key, true)
 }
 
 // cancelMatching drops images of different shapes that match, and puts the others in rest. With addedFirst it
@@ -56,10 +47,12 @@ func (r *resolver) cancelMatching(addedFirst bool, rest *ledger) error {
 	return left.err()
 }
 
-func (r *resolver) findMatch(removed image, addedFirst bool) (index int, err error) {
+// findMatch prefers the latest shape: an earlier one has fewer columns to compare, so it may match another row too.
+func (r *resolver) findMatch(removed image, addedFirst bool) (match int, err error) {
 	var old change.Row
+	match = -1
 	for index, added := range r.window {
-		if added.shape == removed.shape || (added.slot < removed.slot) != addedFirst {
+		if added.shape == removed.shape || (added.slot < removed.slot) != addedFirst || match >= 0 && added.shape <= r.window[match].shape {
 			continue
 		}
 		if !old.Exists() {
@@ -72,8 +65,8 @@ func (r *resolver) findMatch(removed image, addedFirst bool) (index int, err err
 			return 0, err
 		}
 		if addedFirst && sameRow(new, old) || !addedFirst && unchanged(old, new) {
-			return index, nil
+			match = index
 		}
 	}
-	return -1, nil
+	return match, nil
 }

@@ -8,9 +8,10 @@ import (
 
 // resolver turns the images of contested keys into outcomes. It counts whole images before it looks at keys,
 // because two rows may share a key: for a while if it is deferrable, and for good if it is only configured.
+// Where the database enforces a key, it goes by the order of the writes instead: see followRows.
 type resolver struct {
 	effect *Effect
-	all    *ledger // by content
+	all    *ledger // by row
 
 	// These hold one key's images, between steps.
 	left, spare *ledger // by slot
@@ -23,7 +24,7 @@ type resolver struct {
 func newResolver(scratch spill.Scratch, limit int, effect *Effect) resolver {
 	return resolver{
 		effect:  effect,
-		all:     newLedger(&byContent, scratch, limit/2),
+		all:     newLedger(&byRow, scratch, limit/2),
 		left:    newLedger(&bySlot, scratch, limit/8),
 		spare:   newLedger(&bySlot, scratch, limit/8),
 		recount: newLedger(&byContent, scratch, limit/8),
@@ -53,16 +54,61 @@ func (r *resolver) resolve() error {
 func (r *resolver) resolveKey(all *ledgerReader, key *image) error {
 	table := r.effect.tables.written[key.table]
 	r.left.reset()
-	first := cancelEqual(all, key, table.reshaped(), r.left)
-	if table.reshaped() && r.left.size > 1 {
-		if err := r.cancelAcrossShapes(key); err != nil {
-			return err
+	var first slot
+	var err error
+	if table.enforced {
+		first = followRows(all, key, r.recount)
+		err = r.cancelRestored(key, table.reshaped())
+	} else {
+		first = cancelEqual(all, key, table.reshaped(), r.left)
+		if table.reshaped() && r.left.size > 1 {
+			err = r.cancelAcrossShapes(key)
 		}
+	}
+	if err != nil {
+		return err
 	}
 	if table.bag {
 		return r.listUnpaired()
 	}
 	return r.pair(first)
+}
+
+// followRows puts in rest each row's image from before the transaction and its image after it, and returns the key's
+// first slot. The images between are dropped even if they do not match, for a row can change without being logged:
+// by a foreign key's cascade, an ALTER TABLE or a virtual column.
+func followRows(from *ledgerReader, key *image, rest *ledger) (first slot) {
+	first = math.MaxInt64
+	next, more := from.takeWrite(key)
+	for more {
+		earliest, latest := next, next
+		for more && next.row == earliest.row {
+			latest = next
+			next, more = from.takeWrite(key)
+		}
+		first = min(first, earliest.slot)
+		if !earliest.slot.isNew() {
+			rest.add(earliest)
+		}
+		if latest.slot.isNew() {
+			rest.add(latest)
+		}
+	}
+	return first
+}
+
+// cancelRestored moves the images from recount to left, but for rows that were removed and later put back as they were.
+func (r *resolver) cancelRestored(key *image, reshaped bool) error {
+	r.left.reset()
+	recount := r.recount.open()
+	cancelEqual(&recount, key, false, r.left)
+	r.recount.reset()
+	if err := recount.err(); err != nil || !reshaped {
+		return err
+	}
+	err := r.cancelMatching(false, r.spare)
+	r.continueWithSpare()
+	return err
 }
 
 // cancelEqual drops equal images of one key, one removed for one added, and puts the others in rest. With

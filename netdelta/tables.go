@@ -25,6 +25,7 @@ type table struct {
 	shapes       []shape // since then
 	current      int     // the shape last asked for
 	bag          bool    // rows have no key, so nothing pairs into an update
+	enforced     bool    // all its shapes have the same enforced key, by which a row is followed from write to write
 }
 
 type shape struct {
@@ -82,9 +83,10 @@ func (t *table) shapeIndex(wanted *change.Table) int {
 		return t.current
 	}
 	t.current = slices.IndexFunc(t.shapes, func(s shape) bool {
-		return s.SameColumns(wanted) && slices.Equal(s.Key, wanted.Key)
+		return s.SameColumns(wanted) && slices.Equal(s.Key, wanted.Key) && slices.Equal(s.Enforced, wanted.Enforced)
 	})
 	if t.current < 0 {
+		t.enforced = len(wanted.Enforced) > 0 && (len(t.shapes) == 0 || t.enforced && sameEnforcedKey(t.shapes[0].Table, wanted))
 		t.current, t.bag = len(t.shapes), len(wanted.Key) == 0
 		t.shapes = append(t.shapes, shape{identity: wanted.Key})
 	}
@@ -98,16 +100,23 @@ func (t *table) identify(row change.Row, buffer *[]byte) []byte {
 	if t.bag && !t.reshaped() {
 		return row.Data
 	}
-	key := (*buffer)[:0]
-	for _, index := range identity {
+	*buffer = appendCells((*buffer)[:0], row, identity)
+	return *buffer
+}
+
+func appendCells(dst []byte, row change.Row, columns []int) []byte {
+	for _, index := range columns {
 		if cell := row.Cell(index); cell == nil {
-			key = change.AppendNull(key)
+			dst = change.AppendNull(dst)
 		} else {
-			key = change.AppendCell(key, cell)
+			dst = change.AppendCell(dst, cell)
 		}
 	}
-	*buffer = key
-	return key
+	return dst
+}
+
+func sameEnforcedKey(a, b *change.Table) bool {
+	return slices.EqualFunc(a.Enforced, b.Enforced, func(i, j int) bool { return a.Columns[i] == b.Columns[j] })
 }
 
 // unifyShapes identifies rows by the latest key whose columns every shape has. Without one, or if the table ends

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"ecad/change"
 )
@@ -33,7 +34,7 @@ func (s *Shapes) number(table *change.Table) uint64 {
 		if s.byContent == nil {
 			s.byContent, s.byPointer = map[string]uint64{}, map[*change.Table]uint64{}
 		}
-		content := string(AppendTable(nil, table))
+		content := string(fmt.Append(AppendTable(nil, table), table.Enforced))
 		if id, known = s.byContent[content]; !known {
 			s.list = append(s.list, table)
 			id = uint64(len(s.list))
