@@ -121,7 +121,10 @@ func (r *Rule) appendAttributes(out []byte, id Mark, at *rendered) []byte {
 	out = append(out, moment.time...)
 	at.sequenceAt = len(out)
 	out = append(append(out, "00000000000000000000"...), moment.origin...)
-	out = append(change.AppendJSONString(out, unsafe.String(unsafe.SliceData(key), len(key))), `,"data":`...)
+	if len(key) > 0 { // CloudEvents forbids an empty one
+		out = change.AppendJSONString(append(out, `,"partitionkey":`...), unsafe.String(unsafe.SliceData(key), len(key)))
+	}
+	out = append(out, `,"data":`...)
 	at.dataAt = len(out)
 	return out
 }

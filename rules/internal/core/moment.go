@@ -63,7 +63,7 @@ func (rt *Runtime) prepare() *Moment {
 	if m.Commit.ID != "" {
 		m.origin = change.AppendJSONString(append(m.origin, `,"txid":`...), m.Commit.ID)
 	}
-	m.origin = append(change.AppendJSONString(append(m.origin, `,"position":`...), m.Commit.Position), `,"partitionkey":`...)
+	m.origin = change.AppendJSONString(append(m.origin, `,"position":`...), m.Commit.Position)
 	return m
 }
 
