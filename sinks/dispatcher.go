@@ -72,14 +72,18 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	defer d.running.Store(false)
 
 	limits := d.sink.Limits()
+	refusals, err := loadRefusals(d.queue, limits.MaxRefusals, d.tuning.hold.most)
+	if err != nil {
+		return err
+	}
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSending()
 	r := &run{
-		Dispatcher: d, limits: limits, sending: sending,
+		Dispatcher: d, limits: limits, sending: sending, refusals: refusals,
 		results: make(chan result, limits.InFlight), streams: map[string]*stream{},
 		unseen: true, logged: OK,
 	}
-	err := r.loop(ctx)
+	err = r.loop(ctx)
 	if err != nil || errors.Is(context.Cause(ctx), ErrAbort) {
 		stopSending()
 	}
@@ -96,9 +100,10 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 // run is the state of one call of Run. Only its loop touches it; senders report through results.
 type run struct {
 	*Dispatcher
-	limits  Limits
-	sending context.Context
-	results chan result
+	limits   Limits
+	sending  context.Context
+	results  chan result
+	refusals *refusals // shared with the senders
 
 	streams map[string]*stream
 	recent  *stream // spares a lookup for runs of one stream

@@ -58,6 +58,7 @@ type lane struct {
 	attempts int // those that count against MaxAttempts
 	holds    int // failures since the hold began
 	held     bool
+	heldBy   *streak // if the hold is for refusals
 	retrying bool
 	due      time.Time
 }

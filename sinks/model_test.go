@@ -78,7 +78,7 @@ func (m *modelSink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Act
 			m.t.Errorf("action %d does not belong in %v", batch[i].Sequence, lane)
 		}
 		if m.poison[batch[i].Sequence] {
-			return i, &sinks.Failure{Fault: sinks.BadAction, Err: errors.New("poison")}
+			return i, &sinks.Failure{Fault: sinks.BadAction, Refused: true, Err: errors.New("poison")}
 		}
 		if i < failAt || m.random.IntN(2) == 0 { // a failed action may have arrived
 			m.got = append(m.got, batch[i].Body)
@@ -120,6 +120,7 @@ func newModelSink(t *testing.T, random *rand.Rand) (m *modelSink, splits bool) {
 		m.route = func(a *sinks.Action) []byte { return []byte{'0' + a.Key[len(a.Key)-1]%3} }
 		m.blocked, m.lanes, splits = pick(random, "none", "0"), pick(random, 1, 2, 5), true
 	}
+	m.limits.MaxRefusals = pick(random, 0, 1, 2)
 	return m, splits
 }
 
@@ -176,6 +177,11 @@ func runModel(t *testing.T, seed uint64) {
 	}
 	settle := func(left int) {
 		for deadline := time.Now().Add(time.Hour); queue.Unsettled() != left; time.Sleep(200 * time.Millisecond) {
+			if queue.Unsettled() > left && strings.Contains(dispatcher.Status().LastError, "max_refusals") {
+				stop(nil) // the last actions may all be poison, and then only an operator can tell
+				sink.limits.MaxRefusals++
+				stop = start()
+			}
 			if time.Now().After(deadline) {
 				t.Fatalf("%d actions are left, want %d; %+v", queue.Unsettled(), left, dispatcher.Status())
 			}

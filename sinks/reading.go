@@ -20,8 +20,7 @@ func (r *run) read(now time.Time) (progressed bool, err error) {
 		}
 		progressed = progressed || refilled
 	}
-	// Lanes themselves get half the memory at most, so that each can always be refilled.
-	if r.unseen && len(r.unplaced) == 0 && !plenty && r.keeping < r.tuning.memory/2 && r.makeRoom() {
+	if r.unseen && len(r.unplaced) == 0 && !plenty && r.roomForLanes() && r.makeRoom() {
 		if r.unplaced, err = r.readQueue(r.head); err != nil {
 			return false, err
 		}
@@ -30,6 +29,9 @@ func (r *run) read(now time.Time) (progressed bool, err error) {
 	}
 	return progressed, nil
 }
+
+// roomForLanes gives lanes themselves half the memory at most, so that each can always be refilled.
+func (r *run) roomForLanes() bool { return r.keeping < r.tuning.memory/2 }
 
 func (r *run) readQueue(from uint64) ([]Action, error) {
 	actions, err := r.queue.Read(from, r.tuning.readBytes)

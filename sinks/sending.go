@@ -7,12 +7,21 @@ import (
 	"time"
 )
 
+// attempt is what the loop knew of a lane's first action when it sent it.
+type attempt struct {
+	number       int     // counted against MaxAttempts
+	heldBy       *streak // the refusals that held it
+	sinkWorks    bool    // another action has been accepted since
+	blocksOthers bool    // some action cannot be tried until this one is settled
+}
+
 // result is the outcome of one request, after its actions were settled in the queue.
 type result struct {
 	lane      *lane
 	delivered int
 	buried    int // the actions after the delivered ones
 	failure   *Failure
+	heldBy    *streak
 	splitTo   int
 	queueErr  error
 }
@@ -63,23 +72,29 @@ func (r *run) start(l *lane, now time.Time) {
 	r.inFlight++
 	r.throttle.launched(now)
 	id := Lane{Stream: l.stream.name, Index: l.index, Of: len(l.stream.lanes)}
-	batch, attempt := l.actions[:l.batch:l.batch], l.attempts+1
+	batch, try := l.actions[:l.batch:l.batch], attempt{
+		number: l.attempts + 1, heldBy: l.heldBy, sinkWorks: l.heldBy != nil && l.heldBy.ended.Load(),
+		blocksOthers: len(l.actions) > 1 || l.overflowed || !r.roomForLanes(),
+	}
 	go func() {
-		outcome := r.send(id, batch, attempt)
+		outcome := r.send(id, batch, try)
 		outcome.lane = l
 		r.results <- outcome
 	}()
 }
 
 // send makes one request and settles what it can. It runs beside the loop, and touches none of its state.
-func (r *run) send(id Lane, batch []Action, attempt int) (outcome result) {
+func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 	delivered, err := r.sink.Send(r.sending, id, batch)
 	outcome.delivered = delivered
 	if delivered > 0 {
 		if err := r.queue.Delivered(batch[:delivered]); err != nil {
 			return result{queueErr: fmt.Errorf("recording a delivery: %w", err)}
 		}
-		attempt = 1
+		if err := r.refusals.accepted(batch[0].Topic); err != nil {
+			return result{queueErr: err}
+		}
+		try = attempt{number: 1}
 	}
 	if err == nil || r.sending.Err() != nil {
 		return outcome
@@ -95,11 +110,22 @@ func (r *run) send(id Lane, batch []Action, attempt int) (outcome result) {
 	outcome.failure = failure
 	cause := err.Error()
 	switch {
+	case failure.Fault == BadAction && failure.Refused:
+		deadLetter, heldBy, err := r.refusals.refused(batch[delivered].Topic, try, time.Now())
+		if err != nil {
+			return result{queueErr: err}
+		}
+		if deadLetter {
+			outcome.buried = 1
+		}
+		if heldBy != nil {
+			outcome.failure, outcome.heldBy = r.refusals.hold(failure), heldBy
+		}
 	case failure.Fault == BadAction:
 		outcome.buried = 1
-	case failure.Fault == Transient && r.maxAttempts > 0 && attempt >= r.maxAttempts:
+	case failure.Fault == Transient && r.maxAttempts > 0 && try.number >= r.maxAttempts:
 		outcome.buried = len(batch) - delivered
-		cause = fmt.Sprintf("gave up at attempt %d (max_attempts): %s", attempt, cause)
+		cause = fmt.Sprintf("gave up at attempt %d (max_attempts): %s", try.number, cause)
 	}
 	for _, action := range batch[delivered : delivered+outcome.buried] {
 		if err := r.queue.Bury(action, cause); err != nil {
@@ -140,7 +166,8 @@ func (r *run) finish(outcome result) error {
 		r.throttle.failed(failure, now, &r.tuning)
 		r.noteFailure(failure, outcome.buried, now)
 	}
-	if failure != nil && outcome.buried == 0 {
+	if failure != nil && (outcome.buried == 0 || outcome.heldBy != nil) {
+		l.heldBy = outcome.heldBy
 		r.rest(l, failure, now)
 	} else {
 		if outcome.splitTo > 0 {
@@ -177,7 +204,7 @@ func (r *run) forgive(l *lane) {
 		r.blocked--
 	}
 	r.setHeld(l, false)
-	l.failures, l.attempts, l.batch = 0, 0, 0
+	l.failures, l.attempts, l.batch, l.heldBy = 0, 0, 0, nil
 }
 
 func (r *run) setHeld(l *lane, held bool) {

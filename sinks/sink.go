@@ -35,6 +35,8 @@ type Limits struct {
 	// Patience is how long reading may wait for a full lane's request before it passes over that lane.
 	// Waiting saves reading the lane's backlog twice, but delays the other lanes.
 	Patience time.Duration
+	// MaxRefusals is how many Refused failures in a row make dead letters before the sink is held. 0 means 100.
+	MaxRefusals int
 }
 
 // Lane holds the actions of a stream whose hash modulo Of is Index.
@@ -61,6 +63,8 @@ type Failure struct {
 	Err        error
 	RetryAfter time.Duration // the least time before the next try
 	AllLanes   bool          // other lanes would fare no better
+	// Refused marks a BadAction on the receiver's word alone. A broken receiver may say so of every action.
+	Refused bool
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }

@@ -27,6 +27,7 @@ type Kafka struct {
 	TLS          *TLS          `key:"tls,switch" help:"Connect with TLS: true, or its settings."`
 	SASL         *SASL         `key:"sasl" help:"Authenticate with SASL."`
 	Timeout      Duration      `key:"timeout" help:"How long to wait for a broker's reply. Default: 30s."`
+	MaxRefusals  int           `key:"max_refusals" min:"1" help:"Hold a topic once this many of its records in a row have become dead letters. Default: 100."`
 	Common
 }
 
@@ -63,6 +64,7 @@ type Webhook struct {
 	MaxInFlight int             `key:"max_in_flight" min:"1" help:"Requests at once, each for another key. Default: 64."`
 	Raw         bool            `key:"raw" help:"Send data alone, with the attributes as ce- headers."`
 	TLS         *TLS            `key:"tls,switch" help:"Settings for an https URL."`
+	MaxRefusals int             `key:"max_refusals" min:"1" help:"Hold the sink once this many actions in a row have become dead letters. Default: 100."`
 	Common
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -15,8 +16,13 @@ import (
 	"ecad/sinks/internal/clienttls"
 )
 
-// maxRetryAfter keeps one mistaken reply from stopping delivery for days.
-const maxRetryAfter = time.Hour
+const (
+	// maxRetryAfter keeps one mistaken reply from stopping delivery for days.
+	maxRetryAfter = time.Hour
+	// statusProxyGaveUp is nginx's code for a request that was dropped, which gateways pass on.
+	statusProxyGaveUp = 499
+	proxyRemedy       = "check HTTP_PROXY or HTTPS_PROXY, and the credentials in it"
+)
 
 // verdict classifies a reply. Only its status is quoted: the rest may echo the URL or a header.
 func (s *sink) verdict(reply *http.Response) error {
@@ -26,23 +32,58 @@ func (s *sink) verdict(reply *http.Response) error {
 	}
 	failure := &sinks.Failure{Fault: sinks.BadSink, AllLanes: true, RetryAfter: retryAfter(reply.Header.Get("Retry-After"))}
 	var remedy string
-	switch {
-	case code == http.StatusUnauthorized, code == http.StatusForbidden:
+	switch code {
+	case http.StatusUnauthorized, http.StatusForbidden:
 		remedy = ": check the sink's secret and headers"
-	case code == http.StatusNotFound, code == http.StatusGone:
+	case http.StatusNotFound, http.StatusGone, http.StatusRequestURITooLong:
 		remedy = ": check the sink's url"
-	case code < 400:
-		remedy = ": redirects are not followed, so set url to the final address"
-	case code == http.StatusRequestTimeout, code >= 500:
-		failure.Fault, failure.AllLanes = sinks.Transient, false
-	case code == http.StatusTooManyRequests:
+	case http.StatusMethodNotAllowed:
+		remedy = ": check the sink's url, which must take POST"
+	case http.StatusProxyAuthRequired:
+		remedy = ": " + proxyRemedy
+	case http.StatusUnsupportedMediaType:
+		remedy = ": set raw, or a Content-Type in headers, as the receiver expects"
+	case http.StatusMisdirectedRequest:
+		remedy = ": check the sink's url, Host header and tls.server_name"
+		s.transport.CloseIdleConnections() // a new connection may reach the right server
+	case http.StatusUpgradeRequired:
+		remedy = ": check the sink's url, which must take HTTP/1.1 and may need https"
+	case http.StatusNotAcceptable, http.StatusLengthRequired, http.StatusRequestedRangeNotSatisfiable,
+		http.StatusExpectationFailed, http.StatusPreconditionRequired:
+		remedy = ": check the sink's url and headers"
+	case http.StatusTooManyRequests:
 		failure.Fault = sinks.Transient
+	case http.StatusRequestTimeout, http.StatusLocked, http.StatusTooEarly, statusProxyGaveUp:
+		failure.Fault, failure.AllLanes = sinks.Transient, false
 	default:
-		failure.Fault, failure.AllLanes = sinks.BadAction, false
+		switch {
+		case code < 400:
+			remedy = ": redirects are not followed, so set url to the final address"
+		case code >= 500:
+			failure.Fault, failure.AllLanes = sinks.Transient, false
+		case code == http.StatusRequestHeaderFieldsTooLarge && !s.raw: // only then are they alike for all actions
+			remedy = ": shorten the sink's headers"
+		default:
+			failure.Fault, failure.AllLanes, failure.Refused = sinks.BadAction, false, true
+		}
 	}
-	status := strings.TrimSpace(fmt.Sprintf("%d %s", code, http.StatusText(code)))
-	failure.Err = fmt.Errorf("%s answered %s%s", s.url.Host, status, remedy)
+	failure.Err = fmt.Errorf("%s answered %s%s", s.url.Host, statusText(code), remedy)
 	return failure
+}
+
+func statusText(code int) string {
+	return strings.TrimSpace(fmt.Sprintf("%d %s", code, http.StatusText(code)))
+}
+
+// tunnelVerdict holds the sink if its proxy will not open a tunnel to an https URL.
+func tunnelVerdict(_ context.Context, proxy *url.URL, _ *http.Request, reply *http.Response) error {
+	if reply.StatusCode != http.StatusProxyAuthRequired && reply.StatusCode != http.StatusForbidden {
+		return nil
+	}
+	return &sinks.Failure{
+		Fault: sinks.BadSink, AllLanes: true,
+		Err: fmt.Errorf("the proxy %s answered %s: %s", proxy.Host, statusText(reply.StatusCode), proxyRemedy),
+	}
 }
 
 // retryAfter reads seconds or a date. Anything else is 0.
@@ -57,6 +98,9 @@ func retryAfter(value string) time.Duration {
 }
 
 func (s *sink) networkFailure(err error) error {
+	if failure, ok := errors.AsType[*sinks.Failure](err); ok {
+		return failure
+	}
 	if explained := clienttls.Explain(err); explained != nil {
 		return &sinks.Failure{Fault: sinks.BadSink, AllLanes: true, Err: fmt.Errorf("%s: %w", s.url.Host, explained)}
 	}

@@ -3,6 +3,7 @@ package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -36,7 +37,7 @@ type sink struct {
 	signers   []*standardwebhooks.Webhook
 	raw       bool
 	timeout   time.Duration
-	inFlight  int
+	limits    sinks.Limits
 	transport *http.Transport // used without a Client, so no redirect is followed and no error quotes the URL
 }
 
@@ -59,17 +60,16 @@ func New(settings config.Webhook) (sinks.Sink, error) {
 	target.User = nil
 	s := &sink{
 		url: target, headers: headers, signers: signers, raw: settings.Raw,
-		timeout: settings.Timeout.Or(defaultTimeout), inFlight: defaultInFlight,
-	}
-	if settings.MaxInFlight > 0 {
-		s.inFlight = settings.MaxInFlight
+		timeout: settings.Timeout.Or(defaultTimeout),
+		limits:  sinks.Limits{InFlight: cmp.Or(settings.MaxInFlight, defaultInFlight), MaxRefusals: settings.MaxRefusals},
 	}
 	s.transport = &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
+		OnProxyConnectResponse: tunnelVerdict,
 		DialContext:            (&net.Dialer{Timeout: s.timeout}).DialContext,
 		TLSClientConfig:        tlsConfig,
 		TLSHandshakeTimeout:    s.timeout,
-		MaxIdleConnsPerHost:    s.inFlight,
+		MaxIdleConnsPerHost:    s.limits.InFlight,
 		IdleConnTimeout:        50 * time.Second,
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxReplyBytes,
@@ -77,7 +77,7 @@ func New(settings config.Webhook) (sinks.Sink, error) {
 	return s, nil
 }
 
-func (s *sink) Limits() sinks.Limits { return sinks.Limits{InFlight: s.inFlight} }
+func (s *sink) Limits() sinks.Limits { return s.limits }
 
 func (*sink) Route(action *sinks.Action) ([]byte, uint32) { return action.Key, 0 }
 

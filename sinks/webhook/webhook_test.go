@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -50,9 +51,9 @@ func TestStatusClasses(t *testing.T) {
 		Must(t, post(t, settings, sample))
 	}
 	for fault, statuses := range map[sinks.Fault][]int{
-		sinks.Transient: {408, 429, 500, 501, 502, 503, 504, 599},
-		sinks.BadSink:   {301, 302, 303, 304, 307, 308, 401, 403, 404, 410},
-		sinks.BadAction: {400, 405, 409, 413, 415, 422},
+		sinks.Transient: {408, 423, 425, 429, 499, 500, 501, 502, 503, 504, 599},
+		sinks.BadSink:   {301, 302, 303, 304, 307, 308, 401, 403, 404, 405, 406, 407, 410, 411, 414, 415, 417, 421, 426, 428, 431},
+		sinks.BadAction: {400, 402, 409, 412, 413, 422, 451},
 	} {
 		for _, status := range statuses {
 			before := len(server.Requests())
@@ -76,6 +77,36 @@ func TestGoneHoldsTheQueueAndBadRequestDoesNot(t *testing.T) {
 	if dead := run.Dead(); len(dead) != 1 || dead[0].Action.Sequence != 1 || !strings.Contains(dead[0].Cause, "400 Bad Request") || server.Count() != 2 {
 		t.Fatalf("%d accepted, dead letters %v", server.Count(), dead)
 	}
+}
+
+func TestAReceiverThatRefusesEverythingHoldsTheQueue(t *testing.T) {
+	for _, status := range []int{400, 409, 413, 422} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			t.Parallel()
+			server, settings := receiver(t, testserver.WebhookOptions{})
+			settings.MaxRefusals = 7
+			server.Always(reply{Status: status})
+			run := Start(t, Closing(t)(New(settings)), 0, Actions(1, 30, 30)...)
+			run.Await("the hold", func() bool { return run.Dispatcher.Status().BlockedKeys == 23 })
+			if state := run.Dispatcher.Status().State; state != sinks.Held || !strings.Contains(run.Log(), "is held") {
+				t.Fatalf("the state is %s, and the log has: %s", state, run.Log())
+			}
+			server.Respond(nil)
+			run.Drain()
+			if len(run.Dead()) != 7 || server.Count() != 23 {
+				t.Fatalf("%d accepted, %d dead letters", server.Count(), len(run.Dead()))
+			}
+		})
+	}
+}
+
+func TestAProxyThatRefusesTheTunnelHoldsTheQueue(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusProxyAuthRequired) }))
+	defer proxy.Close()
+	s := Closing(t)(New(at("https://" + proxy.Listener.Addr().String()))).(*sink)
+	s.transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.Listener.Addr().String()})
+	_, err := s.Send(t.Context(), sinks.Lane{Of: 1}, []sinks.Action{sample})
+	WantFault(t, err, sinks.BadSink, "407 Proxy Authentication Required: check")
 }
 
 func TestRetryAfter(t *testing.T) {

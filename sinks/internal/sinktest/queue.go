@@ -26,6 +26,7 @@ type Queue struct {
 	unsettled int
 	dead      []DeadLetter
 	read      int
+	refusals  map[string]int
 }
 
 // NewQueue returns a queue that holds the actions.
@@ -86,6 +87,21 @@ func (q *Queue) Bury(action sinks.Action, cause string) error {
 	q.dead = append(q.dead, DeadLetter{action, cause})
 	q.mu.Unlock()
 	return q.Delivered([]sinks.Action{action})
+}
+
+// Refusals returns what SetRefusals was last given.
+func (q *Queue) Refusals() (map[string]int, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.refusals, nil
+}
+
+// SetRefusals keeps a dispatcher's counts for the next one.
+func (q *Queue) SetRefusals(byTopic map[string]int) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.refusals = byTopic
+	return nil
 }
 
 // Unsettled counts the actions that are neither delivered nor buried.

@@ -26,7 +26,12 @@ type Run struct {
 
 // Start delivers actions to a sink in the background.
 func Start(t testing.TB, sink sinks.Sink, maxAttempts int, actions ...sinks.Action) *Run {
-	r := &Run{Queue: NewQueue(actions...), t: t}
+	return Resume(t, sink, maxAttempts, NewQueue(actions...))
+}
+
+// Resume is Start for a queue that an earlier run has left.
+func Resume(t testing.TB, sink sinks.Sink, maxAttempts int, queue *Queue) *Run {
+	r := &Run{Queue: queue, t: t}
 	logger := slog.New(slog.NewTextHandler(&r.log, nil))
 	r.Dispatcher = sinks.NewDispatcher("test", sink, r.Queue, sinks.Options{MaxAttempts: maxAttempts, Logger: logger})
 	ctx, cancel := context.WithCancelCause(context.Background())
