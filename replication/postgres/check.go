@@ -17,6 +17,7 @@ import (
 const (
 	moreSlotsRemedy   = "drop an unused slot (see pg_replication_slots), or raise max_replication_slots with ALTER SYSTEM and restart Postgres"
 	moreSendersRemedy = "raise max_wal_senders with ALTER SYSTEM and restart Postgres"
+	directRemedy      = "point source.url straight at Postgres, or at a pooler in session mode that passes replication connections on, as PgBouncer does from 1.23"
 	setupOr           = "run ecad setup, or: "
 )
 
@@ -56,7 +57,7 @@ func (s *source) judgeSender(ctx context.Context) error {
 	case code == "" || strings.HasPrefix(code, classInterrupted): // a Problem would stop a daemon for a mere restart
 		return fmt.Errorf("a replication connection fails: %w", err)
 	}
-	return problem(replication.Blocking, "connect to Postgres directly, not through a pooler", "a replication connection fails: %v", err)
+	return problem(replication.Blocking, directRemedy, "a replication connection fails: %v", err)
 }
 
 // trySender is the one sure test of the right to replicate, which each managed service grants in its own way.
@@ -93,9 +94,6 @@ func (s *source) judge(v *survey) []*replication.Problem {
 }
 
 func judgeSettings(found *findings, server *serverFacts) {
-	if server.Standby {
-		found.add(replication.Blocking, "point source.url at the primary", "this server is a standby")
-	}
 	if server.WALLevel != "logical" {
 		found.add(replication.Blocking, "ALTER SYSTEM SET wal_level = logical; then restart Postgres (on Amazon RDS, set rds.logical_replication = 1)",
 			"wal_level is %s, and ecad needs logical", server.WALLevel)

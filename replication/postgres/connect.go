@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -15,24 +14,28 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"ecad/internal/sqlconn"
 	"ecad/replication"
 )
 
-const (
-	connectTimeout = 10 * time.Second
-	farewell       = time.Second // for the server to take note of a goodbye
-)
+// farewell is how long the server gets to take note of a goodbye.
+const farewell = time.Second
 
 // The SQLSTATE codes that have a remedy of their own.
 const (
+	codeProtocol         = "08P01"
+	codeUnsupported      = "0A000"
+	codeBadValue         = "22023"
 	codeBadAuthorization = "28000"
 	codeBadPassword      = "28P01"
 	codeNoDatabase       = "3D000"
 	codeDeadlock         = "40P01"
 	codeNoPrivilege      = "42501"
+	codeSyntax           = "42601"
 	codeNoObject         = "42704"
 	codeNoConnections    = "53300"
 	codeNoSlots          = "53400"
+	codeFixedSetting     = "55P02"
 	codeLockTimeout      = "55P03"
 	codeShuttingDown     = "57P03"
 	codeNoFile           = "58P01"
@@ -48,7 +51,7 @@ var pinnedSettings = map[string]string{
 	"intervalstyle":                       "postgres",
 	"extra_float_digits":                  "1",
 	"bytea_output":                        "hex",
-	"client_encoding":                     "UTF8",
+	"array_nulls":                         "on",
 	"search_path":                         "pg_catalog",
 	"standard_conforming_strings":         "on",
 	"quote_all_identifiers":               "off",
@@ -56,56 +59,33 @@ var pinnedSettings = map[string]string{
 	"default_transaction_isolation":       "read committed",
 	"default_transaction_read_only":       "off",
 	"synchronous_commit":                  "local",
-	"statement_timeout":                   "0",
 	"lock_timeout":                        "0",
 	"idle_session_timeout":                "0",
 	"idle_in_transaction_session_timeout": "0",
 	"jit":                                 "off",
 }
 
-// conditionalSettings are those that not every server takes. Asked for UTF-8, a SQL_ASCII database would fail for
-// ever at the first stray byte in its log.
-const conditionalSettings = `
-select set_config('transaction_timeout', '0', false) where current_setting('transaction_timeout', true) is not null
-union all
-select set_config('client_encoding', 'SQL_ASCII', false) where current_setting('server_encoding') = 'SQL_ASCII'`
-
-func parseURL(text string) (*pgxpool.Config, error) {
-	config, err := pgxpool.ParseConfig(text)
-	if err != nil {
-		return nil, fmt.Errorf("source.url is not a valid Postgres URL%s", reasonWithoutSecrets(text, err))
-	}
-	config.MaxConns = 4
-	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // ask tries again instead
-	conn := config.ConnConfig
-	maps.DeleteFunc(conn.RuntimeParams, func(name, _ string) bool {
-		return pinnedSettings[strings.ToLower(name)] != "" || name == "replication"
-	})
-	maps.Copy(conn.RuntimeParams, pinnedSettings)
-	if conn.RuntimeParams["application_name"] == "" {
-		conn.RuntimeParams["application_name"] = "ecad"
-	}
-	if conn.ConnectTimeout == 0 {
-		conn.ConnectTimeout = connectTimeout
-	}
-	probes := net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 3 * time.Second, Count: 3}
-	conn.DialFunc = (&net.Dialer{KeepAliveConfig: probes}).DialContext
-	conn.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
-		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-		defer cancel()
-		return conn.Exec(ctx, conditionalSettings).Close()
-	}
-	return config, nil
+// sessionOf asks for a session on the primary, with the pinned settings and these.
+func sessionOf(settings map[string]string) sqlconn.PostgresSession {
+	all := maps.Clone(pinnedSettings)
+	maps.Copy(all, settings)
+	return sqlconn.PostgresSession{Application: "ecad", Settings: all, Primary: true}
 }
 
-// reasonWithoutSecrets drops the URL that the driver quotes. One that does not parse may be quoted in the reason too.
-func reasonWithoutSecrets(text string, err error) string {
-	message := err.Error()
-	at := strings.LastIndex(message, "`: ")
-	if parsed, err := url.Parse(text); err != nil || parsed.Scheme == "" || at < 0 || strings.Contains(message[at:], "failed to parse as") {
-		return ": it must look like postgres://user:password@host:5432/database"
+func newPool(address *sqlconn.PostgresAddress) (*pgxpool.Pool, error) {
+	config := address.PoolConfig(sessionOf(nil))
+	config.MaxConns = 4
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // ask tries again instead
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return allowStrayBytes(ctx, conn.PgConn()) }
+	return pgxpool.NewWithConfig(context.Background(), config)
+}
+
+// allowStrayBytes keeps a SQL_ASCII database from refusing to send a name that is not UTF-8.
+func allowStrayBytes(ctx context.Context, conn *pgconn.PgConn) error {
+	if conn.ParameterStatus("server_encoding") != "SQL_ASCII" {
+		return nil
 	}
-	return message[at+1:]
+	return conn.Exec(ctx, "set client_encoding = 'SQL_ASCII'").Close()
 }
 
 func errorCode(err error) string {
@@ -118,7 +98,27 @@ func errorCode(err error) string {
 // explainConnect tells the refusals that need a person from those that may pass.
 func (s *source) explainConnect(err error) error {
 	refusal, _ := errors.AsType[*pgconn.PgError](err)
+	if errors.Is(err, sqlconn.ErrTransactionPooler) {
+		return problem(replication.Blocking, directRemedy, "source.url leads to a pooler in transaction or statement mode, which keeps neither settings nor locks")
+	}
+	if errors.Is(err, sqlconn.ErrStandby) {
+		// After a stream, or beside a host that is away, it is more likely a failover than a mistake.
+		if _, away := errors.AsType[*net.OpError](err); away || s.hasStreamed.Load() {
+			return fmt.Errorf("there is no primary: %w; fix: promote the standby, or point source.url at the primary", withoutRepeats{err})
+		}
+		return problem(replication.Blocking, "point source.url at the primary", "%v", sqlconn.ErrStandby)
+	}
 	switch errorCode(err) {
+	case codeProtocol:
+		if strings.Contains(refusal.Message, "startup parameter") {
+			return problem(replication.Blocking, directRemedy, "source.url leads to a pooler, which refused the connection: %s", refusal.Message)
+		}
+	case codeUnsupported:
+		if strings.Contains(refusal.Message, "MULE_INTERNAL") {
+			return problem(replication.Blocking, "dump the database, and restore it into one with the encoding UTF8", "Postgres cannot give this database's text as Unicode: %s", refusal.Message)
+		}
+	case codeNoObject, codeBadValue, codeFixedSetting:
+		return problem(replication.Blocking, "correct or remove that parameter in source.url", "Postgres refused a setting: %s", refusal.Message)
 	case codeBadPassword, codeBadAuthorization:
 		return problem(replication.Blocking, "correct the user, password and sslmode in source.url, or admit the role in pg_hba.conf",
 			"Postgres refused the login: %s", refusal.Message)
@@ -130,12 +130,15 @@ func (s *source) explainConnect(err error) error {
 		}
 		return fmt.Errorf("no connection is free: %w; fix: close other sessions, or raise max_connections or the role's CONNECTION LIMIT", refusal)
 	case codeNoPrivilege:
-		role := quoteName(s.config.User)
+		if refusal.File == "guc.c" {
+			return problem(replication.Blocking, "remove that parameter from source.url", "Postgres refused a setting: %s", refusal.Message)
+		}
+		role := quoteName(s.address.User())
 		remedy := fmt.Sprintf("ALTER ROLE %s REPLICATION; (on Amazon RDS: GRANT rds_replication TO %[1]s;)", role)
 		if strings.Contains(refusal.Detail, "CONNECT") {
-			remedy = fmt.Sprintf("GRANT CONNECT ON DATABASE %s TO %s;", quoteName(s.config.Database), role)
+			remedy = fmt.Sprintf("GRANT CONNECT ON DATABASE %s TO %s;", quoteName(s.address.Database()), role)
 		}
-		return problem(replication.Blocking, remedy, "the role %s lacks a privilege: %s", s.config.User, refusal.Message)
+		return problem(replication.Blocking, remedy, "the role %s lacks a privilege: %s", s.address.User(), refusal.Message)
 	}
 	return fmt.Errorf("cannot reach Postgres: %w", withoutRepeats{err})
 }
@@ -177,11 +180,17 @@ func (s *source) ask(ctx context.Context, queries func(context.Context, *pgx.Con
 
 // connect opens a connection for one long job.
 func (s *source) connect(ctx context.Context, settings map[string]string) (*pgx.Conn, error) {
-	config := s.config.Copy()
-	maps.Copy(config.RuntimeParams, settings)
-	conn, err := pgx.ConnectConfig(ctx, config)
+	return s.connectAs(ctx, sessionOf(settings))
+}
+
+func (s *source) connectAs(ctx context.Context, session sqlconn.PostgresSession) (*pgx.Conn, error) {
+	conn, err := pgx.ConnectConfig(ctx, s.address.PoolConfig(session).ConnConfig)
 	if err != nil {
 		return nil, s.explainConnect(err)
+	}
+	if err := allowStrayBytes(ctx, conn.PgConn()); err != nil {
+		hangUp(conn.PgConn())
+		return nil, err
 	}
 	return conn, nil
 }
@@ -193,12 +202,12 @@ type sender struct {
 }
 
 func (s *source) connectSender(ctx context.Context) (*sender, error) {
-	config := s.config.Config.Copy()
-	config.RuntimeParams["replication"] = "database"
-	config.RuntimeParams["wal_sender_timeout"] = milliseconds(s.timing.sender)
-	conn := &sender{}
+	session := sessionOf(map[string]string{"wal_sender_timeout": milliseconds(s.timing.sender)})
+	session.Replication = true
+	config, conn := s.address.Config(session), &sender{}
+	dial := config.DialFunc
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		socket, err := s.config.DialFunc(ctx, network, address)
+		socket, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
@@ -207,6 +216,10 @@ func (s *source) connectSender(ctx context.Context) (*sender, error) {
 	var err error
 	if conn.PgConn, err = pgconn.ConnectConfig(ctx, config); err != nil {
 		return nil, s.explainConnect(err)
+	}
+	if err := allowStrayBytes(ctx, conn.PgConn); err != nil {
+		hangUp(conn.PgConn)
+		return nil, err
 	}
 	socket := conn.Conn()
 	if encrypted, ok := socket.(interface{ NetConn() net.Conn }); ok {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"ecad/internal/sqlconn"
 	"ecad/replication"
 )
 
@@ -39,7 +40,7 @@ func (s *source) Lock(ctx context.Context) (replication.Lease, error) {
 		}
 		return nil, replication.ErrLocked
 	}
-	holder := conn.PgConn().PID()
+	holder := sqlconn.PostgresBackend(conn.PgConn())
 	s.leaseHolder.Store(holder)
 	held, release := context.WithCancel(context.Background())
 	l := &lease{lost: make(chan struct{}), release: release, closed: make(chan struct{})}

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"ecad/internal/sqlconn"
 	"ecad/replication"
 )
 
@@ -156,7 +157,7 @@ func (s *session) serverIsBusy(ctx context.Context) (busy bool) {
 	err := s.source.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, `
 			select exists (select from pg_stat_activity where pid = $1 and backend_type = 'walsender'
-				and coalesce(wait_event_type, '') not in ('Client', 'Activity'))`, int64(s.conn.PID())).Scan(&busy)
+				and coalesce(wait_event_type, '') not in ('Client', 'Activity'))`, int64(sqlconn.PostgresBackend(s.conn.PgConn))).Scan(&busy)
 	})
 	return err == nil && busy
 }

@@ -41,7 +41,7 @@ func (s *source) Snapshot(ctx context.Context, request replication.SnapshotReque
 	if err != nil {
 		opened.Close()
 		if errorCode(err) == codeNoPrivilege {
-			role := quoteName(s.config.User)
+			role := quoteName(s.address.User())
 			return nil, problem(replication.Blocking,
 				fmt.Sprintf("GRANT SELECT ON %s TO %s; and if it has row security: ALTER ROLE %[2]s BYPASSRLS;", quoteTable(request.Table), role),
 				"cannot read all of %s: %v", request.Table, err)

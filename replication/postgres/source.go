@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"ecad/change"
+	"ecad/internal/sqlconn"
 	"ecad/replication"
 )
 
@@ -42,11 +42,11 @@ var usualTiming = timing{
 }
 
 type source struct {
-	name   string // of the slot and the publication
-	log    *slog.Logger
-	config *pgx.ConnConfig
-	pool   *pgxpool.Pool
-	timing timing
+	name    string // of the slot and the publication
+	log     *slog.Logger
+	address *sqlconn.PostgresAddress
+	pool    *pgxpool.Pool
+	timing  timing
 
 	leaseHolder atomic.Uint32 // the backend that holds our lock, or 0
 	hasStreamed atomic.Bool
@@ -60,11 +60,11 @@ func New(url, name string, log *slog.Logger) (replication.Source, error) {
 	if !slotName.MatchString(name) {
 		return nil, fmt.Errorf("source.name %q names a replication slot, so it must be 1 to 63 lower-case letters, digits and underscores", name)
 	}
-	config, err := parseURL(url)
+	address, err := sqlconn.ParsePostgres(url)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("source.url is not a valid Postgres URL: %w", err)
 	}
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	pool, err := newPool(address)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func New(url, name string, log *slog.Logger) (replication.Source, error) {
 		log = slog.New(slog.DiscardHandler)
 	}
 	return &source{
-		name: name, log: log, config: config.ConnConfig, pool: pool, timing: usualTiming,
+		name: name, log: log, address: address, pool: pool, timing: usualTiming,
 		described: map[change.TableName]*catalogTable{},
 	}, nil
 }
@@ -99,14 +99,7 @@ func quoteTable(table change.TableName) string {
 	return pgx.Identifier{table.Schema, table.Name}.Sanitize()
 }
 
-// quoteText makes a literal that reads the same whatever standard_conforming_strings says.
-func quoteText(text string) string {
-	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	if strings.Contains(text, `\`) {
-		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
-	}
-	return quoted
-}
+func quoteText(text string) string { return sqlconn.PostgresLiteral(text) }
 
 func problem(severity replication.Severity, remedy, cause string, arguments ...any) *replication.Problem {
 	return &replication.Problem{Severity: severity, Cause: fmt.Sprintf(cause, arguments...), Remedy: remedy}

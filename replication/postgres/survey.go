@@ -27,7 +27,6 @@ type survey struct {
 
 type serverFacts struct {
 	Version                     int
-	Standby                     bool
 	Role, Database, Application string
 	MayCreate                   bool
 	WALLevel                    string
@@ -37,8 +36,7 @@ type serverFacts struct {
 }
 
 const serverQuery = `
-select current_setting('server_version_num')::int, pg_is_in_recovery(),
-	current_user, current_database(), current_setting('application_name'),
+select current_setting('server_version_num')::int, current_user, current_database(), current_setting('application_name'),
 	has_database_privilege(current_database(), 'CREATE'), current_setting('wal_level'),
 	current_setting('max_replication_slots')::int - (select count(*) from pg_replication_slots),
 	current_setting('max_wal_senders')::int - (select count(*) from pg_stat_replication),

@@ -46,7 +46,7 @@ func listed(statements []string) string { return "\n    " + strings.Join(stateme
 func (s *source) refuseRemoval(ctx context.Context, plan removal) error {
 	remedy := "have an administrator run ecad teardown, or these statements; then repeat it here, to remove data_dir:" + listed(plan.statements)
 	if plan.notOwned != nil {
-		return problem(replication.Blocking, remedy, "nothing was removed, since the role %s does not own %s", s.config.User, strings.Join(plan.notOwned, ", "))
+		return problem(replication.Blocking, remedy, "nothing was removed, since the role %s does not own %s", s.address.User(), strings.Join(plan.notOwned, ", "))
 	} else if !plan.dropsSlot {
 		return nil
 	}

@@ -29,13 +29,12 @@ type userSession struct {
 
 // OpenSession implements replication.Querier. Names and row security work as in the role's other sessions.
 func (s *source) OpenSession(ctx context.Context) (replication.Session, error) {
-	config := s.config.Copy()
-	delete(config.RuntimeParams, "search_path")
-	delete(config.RuntimeParams, "row_security")
-	config.RuntimeParams["default_transaction_read_only"] = "on"
-	conn, err := pgx.ConnectConfig(ctx, config)
+	session := sessionOf(map[string]string{"default_transaction_read_only": "on"})
+	delete(session.Settings, "search_path")
+	delete(session.Settings, "row_security")
+	conn, err := s.connectAs(ctx, session)
 	if err != nil {
-		return nil, s.explainConnect(err)
+		return nil, err
 	}
 	return &userSession{conn: conn, types: newTypeCatalog()}, nil
 }
@@ -50,7 +49,7 @@ func (u *userSession) Query(ctx context.Context, statement replication.Statement
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
 	// These classes may pass: connection, rollback, resources, state, operator and system. A wrong number of
 	// arguments is a "protocol violation".
-	if refused && (refusal.Code == "08P01" || !slices.Contains([]string{"08", "40", "53", "55", "57", "58"}, refusal.Code[:min(2, len(refusal.Code))])) {
+	if refused && (refusal.Code == codeProtocol || !slices.Contains([]string{"08", "40", "53", "55", "57", "58"}, refusal.Code[:min(2, len(refusal.Code))])) {
 		err = result.Refused(refusal.Message)
 	}
 	return rows, err

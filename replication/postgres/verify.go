@@ -24,6 +24,9 @@ func (s *source) identify(ctx context.Context, conn *sender) (lineage, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
 	defer cancel()
 	identity, err := pglogrepl.IdentifySystem(ctx, conn.PgConn)
+	if errorCode(err) == codeSyntax {
+		return lineage{}, problem(replication.Blocking, directRemedy, "a pooler or proxy at source.url turns a replication connection into an ordinary one")
+	}
 	if err != nil {
 		return lineage{}, fmt.Errorf("identifying the server: %w", err)
 	}
