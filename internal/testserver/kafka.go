@@ -22,6 +22,10 @@ type Kafka struct {
 	options []kgo.Opt
 	admin   *kgo.Client
 	stop    func()
+	// replicas is a new topic's replication factor, or -1 for the brokers' default.
+	replicas int16
+	// zooKeeper is set for an old release, which takes some changes only through it.
+	zooKeeper *zooKeeper
 }
 
 // KafkaRecord is a record as a consumer sees it. A tombstone's Value is nil.
@@ -54,7 +58,7 @@ func connectKafka(brokers []string, stop func(), options ...kgo.Opt) (*Kafka, er
 		stop()
 		return nil, err
 	}
-	return &Kafka{brokers: brokers, options: options, admin: admin, stop: stop}, nil
+	return &Kafka{brokers: brokers, options: options, admin: admin, stop: stop, replicas: -1}, nil
 }
 
 // Brokers lists the bootstrap addresses, as host:port.
@@ -81,7 +85,7 @@ func (k *Kafka) NewTopic(partitions int, settings ...string) (name string, err e
 // CreateTopic creates a topic, with settings such as "max.message.bytes=2000", and waits until it has leaders.
 func (k *Kafka) CreateTopic(name string, partitions int, settings ...string) error {
 	topic := kmsg.NewCreateTopicsRequestTopic()
-	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = name, int32(partitions), -1
+	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = name, int32(partitions), k.replicas
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
@@ -119,20 +123,31 @@ func eventually(check func() error) error {
 
 // GrowTopic raises a topic's number of partitions, and waits until they have leaders.
 func (k *Kafka) GrowTopic(name string, partitions int) error {
+	grow := k.createPartitions
+	if k.zooKeeper != nil && !k.zooKeeper.installation.atLeast("1.0") {
+		grow = k.zooKeeper.createPartitions
+	}
+	if err := grow(name, partitions); err != nil {
+		return err
+	}
+	return k.awaitPartitions(name, partitions)
+}
+
+func (k *Kafka) createPartitions(name string, partitions int) error {
 	request := kmsg.NewPtrCreatePartitionsRequest()
 	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: int32(partitions)}}
 	reply, err := request.RequestWith(context.Background(), k.admin)
 	if err != nil {
 		return err
 	}
-	if err := kerr.ErrorForCode(reply.Topics[0].ErrorCode); err != nil {
-		return err
-	}
-	return k.awaitPartitions(name, partitions)
+	return kerr.ErrorForCode(reply.Topics[0].ErrorCode)
 }
 
 // ConfigureTopic changes one of a topic's settings.
 func (k *Kafka) ConfigureTopic(name, key, value string) error {
+	if k.zooKeeper != nil && !k.zooKeeper.installation.atLeast("2.3") {
+		return errors.Join(k.zooKeeper.configure("topics", name, key+"=["+value+"]"), k.AwaitMetadata())
+	}
 	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	request.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{
 		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name,
@@ -158,8 +173,8 @@ func (k *Kafka) AwaitMetadata() error {
 // ErrNoTopic is the error for a topic that does not exist.
 var ErrNoTopic error = kerr.UnknownTopicOrPartition
 
-// Ends returns the offset that each partition's next record will get.
-func (k *Kafka) Ends(topic string) ([]int64, error) {
+// Leaders returns the broker that leads each partition, or -1 where none does.
+func (k *Kafka) Leaders(topic string) ([]int, error) {
 	describe := kmsg.NewPtrMetadataRequest()
 	describe.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	described, err := describe.RequestWith(context.Background(), k.admin)
@@ -169,7 +184,20 @@ func (k *Kafka) Ends(topic string) ([]int64, error) {
 	if err != nil {
 		return nil, fmt.Errorf("topic %s: %w", topic, err)
 	}
-	ends := make([]int64, len(described.Topics[0].Partitions))
+	leaders := make([]int, len(described.Topics[0].Partitions))
+	for _, partition := range described.Topics[0].Partitions {
+		leaders[partition.Partition] = int(partition.Leader)
+	}
+	return leaders, nil
+}
+
+// Ends returns the offset that each partition's next record will get.
+func (k *Kafka) Ends(topic string) ([]int64, error) {
+	leaders, err := k.Leaders(topic)
+	if err != nil {
+		return nil, err
+	}
+	ends := make([]int64, len(leaders))
 	list := kmsg.NewPtrListOffsetsRequest()
 	list.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
 	for index := range ends {

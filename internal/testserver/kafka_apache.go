@@ -6,10 +6,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,7 +32,8 @@ type ApacheKafkaOptions struct {
 	Settings []string
 }
 
-// ApacheKafka is a cluster of real brokers, a JVM each, which are also its controllers. They are numbered from 0.
+// ApacheKafka is a cluster of real brokers, a JVM each, numbered from 0. They are also its controllers; before
+// Kafka 4 there is a ZooKeeper instead.
 type ApacheKafka struct {
 	*Kafka
 	// Certificate is the brokers', and the one that they ask of clients. It needs Users.
@@ -42,6 +46,7 @@ type ApacheKafka struct {
 	dir          string
 	jvmFlags     []string
 	nodes        []*kafkaNode
+	zooKeeper    *zooKeeper
 }
 
 type kafkaNode struct {
@@ -70,6 +75,7 @@ func StartApacheKafka(options ApacheKafkaOptions) (*ApacheKafka, error) {
 	if k.Kafka, err = connectKafka(k.Listener(Plaintext), k.remove); err != nil {
 		return nil, err
 	}
+	k.replicas, k.Kafka.zooKeeper = int16(options.Brokers), k.zooKeeper
 	if err := k.AwaitHealthy(); err != nil {
 		k.Close()
 		return nil, err
@@ -77,7 +83,7 @@ func StartApacheKafka(options ApacheKafkaOptions) (*ApacheKafka, error) {
 	return k, nil
 }
 
-func (k *ApacheKafka) launch() error {
+func (k *ApacheKafka) launch() (err error) {
 	for id := range k.options.Brokers {
 		node := &kafkaNode{dir: filepath.Join(k.dir, fmt.Sprint(id)), addresses: map[KafkaListener]string{}}
 		k.nodes = append(k.nodes, node)
@@ -85,11 +91,19 @@ func (k *ApacheKafka) launch() error {
 			return err
 		}
 		for _, listener := range append(k.listeners(), controllerListener) {
-			port, err := FreePort()
-			if err != nil {
+			if node.addresses[listener], err = lastingAddress(); err != nil {
 				return err
 			}
-			node.addresses[listener] = fmt.Sprint("127.0.0.1:", port)
+		}
+	}
+	if k.installation.old() {
+		if k.zooKeeper, err = startZooKeeper(k.installation, k.dir); err != nil {
+			return err
+		}
+		for name, password := range k.options.Users {
+			if err := k.zooKeeper.addUser(name, password); err != nil {
+				return err
+			}
 		}
 	}
 	security, err := k.secure()
@@ -101,12 +115,12 @@ func (k *ApacheKafka) launch() error {
 	for id, node := range k.nodes {
 		launches.Go(func() error {
 			settings := slices.Concat(k.settings(id), security, k.options.Settings)
-			if err := os.WriteFile(node.settingsFile(), []byte(strings.Join(settings, "\n")), 0o600); err != nil {
-				return err
+			err := os.WriteFile(node.settingsFile(), []byte(strings.Join(settings, "\n")), 0o600)
+			if err == nil && k.zooKeeper == nil {
+				err = k.installation.run("kafka.tools.StorageTool", append([]string{"format", "-t", clusterID, "-c", node.settingsFile()}, k.scramFlags()...)...)
 			}
-			format := append([]string{"kafka.tools.StorageTool", "format", "-t", clusterID, "-c", node.settingsFile()}, k.scramFlags()...)
-			if output, err := k.installation.java(format...).CombinedOutput(); err != nil {
-				return fmt.Errorf("formatting Kafka's storage: %w\n%s", err, output)
+			if err != nil {
+				return err
 			}
 			return k.Restart(id)
 		})
@@ -114,26 +128,37 @@ func (k *ApacheKafka) launch() error {
 	return launches.Wait()
 }
 
+// These ports are above those that Linux gives to outgoing connections.
+const firstLastingPort, lastingPorts = 61000, 4500
+
+var (
+	lastingPortOffset = mathrand.Int64N(lastingPorts)
+	lastingPortsUsed  atomic.Int64
+)
+
+// lastingAddress returns one that stays free for the seconds in which a JVM starts, or is down. FreePort's may not.
+func lastingAddress() (address string, err error) {
+	for range 100 {
+		address = fmt.Sprint("127.0.0.1:", firstLastingPort+(lastingPortOffset+lastingPortsUsed.Add(1))%lastingPorts)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", address); err == nil {
+			return address, listener.Close()
+		}
+	}
+	return "", err
+}
+
 func (k *ApacheKafka) settings(id int) []string {
 	node := k.nodes[id]
-	var voters, advertised []string
-	for id, node := range k.nodes {
-		voters = append(voters, fmt.Sprintf("%d@%s", id, node.addresses[controllerListener]))
-	}
-	protocols := []string{"CONTROLLER:PLAINTEXT"}
+	var listeners, protocols []string
 	for _, listener := range k.listeners() {
-		advertised = append(advertised, fmt.Sprintf("%s://%s", listener, node.addresses[listener]))
+		listeners = append(listeners, fmt.Sprintf("%s://%s", listener, node.addresses[listener]))
 		protocols = append(protocols, fmt.Sprintf("%s:%s", listener, listenerProtocols[listener]))
 	}
 	replicas, majority := len(k.nodes), len(k.nodes)/2+1
-	return []string{
-		"process.roles=broker,controller",
-		fmt.Sprint("node.id=", id),
-		"controller.quorum.voters=" + strings.Join(voters, ","),
-		"controller.listener.names=CONTROLLER",
-		"listeners=" + strings.Join(advertised, ",") + ",CONTROLLER://" + node.addresses[controllerListener],
-		"advertised.listeners=" + strings.Join(advertised, ","),
-		"listener.security.protocol.map=" + strings.Join(protocols, ","),
+	settings := []string{
+		"advertised.listeners=" + strings.Join(listeners, ","),
+		"listener.security.protocol.map=CONTROLLER:PLAINTEXT," + strings.Join(protocols, ","),
 		"log.dirs=" + filepath.Join(node.dir, "data"),
 		"auto.create.topics.enable=false",
 		fmt.Sprint("default.replication.factor=", replicas),
@@ -150,7 +175,24 @@ func (k *ApacheKafka) settings(id int) []string {
 		"log.cleaner.dedupe.buffer.size=4194304",
 		"log.index.size.max.bytes=1048576",
 	}
+	if replicas > 1 { // a lost broker is soon noticed, and soon leads its partitions again when it is back
+		settings = append(settings, "broker.session.timeout.ms=4000", "replica.lag.time.max.ms=5000", "leader.imbalance.check.interval.seconds=2")
+	}
+	if k.zooKeeper != nil {
+		return append(settings, fmt.Sprint("broker.id=", id), "listeners="+strings.Join(listeners, ","),
+			"zookeeper.connect="+k.zooKeeper.address, "zookeeper.connection.timeout.ms=60000")
+	}
+	var voters []string
+	for id, node := range k.nodes {
+		voters = append(voters, fmt.Sprintf("%d@%s", id, node.addresses[controllerListener]))
+	}
+	return append(settings, fmt.Sprint("node.id=", id), "process.roles=broker,controller",
+		"listeners="+strings.Join(listeners, ",")+",CONTROLLER://"+node.addresses[controllerListener],
+		"controller.listener.names=CONTROLLER", "controller.quorum.voters="+strings.Join(voters, ","))
 }
+
+// AtLeast reports whether the brokers are of a release, such as "2.1", or a later one.
+func (k *ApacheKafka) AtLeast(version string) bool { return k.installation.atLeast(version) }
 
 // Version is the brokers' release, such as 4.4.0.
 func (k *ApacheKafka) Version() string { return k.installation.version }
@@ -213,6 +255,9 @@ func (k *ApacheKafka) checkHealth(broker int) error {
 func (k *ApacheKafka) remove() {
 	for id := range k.nodes {
 		_ = k.Kill(id)
+	}
+	if k.zooKeeper != nil {
+		_ = k.zooKeeper.process.end(syscall.SIGKILL)
 	}
 	if k.Issuer != nil {
 		k.Issuer.Close()

@@ -3,12 +3,14 @@ package testserver
 import (
 	"bytes"
 	"cmp"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,15 +19,37 @@ const newestKafka = "4.4.0"
 // kafkaInstallation is a release's jars, as scripts/install-tools leaves them, and a JVM that runs them.
 type kafkaInstallation struct{ version, dir, jvm string }
 
+// atLeast compares the release with one such as "2.4".
+func (i kafkaInstallation) atLeast(version string) bool {
+	numbers := func(version string) (all []int) {
+		for part := range strings.SplitSeq(version, ".") {
+			number, _ := strconv.Atoi(part)
+			all = append(all, number)
+		}
+		return all
+	}
+	return slices.Compare(numbers(i.version), numbers(version)) >= 0
+}
+
+// old releases run with ZooKeeper, on Java 8.
+func (i kafkaInstallation) old() bool { return !i.atLeast("4") }
+
 func findKafka(version string) (kafkaInstallation, error) {
 	version = cmp.Or(version, os.Getenv("ECAD_TEST_KAFKA_VERSION"), newestKafka)
 	tool := "kafka-" + version
-	dir := filepath.Join(ToolsDir(), tool)
-	if _, err := os.Stat(dir); err != nil {
-		return kafkaInstallation{}, fmt.Errorf("there is no Apache Kafka %s: run scripts/install-tools %s", version, tool)
+	i := kafkaInstallation{version: version, dir: filepath.Join(ToolsDir(), tool), jvm: filepath.Join(ToolsDir(), "java-8", "bin", "java")}
+	_, err := os.Stat(i.dir)
+	if err != nil {
+		return i, fmt.Errorf("there is no Apache Kafka %s: run scripts/install-tools %s", version, tool)
 	}
-	jvm, err := FindProgram("java", tool, filepath.Join(ToolsDir(), "java", "bin"))
-	return kafkaInstallation{version: version, dir: dir, jvm: jvm}, err
+	if !i.old() {
+		i.jvm, err = findJDK()
+	}
+	return i, err
+}
+
+func findJDK() (string, error) {
+	return FindProgram("java", "kafka", filepath.Join(ToolsDir(), "java", "bin"))
 }
 
 // java prepares a JVM that favours a quick start and little memory over speed in the long run.
@@ -39,8 +63,38 @@ func (i kafkaInstallation) java(arguments ...string) *exec.Cmd {
 	return command
 }
 
-//go:embed kafka_reader.java
-var javaReader []byte
+// run runs one of Kafka's tools to its end.
+func (i kafkaInstallation) run(class string, arguments ...string) error {
+	if output, err := i.java(append([]string{class}, arguments...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", class, err, output)
+	}
+	return nil
+}
+
+//go:embed *.java
+var javaSources embed.FS
+
+// runSource runs one of this package's Java programs with the release's jars, and returns what it prints.
+func (i kafkaInstallation) runSource(name string, arguments ...string) (output []byte, err error) {
+	if i.jvm, err = findJDK(); err != nil { // Java 8 cannot run a source file
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "ecad-java")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.CopyFS(dir, javaSources); err != nil {
+		return nil, err
+	}
+	var complaints bytes.Buffer
+	program := i.java(append([]string{filepath.Join(dir, name)}, arguments...)...)
+	program.Stderr = &complaints
+	if output, err = program.Output(); err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", name, err, &complaints)
+	}
+	return output, nil
+}
 
 // JavaRecord is a record as Kafka's own client reads it.
 type JavaRecord struct {
@@ -66,21 +120,9 @@ func (k *Kafka) ReadWithJava(topic string) ([]JavaRecord, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "ecad-java")
+	output, err := installation.runSource("kafka_reader.java", strings.Join(k.brokers, ","), topic, twin)
 	if err != nil {
 		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	source := filepath.Join(dir, "Reader.java")
-	if err := os.WriteFile(source, javaReader, 0o600); err != nil {
-		return nil, err
-	}
-	var complaints bytes.Buffer
-	reader := installation.java(source, strings.Join(k.brokers, ","), topic, twin)
-	reader.Stderr = &complaints
-	output, err := reader.Output()
-	if err != nil {
-		return nil, fmt.Errorf("reading topic %s with Java: %w\n%s", topic, err, &complaints)
 	}
 	var records []JavaRecord
 	err = json.Unmarshal(output, &records)

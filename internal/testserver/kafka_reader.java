@@ -8,6 +8,7 @@ import java.util.StringJoiner;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeoutException;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -40,7 +41,7 @@ class Reader {
         System.out.println(json);
     }
 
-    static List<ConsumerRecord<byte[], byte[]>> read(Map<String, Object> settings, String topic) throws TimeoutException {
+    static List<ConsumerRecord<byte[], byte[]>> read(Map<String, Object> settings, String topic) throws Exception {
         try (var consumer = new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
             var partitions = consumer.partitionsFor(topic).stream().map(p -> new TopicPartition(topic, p.partition())).toList();
             consumer.assign(partitions);
@@ -52,10 +53,22 @@ class Reader {
                 if (Instant.now().isAfter(deadline)) {
                     throw new TimeoutException("the topic's end was not reached");
                 }
-                consumer.poll(Duration.ofMillis(200)).forEach(records::add);
+                poll(consumer).forEach(records::add);
             }
             return records;
         }
+    }
+
+    /** The timeout is a Duration from Kafka 2.0 on, and was a number before. */
+    @SuppressWarnings("unchecked")
+    static ConsumerRecords<byte[], byte[]> poll(KafkaConsumer<byte[], byte[]> consumer) throws ReflectiveOperationException {
+        Object polled;
+        try {
+            polled = KafkaConsumer.class.getMethod("poll", Duration.class).invoke(consumer, Duration.ofMillis(200));
+        } catch (NoSuchMethodException old) {
+            polled = KafkaConsumer.class.getMethod("poll", long.class).invoke(consumer, 200L);
+        }
+        return (ConsumerRecords<byte[], byte[]>) polled;
     }
 
     static String base64(byte[] bytes) {

@@ -18,7 +18,7 @@ import (
 // KafkaListener is one of the ways into a broker.
 type KafkaListener string
 
-// The listeners. Those with SASL offer PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER.
+// The listeners. Those with SASL offer PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and, from Kafka 4 on, OAUTHBEARER.
 const (
 	Plaintext   KafkaListener = "PLAINTEXT"
 	TLS         KafkaListener = "TLS"
@@ -26,6 +26,7 @@ const (
 	SASL        KafkaListener = "SASL"
 	SASLOverTLS KafkaListener = "SASLTLS"
 	// ShortSASL cuts a connection that makes a request after ShortSession without having authenticated again.
+	// Before Kafka 2.2 it is the same as SASL.
 	ShortSASL KafkaListener = "SHORT"
 
 	controllerListener KafkaListener = "CONTROLLER"
@@ -64,28 +65,61 @@ func (k *ApacheKafka) secure() (settings []string, err error) {
 	if k.Issuer, err = StartTokenIssuer(k.options.Users); err != nil {
 		return nil, err
 	}
-	keystore, logins := filepath.Join(k.dir, "keystore.pem"), filepath.Join(k.dir, "jaas.conf")
-	key, keyErr := os.ReadFile(k.Certificate.KeyFile)
-	cert, certErr := os.ReadFile(k.Certificate.CertFile)
-	err = errors.Join(keyErr, certErr, os.WriteFile(keystore, append(key, cert...), 0o600), os.WriteFile(logins, k.logins(), 0o600))
-	if err != nil {
+	logins := filepath.Join(k.dir, "jaas.conf")
+	settings, err = k.keystore()
+	if err = errors.Join(err, os.WriteFile(logins, k.logins(), 0o600)); err != nil {
 		return nil, err
 	}
 	k.jvmFlags = []string{"-Djava.security.auth.login.config=" + logins, "-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=" + k.Issuer.keysURL()}
-	settings = []string{
-		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-		"super.users=User:ANONYMOUS;User:CN=ecad test",
-		"ssl.keystore.type=PEM", "ssl.keystore.location=" + keystore,
+	settings = append(settings, "authorizer.class.name="+k.authorizer(), "super.users=User:ANONYMOUS;User:CN=ecad test",
+		MutualTLS.prefix()+"ssl.client.auth=required")
+	const mechanisms = "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"
+	if k.installation.old() {
+		settings = append(settings, mechanisms)
+	} else {
+		settings = append(append(settings, mechanisms+",OAUTHBEARER"), k.oauthSettings()...)
+	}
+	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer"} {
+		settings = append(settings, fmt.Sprint(ShortSASL.prefix(), mechanism, ".connections.max.reauth.ms=", ShortSession.Milliseconds()))
+	}
+	return settings, nil
+}
+
+// keystore writes the certificate and its key as the brokers read them, and returns the settings that name them.
+func (k *ApacheKafka) keystore() ([]string, error) {
+	path := filepath.Join(k.dir, "keystore")
+	if k.installation.old() {
+		const password = "for-tests"
+		_, err := k.installation.runSource("kafka_keystore.java", k.Certificate.CertFile, k.Certificate.KeyFile, path, password)
+		return []string{
+			"ssl.keystore.location=" + path, "ssl.keystore.password=" + password,
+			"ssl.truststore.location=" + path, "ssl.truststore.password=" + password,
+		}, err
+	}
+	key, keyErr := os.ReadFile(k.Certificate.KeyFile)
+	cert, certErr := os.ReadFile(k.Certificate.CertFile)
+	return []string{
+		"ssl.keystore.type=PEM", "ssl.keystore.location=" + path,
 		"ssl.truststore.type=PEM", "ssl.truststore.location=" + k.Certificate.CertFile,
-		MutualTLS.prefix() + "ssl.client.auth=required",
-		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+	}, errors.Join(keyErr, certErr, os.WriteFile(path, append(key, cert...), 0o600))
+}
+
+func (k *ApacheKafka) authorizer() string {
+	switch {
+	case k.zooKeeper == nil:
+		return "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+	case k.AtLeast("2.4"):
+		return "kafka.security.authorizer.AclAuthorizer"
+	}
+	return "kafka.security.auth.SimpleAclAuthorizer"
+}
+
+func (k *ApacheKafka) oauthSettings() []string {
+	settings := []string{
 		"sasl.oauthbearer.jwks.endpoint.url=" + k.Issuer.keysURL(),
 		"sasl.oauthbearer.expected.audience=" + tokenAudience,
 		"sasl.oauthbearer.expected.issuer=" + k.Issuer.server.URL,
 		"sasl.oauthbearer.clock.skew.seconds=0",
-	}
-	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer"} {
-		settings = append(settings, fmt.Sprint(ShortSASL.prefix(), mechanism, ".connections.max.reauth.ms=", ShortSession.Milliseconds()))
 	}
 	const oauth = "org.apache.kafka.common.security.oauthbearer."
 	for _, listener := range []KafkaListener{SASL, SASLOverTLS, ShortSASL} {
@@ -93,7 +127,7 @@ func (k *ApacheKafka) secure() (settings []string, err error) {
 			listener.prefix()+"oauthbearer.sasl.jaas.config="+oauth+"OAuthBearerLoginModule required;",
 			listener.prefix()+"oauthbearer.sasl.server.callback.handler.class="+oauth+"OAuthBearerValidatorCallbackHandler")
 	}
-	return settings, nil
+	return settings
 }
 
 // prefix begins the name of a setting that holds for this listener alone.
@@ -126,6 +160,20 @@ func (k *ApacheKafka) Allow(user, topic string, operations ...kmsg.ACLOperation)
 			Principal: "User:" + user, Host: "*", Operation: operation, PermissionType: kmsg.ACLPermissionTypeAllow,
 		})
 	}
+	return k.createACLs(request)
+}
+
+// AllowIdempotence lets a user get a producer id. From Kafka 2.8 on, the right to write to any topic is enough.
+func (k *ApacheKafka) AllowIdempotence(user string) error {
+	request := kmsg.NewPtrCreateACLsRequest()
+	request.Creations = []kmsg.CreateACLsRequestCreation{{
+		ResourceType: kmsg.ACLResourceTypeCluster, ResourceName: "kafka-cluster", ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: "User:" + user, Host: "*", Operation: kmsg.ACLOperationIdempotentWrite, PermissionType: kmsg.ACLPermissionTypeAllow,
+	}}
+	return k.createACLs(request)
+}
+
+func (k *ApacheKafka) createACLs(request *kmsg.CreateACLsRequest) error {
 	reply, err := request.RequestWith(context.Background(), k.admin)
 	if err != nil {
 		return err
@@ -140,6 +188,9 @@ func (k *ApacheKafka) Allow(user, topic string, operations ...kmsg.ACLOperation)
 
 // LimitProducer sets a user's quota.
 func (k *ApacheKafka) LimitProducer(user string, bytesPerSecond int) error {
+	if !k.AtLeast("2.6") {
+		return errors.Join(k.zooKeeper.configure("users", user, fmt.Sprint("producer_byte_rate=", bytesPerSecond)), k.AwaitMetadata())
+	}
 	request := kmsg.NewPtrAlterClientQuotasRequest()
 	request.Entries = []kmsg.AlterClientQuotasRequestEntry{{
 		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user", Name: &user}},
