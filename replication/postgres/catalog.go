@@ -19,6 +19,8 @@ type catalogTable struct {
 	columns     []catalogColumn // those that the server sends
 	unsent      []string
 	key         []string
+	// keySince is the transaction that made the key, or 0 if it is deferrable.
+	keySince uint32
 }
 
 type catalogColumn struct {
@@ -28,20 +30,28 @@ type catalogColumn struct {
 	Sent    bool
 }
 
-// Version 18 can send stored generated columns, and our publication asks it to.
+// Version 18 can send stored generated columns, and our publication asks it to. There, a column that is NOT NULL NOT
+// VALID may hold nulls.
 const tableQuery = `
-with sent as (select case when current_setting('server_version_num')::int >= 180000 then '{"",s}' else '{""}' end::"char"[] as generated)
 select c.oid, c.relkind = 'p',
-	(select coalesce(json_agg(json_build_object('Name', attname, 'Type', atttypid::bigint, 'NotNull', attnotnull,
+	(select coalesce(json_agg(json_build_object('Name', attname, 'Type', atttypid::bigint, 'NotNull', attnotnull and attnum <> all (unproven),
 			'Sent', attgenerated = any (generated)) order by attnum), '[]')
 		from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped),
-	(select k.names from pg_index i join pg_class x on x.oid = i.indexrelid, lateral (
-			select array_agg(attname::text order by place) as names, bool_and(attnotnull and attgenerated = any (generated)) as usable
-			from unnest(i.indkey::int2[]) with ordinality part (number, place)
-			join pg_attribute on attrelid = c.oid and attnum = number where place <= i.indnkeyatts) k
-		where i.indrelid = c.oid and i.indisunique and i.indisvalid and i.indpred is null and i.indexprs is null and k.usable
-		order by i.indisprimary desc, i.indnkeyatts, x.relname limit 1)
-from sent, pg_class c join pg_namespace n on n.oid = c.relnamespace
+	best.names, coalesce(best.since, 0)
+from pg_class c join pg_namespace n on n.oid = c.relnamespace
+cross join lateral (
+	select case when current_setting('server_version_num')::int >= 180000 then '{"",s}' else '{""}' end::"char"[] as generated,
+		array(select conkey[1] from pg_constraint where conrelid = c.oid and contype = 'n' and not convalidated) as unproven) facts
+left join lateral (
+	select k.names, case when i.indimmediate then coalesce(made.xmin, i.xmin)::text::bigint end as since
+	from pg_index i join pg_class x on x.oid = i.indexrelid
+	left join pg_constraint made on made.conrelid = c.oid and made.conindid = x.oid and made.contype in ('p', 'u'), lateral (
+		select array_agg(attname::text order by place) as names,
+			bool_and(attnotnull and attnum <> all (unproven) and attgenerated = any (generated)) as usable
+		from unnest(i.indkey::int2[]) with ordinality part (number, place)
+		join pg_attribute on attrelid = c.oid and attnum = number where place <= i.indnkeyatts) k
+	where i.indrelid = c.oid and i.indisunique and i.indisvalid and i.indpred is null and i.indexprs is null and k.usable
+	order by i.indisprimary desc, i.indnkeyatts, x.relname limit 1) best on true
 where c.relkind in ('r', 'p', 'v', 'm', 'f') and `
 
 // The text comparisons keep a longer name from being cut down to one that exists.
@@ -62,7 +72,7 @@ func readTableByID(ctx context.Context, conn *pgx.Conn, oid uint32, name change.
 func scanTable(rows pgx.Rows, name change.TableName) (*catalogTable, error) {
 	tables, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*catalogTable, error) {
 		table := &catalogTable{TableName: name}
-		return table, row.Scan(&table.oid, &table.partitioned, &table.columns, &table.key)
+		return table, row.Scan(&table.oid, &table.partitioned, &table.columns, &table.key, &table.keySince)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("reading the columns of %s: %w", name, err)
@@ -116,6 +126,13 @@ func (t *catalogTable) keyAmong(columns []catalogColumn) []int {
 		key = append(key, index)
 	}
 	return key
+}
+
+// enforcedKeyAt reports whether the present key was already checked at each write when the log described the table.
+func (t *catalogTable) enforcedKeyAt(logged *relation) bool {
+	moved := func(name string) bool { return columnIndex(logged.columns, name) != columnIndex(t.columns, name) }
+	isOlder := int32(logged.xid-t.keySince) > 0 // transaction ids wrap around
+	return t.oid == logged.oid && t.keySince != 0 && isOlder && !slices.ContainsFunc(t.key, moved)
 }
 
 func columnIndex(columns []catalogColumn, name string) int {
@@ -184,6 +201,9 @@ func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeC
 		}
 		s.remember(table)
 		found, err = table.shapeOf(ctx, conn, logged.columns, types)
+		if err == nil && table.enforcedKeyAt(logged) {
+			found.table.Enforced = found.table.Key
+		}
 		return err
 	})
 	return found, err

@@ -53,6 +53,23 @@ func TestKeysComeFromTheCatalog(t *testing.T) {
 	}
 }
 
+func TestKeyIsEnforcedOnlyIfItWasAtTheTime(t *testing.T) {
+	f := newFixture(t, simpleTable+`; insert into t values (1, 'a'); create table deferred (id int primary key deferrable); create table steady (id int primary key)`)
+	start := f.Setup("t", "deferred", "steady")
+	f.Exec(`insert into steady values (1); insert into deferred values (1);
+		alter table t drop constraint t_pkey; insert into t values (1, 'b'); delete from t where v = 'a'; alter table t add primary key (id)`,
+		`alter table t add n int; insert into t values (2, 'c')`)
+	var got []bool
+	for _, event := range f.Stream(start, "t", "deferred", "steady").CatchUp() {
+		if event.Kind == replication.Write {
+			got = append(got, slices.Equal(event.Change.Table.Enforced, []int{0}))
+		}
+	}
+	if want := []bool{true, false, false, false, true}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestBacklogOutlivesItsTablesAndTypes(t *testing.T) {
 	f := newFixture(t, `create type mood as enum ('fine'); create domain yes as boolean; create domain ints as int[];
 		create table gone (id int primary key, m mood, ms mood[], y yes, i ints);`+simpleTable)
@@ -85,6 +102,7 @@ func TestGeneratedColumns(t *testing.T) {
 	streamed := r.Expect("insert t "+row, "commit", "delete t "+row, "commit")[0].Change.Table
 	described, err := f.Source.Describe(f.Context(), f.Tables("t"))
 	f.Must(err)
+	described[0].Enforced = streamed.Enforced
 	if !slices.Equal(streamed.Unsent, unsent) || !sameShape(streamed, described[0]) {
 		t.Errorf("streamed as %v, described as %v", streamed, described[0])
 	}

@@ -32,6 +32,7 @@ const (
 	codeDeadlock         = "40P01"
 	codeNoPrivilege      = "42501"
 	codeSyntax           = "42601"
+	codeNoFunction       = "42883"
 	codeNoObject         = "42704"
 	codeNoConnections    = "53300"
 	codeNoSlots          = "53400"
@@ -41,8 +42,11 @@ const (
 	codeNoFile           = "58P01"
 )
 
-// classInterrupted begins the codes of a server that is starting, stopping or ending a session.
-const classInterrupted = "57"
+// The classes of SQLSTATE codes, which are their first two characters.
+const (
+	classBadData     = "22"
+	classInterrupted = "57" // the server is starting, stopping or ending a session
+)
 
 // pinnedSettings keep the defaults of a role or a database from changing a value's text, or what our statements do.
 var pinnedSettings = map[string]string{
@@ -76,16 +80,16 @@ func newPool(address *sqlconn.PostgresAddress) (*pgxpool.Pool, error) {
 	config := address.PoolConfig(sessionOf(nil))
 	config.MaxConns = 4
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // ask tries again instead
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return allowStrayBytes(ctx, conn.PgConn()) }
+	config.AfterConnect = allowStrayBytes
 	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
 // allowStrayBytes keeps a SQL_ASCII database from refusing to send a name that is not UTF-8.
-func allowStrayBytes(ctx context.Context, conn *pgconn.PgConn) error {
-	if conn.ParameterStatus("server_encoding") != "SQL_ASCII" {
+func allowStrayBytes(ctx context.Context, conn *pgx.Conn) error {
+	if conn.PgConn().ParameterStatus("server_encoding") != sqlASCII {
 		return nil
 	}
-	return conn.Exec(ctx, "set client_encoding = 'SQL_ASCII'").Close()
+	return conn.PgConn().Exec(ctx, "set client_encoding = 'SQL_ASCII'").Close()
 }
 
 func errorCode(err error) string {
@@ -188,7 +192,7 @@ func (s *source) connectAs(ctx context.Context, session sqlconn.PostgresSession)
 	if err != nil {
 		return nil, s.explainConnect(err)
 	}
-	if err := allowStrayBytes(ctx, conn.PgConn()); err != nil {
+	if err := allowStrayBytes(ctx, conn); err != nil {
 		hangUp(conn.PgConn())
 		return nil, err
 	}
@@ -216,10 +220,6 @@ func (s *source) connectSender(ctx context.Context) (*sender, error) {
 	var err error
 	if conn.PgConn, err = pgconn.ConnectConfig(ctx, config); err != nil {
 		return nil, s.explainConnect(err)
-	}
-	if err := allowStrayBytes(ctx, conn.PgConn); err != nil {
-		hangUp(conn.PgConn)
-		return nil, err
 	}
 	socket := conn.Conn()
 	if encrypted, ok := socket.(interface{ NetConn() net.Conn }); ok {

@@ -41,6 +41,7 @@ type decoder struct {
 	relations map[uint32]*relation
 	announced *relation // by the previous message, types aside
 	types     *typeCatalog
+	text      *transcoder
 	rows      rowWriter
 	event     replication.Event
 }
@@ -94,8 +95,8 @@ func (d *decoder) emitInTransaction(ctx context.Context) error {
 	if !d.inTransaction {
 		return errMalformed
 	}
-	if d.isRepeat() {
-		return nil
+	if err := d.text.failure(); err != nil || d.isRepeat() {
+		return err
 	}
 	d.hasEvents = true
 	return d.emit(ctx, &d.event)
@@ -155,7 +156,7 @@ func (d *decoder) message(ctx context.Context, in *cursor) error {
 	if flags&1 == 0 || !ours {
 		return nil
 	}
-	d.event = replication.Event{Kind: replication.Message, Name: name, Payload: bytes.Clone(payload)}
+	d.event = replication.Event{Kind: replication.Message, Name: d.text.string(ctx, name), Payload: bytes.Clone(d.text.payload(ctx, payload))}
 	return d.emitInTransaction(ctx)
 }
 
@@ -163,6 +164,13 @@ func (d *decoder) relation(ctx context.Context, in *cursor) (err error) {
 	r := readRelation(in)
 	if in.short {
 		return errMalformed
+	}
+	r.xid, r.name = d.xid, change.TableName{Schema: d.text.string(ctx, r.name.Schema), Name: d.text.string(ctx, r.name.Name)}
+	for i := range r.columns {
+		r.columns[i].Name = d.text.string(ctx, r.columns[i].Name)
+	}
+	if err := d.text.failure(); err != nil {
+		return err
 	}
 	previous := d.relations[r.oid]
 	if previous != nil {

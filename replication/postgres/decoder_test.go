@@ -141,10 +141,9 @@ func FuzzValues(f *testing.F) {
 			}
 		}
 		array := arrayOf(textType, ',')
-		list := change.AppendJSONString([]byte("[null,"), strings.ToValidUTF8(string(text), ""))
-		list = append(list, ']')
-		if literal, err := serverText(array, list); err != nil || !slices.Equal(array.convert(nil, literal), list) {
-			t.Errorf("%s became %s: %v", list, literal, err)
+		value := change.ListValue([]change.Value{{}, change.TextValue(string(text))})
+		if literal := appendArgument(nil, value); !slices.Equal(array.convert(nil, literal), value.AppendJSON(nil)) {
+			t.Errorf("%s became %s", value.AppendJSON(nil), literal)
 		}
 	})
 }

@@ -12,6 +12,7 @@ const identityFull = 'f'
 // relation is what the log last said about a table.
 type relation struct {
 	oid        uint32
+	xid        uint32 // of the transaction in which the log said it
 	name       change.TableName
 	full       bool
 	columns    []catalogColumn
@@ -63,5 +64,6 @@ func (r *relation) suspect(old change.Row) *relation {
 }
 
 func sameShape(a, b *change.Table) bool {
-	return a.TableName == b.TableName && a.SameColumns(b) && slices.Equal(a.Key, b.Key) && slices.Equal(a.Unsent, b.Unsent)
+	return a.TableName == b.TableName && a.SameColumns(b) && slices.Equal(a.Key, b.Key) && slices.Equal(a.Unsent, b.Unsent) &&
+		slices.Equal(a.Enforced, b.Enforced)
 }

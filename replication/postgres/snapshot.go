@@ -2,7 +2,10 @@ package postgres
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -18,25 +21,37 @@ const rowPatience = 2 * time.Minute
 
 // snapshot reads one query's rows as they arrive, so the socket's buffers bound its memory.
 type snapshot struct {
+	source    *source
 	conn      *pgx.Conn
 	at        position
 	estimate  int64
 	shape     *shape
-	result    *pgconn.ResultReader
+	key       []keyColumn
+	limit     int
+	arguments [][]byte
+	text      *transcoder
+
+	result    *pgconn.ResultReader // nil until the first call of Next
 	rows      rowWriter
-	delivered bool
+	delivered int
+	cursor    []byte
 	finished  bool
 	err       error
 }
+
+var _ replication.Resumable = (*snapshot)(nil)
+
+// sliceStatement names the prepared query.
+const sliceStatement = "slice"
 
 func (s *source) Snapshot(ctx context.Context, request replication.SnapshotRequest) (replication.Snapshot, error) {
 	conn, err := s.connect(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
-	opened := &snapshot{conn: conn}
+	opened := &snapshot{source: s, conn: conn}
 	if opened.at, err = s.importSnapshot(ctx, conn); err == nil {
-		err = opened.query(ctx, request)
+		err = opened.prepare(ctx, request)
 	}
 	if err != nil {
 		opened.Close()
@@ -79,7 +94,7 @@ select coalesce(bool_and(relfilenode = coalesce(pg_relation_filenode(oid), 0)), 
 	coalesce(sum(greatest(reltuples, 0)) filter (where relkind = 'r'), 0)::bigint
 from pg_class where oid = $1 or oid in (select relid from pg_partition_tree($1::oid))`
 
-func (s *snapshot) query(ctx context.Context, request replication.SnapshotRequest) error {
+func (s *snapshot) prepare(ctx context.Context, request replication.SnapshotRequest) error {
 	table, err := readTable(ctx, s.conn, request.Table)
 	if err != nil {
 		return err
@@ -87,7 +102,7 @@ func (s *snapshot) query(ctx context.Context, request replication.SnapshotReques
 	if table == nil {
 		return problem(replication.Blocking, "create it, or correct its name in the config", "the table %s does not exist", request.Table)
 	}
-	if _, err := s.conn.Exec(ctx, "select from "+table.fromSQL()+" limit 0"); err != nil { // locks it until we are done
+	if _, err := s.conn.Exec(ctx, table.selectSQL()+" limit 0"); err != nil { // locks it until we are done
 		return err
 	}
 	var unchanged bool
@@ -100,24 +115,29 @@ func (s *snapshot) query(ctx context.Context, request replication.SnapshotReques
 	if s.shape, err = table.shapeOf(ctx, s.conn, table.columns, newTypeCatalog()); err != nil {
 		return err
 	}
-	query, arguments, err := selectSQL(table, s.shape, request)
+	if s.key, err = readKey(ctx, s.conn, table, request.Key); err != nil {
+		return err
+	}
+	conn := s.conn.PgConn()
+	last, err := lastKey(request, s.key, s.shape, conn.ParameterStatus("server_encoding") != conn.ParameterStatus("client_encoding"))
 	if err != nil {
 		return err
 	}
-	if arguments != nil {
-		if _, err := s.conn.Exec(ctx, keyOperatorsSQL, table.oid, request.Key); err != nil {
+	if slices.ContainsFunc(s.key, func(column keyColumn) bool { return column.inexact }) {
+		request.Limit = 0
+	}
+	query := newSliceQuery(table, s.key, last, request.Limit)
+	s.arguments, s.limit = query.arguments, request.Limit
+	if query.searchPath != "" {
+		if _, err := s.conn.Exec(ctx, `select set_config('search_path', $1, true)`, query.searchPath); err != nil {
 			return err
 		}
 	}
-	// The query outlives ctx, and Next has a context of its own.
-	stop := context.AfterFunc(ctx, s.interrupt)
-	s.result = s.conn.PgConn().ExecParams(context.Background(), query, arguments, nil, nil, nil)
-	if !stop() {
-		return ctx.Err()
+	// The query's names are in UTF-8, and its arguments in the database's encoding.
+	if _, err := conn.Prepare(ctx, sliceStatement, query.sql, query.types); err != nil {
+		return err
 	}
-	if s.result.FieldDescriptions() == nil && len(table.columns) > 0 {
-		_, err = s.result.Close()
-	}
+	s.text, err = s.source.unconverted(ctx, conn)
 	return err
 }
 
@@ -134,22 +154,17 @@ func (s *snapshot) Next(ctx context.Context) (change.Row, error) {
 	if err := ctx.Err(); err != nil {
 		return change.Row{}, err
 	}
-	if s.delivered { // the first row may wait for a sort of the whole table
-		_ = s.conn.PgConn().Conn().SetReadDeadline(time.Now().Add(rowPatience)) // the read reports a closed connection
-	}
 	stop := context.AfterFunc(ctx, s.interrupt)
 	defer stop()
-	if !s.result.NextRow() {
-		s.finished = true
-		if _, err := s.result.Close(); err != nil {
-			if ctx.Err() != nil {
-				err = ctx.Err()
-			}
-			s.err = fmt.Errorf("reading %s: %w", s.shape.table.TableName, err)
-		}
-		return change.Row{}, s.err
+	if s.result == nil { // the first row may wait for a sort of the whole table, and the query outlives ctx
+		s.result = s.conn.PgConn().ExecPrepared(context.Background(), sliceStatement, s.arguments, nil, nil)
+	} else {
+		_ = s.conn.PgConn().Conn().SetReadDeadline(time.Now().Add(rowPatience)) // the read reports a closed connection
 	}
-	s.delivered = true
+	if !s.result.NextRow() {
+		_, err := s.result.Close()
+		return change.Row{}, s.finish(ctx, err)
+	}
 	values, size := s.result.Values(), 0
 	for _, text := range values {
 		size += len(text) + 5
@@ -159,10 +174,37 @@ func (s *snapshot) Next(ctx context.Context) (change.Row, error) {
 		if text == nil {
 			data = change.AppendNull(data)
 		} else {
-			data = s.rows.appendCell(data, s.shape.types[i], text)
+			data = s.rows.appendCell(data, s.shape.types[i], s.text.cell(ctx, text, s.shape.table, i))
 		}
+	}
+	if err := s.text.failure(); err != nil {
+		return change.Row{}, s.finish(ctx, err)
+	}
+	if s.delivered++; s.delivered == s.limit { // any more rows are equal to this one
+		cursor := sliceCursor{Orders: orders(s.key)}
+		for _, column := range s.key {
+			cursor.Key = append(cursor.Key, values[column.index])
+		}
+		s.cursor, _ = json.Marshal(cursor) // it holds only bytes and strings
 	}
 	return s.rows.finish(s.shape.table, data), nil
 }
+
+func (s *snapshot) finish(ctx context.Context, err error) error {
+	s.finished = true
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case s.delivered == 0 && s.arguments != nil && strings.HasPrefix(errorCode(err), classBadData):
+		err = replication.ErrStaleCursor // the key is no value of its type any more, as after an enum's label was renamed
+	}
+	s.err = fmt.Errorf("reading %s: %w", s.shape.table.TableName, err)
+	return s.err
+}
+
+// Cursor implements replication.Resumable.
+func (s *snapshot) Cursor() []byte { return s.cursor }
 
 func (s *snapshot) Close() { hangUp(s.conn.PgConn()) }

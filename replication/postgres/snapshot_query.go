@@ -1,26 +1,15 @@
 package postgres
 
 import (
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"ecad/change"
 	"ecad/replication"
 )
-
-// keyOperatorsSQL brings the comparisons of an extension's type, such as citext, into reach. Otherwise > would fall back
-// on those of text, and disagree with ORDER BY.
-const keyOperatorsSQL = `
-with recursive used as (
-	select atttypid as oid from pg_attribute where attrelid = $1 and attname = any ($2::text[])
-	union select typbasetype from used join pg_type using (oid) where typbasetype <> 0
-)
-select set_config('search_path', concat_ws(',', 'pg_catalog', string_agg(distinct opcnamespace::regnamespace::text, ',')), true)
-from used join pg_opclass on opcintype = used.oid and opcdefault and opcnamespace <> 'pg_catalog'::regnamespace`
 
 // fromSQL leaves out the tables that inherit from this one, as the stream does.
 func (t *catalogTable) fromSQL() string {
@@ -30,107 +19,117 @@ func (t *catalogTable) fromSQL() string {
 	return "only " + quoteTable(t.TableName)
 }
 
-func selectSQL(table *catalogTable, of *shape, request replication.SnapshotRequest) (query string, arguments [][]byte, err error) {
-	var columns, key, parameters []string
-	for _, column := range table.columns {
+func (t *catalogTable) selectSQL() string {
+	var columns []string
+	for _, column := range t.columns {
 		columns = append(columns, quoteName(column.Name))
 	}
-	if len(request.After) > 0 && len(request.After) != len(request.Key) {
-		return "", nil, fmt.Errorf("the key has %d columns, and the place to go on from has %d", len(request.Key), len(request.After))
+	return "select " + strings.Join(columns, ", ") + " from " + t.fromSQL()
+}
+
+// sliceCursor is a key as the server wrote it. It is stored, so later releases must read it.
+type sliceCursor struct {
+	Key    [][]byte `json:"key"`
+	Orders []string `json:"orders"` // each column's keyColumn.order
+}
+
+func orders(key []keyColumn) (orders []string) {
+	for _, column := range key {
+		orders = append(orders, column.order)
 	}
+	return orders
+}
+
+// lastKey returns the server's text for the key to go on after, or nil to begin at the start.
+func lastKey(request replication.SnapshotRequest, key []keyColumn, of *shape, converts bool) (last [][]byte, err error) {
+	if request.Cursor != nil {
+		var cursor sliceCursor
+		if json.Unmarshal(request.Cursor, &cursor) != nil || len(cursor.Key) != len(key) || !slices.Equal(cursor.Orders, orders(key)) {
+			return nil, replication.ErrStaleCursor
+		}
+		return cursor.Key, nil
+	}
+	if len(request.After) > 0 && len(request.After) != len(key) {
+		return nil, fmt.Errorf("the key has %d columns, and the place to go on from has %d", len(key), len(request.After))
+	}
+	for i, cell := range request.After {
+		switch kind := of.types[key[i].index].kind; {
+		case cell == nil:
+		case kind == change.BytesColumn:
+			cell = hex.AppendEncode([]byte(`\x`), cell)
+		case kind == change.ListColumn, kind == change.GeometryColumn, converts && !isASCII(cell):
+			return nil, replication.ErrStaleCursor // the cell may stand for more than one value
+		}
+		last = append(last, cell)
+	}
+	return last, nil
+}
+
+// sliceQuery selects the rows after a key.
+type sliceQuery struct {
+	sql       string
+	arguments [][]byte
+	types     []uint32
+	// searchPath must be in force as the query begins. It is empty if pg_catalog will do.
+	searchPath string
+}
+
+func newSliceQuery(table *catalogTable, key []keyColumn, last [][]byte, limit int) sliceQuery {
+	q := sliceQuery{sql: table.selectSQL()}
+	if last != nil {
+		q.addCondition(key, last)
+	}
+	var sorted []string
+	for _, column := range key {
+		sorted = append(sorted, column.sorted)
+	}
+	if sorted != nil {
+		q.sql += " order by " + strings.Join(sorted, ", ")
+	}
+	if limit > 0 && sorted != nil {
+		// A unique index may tell apart what the column's own collation sorts as equal.
+		q.sql += fmt.Sprintf(" fetch first %d rows with ties", limit)
+	}
+	return q
+}
+
+func (q *sliceQuery) addCondition(key []keyColumn, last [][]byte) {
+	var columns, parameters, schemas []string
 	nullable := false
-	for i, name := range request.Key {
-		at := columnIndex(table.columns, name)
-		if at < 0 {
-			return "", nil, problem(replication.Blocking, "correct the table's key in the config", "%s has no column %q", table.TableName, name)
+	for i, column := range key {
+		parameter := ""
+		if last[i] != nil {
+			q.arguments, q.types = append(q.arguments, last[i]), append(q.types, column.parameterType)
+			parameter = column.operand(fmt.Sprintf("$%d", len(q.arguments)))
 		}
-		key, nullable = append(key, columns[at]), nullable || !table.columns[at].NotNull
-		if len(request.After) == 0 {
-			continue
+		columns, parameters = append(columns, column.operand(column.compared)), append(parameters, parameter)
+		nullable = nullable || !column.notNull || last[i] == nil
+		if column.operatorSchema != "" {
+			schemas = append(schemas, column.operatorSchema)
 		}
-		if request.After[i] == nil {
-			parameters, nullable = append(parameters, ""), true
-			continue
-		}
-		text, err := serverText(of.types[at], request.After[i])
-		if err != nil {
-			return "", nil, problem(replication.Blocking, "give the table another key in the config", "cannot go on from a value of %s.%s: %v", table.TableName, name, err)
-		}
-		arguments = append(arguments, text)
-		parameters = append(parameters, fmt.Sprintf("$%d", len(arguments)))
 	}
-	query = "select " + strings.Join(columns, ", ") + " from " + table.fromSQL()
-	if parameters != nil && nullable {
-		query += " where " + afterNullableSQL(key, parameters)
-	} else if parameters != nil {
-		query += " where (" + strings.Join(key, ", ") + ") > (" + strings.Join(parameters, ", ") + ")"
+	if nullable {
+		q.sql += " where " + afterNullableSQL(key, columns, parameters)
+	} else {
+		q.sql += " where (" + strings.Join(columns, ", ") + ") > (" + strings.Join(parameters, ", ") + ")"
 	}
-	if key != nil {
-		query += " order by " + strings.Join(key, ", ")
+	if schemas != nil {
+		// A comparison of rows can name only one schema for its operators. The path goes back before the first row,
+		// since it changes the text of a regclass.
+		q.searchPath = "pg_catalog, " + strings.Join(schemas, ", ")
+		q.sql += " and (select set_config('search_path', 'pg_catalog', true)) is not null"
 	}
-	if request.Limit > 0 {
-		query += fmt.Sprintf(" limit %d", request.Limit)
-	}
-	return query, arguments, nil
 }
 
 // afterNullableSQL spells out a comparison of rows in which NULL, an empty parameter, sorts last.
-func afterNullableSQL(key, parameters []string) string {
+func afterNullableSQL(key []keyColumn, columns, parameters []string) string {
 	if len(key) == 0 {
 		return "false"
 	}
-	rest := afterNullableSQL(key[1:], parameters[1:])
+	isNull := key[0].sorted + " is not distinct from null" // IS NULL is also true of a composite whose fields are all null
+	rest := afterNullableSQL(key[1:], columns[1:], parameters[1:])
 	if parameters[0] == "" {
-		return fmt.Sprintf("(%s is null and %s)", key[0], rest)
+		return fmt.Sprintf("(%s and %s)", isNull, rest)
 	}
-	return fmt.Sprintf("(%[1]s > %[2]s or %[1]s is null or %[1]s = %[2]s and %[3]s)", key[0], parameters[0], rest)
-}
-
-// serverText undoes the conversion of a cell, where the server would not read it as it is.
-func serverText(of *columnType, cell []byte) ([]byte, error) {
-	switch {
-	case of.kind == change.BytesColumn:
-		return hex.AppendEncode([]byte(`\x`), cell), nil
-	case of.leaf().kind == change.GeometryColumn:
-		return nil, errors.New("a geometry is not kept exactly")
-	case of.kind == change.ListColumn:
-		return appendArrayText(nil, of, cell)
-	}
-	return cell, nil
-}
-
-var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-func appendArrayText(text []byte, of *columnType, list []byte) ([]byte, error) {
-	var items []json.RawMessage
-	if of.element.kind == change.JSONColumn || of.element.kind == change.ListColumn || json.Unmarshal(list, &items) != nil {
-		return nil, errors.New("the dimensions of such an array are not kept")
-	}
-	text = append(text, '{')
-	for i, item := range items {
-		if i > 0 {
-			text = append(text, of.delimiter)
-		}
-		var err error
-		switch item[0] {
-		case '[':
-			text, err = appendArrayText(text, of, item)
-		case '"':
-			var value string
-			if err = json.Unmarshal(item, &value); err == nil && of.element.kind == change.BytesColumn {
-				var decoded []byte
-				decoded, err = base64.StdEncoding.DecodeString(value)
-				value = `\x` + hex.EncodeToString(decoded)
-			}
-			text = append(text, `"`+arrayEscapes.Replace(value)+`"`...)
-		case 'n':
-			text = append(text, "NULL"...)
-		default:
-			text = append(text, item...)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return append(text, '}'), nil
+	return fmt.Sprintf("(%[1]s > %[2]s or %[3]s or %[1]s = %[2]s and %[4]s)", columns[0], parameters[0], isNull, rest)
 }

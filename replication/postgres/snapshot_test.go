@@ -16,7 +16,7 @@ func TestSnapshotPagesFollowTheDatabasesOrder(t *testing.T) {
 		insert into t values ('a', '\x5c', 's', '2026-03-01', 0.1, '{"a\"b"}', 1, null), ('B', '\xff', 'm', 'infinity', 0.2, '{{c},{NULL}}', null, 1),
 			('c', '', 'l', '0044-03-15 BC', 'NaN', '{}', null, null);
 		create table heir () inherits (t); insert into heir select * from t`)
-	for _, key := range [][]string{{"ci"}, {"b"}, {"e"}, {"z"}, {"r"}, {"a"}, {"n", "m"}, {"ci", "e"}} {
+	for _, key := range [][]string{{"ci"}, {"b"}, {"e"}, {"z"}, {"r"}, {"n", "m"}, {"ci", "e"}} {
 		request := replication.SnapshotRequest{Table: f.Tables("t")[0], Key: key}
 		_, all := f.Snapshot(request)
 		if len(all) != 3 {
@@ -32,7 +32,11 @@ func TestSnapshotPagesFollowTheDatabasesOrder(t *testing.T) {
 			}
 		}
 	}
-	_, err := f.Source.Snapshot(f.Context(), replication.SnapshotRequest{Table: f.Tables("t")[0], Key: []string{"nope"}})
+	_, err := f.Source.Snapshot(f.Context(), replication.SnapshotRequest{Table: f.Tables("t")[0], Key: []string{"a"}, After: [][]byte{[]byte(`["c"]`)}})
+	if !errors.Is(err, replication.ErrStaleCursor) {
+		t.Errorf("after a list, whose bounds are lost: %v", err)
+	}
+	_, err = f.Source.Snapshot(f.Context(), replication.SnapshotRequest{Table: f.Tables("t")[0], Key: []string{"nope"}})
 	f.WantProblem(err, "nope")
 }
 
@@ -69,10 +73,10 @@ func TestSnapshotRefusesATableEmptiedBeneathIt(t *testing.T) {
 	s := f.Source.(*source)
 	conn, err := s.connect(f.Context(), nil)
 	f.Must(err)
-	opened := &snapshot{conn: conn}
+	opened := &snapshot{source: s, conn: conn}
 	defer opened.Close()
 	_, err = s.importSnapshot(f.Context(), conn)
 	f.Must(err)
 	f.Exec(`truncate t`)
-	f.WantRetryable(opened.query(f.Context(), replication.SnapshotRequest{Table: f.Tables("t")[0]}), "truncated")
+	f.WantRetryable(opened.prepare(f.Context(), replication.SnapshotRequest{Table: f.Tables("t")[0]}), "truncated")
 }

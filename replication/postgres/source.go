@@ -53,6 +53,7 @@ type source struct {
 
 	mutex     sync.Mutex
 	described map[change.TableName]*catalogTable // the last that was seen of each, for tables dropped since
+	encoding  *encoding                          // nil until a database that is not UTF-8 is read
 }
 
 // New returns the source at a postgres:// URL, whose slot and publication have the given name. It does not connect.

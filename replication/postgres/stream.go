@@ -78,6 +78,10 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 	if err != nil {
 		return reached, err
 	}
+	text, err := s.unconverted(ctx, conn.PgConn)
+	if err != nil {
+		return reached, err
+	}
 	if request.From == nil {
 		start.slot, start.temporary = temporarySlotName(), true
 		start.from, _, err = s.createSlot(ctx, conn, start.slot, pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "NOEXPORT_SNAPSHOT"})
@@ -102,7 +106,7 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 		}
 	}
 	running := &session{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
-	running.decoder.nameNow = s.nameNow
+	running.decoder.nameNow, running.decoder.text = s.nameNow, text
 	err = running.run(ctx)
 	return running.decoder.at, err
 }

@@ -28,7 +28,7 @@ func (d *decoder) write(ctx context.Context, kind byte, in *cursor) error {
 			return d.partialWrite(r, nil)
 		}
 		write.Op = change.Delete
-		write.Old, whole = d.readTuple(in, r.shape, nil)
+		write.Old, whole = d.readTuple(ctx, in, r.shape, nil)
 	}
 	if kind != 'D' && whole {
 		if kind == 'U' {
@@ -37,7 +37,7 @@ func (d *decoder) write(ctx context.Context, kind byte, in *cursor) error {
 		if in.byte() != 'N' {
 			return errMalformed
 		}
-		write.New, whole = d.readTuple(in, r.shape, write.Old.Data)
+		write.New, whole = d.readTuple(ctx, in, r.shape, write.Old.Data)
 	}
 	if in.short {
 		return errMalformed
@@ -55,7 +55,7 @@ func (d *decoder) write(ctx context.Context, kind byte, in *cursor) error {
 }
 
 // readTuple takes the large values that an update left alone, which the server does not send again, from the old image.
-func (d *decoder) readTuple(in *cursor, of *shape, old []byte) (row change.Row, whole bool) {
+func (d *decoder) readTuple(ctx context.Context, in *cursor, of *shape, old []byte) (row change.Row, whole bool) {
 	if int(in.uint16()) != len(of.types) {
 		in.short = true
 		return row, false
@@ -65,7 +65,11 @@ func (d *decoder) readTuple(in *cursor, of *shape, old []byte) (row change.Row, 
 	for i, columnType := range of.types {
 		switch in.byte() {
 		case 't':
-			data = d.rows.appendCell(data, columnType, in.counted())
+			text := in.counted()
+			if d.text != nil {
+				text = d.text.cell(ctx, text, of.table, i)
+			}
+			data = d.rows.appendCell(data, columnType, text)
 		case 'n':
 			data = change.AppendNull(data)
 		case 'u':

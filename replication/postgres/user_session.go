@@ -24,6 +24,7 @@ import (
 type userSession struct {
 	conn    *pgx.Conn
 	types   *typeCatalog
+	text    *transcoder
 	visible string // the last transaction that was waited for
 }
 
@@ -36,7 +37,12 @@ func (s *source) OpenSession(ctx context.Context) (replication.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &userSession{conn: conn, types: newTypeCatalog()}, nil
+	text, err := s.unconverted(ctx, conn.PgConn())
+	if err != nil {
+		hangUp(conn.PgConn())
+		return nil, err
+	}
+	return &userSession{conn: conn, types: newTypeCatalog(), text: text}, nil
 }
 
 func (u *userSession) Close() { hangUp(u.conn.PgConn()) }
@@ -50,7 +56,7 @@ func (u *userSession) Query(ctx context.Context, statement replication.Statement
 	// These classes may pass: connection, rollback, resources, state, operator and system. A wrong number of
 	// arguments is a "protocol violation".
 	if refused && (refusal.Code == codeProtocol || !slices.Contains([]string{"08", "40", "53", "55", "57", "58"}, refusal.Code[:min(2, len(refusal.Code))])) {
-		err = result.Refused(refusal.Message)
+		err = result.Refused(u.text.string(ctx, refusal.Message))
 	}
 	return rows, err
 }
@@ -81,6 +87,11 @@ func (u *userSession) awaitVisible(ctx context.Context, id string) error {
 }
 
 func (u *userSession) query(ctx context.Context, statement replication.Statement) ([]change.Row, error) {
+	encoded, err := u.text.encode(ctx, u.conn, [][]byte{[]byte(statement.SQL)})
+	if err != nil {
+		return nil, err
+	}
+	statement.SQL = string(encoded[0])
 	args, err := u.arguments(ctx, statement)
 	if err != nil {
 		return nil, err
@@ -124,7 +135,7 @@ func (u *userSession) convert(ctx context.Context, fields []pgconn.FieldDescript
 		if types[i], err = u.types.lookUp(ctx, u.conn, field.DataTypeOID); err != nil {
 			return nil, err
 		}
-		table.Columns = append(table.Columns, types[i].column(field.Name))
+		table.Columns = append(table.Columns, types[i].column(u.text.string(ctx, field.Name)))
 	}
 	var writer rowWriter
 	rows := make([]change.Row, len(texts))
@@ -134,11 +145,11 @@ func (u *userSession) convert(ctx context.Context, fields []pgconn.FieldDescript
 			if text == nil {
 				rows[i].Data = change.AppendNull(rows[i].Data)
 			} else {
-				rows[i].Data = writer.appendCell(rows[i].Data, types[j], text)
+				rows[i].Data = writer.appendCell(rows[i].Data, types[j], u.text.cell(ctx, text, table, j))
 			}
 		}
 	}
-	return rows, nil
+	return rows, u.text.failure()
 }
 
 // arguments are sent as text, which the server reads as each placeholder's type.
@@ -161,7 +172,7 @@ func (u *userSession) arguments(ctx context.Context, statement replication.State
 			args[i] = appendArgument([]byte{}, arg)
 		}
 	}
-	return args, nil
+	return u.text.encode(ctx, u.conn, args)
 }
 
 var elementEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)

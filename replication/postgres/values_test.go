@@ -120,22 +120,3 @@ func TestValuesAreTheSameInStreamAndSnapshotWhateverTheDefaults(t *testing.T) {
 		t.Errorf("prices[] is %+v", column)
 	}
 }
-
-func TestOtherEncodings(t *testing.T) {
-	for encoding, want := range map[string]string{"LATIN1": "é", "SQL_ASCII": "\xe9"} {
-		f := newFixture(t, "")
-		name := f.Name + "_encoded"
-		f.Exec("create database " + name + " template template0 strategy file_copy encoding '" + encoding + "'")
-		var err error
-		f.DB.Close()
-		f.DB, err = f.Server.Open(name)
-		f.Must(err)
-		f.Exec(simpleTable)
-		f.Source = f.Connect(f.Server.URL(name), name)
-		r := f.Stream(f.Setup("t"), "t")
-		f.Exec(`insert into t values (1, chr(233))`)
-		if got := r.CatchUp()[0].Change.New.Cell(1); string(got) != want {
-			t.Errorf("%s: got %q", encoding, got)
-		}
-	}
-}

@@ -1,0 +1,226 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"ecad/change"
+)
+
+// sqlASCII is no encoding: the server stores and sends any bytes.
+const sqlASCII = "SQL_ASCII"
+
+// encoding turns a database's text into UTF-8. The server could do that as it sends, but would fail for ever at the
+// first character that Unicode lacks. So it sends its own bytes, and is asked once what each character is.
+type encoding struct {
+	source *source
+	name   string
+
+	mutex      sync.Mutex
+	characters map[string]string // empty where Unicode has none
+	warned     map[string]bool
+}
+
+// unconverted has the server take and send text in its own encoding. It returns nil if that is UTF-8.
+func (s *source) unconverted(ctx context.Context, conn *pgconn.PgConn) (*transcoder, error) {
+	name := conn.ParameterStatus("server_encoding")
+	if name == "UTF8" {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
+	defer cancel()
+	results, err := conn.Exec(ctx, "set client_encoding = 'SQL_ASCII'; show server_encoding").ReadAll() // a proxy may not have said
+	if err != nil {
+		return nil, fmt.Errorf("asking for text in the database's encoding: %w", err)
+	}
+	if name = string(results[1].Rows[0][0]); name == "UTF8" {
+		return nil, nil
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.encoding == nil || s.encoding.name != name {
+		s.encoding = &encoding{source: s, name: name, characters: map[string]string{}, warned: map[string]bool{}}
+	}
+	return &transcoder{encoding: s.encoding}, nil
+}
+
+func isASCII(text []byte) bool {
+	return !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })
+}
+
+// characterLength follows from the first byte. Of a server's encodings, only the EUC family has several to a character.
+func (e *encoding) characterLength(first byte) int {
+	const shift2, shift3 = 0x8e, 0x8f
+	switch {
+	case first < utf8.RuneSelf || !strings.HasPrefix(e.name, "EUC_"):
+		return 1
+	case first == shift2 && e.name == "EUC_TW":
+		return 4
+	case first == shift3:
+		return 3
+	}
+	return 2
+}
+
+// appendKnown converts text, unless it has characters that the server has yet to be asked about.
+func (e *encoding) appendKnown(dst, text []byte) (_ []byte, unknown map[string]bool, stray bool) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	for len(text) > 0 {
+		character := text[:min(len(text), e.characterLength(text[0]))]
+		text = text[len(character):]
+		if character[0] < utf8.RuneSelf {
+			dst = append(dst, character[0])
+			continue
+		}
+		switch converted, known := e.characters[string(character)]; {
+		case !known && unknown == nil:
+			unknown = map[string]bool{string(character): true}
+		case !known:
+			unknown[string(character)] = true
+		case converted == "":
+			dst, stray = appendStray(dst, character), true
+		default:
+			dst = append(dst, converted...)
+		}
+	}
+	return dst, unknown, stray
+}
+
+// appendStray keeps the bytes of a character that Unicode lacks, so that keys which differ in it stay apart. They
+// must not read as UTF-8 by chance: JSON then shows each as U+FFFD.
+func appendStray(dst, character []byte) []byte {
+	const neverInUTF8 = 0xc0
+	for _, b := range character {
+		if last := len(dst) - 1; last >= 0 && !utf8.RuneStart(b) && !utf8.FullRune(dst[last:]) {
+			dst = append(dst, neverInUTF8)
+		}
+		dst = append(dst, b)
+	}
+	return dst
+}
+
+const convertQuery = `select array(select pg_catalog.convert(text, $2, $3) from pg_catalog.unnest($1::pg_catalog.bytea[]) with ordinality given (text, place) order by place)`
+
+// learn halves the list wherever the server refuses it, down to the characters that it cannot convert.
+func (e *encoding) learn(ctx context.Context, conn *pgx.Conn, characters [][]byte) error {
+	var converted [][]byte
+	err := conn.QueryRow(ctx, convertQuery, characters, e.name, "UTF8").Scan(&converted)
+	switch refused := strings.HasPrefix(errorCode(err), classBadData); {
+	case refused && len(characters) > 1:
+		if err := e.learn(ctx, conn, characters[:len(characters)/2]); err != nil {
+			return err
+		}
+		return e.learn(ctx, conn, characters[len(characters)/2:])
+	case refused:
+		converted = [][]byte{nil}
+	case err != nil:
+		return fmt.Errorf("converting text from %s: %w", e.name, err)
+	}
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	for i, character := range characters {
+		e.characters[string(character)] = string(converted[i])
+	}
+	return nil
+}
+
+func (e *encoding) warnOfStrays(table change.TableName, column string) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if subject := table.String() + "\x00" + column; !e.warned[subject] {
+		e.warned[subject] = true
+		e.source.log.Warn("text has bytes that are no Unicode character, and actions show each as U+FFFD", "table", table.String(), "column", column,
+			"encoding", e.name, "fix", "correct the value, and the client_encoding of the program that wrote it")
+	}
+}
+
+// transcoder uses an encoding on one goroutine. A nil one is for UTF-8.
+type transcoder struct {
+	*encoding
+	buffer []byte
+	// err is the first failure to ask the server. What was converted since must not be used.
+	err error
+}
+
+func (t *transcoder) failure() error {
+	if t == nil {
+		return nil
+	}
+	return t.err
+}
+
+// convert returns bytes that last until its next call, and whether some of them are not UTF-8.
+func (t *transcoder) convert(ctx context.Context, text []byte) (_ []byte, stray bool) {
+	if t == nil || isASCII(text) {
+		return text, false
+	}
+	if t.name == sqlASCII {
+		return text, !utf8.Valid(text)
+	}
+	if cap(t.buffer) > slabSize {
+		t.buffer = nil
+	}
+	for t.err == nil {
+		var unknown map[string]bool
+		if t.buffer, unknown, stray = t.appendKnown(t.buffer[:0], text); unknown == nil {
+			break
+		}
+		var characters [][]byte
+		for character := range unknown {
+			if len(characters) < charactersPerQuery {
+				characters = append(characters, []byte(character))
+			}
+		}
+		t.err = t.source.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.learn(ctx, conn, characters) })
+	}
+	return t.buffer, stray
+}
+
+// charactersPerQuery keeps a text that is all strays within the time of one question.
+const charactersPerQuery = 256
+
+func (t *transcoder) cell(ctx context.Context, text []byte, table *change.Table, column int) []byte {
+	text, stray := t.convert(ctx, text)
+	if stray {
+		t.warnOfStrays(table.TableName, table.Columns[column].Name)
+	}
+	return text
+}
+
+func (t *transcoder) string(ctx context.Context, text string) string {
+	if t == nil {
+		return text
+	}
+	converted, _ := t.convert(ctx, []byte(text))
+	return string(converted)
+}
+
+// payload converts a logical message, of which the log does not say whether it was given as text or as bytea. Bytes
+// that read as UTF-8 are taken to be that, unless they read as well in an EUC encoding, where that is common.
+func (t *transcoder) payload(ctx context.Context, payload []byte) []byte {
+	if t == nil {
+		return payload
+	}
+	converted, stray := t.convert(ctx, payload)
+	if utf8.Valid(payload) && (stray || t.characterLength(0xff) == 1) {
+		return payload
+	}
+	return converted
+}
+
+// encode turns texts from UTF-8 into the database's encoding. A nil text stays nil.
+func (t *transcoder) encode(ctx context.Context, conn *pgx.Conn, texts [][]byte) (encoded [][]byte, err error) {
+	if t == nil || t.name == sqlASCII || !slices.ContainsFunc(texts, func(text []byte) bool { return !isASCII(text) }) {
+		return texts, nil
+	}
+	err = conn.QueryRow(ctx, convertQuery, texts, "UTF8", t.name).Scan(&encoded)
+	return encoded, err
+}
