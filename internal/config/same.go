@@ -27,11 +27,10 @@ func same(a, b reflect.Value) bool {
 
 // ReadsFiles reports whether the sink loads certificates, which may have been renewed under the same name.
 func (s Sink) ReadsFiles() bool {
-	var tls *TLS
-	if s.Kafka != nil {
-		tls = s.Kafka.TLS
-	} else if s.Webhook != nil {
-		tls = s.Webhook.TLS
+	if kafka := s.Kafka; kafka != nil {
+		return kafka.TLS.readsFiles() || kafka.SASL != nil && kafka.SASL.OAuth2 != nil && kafka.SASL.OAuth2.TLS.readsFiles()
 	}
-	return tls != nil && tls.CAFile+tls.CertFile != ""
+	return s.Webhook != nil && s.Webhook.TLS.readsFiles()
 }
+
+func (t *TLS) readsFiles() bool { return t != nil && t.CAFile+t.CertFile != "" }

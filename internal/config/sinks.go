@@ -47,11 +47,24 @@ type TLS struct {
 	InsecureSkipVerify bool   `key:"insecure_skip_verify" help:"Accept any certificate."`
 }
 
-// SASL holds Kafka credentials.
+// SASL holds Kafka credentials. Which of them apply depends on the mechanism.
 type SASL struct {
-	Mechanism string `key:"mechanism,required" enum:"plain,scram-sha-256,scram-sha-512" help:"The SASL mechanism."`
-	Username  string `key:"username,required" help:"The user's name."`
-	Password  Secret `key:"password,required" help:"The user's password."`
+	Mechanism  string      `key:"mechanism,required" enum:"plain,scram-sha-256,scram-sha-512,oauthbearer,aws-msk-iam" help:"The SASL mechanism."`
+	Username   string      `key:"username" help:"For plain and SCRAM, the user's name."`
+	Password   Secret      `key:"password" help:"For plain and SCRAM, the user's password."`
+	OAuth2     *OAuth2     `key:"oauth2" help:"For oauthbearer, where to get tokens."`
+	Extensions Map[Secret] `key:"extensions" help:"For oauthbearer, SASL extensions, such as Confluent Cloud's logicalCluster and identityPoolId."`
+	Region     string      `key:"region" help:"For aws-msk-iam, the cluster's AWS region."`
+}
+
+// OAuth2 configures the client credentials grant.
+type OAuth2 struct {
+	TokenURL     Secret      `key:"token_url,required" help:"The token endpoint, an http or https URL."`
+	ClientID     string      `key:"client_id,required" help:"The client's id."`
+	ClientSecret Secret      `key:"client_secret,required" help:"The client's secret."`
+	Scopes       []string    `key:"scopes" help:"The scopes to ask for."`
+	Params       Map[Secret] `key:"params" help:"More fields of the token request, such as audience."`
+	TLS          *TLS        `key:"tls,switch" help:"Settings for an https token_url."`
 }
 
 // Webhook configures a webhook sink.

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	kafkago "github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/createtopics"
 	"github.com/segmentio/kafka-go/protocol/describeconfigs"
 	"github.com/segmentio/kafka-go/protocol/metadata"
@@ -23,50 +22,64 @@ type cluster struct {
 	connections
 	seeds []address
 
-	known      sync.Mutex
-	answering  address // the last to answer
-	brokers    []address
-	controller address
+	known   sync.Mutex
+	brokers []address
 }
 
-// ask tries the brokers in turn until one answers.
-func ask[Reply protocol.Message](ctx context.Context, c *cluster, request protocol.Message) (reply Reply, err error) {
-	c.known.Lock()
-	candidates := slices.Concat([]address{c.answering}, c.seeds, c.brokers)
-	c.known.Unlock()
-	for i, broker := range candidates {
-		if broker == "" || slices.Contains(candidates[:i], broker) {
-			continue
-		}
-		message, failure := c.RoundTrip(ctx, broker, request)
-		if failure == nil {
-			c.known.Lock()
-			c.answering = broker
-			c.known.Unlock()
-			return message.(Reply), nil
-		}
-		if err == nil || isMisconfigured(failure) {
-			err = failure
-		}
-		if ctx.Err() != nil {
-			break
-		}
-	}
-	return reply, err
-}
-
+// description is what one broker knows of a topic.
 type description struct {
-	leaders  []address // by partition; empty for one without a leader
-	readOnly bool      // the broker says that we may not write
+	source     address // empty if none answered
+	controller address
+	leaders    []address // by partition; empty for one without a leader
+	epochs     []int32   // by partition; each rises with its changes of leader
+	readOnly   bool      // the broker says that we may not write
+}
+
+// doubt ranks an answer by the signs that its broker is out of date. 0 is none.
+func (d description) doubt(err error, earlier description) int {
+	older := len(d.epochs) < len(earlier.epochs)
+	for i, epoch := range earlier.epochs {
+		older = older || d.epochs[i] < epoch
+	}
+	switch {
+	case err != nil:
+		return 3
+	case older: // or the topic was made anew
+		return 2
+	case slices.Contains(d.leaders, ""):
+		return 1
+	}
+	return 0
 }
 
 // describe reads a topic's metadata, or only the cluster's if the name is empty. It never creates the topic.
-func (c *cluster) describe(ctx context.Context, name string) (found description, err error) {
+//
+// A broker that is cut off from its cluster goes on answering with what it last knew. So an answer in doubt gets a
+// second opinion, and the suspect, whose earlier answer has led to a failure, is asked only if no other answers.
+func (c *cluster) describe(ctx context.Context, name string, earlier description, suspect address) (description, error) {
+	brokers := c.candidates(suspect)
+	if suspect != "" {
+		brokers = append(brokers, suspect)
+	}
+	first, err := c.describeBy(ctx, brokers, name)
+	doubt, others := first.doubt(err, earlier), c.candidates(suspect, first.source)
+	if doubt == 0 || first.source == "" || len(others) == 0 {
+		return first, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 4*headStart)
+	defer cancel()
+	if second, secondErr := c.describeBy(ctx, others, name); second.doubt(secondErr, earlier) < doubt {
+		return second, secondErr
+	}
+	return first, err
+}
+
+func (c *cluster) describeBy(ctx context.Context, candidates []address, name string) (found description, err error) {
 	request := &metadata.Request{TopicNames: []string{}, IncludeTopicAuthorizedOperations: true}
 	if name != "" {
 		request.TopicNames = []string{name}
 	}
-	reply, err := ask[*metadata.Response](ctx, c, request)
+	reply, source, err := ask[*metadata.Response](ctx, c, candidates, request)
 	if err != nil {
 		return found, err
 	}
@@ -76,9 +89,10 @@ func (c *cluster) describe(ctx context.Context, name string) (found description,
 		addresses[broker.NodeID] = address(net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))))
 		brokers = append(brokers, addresses[broker.NodeID])
 	}
+	found.source, found.controller = source, cmp.Or(addresses[reply.ControllerID], source)
 	c.known.Lock()
 	former := c.brokers
-	c.brokers, c.controller = brokers, cmp.Or(addresses[reply.ControllerID], c.answering)
+	c.brokers = brokers
 	c.known.Unlock()
 	for _, broker := range former {
 		if !slices.Contains(brokers, broker) {
@@ -97,10 +111,10 @@ func (c *cluster) describe(ctx context.Context, name string) (found description,
 	const mayWrite = 1 << kafkago.ACLOperationTypeWrite
 	t := reply.Topics[0]
 	found.readOnly = t.TopicAuthorizedOperations > 0 && t.TopicAuthorizedOperations&mayWrite == 0
-	found.leaders = make([]address, len(t.Partitions))
+	found.leaders, found.epochs = make([]address, len(t.Partitions)), make([]int32, len(t.Partitions))
 	for _, p := range t.Partitions {
 		if p.PartitionIndex >= 0 && int(p.PartitionIndex) < len(found.leaders) {
-			found.leaders[p.PartitionIndex] = addresses[p.LeaderID]
+			found.leaders[p.PartitionIndex], found.epochs[p.PartitionIndex] = addresses[p.LeaderID], p.LeaderEpoch
 		}
 	}
 	return found, nil
@@ -108,12 +122,9 @@ func (c *cluster) describe(ctx context.Context, name string) (found description,
 
 // sizeLimit returns a topic's max.message.bytes, or 0 if the cluster does not tell: that takes a permission
 // which a producer need not have.
-func (c *cluster) sizeLimit(ctx context.Context, name string) int {
+func (c *cluster) sizeLimit(ctx context.Context, broker address, name string) int {
 	const setting = "max.message.bytes"
-	c.known.Lock()
-	broker := c.answering
-	c.known.Unlock()
-	message, err := c.RoundTrip(ctx, broker, &describeconfigs.Request{Resources: []describeconfigs.RequestResource{
+	message, err := c.roundTrip(ctx, broker, &describeconfigs.Request{Resources: []describeconfigs.RequestResource{
 		{ResourceType: int8(kafkago.ResourceTypeTopic), ResourceName: name, ConfigNames: []string{setting}},
 	}})
 	if err != nil {
@@ -129,13 +140,9 @@ func (c *cluster) sizeLimit(ctx context.Context, name string) int {
 	return 0
 }
 
-// createTopic must follow a describe, which finds the controller.
-func (c *cluster) createTopic(ctx context.Context, name string, settings config.CreateTopics, validateOnly bool) error {
+func (c *cluster) createTopic(ctx context.Context, controller address, name string, settings config.CreateTopics, validateOnly bool) error {
 	const brokersChoice = -1
-	c.known.Lock()
-	controller := c.controller
-	c.known.Unlock()
-	message, err := c.RoundTrip(ctx, controller, &createtopics.Request{
+	message, err := c.roundTrip(ctx, controller, &createtopics.Request{
 		TimeoutMs: int32(min(c.timeout/2, defaultTimeout).Milliseconds()), ValidateOnly: validateOnly,
 		Topics: []createtopics.RequestTopic{{
 			Name:              name,

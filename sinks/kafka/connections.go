@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -16,49 +15,58 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/apiversions"
 	"github.com/segmentio/kafka-go/protocol/rawproduce"
-	"github.com/segmentio/kafka-go/protocol/saslauthenticate"
-	"github.com/segmentio/kafka-go/protocol/saslhandshake"
 	"github.com/segmentio/kafka-go/sasl"
 
+	"ecad/sinks"
 	"ecad/sinks/internal/clienttls"
 )
 
 const (
 	clientID       = "ecad"
 	connectTimeout = 10 * time.Second
+	// longestIdle is below the time after which clouds' load balancers drop a quiet connection without a word.
+	longestIdle    = 3 * time.Minute
+	longestSession = 365 * 24 * time.Hour
 )
 
 // address is a broker's host:port.
 type address string
 
-func (address) Network() string  { return "tcp" }
-func (a address) String() string { return string(a) }
-
-// connections is the client's transport: it sends a request to the broker that it is told to.
+// connections sends a request to the broker that it is told to.
 //
-// kafka-go's own routes by a cache that cannot be refreshed on demand, polls every topic of the cluster,
+// kafka-go's own transport routes by a cache that cannot be refreshed on demand, polls every topic of the cluster,
 // reports a forbidden topic as missing, and may read a request's bytes after it has returned.
 type connections struct {
-	tls     *tls.Config
-	sasl    sasl.Mechanism
-	timeout time.Duration
+	tls       *tls.Config
+	sasl      sasl.Mechanism
+	timeout   time.Duration
+	throttles throttles
 
 	mu   sync.Mutex
-	idle map[address][]*protocol.Conn
+	idle map[address][]*connection
 }
 
-// RoundTrip sends a request twice if a kept connection turns out to be closed, so all must be safe to repeat.
-func (c *connections) RoundTrip(ctx context.Context, to net.Addr, request protocol.Message) (reply protocol.Message, err error) {
+type connection struct {
+	*protocol.Conn
+	renewAt time.Time // shortly before the broker ends its SASL session; zero if it does not
+	usedAt  time.Time
+}
+
+// roundTrip sends a request twice if a kept connection turns out to be closed, so all must be safe to repeat.
+func (c *connections) roundTrip(ctx context.Context, broker address, request protocol.Message) (reply protocol.Message, err error) {
+	if err := c.throttles.await(ctx, broker); err != nil {
+		return nil, c.explain(broker, err)
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	broker := address(to.String())
-	exchange := func(conn *protocol.Conn) error {
+	exchange := func(conn *connection) error {
 		rewind(request)
 		err := guard(ctx, conn, func() (err error) {
 			reply, err = conn.RoundTrip(request)
 			return err
 		})
 		if err == nil {
+			c.throttles.note(broker, reply)
 			c.keep(broker, conn)
 		}
 		return err
@@ -67,7 +75,9 @@ func (c *connections) RoundTrip(ctx context.Context, to net.Addr, request protoc
 		if err = exchange(conn); err == nil {
 			return reply, nil
 		}
-		c.discard(broker)
+		if !errors.Is(err, context.Canceled) {
+			c.discard(broker)
+		}
 		if ctx.Err() != nil {
 			return nil, c.explain(broker, err)
 		}
@@ -113,7 +123,13 @@ func (c *connections) reach(ctx context.Context, broker address) error {
 	return nil
 }
 
-func (c *connections) connect(ctx context.Context, broker address) (*protocol.Conn, error) {
+func (c *connections) connect(ctx context.Context, broker address) (_ *connection, err error) {
+	login := login{mechanism: c.sasl}
+	if c.sasl != nil { // before dialling, since it may have to get a token
+		if login.session, login.first, err = c.sasl.Start(ctx); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, min(c.timeout, connectTimeout))
 	defer cancel()
 	dial := new(net.Dialer).DialContext
@@ -124,12 +140,16 @@ func (c *connections) connect(ctx context.Context, broker address) (*protocol.Co
 	if err != nil {
 		return nil, err
 	}
-	conn := protocol.NewConn(socket, clientID)
+	conn, began := &connection{Conn: protocol.NewConn(socket, clientID)}, time.Now()
 	return conn, guard(ctx, conn, func() error {
-		if err := negotiate(conn); err != nil || c.sasl == nil {
+		if err := negotiate(conn.Conn); err != nil || c.sasl == nil {
 			return err
 		}
-		return authenticate(ctx, conn, c.sasl)
+		lifetime, err := login.run(ctx, conn.Conn)
+		if lifetime > 0 {
+			conn.renewAt = renewal(began, lifetime)
+		}
+		return err
 	})
 }
 
@@ -167,38 +187,14 @@ func negotiate(conn *protocol.Conn) error {
 	return nil
 }
 
-// authenticate quotes nothing that the broker says, which may echo the credentials.
-func authenticate(ctx context.Context, conn *protocol.Conn, mechanism sasl.Mechanism) error {
-	message, err := conn.RoundTrip(&saslhandshake.Request{Mechanism: mechanism.Name()})
-	if err != nil {
-		return err
-	}
-	if offer := message.(*saslhandshake.Response); offer.ErrorCode != 0 {
-		return misconfigured(fmt.Errorf("it does not take SASL %s, and offers %q: change or remove sasl", mechanism.Name(), offer.Mechanisms))
-	}
-	refused := misconfigured(errors.New("SASL authentication failed: check sasl.username, sasl.password and sasl.mechanism"))
-	session, answer, err := mechanism.Start(ctx)
-	for done := false; !done && err == nil; {
-		message, err = conn.RoundTrip(&saslauthenticate.Request{AuthBytes: answer})
-		if err != nil && !hungUp(err) { // hanging up is how some brokers refuse
-			return err
-		}
-		if err != nil || message.(*saslauthenticate.Response).ErrorCode != 0 {
-			return refused
-		}
-		done, answer, err = session.Next(ctx, message.(*saslauthenticate.Response).AuthBytes)
-	}
-	if err != nil {
-		return refused
-	}
-	return nil
-}
-
 func hungUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 func (c *connections) explain(broker address, err error) error {
+	if errors.As(err, new(*sinks.Failure)) {
+		return err // of the token's issuer
+	}
 	if explained := clienttls.Explain(err); explained != nil {
 		err = misconfigured(explained)
 	} else if errors.Is(err, context.DeadlineExceeded) {
@@ -209,7 +205,19 @@ func (c *connections) explain(broker address, err error) error {
 	return &brokerError{broker: broker, err: err}
 }
 
-func (c *connections) reuse(broker address) *protocol.Conn {
+// reuse returns a kept connection, or nil. One whose session is ending is replaced, which is simpler than to
+// authenticate again on it.
+func (c *connections) reuse(broker address) *connection {
+	for conn := c.takeIdle(broker); conn != nil; conn = c.takeIdle(broker) {
+		if time.Since(conn.usedAt) < longestIdle && (conn.renewAt.IsZero() || time.Now().Before(conn.renewAt)) {
+			return conn
+		}
+		_ = conn.Close()
+	}
+	return nil
+}
+
+func (c *connections) takeIdle(broker address) *connection {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	idle := c.idle[broker]
@@ -220,18 +228,19 @@ func (c *connections) reuse(broker address) *protocol.Conn {
 	return idle[len(idle)-1]
 }
 
-func (c *connections) keep(broker address, conn *protocol.Conn) {
+func (c *connections) keep(broker address, conn *connection) {
+	conn.usedAt = time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.idle == nil {
-		c.idle = map[address][]*protocol.Conn{}
+		c.idle = map[address][]*connection{}
 	}
 	c.idle[broker] = append(c.idle[broker], conn)
 }
 
 // discard closes a broker's idle connections: when one has failed, the others are likely to.
 func (c *connections) discard(broker address) {
-	for conn := c.reuse(broker); conn != nil; conn = c.reuse(broker) {
+	for conn := c.takeIdle(broker); conn != nil; conn = c.takeIdle(broker) {
 		_ = conn.Close()
 	}
 }

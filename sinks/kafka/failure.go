@@ -24,7 +24,10 @@ type settingsError struct{ error }
 
 func misconfigured(err error) error { return settingsError{err} }
 
-func isMisconfigured(err error) bool { return errors.As(err, new(settingsError)) }
+func isMisconfigured(err error) bool {
+	issuers, ok := errors.AsType[*sinks.Failure](err)
+	return ok && issuers.Fault == sinks.BadSink || errors.As(err, new(settingsError))
+}
 
 type creationError struct{ reason string }
 
@@ -57,9 +60,14 @@ func blamesIdentity(err error) bool {
 		kafkago.ProducerFenced, kafkago.InvalidProducerIDMapping)
 }
 
+// isLoading reports a broker that cannot give out producer ids yet, as just after its start.
+func isLoading(err error) bool {
+	return isAny(err, kafkago.GroupLoadInProgress, kafkago.GroupCoordinatorNotAvailable, kafkago.NotCoordinatorForGroup)
+}
+
 func mendsAtOnce(err error) bool {
 	return blamesIdentity(err) || errors.Is(err, errLimitChanged) ||
-		isAny(err, kafkago.NotLeaderForPartition, kafkago.UnknownTopicOrPartition, kafkago.FencedLeaderEpoch)
+		isAny(err, kafkago.NotLeaderForPartition, kafkago.LeaderNotAvailable, kafkago.UnknownTopicOrPartition, kafkago.FencedLeaderEpoch)
 }
 
 // classify says whose fault an error is, and what to do about it. An error code that it does not know holds
@@ -80,14 +88,19 @@ func (s *sink) classify(topic string, err error) error {
 		err, remedy = errors.New("not authorized"), "grant ecad's user Write and Describe on it"
 	case code == kafkago.ClusterAuthorizationFailed:
 		err, remedy = errors.New("not authorized to get a producer id"), "grant ecad's user Write on the topic and, before Kafka 2.8, IdempotentWrite on the cluster"
+	case isLoading(err):
+		err, remedy = errors.New("the cluster gives out no producer id yet"), "if that lasts, check that its controllers are up"
+	case code == kafkago.NotEnoughReplicas, code == kafkago.NotEnoughReplicasAfterAppend:
+		failure.Fault, remedy = sinks.Transient, "bring its brokers back, or check that min.insync.replicas is no more than its replication factor"
 	case code == kafkago.UnsupportedCompressionType:
 		remedy = "choose another compression"
 	case code == kafkago.InvalidTimestamp:
-		remedy = "check this machine's clock"
+		remedy = "check this machine's clock, and the topic's message.timestamp limits"
 	case !coded, code.Temporary(), blamesIdentity(err),
 		isAny(err, kafkago.Unknown, kafkago.BrokerNotAvailable, kafkago.ReplicaNotAvailable, kafkago.ConcurrentTransactions):
 		failure.Fault = sinks.Transient
 	}
+	failure.Refused = failure.Fault == sinks.BadAction
 	if topic != "" {
 		err = fmt.Errorf("topic %s: %w", topic, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -116,16 +117,6 @@ func TestNewLeaderAndClosedConnectionCostNoAttempt(t *testing.T) {
 	WantOnce(t, Actions(1, 5, 1), values(t, cluster.Kafka, name))
 }
 
-func TestRecreatedTopicIsWrittenTo(t *testing.T) {
-	cluster, s, _ := onePartition(t)
-	Must(t, cluster.Cluster.DeleteTopic(string(s.topic)))
-	_, err := send(t, s, Actions(2, 2, 1)...)
-	WantFault(t, err, sinks.BadSink, "does not exist")
-	Must(t, cluster.CreateTopic(string(s.topic), 1))
-	mustSend(t, s, Actions(2, 2, 1)...)
-	WantOnce(t, Actions(2, 2, 1), values(t, cluster.Kafka, string(s.topic)))
-}
-
 func TestErrorClasses(t *testing.T) {
 	for _, c := range []struct {
 		code   *kerr.Error
@@ -147,12 +138,12 @@ func TestErrorClasses(t *testing.T) {
 		{kerr.InvalidRecord, sinks.BadAction, "Invalid Record"},
 	} {
 		t.Run(c.code.Message, func(t *testing.T) {
+			t.Parallel()
 			cluster, s, _ := onePartition(t)
 			lift := cluster.FailProduce(c.code, -1)
 			_, err := send(t, s, Actions(2, 4, 1)...)
 			WantFault(t, err, c.fault, c.phrase)
 			lift()
-			s.layoutLife = 0 // lest the sink go by a size that it saw refused a moment ago
 			mustSend(t, s, Actions(2, 4, 1)...)
 			WantOnce(t, Actions(1, 5, 1), values(t, cluster.Kafka, string(s.topic)))
 		})
@@ -172,6 +163,39 @@ func TestOnlyTheInvalidRecordIsBuried(t *testing.T) {
 		t.Fatalf("dead letters: %v", dead)
 	}
 	WantOnce(t, slices.Delete(Actions(1, 31, 1), 18, 19), values(t, cluster.Kafka, string(s.topic)))
+}
+
+func TestATopicThatFindsEveryRecordInvalidIsHeld(t *testing.T) {
+	cluster, s, _ := onePartition(t)
+	s.maxRefusals = 5
+	lift := cluster.FailProduce(kerr.InvalidRecord, -1)
+	run := Start(t, s, 0, Actions(2, 30, 1)...)
+	if cause := run.AwaitState(sinks.Held); !strings.Contains(cause, "max_refusals") {
+		t.Fatal(cause)
+	}
+	lift()
+	run.Drain()
+	WantOnce(t, slices.Delete(Actions(1, 31, 1), 1, 6), values(t, cluster.Kafka, string(s.topic)))
+}
+
+func TestALoadingCoordinatorCostsNoAttempt(t *testing.T) {
+	cluster := fakeCluster(t, testserver.KafkaOptions{})
+	loading := func(count int) (lift func()) {
+		return cluster.Cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.CoordinatorLoadInProgress, Count: count}).Remove
+	}
+	settings := newTopic(t, cluster.Kafka, 1)
+	loading(6)
+	mustSend(t, open(t, settings), Actions(1, 3, 1)...)
+
+	lift := loading(-1)
+	settings.Timeout = config.Duration(time.Second)
+	run := Start(t, open(t, settings), 1, Actions(4, 3, 1)...)
+	if cause := run.AwaitState(sinks.Held); !strings.Contains(cause, "no producer id yet") {
+		t.Fatal(cause)
+	}
+	lift()
+	run.Drain()
+	WantOnce(t, Actions(1, 6, 1), values(t, cluster.Kafka, settings.Topic))
 }
 
 func TestDeadBrokerHoldsBackOnlyItsPartitions(t *testing.T) {

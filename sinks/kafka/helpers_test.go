@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -14,16 +16,55 @@ import (
 	. "ecad/sinks/internal/sinktest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+const password = "hunter2-hunter2"
 
-// anyCluster is a real one if ECAD_TEST_KAFKA is set.
+var (
+	apacheStarted atomic.Bool
+	// startApache is shared, since a JVM is slow to start. Tests keep apart by their topics and users.
+	startApache = sync.OnceValues(func() (*testserver.ApacheKafka, error) {
+		cluster, err := testserver.StartApacheKafka(testserver.ApacheKafkaOptions{
+			Users:    map[string]string{"ecad": password, "limited": password, "throttled": password},
+			Settings: []string{"auto.create.topics.enable=true", "log.cleaner.backoff.ms=100", "quota.window.num=2"},
+		})
+		if err != nil {
+			return nil, err
+		}
+		apacheStarted.Store(true)
+		return cluster, cluster.Allow("ecad", "*", kmsg.ACLOperationWrite)
+	})
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(stoppingApache{m}) }
+
+type stoppingApache struct{ *testing.M }
+
+func (m stoppingApache) Run() int {
+	code := m.M.Run()
+	if apacheStarted.Load() {
+		cluster, _ := startApache()
+		cluster.Close()
+	}
+	return code
+}
+
+func apache(t testing.TB) *testserver.ApacheKafka {
+	cluster, err := startApache()
+	Must(t, err)
+	return cluster
+}
+
+// anyCluster is for tests that need only a plaintext listener, and so can use the cluster in ECAD_TEST_KAFKA.
 func anyCluster(t testing.TB) *testserver.Kafka {
+	if os.Getenv("ECAD_TEST_KAFKA") == "" {
+		return apache(t).Kafka
+	}
 	cluster, err := testserver.StartKafka()
 	Must(t, err)
 	t.Cleanup(cluster.Close)
 	return cluster
 }
 
+// fakeCluster is for watching requests, and for faults that a real broker cannot be made to give.
 func fakeCluster(t testing.TB, options testserver.KafkaOptions) *testserver.FakeKafka {
 	cluster, err := testserver.StartFakeKafka(options)
 	Must(t, err)
@@ -36,6 +77,12 @@ func newTopic(t testing.TB, cluster *testserver.Kafka, partitions int, settings 
 	name, err := cluster.NewTopic(partitions, settings...)
 	Must(t, err)
 	return config.Kafka{Brokers: cluster.Brokers(), Topic: name}
+}
+
+// as has a sink log in to one of the real broker's listeners with a password.
+func as(t testing.TB, user string, listener testserver.KafkaListener, settings config.Kafka) config.Kafka {
+	settings.Brokers, settings.SASL = apache(t).Listener(listener), &config.SASL{Mechanism: "plain", Username: user, Password: password}
+	return settings
 }
 
 func open(t testing.TB, settings config.Kafka) *sink {

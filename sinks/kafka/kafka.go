@@ -23,13 +23,13 @@ const (
 )
 
 type sink struct {
-	topic    []byte
-	raw      bool
-	codec    compress.Codec // nil for none
-	create   *config.CreateTopics
-	cluster  *cluster
-	client   *kafkago.Client
-	producer producer
+	topic       []byte
+	raw         bool
+	codec       compress.Codec // nil for none
+	create      *config.CreateTopics
+	cluster     *cluster
+	maxRefusals int
+	producer    producer
 
 	layoutLife time.Duration // how long it takes to notice new partitions or another size limit
 	mu         sync.Mutex
@@ -42,9 +42,10 @@ type sink struct {
 
 // New returns a Kafka sink, or every mistake in its settings. It makes no connection.
 func New(settings config.Kafka) (sinks.Sink, error) {
+	timeout := settings.Timeout.Or(defaultTimeout)
 	seeds, brokersErr := parseBrokers(settings.Brokers)
 	codec, codecErr := parseCompression(settings.Compression)
-	mechanism, saslErr := parseSASL(settings.SASL)
+	mechanism, saslErr := parseSASL(settings.SASL, timeout)
 	tlsConfig, tlsErr := clienttls.Load(settings.TLS)
 	var topicErr error
 	if settings.Topic != "" {
@@ -53,19 +54,18 @@ func New(settings config.Kafka) (sinks.Sink, error) {
 	if err := errors.Join(brokersErr, topicErr, codecErr, checkCreateTopics(settings.CreateTopics), saslErr, tlsErr); err != nil {
 		return nil, err
 	}
-	timeout := settings.Timeout.Or(defaultTimeout)
 	brokers := &cluster{seeds: seeds, connections: connections{tls: tlsConfig, sasl: mechanism, timeout: timeout}}
 	s := &sink{
 		topic: []byte(settings.Topic), raw: settings.Raw, codec: codec, create: settings.CreateTopics,
-		cluster: brokers, client: &kafkago.Client{Transport: &brokers.connections, Timeout: timeout},
+		cluster: brokers, maxRefusals: settings.MaxRefusals,
 		producer: producer{cluster: brokers, turn: newTurn()}, layoutLife: 30 * time.Second, topics: map[string]*topic{},
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
 
-func (*sink) Limits() sinks.Limits {
-	return sinks.Limits{InFlight: inFlight, BatchBytes: batchBytes, Patience: 250 * time.Millisecond}
+func (s *sink) Limits() sinks.Limits {
+	return sinks.Limits{InFlight: inFlight, BatchBytes: batchBytes, Patience: 250 * time.Millisecond, MaxRefusals: s.maxRefusals}
 }
 
 func (s *sink) Route(action *sinks.Action) ([]byte, uint32) {
@@ -84,10 +84,16 @@ func (s *sink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) 
 	t := s.acquire(lane.Stream)
 	defer s.release(t)
 
-	// What a fresh layout or producer id mends is tried again at once, so that it costs no backoff and no attempt.
-	const quickRetries = 2
-	most, retries := len(batch), 0
+	// What a fresh layout or producer id mends is tried again here, so that it costs no attempt. The pauses are
+	// for brokers that have yet to hear of a new leader or topic.
+	const quickRetries = 4
+	most, retries, movedAt := len(batch), 0, time.Now()
 	for delivered < len(batch) {
+		if retries > 1 {
+			if err := sleep(ctx, 50*time.Millisecond<<min(retries-2, 4)); err != nil {
+				return delivered, err
+			}
+		}
 		known, err := s.layoutOf(ctx, t, lane.Index)
 		if err != nil {
 			return delivered, s.classify(t.name, err)
@@ -99,14 +105,17 @@ func (s *sink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) 
 		switch {
 		case err == nil:
 			delivered += count
-			retries = 0
+			retries, movedAt = 0, time.Now()
 		case blamesRecords(err) && count > 1:
 			most = count / 2 // narrows down to a size that fits, or to the record at fault
 		case blamesRecords(err):
 			return delivered, s.classify(t.name, err)
+		case isLoading(err) && time.Since(movedAt) < s.cluster.timeout:
+			retries++
 		default:
 			t.partition(lane.Index).distrusted = known
-			if retries++; retries > quickRetries || !mendsAtOnce(err) {
+			retries++
+			if retries > quickRetries || !mendsAtOnce(err) {
 				return delivered, s.classify(t.name, err)
 			}
 		}
@@ -125,9 +134,9 @@ func (s *sink) Probe(ctx context.Context) error {
 }
 
 func (s *sink) probe(ctx context.Context, name string) error {
-	found, err := s.cluster.describe(ctx, name)
+	found, err := s.cluster.describe(ctx, name, description{}, "")
 	if errors.Is(err, kafkago.UnknownTopicOrPartition) && s.create != nil {
-		err = s.cluster.createTopic(ctx, name, *s.create, true)
+		err = s.cluster.createTopic(ctx, found.controller, name, *s.create, true)
 	}
 	if err != nil {
 		return err

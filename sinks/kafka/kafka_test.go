@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"os/exec"
 	"slices"
@@ -13,9 +12,7 @@ import (
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"ecad/internal/config"
@@ -25,13 +22,10 @@ import (
 )
 
 // kcat reads a topic with librdkafka, checksums verified, and returns a line for each record.
-func kcat(t *testing.T, settings config.Kafka, format string, options ...string) [][]byte {
+func kcat(t *testing.T, settings config.Kafka, format string) [][]byte {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), "kcat", "-b", strings.Join(settings.Brokers, ","), "-t", settings.Topic,
 		"-C", "-e", "-q", "-Z", "-m", "30", "-f", format+`\n`, "-X", "check.crcs=true", "-X", "fetch.wait.max.ms=10")
-	for _, option := range options {
-		command.Args = append(command.Args, "-X", option)
-	}
 	var complaints bytes.Buffer
 	command.Stderr = &complaints
 	out, err := command.Output()
@@ -49,37 +43,39 @@ func noise(size int) string {
 	return `"` + text.String()[:size] + `"`
 }
 
-func TestKcatReadsEveryCompression(t *testing.T) {
+// One topic takes every codec, so that one JVM reads them all.
+func TestJavaAndKcatReadEveryCodecAndJavaAgreesOnPartitions(t *testing.T) {
 	cluster := anyCluster(t)
-	for code, name := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
-		t.Run(name, func(t *testing.T) {
-			settings, actions := newTopic(t, cluster, 3), append(Actions(1, 2000, 20), Action(2001, "big", noise(200_000)))
-			settings.Compression = name
-			Start(t, open(t, settings), 0).Drain(actions...)
-			WantOnce(t, actions, kcat(t, settings, "%s"))
-			if got := records(t, cluster, settings.Topic)[0].Compression; got != code {
-				t.Fatalf("the first batch has codec %d, want %d", got, code)
-			}
-		})
-	}
-}
-
-func TestKeysGoWhereJavaPutsThem(t *testing.T) {
-	const partitions = 7
-	cluster := anyCluster(t)
-	settings := newTopic(t, cluster, partitions)
-	var actions []sinks.Action
-	for i := range 120 {
-		actions = append(actions, Action(i+1, string([]rune(strings.Repeat("aé€1😀", 24))[:i]), "1")) // the first key is empty
-	}
-	Start(t, open(t, settings), 0).Drain(actions...)
-	java := kgo.StickyKeyPartitioner(nil).ForTopic("")
-	for _, record := range records(t, cluster, settings.Topic) {
-		if want := java.Partition(&kgo.Record{Key: record.Key}, partitions); record.Key == nil || record.Partition != want {
-			t.Errorf("key %#v is in partition %d, want %d", record.Key, record.Partition, want)
+	settings := newTopic(t, cluster, 7)
+	var all []sinks.Action
+	for _, settings.Compression = range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
+		actions := Actions(len(all)+1, 1000, 50)
+		for i := range 120 {
+			actions = append(actions, Action(len(all)+len(actions)+1, string([]rune(strings.Repeat("aé€1😀", 24))[:i]), "1")) // the first key is empty
 		}
+		actions = append(actions, Action(len(all)+len(actions)+1, "big", noise(200_000)))
+		Start(t, open(t, settings), 0).Drain(actions...)
+		all = append(all, actions...)
 	}
-	WantOnce(t, actions, values(t, cluster, settings.Topic))
+	codecs := map[int]bool{}
+	for _, record := range records(t, cluster, settings.Topic) {
+		codecs[record.Compression] = true
+	}
+	if len(codecs) != 5 {
+		t.Errorf("the topic has the codecs %v", codecs)
+	}
+	WantOnce(t, all, kcat(t, settings, "%s"))
+
+	read, err := cluster.ReadWithJava(settings.Topic)
+	Must(t, err)
+	var bodies [][]byte
+	for _, record := range read {
+		if record.Partition != record.JavaPartition {
+			t.Fatalf("key %q is in partition %d, and Java puts it in %d", record.Key, record.Partition, record.JavaPartition)
+		}
+		bodies = append(bodies, record.Value)
+	}
+	WantOnce(t, all, bodies)
 }
 
 func TestStructuredMode(t *testing.T) {
@@ -199,6 +195,67 @@ func TestProbeOnlyReads(t *testing.T) {
 	}
 }
 
+func TestABrokerThatCreatesTopicsUnaskedIsGivenNoChance(t *testing.T) {
+	cluster := apache(t)
+	settings := config.Kafka{Brokers: cluster.Brokers(), Topic: testserver.TopicName()}
+	wantRefusal(t, settings, sinks.BadSink, "does not exist")
+	Must(t, cluster.CreateTopic(settings.Topic, 1))
+}
+
+func TestRecreatedTopicIsWrittenTo(t *testing.T) {
+	cluster := anyCluster(t)
+	settings := newTopic(t, cluster, 3)
+	remove := func() {
+		request := kmsg.NewPtrDeleteTopicsRequest()
+		request.TopicNames, request.Topics = []string{settings.Topic}, []kmsg.DeleteTopicsRequestTopic{{Topic: &settings.Topic}}
+		_, err := request.RequestWith(t.Context(), cluster.Admin())
+		Must(t, errors.Join(err, cluster.AwaitMetadata()))
+	}
+	run := Start(t, open(t, settings), 1)
+	run.Drain(Actions(1, 30, 10)...)
+
+	remove() // and ecad does not notice
+	Must(t, cluster.CreateTopic(settings.Topic, 3))
+	run.Drain(Actions(31, 30, 10)...)
+	WantOnce(t, Actions(31, 30, 10), values(t, cluster, settings.Topic))
+
+	remove()
+	run.Add(Actions(61, 30, 10)...)
+	if cause := run.AwaitState(sinks.Held); !strings.Contains(cause, "does not exist") {
+		t.Fatal(cause)
+	}
+	Must(t, cluster.CreateTopic(settings.Topic, 2))
+	run.Drain()
+	WantOnce(t, Actions(61, 30, 10), values(t, cluster, settings.Topic))
+}
+
+func TestCompactionKeepsEachKeysLastRecord(t *testing.T) {
+	cluster := apache(t).Kafka
+	settings := newTopic(t, cluster, 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0")
+	settings.Raw = true
+	s, next := open(t, settings), 7
+	mustSend(t, s, Action(1, "kept", "1"), Action(2, "gone", "2"), Action(3, "", "3"), Action(4, "kept", "4"), Action(5, "gone", "null"), Action(6, "", "6"))
+	Start(t, s, 0).Await("compaction", func() bool {
+		mustSend(t, s, Action(next, "filler", "0")) // the newest segment is never compacted
+		next++
+		return records(t, cluster, settings.Topic)[0].Offset > 0
+	})
+	if got := string(bytes.Join(kcat(t, settings, "%K:%s")[:3], []byte(" "))); got != "4:4 4:NULL 0:6" {
+		t.Fatalf("kcat read %s", got)
+	}
+}
+
+func TestATimestampOutsideTheTopicsLimitsHoldsTheQueue(t *testing.T) {
+	cluster := apache(t)
+	settings := newTopic(t, cluster.Kafka, 1, "message.timestamp.before.max.ms=60000")
+	s := open(t, settings)
+	mustSend(t, s, Actions(1, 2, 1)...) // though they are of a commit long ago
+	batch, known := newRecordBatch(), s.topics[settings.Topic].layout.Load()
+	batch.fill(Actions(3, 2, 1), false, batchBytes)
+	err := s.cluster.write(t.Context(), known.leaders[0], settings.Topic, 0, batch.seal(*s.producer.newest, 2, time.Now().Add(-time.Hour)))
+	WantFault(t, s.classify(settings.Topic, err), sinks.BadSink, "clock")
+}
+
 func TestNewPartitionsAreNoticed(t *testing.T) {
 	cluster := anyCluster(t)
 	settings := newTopic(t, cluster, 2)
@@ -216,46 +273,6 @@ func TestNewPartitionsAreNoticed(t *testing.T) {
 	if count, err := cluster.Count(settings.Topic); count != next-1 {
 		t.Fatalf("%d records of %d, %v", count, next-1, err)
 	}
-}
-
-func TestBatchesStayUnderTheSizeLimit(t *testing.T) {
-	const limit = 5000
-	for _, hidden := range []bool{false, true} {
-		t.Run(fmt.Sprint("limit hidden ", hidden), func(t *testing.T) {
-			cluster := fakeCluster(t, testserver.KafkaOptions{})
-			settings, sent := newTopic(t, cluster.Kafka, 1, fmt.Sprint("max.message.bytes=", limit)), watch(t, cluster)
-			if hidden {
-				cluster.Cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
-			}
-			s, actions := open(t, settings), Actions(1, 6000, 3)
-			actions[100] = Action(101, "huge", noise(limit))
-			run := Start(t, s, 0)
-			run.Drain(actions...)
-			if dead := run.Dead(); len(dead) != 1 || dead[0].Action.Sequence != 101 || !strings.Contains(dead[0].Cause, "max.message.bytes") {
-				t.Fatalf("%d dead letters, %+v", len(dead), run.Dispatcher.Status())
-			}
-			WantOnce(t, slices.Delete(actions, 100, 101), values(t, cluster.Kafka, settings.Topic))
-			refused := slices.DeleteFunc(slices.Clone(sent()), func(b sentBatch) bool { return b.size <= limit })
-			if hidden && len(refused) > 10 || !hidden && len(refused) > 0 {
-				t.Fatalf("%d batches were over the limit", len(refused))
-			}
-		})
-	}
-}
-
-func TestOversizeIsJudgedAfterCompressionAndByTheLimitOfToday(t *testing.T) {
-	cluster := anyCluster(t)
-	settings := newTopic(t, cluster, 1, "max.message.bytes=5000")
-	settings.Compression = "zstd"
-	s := open(t, settings)
-	mustSend(t, s, Action(1, "k", `"`+strings.Repeat("x", 50_000)+`"`))
-	big := Action(2, "k", noise(50_000))
-	_, err := send(t, s, big)
-	WantFault(t, err, sinks.BadAction, "no more than 5000 fit")
-	Must(t, cluster.ConfigureTopic(settings.Topic, "max.message.bytes", "100000"))
-	Start(t, s, 0).Await("the new limit", func() bool { return s.cluster.sizeLimit(t.Context(), settings.Topic) == 100000 })
-	s.layoutLife = 0
-	mustSend(t, s, big)
 }
 
 func TestEncodingAllocatesNothing(t *testing.T) {

@@ -2,10 +2,8 @@ package kafka
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/maphash"
 	"math"
@@ -14,6 +12,8 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/initproducerid"
+	"github.com/segmentio/kafka-go/protocol/produce"
+	"github.com/segmentio/kafka-go/protocol/rawproduce"
 
 	"ecad/sinks"
 )
@@ -43,7 +43,7 @@ func (p *producer) after(ctx context.Context, used *identity) (*identity, error)
 	if p.newest != used {
 		return p.newest, nil
 	}
-	reply, err := ask[*initproducerid.Response](ctx, p.cluster, &initproducerid.Request{
+	reply, _, err := ask[*initproducerid.Response](ctx, p.cluster, p.cluster.candidates(), &initproducerid.Request{
 		TransactionTimeoutMs: math.MaxInt32, ProducerID: -1, ProducerEpoch: -1,
 	})
 	if err == nil && reply.ErrorCode != 0 {
@@ -106,6 +106,7 @@ func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, 
 	batch := newRecordBatch()
 	defer batch.release()
 	count := batch.fill(actions, s.raw, room)
+	uncompressed := batch.size()
 	if err := batch.compress(s.codec); err != nil {
 		return count, err
 	}
@@ -120,19 +121,10 @@ func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, 
 		}
 		*p = partition{identity: fresh}
 	}
-	reply, err := s.client.RawProduce(ctx, &kafkago.RawProduceRequest{
-		Addr: leader, Topic: t.name, Partition: index, RequiredAcks: kafkago.RequireAll,
-		RawRecords: protocol.RawRecordSet{Reader: bytes.NewReader(batch.seal(*p.identity, p.sequence, time.Now()))},
-	})
-	if err != nil {
-		err = cmp.Or(errors.Unwrap(err), err) // without the library's prefix
-	} else if !errors.Is(reply.Error, kafkago.DuplicateSequenceNumber) {
-		err = reply.Error
-	}
-	if err != nil {
+	if err := s.cluster.write(ctx, leader, t.name, index, batch.seal(*p.identity, p.sequence, time.Now())); err != nil {
 		p.unanswered, p.fingerprint, p.spent = count, fingerprint(actions[:count]), blamesIdentity(err)
 		if blamesSize(err) {
-			t.learnLimit(known, batch.size())
+			t.learnLimit(known, uncompressed)
 		}
 		return count, err
 	}
@@ -140,11 +132,33 @@ func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, 
 	return count, nil
 }
 
+// write sends one sealed batch, and waits until every in-sync replica has it.
+func (c *cluster) write(ctx context.Context, leader address, topic string, index int, batch []byte) error {
+	message, err := c.roundTrip(ctx, leader, &rawproduce.Request{
+		// The broker gives up first, so that it can say why.
+		Acks: int16(kafkago.RequireAll), Timeout: int32(min(c.timeout.Milliseconds()/2, math.MaxInt32)),
+		Topics: []rawproduce.RequestTopic{{Topic: topic, Partitions: []rawproduce.RequestPartition{
+			{Partition: int32(index), RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(batch)}},
+		}}},
+	})
+	if err != nil {
+		return err
+	}
+	topics := message.(*produce.Response).Topics
+	if len(topics) != 1 || len(topics[0].Partitions) != 1 {
+		return &brokerError{broker: leader, err: protocol.ErrNoPartition}
+	}
+	if code := kafkago.Error(topics[0].Partitions[0].ErrorCode); code != 0 && code != kafkago.DuplicateSequenceNumber {
+		return code
+	}
+	return nil
+}
+
 // refuseOversize does not make a dead letter on old news: the limit may have been raised for this very record.
 func (s *sink) refuseOversize(ctx context.Context, t *topic, known *layout, size int) error {
 	limit, _ := known.limits()
 	if time.Since(known.readAt) > min(s.layoutLife, time.Second) {
-		fresh, err := s.renew(ctx, t, known)
+		fresh, err := s.renew(ctx, t, known, "")
 		if err != nil {
 			return err
 		}

@@ -1,14 +1,13 @@
 package kafka
 
 import (
-	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"ecad/internal/config"
@@ -16,8 +15,6 @@ import (
 	"ecad/sinks"
 	. "ecad/sinks/internal/sinktest"
 )
-
-const password = "hunter2-hunter2"
 
 // wantRefusal checks that a probe and a delivery both fail so, and keep the password to themselves.
 func wantRefusal(t *testing.T, settings config.Kafka, fault sinks.Fault, phrase string) {
@@ -32,10 +29,13 @@ func wantRefusal(t *testing.T, settings config.Kafka, fault sinks.Fault, phrase 
 }
 
 func TestSASL(t *testing.T) {
-	cluster := fakeCluster(t, testserver.KafkaOptions{Username: "ecad", Password: password})
+	cluster := apache(t)
 	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512"} {
 		t.Run(mechanism, func(t *testing.T) {
 			settings := newTopic(t, cluster.Kafka, 1)
+			settings.SASL = &config.SASL{Mechanism: mechanism, Username: "ecad", Password: password}
+			wantRefusal(t, settings, sinks.BadSink, "change or remove sasl")
+			settings.Brokers, settings.SASL = cluster.Listener(testserver.SASL), nil
 			wantRefusal(t, settings, sinks.Transient, "tls and sasl")
 			settings.SASL = &config.SASL{Mechanism: mechanism, Username: "ecad", Password: password + "!"}
 			wantRefusal(t, settings, sinks.BadSink, "SASL authentication failed")
@@ -43,64 +43,74 @@ func TestSASL(t *testing.T) {
 			s := open(t, settings)
 			Must(t, s.Probe(t.Context()))
 			mustSend(t, s, Actions(1, 5, 2)...)
-			WantOnce(t, Actions(1, 5, 2), kcat(t, settings, "%s", "security.protocol=sasl_plaintext",
-				"sasl.mechanism="+strings.ToUpper(mechanism), "sasl.username=ecad", "sasl.password="+password))
+			settings.Brokers, settings.TLS = cluster.Listener(testserver.SASLOverTLS), &config.TLS{CAFile: config.Path(cluster.Certificate.CertFile)}
+			mustSend(t, open(t, settings), Actions(6, 5, 2)...)
+			WantOnce(t, Actions(1, 10, 2), values(t, cluster.Kafka, settings.Topic))
 		})
 	}
-	t.Run("a refusal that echoes the password", func(t *testing.T) {
-		settings := newTopic(t, cluster.Kafka, 1)
-		settings.SASL = &config.SASL{Mechanism: "plain", Username: "ecad", Password: password}
-		cluster.Cluster.ControlKey(kmsg.SASLAuthenticate.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-			cluster.Cluster.KeepControl()
-			reply := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
-			reply.ErrorCode, reply.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new(password)
-			return reply, nil, true
-		})
-		wantRefusal(t, settings, sinks.BadSink, "SASL authentication failed")
+}
+
+func TestARefusalThatEchoesThePasswordIsNotQuoted(t *testing.T) {
+	cluster := fakeCluster(t, testserver.KafkaOptions{Username: "ecad", Password: password})
+	settings := newTopic(t, cluster.Kafka, 1)
+	settings.SASL = &config.SASL{Mechanism: "plain", Username: "ecad", Password: password}
+	cluster.Cluster.ControlKey(kmsg.SASLAuthenticate.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.Cluster.KeepControl()
+		reply := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+		reply.ErrorCode, reply.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new(password)
+		return reply, nil, true
 	})
+	wantRefusal(t, settings, sinks.BadSink, "SASL authentication failed")
 }
 
 func TestAuthorization(t *testing.T) {
-	allow := func(topic string, operation kmsg.ACLOperation) kfake.ACL {
-		return kfake.ACL{Resource: kmsg.ACLResourceTypeTopic, Name: topic, Pattern: kmsg.ACLResourcePatternTypeLiteral, Operation: operation, Allow: true}
-	}
-	cluster := fakeCluster(t, testserver.KafkaOptions{Username: "admin", Password: "admin", More: []kfake.Opt{
-		kfake.EnableACLs(), kfake.SeedTopics(1, "writable", "readable", "hidden"),
-		kfake.User("PLAIN", "ecad", password,
-			allow("writable", kmsg.ACLOperationWrite), allow("readable", kmsg.ACLOperationRead), allow("missing", kmsg.ACLOperationWrite)),
-	}})
-	settings := config.Kafka{
-		Brokers: cluster.Brokers(), CreateTopics: &config.CreateTopics{},
-		SASL: &config.SASL{Mechanism: "plain", Username: "ecad", Password: password},
-	}
-	for topic, phrase := range map[string]string{"readable": "grant ecad's user Write", "hidden": "grant ecad's user Write", "missing": "grant Create"} {
+	cluster := apache(t)
+	writable, readable, hidden := newTopic(t, cluster.Kafka, 1).Topic, newTopic(t, cluster.Kafka, 1).Topic, newTopic(t, cluster.Kafka, 1).Topic
+	missing, creatable := testserver.TopicName(), testserver.TopicName()
+	Must(t, errors.Join(
+		cluster.Allow("limited", writable, kmsg.ACLOperationWrite), cluster.Allow("limited", readable, kmsg.ACLOperationRead),
+		cluster.Allow("limited", missing, kmsg.ACLOperationWrite), cluster.Allow("limited", creatable, kmsg.ACLOperationWrite, kmsg.ACLOperationCreate)))
+	settings := as(t, "limited", testserver.SASL, config.Kafka{CreateTopics: &config.CreateTopics{}})
+	for topic, phrase := range map[string]string{readable: "grant ecad's user Write", hidden: "grant ecad's user Write", missing: "grant Create"} {
 		settings.Topic = topic
 		wantRefusal(t, settings, sinks.BadSink, phrase)
 	}
-	settings.Topic = "writable" // Write alone is enough
-	s := open(t, settings)
-	Must(t, s.Probe(t.Context()))
-	mustSend(t, s, Actions(1, 3, 1)...)
+	for _, settings.Topic = range []string{writable, creatable} {
+		s := open(t, settings)
+		Must(t, s.Probe(t.Context()))
+		mustSend(t, s, Actions(1, 3, 1)...)
+	}
+
+	settings.Topic = hidden
+	run := Start(t, open(t, settings), 1, Actions(1, 3, 1)...)
+	run.AwaitState(sinks.Held)
+	Must(t, cluster.Allow("limited", hidden, kmsg.ACLOperationWrite))
+	run.Drain()
+	WantOnce(t, Actions(1, 3, 1), values(t, cluster.Kafka, hidden))
 }
 
 func TestTLS(t *testing.T) {
-	certificate, err := testserver.NewCertificate(t.TempDir())
-	Must(t, err)
-	certificate.Server.ClientAuth = tls.RequireAndVerifyClientCert
-	cluster := fakeCluster(t, testserver.KafkaOptions{Certificate: certificate})
-	settings := newTopic(t, cluster.Kafka, 1)
-	if err := open(t, settings).Probe(t.Context()); err == nil || !strings.Contains(err.Error(), "tls") {
-		t.Fatalf("without tls: %v", err)
+	cluster := apache(t)
+	certificate, settings := cluster.Certificate, newTopic(t, cluster.Kafka, 1)
+	wantHint := func(mistake string) {
+		t.Helper()
+		if err := open(t, settings).Probe(t.Context()); err == nil || !strings.Contains(err.Error(), "tls") {
+			t.Fatalf("%s: %v", mistake, err)
+		}
 	}
+	settings.TLS = &config.TLS{}
+	wantHint("tls on a plaintext port")
+	settings.Brokers, settings.TLS = cluster.Listener(testserver.TLS), nil
+	wantHint("without tls")
 	settings.TLS = &config.TLS{}
 	wantRefusal(t, settings, sinks.BadSink, "tls.ca_file")
 	settings.TLS.CAFile = config.Path(certificate.CertFile)
-	if err := open(t, settings).Probe(t.Context()); err == nil || !strings.Contains(err.Error(), "tls") {
-		t.Fatalf("without a client certificate: %v", err)
-	}
-	settings.TLS.CertFile, settings.TLS.KeyFile = config.Path(certificate.CertFile), config.Path(certificate.KeyFile)
 	mustSend(t, open(t, settings), Actions(1, 5, 2)...)
-	WantOnce(t, Actions(1, 5, 2), values(t, cluster.Kafka, settings.Topic))
+	settings.Brokers = cluster.Listener(testserver.MutualTLS)
+	wantHint("without a client certificate")
+	settings.TLS.CertFile, settings.TLS.KeyFile = config.Path(certificate.CertFile), config.Path(certificate.KeyFile)
+	mustSend(t, open(t, settings), Actions(6, 5, 2)...)
+	WantOnce(t, Actions(1, 10, 2), values(t, cluster.Kafka, settings.Topic))
 	settings.TLS.ServerName = "another.example"
 	wantRefusal(t, settings, sinks.BadSink, "tls.server_name")
 }

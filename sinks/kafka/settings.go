@@ -9,9 +9,6 @@ import (
 	"strings"
 
 	"github.com/segmentio/kafka-go/compress"
-	"github.com/segmentio/kafka-go/sasl"
-	"github.com/segmentio/kafka-go/sasl/plain"
-	"github.com/segmentio/kafka-go/sasl/scram"
 
 	"ecad/internal/config"
 )
@@ -43,31 +40,6 @@ func parseCompression(name string) (compress.Codec, error) {
 		}
 	}
 	return nil, fmt.Errorf("unknown compression %q: use none, gzip, snappy, lz4 or zstd", name)
-}
-
-func parseSASL(settings *config.SASL) (sasl.Mechanism, error) {
-	if settings == nil {
-		return nil, nil
-	}
-	if settings.Username == "" || settings.Password == "" {
-		return nil, errors.New("sasl needs a username and a password, but one is empty")
-	}
-	var algorithm scram.Algorithm
-	switch settings.Mechanism {
-	case "plain":
-		return plain.Mechanism{Username: settings.Username, Password: string(settings.Password)}, nil
-	case "scram-sha-256":
-		algorithm = scram.SHA256
-	case "scram-sha-512":
-		algorithm = scram.SHA512
-	default:
-		return nil, fmt.Errorf("unknown sasl.mechanism %q: use plain, scram-sha-256 or scram-sha-512", settings.Mechanism)
-	}
-	mechanism, err := scram.Mechanism(algorithm, settings.Username, string(settings.Password))
-	if err != nil { // it quotes the password
-		return nil, errors.New("sasl.username or sasl.password holds a character that SCRAM forbids, such as a line break")
-	}
-	return mechanism, nil
 }
 
 func checkCreateTopics(settings *config.CreateTopics) error {

@@ -13,17 +13,20 @@ import (
 
 // layout is what the cluster said of a topic at one time. It is never changed.
 type layout struct {
-	leaders   []address
+	description
 	sizeLimit int // 0 if unknown
-	refused   int // the size of a batch that the broker found too large nonetheless, or 0
+	refused   int // the size, before compression, of a batch that the broker found too large nonetheless, or 0
 	readAt    time.Time
 }
 
 // limits returns the size past which a batch is not worth sending, and the size to fill one to.
+//
+// A refusal only makes batches smaller. It says nothing sure of other records, since a topic with a codec of its
+// own judges them by their size in that.
 func (l *layout) limits() (most, room int) {
 	most = min(cmp.Or(l.sizeLimit, largestBatch), largestBatch)
 	if l.refused > 0 {
-		return l.refused - 1, l.refused / 2
+		return most, min(most, l.refused/2)
 	}
 	return most, most
 }
@@ -76,7 +79,7 @@ func (t *topic) partition(index int) *partition {
 // learnLimit remembers a refusal until the layout is renewed, since each one costs a producer id.
 func (t *topic) learnLimit(known *layout, refused int) {
 	learnt := *known
-	learnt.refused = refused
+	learnt.refused = min(refused, cmp.Or(known.refused, refused))
 	t.layout.CompareAndSwap(known, &learnt)
 }
 
@@ -84,18 +87,21 @@ func (t *topic) learnLimit(known *layout, refused int) {
 // that is merely old is renewed in the background, so that no action is delayed for it.
 func (s *sink) layoutOf(ctx context.Context, t *topic, index int) (*layout, error) {
 	known, now := t.layout.Load(), time.Now()
-	if known == nil || known == t.partition(index).distrusted {
-		return s.renew(ctx, t, known)
+	if known == nil {
+		return s.renew(ctx, t, nil, "")
+	}
+	if known == t.partition(index).distrusted {
+		return s.renew(ctx, t, known, known.source)
 	}
 	due := t.nextLook.Load()
 	if now.Sub(known.readAt) > s.layoutLife && now.UnixNano() > due && t.nextLook.CompareAndSwap(due, now.Add(s.layoutLife).UnixNano()) {
-		s.background.Go(func() { _, _ = s.renew(s.open, t, known) }) // if it fails, so will a request, which reports it
+		s.background.Go(func() { _, _ = s.renew(s.open, t, known, "") }) // if it fails, so will a request, which reports it
 	}
 	return known, nil
 }
 
-// renew returns a layout other than old.
-func (s *sink) renew(ctx context.Context, t *topic, old *layout) (*layout, error) {
+// renew returns a layout other than old, and if it can from a broker other than the suspect.
+func (s *sink) renew(ctx context.Context, t *topic, old *layout, suspect address) (*layout, error) {
 	asked := time.Now()
 	if err := t.reading.take(ctx); err != nil {
 		return nil, err
@@ -107,37 +113,39 @@ func (s *sink) renew(ctx context.Context, t *topic, old *layout) (*layout, error
 	if t.refusedAt.After(asked) {
 		return nil, t.refusal
 	}
-	found, err := s.find(ctx, t.name)
+	var earlier description
+	if old != nil {
+		earlier = old.description
+	}
+	found, err := s.find(ctx, t.name, earlier, suspect)
 	if err != nil {
 		if ctx.Err() == nil {
 			t.refusal, t.refusedAt = err, time.Now()
 		}
 		return nil, err
 	}
-	fresh := &layout{leaders: found.leaders, sizeLimit: s.cluster.sizeLimit(ctx, t.name), readAt: time.Now()}
+	fresh := &layout{description: found, sizeLimit: s.cluster.sizeLimit(ctx, found.source, t.name), readAt: time.Now()}
 	t.layout.Store(fresh)
 	return fresh, nil
 }
 
 // find describes a topic, after creating it if it is missing and the settings allow that.
-func (s *sink) find(ctx context.Context, name string) (description, error) {
-	found, err := s.cluster.describe(ctx, name)
+func (s *sink) find(ctx context.Context, name string, earlier description, suspect address) (description, error) {
+	found, err := s.cluster.describe(ctx, name, earlier, suspect)
 	if !errors.Is(err, kafkago.UnknownTopicOrPartition) || s.create == nil {
 		return found, err
 	}
-	if err := s.cluster.createTopic(ctx, name, *s.create, false); err != nil {
+	if err := s.cluster.createTopic(ctx, found.controller, name, *s.create, false); err != nil {
 		return found, err
 	}
 	// Brokers hear of a new topic a moment after the controller.
 	for pause := 10 * time.Millisecond; pause < 2*time.Second; pause *= 2 {
-		found, err = s.cluster.describe(ctx, name)
+		found, err = s.cluster.describe(ctx, name, description{}, suspect)
 		if !errors.Is(err, kafkago.UnknownTopicOrPartition) && !errors.Is(err, kafkago.LeaderNotAvailable) {
 			return found, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return found, ctx.Err()
+		if err := sleep(ctx, pause); err != nil {
+			return found, err
 		}
 	}
 	return found, kafkago.LeaderNotAvailable

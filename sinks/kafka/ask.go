@@ -1,0 +1,68 @@
+package kafka
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+)
+
+// headStart is how long a broker may be silent before the next is asked too.
+const headStart = 500 * time.Millisecond
+
+// candidates lists the brokers to ask, but for those left out. The order is random, so that ecad does not cling to
+// one that is cut off from its cluster. Seeds come last, since they may be other names of the same brokers.
+func (c *cluster) candidates(leftOut ...address) (list []address) {
+	c.known.Lock()
+	defer c.known.Unlock()
+	for _, group := range [][]address{c.brokers, c.seeds} {
+		for _, i := range rand.Perm(len(group)) {
+			if !slices.Contains(leftOut, group[i]) && !slices.Contains(list, group[i]) {
+				list = append(list, group[i])
+			}
+		}
+	}
+	return list
+}
+
+type answer struct {
+	from    address
+	message protocol.Message
+	err     error
+}
+
+// ask returns the first reply of any of the brokers, of which there must be one. It turns to the next when one
+// fails or is slow, so a frozen broker costs no timeout.
+func ask[Reply protocol.Message](ctx context.Context, c *cluster, brokers []address, request protocol.Message) (reply Reply, from address, err error) {
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan answer, len(brokers))
+	for asked, failed := 0, 0; failed < len(brokers); {
+		var slow <-chan time.Time
+		if asked < len(brokers) {
+			broker := brokers[asked]
+			asking.Go(func() {
+				message, err := c.roundTrip(ctx, broker, request)
+				answers <- answer{broker, message, err}
+			})
+			asked, slow = asked+1, time.After(headStart)
+		}
+		select {
+		case <-slow:
+		case got := <-answers:
+			if got.err == nil {
+				return got.message.(Reply), got.from, nil
+			}
+			if err == nil || isMisconfigured(got.err) {
+				err = got.err
+			}
+			failed++
+		}
+	}
+	return reply, "", err
+}
