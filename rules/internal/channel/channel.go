@@ -115,7 +115,8 @@ func (c *Channel) declare() {
 		r := &relation{name: entry.Name, copy: copies.Copy(entry.Value)}
 		r.slot = context.Scope.Declare(r.name, r.copy.Type())
 		r.copy.ReadsIn(context, r.slot)
-		if keyless := r.copy.Shape != nil && len(r.copy.Shape.Key) == 0; keyless || c.source.Data == nil {
+		// Rows that share a key are told apart by the copy's other columns, which must not depend on what the rules read.
+		if !r.copy.Unique() || c.source.Data == nil {
 			r.copy.ReadsAll()
 		}
 		c.from, c.needs[r.slot] = append(c.from, r), needs{relations: 1 << i}

@@ -60,6 +60,28 @@ func TestUses(t *testing.T) {
 	}
 }
 
+func TestReads(t *testing.T) {
+	x := newFixture()
+	for source, want := range map[string]string{
+		"old != null":                    "",
+		"null != old":                    "",
+		"len(items)":                     "",
+		"first(items) == null":           "",
+		"new.total == null":              "new.total",
+		"null == new.total":              "new.total",
+		"(new.total ?? old.id) != null":  "new.total old.id",
+		"len(new.tags)":                  "new.tags",
+		"let unused = new.total; 1":      "new.total",
+		"len(map(items, .price))":        "items.price",
+		"count(items, .price == null)":   "items.price",
+		"old != null && old.doc == null": "old.doc",
+	} {
+		if got := x.describe(compile(t, source, x.scope).Reads()...); got != want {
+			t.Errorf("%s: got %q, want %q", source, got, want)
+		}
+	}
+}
+
 func TestField(t *testing.T) {
 	x := newFixture()
 	for source, want := range map[string]string{

@@ -16,22 +16,22 @@ type Use struct {
 
 // Uses returns what the program may read, sorted and without repeats. It errs on the side of too much. Merely counting
 // a list or testing for null shows as the whole value only if nothing inside that value is read.
-func (p *Program) Uses() []Use {
+func (p *Program) Uses() []Use { return p.uses(true) }
+
+// Reads is Uses without the slots that are merely counted or tested for null, since that needs none of their fields.
+// A field that is counted or tested must be there, so it is read.
+func (p *Program) Reads() []Use { return p.uses(false) }
+
+func (p *Program) uses(withBareSlots bool) []Use {
 	var t tracer
 	t.escape(t.trace(p.root))
 	all := sortUses(append(slices.Clone(t.read), t.touched...))
 	for i, use := range all {
-		if i+1 == len(all) || !use.covers(all[i+1]) {
+		innermost := i+1 == len(all) || !use.covers(all[i+1])
+		if innermost && (withBareSlots || len(use.Path) > 0) {
 			t.read = append(t.read, use)
 		}
 	}
-	return sortUses(t.read)
-}
-
-// Reads is Uses without the values that are merely counted or tested for null.
-func (p *Program) Reads() []Use {
-	var t tracer
-	t.escape(t.trace(p.root))
 	return sortUses(t.read)
 }
 
@@ -98,8 +98,9 @@ func (t *tracer) originsOf(n *node) []origin {
 		return slices.Concat(t.trace(n.args[1]), t.trace(n.args[2]))
 	case n.isOperator("??"):
 		return slices.Concat(t.trace(n.args[0]), t.trace(n.args[1]))
-	case (n.isOperator("==") || n.isOperator("!=")) && n.args[1].constant && n.args[1].value.IsNull():
+	case (n.isOperator("==") || n.isOperator("!=")) && slices.ContainsFunc(n.args, (*node).isNull):
 		t.trace(n.args[0])
+		t.trace(n.args[1])
 	case n.form == sliceForm:
 		t.escapeAll(n.args[1:])
 		return boxed(t.items(n.args[0]), 1)
@@ -110,6 +111,8 @@ func (t *tracer) originsOf(n *node) []origin {
 	}
 	return nil
 }
+
+func (n *node) isNull() bool { return n.constant && n.value.IsNull() }
 
 func (t *tracer) escapeAll(nodes []*node) {
 	for _, n := range nodes {

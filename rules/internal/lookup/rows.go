@@ -39,6 +39,10 @@ func (l *Lookup) compileRows(c *core.Context, owner Owner, source *config.Lookup
 	if source.Row.Value != "" {
 		return l.Copy.Type(), l.rowReader(finder, c.Frame)
 	}
+	// Rows that share a key are ordered by the copy's other columns, which must not depend on what the rules read.
+	if !l.Copy.Unique() {
+		l.Copy.ReadsAll()
+	}
 	return expr.ListOf(l.Copy.Type()), func() (change.Value, error) { return l.rows(finder, c.Frame) }
 }
 
