@@ -34,6 +34,7 @@ type news struct {
 	kind   kind
 	text   string
 	broker int
+	repeat int // counts from 0 among the results of rows that share their keys
 }
 
 // post gathers the subscribers of one combination of rows, by their news.
@@ -75,16 +76,22 @@ func (c *Channel) judge(e *entry, initial bool) (_ news, tell bool) {
 func (c *Channel) announce(to *roster, initial bool) {
 	p := &c.post
 	p.initial = initial
-	c.ledger.drain(func(e *entry) {
+	last, repeat := "", 0
+	paired := pairing{visit: func(e *entry) {
 		told, tell := c.judge(e, initial)
 		if !tell {
 			return
 		}
+		if e.key[:e.rowsAt] != last {
+			last, repeat = e.key[:e.rowsAt], 0
+		}
+		told.repeat = repeat
+		repeat++
 		if combination := e.key[:e.paramsAt]; combination != p.combination || len(p.bundles) == 0 {
 			c.sendBundles()
 			p.combination, p.partition = combination, e.partition
 		}
-		p.params = append(p.params[:0], e.key[e.paramsAt:]...)
+		p.params = append(p.params[:0], e.key[e.paramsAt:e.rowsAt]...)
 		to.with(p.params, func(m member) bool {
 			if told.kind != failed {
 				told.broker = m.broker
@@ -92,7 +99,9 @@ func (c *Channel) announce(to *roster, initial bool) {
 			p.add(told, m.id)
 			return true
 		})
-	})
+	}}
+	c.ledger.drain(paired.add)
+	paired.flush()
 	c.sendBundles()
 	c.partition.combination = "" // equal keys may be spelt in two ways
 }
@@ -146,8 +155,11 @@ func (c *Channel) send(told news, ids [][]byte) {
 	}
 	p.data = append(append(append(p.data[:0], `{"change":"`...), kindNames[told.kind]...), `","result":`...)
 	p.data = append(appendIDs(append(p.data, told.text...), ids), '}')
-	// A subscription hears once of a combination in a moment, so the first id tells this action from all others.
+	// But for repeats, a subscription hears once of a combination in a moment, so the first id tells this action from all others.
 	p.identity = codec.AppendBytes(codec.AppendString(append(p.identity[:0], byte(told.kind)), p.combination), ids[0])
+	if told.repeat > 0 {
+		p.identity = binary.AppendUvarint(p.identity, uint64(told.repeat))
+	}
 	if p.initial && c.table != nil { // two readings of the table may come at one reading of the clock
 		p.identity = append(binary.AppendUvarint(p.identity, c.table.reading.Epoch), c.table.reading.Terms...)
 	}

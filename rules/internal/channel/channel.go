@@ -45,6 +45,7 @@ type Channel struct {
 	phase       phase
 	boundParams []byte
 	combination []byte
+	keySharers  []byte // the combination's rows whose key is only configured, and so may repeat
 	key         []byte
 	partition   struct{ combination, text string }
 }

@@ -118,14 +118,14 @@ func (c *Channel) follow(tests []test, steps []*step, failure error) {
 	})
 }
 
-// run numbers the equal rows of a table without a key, which a copy visits one after another.
+// run numbers the equal rows of a table without a unique key, which a copy visits one after another.
 type run struct {
 	last  change.Row
 	count int
 }
 
 func (r *run) ordinal(row change.Row) int {
-	if len(row.Table.Key) > 0 || !r.last.Exists() || !bytes.Equal(row.Data, r.last.Data) {
+	if !r.last.Exists() || !bytes.Equal(row.Data, r.last.Data) {
 		r.last, r.count = row, 0
 	}
 	r.count++
@@ -134,7 +134,7 @@ func (r *run) ordinal(row change.Row) int {
 
 // lastOrdinal is that of a row that the copy holds, and has just taken or is about to lose.
 func (r *relation) lastOrdinal(row change.Row) int {
-	if len(row.Table.Key) > 0 {
+	if len(row.Table.Key) > 0 && r.copy.Unique() {
 		return 0
 	}
 	_, count := r.copy.Get(r.copy.AppendID(nil, row))
@@ -151,15 +151,18 @@ func (c *Channel) found(failure error) {
 	default:
 		result = c.data.render(c)
 	}
-	c.combination = c.combination[:0]
+	c.combination, c.keySharers = c.combination[:0], c.keySharers[:0]
 	for _, r := range c.from {
 		c.combination = r.appendIdentity(c.combination)
+		if len(r.row.Table.Key) > 0 && !r.copy.Unique() {
+			c.keySharers = r.appendWhole(c.keySharers)
+		}
 	}
 	if c.partition.combination != string(c.combination) {
 		c.key = c.appendPartitionKey(c.key[:0])
 		c.partition.combination, c.partition.text = string(c.combination), string(c.key)
 	}
-	c.ledger.enter(c.combination, c.boundParams, c.partition.text, c.phase, result)
+	c.ledger.enter(c.combination, c.boundParams, c.keySharers, c.partition.text, c.phase, result)
 	c.hook.Touch()
 }
 
@@ -167,13 +170,18 @@ func (c *Channel) found(failure error) {
 func (r *relation) appendIdentity(dst []byte) []byte {
 	shape := r.row.Table
 	if len(shape.Key) == 0 {
-		return binary.BigEndian.AppendUint32(ordered.Append(dst, change.BytesValue(r.row.Data)), uint32(r.ordinal))
+		return r.appendWhole(dst)
 	}
 	for _, at := range shape.Key {
 		value, _ := change.CellValue(&shape.Columns[at], r.row.Cell(at)) // a document past the limits is its own text
 		dst = ordered.Append(dst, value)
 	}
 	return dst
+}
+
+// appendWhole adds what tells the bound row from all others, even equal ones.
+func (r *relation) appendWhole(dst []byte) []byte {
+	return binary.BigEndian.AppendUint32(ordered.Append(dst, change.BytesValue(r.row.Data)), uint32(r.ordinal))
 }
 
 // appendPartitionKey adds one table's key as a rule's would be, and several as a map of the from names.

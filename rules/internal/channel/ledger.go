@@ -36,8 +36,9 @@ func (o outcome) exists() bool { return o.state >= present }
 
 // entry is one result on both sides of a moment.
 type entry struct {
-	key           string // the rows' identities, then the packed parameters
+	key           string // the rows' identities, the packed parameters, then the rows whose key may repeat
 	paramsAt      int
+	rowsAt        int
 	partition     string
 	before, after outcome
 }
@@ -61,9 +62,9 @@ func (l *ledger) claim(rule *core.Rule) {
 }
 
 // enter notes a result. One that is found before a change is gone unless it is found after it too.
-func (l *ledger) enter(combination, params []byte, partition string, p phase, result outcome) {
-	l.key = append(append(append(l.key[:0], l.prefix...), combination...), params...)
-	e := entry{paramsAt: len(combination), partition: partition}
+func (l *ledger) enter(combination, params, rows []byte, partition string, p phase, result outcome) {
+	l.key = append(append(append(append(l.key[:0], l.prefix...), combination...), params...), rows...)
+	e := entry{paramsAt: len(combination), rowsAt: len(combination) + len(params), partition: partition}
 	if p == before {
 		e.before = result
 	} else {
@@ -97,7 +98,7 @@ func (l *ledger) spill() {
 }
 
 func (e *entry) encode() []byte {
-	stored := codec.AppendString(binary.AppendUvarint(nil, uint64(e.paramsAt)), e.partition)
+	stored := codec.AppendString(binary.AppendUvarint(binary.AppendUvarint(nil, uint64(e.paramsAt)), uint64(e.rowsAt)), e.partition)
 	for _, side := range [...]outcome{e.before, e.after} {
 		stored = codec.AppendString(append(stored, byte(side.state)), side.text)
 	}
@@ -106,7 +107,7 @@ func (e *entry) encode() []byte {
 
 func (l *ledger) decode(key, stored []byte) entry {
 	r := codec.NewReader(stored)
-	return entry{string(key), int(r.Uvarint()), r.String(), outcome{resultState(r.Byte()), r.String()}, outcome{resultState(r.Byte()), r.String()}}
+	return entry{string(key), int(r.Uvarint()), int(r.Uvarint()), r.String(), outcome{resultState(r.Byte()), r.String()}, outcome{resultState(r.Byte()), r.String()}}
 }
 
 // drain visits the entries in the order of their keys, and leaves none.

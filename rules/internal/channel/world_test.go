@@ -22,12 +22,13 @@ import (
 	"ecad/rules"
 )
 
-const head = `{version: 1, source: {url: 'postgres://localhost/x'}, sinks: {out: {file: {path: '-'}}, alt: {file: {path: '-'}}, bare: {kafka: {brokers: ['k:1']}}}, channels: [
+const head = `{version: 1, source: {url: 'postgres://localhost/x'}, sinks: {out: {file: {path: '-'}}, alt: {file: {path: '-'}}, bare: {kafka: {brokers: ['k:1']}}}, tables: {repeats: {key: [k]}}, channels: [
 `
 
 // tables have the columns id, k and v, but for kinds, which has one of each type.
 var tables = func() map[string]*change.Table {
 	all := maps.Clone(story.Tables)
+	all["repeats"] = &change.Table{TableName: change.TableName{Schema: "public", Name: "repeats"}, Columns: all["a"].Columns}
 	all["kinds"] = &change.Table{TableName: change.TableName{Schema: "public", Name: "kinds"}, Key: []int{0}, Columns: []change.Column{
 		{Name: "id", Kind: change.IntegerColumn}, {Name: "at", Kind: change.InstantColumn}, {Name: "raw", Kind: change.BytesColumn},
 		{Name: "tags", Kind: change.ListColumn}, {Name: "place", Kind: change.GeometryColumn}, {Name: "on", Kind: change.BooleanColumn},
