@@ -25,9 +25,14 @@ type catalogTable struct {
 
 type catalogColumn struct {
 	name, charset, collation string
-	format                   cell.Format
+	dataType, columnType     string      // such as enum, and enum('a','b')
+	format                   cell.Format // without its Charset, until that is loaded
 	oldTemporal              bool
 	nullable, primary        bool
+}
+
+func (c *catalogColumn) isText() bool {
+	return c.format.Type == cell.Text || c.format.Type == cell.TextJSON
 }
 
 var catalogTypes = map[string]cell.Type{
@@ -140,7 +145,8 @@ func (c *connection) describeColumns(ctx context.Context, name change.TableName)
 		return nil, err
 	}
 	for _, row := range rows {
-		column := catalogColumn{name: row[0], charset: cmp.Or(row[3], "binary"), collation: row[4], nullable: row[6] == "YES", primary: row[7] == "PRI"}
+		column := catalogColumn{name: row[0], charset: cmp.Or(row[3], "binary"), collation: row[4], dataType: row[1], columnType: row[2],
+			nullable: row[6] == "YES", primary: row[7] == "PRI"}
 		t, listed := catalogTypes[row[1]]
 		switch {
 		case listed:
@@ -151,7 +157,7 @@ func (c *connection) describeColumns(ctx context.Context, name change.TableName)
 		default:
 			t = cell.Text
 		}
-		column.format = cell.Format{Type: t, Charset: cell.CharsetNamed(column.charset), Labels: statement.Labels(row[2])}
+		column.format = cell.Format{Type: t}
 		column.format.Scale, _ = strconv.Atoi(row[5])
 		column.oldTemporal = strings.HasSuffix(row[2], "/* mariadb-5.3 */")
 		table.columns = append(table.columns, column)
@@ -197,21 +203,6 @@ func (t *catalogTable) shape() *change.Table {
 	return table
 }
 
-// charsets returns the character set of each collation id.
-func (c *connection) charsets(ctx context.Context) (map[uint64]string, error) {
-	view := "COLLATIONS"
-	if c.mariaDB && c.atLeast(10, 10) { // only this one numbers the collations that several character sets share
-		view = "COLLATION_CHARACTER_SET_APPLICABILITY"
-	}
-	rows, err := c.query(ctx, "SELECT ID, CHARACTER_SET_NAME FROM information_schema."+view)
-	charsets := make(map[uint64]string, len(rows))
-	for _, row := range rows {
-		id, _ := strconv.ParseUint(row[0], 10, 64)
-		charsets[id] = row[1]
-	}
-	return charsets, err
-}
-
 // liveCatalog serves one stream.
 type liveCatalog struct {
 	ctx    context.Context
@@ -220,6 +211,14 @@ type liveCatalog struct {
 
 func (l *liveCatalog) describe(name change.TableName) (*catalogTable, error) {
 	return ask(l.ctx, l.source, func(c *connection) (*catalogTable, error) { return c.describe(l.ctx, name) })
+}
+
+func (l *liveCatalog) charset(name string) (*cell.Charset, error) {
+	return l.source.charset(l.ctx, name)
+}
+
+func (l *liveCatalog) ambiguousKey(table change.TableName, column string) func() {
+	return l.source.ambiguousKey(table, column)
 }
 
 func (l *liveCatalog) programs(name change.TableName) ([]string, error) {

@@ -53,7 +53,7 @@ func (in *inspection) inspect(ctx context.Context, s *source, tables []change.Ta
 		return err
 	}
 	for _, name := range tables {
-		if err := in.note(in.table(ctx, name)); err != nil {
+		if err := in.note(in.table(ctx, s, name)); err != nil {
 			return err
 		}
 	}
@@ -165,7 +165,7 @@ func (s *source) probeDump(ctx context.Context) error {
 	return c.needing("REPLICATION SLAVE", "*.*", err)
 }
 
-func (in *inspection) table(ctx context.Context, name change.TableName) error {
+func (in *inspection) table(ctx context.Context, s *source, name change.TableName) error {
 	err := in.exec(ctx, "SELECT * FROM "+quoteTable(name)+" LIMIT 0")
 	if code := errorCode(err); err != nil && code != gomysql.ER_NO_SUCH_TABLE && code != gomysql.ER_BAD_DB_ERROR {
 		return in.needing("SELECT", quoteTable(name), err)
@@ -178,11 +178,14 @@ func (in *inspection) table(ctx context.Context, name change.TableName) error {
 		return noSuchTable(name)
 	}
 	in.problems = append(in.problems, table.obstacles()...)
+	if err := in.note(s.loadCharsets(ctx, table)); err != nil {
+		return err
+	}
 	for _, key := range table.cascadingKeys {
 		in.add(replication.Warning,
-			fmt.Sprintf("the foreign key %s cascades into %s, and the server does not log cascaded changes: no rule fires for them", key, name),
-			fmt.Sprintf("change those rows in the application, and ALTER TABLE %s DROP FOREIGN KEY %s; then add the key again without CASCADE or SET NULL",
-				quoteTable(name), quoteName(key)))
+			fmt.Sprintf("the foreign key %s cascades into %s, and the server does not log cascaded changes: "+
+				"no row rule fires for them, though lookups, size: all and channels see them", key, name),
+			"if a row rule must see them, change those rows in the application, or use MySQL 9.6 or later")
 	}
 	// The privilege is checked before the table is looked for, so this locks nothing.
 	err = in.exec(ctx, "LOCK TABLES "+quoteName(name.Schema)+".`ecad privilege check` READ", "UNLOCK TABLES")
@@ -211,9 +214,6 @@ func (t *catalogTable) obstacles() (problems []*replication.Problem) {
 		if column.oldTemporal {
 			add(fmt.Sprintf("column %s of %s is in MariaDB's old temporal format, whose size the binlog does not give", column.name, t.name), rebuildRemedy(t.name))
 		}
-		if column.format.Charset == nil {
-			add(fmt.Sprintf("column %s of %s has the character set %s, which ecad cannot convert", column.name, t.name, column.charset), convertRemedy(t.name))
-		}
 	}
 	return problems
 }
@@ -224,8 +224,4 @@ func unversionRemedy(table change.TableName) string {
 
 func rebuildRemedy(table change.TableName) string {
 	return "SET GLOBAL mysql56_temporal_format = ON; ALTER TABLE " + quoteTable(table) + " FORCE;"
-}
-
-func convertRemedy(table change.TableName) string {
-	return "ALTER TABLE " + quoteTable(table) + " CONVERT TO CHARACTER SET utf8mb4;"
 }

@@ -100,7 +100,7 @@ func TestTheDocumentedPrivilegesSuffice(t *testing.T) {
 func TestRemediesFixTables(t *testing.T) {
 	onBoth(t, func(_ *testing.T, f *fixture) {
 		f.wantAmong(f.check("missing"), replication.Blocking, "no table")
-		tests := [][2]string{{"alter table t modify v varchar(9) charset swe7", "swe7"}}
+		var tests [][2]string
 		if f.mariaDB {
 			f.setGlobal("mysql56_temporal_format", "0")
 			tests = append(tests, [2]string{"alter table t add at datetime(3)", "old temporal format"}, [2]string{"alter table t add system versioning", "version"})

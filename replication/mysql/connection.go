@@ -22,6 +22,17 @@ const (
 	forEver = "31536000"
 )
 
+// A session starts with what the server's defaults and init_connect give it. ecad sets all that its queries depend on.
+const (
+	noLimit         = "18446744073709551615"
+	sessionSettings = "NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00', autocommit = 1, completion_type = 'NO_CHAIN', " +
+		"sql_quote_show_create = 1, sql_auto_is_null = 0, sql_buffer_result = 0, lock_wait_timeout = 10, wait_timeout = 28800, " +
+		"sql_select_limit = " + noLimit + ", max_join_size = " + noLimit
+	mySQLSettings   = ", max_execution_time = 0 /*!80030 , show_gipk_in_create_table_and_information_schema = ON */"
+	mariaDBSettings = ", max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0"
+	settingsHold    = "@@sql_mode = 'ALLOW_INVALID_DATES' AND @@time_zone = '+00:00' AND @@character_set_results = 'utf8mb4' AND @@sql_select_limit = " + noLimit
+)
+
 // socket fails a read or a write that makes no progress for a while. Time spent between calls does not count.
 type socket struct {
 	net.Conn
@@ -115,14 +126,18 @@ func (s *source) explainRefusal(err error) error {
 func (c *connection) introduce(ctx context.Context) error {
 	c.version = strings.TrimPrefix(c.client.GetServerVersion(), "5.5.5-")
 	c.mariaDB = strings.Contains(c.version, "MariaDB")
-	err := c.exec(ctx, "SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00', autocommit = 1, sql_quote_show_create = 1, "+
-		"sql_select_limit = 18446744073709551615, lock_wait_timeout = 10")
+	// An init_connect may have left a transaction open.
+	err := c.exec(ctx, "SET "+sessionSettings+c.pick(mySQLSettings, mariaDBSettings), "COMMIT", "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 	if err != nil {
 		return err
 	}
-	row, err := c.queryRow(ctx, "SELECT "+c.pick("@@server_uuid", "@@server_id")+", CURRENT_USER(), @@lower_case_table_names")
+	row, err := c.queryRow(ctx, "SELECT "+c.pick("@@server_uuid", "@@server_id")+", CURRENT_USER(), @@lower_case_table_names, "+settingsHold)
 	if err != nil {
 		return err
+	}
+	if row[3] != "1" {
+		return &replication.Problem{Cause: "the session does not keep the settings that ecad gave it, so rows could be missed or misread",
+			Remedy: "point source.url straight at the server, not at a proxy or a query router"}
 	}
 	at := max(0, strings.LastIndexByte(row[1], '@'))
 	c.server, c.foldsNames = row[0], row[2] != "0"

@@ -21,6 +21,7 @@ import (
 	"ecad/change"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
+	"ecad/replication/mysql/internal/cell"
 )
 
 // script is a made-up dump, for what a server cannot be brought to send in a quick test.
@@ -72,6 +73,12 @@ type emptyCatalog struct{}
 func (emptyCatalog) describe(change.TableName) (*catalogTable, error) { return nil, nil }
 
 func (emptyCatalog) programs(change.TableName) ([]string, error) { return nil, nil }
+
+func (emptyCatalog) charset(name string) (*cell.Charset, error) {
+	return cell.UnicodeCharset(name), nil
+}
+
+func (emptyCatalog) ambiguousKey(change.TableName, string) func() { return func() {} }
 
 func decode(dump []byte, offset uint64, accept bool) (events []replication.Event, err error) {
 	out := &reporter{ctx: context.Background(), at: position{file: newLogFile("", "f.1"), offset: offset}, request: replication.StreamRequest{

@@ -23,7 +23,10 @@ func (d *decoder) query(eventType binlog.EventType, body []byte) error {
 		return nil
 	}
 	mode, collation := readSession(variables)
-	charset := cell.CharsetNamed(d.shapes.charsets[collation])
+	charset, err := d.shapes.charset(collation)
+	if err != nil {
+		return err
+	}
 	if charset != nil && charset != cell.UTF8 {
 		text = charset.Append(nil, text)
 	}

@@ -19,6 +19,9 @@ type catalog interface {
 	describe(change.TableName) (*catalogTable, error)
 	// programs returns the SQL that runs on a write to the table: its triggers, or its definition if it is a view.
 	programs(change.TableName) ([]string, error)
+	charset(name string) (*cell.Charset, error)
+	// ambiguousKey returns what to call when a key's text may have become equal to another's.
+	ambiguousKey(table change.TableName, column string) func()
 }
 
 // shapes knows the watched tables, and how to read the rows that follow each table map.

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"ecad/change"
 	"ecad/replication"
-	"ecad/replication/mysql/internal/cell"
 )
 
 const (
@@ -24,79 +24,96 @@ const (
 
 type snapshot struct {
 	reader *connection
+	locker *connection // nil once the table is unlocked
 	table  *catalogTable
 	at     *position
+	cursor []byte
 	next   func() (change.Row, error, bool)
 	stop   func()
 	ended  error // io.EOF after the last row
 }
 
-func (s *source) Snapshot(ctx context.Context, request replication.SnapshotRequest) (replication.Snapshot, error) {
-	locker, err := s.connect(ctx)
-	if err != nil {
+func (s *source) Snapshot(ctx context.Context, request replication.SnapshotRequest) (_ replication.Snapshot, err error) {
+	n := &snapshot{stop: func() {}}
+	if n.reader, err = s.connect(ctx); err != nil {
 		return nil, err
 	}
-	defer locker.close()
-	reader, err := s.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	snap := &snapshot{reader: reader, stop: func() {}}
-	if err := snap.open(ctx, s, locker, request); err != nil {
-		snap.Close()
+	if err := n.open(ctx, s, request); err != nil {
+		n.Close()
 		return nil, fmt.Errorf("snapshot of %s: %w", request.Table, err)
 	}
-	return snap, nil
+	return n, nil
 }
 
-func (n *snapshot) open(ctx context.Context, s *source, locker *connection, request replication.SnapshotRequest) (err error) {
-	if n.table, err = locker.describe(ctx, request.Table); err != nil {
+// open leaves the query to the first Next: a sort may take any time, and callers limit how long they wait for a lock.
+func (n *snapshot) open(ctx context.Context, s *source, request replication.SnapshotRequest) (err error) {
+	if n.table, err = n.reader.describe(ctx, request.Table); err != nil {
 		return err
 	} else if n.table == nil {
 		return noSuchTable(request.Table)
 	} else if obstacles := n.table.obstacles(); len(obstacles) > 0 {
 		return obstacles[0]
 	}
-	sql, err := n.table.selectStatement(request)
+	if err := s.loadCharsets(ctx, n.table); err != nil {
+		return err
+	}
+	if err := n.reader.exec(ctx, sliceSettings); err != nil {
+		return err
+	}
+	rows, err := newSlice(n.reader, n.table, request)
 	if err != nil {
 		return err
 	}
-	if err := n.reader.exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", "SET character_set_results = NULL, net_write_timeout = "+
-		forEver+", "+n.reader.pick("max_execution_time", "max_statement_time")+" = 0"); err != nil {
+	if n.locker, err = s.connect(ctx); err != nil {
 		return err
 	}
-	hasReadView := n.table.engine == "InnoDB"
-	if err := s.lockTable(ctx, locker, request.Table, hasReadView); err != nil {
+	if err := n.takePosition(ctx, s); err != nil {
+		return err
+	}
+	n.next, n.stop = iter.Pull2(n.rows(rows))
+	n.reader.socket.patience = 0
+	return nil
+}
+
+// takePosition begins the reader's transaction at a known place in the log.
+func (n *snapshot) takePosition(ctx context.Context, s *source) (err error) {
+	name, hasReadView := n.table.name, n.table.engine == "InnoDB"
+	if err := s.lockTable(ctx, n.locker, name, hasReadView); err != nil {
 		return err
 	}
 	if err := n.reader.exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err != nil {
 		return err
 	}
-	if _, n.at, err = locker.head(ctx); err != nil {
+	if _, n.at, err = n.locker.head(ctx); err != nil {
 		return err
 	}
-	// Without a read view, the query's own lock has to take over from ours.
+	// Without a read view, the lock stays until the query's own has taken over.
 	if hasReadView {
-		if err := locker.exec(ctx, "UNLOCK TABLES"); err != nil {
+		if err := n.unlock(ctx); err != nil {
 			return err
 		}
+		if err := n.reader.exec(ctx, "SELECT * FROM "+quoteTable(name)+" LIMIT 0"); err != nil {
+			return n.reader.needing("SELECT", quoteTable(name), err)
+		}
 	}
-	n.next, n.stop = iter.Pull2(n.rows(sql))
-	n.reader.socket.patience = 0 // a sort may take any time
-	if _, err := n.Next(ctx); err != nil {
-		return n.reader.needing("SELECT", quoteTable(request.Table), err)
-	}
-	n.reader.socket.patience = rowPatience
-	if err := locker.exec(ctx, "UNLOCK TABLES"); err != nil {
-		return err
-	}
-	// The query now keeps the table from being altered, but it may have been since it was described.
-	if again, err := locker.describe(ctx, request.Table); err != nil {
-		return err
-	} else if again == nil || !again.shape().SameColumns(n.table.shape()) {
+	// The table can no longer be altered, but it may have been since it was described.
+	again, err := ask(ctx, s, func(c *connection) (*catalogTable, error) { return c.describeColumns(ctx, name) })
+	if err == nil && (again == nil || again.engine != n.table.engine || !slices.EqualFunc(again.columns, n.table.columns, sameDefinition)) {
 		return errors.New("the table was altered meanwhile")
 	}
-	return nil
+	return err
+}
+
+func sameDefinition(a, b catalogColumn) bool {
+	return a.name == b.name && a.columnType == b.columnType && a.collation == b.collation && a.nullable == b.nullable
+}
+
+// unlock fails if the lock was lost before.
+func (n *snapshot) unlock(ctx context.Context) error {
+	err := n.locker.exec(ctx, "UNLOCK TABLES")
+	n.locker.close()
+	n.locker = nil
+	return err
 }
 
 // lockTable waits out the table's writers, and keeps new ones out. The server lets writers overtake a read lock
@@ -114,7 +131,7 @@ func (s *source) lockTable(ctx context.Context, c *connection, table change.Tabl
 		}
 		switch err := c.exec(ctx, "LOCK TABLES "+quoteTable(table)+mode); errorCode(err) {
 		case gomysql.ER_LOCK_WAIT_TIMEOUT, gomysql.ER_LOCK_DEADLOCK:
-		case gomysql.ER_OPTION_PREVENTS_STATEMENT: // read_only
+		case gomysql.ER_OPTION_PREVENTS_STATEMENT, gomysql.ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION: // read_only, transaction_read_only
 			mayExclude = false
 		default:
 			s.readLockStarves.Store(exclusive)
@@ -124,32 +141,27 @@ func (s *source) lockTable(ctx context.Context, c *connection, table change.Tabl
 	return errors.New("a long or prepared transaction keeps the table from being locked")
 }
 
-// rows yields the zero Row once the server has begun to answer, and then each row.
-func (n *snapshot) rows(sql string) iter.Seq2[change.Row, error] {
+func (n *snapshot) rows(s *slice) iter.Seq2[change.Row, error] {
 	return func(yield func(change.Row, error) bool) {
-		var slab cell.Slab
-		shape, stopped := n.table.shape(), false
-		give := func(row change.Row) error {
-			if stopped = !yield(row, nil); stopped {
-				return io.EOF
-			}
-			return nil
-		}
-		var result gomysql.Result
-		err := n.reader.client.ExecuteSelectStreaming(sql, &result, func(values []gomysql.FieldValue) (err error) {
-			data := slab.Next()
-			for i := range values {
-				if data, err = n.table.columns[i].format.AppendSelected(data, &values[i]); err != nil {
-					return fmt.Errorf("column %s: %w", n.table.columns[i].name, err)
+		condition, cursor, err := s.bounds()
+		stopped := false
+		if err == nil {
+			n.cursor = cursor
+			err = s.eachRow(condition, func(row change.Row) error {
+				if stopped = !yield(row, nil); stopped {
+					return io.EOF
 				}
-			}
-			return give(slab.Keep(shape, data))
-		}, func(*gomysql.Result) error { return give(change.Row{}) })
+				return nil
+			})
+		}
 		if err != nil && !stopped {
 			yield(change.Row{}, err)
 		}
 	}
 }
+
+// Cursor implements replication.Resumable.
+func (n *snapshot) Cursor() []byte { return n.cursor }
 
 func (n *snapshot) Position() change.Position { return n.at }
 
@@ -164,9 +176,16 @@ func (n *snapshot) Next(ctx context.Context) (row change.Row, err error) {
 			}
 			return err
 		})
+		n.reader.socket.patience = rowPatience
 	}
 	if n.ended != nil && n.ended != io.EOF { //nolint:errorlint // a connection that broke may wrap io.EOF
 		return change.Row{}, n.ended
+	}
+	if n.locker != nil {
+		if err := n.unlock(ctx); err != nil {
+			n.ended = err
+			return change.Row{}, err
+		}
 	}
 	return row, nil
 }
@@ -174,4 +193,7 @@ func (n *snapshot) Next(ctx context.Context) (row change.Row, err error) {
 func (n *snapshot) Close() {
 	n.stop()
 	n.reader.close()
+	if n.locker != nil {
+		n.locker.close()
+	}
 }

@@ -1,76 +1,145 @@
 package mysql
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"ecad/change"
 	"ecad/replication"
 	"ecad/replication/mysql/internal/cell"
 )
 
-// selectStatement names every column, since * leaves out the invisible ones.
-func (t *catalogTable) selectStatement(request replication.SnapshotRequest) (string, error) {
-	var selectors, order []string
-	for i := range t.columns {
-		selectors = append(selectors, t.columns[i].format.Selector(quoteName(t.columns[i].name)))
-	}
-	var key []*catalogColumn
-	for _, name := range request.Key {
-		if t.column(name) == nil {
-			return "", &replication.Problem{Cause: fmt.Sprintf("%s has no column %s", t.name, name), Remedy: "correct the table's key in the config"}
-		}
-		key, order = append(key, t.column(name)), append(order, t.column(name).sortKey())
-	}
-	sql := "SELECT " + strings.Join(selectors, ", ") + " FROM " + quoteTable(t.name)
-	if len(request.After) > 0 {
-		condition, err := laterThan(key, request.After)
-		if err != nil {
-			return "", err
-		}
-		sql += " WHERE " + condition
-	}
-	if len(order) > 0 {
-		sql += " ORDER BY " + strings.Join(order, ", ")
-	}
-	if request.Limit > 0 {
-		sql += fmt.Sprint(" LIMIT ", request.Limit)
-	}
-	return sql, nil
+// sliceSettings have text arrive unconverted, and sorted by as many bytes as an index may have.
+const sliceSettings = "SET character_set_results = NULL, max_sort_length = 4096, net_write_timeout = " + forEver
+
+// slice is the queries that read one snapshot, on a session with sliceSettings.
+type slice struct {
+	reader *connection
+	table  *catalogTable
+	key    key
+	limit  int
+	after  [][]byte // exact values of the key; nil from the start
+	search string   // in place of after: the condition that finds that key
 }
 
-// sortKey settles the order of a SET with 64 members, whose last bit MySQL sorts as a sign.
-func (c *catalogColumn) sortKey() string {
-	if c.format.Type == cell.Set {
-		return "CAST(" + quoteName(c.name) + " AS UNSIGNED)"
+func newSlice(reader *connection, table *catalogTable, request replication.SnapshotRequest) (s *slice, err error) {
+	s = &slice{reader: reader, table: table, limit: request.Limit}
+	if s.key, err = table.key(request.Key); err != nil {
+		return nil, err
 	}
-	return quoteName(c.name)
+	if request.Cursor != nil {
+		s.after, err = s.key.readCursor(request.Cursor)
+	} else if len(request.After) > 0 {
+		s.after, s.search, err = s.key.fromCells(request.After)
+	}
+	return s, err
 }
 
-// laterThan spells (a, b) > (x, y) out, which is the only form that the server answers from an index.
-func laterThan(key []*catalogColumn, after [][]byte) (string, error) {
-	if len(after) != len(key) {
-		return "", fmt.Errorf("the key has %d columns, but %d were given to continue after", len(key), len(after))
+// bounds returns the condition that the slice's rows meet, and the next slice's cursor.
+//
+// A slice ends at a key, not after a number of rows. So the slices hold each row once even where the server's
+// sorting and its comparisons disagree, as they do for long values and in some collations, or where keys tie.
+func (s *slice) bounds() (condition string, cursor []byte, err error) {
+	if s.search != "" {
+		if s.after, err = s.keyAt(s.search, 0); s.after == nil {
+			return "", nil, cmp.Or(err, replication.ErrStaleCursor)
+		}
 	}
-	var choices []string
-	var equal string
-	for i, column := range key {
-		name := quoteName(column.name)
-		later, same := name+" IS NOT NULL", name+" IS NULL"
-		if after[i] != nil {
-			value, err := column.format.Literal(after[i])
+	condition = "TRUE"
+	if s.after != nil {
+		if condition, _, err = s.key.compare(s.after); err != nil {
+			return "", nil, err
+		}
+	}
+	if s.limit == 0 {
+		return condition, nil, nil
+	}
+	last, err := s.keyAt(condition, s.limit-1)
+	if last == nil {
+		return condition, nil, err
+	}
+	_, upTo, err := s.key.compare(last)
+	if err != nil {
+		return "", nil, err
+	}
+	cursor, err = s.key.cursor(last)
+	return condition + " AND " + upTo, cursor, err
+}
+
+// keyAt returns the exact key of the row at an offset among those that meet the condition, or nil if they are fewer.
+func (s *slice) keyAt(condition string, offset int) (values [][]byte, err error) {
+	var selectors []string
+	for _, part := range s.key {
+		selectors = append(selectors, part.exact.Selector(part.sql))
+	}
+	err = s.query(s.statement(selectors, condition)+fmt.Sprint(" LIMIT 1 OFFSET ", offset), func(fields []gomysql.FieldValue) error {
+		for i := range fields {
+			data, err := s.key[i].exact.AppendSelected(nil, &fields[i])
 			if err != nil {
-				return "", fmt.Errorf("continue after a value of column %s: %w", column.name, err)
+				return err
 			}
-			switch column.format.Type {
-			case cell.Text, cell.TextJSON:
-				value = fmt.Sprintf("CONVERT(%s USING %s) COLLATE %s", value, column.charset, column.collation)
-			case cell.Enum, cell.Set:
-				name = "CAST(" + name + " AS UNSIGNED)"
-			}
-			later, same = name+" > "+value, name+" = "+value
+			value, _ := change.NextCell(data)
+			values = append(values, value)
 		}
-		choices = append(choices, "("+equal+later+")")
-		equal += same + " AND "
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return strings.Join(choices, " OR "), nil
+	return values, nil
+}
+
+// eachRow names every column, since * leaves out the invisible ones.
+func (s *slice) eachRow(condition string, visit func(change.Row) error) error {
+	var selectors []string
+	columns := s.table.columns
+	for i := range columns {
+		selectors = append(selectors, columns[i].format.Selector(quoteName(columns[i].name)))
+	}
+	var slab cell.Slab
+	shape := s.table.shape()
+	return s.query(s.statement(selectors, condition), func(fields []gomysql.FieldValue) (err error) {
+		data := slab.Next()
+		for i := range fields {
+			if data, err = columns[i].format.AppendSelected(data, &fields[i]); err != nil {
+				return fmt.Errorf("column %s: %w", columns[i].name, err)
+			}
+		}
+		return visit(slab.Keep(shape, data))
+	})
+}
+
+// statement must overtake MyISAM's writers, since they are waiting for the snapshot's lock.
+func (s *slice) statement(selectors []string, condition string) string {
+	sql := "SELECT HIGH_PRIORITY " + strings.Join(selectors, ", ") + " FROM " + quoteTable(s.table.name) + " WHERE " + condition
+	if len(s.key) > 0 {
+		sql += s.key.orderBy()
+	}
+	return sql
+}
+
+// query asks for as large a sort buffer as it turns out to need: MySQL puts whole JSON and geometry values in it.
+func (s *slice) query(sql string, visit func([]gomysql.FieldValue) error) error {
+	const firstSortBuffer, largestSortBuffer int64 = 4 << 20, 16 << 30
+	for size := firstSortBuffer; ; size *= 4 {
+		begun := false
+		var result gomysql.Result
+		err := s.reader.client.ExecuteSelectStreaming(sql, &result, func(fields []gomysql.FieldValue) error {
+			begun = true
+			return visit(fields)
+		}, nil)
+		if begun || errorCode(err) != gomysql.ER_OUT_OF_SORTMEMORY {
+			return s.reader.needing("SELECT", quoteTable(s.table.name), err)
+		}
+		if size > largestSortBuffer {
+			return &replication.Problem{Cause: fmt.Sprintf("the server cannot sort %s: %v", s.table.name, err),
+				Remedy: "raise the server's limit on sort_buffer_size, or leave the table's key out of the config, so that its primary key gives the order"}
+		}
+		if _, err := s.reader.client.Execute(fmt.Sprint("SET sort_buffer_size = ", size)); err != nil {
+			return err
+		}
+	}
 }

@@ -47,6 +47,10 @@ func TestSnapshotsOfBusyTables(t *testing.T) {
 		f.wantExactSnapshot("t", func(id int) string { return "begin; " + insert(id) + "; do sleep(0.02); commit" })
 		f.Exec("create table plain (id int) engine = MyISAM")
 		f.wantExactSnapshot("plain", func(id int) string { return fmt.Sprintf("insert into plain values (%d); do sleep(0.001)", id) })
+		f.Exec("delete from plain")
+		f.wantExactSnapshot("plain", func(id int) string {
+			return fmt.Sprintf("insert into plain values (%d); update plain set id = id; do sleep(0.001)", id)
+		})
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"ecad/change"
 	"ecad/internal/sqlconn"
 	"ecad/replication"
+	"ecad/replication/mysql/internal/cell"
 )
 
 const maxIdleConnections = 2
@@ -23,6 +24,10 @@ type source struct {
 	patience time.Duration // how long a silent server is waited for
 
 	readLockStarves atomic.Bool
+	warned          sync.Map // of warning
+
+	charsetMutex sync.Mutex
+	charsets     map[string]*cell.Charset
 
 	mutex  sync.Mutex
 	idle   []*connection
@@ -40,7 +45,19 @@ func New(url, name string, log *slog.Logger) (replication.Source, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	return &source{address: address, name: name, log: log, patience: defaultPatience}, nil
+	return &source{address: address, name: name, log: log, patience: defaultPatience, charsets: map[string]*cell.Charset{}}, nil
+}
+
+type warning struct {
+	message string
+	table   change.TableName
+}
+
+// warnOnce is for what every row of a table could repeat.
+func (s *source) warnOnce(message string, table change.TableName, details ...any) {
+	if _, said := s.warned.LoadOrStore(warning{message, table}, true); !said {
+		s.log.With("table", table.String()).Warn(message, details...)
+	}
 }
 
 func (s *source) DefaultSchema() string { return s.address.Database }

@@ -20,6 +20,7 @@ const compressedBlob, compressedVarchar = 140, 141
 type shape struct {
 	table       *change.Table
 	formats     []cell.Format
+	collations  []uint64 // of each format
 	jsonColumns int
 	fromCatalog bool
 
@@ -50,6 +51,9 @@ func (s *shapes) read(body []byte) (*shape, error) {
 		return s.readColumns(found, event, types)
 	})
 	if err != nil || found.unreadable != "" {
+		return found, err
+	}
+	if err := s.readCharsets(found, event.ColumnNameString()); err != nil || found.unreadable != "" {
 		return found, err
 	}
 	return found, s.complete(found, event)
@@ -89,6 +93,7 @@ func (s *shapes) readColumns(found *shape, event *binlog.TableMapEvent, types []
 		found.unreadable, found.remedy = "without column names (binlog_row_metadata was not FULL)", s.setting("binlog_row_metadata", "FULL")
 		return nil
 	}
+	found.collations = make([]uint64, len(event.ColumnName))
 	unsigned, collations, labelCollations := event.UnsignedMap(), event.CollationMap(), event.EnumSetCollationMap()
 	enums, sets := event.EnumStrValueMap(), event.SetStrValueMap()
 	for i, name := range event.ColumnNameString() {
@@ -101,18 +106,7 @@ func (s *shapes) readColumns(found *shape, event *binlog.TableMapEvent, types []
 		format.Unsigned = unsigned[i]
 		switch format.Type {
 		case cell.Text, cell.Enum, cell.Set:
-			charset := s.charsets[max(collations[i], labelCollations[i])]
-			if format.Charset = cell.CharsetNamed(charset); format.Charset == nil {
-				found.unreadable = fmt.Sprintf("with column %s in the character set %q, which ecad cannot convert", name, charset)
-				found.remedy = convertRemedy(found.table.TableName)
-				return nil
-			}
-			if format.Type == cell.Text && charset == "binary" {
-				format.Type = cell.Bytes
-			}
-			for _, label := range slices.Concat(enums[i], sets[i]) {
-				format.Labels = append(format.Labels, string(format.Charset.Append(nil, []byte(label))))
-			}
+			found.collations[i], format.Labels = max(collations[i], labelCollations[i]), slices.Concat(enums[i], sets[i])
 		case cell.BinaryJSON:
 			found.jsonColumns++
 		}
@@ -122,6 +116,39 @@ func (s *shapes) readColumns(found *shape, event *binlog.TableMapEvent, types []
 		return errMalformed
 	}
 	return nil
+}
+
+// readCharsets may have to ask the server, so its errors are not the event's fault.
+func (s *shapes) readCharsets(found *shape, names []string) (err error) {
+	for i, collation := range found.collations {
+		format := &found.formats[i]
+		if format.Type != cell.Text && format.Type != cell.Enum && format.Type != cell.Set {
+			continue
+		}
+		if format.Charset, err = s.charset(collation); err != nil {
+			return err
+		} else if format.Charset == nil {
+			found.unreadable = fmt.Sprintf("with column %s in a collation (%d) that this server does not have", names[i], collation)
+			found.remedy = "point source.url at the server that wrote the binlog"
+			return nil
+		}
+		if format.Type == cell.Text && s.charsets[collation] == "binary" {
+			format.Type = cell.Bytes
+		}
+		for j, label := range format.Labels {
+			format.Labels[j] = string(format.Charset.Append(nil, []byte(label)))
+		}
+	}
+	return nil
+}
+
+// charset returns nil for a collation that the server does not list.
+func (s *shapes) charset(collation uint64) (*cell.Charset, error) {
+	name, listed := s.charsets[collation]
+	if !listed {
+		return nil, nil
+	}
+	return s.catalog.charset(name)
 }
 
 var fixedFormats = map[byte]cell.Format{
@@ -203,6 +230,16 @@ func (s *shapes) complete(found *shape, event *binlog.TableMapEvent) (err error)
 		key = append(key, names[index])
 	}
 	table.Key = firstKey(table, append([][]string{key}, now.keys...))
+	for _, index := range table.Key {
+		format := &found.formats[slices.Index(names, table.Columns[index].Name)]
+		format.OnAmbiguous = s.catalog.ambiguousKey(table.TableName, table.Columns[index].Name)
+		if format.HasEqualLabels() {
+			format.OnAmbiguous()
+		}
+	}
+	if !slices.ContainsFunc(event.PrimaryKey, func(index uint64) bool { return found.formats[index].Collapses() }) {
+		table.Enforced = firstKey(table, [][]string{key})
+	}
 	return nil
 }
 

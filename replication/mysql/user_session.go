@@ -174,5 +174,5 @@ func formatOfField(field *gomysql.Field) cell.Format {
 	default:
 		t = cell.Text
 	}
-	return cell.Format{Type: t, Charset: cell.CharsetNamed("utf8mb4"), Scale: min(int(field.Decimal), 6)}
+	return cell.Format{Type: t, Charset: cell.UTF8, Scale: min(int(field.Decimal), 6)}
 }

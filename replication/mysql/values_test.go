@@ -242,30 +242,12 @@ func TestEveryTypeEqualsWhatSelectReturns(t *testing.T) {
 				}
 			}
 		}
+		reader := f.sliceReader()
 		for i, c := range cases {
 			if kind := shape.Columns[i].Kind; kind != change.JSONColumn && kind != change.GeometryColumn && !strings.HasPrefix(c.sqlType, "vector") {
-				wantSameRowsAfter(f, c.sqlType, i, snapshot[g.IntN(rows)])
+				// Without an index, and with NULLs and ties.
+				f.wantEachOnce(c.sqlType, reader.slices(replication.SnapshotRequest{Table: shape.TableName, Key: []string{shape.Columns[i].Name}, Limit: 30}), snapshot)
 			}
 		}
 	})
-}
-
-// wantSameRowsAfter checks that a page continues from a row just where ORDER BY has it.
-func wantSameRowsAfter(f *fixture, sqlType string, column int, row change.Row) {
-	table, err := ask(f.Context(), f.Source.(*source), func(c *connection) (*catalogTable, error) { return c.describe(f.Context(), row.Table.TableName) })
-	f.Must(err)
-	id := row.Cell(len(row.Table.Columns) - 1)
-	condition, err := laterThan([]*catalogColumn{&table.columns[column], table.column("id")}, [][]byte{row.Cell(column), id})
-	f.Must(err)
-	rows, err := ask(f.Context(), f.Source.(*source), func(c *connection) ([][]string, error) {
-		return c.query(f.Context(), fmt.Sprintf("select id, (%s) is true from %s order by %s, id", condition, quoteTable(table.name), table.columns[column].sortKey()))
-	})
-	f.Must(err)
-	at := slices.IndexFunc(rows, func(r []string) bool { return r[0] == string(id) })
-	for i, r := range rows {
-		if (r[1] == "1") != (i > at) {
-			f.T.Errorf("%.50s: %s misplaces row %s", sqlType, condition, r[0])
-			return
-		}
-	}
 }

@@ -21,11 +21,12 @@ func FuzzBinaryJSON(f *testing.F) {
 }
 
 func FuzzAppendImage(f *testing.F) {
+	doubleByte := NewCharset([]Code{{Bytes: []byte("a"), Rune: 'a'}, {Bytes: []byte{0x81, 0x40}, Rune: '表'}, {Bytes: []byte{0x81, '0', 0x81, '0'}, Rune: 'é'}})
 	formats := []Format{{Type: Integer, Size: 3}, {Type: Decimal, Size: DecimalSize(20, 10), Precision: 20, Scale: 10},
 		{Type: Time, Size: TemporalSize(Time, 3), Scale: 3}, {Type: DateTime, Size: TemporalSize(DateTime, 6), Scale: 6},
 		{Type: Timestamp, Size: 4}, {Type: Enum, Size: 1, Labels: []string{"a"}}, {Type: Set, Size: 1, Labels: []string{"a", "b"}},
-		{Type: Text, Size: 1, Charset: UTF8}, {Type: Text, Size: 1, Charset: CharsetNamed("sjis"), Compressed: true},
-		{Type: Text, Size: 1, Charset: CharsetNamed("utf16")}, {Type: Geometry, Size: 1}, {Type: Inet6, Size: 1}, {Type: Vector, Size: 1}}
+		{Type: Text, Size: 1, Charset: UTF8}, {Type: Text, Size: 1, Charset: doubleByte, Compressed: true},
+		{Type: Text, Size: 1, Charset: UnicodeCharset("utf16")}, {Type: Geometry, Size: 1}, {Type: Inet6, Size: 1}, {Type: Vector, Size: 1}}
 	f.Add(make([]byte, 60))
 	f.Fuzz(func(t *testing.T, image []byte) {
 		row, _, err := AppendImage(nil, formats, image)

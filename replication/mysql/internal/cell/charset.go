@@ -2,83 +2,162 @@ package cell
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
-	"sync"
+	"unicode/utf16"
 	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/japanese"
-	"golang.org/x/text/encoding/korean"
-	"golang.org/x/text/encoding/simplifiedchinese"
-	"golang.org/x/text/encoding/traditionalchinese"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
-	"golang.org/x/text/transform"
 )
 
 // Charset converts one of the server's character sets to UTF-8. It is safe for concurrent use.
 type Charset struct {
-	singleByte *charmap.Charmap
-	decoders   *sync.Pool // of *encoding.Decoder
+	// Of UTF-16 and UTF-32.
+	unitSize int
+	order    binary.ByteOrder
+
+	// Of the sets that are not Unicode, by the length of the code.
+	single       []character
+	double       []character
+	longer       map[uint32]character
+	keepsASCII   bool
+	allOfUnicode bool // gb18030
+	collapses    bool // texts that are in real use can differ, and be equal in UTF-8
+}
+
+type character struct {
+	rune      rune
+	known     bool
+	ambiguous bool // another code, the usual one, gives the same character
 }
 
 // UTF8 needs no conversion.
 var UTF8 = &Charset{}
 
-var charsets = map[string]*Charset{
-	"utf8": UTF8, "utf8mb3": UTF8, "utf8mb4": UTF8, "ascii": UTF8, "binary": UTF8,
-
-	"latin1": {singleByte: charmap.Windows1252}, "latin2": {singleByte: charmap.ISO8859_2},
-	"latin5": {singleByte: charmap.ISO8859_9}, "latin7": {singleByte: charmap.ISO8859_13},
-	"greek": {singleByte: charmap.ISO8859_7}, "hebrew": {singleByte: charmap.ISO8859_8},
-	"koi8r": {singleByte: charmap.KOI8R}, "koi8u": {singleByte: charmap.KOI8U},
-	"cp850": {singleByte: charmap.CodePage850}, "cp852": {singleByte: charmap.CodePage852},
-	"cp866": {singleByte: charmap.CodePage866}, "cp1250": {singleByte: charmap.Windows1250},
-	"cp1251": {singleByte: charmap.Windows1251}, "cp1256": {singleByte: charmap.Windows1256},
-	"cp1257": {singleByte: charmap.Windows1257}, "tis620": {singleByte: charmap.Windows874},
-	"macroman": {singleByte: charmap.Macintosh},
-
-	"sjis": multiByte(japanese.ShiftJIS), "cp932": multiByte(japanese.ShiftJIS),
-	"ujis": multiByte(japanese.EUCJP), "eucjpms": multiByte(japanese.EUCJP),
-	"gb2312": multiByte(simplifiedchinese.GBK), "gbk": multiByte(simplifiedchinese.GBK),
-	"gb18030": multiByte(simplifiedchinese.GB18030), "big5": multiByte(traditionalchinese.Big5),
-	"euckr":   multiByte(korean.EUCKR),
-	"ucs2":    multiByte(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-	"utf16":   multiByte(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-	"utf16le": multiByte(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-	"utf32":   multiByte(utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)),
+var unicodeCharsets = map[string]*Charset{
+	"utf8": UTF8, "utf8mb3": UTF8, "utf8mb4": UTF8, "binary": UTF8,
+	"ucs2": {unitSize: 2, order: binary.BigEndian}, "utf16": {unitSize: 2, order: binary.BigEndian},
+	"utf16le": {unitSize: 2, order: binary.LittleEndian}, "utf32": {unitSize: 4, order: binary.BigEndian},
 }
 
-func multiByte(e encoding.Encoding) *Charset {
-	return &Charset{decoders: &sync.Pool{New: func() any { return e.NewDecoder() }}}
+// UnicodeCharset returns nil for a character set whose mapping only the server knows.
+func UnicodeCharset(name string) *Charset { return unicodeCharsets[name] }
+
+// Code is one line of a character set's mapping.
+type Code struct {
+	Bytes      []byte
+	Rune       rune // a question mark if the code is not assigned
+	RoundTrips bool // the server converts the rune back to these bytes
 }
 
-// CharsetNamed returns nil for a character set that cannot be converted.
-func CharsetNamed(name string) *Charset { return charsets[name] }
-
-// Append adds the text in UTF-8. Bytes that stand for no character become U+FFFD.
-func (c *Charset) Append(dst, text []byte) []byte {
-	switch {
-	case c.singleByte != nil:
-		for _, b := range text {
-			if b < utf8.RuneSelf {
-				dst = append(dst, b)
-			} else if r := c.singleByte.DecodeByte(b); r == utf8.RuneError && b < 0xa0 {
-				dst = utf8.AppendRune(dst, rune(b)) // the server reads these as control characters
-			} else {
-				dst = utf8.AppendRune(dst, r)
-			}
+// NewCharset takes every code of a character set. Those that gb18030 has beyond U+FFFF are left out: they follow a formula.
+func NewCharset(codes []Code) *Charset {
+	c := &Charset{single: make([]character, 1<<8), longer: map[uint32]character{}}
+	// The server converts a backslash to a double-byte code of sjis, but text holds the ASCII one.
+	var itself [utf8.RuneSelf]bool
+	for _, code := range codes {
+		if len(code.Bytes) == 1 && code.Rune < utf8.RuneSelf && rune(code.Bytes[0]) == code.Rune {
+			itself[code.Rune] = true
 		}
-		return dst
-	case c.decoders != nil:
-		decoder := c.decoders.Get().(*encoding.Decoder)
-		defer c.decoders.Put(decoder)
-		// With room for the worst case these decoders cannot fail: they replace what they cannot read.
-		dst, _, _ = transform.Append(decoder, slices.Grow(dst, 3*len(text)), text)
-		return dst
-	case utf8.Valid(text):
-		return append(dst, text...)
 	}
-	return append(dst, bytes.ToValidUTF8(text, []byte(string(utf8.RuneError)))...)
+	c.keepsASCII = !slices.Contains(itself[:], false)
+	for _, code := range codes {
+		number := uint32(bigEndian(code.Bytes))
+		found := character{rune: code.Rune, known: true, ambiguous: !code.RoundTrips}
+		if code.Rune < utf8.RuneSelf && itself[code.Rune] {
+			found.ambiguous = number != uint32(code.Rune)
+		}
+		switch len(code.Bytes) {
+		case 1:
+			c.single[number] = found
+		case 2:
+			if c.double == nil {
+				c.double = make([]character, 1<<16)
+			}
+			c.double[number] = found
+		default:
+			c.longer[number] = found
+		}
+		c.allOfUnicode = c.allOfUnicode || len(code.Bytes) == 4
+		// Unassigned double-byte codes are in real use, for characters that users define.
+		c.collapses = c.collapses || found.ambiguous && (code.Rune != '?' || len(code.Bytes) == 2)
+	}
+	return c
+}
+
+// Append adds the text in UTF-8, as the server would convert it. What the server would pass on as invalid UTF-8
+// becomes U+FFFD.
+func (c *Charset) Append(dst, text []byte) []byte {
+	dst, _ = c.convert(dst, text)
+	return dst
+}
+
+// isUTF8 reports whether conversion would leave the text as it is.
+func (c *Charset) isUTF8(text []byte) bool {
+	if c == UTF8 {
+		return utf8.Valid(text)
+	}
+	return c.keepsASCII && !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })
+}
+
+// convert also reports whether another text gives the same result.
+func (c *Charset) convert(dst, text []byte) (_ []byte, ambiguous bool) {
+	switch {
+	case c.isUTF8(text):
+		return append(dst, text...), false
+	case c == UTF8:
+		return append(dst, bytes.ToValidUTF8(text, []byte(string(utf8.RuneError)))...), true
+	}
+	for len(text) > 0 {
+		found, size := c.next(text)
+		dst, text, ambiguous = utf8.AppendRune(dst, found.rune), text[size:], ambiguous || found.ambiguous
+	}
+	return dst, ambiguous
+}
+
+func (c *Charset) next(text []byte) (found character, size int) {
+	if c.unitSize > 0 {
+		return c.nextWide(text)
+	}
+	if found = c.single[text[0]]; found.known {
+		return found, 1
+	}
+	if c.double != nil && len(text) >= 2 {
+		if found = c.double[binary.BigEndian.Uint16(text)]; found.known {
+			return found, 2
+		}
+	}
+	for size = 3; size <= min(4, len(text)); size++ {
+		if found = c.longer[uint32(bigEndian(text[:size]))]; found.known {
+			return found, size
+		}
+	}
+	if c.allOfUnicode && len(text) >= 4 && text[1]-'0' <= 9 {
+		// The bytes are digits in the bases 126, 10, 126 and 10, and 90 30 81 30 is U+10000.
+		index := (((rune(text[0])-0x90)*10+rune(text[1]-'0'))*126+rune(text[2])-0x81)*10 + rune(text[3]-'0')
+		if index >= 0 && utf8.ValidRune(0x10000+index) {
+			return character{rune: 0x10000 + index}, 4
+		}
+		return character{rune: '?', ambiguous: true}, 4
+	}
+	return character{rune: '?', ambiguous: true}, 1
+}
+
+func (c *Charset) nextWide(text []byte) (found character, size int) {
+	invalid := character{rune: utf8.RuneError, ambiguous: true}
+	switch {
+	case len(text) < c.unitSize:
+		return invalid, len(text)
+	case c.unitSize == 4:
+		found.rune = rune(c.order.Uint32(text))
+	default:
+		found.rune = rune(c.order.Uint16(text))
+	}
+	if utf8.ValidRune(found.rune) {
+		return found, c.unitSize
+	}
+	if c.unitSize == 2 && len(text) >= 4 {
+		if pair := utf16.DecodeRune(found.rune, rune(c.order.Uint16(text[2:]))); pair != utf8.RuneError {
+			return character{rune: pair}, 4
+		}
+	}
+	return invalid, c.unitSize
 }

@@ -52,6 +52,28 @@ type Format struct {
 	Width      int // of BINARY(n), whose trailing zero bytes are not logged
 	Charset    *Charset
 	Labels     []string // of an ENUM or SET, in UTF-8
+	// OnAmbiguous, if set, is called for a text that is not the only one to give its cell.
+	OnAmbiguous func()
+}
+
+// AppendText adds text of the column's character set in UTF-8.
+func (f *Format) AppendText(dst, text []byte) []byte {
+	dst, ambiguous := f.Charset.convert(dst, text)
+	if ambiguous && f.OnAmbiguous != nil {
+		f.OnAmbiguous()
+	}
+	return dst
+}
+
+// HasEqualLabels reports whether two of an ENUM's or a SET's labels are one in UTF-8.
+func (f *Format) HasEqualLabels() bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(f.Labels)))) < len(f.Labels)
+}
+
+// Collapses reports whether values that differ can have equal cells.
+func (f *Format) Collapses() bool {
+	// An empty label looks like none.
+	return f.HasEqualLabels() || slices.Contains(f.Labels, "") || (f.Type == Text || f.Type == TextJSON) && f.Charset.collapses
 }
 
 // Column describes the cells that the format gives.

@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"unicode/utf8"
 
 	"ecad/change"
 )
@@ -62,7 +61,7 @@ func AppendImage(row []byte, formats []Format, logged []byte) (longer, rest []by
 func (f *Format) isVerbatim(raw []byte) bool {
 	switch f.Type {
 	case Text, TextJSON:
-		return f.Charset == UTF8 && utf8.Valid(raw)
+		return f.Charset.isUTF8(raw)
 	case Bytes:
 		return len(raw) >= f.Width
 	}
@@ -98,7 +97,7 @@ func (f *Format) appendLogged(dst, raw []byte) ([]byte, error) {
 	case Set:
 		return f.appendSet(dst, LittleEndian(raw)), nil
 	case Text, TextJSON:
-		return f.Charset.Append(dst, raw), nil
+		return f.AppendText(dst, raw), nil
 	case BinaryJSON:
 		return appendBinaryJSON(dst, raw)
 	case Bytes:

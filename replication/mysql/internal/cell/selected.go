@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -65,10 +67,10 @@ func (f *Format) appendPrinted(dst, text []byte) ([]byte, error) {
 		m := parseMoment(f.Type, text)
 		return m.append(dst, f.Type, f.Scale), nil
 	case Enum:
-		return f.Charset.Append(dst, text), nil
+		return f.AppendText(dst, text), nil
 	case Set:
 		dst = append(dst, '[')
-		for label := range bytes.SplitSeq(f.Charset.Append(nil, text), []byte{','}) {
+		for label := range bytes.SplitSeq(f.AppendText(nil, text), []byte{','}) {
 			dst = appendMember(dst, string(label))
 		}
 		return append(dst, ']'), nil
@@ -84,7 +86,8 @@ func (f *Format) appendPrinted(dst, text []byte) ([]byte, error) {
 
 var plainNumber = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
 
-// Literal returns SQL that compares with the column as ORDER BY would place the cell. Text is in utf8mb4.
+// Literal returns SQL that compares with the column as ORDER BY would place the cell. Text is given as Bytes,
+// and labels as an Integer, since their cells are not exact.
 func (f *Format) Literal(cell []byte) (string, error) {
 	switch f.Type {
 	case Integer, Year, Bit, Decimal:
@@ -102,34 +105,34 @@ func (f *Format) Literal(cell []byte) (string, error) {
 			return "TIME" + text, nil
 		}
 		return text, nil
-	case Enum:
-		if index := slices.Index(f.Labels, string(cell)); index >= 0 || len(cell) == 0 {
-			return strconv.Itoa(index + 1), nil
-		}
-	case Set:
-		return f.setLiteral(cell)
 	case Bytes:
 		return "X'" + hex.EncodeToString(cell) + "'", nil
-	case Text, TextJSON, UUID, Inet4, Inet6:
+	case UUID, Inet4, Inet6:
 		return "_utf8mb4 X'" + hex.EncodeToString(cell) + "'", nil
 	}
 	return "", ErrMalformed
 }
 
-func (f *Format) setLiteral(cell []byte) (string, error) {
+// Exact returns what Literal needs for a cell, if the cell alone says what that is.
+func (f *Format) Exact(cell []byte) (exact []byte, known bool) {
+	switch {
+	case cell == nil:
+		return nil, true
+	case f.Type == Enum || f.Type == Set:
+		return nil, false
+	case f.Type == Text || f.Type == TextJSON:
+		return cell, f.Charset.isUTF8(cell) && !bytes.ContainsRune(cell, utf8.RuneError)
+	}
+	return cell, true
+}
+
+// Printed returns the text that SELECT gives for the cell of a text, an ENUM or a SET.
+func (f *Format) Printed(cell []byte) []byte {
 	var labels []string
-	if err := json.Unmarshal(cell, &labels); err != nil {
-		return "", ErrMalformed
+	if f.Type == Set && json.Unmarshal(cell, &labels) == nil {
+		return []byte(strings.Join(labels, ","))
 	}
-	var members uint64
-	for _, label := range labels {
-		index := slices.Index(f.Labels, label)
-		if index < 0 {
-			return "", ErrMalformed
-		}
-		members |= 1 << index
-	}
-	return strconv.FormatUint(members, 10), nil
+	return cell
 }
 
 // Slab hands out the memory of rows, many to an allocation. The zero Slab is ready.

@@ -1,7 +1,5 @@
 package statement
 
-import "strings"
-
 // Definition is what SHOW CREATE TABLE tells a user who may only SELECT, and MariaDB's information_schema does not.
 type Definition struct {
 	JSONColumns   []string // those with a json_valid check
@@ -30,15 +28,4 @@ func ParseDefinition(sql string) (d Definition) {
 		}
 	}
 	return d
-}
-
-// Labels returns the members of a type such as enum('a','b').
-func Labels(columnType string) (labels []string) {
-	unescape := strings.NewReplacer("''", "'", `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
-	for l := newLexer(columnType, 0); l.kind != endToken; l.advance() {
-		if l.kind == stringToken {
-			labels = append(labels, unescape.Replace(l.text))
-		}
-	}
-	return labels
 }
