@@ -91,7 +91,7 @@ func (g generator) keyCases(f *fixture) []columnCase {
 // collationCases has each character set in two collations, or with ECAD_TEST_COLLATIONS=all in every one.
 func (g generator) collationCases(f *fixture) (cases []columnCase) {
 	for _, charset := range f.charsetNames() {
-		some := " and (is_default = 'Yes' or collation_name rlike '^[a-z0-9]+_bin$|utf8mb4_(nopad_bin|0900_bin|0900_as_cs|unicode_nopad_ci)|czech_cs|german2')"
+		some := " and (is_default = 'Yes' or collation_name rlike '^[a-z0-9]+_bin$|utf8mb4_(nopad_bin|0900_bin|0900_as_cs|unicode_nopad_ci)|latin1_.*nopad|czech_cs|german2')"
 		if os.Getenv("ECAD_TEST_COLLATIONS") == "all" {
 			some = ""
 		}
@@ -115,34 +115,27 @@ func TestEveryKeyCrossesEveryBoundary(t *testing.T) {
 		f.createBytes()
 		g, db, reader := generator{rand.New(rand.NewPCG(5, 6))}, f.session(), f.sliceReader()
 		f.run(db, "set sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+05:30'")
-		// One table has many indexes, since making a table takes longer than reading it.
-		for group := range slices.Chunk(slices.Concat(g.keyCases(f), g.collationCases(f)), 30) {
-			var definitions []string
-			for i, c := range group {
-				part := fmt.Sprint("c", i)
-				if strings.HasSuffix(c.sqlType, "text") || strings.HasSuffix(c.sqlType, "blob") {
-					part += "(2)"
-				}
-				definitions = append(definitions, fmt.Sprintf("c%d %s not null, unique (%s, id)", i, strings.TrimSuffix(c.sqlType, " null"), part))
+		cases, start := slices.Concat(g.keyCases(f), g.collationCases(f)), f.Head()
+		var names []string
+		for i, c := range cases {
+			name, part := fmt.Sprint("keyed", i), "k"
+			if strings.HasSuffix(c.sqlType, "text") || strings.HasSuffix(c.sqlType, "blob") {
+				part = "k(2)"
 			}
-			f.run(db, "drop table if exists keyed", "create table keyed ("+strings.Join(definitions, ", ")+", id int primary key)")
-			stream := f.Stream(f.Head(), "keyed")
+			var values []string
 			for id := 0; id < rows; id += 2 {
-				var first, second []string
-				for _, c := range group {
-					value := c.value()
-					first, second = append(first, value), append(second, g.oneOf(value, c.value()))
-				}
-				f.run(db, fmt.Sprintf("insert into keyed values (%s, %d), (%s, %d)", strings.Join(first, ", "), id, strings.Join(second, ", "), id+1))
+				value := c.value()
+				values = append(values, fmt.Sprintf("(%s, %d), (%s, %d)", value, id, g.oneOf(value, c.value()), id+1))
 			}
-			streamed := writesOf(stream.CatchUp())
-			_ = stream.Stop()
-			reader.table = nil
-			for i, c := range group {
-				for _, limit := range []int{1, 3} {
-					request := replication.SnapshotRequest{Table: f.Tables("keyed")[0], Key: []string{fmt.Sprint("c", i), "id"}, Limit: limit}
-					f.wantEachOnce(c.sqlType, reader.slices(request), streamed)
-				}
+			f.run(db, fmt.Sprintf("create table %s (k %s, id int, primary key (%s, id))", name, strings.TrimSuffix(c.sqlType, " null"), part),
+				"insert into "+name+" values "+strings.Join(values, ", "))
+			names = append(names, name)
+		}
+		streamed := writesOf(f.Stream(start, names...).CatchUp())
+		for i, c := range cases {
+			for _, limit := range []int{1, 3} {
+				request := replication.SnapshotRequest{Table: f.Tables(names[i])[0], Key: []string{"k", "id"}, Limit: limit}
+				f.wantEachOnce(c.sqlType, reader.slices(request), streamed[i*rows:][:rows])
 			}
 		}
 	})

@@ -40,6 +40,10 @@ func (t *catalogTable) key(names []string) (k key, err error) {
 		case cell.Text, cell.TextJSON:
 			part.exact, part.order = cell.Format{Type: cell.Bytes}, column.collation+";"
 		}
+		// MariaDB's index pads these with spaces and its comparisons do not, so a search of the index misses rows.
+		if column.dataType == "char" && strings.Contains(column.collation, "_nopad_") {
+			part.sql = "CONCAT(" + part.sql + ")"
+		}
 		if strings.HasSuffix(column.dataType, "text") || strings.HasSuffix(column.dataType, "blob") {
 			part.sql = "LEFT(" + part.sql + ", " + longKeyPrefix + ")"
 		}
