@@ -66,7 +66,7 @@ config. It reconnects by itself, and stops with status 1 only for what needs a p
 	flags := command.Flags()
 	flags.BoolVar(&untilCaughtUp, "until-caught-up", false, "exit once all that was committed before the start is delivered")
 	flags.StringVar(&timeout, "timeout", "", "with --until-caught-up, exit 1 after this `DURATION`")
-	flags.StringSliceVar(&gaps, "accept-gap", nil, "go on although changes are gone (log), or although data_dir is new or lost (store); one `KIND` or both")
+	flags.StringSliceVar(&gaps, "accept-gap", nil, "go on although changes are gone (log), or although data_dir is new, lost or damaged (store); one `KIND` or both")
 	_ = command.RegisterFlagCompletionFunc("accept-gap", cobra.FixedCompletions([]string{"log", "store"}, cobra.ShellCompDirectiveNoFileComp))
 	return command
 }

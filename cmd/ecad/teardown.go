@@ -66,7 +66,7 @@ func (a *app) teardown(ctx context.Context, settings *config.Config, yes, dryRun
 		printStatements(statements)
 	}
 	if result.DataDir != "" {
-		fmt.Fprintf(os.Stderr, "data_dir %s goes too%s\n", dir, a.describeLoss(ctx))
+		fmt.Fprintf(os.Stderr, "data_dir %s goes too%s\n", dir, a.describeLoss(ctx, settings))
 	}
 	if dryRun {
 		return tell(a, result, "-- dry run: nothing was changed")
@@ -86,19 +86,22 @@ func (a *app) teardown(ctx context.Context, settings *config.Config, yes, dryRun
 }
 
 // describeLoss says nothing of a store that cannot be read, which is a reason to remove it.
-func (a *app) describeLoss(ctx context.Context) (loss string) {
-	_ = a.withClient(ctx, reads, func(client *control.Client) error {
-		status, err := control.Call[pipeline.Status](ctx, client, http.MethodGet, "/v1/status")
-		var queued int64
-		for _, sink := range status.Sinks {
-			queued += sink.Queued
-		}
-		if err == nil {
-			loss = fmt.Sprintf(", with %s and %s", plural(queued, "queued action"), plural(status.DeadLetters, "dead letter"))
-		}
-		return err
-	})
-	return loss
+func (a *app) describeLoss(ctx context.Context, settings *config.Config) string {
+	options := a.options()
+	options.Store.Thorough = true // damage that is met later would end the process
+	client, err := control.Connect(ctx, settings, func() error { return nil }, options, bool(reads))
+	if err != nil {
+		return ""
+	}
+	status, err := control.Call[pipeline.Status](ctx, client, http.MethodGet, "/v1/status")
+	if errors.Join(err, client.Close()) != nil {
+		return ""
+	}
+	var queued int64
+	for _, sink := range status.Sinks {
+		queued += sink.Queued
+	}
+	return fmt.Sprintf(", with %s and %s", plural(queued, "queued action"), plural(status.DeadLetters, "dead letter"))
 }
 
 func confirm(question string) bool {

@@ -18,7 +18,11 @@ const inspectPatience = 2 * time.Second
 
 // Inspect adds to a check's report what the store shows, unless a daemon runs on it. It never makes a data_dir.
 func Inspect(ctx context.Context, settings *config.Config, options pipeline.Options, report *pipeline.Report) {
-	if err := inspect(ctx, settings, options, report); err != nil && !errors.Is(err, ErrRunning) {
+	options.Store.Thorough = true
+	err := inspect(ctx, settings, options, report)
+	if damage, isDamaged := errors.AsType[*store.Damage](err); isDamaged {
+		report.Problems = append(report.Problems, &replication.Problem{Severity: replication.Blocking, Cause: damage.Cause, Remedy: store.DamageRemedy})
+	} else if err != nil && !errors.Is(err, ErrRunning) {
 		report.Problems = append(report.Problems, &replication.Problem{
 			Severity: replication.Warning, Cause: "the store was not checked: " + err.Error(), Remedy: "mend that, and run ecad check as the daemon's user",
 		})

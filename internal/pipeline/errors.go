@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"ecad/internal/config"
+	"ecad/internal/store"
 	"ecad/internal/suggest"
 	"ecad/replication"
 )
@@ -54,7 +55,8 @@ func IsSourceProblem(err error) bool {
 func needsPerson(err error) bool {
 	_, isConfig := errors.AsType[config.Errors](err)
 	_, isFatal := errors.AsType[fatal](err)
-	return IsSourceProblem(err) || isConfig || isFatal
+	_, isDamaged := errors.AsType[*store.Damage](err)
+	return IsSourceProblem(err) || isConfig || isFatal || isDamaged
 }
 
 // unreachable adds the remedy to an error of the source that has none.

@@ -30,7 +30,8 @@ type Options struct {
 	// Load reads the config again, for a reload.
 	Load func() (*config.Config, config.Errors)
 	Log  *slog.Logger
-	// AcceptLogGap goes on past the gaps that exist at the start. AcceptLostStore begins an empty store.
+	// AcceptLogGap goes on past the gaps that exist at the start. AcceptLostStore begins an empty store, also in place of
+	// a damaged one.
 	AcceptLogGap, AcceptLostStore bool
 	// UntilCaughtUp makes Run return once all that was committed before it is delivered.
 	UntilCaughtUp bool
@@ -106,7 +107,7 @@ func Open(settings *config.Config, options Options) (*Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Store.Log = log
+	options.Store.Log, options.Store.ReplaceDamaged = log, options.AcceptLostStore
 	data, err := store.Open(string(settings.DataDir), options.Store)
 	if err != nil {
 		source.Close()

@@ -30,7 +30,13 @@ var ErrLocked = errors.New("another ecad is using this data_dir")
 // Exists reports whether dir holds a store.
 func Exists(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, formatFile))
-	return err == nil
+	return err == nil || hasPebble(dir)
+}
+
+// hasPebble tells ecad's folder from any other even if its formatFile is damaged.
+func hasPebble(dir string) bool {
+	entries, _ := os.ReadDir(filepath.Join(dir, pebbleFolder))
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasPrefix(entry.Name(), manifestMarker) })
 }
 
 // claimFolder makes, locks and checks a data_dir. Closing the file unlocks it.
@@ -79,16 +85,18 @@ func makePrivate(dir string) {
 func checkFormat(dir string) error {
 	path := filepath.Join(dir, formatFile)
 	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return writeDurably(path, strconv.Itoa(formatVersion)+"\n")
-	} else if err != nil {
+	isMissing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !isMissing {
 		return err
 	}
-	switch version, err := strconv.Atoi(strings.TrimSpace(string(content))); {
-	case err != nil || version < 1:
+	switch version, _ := strconv.Atoi(strings.TrimSpace(string(content))); {
+	case isMissing, version < 1 && hasPebble(dir):
+		return writeDurably(path, strconv.Itoa(formatVersion)+"\n") // there has been no other format
+	case version < 1:
 		return fmt.Errorf("%s holds no format version; set data_dir to ecad's own folder", formatFile)
 	case version > formatVersion:
-		return fmt.Errorf("it has format %d, from a newer ecad, and this one reads up to %d; upgrade ecad", version, formatVersion)
+		return fmt.Errorf("it has format %d, from a newer ecad, and this one reads up to %d; upgrade ecad. "+
+			"If no newer ecad has used it, the file %s is damaged: delete that, and nothing is lost", version, formatVersion, formatFile)
 	}
 	return nil
 }
@@ -130,7 +138,8 @@ func Remove(dir string) error {
 		return fmt.Errorf("data_dir %s: %w", dir, err)
 	}
 	defer lock.Close()
-	for _, name := range []string{pebbleFolder, ScratchFolder, SocketFile, formatFile, lockFile} {
+	setAside, _ := fs.Glob(os.DirFS(dir), asidePrefix+"*")
+	for _, name := range append(setAside, pebbleFolder, ScratchFolder, SocketFile, formatFile, lockFile) {
 		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ import (
 // A dead letter's record is the length of its JSON as a uvarint, the JSON without change and action, the length
 // of the change, the change, and the retry record. For a sink's letter that is the action as a segment holds it.
 
-var errDamagedLetter = errors.New("a dead letter's record is damaged")
+var errDamagedLetter = damaged("a dead letter's record cannot be read")
 
 func encodeLetter(letter *deadletter.Letter) ([]byte, error) {
 	summary := *letter

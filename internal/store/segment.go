@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"slices"
 	"time"
 
@@ -28,7 +27,7 @@ const (
 	segmentBytes  = 128 << 10
 )
 
-var errDamagedSegment = errors.New("a record of queued actions is damaged")
+var errDamagedSegment = damaged("a record of queued actions cannot be read")
 
 func appendSegmentHeader(dst []byte, queued time.Time) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, segmentFormat), uint64(queued.UnixMilli()))

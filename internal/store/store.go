@@ -15,7 +15,6 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"ecad/internal/state"
@@ -26,19 +25,27 @@ type Options struct {
 	// FS holds Pebble's files. Tests pass one that loses power or fills up.
 	FS  vfs.FS
 	Log *slog.Logger
-	// Fatal is called when the disk fails, and must not return: Pebble cannot go on. All that was synced is safe.
-	// By default it prints the cause and exits with status 1.
+	// Fatal is called when the disk fails, or when Pebble meets Damage at work. It must not return: Pebble cannot go
+	// on. By default it prints the cause and exits with status 1.
 	Fatal func(error)
 	// SpillBytes is the size past which an open batch goes to disk unpublished.
 	SpillBytes int
+	// Thorough has Open read every table whole, however large the store is.
+	Thorough bool
+	// ReplaceDamaged does too, and has Open begin an empty store in place of a damaged one.
+	ReplaceDamaged bool
 }
+
+func (o Options) logger() *slog.Logger { return cmp.Or(o.Log, slog.New(slog.DiscardHandler)) }
 
 // Store is an open data_dir.
 type Store struct {
-	db     *pebble.DB
-	lock   *os.File
-	fatal  func(error)
-	writer *Writer
+	db         *pebble.DB
+	pebbleLock *pebble.Lock
+	checksums  *checksumFS
+	lock       *os.File
+	fatal      func(error)
+	writer     *Writer
 
 	// published is the last sequence number whose commit is synced. Pebble shows later ones too.
 	published atomic.Uint64
@@ -49,19 +56,36 @@ type Store struct {
 	queues map[string]*Queue
 }
 
-// Open opens a data_dir, making it if needed, and takes back a commit that was cut off.
+// Open opens a data_dir, making it if needed, and takes back a commit that was cut off. A damaged one is refused
+// with Damage, and left as it is.
 func Open(dir string, options Options) (*Store, error) {
 	lock, err := claimFolder(dir)
 	if err != nil {
 		return nil, fmt.Errorf("data_dir %s: %w", dir, err)
 	}
-	s, err := open(filepath.Join(dir, pebbleFolder), options)
+	path := filepath.Join(dir, pebbleFolder)
+	s, err := open(path, options)
+	if damage, isDamaged := errors.AsType[*Damage](err); isDamaged && options.ReplaceDamaged {
+		s, err = replace(path, damage, options)
+	}
 	if err != nil {
 		lock.Close()
+		if damage, isDamaged := errors.AsType[*Damage](err); isDamaged {
+			return nil, damage
+		}
 		return nil, fmt.Errorf("data_dir %s cannot be read: %w", dir, err)
 	}
 	s.lock = lock
 	return s, nil
+}
+
+func replace(path string, damage *Damage, options Options) (*Store, error) {
+	aside, err := setAside(path)
+	if err != nil {
+		return nil, err
+	}
+	options.logger().Warn("--accept-gap store: the damaged store is set aside; delete it when you no longer need it", "folder", aside, "cause", damage.Cause)
+	return open(path, options)
 }
 
 // InMemory opens an empty store that leaves nothing behind.
@@ -75,34 +99,13 @@ func open(path string, options Options) (*Store, error) {
 	if s.fatal == nil {
 		s.fatal = exit
 	}
-	files := options.FS
-	if files == nil {
-		files = vfs.Default
+	options.FS, options.Log = cmp.Or(options.FS, vfs.Default), options.logger()
+	err := s.openPebble(path, options)
+	if err == nil {
+		err = s.load(options)
 	}
-	settings := &pebble.Options{
-		FS: vfs.OnDiskFull(files, func() {
-			s.fatal(errors.New("the disk of data_dir is full; free some space and start ecad again. Nothing is lost"))
-		}),
-		Logger:                      pebbleLog{cmp.Or(options.Log, slog.New(slog.DiscardHandler)), s.fatal},
-		FormatMajorVersion:          pebble.FormatVirtualSSTables, // pinned, so that a new Pebble changes no format
-		CacheSize:                   80 << 20,                     // the memtables count against it
-		MemTableSize:                16 << 20,
-		MemTableStopWritesThreshold: 3,
-		L0StopWritesThreshold:       100,
-		LBaseMaxBytes:               256 << 20,
-	}
-	settings.Experimental.SpanPolicyFunc = func(key []byte) (pebble.SpanPolicy, []byte, error) {
-		return pebble.SpanPolicy{}, regionEnd(key), nil
-	}
-	settings.TargetFileSizes[0] = 16 << 20
-	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	db, err := pebble.Open(path, settings)
 	if err != nil {
-		return nil, err
-	}
-	s.db = db
-	if err := s.load(options); err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, errors.Join(err, s.closePebble())
 	}
 	return s, nil
 }
@@ -174,7 +177,7 @@ func (s *Store) tidy(all bool) error {
 // Close drops what the writer has not committed. Nothing else may be using the store.
 func (s *Store) Close() error {
 	s.writer.Wait()
-	err := errors.Join(s.tidy(true), s.db.Close())
+	err := errors.Join(s.tidy(true), s.closePebble())
 	if s.lock != nil {
 		s.lock.Close()
 	}
@@ -197,20 +200,12 @@ func (s *Store) catchDiskFailure() {
 	}
 }
 
+var exiting sync.Mutex
+
 func exit(err error) {
+	exiting.Lock() // several goroutines may meet the same fault
 	fmt.Fprintln(os.Stderr, "ecad:", err)
 	os.Exit(1)
-}
-
-type pebbleLog struct {
-	log   *slog.Logger
-	fatal func(error)
-}
-
-func (l pebbleLog) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l pebbleLog) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
-func (l pebbleLog) Fatalf(format string, args ...any) {
-	l.fatal(fmt.Errorf("data_dir failed: %s", fmt.Sprintf(format, args...)))
 }
 
 // get returns a copy of the value, which is nil only if there is none.
@@ -219,7 +214,7 @@ func get(reader pebble.Reader, key []byte) ([]byte, error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
-		return nil, err
+		return nil, explain(err)
 	}
 	defer closer.Close()
 	return append([]byte{}, value...), nil
@@ -237,7 +232,7 @@ func scan(reader pebble.Reader, from, to []byte, visit func(key, value []byte) b
 	for more := keys.First(); more && visit(keys.Key(), keys.Value()); {
 		more = keys.Next()
 	}
-	return keys.Close()
+	return explain(keys.Close())
 }
 
 func scanBack(reader pebble.Reader, from, to []byte, visit func(key, value []byte) bool) error {
@@ -251,7 +246,7 @@ func scanBack(reader pebble.Reader, from, to []byte, visit func(key, value []byt
 	for more := keys.Last(); more && visit(keys.Key(), keys.Value()); {
 		more = keys.Prev()
 	}
-	return keys.Close()
+	return explain(keys.Close())
 }
 
 func scanPrefix(reader pebble.Reader, prefix []byte, visit func(key, value []byte) bool) error {

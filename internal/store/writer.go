@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -42,7 +43,8 @@ func newWriter(store *Store, sequence uint64, spillBytes int) *Writer {
 		store: store, batch: store.db.NewIndexedBatch(), spillBytes: cmp.Or(spillBytes, defaultSpillBytes),
 		sequence: sequence, outboxes: map[string]*outbox{}, synced: make(chan struct{}),
 	}
-	if close(w.synced); sequence == 0 {
+	close(w.synced)
+	if sequence == 0 {
 		w.Leap()
 	}
 	return w
@@ -142,9 +144,13 @@ func (w *Writer) Commit(durable func()) error {
 
 // Fail remembers the first error that is not nil.
 func (w *Writer) Fail(err error) {
-	if err != nil && w.err == nil {
-		w.err = fmt.Errorf("data_dir: %w", err)
+	if err == nil || w.err != nil {
+		return
 	}
+	if _, isDamaged := errors.AsType[*Damage](err); !isDamaged {
+		err = fmt.Errorf("data_dir: %w", err)
+	}
+	w.err = err
 }
 
 // Err returns that error. After one, nothing more is committed.
