@@ -25,7 +25,7 @@ groups:
         annotations:
           summary: ecad on {{ $labels.instance }} is {{ $value | humanizeDuration }} behind the database.
 
-      # Keep this above source.hold_log, and well below max_slot_wal_keep_size and the server's free disk.
+      # Postgres only. Keep this above source.hold_log, and well below max_slot_wal_keep_size and the server's free disk.
       - alert: EcadRetainsLog
         expr: ecad_source_retained_log_bytes > 5 * 1024 ^ 3
         for: 10m

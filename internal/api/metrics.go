@@ -99,7 +99,11 @@ func (s *scrape) daemon(status *pipeline.Status) {
 	}
 	s.gauge("ecad_source_lag_bytes", "Log that is written but not yet evaluated.", float64(source.LagBytes))
 	s.gauge("ecad_source_lag_seconds", "How far the log's clock is behind the server's; 0 while ecad keeps up.", source.LagSeconds)
-	s.gauge("ecad_source_retained_log_bytes", "Log that the server keeps for ecad.", float64(source.RetainedBytes))
+	var retained int64
+	if source.KeepsLog {
+		retained = source.RetainedBytes
+	}
+	s.gauge("ecad_source_retained_log_bytes", "Log that the server keeps for ecad; 0 on MySQL, which keeps none for it.", float64(retained))
 	s.counter("ecad_source_transactions_total", "Transactions evaluated.", source.Transactions)
 	s.counter("ecad_source_writes_total", "Writes in those transactions.", source.Writes)
 	s.counter("ecad_source_reconnects_total", "Times that the stream was lost.", source.Reconnects)

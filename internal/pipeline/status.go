@@ -38,6 +38,8 @@ type SourceStatus struct {
 	LagBytes      int64     `json:"lag_bytes"`
 	LagSeconds    float64   `json:"lag_seconds"`
 	RetainedBytes int64     `json:"retained_bytes"`
+	// KeepsLog is false on MySQL, which purges its log by age whatever ecad has read.
+	KeepsLog bool `json:"-"`
 	// Since this process began.
 	Transactions uint64 `json:"transactions"`
 	Writes       uint64 `json:"writes"`
@@ -147,7 +149,7 @@ func (p *Pipeline) knownSource(failure error) SourceStatus {
 	v, settings := p.view.get(), p.Config().Source
 	status := SourceStatus{
 		Name: settings.Name.Value, URL: settings.URL.Value.String(), State: v.state, Since: v.since.UTC(), Cause: v.cause, Clock: v.clock,
-		LagBytes: v.backlog.Unread, RetainedBytes: v.backlog.Retained,
+		LagBytes: v.backlog.Unread, RetainedBytes: v.backlog.Retained, KeepsLog: p.source.KeepsPosition(),
 		Transactions: p.view.transactions.Load(), Writes: p.view.writes.Load(), Reconnects: p.view.reconnects.Load(),
 	}
 	if v.position != nil {
