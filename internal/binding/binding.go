@@ -12,8 +12,12 @@ import (
 func TableSettings(settings *config.Config, defaultSchema string) map[change.TableName]txnassembler.TableSettings {
 	tables := map[change.TableName]txnassembler.TableSettings{}
 	for _, entry := range settings.Tables {
-		tables[config.TableName(entry.Name, defaultSchema)] = txnassembler.TableSettings{
-			Key: config.Values(entry.Value.Key), Redact: config.Values(entry.Value.Redact),
+		// The catalog is not known yet, so a name with several dots counts for each table that it may mean,
+		// unless another entry names that table more plainly.
+		for i, name := range config.TableNames(entry.Name, defaultSchema) {
+			if _, taken := tables[name]; i == 0 || !taken {
+				tables[name] = txnassembler.TableSettings{Key: config.Values(entry.Value.Key), Redact: config.Values(entry.Value.Redact)}
+			}
 		}
 	}
 	return tables

@@ -7,12 +7,6 @@
 //	help:"…"                    the description in the JSON Schema
 package config
 
-import (
-	"strings"
-
-	"ecad/change"
-)
-
 // Config is a whole configuration, with its included files merged in.
 type Config struct {
 	At         Place
@@ -55,22 +49,6 @@ type Table struct {
 
 // ListenOff is the value of listen that turns HTTP off.
 const ListenOff = "off"
-
-// TableName reads table or schema.table.
-func TableName(written, defaultSchema string) change.TableName {
-	if schema, name, qualified := strings.Cut(written, "."); qualified {
-		return change.TableName{Schema: schema, Name: name}
-	}
-	return change.TableName{Schema: defaultSchema, Name: written}
-}
-
-// WrittenName is the shortest way to write a table's name in a config.
-func WrittenName(name change.TableName, defaultSchema string) string {
-	if name.Schema == defaultSchema && !strings.Contains(name.Name, ".") {
-		return name.Name
-	}
-	return name.String()
-}
 
 // Values drops the places.
 func Values[T any](located []Located[T]) []T {

@@ -16,7 +16,7 @@ func recallPrevious(c *candidate, remembered []byte) (*config.Config, error) {
 	}
 	for _, entry := range c.Config.Tables {
 		at := slices.IndexFunc(previous.Tables, func(old config.Entry[config.Table]) bool {
-			return config.TableName(old.Name, c.Schema.Default) == config.TableName(entry.Name, c.Schema.Default)
+			return c.Schema.Find(old.Name) == c.Schema.Find(entry.Name)
 		})
 		if at < 0 {
 			at, previous.Tables = len(previous.Tables), append(previous.Tables, config.Entry[config.Table]{Name: entry.Name, At: entry.At})

@@ -52,7 +52,7 @@ type database struct {
 }
 
 func (d *database) table(written string, at config.Place) (*table, error) {
-	t := d.tables[config.TableName(written, d.schema.Default)]
+	t := d.tables[config.FindTable(written, d.schema.Default, d.tables)]
 	if t == nil {
 		return nil, mistake(at, "the table %q is not under tables%s", written, suggest.Hint(written, d.file.Tables.Names()))
 	}

@@ -90,17 +90,17 @@ func (s *suite) bind() (mistakes config.Errors) {
 		s.settings = s.settings.Only(config.Values(s.file.Only))
 	}
 	s.settings.Tables = slices.DeleteFunc(s.settings.Tables, func(entry config.Entry[config.Table]) bool {
-		return s.tables[config.TableName(entry.Name, defaultSchema)] == nil
+		return s.tables[config.FindTable(entry.Name, defaultSchema, s.tables)] == nil
 	})
-	offline, _ := binding.Offline(s.settings, defaultSchema)
-	for _, name := range offline.Watched() {
+	s.schema = binding.Schema(s.settings, defaultSchema, shapes)
+	engine, inRules := rules.Compile(s.settings, s.schema)
+	for _, name := range engine.Watched() {
 		if s.tables[name] == nil {
 			mistakes.Add(s.file.At, "the rules use the table %s; declare it under tables, or pick other rules with only", config.WrittenName(name, defaultSchema))
 		}
 	}
 	if len(mistakes) == 0 {
-		s.schema = binding.Schema(s.settings, defaultSchema, shapes)
-		s.engine, mistakes = rules.Compile(s.settings, s.schema)
+		s.engine, mistakes = engine, inRules
 	}
 	return mistakes
 }

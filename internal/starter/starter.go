@@ -126,8 +126,7 @@ func (d *draft) watchedNames() (names []change.TableName) {
 
 func (d *draft) take(ctx context.Context, wanted []string) error {
 	for _, written := range wanted {
-		name := config.TableName(written, d.source.DefaultSchema())
-		shapes, err := d.source.Describe(ctx, []change.TableName{name})
+		shapes, err := d.source.Describe(ctx, config.TableNames(written, d.source.DefaultSchema()))
 		if err != nil {
 			return err
 		} else if len(shapes) == 0 {
@@ -136,7 +135,7 @@ func (d *draft) take(ctx context.Context, wanted []string) error {
 				valid = append(valid, d.written(table))
 			}
 			return UnknownTable{fmt.Errorf("unknown table %q%s", written, suggest.Hint(written, valid))}
-		} else if !slices.Contains(d.watchedNames(), name) {
+		} else if !slices.Contains(d.watchedNames(), shapes[0].TableName) {
 			d.watched = append(d.watched, shapes[0])
 		}
 	}

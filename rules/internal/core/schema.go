@@ -21,13 +21,25 @@ type Schema struct {
 	Names []change.TableName
 }
 
+// Find returns the table that a name in the config means.
+func (s *Schema) Find(written string) change.TableName {
+	return config.FindTable(written, s.Default, s.Tables)
+}
+
 // Table resolves a name in the config. The shape is nil offline, and for an unknown table, which is a mistake.
 func (rt *Runtime) Table(written config.Located[string]) (change.TableName, *change.Table) {
-	name := config.TableName(written.Value, rt.Schema.Default)
+	name := rt.Schema.Find(written.Value)
 	if written.Value == "" {
 		return name, nil
 	}
-	rt.named[name] = true
+	for _, meaning := range config.TableNames(written.Value, rt.Schema.Default) {
+		if meaning == name || rt.Schema.Tables == nil {
+			rt.named[meaning] = true
+		} else if rt.Schema.Tables[meaning] != nil {
+			rt.Warnings.Add(written.At, "%s is taken to be the table %q of the schema %q; for the other table of that name, write %s",
+				written.Value, name.Name, name.Schema, config.WrittenName(meaning, rt.Schema.Default))
+		}
+	}
 	shape := rt.Schema.Tables[name]
 	if shape == nil && rt.Schema.Tables != nil {
 		valid := make([]string, len(rt.Schema.Names))
@@ -62,7 +74,7 @@ func (rt *Runtime) CheckColumn(column config.Located[string], shapes ...*change.
 // Watch makes the source stream a table.
 func (rt *Runtime) Watch(table change.TableName) { rt.watched[table] = true }
 
-// Named lists every table that the config mentions.
+// Named lists every table that the config mentions; offline, every table that it may mean.
 func (rt *Runtime) Named() []change.TableName { return sortedNames(rt.named) }
 
 // Watched lists the tables whose changes are needed.

@@ -42,7 +42,7 @@ func newKeyer(rule *core.Rule) *keyer {
 
 func configuredKey(rt *core.Runtime, table change.TableName) []string {
 	for _, entry := range rt.Config.Tables {
-		if config.TableName(entry.Name, rt.Schema.Default) == table {
+		if rt.Schema.Find(entry.Name) == table {
 			return config.Values(entry.Value.Key)
 		}
 	}
