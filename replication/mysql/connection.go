@@ -13,6 +13,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"ecad/change"
+	"ecad/internal/sqlconn"
 	"ecad/replication"
 )
 
@@ -22,14 +23,10 @@ const (
 	forEver = "31536000"
 )
 
-// A session starts with what the server's defaults and init_connect give it. ecad sets all that its queries depend on.
+// sessionSettings are what the source's queries depend on, beside sqlconn.MySQLSettings.
 const (
-	noLimit         = "18446744073709551615"
-	sessionSettings = "NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00', autocommit = 1, completion_type = 'NO_CHAIN', " +
-		"sql_quote_show_create = 1, sql_auto_is_null = 0, sql_buffer_result = 0, lock_wait_timeout = 10, wait_timeout = 28800, " +
-		"sql_select_limit = " + noLimit + ", max_join_size = " + noLimit
-	mySQLSettings   = ", max_execution_time = 0 /*!80030 , show_gipk_in_create_table_and_information_schema = ON */"
-	mariaDBSettings = ", max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0"
+	noLimit         = sqlconn.MySQLNoLimit
+	sessionSettings = "sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1, lock_wait_timeout = 10, wait_timeout = 28800"
 	settingsHold    = "@@sql_mode = 'ALLOW_INVALID_DATES' AND @@time_zone = '+00:00' AND @@character_set_results = 'utf8mb4' AND @@sql_select_limit = " + noLimit
 )
 
@@ -127,7 +124,7 @@ func (c *connection) introduce(ctx context.Context) error {
 	c.version = strings.TrimPrefix(c.client.GetServerVersion(), "5.5.5-")
 	c.mariaDB = strings.Contains(c.version, "MariaDB")
 	// An init_connect may have left a transaction open.
-	err := c.exec(ctx, "SET "+sessionSettings+c.pick(mySQLSettings, mariaDBSettings), "COMMIT", "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+	err := c.exec(ctx, "SET "+sqlconn.MySQLSettings(c.mariaDB)+", "+sessionSettings, "COMMIT", "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -15,17 +14,11 @@ import (
 )
 
 const (
-	connectTimeout = 10 * time.Second
 	// longestLockWait bounds how long the locks that a group has taken keep others waiting while it waits itself.
 	longestLockWait = 10 * time.Second
 	// mostPrepared bounds the statements that a connection keeps, since a row's columns may come from JSON.
 	mostPrepared = 256
 )
-
-var dialer = net.Dialer{
-	Timeout:         connectTimeout,
-	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 3 * time.Second, Count: 3},
-}
 
 // connection is one session, for one goroutine. Its errors are a sinks.Failure if the server refused, and may
 // otherwise pass. After one that is not a BadAction, it can only be closed.

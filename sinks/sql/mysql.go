@@ -17,6 +17,13 @@ import (
 	"ecad/internal/sqlconn"
 )
 
+const connectTimeout = 10 * time.Second
+
+var dialer = net.Dialer{
+	Timeout:         connectTimeout,
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 3 * time.Second, Count: 3},
+}
+
 // mysql runs each statement at once. Autocommit is off, so a transaction begins by itself.
 type mysql struct {
 	client     *client.Conn
@@ -38,21 +45,35 @@ func openMySQL(ctx context.Context, address *sqlconn.MySQLAddress, timeout time.
 		return nil, err
 	}
 	m.timeout = timeout
-	// Without a strict mode a value that does not fit is cut short. wait_timeout frees the locks of a session that we have lost.
-	err = m.exec(ctx, fmt.Sprintf(`SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 0, completion_type = 0, sql_select_limit = 18446744073709551615,
-		sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES'),
-		innodb_lock_wait_timeout = %d, lock_wait_timeout = %[1]d, wait_timeout = %d`,
-		max(1, min(timeout/2, longestLockWait)/time.Second), timeout/time.Second+1))
-	var rows [][]string
-	if err == nil {
-		rows, err = m.query(ctx, "SELECT @@max_allowed_packet")
-	}
-	if err != nil {
+	if err := m.configure(ctx, address.Database); err != nil {
 		m.close()
 		return nil, err
 	}
-	m.mostPacket, _ = strconv.Atoi(rows[0][0])
 	return m, nil
+}
+
+// configure overrides the server's defaults and its init_connect.
+func (m *mysql) configure(ctx context.Context, database string) error {
+	// Users' statements are written for the server's sql_mode, so that stays, but for what would change a bound value:
+	// without a strict mode one that does not fit is cut short, and MariaDB can turn empty text into NULL.
+	const mode = "CONCAT_WS(',', NULLIF(REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')"
+	// wait_timeout frees the locks of a session that we have lost.
+	set := fmt.Sprintf("SET %s, sql_mode = %s, autocommit = 0, sql_safe_updates = 0, unique_checks = 1, foreign_key_checks = 1, "+
+		"innodb_lock_wait_timeout = %d, lock_wait_timeout = %[3]d, wait_timeout = %d /*M! , idle_write_transaction_timeout = 0 */",
+		sqlconn.MySQLSettings(m.isMariaDB()), mode, max(1, min(m.timeout/2, longestLockWait)/time.Second), m.timeout/time.Second+1)
+	for _, statement := range []string{set, "COMMIT", "USE " + mysqlDialect.quote(database)} {
+		if err := m.exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	rows, err := m.query(ctx, "SELECT @@max_allowed_packet, @@autocommit = 0 AND @@time_zone = '+00:00' AND @@sql_mode LIKE '%STRICT_ALL_TABLES%'")
+	if err != nil {
+		return err
+	} else if len(rows) == 0 || rows[0][1] != "1" {
+		return refuse("the session does not keep the settings that ecad gave it, as behind a proxy or a query router, so a group might not commit as one")
+	}
+	m.mostPacket, _ = strconv.Atoi(rows[0][0])
+	return nil
 }
 
 func dialMySQL(ctx context.Context, a *sqlconn.MySQLAddress, security *tls.Config) (*mysql, error) {

@@ -37,7 +37,8 @@ func (m *mysql) describe(ctx context.Context, name change.TableName) (*table, er
 	if m.isMariaDB() { // whose JSON is text with a check
 		for _, row := range ask("SELECT CHECK_CLAUSE FROM information_schema.CHECK_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = ? AND TABLE_NAME = ?") {
 			for i := range t.columns {
-				if row[0] == "json_valid("+mysqlDialect.quote(t.columns[i].name)+")" {
+				// With ANSI_QUOTES the name is quoted as on Postgres.
+				if name := t.columns[i].name; row[0] == "json_valid("+mysqlDialect.quote(name)+")" || row[0] == "json_valid("+postgresDialect.quote(name)+")" {
 					t.columns[i].form = asJSON
 				}
 			}

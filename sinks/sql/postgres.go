@@ -4,41 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"ecad/change"
 	"ecad/internal/sqlconn"
 	"ecad/sinks"
 )
 
-func parsePostgres(url string, timeout time.Duration) (*pgconn.Config, error) {
-	pooled, err := pgxpool.ParseConfig(url) // it takes every parameter that source.url does
-	if err != nil {
-		// The driver's own error may quote the password.
-		return nil, errors.New("the URL must look like postgres://user:password@host:5432/database, with libpq's parameters and files that exist")
-	}
-	address := &pooled.ConnConfig.Config
+// postgresSession leaves names and row security as the role's other sessions have them, since it runs users' statements.
+func postgresSession(timeout time.Duration) sqlconn.PostgresSession {
 	milliseconds := func(length time.Duration) string { return strconv.FormatInt(max(1, length.Milliseconds()), 10) }
-	delete(address.RuntimeParams, "replication")
-	maps.Copy(address.RuntimeParams, map[string]string{
-		"timezone": "UTC", "client_encoding": "UTF8", "idle_session_timeout": "0",
+	return sqlconn.PostgresSession{Application: "ecad sink", Primary: true, Settings: map[string]string{
+		"timezone": "UTC", "array_nulls": "on", "idle_session_timeout": "0",
 		"statement_timeout": milliseconds(timeout), "lock_timeout": milliseconds(min(timeout/2, longestLockWait)),
 		"idle_in_transaction_session_timeout": milliseconds(timeout), // frees the locks of a session that we have lost
-	})
-	if address.RuntimeParams["application_name"] == "" {
-		address.RuntimeParams["application_name"] = "ecad sink"
-	}
-	if address.ConnectTimeout == 0 {
-		address.ConnectTimeout = connectTimeout
-	}
-	address.DialFunc = dialer.DialContext
-	return address, nil
+	}}
 }
 
 // postgres sends all that it is given in one round trip, at flush.
@@ -56,9 +40,13 @@ type postgresStatement struct {
 	types []sqlconn.PostgresType
 }
 
-func openPostgres(ctx context.Context, address *pgconn.Config, timeout time.Duration) (connection, error) {
-	conn, err := pgconn.ConnectConfig(ctx, address)
-	if err != nil {
+func openPostgres(ctx context.Context, address *sqlconn.PostgresAddress, timeout time.Duration) (connection, error) {
+	conn, err := pgconn.ConnectConfig(ctx, address.Config(postgresSession(timeout)))
+	if errors.Is(err, sqlconn.ErrTransactionPooler) {
+		return nil, refuse("%w", sqlconn.ErrTransactionPooler)
+	} else if errors.Is(err, sqlconn.ErrStandby) {
+		return nil, refuse("%w, and the sink must write to a primary", sqlconn.ErrStandby)
+	} else if err != nil {
 		return nil, classifyPostgres(err)
 	}
 	p := &postgres{conn: conn, timeout: timeout, batch: &pgconn.Batch{}, prepared: map[string]*postgresStatement{}, types: map[uint32]sqlconn.PostgresType{}}

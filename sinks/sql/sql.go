@@ -31,7 +31,7 @@ func New(source, name string, settings config.SQL) (*Sink, error) {
 	s := &Sink{source: source, name: name, timeout: cmp.Or(time.Duration(settings.Timeout), defaultTimeout)}
 	url := settings.URL
 	if url.Value.IsPostgres() {
-		address, err := parsePostgres(string(url.Value), s.timeout)
+		address, err := sqlconn.ParsePostgres(string(url.Value))
 		if err != nil {
 			return nil, config.Error{At: url.At, Message: err.Error()}
 		}
