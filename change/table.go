@@ -51,6 +51,8 @@ type Table struct {
 	// Enforced indexes the columns of a key that no two rows can share, even inside a transaction. Unlike Key it is
 	// never configured, deferred or guessed, and it is not stored. It is empty if the source knows of no such key.
 	Enforced []int
+	// Numbering is nil where the database does not number columns. It is not stored.
+	Numbering *Numbering
 }
 
 // ColumnIndex returns the place of the named column, or -1.

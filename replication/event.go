@@ -22,7 +22,7 @@ const (
 	CommitPrepared                        // Name, Commit, End
 	RollbackPrepared                      // Name, End
 	Progress                              // End: between transactions, the log was read this far
-	Altered                               // Change.Table, of which only the name is set: its rows or columns may have changed unlogged
+	Altered                               // Change.Table (only its name), Alteration: its rows or columns may have changed unlogged
 )
 
 // Event is one step of the log. The receiver owns every byte that it points to.
@@ -35,4 +35,6 @@ type Event struct {
 	End     change.Position // a stream opened here continues with the next transaction
 	// Logged is when this server logged the commit, where Commit.Time may be much earlier. Else it is zero.
 	Logged time.Time
+	// Alteration is nil if the source knows only that the table was altered.
+	Alteration *Alteration
 }

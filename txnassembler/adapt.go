@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"ecad/change"
+	"ecad/internal/redaction"
+	"ecad/replication"
 )
 
 const (
@@ -36,7 +38,15 @@ func (a *Assembler) SetTables(tables map[change.TableName]TableSettings) {
 	defer a.adapter.mutex.Unlock()
 	a.adapter.settings = maps.Clone(tables)
 	a.adapter.shapes = map[*change.Table]*adaptation{}
-	a.adapter.latest = map[change.TableName]*change.Table{}
+	if a.adapter.ownsTracker {
+		redacted := map[change.TableName]redaction.Settings{}
+		for name, table := range tables {
+			redacted[name] = redaction.Settings{Redact: table.Redact}
+		}
+		a.adapter.tracker = redaction.New(redaction.Saved{})
+		a.adapter.tracker.Bind(redacted, nil)
+		a.adapter.tracker.Settle()
+	}
 }
 
 // Adapt gives a row from elsewhere, such as a snapshot, the key and redaction that writes get.
@@ -57,13 +67,15 @@ func (a *Assembler) AdaptTable(table *change.Table) *change.Table {
 }
 
 type adapter struct {
-	mutex    sync.Mutex
-	settings map[change.TableName]TableSettings
-	shapes   map[*change.Table]*adaptation      // by source shape
-	latest   map[change.TableName]*change.Table // adapted, of the tables with redactions
-	digester hash.Hash
-	digest   [sha256.Size]byte
-	arena    []byte // unused room for redacted rows
+	mutex       sync.Mutex
+	settings    map[change.TableName]TableSettings
+	shapes      map[*change.Table]*adaptation // by source shape
+	epoch       int                           // the tracker's, for which shapes holds
+	tracker     *redaction.Tracker
+	ownsTracker bool
+	digester    hash.Hash
+	digest      [sha256.Size]byte
+	arena       []byte // unused room for redacted rows
 }
 
 type adaptation struct {
@@ -72,13 +84,19 @@ type adaptation struct {
 }
 
 func (a *adapter) adaptChange(c *change.Change) {
-	// Only this goroutine writes settings, so it may look without the lock.
-	if len(a.settings) == 0 {
+	// Only this goroutine writes settings, or fills an empty tracker, so it may look without the lock.
+	if len(a.settings) == 0 && a.tracker.Empty() {
 		return
 	}
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	c.Table, c.Old, c.New = a.adaptation(c.Table).shape, a.adaptRow(c.Old), a.adaptRow(c.New)
+}
+
+func (a *adapter) alter(table change.TableName, alteration *replication.Alteration) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.tracker.Alter(table, alteration)
 }
 
 func (a *adapter) adaptRow(row change.Row) change.Row {
@@ -94,42 +112,21 @@ func (a *adapter) adaptRow(row change.Row) change.Row {
 }
 
 func (a *adapter) adaptation(source *change.Table) *adaptation {
+	if epoch := a.tracker.Epoch(); epoch != a.epoch {
+		a.epoch = epoch
+		clear(a.shapes)
+	}
 	cached := a.shapes[source]
 	if cached == nil {
 		if len(a.shapes) >= maxCachedShapes {
 			clear(a.shapes)
 		}
 		settings := a.settings[source.TableName]
-		settings.Redact = slices.Concat(settings.Redact, renamedSecrets(a.latest[source.TableName], source))
-		if cached = newAdaptation(source, settings); len(settings.Redact) > 0 && len(source.Columns) > 0 {
-			a.latest[source.TableName] = cached.shape
-		}
+		settings.Redact = slices.Concat(settings.Redact, a.tracker.Redacted(source))
+		cached = newAdaptation(source, settings)
 		a.shapes[source] = cached
 	}
 	return cached
-}
-
-// renamedSecrets names the columns that may be redacted ones of the earlier shape. No log tells of a rename, so
-// those are all the new columns that stand where one is gone: after the nearest earlier column that both have.
-func renamedSecrets(earlier, now *change.Table) (names []string) {
-	if earlier == nil {
-		return nil
-	}
-	next := 0
-	for _, column := range earlier.Columns {
-		if at := now.ColumnIndex(column.Name); at >= 0 {
-			if next = at + 1; column.Redacted {
-				names = append(names, column.Name)
-			}
-		} else if column.Redacted {
-			for i := next; i < len(now.Columns) && earlier.ColumnIndex(now.Columns[i].Name) < 0; i++ {
-				if !slices.Contains(now.Key, i) {
-					names = append(names, now.Columns[i].Name)
-				}
-			}
-		}
-	}
-	return names
 }
 
 func newAdaptation(source *change.Table, settings TableSettings) *adaptation {

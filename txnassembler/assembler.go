@@ -6,10 +6,10 @@ package txnassembler
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"ecad/change"
 	"ecad/internal/codec"
+	"ecad/internal/redaction"
 	"ecad/internal/spill"
 	"ecad/replication"
 )
@@ -26,6 +26,8 @@ type Options struct {
 	Prepared    PreparedStore // with nil, prepared transactions are kept in memory
 	Scratch     Scratch       // with nil, nothing spills
 	MemoryLimit int           // bytes held before spilling; 0 for 16 MiB
+	// Redactions, if set, is the caller's to bind and to keep. Else what is learnt lasts until the next SetTables.
+	Redactions *redaction.Tracker
 }
 
 // Assembler builds one transaction at a time. It is for one goroutine, except for Adapt and AdaptTable.
@@ -51,6 +53,7 @@ func New(options Options) *Assembler {
 	if a.prepared == nil {
 		a.prepared = memoryStore{}
 	}
+	a.adapter.tracker, a.adapter.ownsTracker = options.Redactions, options.Redactions == nil
 	a.SetTables(options.Tables)
 	return a
 }
@@ -94,7 +97,7 @@ func (a *Assembler) apply(event *replication.Event) error {
 		return nil
 	case replication.Altered:
 		a.open = true
-		return a.alter(event.Change.Table)
+		return a.alter(event.Change.Table, event.Alteration)
 	case replication.Savepoint:
 		a.open = true
 		return a.savepoints.set(event.Name, mark{a.txn.Len(), len(a.txn.Messages)})
@@ -139,13 +142,12 @@ func (a *Assembler) write(c change.Change) error {
 	return a.txn.writes.Append(&c)
 }
 
-func (a *Assembler) alter(table *change.Table) error {
+func (a *Assembler) alter(table *change.Table, alteration *replication.Alteration) error {
 	if table == nil {
 		return errors.New("the source sent a schema change without its table")
 	}
-	if !slices.Contains(a.txn.Altered, table.TableName) {
-		a.txn.Altered = append(a.txn.Altered, table.TableName)
-	}
+	a.adapter.alter(table.TableName, alteration)
+	a.txn.noteAltered(table.TableName, alteration)
 	return nil
 }
 
@@ -172,7 +174,8 @@ func (a *Assembler) discard() {
 	a.cut(mark{})
 	a.places.reset()
 	a.savepoints.reset()
-	a.open, a.txn.prepared, a.txn.Altered = false, false, nil
+	a.txn.Altered, a.txn.AlteredColumns = nil, nil
+	a.open, a.txn.prepared = false, false
 }
 
 // InTransaction reports whether a transaction has begun and not ended.

@@ -1,10 +1,12 @@
 package txnassembler
 
 import (
+	"slices"
 	"time"
 
 	"ecad/change"
 	"ecad/internal/spill"
+	"ecad/replication"
 )
 
 // Message is a transactional message from the log.
@@ -23,10 +25,31 @@ type Transaction struct {
 	// Altered names, once each, the tables whose rows or columns the transaction may have changed without logging
 	// that. A transaction may hold nothing else.
 	Altered []change.TableName
+	// AlteredColumns has an entry for each of them in which nothing changed but some columns: their old and new names,
+	// perhaps in another case.
+	AlteredColumns map[change.TableName][]string
 
 	writes       *spill.Log
 	prepared     bool
 	preparedName string
+}
+
+func (t *Transaction) noteAltered(table change.TableName, alteration *replication.Alteration) {
+	columns, onlyColumns := t.AlteredColumns[table]
+	if !slices.Contains(t.Altered, table) {
+		t.Altered, onlyColumns = append(t.Altered, table), true
+	}
+	if !onlyColumns || alteration == nil || !alteration.OnlyColumns {
+		delete(t.AlteredColumns, table)
+		return
+	}
+	for _, column := range alteration.Columns {
+		columns = append(columns, column.From, column.To)
+	}
+	if t.AlteredColumns == nil {
+		t.AlteredColumns = map[change.TableName][]string{}
+	}
+	t.AlteredColumns[table] = slices.DeleteFunc(slices.Compact(columns), func(name string) bool { return name == "" })
 }
 
 // Len returns the number of writes.

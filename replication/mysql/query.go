@@ -140,7 +140,7 @@ func (d *decoder) altered(parsed statement.Statement) error {
 			d.log.Warn("a watched table, or a partition or tablespace of it, was renamed, dropped or replaced; the server logs no rows for that, so no rule fires",
 				"table", name.String(), "position", d.place())
 		}
-		if err := d.out.altered(name); err != nil {
+		if err := d.out.altered(name, d.shapes.alteration(parsed, name)); err != nil {
 			return err
 		}
 	}

@@ -114,11 +114,11 @@ func (r *reporter) write(c *change.Change) error {
 	return r.request.Emit(r.ctx, &r.event)
 }
 
-func (r *reporter) altered(table change.TableName) error {
+func (r *reporter) altered(table change.TableName, how *replication.Alteration) error {
 	if err := r.begin(); err != nil {
 		return err
 	}
-	r.event = replication.Event{Kind: replication.Altered, Change: change.Change{Table: &change.Table{TableName: table}}}
+	r.event = replication.Event{Kind: replication.Altered, Change: change.Change{Table: &change.Table{TableName: table}}, Alteration: how}
 	return r.request.Emit(r.ctx, &r.event)
 }
 

@@ -18,6 +18,7 @@ type catalogTable struct {
 	partitioned bool
 	columns     []catalogColumn // those that the server sends
 	unsent      []string
+	lastNumber  int // of a column, dropped ones included
 	key         []string
 	// keySince is the transaction that made the key, or 0 if it is deferrable.
 	keySince uint32
@@ -28,14 +29,16 @@ type catalogColumn struct {
 	Type    uint32
 	NotNull bool
 	Sent    bool
+	Number  int
+	Version uint32
 }
 
 // Version 18 can send stored generated columns, and our publication asks it to. There, a column that is NOT NULL NOT
 // VALID may hold nulls.
 const tableQuery = `
-select c.oid, c.relkind = 'p',
+select c.oid, c.relkind = 'p', c.relnatts,
 	(select coalesce(json_agg(json_build_object('Name', attname, 'Type', atttypid::bigint, 'NotNull', attnotnull and attnum <> all (unproven),
-			'Sent', attgenerated = any (generated)) order by attnum), '[]')
+			'Sent', attgenerated = any (generated), 'Number', attnum, 'Version', pg_attribute.xmin::text::bigint) order by attnum), '[]')
 		from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped),
 	best.names, coalesce(best.since, 0)
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
@@ -72,7 +75,7 @@ func readTableByID(ctx context.Context, conn *pgx.Conn, oid uint32, name change.
 func scanTable(rows pgx.Rows, name change.TableName) (*catalogTable, error) {
 	tables, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*catalogTable, error) {
 		table := &catalogTable{TableName: name}
-		return table, row.Scan(&table.oid, &table.partitioned, &table.columns, &table.key, &table.keySince)
+		return table, row.Scan(&table.oid, &table.partitioned, &table.lastNumber, &table.columns, &table.key, &table.keySince)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("reading the columns of %s: %w", name, err)
@@ -98,7 +101,7 @@ type shape struct {
 
 // shapeOf describes rows that have these columns, which in a backlog need not be the table's present ones.
 func (t *catalogTable) shapeOf(ctx context.Context, conn *pgx.Conn, columns []catalogColumn, types *typeCatalog) (*shape, error) {
-	result := &shape{table: &change.Table{TableName: t.TableName, Unsent: t.unsent}}
+	result := &shape{table: &change.Table{TableName: t.TableName, Unsent: t.unsent, Numbering: t.numbering()}}
 	for _, column := range columns {
 		found, err := types.lookUp(ctx, conn, column.Type)
 		if err != nil {
@@ -109,6 +112,14 @@ func (t *catalogTable) shapeOf(ctx context.Context, conn *pgx.Conn, columns []ca
 	}
 	result.table.Key = t.keyAmong(columns)
 	return result, nil
+}
+
+func (t *catalogTable) numbering() *change.Numbering {
+	numbering := &change.Numbering{Table: t.oid, Last: t.lastNumber}
+	for _, column := range t.columns {
+		numbering.Columns = append(numbering.Columns, change.NumberedColumn{Number: column.Number, Name: column.Name, Version: column.Version})
+	}
+	return numbering
 }
 
 func (t *catalogTable) keyAmong(columns []catalogColumn) []int {
@@ -185,7 +196,8 @@ func (s *source) remember(table *catalogTable) {
 func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeCatalog) (found *shape, err error) {
 	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		table, err := readTableByID(ctx, conn, logged.oid, logged.name)
-		if err == nil && table == nil {
+		gone := table == nil
+		if err == nil && gone {
 			table, err = readTable(ctx, conn, logged.name)
 		}
 		if err != nil {
@@ -200,11 +212,17 @@ func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeC
 			table = &catalogTable{TableName: logged.name}
 		}
 		s.remember(table)
-		found, err = table.shapeOf(ctx, conn, logged.columns, types)
-		if err == nil && table.enforcedKeyAt(logged) {
+		if found, err = table.shapeOf(ctx, conn, logged.columns, types); err != nil {
+			return err
+		}
+		if table.enforcedKeyAt(logged) {
 			found.table.Enforced = found.table.Key
 		}
-		return err
+		if gone {
+			found.table.Numbering = &change.Numbering{Table: logged.oid}
+		}
+		found.table.Numbering.Logged = true
+		return nil
 	})
 	return found, err
 }

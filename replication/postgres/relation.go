@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"reflect"
 	"slices"
 
 	"ecad/change"
@@ -65,5 +66,5 @@ func (r *relation) suspect(old change.Row) *relation {
 
 func sameShape(a, b *change.Table) bool {
 	return a.TableName == b.TableName && a.SameColumns(b) && slices.Equal(a.Key, b.Key) && slices.Equal(a.Unsent, b.Unsent) &&
-		slices.Equal(a.Enforced, b.Enforced)
+		slices.Equal(a.Enforced, b.Enforced) && reflect.DeepEqual(a.Numbering, b.Numbering)
 }

@@ -14,12 +14,17 @@ func (p *parser) alter() Statement {
 		if p.accept(",") || p.harmlessOption() {
 			continue
 		}
-		changed = p.clause(&altered) || changed
+		if columns, withKey := p.columnClause(); columns != nil {
+			altered.Columns, changed = append(altered.Columns, columns...), changed || withKey
+		} else {
+			changed = p.clause(&altered) || changed
+		}
 		p.seek(",")
 	}
-	if !changed {
+	if !changed && altered.Columns == nil {
 		return Statement{}
 	}
+	altered.OnlyColumns = !changed
 	return altered
 }
 
@@ -41,7 +46,7 @@ func (p *parser) harmlessOption() bool {
 	return true
 }
 
-// clause reads the start of one clause into the statement, and reports whether it may change rows or columns.
+// clause reads the start of any other clause into the statement, and reports whether it may change rows or keys.
 func (p *parser) clause(altered *Statement) (changes bool) {
 	verb := p.token
 	p.advance()
@@ -68,10 +73,10 @@ func (p *parser) clause(altered *Statement) (changes bool) {
 		if p.at("INDEX", "KEY") {
 			return false
 		}
-		if !p.at("COLUMN") {
-			p.accept("TO", "AS", "=")
-			altered.Kind, altered.Tables = Discard, append(altered.Tables, p.table(p.path()))
-		}
+		p.accept("TO", "AS", "=")
+		to := p.table(p.path())
+		altered.Kind, altered.Tables = Discard, append(altered.Tables, to)
+		altered.Replaces, altered.Renames = true, []Rename{{altered.Tables[0], to}} // of several, the last counts
 	}
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ecad/change"
+	"ecad/replication"
 )
 
 // Kind is what a statement does.
@@ -33,7 +34,17 @@ type Statement struct {
 	Kind   Kind
 	Name   string // of a savepoint, in lower case; of an XA transaction, X'gtrid',X'bqual',format
 	Tables []change.TableName
+
+	// Replaces means that the names in Tables may now belong to other tables, or to none.
+	Replaces bool
+	Renames  []Rename // of tables, in order
+	// Columns are changed by ALTER TABLE, and with OnlyColumns nothing else is.
+	Columns     []replication.ColumnChange
+	OnlyColumns bool
 }
+
+// Rename gives a table another name.
+type Rename struct{ From, To change.TableName }
 
 type parser struct {
 	*lexer
@@ -82,11 +93,11 @@ func Parse(sql, database string, mode Mode) Statement {
 	case "DROP":
 		if p.accept("TABLE", "TABLES") {
 			p.skipAll("IF", "EXISTS")
-			return Statement{Kind: Discard, Tables: tablesOf(p.references())}
+			return Statement{Kind: Discard, Tables: tablesOf(p.references()), Replaces: true}
 		}
 		if p.accept("DATABASE", "SCHEMA") {
 			p.skipAll("IF", "EXISTS")
-			return Statement{Kind: Discard, Tables: []change.TableName{{Schema: p.text}}}
+			return Statement{Kind: Discard, Tables: []change.TableName{{Schema: p.text}}, Replaces: true}
 		}
 	case "RENAME":
 		if p.accept("TABLE", "TABLES") {
@@ -177,17 +188,20 @@ func (p *parser) create() Statement {
 		}
 	}
 	if replaces {
-		return Statement{Kind: Discard, Tables: created.Tables}
+		return Statement{Kind: Discard, Tables: created.Tables, Replaces: true}
 	}
-	return Statement{Kind: Alter, Tables: created.Tables}
+	return Statement{Kind: Alter, Tables: created.Tables, Replaces: true}
 }
 
 // rename reads a TO b, c TO d.
 func (p *parser) rename() Statement {
-	renamed := Statement{Kind: Discard}
+	renamed := Statement{Kind: Discard, Replaces: true}
 	for p.skipAll("IF", "EXISTS"); p.kind != endToken; p.advance() {
 		renamed.Tables = append(renamed.Tables, p.table(p.path()))
 		p.seek("TO", ",")
+	}
+	for i := 1; i < len(renamed.Tables); i += 2 {
+		renamed.Renames = append(renamed.Renames, Rename{renamed.Tables[i-1], renamed.Tables[i]})
 	}
 	return renamed
 }

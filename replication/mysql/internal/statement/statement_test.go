@@ -66,6 +66,24 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestParseColumnChanges(t *testing.T) {
+	for clauses, want := range map[string]string{
+		"RENAME COLUMN a TO b, RENAME COLUMN `b` TO a":                             "[{a b} {b a}] true",
+		"CHANGE a b enum('x', 'y') AFTER c, MODIFY COLUMN c int, ALGORITHM = COPY": "[{a b} {c c}] true",
+		"CHANGE COLUMN IF EXISTS t.a t.b int, DROP IF EXISTS c, DROP COLUMN `key`": "[{a b} {c } {key }] true",
+		"ADD (a decimal(4, 2), INDEX (a), b int), ADD IF NOT EXISTS c int FIRST":   "[{ a} { b} { c}] true",
+		"ADD period int, DROP `system`, ADD INDEX (a), DROP KEY k":                 "[{ period} {system }] true",
+		"ADD a int PRIMARY KEY, DROP b":                                            "[{ a} {b }] false",
+		"DROP PRIMARY KEY, DROP a":                                                 "[{a }] false",
+		"DROP SYSTEM VERSIONING, DROP PERIOD FOR p, DROP CONSTRAINT c":             "[] false",
+		"CONVERT TO CHARACTER SET latin1":                                          "[] false",
+	} {
+		if got := Parse("ALTER TABLE t "+clauses, "d", 0); got.Kind != Alter || fmt.Sprint(got.Columns, got.OnlyColumns) != want {
+			t.Errorf("%s: got %+v", clauses, got)
+		}
+	}
+}
+
 func TestParseDefinition(t *testing.T) {
 	got := ParseDefinition("CREATE TABLE `t` (`a` longtext CHECK (json_valid(`a`)), `b` text COMMENT 'CHECK (json_valid(`b`))', " +
 		"`c` text CHECK (json_valid(`c`) or `c` = ''), `at` timestamp ON UPDATE current_timestamp(), " +

@@ -1,0 +1,28 @@
+package mysql
+
+import (
+	"slices"
+
+	"ecad/change"
+	"ecad/replication"
+	"ecad/replication/mysql/internal/statement"
+)
+
+// alteration says what a statement did to one of the watched tables that it names.
+func (s *shapes) alteration(parsed statement.Statement, name change.TableName) *replication.Alteration {
+	result := &replication.Alteration{Replaced: parsed.Replaces, OnlyColumns: parsed.OnlyColumns}
+	former := name
+	for _, rename := range slices.Backward(parsed.Renames) {
+		if s.fold(rename.To) == s.fold(former) {
+			former = rename.From
+		}
+	}
+	if former, watched := s.watches(former); watched && former != name {
+		result.Former = former
+	}
+	// The name that a table leaves keeps its columns as they were, which is how a table that takes it is judged.
+	if last := len(parsed.Renames) - 1; last < 0 || s.fold(parsed.Renames[last].To) == s.fold(name) {
+		result.Columns = parsed.Columns
+	}
+	return result
+}
