@@ -40,6 +40,7 @@ type connections struct {
 	tls       *tls.Config
 	sasl      sasl.Mechanism
 	timeout   time.Duration
+	zstd      bool // batches are compressed so
 	throttles throttles
 
 	mu   sync.Mutex
@@ -142,7 +143,7 @@ func (c *connections) connect(ctx context.Context, broker address) (_ *connectio
 	}
 	conn, began := &connection{Conn: protocol.NewConn(socket, clientID)}, time.Now()
 	return conn, guard(ctx, conn, func() error {
-		if err := negotiate(conn.Conn); err != nil || c.sasl == nil {
+		if err := c.negotiate(conn.Conn); err != nil || c.sasl == nil {
 			return err
 		}
 		lifetime, err := login.run(ctx, conn.Conn)
@@ -153,7 +154,7 @@ func (c *connections) connect(ctx context.Context, broker address) (_ *connectio
 	})
 }
 
-func negotiate(conn *protocol.Conn) error {
+func (c *connections) negotiate(conn *protocol.Conn) error {
 	const correlation = 0
 	if err := protocol.WriteRequest(conn, 0, correlation, clientID, new(apiversions.Request)); err != nil {
 		return err
@@ -182,6 +183,9 @@ func negotiate(conn *protocol.Conn) error {
 	// Before this version, asking about a topic may create it.
 	if versions[protocol.Metadata] < 4 || versions[protocol.Produce] < 3 {
 		return misconfigured(errors.New("it is too old for an idempotent producer: use Kafka 0.11 or later"))
+	}
+	if c.zstd && versions[protocol.Produce] < 7 { // it would only answer "unknown server error"
+		return misconfigured(errors.New("it is too old for zstd: use Kafka 2.1 or later, or choose another compression"))
 	}
 	conn.SetVersions(versions)
 	return nil

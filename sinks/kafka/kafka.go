@@ -54,7 +54,7 @@ func New(settings config.Kafka) (sinks.Sink, error) {
 	if err := errors.Join(brokersErr, topicErr, codecErr, checkCreateTopics(settings.CreateTopics), saslErr, tlsErr); err != nil {
 		return nil, err
 	}
-	brokers := &cluster{seeds: seeds, connections: connections{tls: tlsConfig, sasl: mechanism, timeout: timeout}}
+	brokers := &cluster{seeds: seeds, connections: connections{tls: tlsConfig, sasl: mechanism, timeout: timeout, zstd: settings.Compression == "zstd"}}
 	s := &sink{
 		topic: []byte(settings.Topic), raw: settings.Raw, codec: codec, create: settings.CreateTopics,
 		cluster: brokers, maxRefusals: settings.MaxRefusals,
