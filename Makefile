@@ -2,8 +2,9 @@ export CGO_ENABLED := 0
 export ECAD_TOOLS ?= /var/tmp/ecad-tools-$(shell id -u)
 
 DB ?= postgres
+OLDEST_KAFKA := 0.11.0.0
 
-.PHONY: build demo bench dist test test-matrix soak lint
+.PHONY: build demo bench dist test test-matrix test-pgbench soak lint
 
 build:
 	go build -o bin/ecad ./cmd/ecad
@@ -17,17 +18,24 @@ test:
 	scripts/install-tools postgres pgbouncer mysql-8.4 mariadb kafka kcat chromium
 	go test -timeout 40m ./...
 
-# make test, and then the packages that talk to a database on every other supported version.
+# make test, and then the packages that talk to a server on every other supported version, and on the oldest Kafka.
 test-matrix: test
-	scripts/install-tools postgres-15 postgres-18 mysql-8.0 mysql-9
+	scripts/install-tools postgres-15 postgres-18 mysql-8.0 mysql-9 kafka-$(OLDEST_KAFKA)
 	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 40m ./replication/... ./sinks/sql ./e2e
 	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 40m ./replication/... ./sinks/sql ./e2e
+	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./sinks/kafka
+	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./e2e -run 'TestActionsAreTheDifference|TestOthersClients|TestPgbench'
+
+# pgbench writes for a minute while ecad and one of three brokers are each killed twice.
+test-pgbench:
+	scripts/install-tools postgres kafka
+	ECAD_TEST_PGBENCH_SECONDS=60 ECAD_TEST_PGBENCH_KILLS=2 go test -count 1 -v ./e2e -run TestPgbench
 
 SEED ?= 1
 FAULTS ?= 1000
 
 soak:
-	scripts/install-tools postgres mysql-8.4 mariadb
+	scripts/install-tools postgres mysql-8.4 mariadb kafka
 	go run ./internal/cmd/soak -seed $(SEED) -faults $(FAULTS)
 
 lint:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,7 +14,6 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"ecad/internal/testdaemon"
 	"ecad/internal/testserver"
 )
 
@@ -26,14 +24,17 @@ func startWebhook(t *testing.T) *testserver.Webhook {
 	return webhook
 }
 
-// startTopic also returns the sink's settings.
+// startTopic makes a topic on the shared broker, and also returns the sink's settings.
 func startTopic(t *testing.T) (kafka *testserver.Kafka, topic, sink string) {
-	kafka, err := testserver.StartKafka()
+	kafka = sharedKafka(t)
+	topic, sink = newTopic(t, kafka)
+	return kafka, topic, sink
+}
+
+func newTopic(t *testing.T, kafka *testserver.Kafka) (topic, sink string) {
+	topic, err := kafka.NewTopic(6)
 	must(t, err)
-	t.Cleanup(kafka.Close)
-	topic, err = kafka.NewTopic(4)
-	must(t, err)
-	return kafka, topic, fmt.Sprintf("{kafka: {brokers: %q, topic: %s}}", strings.Join(kafka.Brokers(), ","), topic)
+	return topic, fmt.Sprintf("{kafka: {brokers: %q, topic: %s}}", strings.Join(kafka.Brokers(), ","), topic)
 }
 
 func TestOthersClientsReadTheActions(t *testing.T) {
@@ -93,57 +94,4 @@ rules:
 	if !maps.Equal(posted, want) {
 		t.Errorf("the webhook got %v", posted)
 	}
-}
-
-func TestPgbenchBalancesAddUpInKafka(t *testing.T) {
-	t.Parallel()
-	kafka, topic, kafkaSink := startTopic(t)
-	server := postgres.own(t)
-	f := newFixture(t, server, "", "sinks:\n  topic: "+kafkaSink+`
-rules:
-  - {name: accounts, on: {table: pgbench_accounts}, do: {sink: topic, data: new.abalance - old.abalance}}
-  - {name: tellers, on: {table: pgbench_tellers}, do: {sink: topic, data: new.tbalance - old.tbalance}}
-  - {name: branches, on: {table: pgbench_branches}, do: {sink: topic, data: new.bbalance - old.bbalance}}
-  - {name: history, on: {table: pgbench_history}, do: {sink: topic, key: new.aid, data: new.delta}}`)
-	pgbench := func(flags string) []byte {
-		output, err := exec.CommandContext(t.Context(), server.Program("pgbench"), append(strings.Fields(flags), f.Config.URL)...).CombinedOutput()
-		if err != nil {
-			t.Fatalf("pgbench: %v\n%s", err, output)
-		}
-		return output
-	}
-	pgbench("--initialize --quiet")
-	f.call("setup")
-	daemon := f.start()
-	figures := pgbench(fmt.Sprint("--no-vacuum --client 4 --time ", setting(t, "ECAD_TEST_PGBENCH_SECONDS", 2)))
-	ended := time.Now()
-	committed, moved := f.number("select count(*) from pgbench_history"), f.number("select count(*) from pgbench_history where delta <> 0")
-	must(t, daemon.Await("every action", func() bool {
-		count, err := kafka.Count(topic)
-		return err == nil && int64(count) >= committed+3*moved
-	}))
-	lag := time.Since(ended)
-	must(t, daemon.Stop())
-
-	records, err := kafka.Read(topic)
-	must(t, err)
-	sums, counts := map[string]int64{}, map[string]int64{}
-	for _, record := range records {
-		action, err := testdaemon.ParseAction(record.Value)
-		must(t, err)
-		delta, err := strconv.ParseInt(string(action.Data), 10, 64)
-		must(t, err)
-		sums[action.Type] += delta
-		counts[action.Type]++
-	}
-	for rule, column := range map[string]string{"accounts": "abalance", "tellers": "tbalance", "branches": "bbalance", "history": "delta"} {
-		if total := f.number(fmt.Sprintf("select sum(%s) from pgbench_%s", column, rule)); sums[rule] != total {
-			t.Errorf("%s: Kafka adds up to %d, and the database to %d", rule, sums[rule], total)
-		}
-	}
-	if want := (map[string]int64{"accounts": moved, "tellers": moved, "branches": moved, "history": committed}); !maps.Equal(counts, want) {
-		t.Errorf("want the counts %v, got %v", want, counts)
-	}
-	t.Logf("%d transactions, %s; %d actions, all in Kafka %v after the last; sums %v; ecad took %v of CPU and %d MiB",
-		committed, regexp.MustCompile(`tps = \d+`).Find(figures), len(records), lag, sums, daemon.CPU(), daemon.PeakMemory()>>20)
 }

@@ -31,6 +31,20 @@ var (
 	bothKinds = []*kind{postgres, mySQL}
 )
 
+// oneBroker is the Kafka that the tests share, which starts on first use.
+var oneBroker struct {
+	once    sync.Once
+	cluster *testserver.Kafka
+	err     error
+}
+
+func sharedKafka(t *testing.T) *testserver.Kafka {
+	t.Helper()
+	oneBroker.once.Do(func() { oneBroker.cluster, oneBroker.err = testserver.StartKafka() })
+	must(t, oneBroker.err)
+	return oneBroker.cluster
+}
+
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so the default of one a core is too few. A flag on the command line still wins.
 	if err := flag.Set("test.parallel", "6"); err != nil {
@@ -41,6 +55,9 @@ func TestMain(m *testing.M) {
 		if k.server != nil {
 			k.server.Close()
 		}
+	}
+	if oneBroker.cluster != nil {
+		oneBroker.cluster.Close()
 	}
 	os.Exit(status)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -48,7 +49,8 @@ func (f *fixture) judgeFile(history judge.History) judge.Tally {
 
 func TestActionsAreTheDifferenceBetweenTheTablesBeforeAndAfter(t *testing.T) {
 	on(t, allKinds, func(t *testing.T, k *kind) {
-		f := prepared(t, k.shared(t), judge.Schema, outSink+judge.Rules("out"))
+		kafka, topic, kafkaSink := startTopic(t)
+		f := prepared(t, k.shared(t), judge.Schema, outSink+"  topic: "+kafkaSink+"\n"+judge.Rules("out", "topic"))
 		load := f.load(judge.Options{})
 		load.Await(300)
 		daemon := f.start() // on a backlog at first, and then live
@@ -56,8 +58,12 @@ func TestActionsAreTheDifferenceBetweenTheTablesBeforeAndAfter(t *testing.T) {
 		history, err := load.Stop()
 		must(t, errors.Join(err, daemon.Stop()))
 		f.catchUp()
-		if tally := f.judgeFile(history); tally.Repeats > 0 {
-			t.Errorf("%d actions were repeated after a clean stop", tally.Repeats)
+		produced, err := kafka.Values(topic)
+		must(t, err)
+		inKafka, err := judge.Check(history, produced, judge.PerKey)
+		must(t, err)
+		if inFile := f.judgeFile(history); inFile.Repeats+inKafka.Repeats > 0 {
+			t.Errorf("after a clean stop, %d actions were repeated in the file and %d in Kafka", inFile.Repeats, inKafka.Repeats)
 		}
 		for _, sample := range []string{"accounts insert", "accounts update", "accounts delete", "marks insert", "marks delete", "null, null", " bytes, "} {
 			if !strings.Contains(fmt.Sprint(history), sample) {
@@ -119,11 +125,25 @@ func TestJudgeFindsWhatIsPlanted(t *testing.T) {
 	}
 }
 
-// A slice of make soak: every kind of fault once, and kill -9 often.
+// A slice of make soak: every kind of fault once, and kill -9 often. The runs share the brokers, and so their faults.
 func TestNothingIsLostThroughFaults(t *testing.T) {
+	brokerFaults := map[*kind][]soak.Kind{postgres: {soak.BrokerKill}, mySQL: {soak.BrokerFreeze, soak.BrokerRestart}, mariaDB: {soak.MajorityKill}}
+	startCluster := sync.OnceValues(func() (*soak.Cluster, error) {
+		cluster, err := soak.StartCluster()
+		if err == nil {
+			t.Cleanup(cluster.Close)
+		}
+		return cluster, err
+	})
 	on(t, allKinds, func(t *testing.T, k *kind) {
-		plan := soak.Shuffled(seed(t), append(soak.Kinds(), slices.Repeat([]soak.Kind{soak.Kill}, 8)...))
-		report, err := soak.Run(k.own(t), t.TempDir(), soak.Options{Seed: seed(t), Plan: plan})
+		cluster, err := startCluster()
+		must(t, err)
+		plan := append(soak.Kinds(), slices.Repeat([]soak.Kind{soak.Kill}, 8)...)
+		for other, theirs := range brokerFaults {
+			plan = slices.DeleteFunc(plan, func(fault soak.Kind) bool { return other != k && slices.Contains(theirs, fault) })
+		}
+		plan = soak.Shuffled(seed(t), plan)
+		report, err := soak.Run(k.own(t), cluster, t.TempDir(), soak.Options{Seed: seed(t), Plan: plan})
 		must(t, err)
 		if t.Logf("%+v", report); min(report.Sinks["kafka"].Actions, report.Sinks["state"].Actions) < len(plan) {
 			t.Error("there was next to no load")

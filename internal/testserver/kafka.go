@@ -258,6 +258,15 @@ func (k *Kafka) Read(topic string) ([]KafkaRecord, error) {
 	return records, err
 }
 
+// Values is Read for the records' values alone.
+func (k *Kafka) Values(topic string) (values [][]byte, err error) {
+	records, err := k.Read(topic)
+	for _, record := range records {
+		values = append(values, record.Value)
+	}
+	return values, err
+}
+
 // Follow hands over a topic's records from its start, as they come, until each returns false or the context ends.
 func (k *Kafka) Follow(ctx context.Context, topic string, each func(KafkaRecord) bool) error {
 	consumer, err := kgo.NewClient(append([]kgo.Opt{kgo.ConsumeTopics(topic), kgo.FetchMaxWait(250 * time.Millisecond)}, k.options...)...)

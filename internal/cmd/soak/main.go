@@ -29,6 +29,10 @@ func main() {
 	flag.Parse()
 	_ = mysql.SetLogger(log.New(io.Discard, "", 0)) // it reports each connection that a fault breaks
 
+	cluster, err := soak.StartCluster()
+	if err != nil {
+		log.Fatal(err)
+	}
 	began, dialects := time.Now(), strings.Split(*databases, ",")
 	reports, failures := make([]soak.Report, len(dialects)), make([]error, len(dialects))
 	var runs sync.WaitGroup
@@ -44,12 +48,13 @@ func main() {
 			}
 		}
 		runs.Go(func() {
-			if reports[i], failures[i] = run(testserver.Dialect(dialect), options); failures[i] != nil {
+			if reports[i], failures[i] = run(testserver.Dialect(dialect), cluster, options); failures[i] != nil {
 				fmt.Fprintf(os.Stderr, "FAILED on %s: %v\n", dialect, failures[i])
 			}
 		})
 	}
 	runs.Wait()
+	cluster.Close()
 	printReports(dialects, reports)
 	if errors.Join(failures...) != nil {
 		fmt.Printf("\nFAILED with seed %d; the causes are above\n", *seed)
@@ -58,7 +63,7 @@ func main() {
 	fmt.Printf("\nnothing lost, invented, altered or reordered in %d faults; seed %d, %v\n", *count, *seed, time.Since(began).Round(time.Second))
 }
 
-func run(dialect testserver.Dialect, options soak.Options) (soak.Report, error) {
+func run(dialect testserver.Dialect, cluster *soak.Cluster, options soak.Options) (soak.Report, error) {
 	server, err := testserver.Start(dialect)
 	if err != nil {
 		return soak.Report{}, err
@@ -68,7 +73,7 @@ func run(dialect testserver.Dialect, options soak.Options) (soak.Report, error) 
 	if err != nil {
 		return soak.Report{}, err
 	}
-	report, err := soak.Run(server, dir, options)
+	report, err := soak.Run(server, cluster, dir, options)
 	if err != nil {
 		return report, fmt.Errorf("%w\nthe config, the log and data_dir are kept in %s", err, dir)
 	}
@@ -89,7 +94,7 @@ func printReports(dialects []string, reports []soak.Report) {
 		row(string(kind), func(r soak.Report) int { return r.Faults[kind] })
 	}
 	row("transactions", func(r soak.Report) int { return r.Transactions })
-	for _, sink := range []string{"file", "kafka", "webhook", "state"} {
+	for _, sink := range []string{"file", "kafka", "kfake", "webhook", "state"} {
 		row(sink+" actions", func(r soak.Report) int { return r.Sinks[sink].Actions })
 		row(sink+" repeats", func(r soak.Report) int { return r.Sinks[sink].Repeats })
 	}

@@ -29,9 +29,13 @@ const (
 	Cut             Kind = "connections cut"
 	Stall           Kind = "connections stalled"
 	HalfOpen        Kind = "connections half-open"
-	KafkaLeaders    Kind = "Kafka leader change"
-	KafkaLostAcks   Kind = "Kafka lost acknowledgements"
-	KafkaDown       Kind = "Kafka broker down"
+	BrokerKill      Kind = "Kafka broker killed"
+	BrokerFreeze    Kind = "Kafka broker frozen"
+	BrokerRestart   Kind = "Kafka broker restarted"
+	MajorityKill    Kind = "most Kafka brokers killed"
+	KafkaLeaders    Kind = "kfake leader change"
+	KafkaLostAcks   Kind = "kfake lost acknowledgements"
+	KafkaDown       Kind = "kfake broker down"
 	WebhookTimeouts Kind = "webhook timeouts"
 	WebhookErrors   Kind = "webhook 5xx"
 	SecondEcad      Kind = "second ecad"
@@ -40,6 +44,8 @@ const (
 
 const (
 	webhookTimeout = time.Second
+	// kafkaTimeout is shorter than some freezes, so that a broker wakes to requests that ecad has sent again elsewhere.
+	kafkaTimeout = 3 * time.Second
 	// reconnectLimit is what the docs promise for a source that falls silent.
 	reconnectLimit = 30 * time.Second
 )
@@ -60,9 +66,13 @@ var faults = []fault{
 	{Cut, 9, func(r *rig) error { r.proxy.Cut(); return nil }},
 	{Stall, 5, (*rig).stall},
 	{HalfOpen, 2, (*rig).halfOpen},
-	{KafkaLeaders, 7, func(r *rig) error { r.kafka.MoveLeaders(); return nil }},
-	{KafkaLostAcks, 7, func(r *rig) error { r.kafka.LoseAcks(1 + r.random.IntN(4)); return nil }},
-	{KafkaDown, 5, (*rig).dropBroker},
+	{BrokerKill, 2, (*rig).killBroker},
+	{BrokerFreeze, 2, (*rig).freezeBroker},
+	{BrokerRestart, 1, (*rig).restartBroker},
+	{MajorityKill, 1, (*rig).killMajority},
+	{KafkaLeaders, 4, func(r *rig) error { r.kfake.MoveLeaders(); return nil }},
+	{KafkaLostAcks, 6, func(r *rig) error { r.kfake.LoseAcks(1 + r.random.IntN(4)); return nil }},
+	{KafkaDown, 3, (*rig).dropBroker},
 	{WebhookTimeouts, 6, (*rig).hangWebhook},
 	{WebhookErrors, 6, (*rig).failWebhook},
 	{SecondEcad, 4, (*rig).startRival},
@@ -150,9 +160,9 @@ func (r *rig) halfOpen() error {
 
 // dropBroker returns at once, so that other faults come while the broker is away.
 func (r *rig) dropBroker() error {
-	broker := r.random.IntN(len(r.kafka.Brokers()))
-	r.kafka.Down(broker)
-	time.AfterFunc(time.Duration(r.random.Int64N(int64(2*time.Second))), func() { r.kafka.Up(broker) })
+	broker := r.random.IntN(len(r.kfake.Brokers()))
+	r.kfake.Down(broker)
+	time.AfterFunc(time.Duration(r.random.Int64N(int64(2*time.Second))), func() { r.kfake.Up(broker) })
 	return nil
 }
 

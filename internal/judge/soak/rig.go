@@ -2,13 +2,16 @@ package soak
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"ecad/internal/judge"
+	"ecad/internal/pipeline"
 	"ecad/internal/testdaemon"
 	"ecad/internal/testserver"
 )
@@ -22,8 +25,9 @@ type rig struct {
 	db      *sql.DB
 	load    *judge.Workload
 	proxy   *testserver.Proxy
-	kafka   *testserver.FakeKafka
-	topic   string
+	cluster *Cluster
+	kfake   *testserver.FakeKafka // for the faults that real brokers cannot be made to give
+	topic   string                // in both
 	webhook *testserver.Webhook
 	ecad    *testdaemon.Ecad
 	witness *testdaemon.Ecad
@@ -70,18 +74,21 @@ func (r *rig) openSinks() (config string, err error) {
 		return "", err
 	}
 	r.closers = append(r.closers, r.webhook.Close)
-	if r.kafka, err = testserver.StartFakeKafka(testserver.KafkaOptions{}); err != nil {
+	if r.kfake, err = testserver.StartFakeKafka(testserver.KafkaOptions{}); err != nil {
 		return "", err
 	}
-	r.closers = append(r.closers, r.kafka.Close)
-	r.topic, err = r.kafka.NewTopic(6)
+	r.closers = append(r.closers, r.kfake.Close)
+	r.topic = testserver.TopicName()
+	err = errors.Join(r.kfake.CreateTopic(r.topic, 6), r.cluster.whenHealthy(func() error { return r.cluster.kafka.CreateTopic(r.topic, 6) }))
 	return fmt.Sprintf(`sinks:
   file: {file: {path: %s}}
   %s
-  kafka: {kafka: {brokers: %q, topic: %s}}
+  kafka: {kafka: {brokers: %q, topic: %s, timeout: %v}}
+  kfake: {kafka: {brokers: %q, topic: %s}}
   webhook: {webhook: {url: %q, timeout: %v}}
-%s`, actionsFile, stateSink, strings.Join(r.kafka.Brokers(), ","), r.topic, r.webhook.URL(), webhookTimeout,
-		judge.Rules("file", "kafka", "webhook")+statefulRules), err
+%s`, actionsFile, stateSink, strings.Join(r.cluster.kafka.Brokers(), ","), r.topic, kafkaTimeout,
+		strings.Join(r.kfake.Brokers(), ","), r.topic, r.webhook.URL(), webhookTimeout,
+		judge.Rules("file", "kafka", "kfake", "webhook")+statefulRules), err
 }
 
 func (r *rig) close() {
@@ -144,6 +151,17 @@ func (r *rig) awaitClock(moment time.Time) error {
 	return r.daemon.Await("ecad to catch up", func() bool {
 		status, err := r.ecad.LiveStatus()
 		return err == nil && status.Source.Clock.After(moment)
+	})
+}
+
+// awaitDelivery returns once the daemon has delivered all that was committed. A restart would hide a sink that is stuck.
+func (r *rig) awaitDelivery() error {
+	if err := r.awaitClock(time.Now()); err != nil {
+		return err
+	}
+	return r.daemon.Await("the sinks' queues to empty", func() bool {
+		status, err := r.ecad.LiveStatus()
+		return err == nil && !slices.ContainsFunc(status.Sinks, func(s pipeline.SinkStatus) bool { return s.Queued > 0 })
 	})
 }
 

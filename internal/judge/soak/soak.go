@@ -50,8 +50,8 @@ func Shuffled(seed uint64, plan []Kind) []Kind {
 }
 
 // Run works in dir, which the caller removes. It stops and crashes the server, so no one else should be using that.
-func Run(server testserver.Database, dir string, options Options) (Report, error) {
-	r := &rig{server: server, random: rand.New(rand.NewPCG(options.Seed, 2))}
+func Run(server testserver.Database, cluster *Cluster, dir string, options Options) (Report, error) {
+	r := &rig{server: server, cluster: cluster, random: rand.New(rand.NewPCG(options.Seed, 2))}
 	r.report = Report{Faults: map[Kind]int{}, Sinks: map[string]judge.Tally{}}
 	defer r.close()
 	if err := r.open(dir); err != nil {
@@ -98,6 +98,9 @@ func (r *rig) inject(options Options) error {
 
 func (r *rig) judge(history judge.History) error {
 	r.report.Transactions = len(history)
+	if err := r.awaitDelivery(); err != nil {
+		return err
+	}
 	if err := r.stop(); err != nil {
 		return err
 	}
@@ -107,14 +110,15 @@ func (r *rig) judge(history judge.History) error {
 	if letters, err := r.ecad.Call("dlq", "list", "--json"); err != nil || letters != "" {
 		return errors.Join(err, fmt.Errorf("dead letters: %.1000s", letters))
 	}
-	lines, err := r.ecad.Lines(actionsFile)
-	records, readErr := r.kafka.Read(r.topic)
-	if err = errors.Join(err, readErr); err != nil {
-		return err
-	}
 	var produced, posted [][]byte
-	for _, record := range records {
-		produced = append(produced, record.Value)
+	lines, err := r.ecad.Lines(actionsFile)
+	faked, fakeErr := r.kfake.Values(r.topic)
+	readErr := r.cluster.whenHealthy(func() (err error) {
+		produced, err = r.cluster.kafka.Values(r.topic)
+		return err
+	})
+	if err = errors.Join(err, fakeErr, readErr); err != nil {
+		return err
 	}
 	for _, request := range r.webhook.Accepted() {
 		posted = append(posted, request.Body)
@@ -125,5 +129,6 @@ func (r *rig) judge(history judge.History) error {
 		}
 		return nil
 	}
-	return errors.Join(check("file", lines, judge.Whole), check("kafka", produced, judge.PerKey), check("webhook", posted, judge.PerKey), r.checkState())
+	return errors.Join(check("file", lines, judge.Whole), check("kafka", produced, judge.PerKey),
+		check("kfake", faked, judge.PerKey), check("webhook", posted, judge.PerKey), r.checkState())
 }
