@@ -4,37 +4,75 @@ import (
 	"context"
 	"time"
 
+	"ecad/change"
 	"ecad/replication"
 )
 
 const auditPeriod, auditPatience = 10 * time.Second, 2 * time.Second
 
-// audit finds transactions that MySQL counts as executed but never logged, as when a dump is restored and adds to
-// gtid_purged. A stream would not learn of them, and so never reach the Head.
+// audit looks for changes that the server has made and not logged, of which a stream would never learn: a server
+// has become a replica that does not log what it applies, or MySQL's gtid_purged has grown, as when a dump is restored.
 type audit struct {
 	ctx    context.Context
 	source *source
 	due    time.Time
-	purged gtidSet
-	end    *position // of the log, read after purged; nil between audits
+
+	logsUpdates bool // known to be so; the setting changes only with a restart
+	byGTID      bool // on MySQL
+	purged      gtidSet
+	end         *position // of the log, read after purged; nil between audits
 }
 
-// step judges only once the stream has passed the end, since a purged file may still be on its way to us.
+// read fails only for what it has found. If it cannot look, the next audit will do.
+func (a *audit) read() error {
+	ctx, cancel := context.WithTimeout(a.ctx, auditPatience)
+	defer cancel()
+	unlogged, err := ask(ctx, a.source, func(c *connection) (*replication.Problem, error) {
+		if !a.logsUpdates {
+			state, err := c.replicaState(ctx)
+			if err != nil {
+				return nil, err
+			}
+			if problem := state.unlogged(); problem != nil {
+				return problem, nil
+			}
+			a.logsUpdates = state.logsUpdates
+		}
+		return nil, a.readPurged(ctx, c)
+	})
+	if unlogged != nil {
+		return unlogged
+	}
+	if errorCode(err) != 0 || needsPerson(err) {
+		a.source.warnOnce("ecad cannot check that the server logs all its changes", change.TableName{}, "error", err)
+	}
+	return nil
+}
+
+func (a *audit) readPurged(ctx context.Context, c *connection) (err error) {
+	if !a.byGTID {
+		return nil
+	}
+	if a.purged, err = c.gtidVariable(ctx, "gtid_purged"); err != nil {
+		return err
+	}
+	_, end, err := c.head(ctx)
+	if err == nil {
+		a.end = end
+	}
+	return err
+}
+
+// step judges gtid_purged only once the stream has passed the end, since a purged file may still be on its way to us.
 func (a *audit) step(at *position) error {
-	if a == nil {
+	if a == nil || a.logsUpdates && !a.byGTID {
 		return nil
 	}
 	if a.end == nil && time.Now().After(a.due) {
 		a.due = time.Now().Add(auditPeriod)
-		ctx, cancel := context.WithTimeout(a.ctx, auditPatience)
-		defer cancel()
-		// After a failure the next audit will do.
-		a.end, _ = ask(ctx, a.source, func(c *connection) (end *position, err error) {
-			if a.purged, err = c.gtidVariable(ctx, "gtid_purged"); err == nil {
-				_, end, err = c.head(ctx)
-			}
-			return end, err
-		})
+		if err := a.read(); err != nil {
+			return err
+		}
 	}
 	if a.end == nil || !at.passed(a.end.file, a.end.offset) {
 		return nil

@@ -5,19 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"ecad/change"
 	"ecad/replication"
-)
-
-const (
-	shortRetention   = 24 * time.Hour
-	advisedRetention = 7 * 24 * time.Hour
 )
 
 // inspection collects what Check finds.
@@ -47,6 +40,9 @@ func (in *inspection) inspect(ctx context.Context, s *source, tables []change.Ta
 		return err
 	}
 	if err := in.note(in.filters(ctx, tables)); err != nil {
+		return err
+	}
+	if err := in.note(in.replica(ctx, tables)); err != nil {
 		return err
 	}
 	if err := in.note(s.probeDump(ctx)); err != nil {
@@ -84,17 +80,20 @@ func setStatement(mariaDB bool, name, value string) string {
 }
 
 func (in *inspection) settings(ctx context.Context) error {
-	rows, err := in.query(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name LIKE 'binlog%' OR Variable_name IN "+
-		"('gtid_mode', 'log_slave_updates', 'log_replica_updates', 'expire_logs_days')")
+	values, err := in.namedValues(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name LIKE 'binlog%' OR Variable_name IN "+
+		"('gtid_mode', 'expire_logs_days', 'basedir', 'aurora_version')")
 	if err != nil {
 		return err
 	}
-	values := map[string]string{}
-	for _, row := range rows {
-		values[row[0]] = row[1]
+	needs := [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_metadata", "FULL"}}
+	if !in.mariaDB {
+		needs = append(needs, [2]string{"binlog_row_value_options", ""})
 	}
-	for _, need := range [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_metadata", "FULL"}, {"binlog_row_value_options", ""}} {
-		if value, exists := values[need[0]]; exists && value != need[1] {
+	for _, need := range needs {
+		if value, shown := values[need[0]]; !shown {
+			in.add(replication.Warning, fmt.Sprintf("ecad cannot check that %s is %s: the server does not show it", need[0], quoteText(need[1])),
+				"point source.url straight at a MySQL or MariaDB server")
+		} else if value != need[1] {
 			in.add(replication.Blocking, fmt.Sprintf("%s is %s, and ecad needs %s", need[0], value, quoteText(need[1])),
 				setStatement(in.mariaDB, need[0], quoteText(need[1]))+" then reconnect the application")
 		}
@@ -103,28 +102,7 @@ func (in *inspection) settings(ctx context.Context) error {
 		in.add(replication.Warning, "gtid_mode is "+mode+", so ecad cannot follow a failover",
 			"SET PERSIST enforce_gtid_consistency = ON; then SET PERSIST gtid_mode = OFF_PERMISSIVE, ON_PERMISSIVE and ON in turn")
 	}
-	in.retention(values)
-	if values["log_slave_updates"] == "OFF" || values["log_replica_updates"] == "OFF" {
-		// Without the privilege to ask, the server is taken to be a primary.
-		if sources, _ := in.query(ctx, "SHOW REPLICA STATUS"); len(sources) > 0 {
-			name := in.pick("log_replica_updates", "log_slave_updates")
-			in.add(replication.Blocking, "the server is a replica with "+name+" OFF, so its binlog lacks what it replicates",
-				"put "+name+"=ON under [mysqld] in its option file and restart it, or point source.url at the primary")
-		}
-	}
-	return nil
-}
-
-func (in *inspection) retention(values map[string]string) {
-	seconds, _ := strconv.ParseFloat(values["binlog_expire_logs_seconds"], 64)
-	if days, _ := strconv.ParseFloat(values["expire_logs_days"], 64); seconds == 0 {
-		seconds = days * 24 * 3600
-	}
-	if seconds > 0 && seconds < shortRetention.Seconds() && values["binlog_expire_logs_auto_purge"] != "OFF" {
-		in.add(replication.Warning,
-			fmt.Sprintf("binlog_expire_logs_seconds keeps the binlog for only %s: if ecad is down for longer, changes are lost", time.Duration(seconds)*time.Second),
-			setStatement(in.mariaDB, "binlog_expire_logs_seconds", fmt.Sprint(int(advisedRetention.Seconds()))))
-	}
+	return in.retention(ctx, values)
 }
 
 func (in *inspection) filters(ctx context.Context, tables []change.TableName) error {
@@ -132,17 +110,41 @@ func (in *inspection) filters(ctx context.Context, tables []change.TableName) er
 	if err != nil {
 		return err
 	}
-	lists := func(list, database string) bool { return slices.Contains(strings.Split(list, ","), database) }
 	for _, table := range tables {
-		if status.onlyDatabases != "" && !lists(status.onlyDatabases, table.Schema) {
+		switch in.databaseFilter("binlog", status.onlyDatabases, status.ignoredDB, table.Schema) {
+		case "binlog_do_db":
 			in.add(replication.Blocking, "binlog_do_db leaves the database "+table.Schema+" out of the binlog",
 				"add binlog_do_db="+table.Schema+" to the server's option file, and restart it")
-		} else if status.onlyDatabases == "" && lists(status.ignoredDB, table.Schema) {
+		case "binlog_ignore_db":
 			in.add(replication.Blocking, "binlog_ignore_db leaves the database "+table.Schema+" out of the binlog",
 				"remove binlog_ignore_db="+table.Schema+" from the server's option file, and restart it")
 		}
 	}
+	if status.onlyDatabases != "" || status.ignoredDB != "" {
+		in.add(replication.Warning, "binlog_do_db or binlog_ignore_db is set, and the server filters TRUNCATE, ALTER and other statements by the session's "+
+			"default database: ecad misses those that are run on a watched table from a database that is not logged",
+			"remove both from the server's option file and restart it, or USE the table's database before such statements")
+	}
 	return nil
+}
+
+// databaseFilter names the option of a pair, PREFIX_do_db and PREFIX_ignore_db, that leaves a database out, if one does.
+func (c *connection) databaseFilter(prefix, only, ignored, database string) string {
+	switch {
+	case only != "" && !c.lists(only, database):
+		return prefix + "_do_db"
+	case only == "" && c.lists(ignored, database):
+		return prefix + "_ignore_db"
+	}
+	return ""
+}
+
+// lists reports whether a name is among names with commas between them.
+func (c *connection) lists(names, name string) bool {
+	if c.foldsNames {
+		names, name = strings.ToLower(names), strings.ToLower(name)
+	}
+	return strings.Contains(","+names+",", ","+name+",")
 }
 
 // probeDump asks for a file that does not exist: the server checks the privilege first.
@@ -187,13 +189,28 @@ func (in *inspection) table(ctx context.Context, s *source, name change.TableNam
 				"no row rule fires for them, though lookups, size: all and channels see them", key, name),
 			"if a row rule must see them, change those rows in the application, or use MySQL 9.6 or later")
 	}
+	if slices.Contains(proxyEngines, strings.ToUpper(table.engine)) {
+		in.add(replication.Warning, fmt.Sprintf("%s is a %s table, whose rows are kept elsewhere: ecad misses the changes that are made to them there", name, table.engine),
+			"watch the tables that hold the rows")
+	}
+	return in.lockPrivilege(ctx, name.Schema)
+}
+
+var proxyEngines = []string{"MRG_MYISAM", "FEDERATED", "SPIDER", "CONNECT"}
+
+func (in *inspection) lockPrivilege(ctx context.Context, database string) error {
 	// The privilege is checked before the table is looked for, so this locks nothing.
-	err = in.exec(ctx, "LOCK TABLES "+quoteName(name.Schema)+".`ecad privilege check` READ", "UNLOCK TABLES")
-	if errorCode(err) == gomysql.ER_DBACCESS_DENIED_ERROR {
-		in.add(replication.Warning, fmt.Sprintf("%s lacks the privilege LOCK TABLES on %s, which lookups, channels and backfills need", in.account, name.Schema),
-			fmt.Sprintf("GRANT LOCK TABLES ON %s.* TO %s;", quoteName(name.Schema), in.account))
-	} else if errorCode(err) == 0 {
+	err := in.exec(ctx, "LOCK TABLES "+quoteName(database)+".`ecad privilege check` READ", "UNLOCK TABLES")
+	switch errorCode(err) {
+	case 0:
 		return err
+	case gomysql.ER_NO_SUCH_TABLE, gomysql.ER_TABLEACCESS_DENIED_ERROR: // the second is about SELECT, which may be granted table by table
+	case gomysql.ER_DBACCESS_DENIED_ERROR:
+		in.add(replication.Warning, fmt.Sprintf("%s lacks the privilege LOCK TABLES on %s, which lookups, channels and backfills need", in.account, database),
+			in.lacking("LOCK TABLES", quoteName(database)+".*").Remedy)
+	default:
+		in.add(replication.Warning, fmt.Sprintf("ecad cannot check that it may lock tables in %s, which lookups, channels and backfills need: %v", database, err),
+			"see that "+in.account+" can run LOCK TABLES there")
 	}
 	return nil
 }

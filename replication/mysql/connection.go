@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -93,7 +94,10 @@ func (s *source) handshake(ctx context.Context, config *tls.Config) (*connection
 	dialed := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
 	err = c.do(ctx, func() (err error) {
 		c.client, err = client.ConnectWithDialer(ctx, a.Network, a.Host, a.User, a.Password, "", dialed,
-			func(conn *client.Conn) error { conn.SetTLSConfig(config); return nil })
+			func(conn *client.Conn) error {
+				conn.SetTLSConfig(config)
+				return conn.SetCapability(gomysql.CLIENT_MULTI_RESULTS) // for CALL
+			})
 		return err
 	})
 	if err != nil {
@@ -167,26 +171,69 @@ func (c *connection) do(ctx context.Context, call func() error) error {
 
 // query returns rows as text, with "" for NULL.
 func (c *connection) query(ctx context.Context, sql string) (rows [][]string, err error) {
-	err = c.do(ctx, func() error {
-		result, err := c.client.Execute(sql)
-		if err != nil {
-			return err
-		}
-		defer result.Close()
-		if result.Resultset == nil {
-			return nil
-		}
-		for i, values := range result.Values {
-			row := make([]string, len(values))
-			for j := range row {
-				text, _ := result.GetString(i, j)
-				row[j] = strings.Clone(text)
-			}
-			rows = append(rows, row)
-		}
-		return nil
-	})
+	_, rows, err = c.queryColumns(ctx, sql)
 	return rows, err
+}
+
+// queryColumns reads every reply, since a CALL has one more after its rows, and returns the first that has columns.
+func (c *connection) queryColumns(ctx context.Context, sql string) (columns []string, rows [][]string, err error) {
+	err = c.do(ctx, func() (refusal error) {
+		_, err := c.client.ExecuteMultiple(sql, func(result *gomysql.Result, err error) {
+			if err != nil {
+				refusal = err
+				return
+			}
+			defer result.Close()
+			if result.Resultset != nil && columns == nil {
+				columns, rows = resultText(result.Resultset)
+			}
+		})
+		return cmp.Or(err, refusal)
+	})
+	return columns, rows, err
+}
+
+func resultText(result *gomysql.Resultset) (columns []string, rows [][]string) {
+	for _, field := range result.Fields {
+		columns = append(columns, string(field.Name))
+	}
+	for i, values := range result.Values {
+		row := make([]string, len(values))
+		for j := range row {
+			text, _ := result.GetString(i, j)
+			row[j] = strings.Clone(text)
+		}
+		rows = append(rows, row)
+	}
+	return columns, rows
+}
+
+// namedRow holds values by name.
+type namedRow map[string]string
+
+// namedRows is for results whose columns differ between versions.
+func (c *connection) namedRows(ctx context.Context, sql string) (namedRows []namedRow, err error) {
+	columns, rows, err := c.queryColumns(ctx, sql)
+	for _, row := range rows {
+		values := namedRow{}
+		for i, name := range columns {
+			values[name] = row[i]
+		}
+		namedRows = append(namedRows, values)
+	}
+	return namedRows, err
+}
+
+// namedValues reads rows that start with a name and a value.
+func (c *connection) namedValues(ctx context.Context, sql string) (namedRow, error) {
+	rows, err := c.query(ctx, sql)
+	values := namedRow{}
+	for _, row := range rows {
+		if len(row) >= 2 {
+			values[row[0]] = row[1]
+		}
+	}
+	return values, err
 }
 
 func (c *connection) queryRow(ctx context.Context, sql string) ([]string, error) {
@@ -221,13 +268,24 @@ func (c *connection) close() {
 
 // needing turns the server's refusal into the grant that is missing.
 func (c *connection) needing(privilege, on string, err error) error {
+	if isDenial(err) {
+		return c.lacking(privilege, on)
+	}
+	return err
+}
+
+func (c *connection) lacking(privilege, on string) *replication.Problem {
+	return &replication.Problem{Cause: fmt.Sprintf("%s lacks the privilege %s on %s", c.account, privilege, on),
+		Remedy: fmt.Sprintf("GRANT %s ON %s TO %s;", privilege, on, c.account)}
+}
+
+func isDenial(err error) bool {
 	switch errorCode(err) {
 	case gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, gomysql.ER_ACCESS_DENIED_ERROR, gomysql.ER_DBACCESS_DENIED_ERROR,
 		gomysql.ER_TABLEACCESS_DENIED_ERROR, gomysql.ER_COLUMNACCESS_DENIED_ERROR:
-		return &replication.Problem{Cause: fmt.Sprintf("%s lacks the privilege %s on %s", c.account, privilege, on),
-			Remedy: fmt.Sprintf("GRANT %s ON %s TO %s;", privilege, on, c.account)}
+		return true
 	}
-	return err
+	return false
 }
 
 // errorCode is 0 unless the server sent the error.

@@ -53,11 +53,16 @@ type warning struct {
 	table   change.TableName
 }
 
-// warnOnce is for what every row of a table could repeat.
+// warnOnce is for what every row of a table could repeat, or with no table, every statement.
 func (s *source) warnOnce(message string, table change.TableName, details ...any) {
-	if _, said := s.warned.LoadOrStore(warning{message, table}, true); !said {
-		s.log.With("table", table.String()).Warn(message, details...)
+	if _, said := s.warned.LoadOrStore(warning{message, table}, true); said {
+		return
 	}
+	log := s.log
+	if table != (change.TableName{}) {
+		log = log.With("table", table.String())
+	}
+	log.Warn(message, details...)
 }
 
 func (s *source) DefaultSchema() string { return s.address.Database }

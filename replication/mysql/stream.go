@@ -67,9 +67,7 @@ func (s *source) readFrom(ctx context.Context, out *reporter) error {
 			return err
 		}
 	}
-	if from.byGTID && !c.mariaDB {
-		events.audit = &audit{ctx: ctx, source: s, due: time.Now().Add(heartbeatPeriod)}
-	}
+	events.audit = &audit{ctx: ctx, source: s, due: time.Now().Add(heartbeatPeriod), byGTID: from.byGTID && !c.mariaDB}
 	err = events.follow(d.packetReader)
 	at := out.at
 	return s.explainDumpError(ctx, &at, err)

@@ -25,7 +25,7 @@ func (b *breach) Unwrap() error { return b.gap }
 func purged(from, resume *position) *breach {
 	return &breach{resume: resume, gap: &replication.Gap{
 		Cause:  fmt.Sprintf("the server has purged the binlog that follows ecad's position %s", from),
-		Remedy: "point source.url at a replica that still has it; raise binlog_expire_logs_seconds above the longest time that ecad may be down"}}
+		Remedy: "point source.url at a replica that still has it; raise binlog_expire_logs_seconds (on RDS, " + rdsRetention + ") above the longest time that ecad may be down"}}
 }
 
 func foreignHistory(from, resume *position, detail string) *breach {
