@@ -20,6 +20,7 @@ import (
 // acceptanceCase is one document of a file in testdata/acceptance.
 type acceptanceCase struct {
 	Name, Schema, Sinks, Config string
+	From                        string               // the public report whose kind of fault led to the case
 	Servers                     []testserver.Dialect // default: all
 	Refused                     []string             // patterns of what ecad check says as it exits 2
 	Steps                       []step

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"ecad/internal/pipeline"
 	"ecad/internal/testdaemon"
 	"ecad/internal/testserver"
 )
@@ -104,5 +105,18 @@ func TestDroppedColumnStopsNothingAcrossRestarts(t *testing.T) {
 		f.exec("insert into t values (4, 40)")
 		f.catchUp()
 		f.expect("t:4 v:40")
+	})
+}
+
+// MySQL purges by age, so counting its binlogs would keep the alert on retained log firing for ever.
+func TestMySQLRetainsNoLogForEcad(t *testing.T) {
+	on(t, []*kind{mySQL}, func(t *testing.T, k *kind) {
+		f := prepared(t, k.shared(t), oneTable, outSink+oneRule)
+		f.awaitStatus(f.start(), "the size of the binlogs", func(s pipeline.Status) bool { return s.Source.RetainedBytes > 0 })
+		metrics, err := f.HTTP("GET", "/metrics", "", nil)
+		must(t, err)
+		if !strings.Contains(string(metrics), "\necad_source_retained_log_bytes 0\n") {
+			t.Errorf("want no retained log in\n%s", metrics)
+		}
 	})
 }

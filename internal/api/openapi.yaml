@@ -313,7 +313,7 @@ components:
         clock: {type: string, format: date-time, description: "The log's clock."}
         lag_bytes: {type: integer, format: int64}
         lag_seconds: {type: number}
-        retained_bytes: {type: integer, format: int64, description: "Log that the server keeps for ecad."}
+        retained_bytes: {type: integer, format: int64, description: "Log that the server keeps for ecad; on MySQL, all its binlogs."}
         transactions: {type: integer, format: int64, description: "Since the daemon began, as are writes and reconnects."}
         writes: {type: integer, format: int64}
         reconnects: {type: integer, format: int64}

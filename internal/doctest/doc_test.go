@@ -114,3 +114,11 @@ func TestTheTemplatesConfigsAreValid(t *testing.T) {
 	}
 	checkConfig(t, "kubernetes", configMap.Data["ecad.yaml"])
 }
+
+// Go's runtime ends a crashed program with status 2, which ecad also uses for a bad config.
+func TestSystemdRestartsAfterACrash(t *testing.T) {
+	unit := read(t, root+"/deploy/ecad.service")
+	if !strings.Contains(unit, "\nRestart=on-failure\n") || regexp.MustCompile(`(?m)^(RestartPreventExitStatus|SuccessExitStatus)=`).MatchString(unit) {
+		t.Errorf("the unit must restart ecad after every status but 0:\n%s", unit)
+	}
+}

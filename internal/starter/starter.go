@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"regexp"
 	"slices"
-	"strings"
 
 	"ecad/change"
 	"ecad/internal/config"
@@ -147,7 +146,7 @@ func (d *draft) pick(ctx context.Context) error {
 	candidates := slices.DeleteFunc(slices.Clone(d.all), func(table change.TableName) bool {
 		// On MySQL another schema is another database, which the URL did not ask for.
 		elsewhere := !d.isPostgres && d.source.DefaultSchema() != "" && table.Schema != d.source.DefaultSchema()
-		return elsewhere || bookkeeping.MatchString(table.Name) || strings.Contains(table.Schema, ".")
+		return elsewhere || bookkeeping.MatchString(table.Name)
 	})
 	last := func(is bool) int { return map[bool]int{true: 1}[is] }
 	slices.SortStableFunc(candidates, func(a, b change.TableName) int {
