@@ -30,10 +30,13 @@ func (op Op) String() string {
 
 // Change is one write as logged, or a transaction's net effect on one key. Images are always whole.
 type Change struct {
-	Op    Op
-	Table *Table // the shape of New, or of Old for a delete; a truncate's may have no columns
-	Old   Row
-	New   Row
+	Op Op
+	// NoCascade marks a write whose foreign keys have changed nothing unlogged, on a server where they can: their
+	// checks were off, or their actions are in the log.
+	NoCascade bool
+	Table     *Table // the shape of New, or of Old for a delete; a truncate's may have no columns
+	Old       Row
+	New       Row
 	// Place counts from 0 among the transaction's writes to this table, so it does not depend on which other
 	// tables are watched. Sources leave it unset.
 	Place uint64

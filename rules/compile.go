@@ -27,6 +27,11 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	window.Finish(rt)
 	channel.Compile(rt)
 	rt.Finish()
+	if schema.ForeignKeys != nil {
+		if err := replica.Of(rt).FollowForeignKeys(schema.ForeignKeys); err != nil {
+			rt.Mistakes.Add(settings.At, "%v", err)
+		}
+	}
 	e := &Engine{runtime: rt, dispatcher: core.NewDispatcher(rt), byName: map[string]*core.Rule{}}
 	for _, rule := range rt.Rules {
 		e.byName[rule.Name] = rule

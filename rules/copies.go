@@ -3,9 +3,11 @@ package rules
 import (
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/foreignkey"
 	"ecad/internal/state"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/replica"
+	"ecad/txnassembler"
 )
 
 // What query and get lookups ask of a Host.
@@ -22,15 +24,29 @@ type Copy struct {
 	Table change.TableName
 	At    config.Place // where the config first asks for it
 	Rows  int64        // at the last Flush of a started Engine
+	Stale bool         // it waits to be taken anew
 }
 
-// Copies lists them. Any goroutine may call it.
+// Copies lists them, in the order in which to take their snapshots. Any goroutine may call it.
 func (e *Engine) Copies() (copies []Copy) {
 	for _, c := range replica.Of(e.runtime).Copies {
-		copies = append(copies, Copy{c.Name, c.At, c.Rows()})
+		copies = append(copies, Copy{c.Name, c.At, c.Rows(), c.Stale()})
 	}
 	return copies
 }
+
+// FollowForeignKeys does to a compiled Engine what Schema.ForeignKeys does in Compile. It fails for a parent that
+// may not be read.
+func (e *Engine) FollowForeignKeys(catalog *foreignkey.Catalog) error {
+	return replica.Of(e.runtime).FollowForeignKeys(catalog)
+}
+
+// Names reports whether the config mentions a table. The rows of one that is only watched for its cascades must not
+// be shown, since nobody has thought of what to redact there.
+func (e *Engine) Names(table change.TableName) bool { return e.runtime.Names(table) }
+
+// Cascaded reports whether the last transaction set off a foreign key that a copy follows.
+func (e *Engine) Cascaded() bool { return replica.Of(e.runtime).Cascaded() }
 
 // Search says how a lookup finds its rows.
 type Search = replica.Search
@@ -73,6 +89,16 @@ func (e *Engine) HasCopies(store state.Store) bool { return replica.Of(e.runtime
 
 // HasStaleCopies reports whether a started Engine has seen a copied table altered, so that its copy is missing now.
 func (e *Engine) HasStaleCopies() bool { return replica.Of(e.runtime).Stale() }
+
+// AlteredIn makes the copies stale that depend on what a transaction has altered. Call it before Transaction, and
+// for one without writes too.
+func (e *Engine) AlteredIn(txn *txnassembler.Transaction) { replica.Of(e.runtime).AlteredIn(txn) }
+
+// Altered is AlteredIn for a change that the log does not show: to some columns of a table, or with none to anything
+// about it.
+func (e *Engine) Altered(table change.TableName, columns []string) {
+	replica.Of(e.runtime).Altered(table, columns)
+}
 
 // VoidCopies makes every copy of a started Engine missing, for a part of the log was skipped.
 func (e *Engine) VoidCopies() { replica.Of(e.runtime).Void() }

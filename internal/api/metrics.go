@@ -121,7 +121,7 @@ func (s *scrape) daemon(status *pipeline.Status) {
 	for _, copied := range status.Copies {
 		table := label{"table", copied.Table}
 		s.gauge("ecad_copy_rows", "Rows in the copy of a table, or read so far for it.", float64(copied.Rows), table)
-		s.flag("ecad_copy_current", "0 while the copy is missing, being taken or waiting for the log.", copied.State == "current", table)
+		s.flag("ecad_copy_current", "0 while the copy is missing, stale, being taken or waiting for the log.", copied.State == "current", table)
 	}
 }
 

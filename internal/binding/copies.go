@@ -3,18 +3,19 @@ package binding
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"ecad/change"
-	"ecad/internal/config"
+	"ecad/internal/foreignkey"
 	"ecad/replication"
 )
 
-// cascader is a source whose log lacks what foreign keys do.
+// cascader is a source whose log may lack what foreign keys do.
 type cascader interface {
-	CascadingKeys(context.Context, []change.TableName) (map[change.TableName]string, error)
+	ForeignKeys(context.Context, []change.TableName) (*foreignkey.Catalog, error)
 }
 
-// checkCopies refuses a table whose copy would go wrong unnoticed.
+// checkCopies has the copies follow their tables' foreign keys, which makes the parents watched.
 func (b *Bound) checkCopies(ctx context.Context, source replication.Source) (*Bound, error) {
 	database, lacksCascades := source.(cascader)
 	var tables []change.TableName
@@ -24,19 +25,18 @@ func (b *Bound) checkCopies(ctx context.Context, source replication.Source) (*Bo
 	if !lacksCascades || len(tables) == 0 {
 		return b, nil
 	}
-	keys, err := database.CascadingKeys(ctx, tables)
+	catalog, err := database.ForeignKeys(ctx, tables)
 	if err != nil {
 		return nil, fmt.Errorf("reading the foreign keys: %w", err)
 	}
-	var mistakes config.Errors
-	for _, copied := range b.Engine.Copies() {
-		if key, cascades := keys[copied.Table]; cascades {
-			mistakes.Add(copied.At, "ecad cannot keep a copy of %s: its foreign key %s cascades, and MySQL does not log what a cascade changes; "+
-				"make that key RESTRICT and have the application change the rows, or use a query lookup", copied.Table, key)
-		}
+	b.Schema.ForeignKeys = catalog
+	if err := b.Engine.FollowForeignKeys(catalog); err != nil {
+		return nil, err
 	}
-	if len(mistakes) > 0 {
-		return nil, mistakes.Err()
+	for _, table := range b.Engine.Watched() {
+		if catalog.Tables[table] != nil && !slices.Contains(b.Present, table) {
+			b.Present = append(b.Present, table)
+		}
 	}
 	return b, nil
 }

@@ -7,6 +7,9 @@ import (
 	"ecad/change"
 )
 
+// noCascadeFlag shares a byte with the change's op.
+const noCascadeFlag = 0x80
+
 // maxKnownPointers bounds a cache that a source could grow by making an equal shape for every statement.
 const maxKnownPointers = 1024
 
@@ -52,7 +55,11 @@ func (s *Shapes) number(table *change.Table) uint64 {
 // AppendHead adds a change with its shapes as numbers, up to its images: c.Old.Data and then c.New.Data must
 // follow. They are left to the caller, who may write large ones without copying them.
 func (s *Shapes) AppendHead(dst []byte, c *change.Change) []byte {
-	dst = binary.AppendUvarint(append(dst, byte(c.Op)), c.Place)
+	op := byte(c.Op)
+	if c.NoCascade {
+		op |= noCascadeFlag
+	}
+	dst = binary.AppendUvarint(append(dst, op), c.Place)
 	dst = binary.AppendUvarint(dst, s.number(c.Table))
 	dst = binary.AppendUvarint(dst, s.number(c.Old.Table))
 	dst = binary.AppendUvarint(dst, s.number(c.New.Table))
@@ -62,7 +69,8 @@ func (s *Shapes) AppendHead(dst []byte, c *change.Change) []byte {
 
 // NumberedChange reads what AppendHead wrote and the images after it, given the List of its Shapes.
 func (r *Reader) NumberedChange(c *change.Change, shapes []*change.Table) {
-	c.Op, c.Place = change.Op(r.Byte()), r.Uvarint()
+	op := r.Byte()
+	c.Op, c.NoCascade, c.Place = change.Op(op&^noCascadeFlag), op&noCascadeFlag != 0, r.Uvarint()
 	c.Table, c.Old.Table, c.New.Table = r.shape(shapes), r.shape(shapes), r.shape(shapes)
 	oldSize, newSize := r.Count(), r.Count()
 	if r.err != nil || oldSize+newSize > len(r.data) || !WellFormed(c) {

@@ -26,6 +26,7 @@ const (
 	copyTaking  CopyState = "taking"
 	copyWaiting CopyState = "waiting" // for the log to reach its snapshot
 	copyCurrent CopyState = "current"
+	copyStale   CopyState = "stale" // in use until it is taken anew
 )
 
 func (p *Pipeline) copyStatuses(ctx context.Context) ([]CopyStatus, error) {
@@ -46,6 +47,9 @@ func (p *Pipeline) copyStatuses(ctx context.Context) ([]CopyStatus, error) {
 	}
 	for _, copied := range engine.Copies() {
 		status := CopyStatus{Table: copied.Table.String(), State: copyCurrent, Rows: copied.Rows}
+		if copied.Stale {
+			status.State = copyStale
+		}
 		if rows, found := stored[copied.Table]; found {
 			status.Rows = rows
 		} else if stored != nil {

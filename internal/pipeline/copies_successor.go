@@ -11,12 +11,8 @@ import (
 	"ecad/rules"
 )
 
-const (
-	// takeOverPatience is how long a reload waits for the log to reach its snapshots, before it leaves them to it.
-	takeOverPatience = 10 * time.Second
-	// renewalPause is the least time between two renewals of copies.
-	renewalPause = 10 * time.Second
-)
+// takeOverPatience is how long a reload waits for the log to reach its snapshots, before it leaves them to it.
+const takeOverPatience = 10 * time.Second
 
 // successor is a config that starts where the log reaches its snapshots. Until then the previous rules run, and
 // the snapshots follow the log.
@@ -43,6 +39,7 @@ func (p *Pipeline) endSuccession(outcome error) {
 		p.next.sinks.Close()
 		p.next.done <- outcome
 		p.next = nil
+		signal(p.copiesStale) // a renewal may have given way to it
 		p.view.update(func(v *viewed) { v.waitingCopies = nil })
 	}
 }
@@ -135,52 +132,4 @@ func (p *Pipeline) succeed(ctx context.Context, c *candidate) (inForce bool, err
 	case <-ctx.Done():
 	}
 	return false, nil
-}
-
-// renewCopies takes a copy anew when its table was altered, which may change rows without a word in the log.
-func (p *Pipeline) renewCopies(ctx context.Context) {
-	for wait := renewalPause; ctx.Err() == nil; {
-		select {
-		case <-p.copiesStale:
-		case <-ctx.Done():
-			return
-		}
-		switch tried, err := p.renew(ctx); {
-		case err != nil && ctx.Err() == nil:
-			p.log.Warn("a copy could not be taken anew; trying again later", "error", err.Error())
-			signal(p.copiesStale)
-			sleep(ctx, wait)
-			wait = min(2*wait, 10*time.Minute)
-		case tried:
-			wait = renewalPause
-			sleep(ctx, wait)
-		}
-	}
-}
-
-func (p *Pipeline) renew(ctx context.Context) (tried bool, err error) {
-	select {
-	case p.reloading <- struct{}{}:
-		defer func() { <-p.reloading }()
-	case <-ctx.Done():
-		return false, context.Cause(ctx)
-	}
-	err = p.inTurn(ctx, func() error {
-		tried = p.next == nil && !p.copiesVoid && p.engine.HasStaleCopies()
-		return nil
-	})
-	if !tried {
-		return false, err
-	}
-	c, err := p.bind(ctx, p.Config(), "")
-	if err != nil {
-		return true, err
-	}
-	defer c.sinks.Close()
-	var missing []change.TableName
-	if err := p.inTurn(ctx, func() error { missing = p.missingCopies(c); return nil }); len(missing) == 0 {
-		return true, err
-	}
-	_, err = p.succeed(ctx, c)
-	return true, err
 }

@@ -134,6 +134,13 @@ func isNews(known, reported change.Position) bool {
 }
 
 func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
+	if len(txn.Altered) > 0 {
+		p.engine.AlteredIn(txn)
+		p.doubtCopies()
+		if p.next != nil {
+			p.next.staged.AlteredIn(txn)
+		}
+	}
 	if txn.Len() > 0 || len(txn.Messages) > 0 {
 		effect, err := p.folder.Fold(txn)
 		if err != nil {
@@ -143,7 +150,7 @@ func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
 		if p.failure != nil {
 			return nil
 		}
-		p.feed.beginTransaction(txn, effect, p.view.transactions.Load())
+		p.feed.beginTransaction(txn, effect, p.engine, p.view.transactions.Load())
 		if err := p.engine.Transaction(txn, effect); err != nil {
 			return err
 		}

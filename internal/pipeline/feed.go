@@ -111,11 +111,11 @@ func (f *feed) spend(allowance *atomic.Int64) bool {
 }
 
 // beginTransaction comes before the rules see it. So many came before it.
-func (f *feed) beginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect, before uint64) {
+func (f *feed) beginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect, engine *rules.Engine, before uint64) {
 	if f.open, f.inTransaction = nil, true; f.lookedAt.Load() == 0 || !f.spend(&f.transactions) {
 		return
 	}
-	if f.open = transactionEntry(txn, effect); f.seen > 0 {
+	if f.open = transactionEntry(txn, effect, engine); f.seen > 0 {
 		f.open.Skipped = before - f.seen
 	}
 	f.unsynced, f.seen = append(f.unsynced, f.open), before+1

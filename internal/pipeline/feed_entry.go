@@ -69,7 +69,7 @@ func otherEntry(first *rules.Sent) *FeedEntry {
 
 var errEnough = errors.New("the entry is full")
 
-func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect) *FeedEntry {
+func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect, engine *rules.Engine) *FeedEntry {
 	entry := &FeedEntry{
 		Kind: "transaction", Time: txn.Commit.Time, Position: txn.Commit.Position, TxID: txn.Commit.ID, Writes: txn.Len(),
 		Changes: []FeedChange{}, Actions: []FeedAction{},
@@ -79,6 +79,9 @@ func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect) *F
 	entry.MoreChanges = nil != effect.Each(func(step *netdelta.Step) error {
 		if visited++; visited > feedWrites {
 			return errEnough
+		}
+		if !engine.Names(step.Write.Table.TableName) {
+			return nil
 		}
 		for i := range step.Net {
 			if len(entry.Changes) == feedItems {

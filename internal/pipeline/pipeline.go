@@ -66,15 +66,17 @@ type Pipeline struct {
 	started     atomic.Bool
 	reloading   chan struct{} // held during a reload
 	copiesStale chan struct{} // tells renewCopies to look
-	deliveries  deliveries
-	confirmer   confirmer
-	ticks       ticks
-	view        view
-	backlog     backlogWatch
-	feed        feed
-	history     history
-	inherited   Inherited
-	watchers    resultWatchers
+	// copiesInDoubt means that the catalog may have changed since the config was bound.
+	copiesInDoubt atomic.Bool
+	deliveries    deliveries
+	confirmer     confirmer
+	ticks         ticks
+	view          view
+	backlog       backlogWatch
+	feed          feed
+	history       history
+	inherited     Inherited
+	watchers      resultWatchers
 }
 
 // evaluation is what the turn guards.

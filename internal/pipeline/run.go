@@ -121,6 +121,9 @@ func (p *Pipeline) stayConnected(ctx context.Context) (*stream, error) {
 		if s.close(); errors.Is(err, errRestart) {
 			continue
 		}
+		if p.current.Load().Schema.ForeignKeys != nil {
+			p.copiesInDoubt.Store(true) // the server may come back with another way of logging cascades
+		}
 		if err := p.durably(ctx, func() error { return nil }); err != nil {
 			return nil, err
 		}
@@ -156,6 +159,7 @@ func (p *Pipeline) finish(ctx, session context.Context) error {
 	for p.catchUp(ctx) != nil && ctx.Err() == nil {
 		sleep(ctx, firstRetry) // stayConnected gives up if the source stays away
 	}
+	p.awaitRenewal(ctx)
 	blocked := p.awaitBackfills(ctx)
 	release, err := p.hold(ctx)
 	if err != nil {

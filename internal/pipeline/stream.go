@@ -37,6 +37,7 @@ func (p *Pipeline) openStream(ctx context.Context) (s *stream, err error) {
 				s.started.Store(true)
 				p.noteStreaming()
 				signal(s.inbox.ready)
+				signal(p.copiesStale)
 			},
 			AcceptGap: func(gap *replication.Gap) bool { return p.acceptGap(reading, s, gap) },
 		}

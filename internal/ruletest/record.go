@@ -115,6 +115,9 @@ func (r *Recorder) Transaction(txn *txnassembler.Transaction) {
 		return
 	}
 	r.Stopped = txn.Each(func(write *change.Change) error {
+		if r.Schema.Tables[write.Table.TableName] == nil {
+			return nil // it is watched only for its cascades
+		}
 		statement, err := r.statement(write)
 		r.keep(&r.open.statements, fmt.Sprintf("%s: %s", write.Op, statement))
 		return errors.Join(err, r.Stopped)

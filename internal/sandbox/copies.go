@@ -1,15 +1,26 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"ecad/change"
+	"ecad/replication"
 	"ecad/rules"
 )
 
-func (s *Sandbox) takeCopies() {
-	writer := s.store.Writer()
+// Backlog is the log from before the first snapshot to after the last.
+type Backlog struct {
+	Positions map[change.TableName]change.Position // of the snapshots
+	// Read shows feed each event.
+	Read func(feed func(*replication.Event) error) error
+	// Cascaded is set if it held a cascade that a copy followed.
+	Cascaded bool
+}
+
+func (s *Sandbox) takeCopies() error {
+	writer, backlog := s.store.Writer(), s.options.Backlog
 	for _, table := range s.Engine.MissingCopies(writer) {
 		loader := s.Engine.LoadCopy(writer, table)
 		if s.options.Rows != nil {
@@ -17,9 +28,44 @@ func (s *Sandbox) takeCopies() {
 				loader.Add(s.assembler.Adapt(row))
 			}
 		}
-		loader.Finish("", time.Time{})
+		token := ""
+		if backlog != nil {
+			token = backlog.Positions[table].Token()
+		}
+		loader.Finish(token, time.Time{})
+	}
+	if backlog != nil {
+		staged := s.Engine.StagedCopies(writer, s.parsePosition)
+		if err := backlog.Read(func(event *replication.Event) error { return s.catchUp(staged, event) }); err != nil {
+			return err
+		}
 	}
 	s.Engine.AdoptCopies(writer, false)
+	return nil
+}
+
+func (s *Sandbox) catchUp(staged *rules.StagedCopies, event *replication.Event) error {
+	txn, err := s.assembler.Add(event)
+	if txn == nil {
+		return err
+	}
+	effect, err := s.folder.Fold(txn)
+	if err != nil {
+		return err
+	}
+	staged.AlteredIn(txn)
+	err = errors.Join(staged.Transaction(txn, effect), s.assembler.Done(txn))
+	s.options.Backlog.Cascaded = s.options.Backlog.Cascaded || staged.Cascaded()
+	return err
+}
+
+func (s *Sandbox) parsePosition(token string) (change.Position, error) {
+	for _, position := range s.options.Backlog.Positions {
+		if position.Token() == token {
+			return position, nil
+		}
+	}
+	return nil, fmt.Errorf("no snapshot was taken at %s", token)
 }
 
 // Reply is a canned answer to a query or get lookup.

@@ -30,6 +30,8 @@ type Options struct {
 	Store   store.Options
 	// Rows, if set, returns the rows that a table has now, whenever the rules need a new copy of it.
 	Rows func(change.TableName) []change.Row
+	// Backlog, if set, is for Rows that are as of positions in a log.
+	Backlog *Backlog
 	// Asker answers query and get lookups; Replies is one.
 	Asker          rules.Asker
 	CopyCacheBytes int
@@ -97,8 +99,10 @@ func (s *Sandbox) Restart(settings *config.Config) error {
 	}
 	s.assembler.SetTables(binding.TableSettings(settings, s.options.Schema.Default))
 	s.Engine, s.options.Config = engine, settings
-	s.takeCopies()
-	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0",
+	if err := s.takeCopies(); err != nil {
+		return err
+	}
+	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0", ParsePosition: s.parsePosition,
 		Asker: s.options.Asker, CopyCacheBytes: s.options.CopyCacheBytes, CacheBytes: s.options.CacheBytes})
 	return s.store.Writer().Err()
 }
@@ -117,6 +121,7 @@ func (s *Sandbox) Feed(event *replication.Event) error {
 		return err
 	}
 	s.Advance(txn.Clock)
+	s.Engine.AlteredIn(txn)
 	if err := s.Engine.Transaction(txn, effect); err != nil {
 		return err
 	}

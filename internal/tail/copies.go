@@ -10,6 +10,7 @@ import (
 	"ecad/change"
 	"ecad/internal/binding"
 	"ecad/internal/config"
+	"ecad/internal/sandbox"
 	"ecad/replication"
 	"ecad/rules"
 	"ecad/txnassembler"
@@ -18,7 +19,10 @@ import (
 // bytesPerRow, times CopyRows, bounds a copy of wide rows.
 const bytesPerRow = 1 << 10
 
-var errTooLarge = errors.New("too large")
+var (
+	errTooLarge = errors.New("too large")
+	errCascade  = errors.New("a foreign key has cascaded, and a test's tables have none")
+)
 
 // tableCopy is a table's rows, counted by their cells, as of a position.
 type tableCopy struct {
@@ -94,25 +98,40 @@ func (w *watcher) leaveOut(table change.TableName, cause string) {
 	}
 }
 
-// catchUp reads the stream up to a position that no snapshot is beyond, and brings each copy there.
-func (w *watcher) catchUp(taken copies, to change.Position) error {
-	assembler := txnassembler.New(txnassembler.Options{Scratch: w.scratch})
-	defer assembler.Close()
-	for !w.reached(to) {
-		event, open := <-w.events
-		if !open {
-			return w.streamErr
-		}
-		w.position = event.End
-		txn, err := assembler.Add(&event)
-		if txn != nil {
-			err = errors.Join(txn.Each(func(write *change.Change) error { return taken.apply(write, txn.End) }), assembler.Done(txn))
-		}
-		if err != nil && !errors.Is(err, txnassembler.ErrUnknownPrepared) {
-			return err
-		}
+// backlog is the stream up to a position that no snapshot is beyond. A recording needs whole rows, which the rules'
+// copies lack, so for one the snapshots are brought there too.
+func (w *watcher) backlog(taken copies, to change.Position) *sandbox.Backlog {
+	positions := map[change.TableName]change.Position{}
+	for table, copied := range taken {
+		positions[table] = copied.position
 	}
-	return nil
+	return &sandbox.Backlog{Positions: positions, Read: func(feed func(*replication.Event) error) error {
+		assembler := txnassembler.New(txnassembler.Options{Scratch: w.scratch})
+		defer assembler.Close()
+		for !w.reached(to) {
+			event, open := <-w.events
+			if !open {
+				return w.streamErr
+			}
+			w.position = event.End
+			err := feed(&event)
+			if err == nil && w.recorder != nil {
+				err = taken.take(assembler, &event)
+			}
+			if err != nil && !errors.Is(err, txnassembler.ErrUnknownPrepared) {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+func (c copies) take(assembler *txnassembler.Assembler, event *replication.Event) error {
+	txn, err := assembler.Add(event)
+	if txn == nil {
+		return err
+	}
+	return errors.Join(txn.Each(func(write *change.Change) error { return c.apply(write, txn.End) }), assembler.Done(txn))
 }
 
 func (c copies) apply(write *change.Change, end change.Position) error {
@@ -139,6 +158,9 @@ func (c copies) apply(write *change.Change, end change.Position) error {
 func (w *watcher) recordCopies(taken copies) {
 	adapter := txnassembler.New(txnassembler.Options{Tables: binding.TableSettings(w.Config, w.bound.Schema.Default)})
 	for _, table := range w.box.Engine.Copies() {
+		if !w.box.Engine.Names(table.Table) {
+			continue
+		}
 		rows := taken.rows(table.Table)
 		slices.SortFunc(rows, func(a, b change.Row) int { return slices.Compare(a.Data, b.Data) })
 		for _, row := range rows {

@@ -15,20 +15,24 @@ import (
 	"ecad/txnassembler"
 )
 
-func (w *watcher) startRules(taken copies, at time.Time) (err error) {
+func (w *watcher) startRules(taken copies, head replication.Head) (err error) {
+	at, backlog := head.Time, w.backlog(taken, head.Position)
 	if w.RecordedConfig != "" {
 		w.recorder = ruletest.NewRecorder(ruletest.Recording{
 			ConfigPath: w.RecordedConfig, Config: w.Config, Partial: w.Config != w.bound.Config, Schema: w.bound.Schema, Start: at,
 		})
 	}
 	w.box, err = sandbox.New(sandbox.Options{
-		Config: w.Config, Schema: w.bound.Schema, Start: at, Scratch: w.scratch, Rows: taken.rows, Asker: w,
+		Config: w.Config, Schema: w.bound.Schema, Start: at, Scratch: w.scratch, Rows: taken.rows, Backlog: backlog, Asker: w,
 		Observe: w.observe, Prepare: w.explain,
 	})
 	if err != nil {
 		return err
 	}
 	if w.recorder != nil {
+		if backlog.Cascaded {
+			w.recorder.Stopped = errCascade
+		}
 		w.recordCopies(taken)
 	}
 	clear(taken)
@@ -121,6 +125,9 @@ func (w *watcher) observe(txn *txnassembler.Transaction, effect *netdelta.Effect
 		}
 	}
 	return effect.Each(func(step *netdelta.Step) error {
+		if !w.box.Engine.Names(step.Write.Table.TableName) {
+			return nil
+		}
 		for i := range step.Net {
 			if room(w, m.Changes, &m.Omitted.Changes) {
 				m.Changes = append(m.Changes, rules.AppendChangeJSON(nil, &step.Net[i]))
@@ -137,16 +144,21 @@ func (w *watcher) feed(event *replication.Event) error {
 	} else if err != nil {
 		return err
 	}
-	if w.moment.Kind != transactionKind {
-		return nil
+	if w.moment.Kind == transactionKind {
+		if w.seen++; w.recorder != nil {
+			if w.recorder.Stopped == nil && w.box.Engine.Cascaded() {
+				w.recorder.Stopped = errCascade
+			}
+			w.recorder.Committed(event.Commit)
+		}
+		if err := errors.Join(w.show(), w.box.Commit()); err != nil {
+			return err
+		}
 	}
-	if w.seen++; w.recorder != nil {
-		w.recorder.Committed(event.Commit)
+	if event.End != nil && w.box.Engine.HasStaleCopies() {
+		return errors.New("a table that lookups read was altered, or changed in a way that the log does not show; start tail again to copy it anew")
 	}
-	if err := errors.Join(w.show(), w.box.Commit()); err != nil || !w.box.Engine.HasStaleCopies() {
-		return err
-	}
-	return errors.New("a table that lookups read was altered; start tail again to copy it anew")
+	return nil
 }
 
 // Query implements rules.Asker.

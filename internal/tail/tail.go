@@ -118,10 +118,7 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	}
 	head, err := w.source.Head(ctx)
 	if err == nil {
-		err = w.catchUp(copies, head.Position)
-	}
-	if err == nil {
-		err = w.startRules(copies, head.Time)
+		err = w.startRules(copies, head)
 	}
 	if err != nil {
 		return err
@@ -129,7 +126,9 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	defer w.box.Close()
 	var names []string
 	for _, table := range w.bound.Present {
-		names = append(names, config.WrittenName(table, w.bound.Schema.Default))
+		if w.bound.Engine.Names(table) {
+			names = append(names, config.WrittenName(table, w.bound.Schema.Default))
+		}
 	}
 	w.Note(fmt.Sprintf("watching [%s] from %s; nothing is delivered, and Ctrl-C stops", strings.Join(names, ", "), w.position))
 	return w.follow(ctx, head)

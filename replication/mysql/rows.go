@@ -15,6 +15,12 @@ import (
 // tableIDSize is the width of the id that a table map and its rows start with. Two bytes of flags follow.
 const tableIDSize, tableHeaderSize = 6, 8
 
+// Flags of a rows event.
+const (
+	noForeignKeyChecks = 1 << 1
+	cascadesAreLogged  = 1 << 4 // from MySQL 9.6; MariaDB gives the bit no meaning
+)
+
 type rowsLayout struct {
 	op           change.Op
 	hasExtraData bool
@@ -60,7 +66,8 @@ func (d *decoder) rows(eventType binlog.EventType, body []byte) error {
 		return d.tableGap(shape.table.TableName, "without all its columns (binlog_row_image was not FULL)",
 			d.shapes.setting("binlog_row_image", "FULL")+" and let no session override it")
 	}
-	return d.emitRows(shape, layout, images)
+	flags := binary.LittleEndian.Uint16(body[tableIDSize:])
+	return d.emitRows(shape, layout, images, flags&noForeignKeyChecks != 0 || flags&cascadesAreLogged != 0 && !d.shapes.mariaDB)
 }
 
 func (d *decoder) tableGap(table change.TableName, how, remedy string) error {
@@ -106,8 +113,8 @@ func (l *rowsLayout) images(body []byte, columns int) (images []byte, whole bool
 	return body, true, nil
 }
 
-func (d *decoder) emitRows(shape *shape, layout *rowsLayout, images []byte) (err error) {
-	c := change.Change{Op: layout.op, Table: shape.table}
+func (d *decoder) emitRows(shape *shape, layout *rowsLayout, images []byte, noCascade bool) (err error) {
+	c := change.Change{Op: layout.op, Table: shape.table, NoCascade: noCascade && layout.op != change.Insert}
 	for len(images) > 0 {
 		if c.Op != change.Insert {
 			if c.Old, images, err = d.image(shape, images); err != nil {

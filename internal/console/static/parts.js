@@ -6,7 +6,7 @@ import { ago, count, secondsSince, span } from './format.js';
 import { table, textColumn } from './table.js';
 import { askWaiting } from './waiting.js';
 
-const tones = { on: 'good', ok: 'good', current: 'good', disabled: 'muted', held: 'bad', failing: 'bad', missing: 'bad' };
+const tones = { on: 'good', ok: 'good', current: 'good', disabled: 'muted', held: 'bad', failing: 'bad', missing: 'bad', stale: 'bad' };
 
 function ruleState(rule) {
   if (!rule.enabled) return 'disabled';

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -38,6 +39,7 @@ type bank struct {
 	folder  string
 	written atomic.Int64
 	random  *rand.Rand
+	logger  *slog.Logger
 }
 
 func newBank(t *testing.T, server testserver.Database) *bank {
@@ -127,6 +129,7 @@ rules: {name: audit, on: {table: audits}, %sdo: {sink: out, data: {id: new.id, v
 }
 
 func (b *bank) with(options pipeline.Options, do func(*pipeline.Pipeline) error) error {
+	options.Log = b.logger
 	options.Load = func() (*config.Config, config.Errors) { return config.Load(filepath.Join(b.folder, "ecad.yaml"), nil) }
 	settings, mistakes := options.Load()
 	b.check(mistakes.Err())

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"ecad/internal/pipeline"
@@ -23,9 +22,18 @@ func TestCopies(t *testing.T) {
 			defer server.Close()
 			for name, story := range map[string]func(*bank){
 				"setup under writes": setupUnderWrites, "edits under writes": editsUnderWrites, "gap": gap,
-				"altered table": alteredTable, "cascade": cascade,
+				"altered table": alteredTable,
 			} {
 				t.Run(name, func(t *testing.T) { story(newBank(t, server)) })
+			}
+			if server.Dialect() != testserver.PostgresDialect {
+				t.Run("migrations", func(t *testing.T) { migrate(t, server) })
+				t.Run("random migrations", func(t *testing.T) { randomMigrations(t, server) })
+			}
+			for name, story := range mysqlStories {
+				if server.Dialect() != testserver.PostgresDialect {
+					t.Run(name, func(t *testing.T) { story(t, server) })
+				}
 			}
 		})
 	}
@@ -137,15 +145,4 @@ func alteredTable(b *bank) {
 			return b.audits()[id-1].Agrees
 		})
 	})
-}
-
-func cascade(b *bank) {
-	b.exec("alter table entries add constraint owner foreign key (account) references accounts (id) on delete cascade")
-	b.configure(1)
-	err := b.setup()
-	if b.server.Dialect() == testserver.PostgresDialect {
-		b.check(err)
-	} else if err == nil || !strings.Contains(err.Error(), "ecad.yaml:5:") || !strings.Contains(err.Error(), "foreign key owner cascades") {
-		b.Errorf("got %v", err)
-	}
 }

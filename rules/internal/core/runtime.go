@@ -16,7 +16,9 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/deadletter"
 	"ecad/internal/state"
+	"ecad/netdelta"
 	"ecad/sinks"
+	"ecad/txnassembler"
 )
 
 // Outbox takes what rules produce. It becomes durable together with the state.
@@ -66,7 +68,9 @@ type Runtime struct {
 	// Clock is the log's clock. It never goes back.
 	Clock  time.Time
 	Moment Moment
-	// TooEarly, if set, reports that the transaction is from before the rules' start, and only for the mirrors.
+	// Mirror, if set, gets each transaction before any rule sees it.
+	Mirror func(*txnassembler.Transaction, *netdelta.Effect) error
+	// TooEarly, if set, reports that the transaction is from before the rules' start, and only for Mirror.
 	TooEarly func() bool
 	// Observer, if set, is shown each action.
 	Observer func(*Sent)
@@ -75,7 +79,6 @@ type Runtime struct {
 	named, watched map[change.TableName]bool
 	listeners      []*RowListener
 	levels         []*level // by falling priority
-	mirrors        map[change.TableName][]func(*change.Change)
 	events         events
 	touched        [phases][]*Hook
 	spaces         spaces
@@ -95,7 +98,6 @@ type Runtime struct {
 func NewRuntime(settings *config.Config, schema Schema) *Runtime {
 	rt := &Runtime{
 		Config: settings, Schema: schema, named: map[change.TableName]bool{}, watched: map[change.TableName]bool{},
-		mirrors: map[change.TableName][]func(*change.Change){},
 	}
 	rt.shapes.runtime, rt.timers.runtime = rt, rt
 	return rt

@@ -7,6 +7,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/foreignkey"
 	"ecad/internal/suggest"
 )
 
@@ -19,6 +20,8 @@ type Schema struct {
 	Tables map[change.TableName]*change.Table
 	// Names lists the database's tables, for suggestions.
 	Names []change.TableName
+	// ForeignKeys, if set, has the keys whose actions the log lacks, for the copies to repeat.
+	ForeignKeys *foreignkey.Catalog
 }
 
 // Find returns the table that a name in the config means.
@@ -76,6 +79,9 @@ func (rt *Runtime) Watch(table change.TableName) { rt.watched[table] = true }
 
 // Named lists every table that the config mentions; offline, every table that it may mean.
 func (rt *Runtime) Named() []change.TableName { return sortedNames(rt.named) }
+
+// Names reports whether the config mentions a table.
+func (rt *Runtime) Names(table change.TableName) bool { return rt.named[table] }
 
 // Watched lists the tables whose changes are needed.
 func (rt *Runtime) Watched() []change.TableName { return sortedNames(rt.watched) }

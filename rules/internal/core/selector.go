@@ -121,9 +121,3 @@ func (s *Selector) Listen(rule *Rule, how Listening) {
 		rt.listeners = append(rt.listeners, &RowListener{rule: rule, table: table, selector: s, how: how})
 	}
 }
-
-// Mirror shows a function a table's net changes before any rule sees the transaction.
-func (rt *Runtime) Mirror(table change.TableName, apply func(*change.Change)) {
-	rt.Watch(table)
-	rt.mirrors[table] = append(rt.mirrors[table], apply)
-}

@@ -14,13 +14,13 @@ type Dispatcher struct {
 	level     *level
 	listeners []*RowListener
 	// Bound once, so that a transaction allocates nothing.
-	mirror, dispatch func(*netdelta.Step) error
+	dispatch func(*netdelta.Step) error
 }
 
 // NewDispatcher joins a dispatcher to a runtime.
 func NewDispatcher(rt *Runtime) *Dispatcher {
 	d := &Dispatcher{runtime: rt}
-	d.mirror, d.dispatch = d.mirrorStep, d.dispatchStep
+	d.dispatch = d.dispatchStep
 	return d
 }
 
@@ -34,8 +34,8 @@ func (d *Dispatcher) Transaction(txn *txnassembler.Transaction, effect *netdelta
 	if err := rt.readDepth(txn); err != nil {
 		return err
 	}
-	if len(rt.mirrors) > 0 {
-		if err := effect.Each(d.mirror); err != nil {
+	if rt.Mirror != nil {
+		if err := rt.Mirror(txn, effect); err != nil {
 			return err
 		}
 	}
@@ -54,18 +54,6 @@ func (d *Dispatcher) Transaction(txn *txnassembler.Transaction, effect *netdelta
 	}
 	rt.end()
 	return rt.State.Err()
-}
-
-func (d *Dispatcher) mirrorStep(step *netdelta.Step) error {
-	if len(step.Net) == 0 {
-		return nil
-	}
-	for _, apply := range d.runtime.mirrors[step.Write.Table.TableName] {
-		for i := range step.Net {
-			apply(&step.Net[i])
-		}
-	}
-	return d.runtime.State.Err()
 }
 
 // dispatchStep treats the write and the first net change as one place, at which rules go in file order.

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"bytes"
+	"fmt"
 	"slices"
 
 	"ecad/change"
@@ -28,9 +30,17 @@ func (t *table) includes(end change.Position) bool {
 	return false
 }
 
+// outdate has the copy taken anew, and so those whose cascades pass through it.
 func (t *table) outdate(why string) {
-	if t.Stale == "" {
-		t.Stale, t.dirty = why, true
+	if t.Stale != "" {
+		return
+	}
+	t.Stale, t.dirty = why, true
+	if t.onStale != nil {
+		t.onStale()
+	}
+	for _, dependent := range t.dependents {
+		dependent.outdate(fmt.Sprintf("the copy of its parent %s is out of date", t.name()))
 	}
 }
 
@@ -63,13 +73,12 @@ func (t *table) apply(c, heard *change.Change, listeners []Listener) {
 	}
 	old, oldShape := t.project(c.Old)
 	row, shape := t.project(c.New)
-	if len(listeners) == 0 && identical(old, row) {
-		return
-	}
 	var found held
 	if old.Exists() {
 		if found = t.locate(old, oldShape); found.count == 0 {
 			t.outdate("the log changed a row that it lacks")
+		} else if !identical(found.row, old) && t.contradicts(found.row, old) {
+			t.outdate("the log has other values for one of its rows")
 		}
 	}
 	if row.Exists() && found.count == 0 && t.shortIDs() {
@@ -88,6 +97,33 @@ func (t *table) apply(c, heard *change.Change, listeners []Listener) {
 	}
 	heard.Table = heard.Row().Table
 	tell(listeners, heard, func() { t.replace(found, row, shape) })
+}
+
+// write makes a change as it was logged, which may give a row another key, and tells nobody.
+func (t *table) write(c, scratch *change.Change) {
+	if c.Op == change.Update && !bytes.Equal(c.Old.AppendKey(nil), c.New.AppendKey(nil)) {
+		t.apply(&change.Change{Op: change.Delete, Old: c.Old}, scratch, nil)
+		c = &change.Change{Op: change.Insert, New: c.New}
+	}
+	t.apply(c, scratch, nil)
+}
+
+// contradicts reports whether an old image shows that the stored row has changed without a word in the log.
+func (t *table) contradicts(stored, old change.Row) bool {
+	if stored.Table != old.Table {
+		return true
+	}
+	for i := range old.Table.Columns {
+		column := &old.Table.Columns[i]
+		if change.SameCell(stored.Cell(i), old.Cell(i)) || slices.Contains(t.virtual, column.Name) {
+			continue
+		}
+		// One document can be spelt in several ways.
+		if column.Kind != change.JSONColumn || !sameValue(column, stored.Cell(i), column, old.Cell(i)) {
+			return true
+		}
+	}
+	return false
 }
 
 func tell(listeners []Listener, c *change.Change, apply func()) {

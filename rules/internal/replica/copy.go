@@ -7,12 +7,13 @@ package replica
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/foreignkey"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/replica/index"
@@ -33,9 +34,13 @@ type Copy struct {
 	finders     []*Finder
 	listeners   []Listener
 
-	table *table // from the start on
-	heard change.Change
+	foreignKeys []foreignKey
+	keyColumns  []string // those that its own foreign keys and its children's use
+	implied     bool     // no rule reads it: it is there for the cascades that pass through it
+
+	table *table // from the start on; of an implied copy, perhaps never
 	rows  atomic.Int64
+	stale atomic.Bool
 }
 
 // reader is a name that holds a row, or a list of rows, and the expressions that may read it.
@@ -89,7 +94,8 @@ func (c *Copy) scan(from, to []byte, visit func(change.Row) bool) {
 // need is known once everything is compiled.
 func (c *Copy) need() *layout {
 	need := &layout{Key: c.key, Unique: c.unique, Redact: c.redact, Whole: c.Shape == nil}
-	names := slices.Clone(c.key)
+	need.ForeignKeys = slices.SortedFunc(slices.Values(c.foreignKeys), func(a, b foreignKey) int { return strings.Compare(a.Name, b.Name) })
+	names := slices.Concat(c.key, c.keyColumns)
 	for _, r := range c.readers {
 		if need.Whole = need.Whole || r.programs == nil; r.programs == nil {
 			continue
@@ -117,23 +123,23 @@ func (c *Copy) need() *layout {
 	return need
 }
 
-func (c *Copy) open(r *record, memory *budget) {
+func (c *Copy) open(r *record, catalog *foreignkey.Catalog, memory *budget) {
 	rt := c.runtime
 	c.table = openTable(rt.State, r)
 	if need := c.need(); !r.serves(need) {
-		c.table.outdate("the rules need other columns")
+		c.table.outdate(r.lacks(need))
 	} else if len(r.Columns) > len(need.Columns) || r.Whole != need.Whole || need.Whole && !slices.Equal(r.Redact, need.Redact) {
 		c.table = c.table.narrowed(need)
 	}
 	t := c.table
 	t.parsePosition(rt.ParsePosition)
-	t.cache = memory.newCache()
+	t.cache, t.listeners = memory.newCache(), c.listeners
 	for _, f := range c.finders {
 		if !slices.Equal(t.Key, c.key) { // the key has changed since the snapshot
 			f.derive(t.Key, t.Unique)
 		}
 	}
-	indexes := t.openIndexes(c.plans(), memory.limit >= chunkBytes)
+	indexes := t.openIndexes(c.plans(), catalog, memory.limit >= chunkBytes)
 	for _, f := range c.finders {
 		if !f.keyed {
 			f.index = indexes[digestOf(f.plan)]
@@ -166,21 +172,4 @@ func (c *Copy) warm() {
 		}
 		return cache.complete
 	})
-}
-
-func (c *Copy) mirror(net *change.Change) {
-	t := c.table
-	if t.includes(c.runtime.Moment.End) {
-		return
-	}
-	wasStale := t.Stale != ""
-	if t.apply(net, &c.heard, c.listeners); wasStale || t.Stale == "" {
-		return
-	}
-	if c.runtime.Warn != nil {
-		c.runtime.Warn(fmt.Sprintf("the copy of %s must be taken anew, since %s", c.Name, t.Stale))
-	}
-	if c.runtime.OnStaleCopy != nil {
-		c.runtime.OnStaleCopy()
-	}
 }

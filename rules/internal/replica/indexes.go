@@ -8,18 +8,26 @@ import (
 	"slices"
 
 	"ecad/change"
+	"ecad/internal/foreignkey"
+	"ecad/internal/state"
 	"ecad/rules/internal/replica/index"
 )
 
 // mostMirrored is the size up to which an index is also kept in memory, where a search costs far less.
 const mostMirrored = 8192
 
-// storedIndex keeps a plan's entries, each followed by its row's id. The value is the entry's length.
+// indexer says what an index holds of a row.
+type indexer struct {
+	entries func(row change.Row, emit func(entry []byte))
+	mirror  bool // it may also be kept in memory
+}
+
+// storedIndex keeps an indexer's entries, each followed by its row's id. The value is the entry's length.
 type storedIndex struct {
 	*indexRecord
-	table  *table
-	plan   *index.Plan
-	prefix []byte
+	table   *table
+	entries func(change.Row, func([]byte))
+	prefix  []byte
 	// mirror holds the entries in order, if mirrored.
 	mirror   []entry
 	mirrored bool
@@ -39,13 +47,18 @@ func digestOf(plan *index.Plan) string {
 	return hex.EncodeToString(sum[:digestBytes])
 }
 
-// openIndexes drops the indexes that no plan needs, and builds the new ones from the rows.
-func (t *table) openIndexes(plans map[string]*index.Plan, mirror bool) map[string]*storedIndex {
+// openIndexes drops the indexes that no plan or foreign key needs, and builds the new ones from the rows.
+func (t *table) openIndexes(plans map[string]*index.Plan, catalog *foreignkey.Catalog, mirror bool) map[string]*storedIndex {
+	indexers := map[string]indexer{}
+	for digest, plan := range plans {
+		indexers[digest] = indexer{func(row change.Row, emit func([]byte)) { plan.Entries(change.RowValue(row), emit) }, mirror}
+	}
+	t.openLinks(catalog, indexers)
 	kept, opened := t.Indexes, map[string]*storedIndex{}
 	t.Indexes, t.dirty = map[string]*indexRecord{}, true
 	var fresh []*storedIndex
-	for digest, plan := range plans {
-		x := &storedIndex{indexRecord: kept[digest], table: t, plan: plan, mirrored: mirror}
+	for digest, wanted := range indexers {
+		x := &storedIndex{indexRecord: kept[digest], table: t, entries: wanted.entries, mirrored: wanted.mirror}
 		if delete(kept, digest); x.indexRecord == nil {
 			x.indexRecord, fresh = &indexRecord{}, append(fresh, x)
 			x.renumber()
@@ -54,6 +67,11 @@ func (t *table) openIndexes(plans map[string]*index.Plan, mirror bool) map[strin
 			x.loadMirror()
 		}
 		t.indexes, t.Indexes[digest], opened[digest] = append(t.indexes, x), x.indexRecord, x
+	}
+	for _, l := range t.links {
+		if l.Unmatchable == "" {
+			l.index = opened[l.digest()]
+		}
 	}
 	for _, unused := range kept {
 		t.store.Discard(prefixOf(unused.Number))
@@ -89,7 +107,7 @@ func (x *storedIndex) loadMirror() {
 
 func (x *storedIndex) entriesOf(dst [][]byte, row change.Row) [][]byte {
 	if row.Exists() {
-		x.plan.Entries(change.RowValue(row), func(entry []byte) { dst = append(dst, slices.Clone(entry)) })
+		x.entries(row, func(entry []byte) { dst = append(dst, slices.Clone(entry)) })
 	}
 	return dst
 }
@@ -124,7 +142,12 @@ func (x *storedIndex) search(key []byte) (at int, found bool) {
 	return slices.BinarySearchFunc(x.mirror, key, func(e entry, key []byte) int { return bytes.Compare(e.key, key) })
 }
 
-// scan visits the entries in [from, to). The visit must not change the copy.
+// scanEntry visits the ids under one entry, which must be a prefix of no other.
+func (x *storedIndex) scanEntry(entry []byte, visit func(id []byte) bool) {
+	x.scan(entry, state.PrefixEnd(entry), func(key []byte, idAt int) bool { return visit(key[idAt:]) })
+}
+
+// scan visits the entries in [from, to). If the index is mirrored, the visit must not change the copy.
 func (x *storedIndex) scan(from, to []byte, visit func(key []byte, idAt int) bool) {
 	if x.mirrored {
 		at, _ := x.search(from)

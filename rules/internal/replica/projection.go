@@ -69,13 +69,17 @@ func alike(a, b change.Row) bool {
 		if at < 0 || change.SameCell(a.Cell(i), b.Cell(at)) {
 			continue
 		}
-		x, _ := change.CellValue(&a.Table.Columns[i], a.Cell(i)) // a document past the limits is its own text
-		y, _ := change.CellValue(&b.Table.Columns[at], b.Cell(at))
-		if !change.Equal(x, y) {
+		if !sameValue(&a.Table.Columns[i], a.Cell(i), &b.Table.Columns[at], b.Cell(at)) {
 			return false
 		}
 	}
 	return true
+}
+
+func sameValue(aColumn *change.Column, a []byte, bColumn *change.Column, b []byte) bool {
+	x, _ := change.CellValue(aColumn, a) // a document past the limits is its own text
+	y, _ := change.CellValue(bColumn, b)
+	return change.Equal(x, y)
 }
 
 func identical(a, b change.Row) bool { return a.Table == b.Table && bytes.Equal(a.Data, b.Data) }

@@ -2,6 +2,8 @@ package replica
 
 import (
 	"encoding/binary"
+	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -54,6 +56,8 @@ type layout struct {
 	Key    []string `json:"key,omitempty"`
 	// Unique means that the database enforces the key.
 	Unique bool `json:"unique,omitempty"`
+	// ForeignKeys are those that it follows, by name. They are as of its snapshot, whatever the catalog says by now.
+	ForeignKeys []foreignKey `json:"foreign_keys,omitempty"`
 }
 
 type column struct {
@@ -74,10 +78,42 @@ func (l *layout) keeps(name string) bool {
 	return slices.ContainsFunc(l.Columns, func(c column) bool { return c.Name == name })
 }
 
+func (l *layout) keepsAny(names []string) bool {
+	if l.Whole {
+		return slices.ContainsFunc(names, l.keeps)
+	}
+	return slices.ContainsFunc(l.Columns, func(c column) bool { return overlap(names, []string{c.Name}) })
+}
+
 // serves reports whether the copy holds all that is needed. It may hold more.
 func (r *record) serves(need *layout) bool {
-	return r.Stage != loading && r.Stale == "" && r.Unique == need.Unique && slices.Equal(r.Key, need.Key) &&
-		!slices.ContainsFunc(need.Columns, func(c column) bool { return !slices.Contains(r.Columns, c) })
+	return r.Stage != loading && r.Stale == "" && r.lacks(need) == ""
+}
+
+// lacks says why the copy is not what is needed, if it is not.
+func (l *layout) lacks(need *layout) string {
+	switch {
+	case !reflect.DeepEqual(l.ForeignKeys, need.ForeignKeys):
+		return "it must follow other foreign keys"
+	case l.Unique != need.Unique || !slices.Equal(l.Key, need.Key):
+		return "its key has changed"
+	case slices.ContainsFunc(need.Columns, func(c column) bool { return !slices.Contains(l.Columns, c) }):
+		return "the rules need other columns"
+	}
+	return ""
+}
+
+// harmedBy says why the copy is out of date once some columns of a table are altered, or with none anything about it.
+func (r *record) harmedBy(table change.TableName, columns []string) string {
+	if table == r.name() && (len(columns) == 0 || r.keepsAny(columns)) {
+		return "its table was altered"
+	}
+	for i := range r.ForeignKeys {
+		if key := &r.ForeignKeys[i].Key; key.Parent == table && (len(columns) == 0 || overlap(columns, parentColumns(key))) {
+			return fmt.Sprintf("its parent %s was altered", table)
+		}
+	}
+	return ""
 }
 
 func (r *record) name() change.TableName { return change.TableName{Schema: r.Schema, Name: r.Table} }

@@ -7,7 +7,9 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/foreignkey"
 	"ecad/rules/internal/core"
+	"ecad/txnassembler"
 )
 
 // Set is the copies of one Runtime.
@@ -17,6 +19,8 @@ type Set struct {
 	Searches []Search
 
 	runtime *core.Runtime
+	catalog *foreignkey.Catalog // nil where the log has all changes
+	mirror  *mirror             // from the start on
 }
 
 // Search says how one question is answered.
@@ -44,18 +48,27 @@ func (s *Set) Copy(written config.Located[string]) *Copy {
 	if known := s.find(name); known != nil {
 		return known
 	}
-	c := &Copy{Name: name, Shape: shape, At: written.At, runtime: rt}
-	for _, entry := range rt.Config.Tables {
-		if config.TableName(entry.Name, rt.Schema.Default) == name {
-			c.key, c.redact = config.Values(entry.Value.Key), config.Values(entry.Value.Redact)
+	return s.add(name, shape, written.At)
+}
+
+func (s *Set) settingsOf(name change.TableName) (key, redact []string) {
+	for _, entry := range s.runtime.Config.Tables {
+		if s.runtime.Schema.Find(entry.Name) == name {
+			key, redact = config.Values(entry.Value.Key), config.Values(entry.Value.Redact)
 		}
 	}
+	return key, redact
+}
+
+func (s *Set) add(name change.TableName, shape *change.Table, at config.Place) *Copy {
+	c := &Copy{Name: name, Shape: shape, At: at, runtime: s.runtime}
+	c.key, c.redact = s.settingsOf(name)
 	if c.unique = len(c.key) == 0 && shape != nil && len(shape.Key) > 0; c.unique {
 		for _, at := range shape.Key {
 			c.key = append(c.key, shape.Columns[at].Name)
 		}
 	}
-	rt.Mirror(name, c.mirror)
+	s.runtime.Watch(name)
 	s.Copies = append(s.Copies, c)
 	return c
 }
@@ -78,38 +91,100 @@ func (s *Set) find(name change.TableName) *Copy {
 
 func (s *Set) start() {
 	rt := s.runtime
+	s.mirror = newMirror(rt.State, s.open())
+	for _, t := range s.mirror.tables {
+		t.virtual, t.onStale = s.virtualColumns(t.name()), func() { s.reportStale(t) }
+		if t.Stale != "" {
+			t.onStale()
+		}
+		for _, l := range t.links {
+			rt.Watch(l.Parent) // a key that was dropped since still acts in the backlog
+		}
+	}
+	if len(s.Copies) > 0 {
+		rt.Mirror, rt.TooEarly = s.mirror.transaction, s.tooEarly
+	}
+	// Small tables first, so that one large table does not crowd them out.
+	read := slices.DeleteFunc(slices.Clone(s.Copies), func(c *Copy) bool { return len(c.finders)+len(c.listeners) == 0 })
+	slices.SortStableFunc(read, func(a, b *Copy) int { return cmp.Compare(a.Len(), b.Len()) })
+	for _, c := range read {
+		c.warm()
+	}
+}
+
+// open drops the copies in use that are not needed any more, and returns the others.
+func (s *Set) open() (tables []*table) {
+	rt := s.runtime
 	memory := &budget{limit: cmp.Or(rt.CopyCacheBytes, defaultCacheBytes)}
+	var unread []*record
 	for _, r := range records(rt.State) {
 		if c := s.find(r.name()); r.Stage == active && c == nil {
-			r.drop(rt.State)
+			unread = append(unread, r)
 		} else if r.Stage == active {
-			c.open(r, memory)
+			c.open(r, s.catalog, memory)
+			tables = append(tables, c.table)
 		}
 	}
 	for _, c := range s.Copies {
-		if c.table == nil {
+		if c.table == nil && !c.implied {
 			rt.State.Fail(fmt.Errorf("there is no copy of %s; take it with: ecad setup", c.Name))
-			c.open(&record{layout: *c.need()}, memory)
+			c.open(&record{layout: *c.need()}, s.catalog, memory)
 		}
 	}
-	rt.TooEarly = s.tooEarly
-	if s.Stale() && rt.OnStaleCopy != nil {
+	// The backlog may cascade through keys that have been dropped since.
+	for i := 0; i < len(tables); i++ {
+		for _, l := range tables[i].links {
+			if at := slices.IndexFunc(unread, func(r *record) bool { return r.name() == l.Parent }); l.Chained && at >= 0 {
+				t := openTable(rt.State, unread[at])
+				t.parsePosition(rt.ParsePosition)
+				t.openIndexes(nil, s.catalog, false)
+				tables, unread = append(tables, t), slices.Delete(unread, at, at+1)
+			}
+		}
+	}
+	for _, r := range unread {
+		r.drop(rt.State)
+	}
+	return tables
+}
+
+func (s *Set) virtualColumns(name change.TableName) []string {
+	if s.catalog == nil || s.catalog.Tables[name] == nil {
+		return nil
+	}
+	return s.catalog.Tables[name].Virtual
+}
+
+func (s *Set) reportStale(t *table) {
+	if c := s.find(t.name()); c != nil {
+		c.stale.Store(true)
+	}
+	rt := s.runtime
+	if rt.Warn != nil {
+		rt.Warn(fmt.Sprintf("the copy of %s must be taken anew, since %s; until then it may be out of date", t.name(), t.Stale))
+	}
+	if rt.OnStaleCopy != nil {
 		rt.OnStaleCopy()
 	}
-	// Small tables first, so that one large table does not crowd them out.
-	for _, c := range slices.SortedStableFunc(slices.Values(s.Copies), func(a, b *Copy) int { return cmp.Compare(a.Len(), b.Len()) }) {
-		if len(c.finders)+len(c.listeners) > 0 {
-			c.warm()
-		}
-	}
 }
+
+// AlteredIn has the started copies taken anew that depend on what a transaction has altered.
+func (s *Set) AlteredIn(txn *txnassembler.Transaction) { s.mirror.alteredIn(txn) }
+
+// Altered is AlteredIn for a change that the log does not show: to some columns, or with none to anything.
+func (s *Set) Altered(table change.TableName, columns []string) {
+	s.mirror.altered(table, columns, nil)
+}
+
+// Cascaded reports whether the last transaction set off a foreign key that a copy follows.
+func (s *Set) Cascaded() bool { return s.mirror.cascading }
 
 // tooEarly takes itself away once the log has passed every snapshot.
 func (s *Set) tooEarly() (early bool) {
 	ahead := false
-	for _, c := range s.Copies {
-		if c.table.includes(s.runtime.Moment.End) {
-			ahead, early = true, early || c.table.Awaited
+	for _, t := range s.mirror.tables {
+		if t.includes(s.runtime.Moment.End) {
+			ahead, early = true, early || t.Awaited
 		}
 	}
 	if !ahead {
@@ -120,17 +195,20 @@ func (s *Set) tooEarly() (early bool) {
 
 func (s *Set) flush() {
 	for _, c := range s.Copies {
-		if c.table.dirty {
+		if c.table != nil && c.table.dirty {
 			c.rows.Store(c.table.Rows)
-			c.table.flush()
 		}
 	}
+	s.mirror.flush()
 }
 
 // Rows returns the number of rows at the last flush. Any goroutine may call it.
 func (c *Copy) Rows() int64 { return c.rows.Load() }
 
+// Stale reports whether the started copy waits to be taken anew. Any goroutine may call it.
+func (c *Copy) Stale() bool { return c.stale.Load() }
+
 // Stale reports whether a started copy should be taken anew.
 func (s *Set) Stale() bool {
-	return slices.ContainsFunc(s.Copies, func(c *Copy) bool { return c.table.Stale != "" })
+	return slices.ContainsFunc(s.Copies, (*Copy).Stale)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"ecad/change"
 	"ecad/internal/state"
@@ -12,16 +13,17 @@ import (
 	"ecad/txnassembler"
 )
 
-// Missing lists the tables that need a snapshot before these rules can start.
-func (s *Set) Missing(store state.Store) (missing []change.TableName) {
+// Missing lists the tables that need a snapshot before these rules can start, in the order in which to take them.
+func (s *Set) Missing(store state.Store) []change.TableName {
+	var missing []*Copy
 	stored := records(store)
 	for _, c := range s.Copies {
 		need := c.need()
 		if !slices.ContainsFunc(stored, func(r *record) bool { return r.name() == c.Name && r.serves(need) }) {
-			missing = append(missing, c.Name)
+			missing = append(missing, c)
 		}
 	}
-	return missing
+	return s.withChains(missing)
 }
 
 // Loader stores a table's snapshot beside the copy that running rules may be using.
@@ -41,7 +43,7 @@ func (s *Set) Load(store state.Store, name change.TableName) *Loader {
 	t := openTable(store, &record{
 		Generation: number, Number: number, Schema: name.Schema, Table: name.Name, Stage: loading, layout: *c.need(),
 	})
-	t.openIndexes(c.plans(), false)
+	t.openIndexes(c.plans(), s.catalog, false)
 	t.flush()
 	return &Loader{table: t}
 }
@@ -54,12 +56,25 @@ func (l *Loader) Add(row change.Row) {
 	}
 	row = p.apply(l.data[:0], row)
 	l.data = row.Data
+	// Two codes of an East Asian character set can read as one character, and so two keys as one.
+	if t := l.table; t.shortIDs() && hasKeyBeyondASCII(row) && t.get(t.appendID(nil, row, p.place)).count > 0 {
+		t.Mixed = true
+	}
 	l.table.replace(held{}, row, p.place)
+}
+
+func hasKeyBeyondASCII(row change.Row) bool {
+	return slices.ContainsFunc(row.Table.Key, func(at int) bool {
+		return row.Table.Columns[at].Kind == change.TextColumn && slices.ContainsFunc(row.Cell(at), func(b byte) bool { return b >= utf8.RuneSelf })
+	})
 }
 
 // Finish stages the copy. The token is that of the snapshot's position, or empty if no earlier transaction will come.
 // All that was committed by the given time is in the snapshot.
 func (l *Loader) Finish(token string, at time.Time) {
+	if l.table.Mixed { // the rows that came first have short ids
+		l.table = l.table.narrowed(&l.table.layout)
+	}
 	l.table.Stage, l.table.Position, l.table.Time, l.table.dirty = staged, token, at, true
 	l.table.flush()
 }
@@ -96,7 +111,7 @@ func (t *table) parsePosition(parse func(token string) (change.Position, error))
 
 // Staged keeps finished snapshots current while the previous rules still run.
 type Staged struct {
-	tables map[change.TableName]*table
+	mirror *mirror
 	// Positions are those that the log must reach before the rules that need the copies can start.
 	Positions []change.Position
 	// Time is that of the last snapshot.
@@ -106,15 +121,16 @@ type Staged struct {
 // Rows returns the size of each snapshot.
 func (s *Staged) Rows() map[change.TableName]int64 {
 	rows := map[change.TableName]int64{}
-	for name, t := range s.tables {
-		rows[name] = t.Rows
+	for _, t := range s.mirror.tables {
+		rows[t.name()] = t.Rows
 	}
 	return rows
 }
 
 // Staged opens the finished snapshots that these rules need, and drops the others.
 func (s *Set) Staged(store state.Store, parse func(token string) (change.Position, error)) *Staged {
-	waiting := &Staged{tables: map[change.TableName]*table{}}
+	waiting := &Staged{}
+	var tables []*table
 	for _, r := range records(store) {
 		switch c := s.find(r.name()); {
 		case r.Stage == active:
@@ -122,37 +138,41 @@ func (s *Set) Staged(store state.Store, parse func(token string) (change.Positio
 			r.drop(store)
 		default:
 			t := openTable(store, r)
-			t.openIndexes(c.plans(), false)
-			t.flush()
+			t.openIndexes(c.plans(), s.catalog, false)
+			t.virtual, tables = s.virtualColumns(c.Name), append(tables, t)
 			if t.parsePosition(parse); t.position != nil {
 				waiting.Positions = append(waiting.Positions, t.position)
 			}
-			if waiting.tables[r.name()] = t; r.Time.After(waiting.Time) {
+			if r.Time.After(waiting.Time) {
 				waiting.Time = r.Time
 			}
 		}
 	}
+	waiting.mirror = newMirror(store, tables)
+	waiting.mirror.flush()
 	return waiting
 }
 
 // Transaction applies a transaction to each snapshot that does not hold it yet.
 func (s *Staged) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
-	var heard change.Change
-	err := effect.Each(func(step *netdelta.Step) error {
-		t := s.tables[step.Write.Table.TableName]
-		if t == nil || t.includes(txn.End) {
-			return nil
-		}
-		for i := range step.Net {
-			t.apply(&step.Net[i], &heard, nil)
-		}
-		return t.store.Err()
-	})
-	for _, t := range s.tables {
-		t.flush()
-	}
-	return err
+	defer s.mirror.flush()
+	return s.mirror.transaction(txn, effect)
 }
+
+// AlteredIn is Set.AlteredIn for the snapshots.
+func (s *Staged) AlteredIn(txn *txnassembler.Transaction) {
+	s.mirror.alteredIn(txn)
+	s.mirror.flush()
+}
+
+// Altered is Set.Altered for the snapshots.
+func (s *Staged) Altered(table change.TableName, columns []string) {
+	s.mirror.altered(table, columns, nil)
+	s.mirror.flush()
+}
+
+// Cascaded reports whether the last transaction set off a foreign key that a snapshot follows.
+func (s *Staged) Cascaded() bool { return s.mirror.cascading }
 
 // Adopt makes the finished snapshots the copies in use. Call it just before the rules that need them start.
 // With await, those rules skip the transactions that a snapshot holds already.
@@ -187,9 +207,9 @@ func DropStaged(store state.Store) {
 // Void has every copy of started rules taken anew, for a part of the log is lost.
 func (s *Set) Void() {
 	DropStaged(s.runtime.State)
-	for _, c := range s.Copies {
-		c.table.outdate("a part of the log was skipped")
-		c.table.Void, c.table.Position, c.table.position, c.table.dirty = true, "", nil, true
+	for _, t := range s.mirror.tables {
+		t.outdate("a part of the log was skipped")
+		t.Void, t.Position, t.position, t.dirty = true, "", nil, true
 	}
 }
 
@@ -198,7 +218,7 @@ func (s *Set) Void() {
 func (s *Set) Usable(store state.Store) bool {
 	stored := records(store)
 	return !slices.ContainsFunc(s.Copies, func(c *Copy) bool {
-		return !slices.ContainsFunc(stored, func(r *record) bool {
+		return !c.implied && !slices.ContainsFunc(stored, func(r *record) bool {
 			return r.name() == c.Name && r.Stage == active && !r.Void && (r.serves(c.need()) || !slices.ContainsFunc(c.redact, r.keeps))
 		})
 	})

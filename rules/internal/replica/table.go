@@ -32,6 +32,15 @@ type table struct {
 	indexes     []*storedIndex
 	dirty       bool
 	searched    int
+	virtual     []string // the columns that may differ at each read
+
+	// Set while rules use the copy.
+	listeners []Listener
+	onStale   func()
+
+	links      []*link  // its foreign keys
+	dependents []*table // the copies whose cascades pass through it
+	journal    journal
 
 	key, value, id, oldID []byte
 }
@@ -87,11 +96,18 @@ type held struct {
 	count uint64
 }
 
+func (h held) append(dst []byte) []byte {
+	return append(binary.AppendUvarint(binary.AppendUvarint(dst, h.count), uint64(h.shape)), h.row.Data...)
+}
+
 func (t *table) decode(value []byte) held {
 	if len(value) == 0 {
 		return held{}
 	}
 	count, first := binary.Uvarint(value)
+	if first > 0 && count == 0 { // only a journal stores that
+		return held{}
+	}
 	shape, second := binary.Uvarint(value[max(first, 0):])
 	if first <= 0 || second <= 0 || shape >= uint64(len(t.shapes)) {
 		t.damaged()
@@ -117,12 +133,15 @@ func (t *table) get(id []byte) held {
 }
 
 func (t *table) put(id []byte, h held) {
+	if t.journal.recording {
+		t.note(id)
+	}
 	if h.count == 0 {
 		t.store.Delete(t.fullKey(id))
 		t.cache.remove(id)
 		return
 	}
-	t.value = append(binary.AppendUvarint(binary.AppendUvarint(t.value[:0], h.count), uint64(h.shape)), h.row.Data...)
+	t.value = h.append(t.value[:0])
 	t.store.Set(t.fullKey(id), t.value)
 	t.cache.put(id, t.value)
 }
