@@ -146,6 +146,12 @@ func (v Value) Kind() Kind { return v.kind }
 // IsNull reports whether v is null.
 func (v Value) IsNull() bool { return v.kind == NullKind }
 
+// JSONNull returns the value of a JSON column that holds JSON's null. It computes, prints and is stored as any null.
+func JSONNull() Value { return Value{tag: tag{small: 1}} }
+
+// IsJSONNull tells that value from SQL's NULL, for whoever writes it to a database.
+func (v Value) IsJSONNull() bool { return v.kind == NullKind && v.small == 1 }
+
 // IsNumber reports whether v is an exact number or a float.
 func (v Value) IsNumber() bool { return v.kind == NumberKind || v.kind == FloatKind }
 

@@ -67,6 +67,9 @@ func documentValue(column *Column, text string) (Value, error) {
 		return TextValue(text), fmt.Errorf("column %q: %w", column.Name, err)
 	}
 	v := jsonValue(trimSpace(text))
+	if column.Kind == JSONColumn && v.IsNull() {
+		return JSONNull(), nil
+	}
 	if column.Kind == ListColumn {
 		switch column.Element {
 		case DecimalColumn, FloatColumn, BytesColumn, InstantColumn, DateTimeColumn, DateColumn, TimeOfDayColumn:

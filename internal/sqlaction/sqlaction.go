@@ -74,6 +74,9 @@ type Write struct {
 	Values  []change.Value
 }
 
+// jsonNull is a byte that no stored value begins with.
+const jsonNull = 0xff
+
 // Append ends a record.
 func (w *Write) Append(dst []byte) []byte {
 	dst = codec.AppendString(codec.AppendString(codec.AppendString(dst, w.SQL), w.Table), w.Mode)
@@ -82,7 +85,11 @@ func (w *Write) Append(dst []byte) []byte {
 		dst = codec.AppendString(dst, column)
 	}
 	for _, value := range w.Values {
-		dst = withoutRows(value).AppendStored(dst, nil)
+		if value.IsJSONNull() {
+			dst = append(dst, jsonNull)
+		} else {
+			dst = withoutRows(value).AppendStored(dst, nil)
+		}
 	}
 	return dst
 }
@@ -140,6 +147,10 @@ func WriteOf(action *sinks.Action) (w Write, err error) {
 		w.Columns = append(w.Columns, r.String())
 	}
 	for rest := r.Rest(); len(rest) > 0; {
+		if rest[0] == jsonNull {
+			w.Values, rest = append(w.Values, change.JSONNull()), rest[1:]
+			continue
+		}
 		value, after, ok := change.ReadStored(rest, noShapes{})
 		if !ok {
 			return w, codec.ErrCorrupt

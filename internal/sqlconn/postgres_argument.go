@@ -16,9 +16,14 @@ type PostgresType struct {
 	IsArray bool
 }
 
+// IsJSON reports whether the type is json or jsonb.
+func (t PostgresType) IsJSON() bool {
+	return !t.IsArray && (t.OID == pgtype.JSONOID || t.OID == pgtype.JSONBOID)
+}
+
 // PostgresArgument returns the text from which the server reads the value as that type, or nil for null.
 func PostgresArgument(value change.Value, t PostgresType) []byte {
-	if value.IsNull() {
+	if value.IsNull() && (!value.IsJSONNull() || !t.IsJSON()) {
 		return nil
 	}
 	return appendArgument([]byte{}, value, t)
@@ -30,7 +35,7 @@ func appendArgument(dst []byte, value change.Value, t PostgresType) []byte {
 	case t.IsArray && kind == change.ListKind:
 		return appendArray(dst, value, t.OID)
 	case t.IsArray:
-	case t.OID == pgtype.JSONOID, t.OID == pgtype.JSONBOID:
+	case t.IsJSON():
 		return value.AppendJSON(dst)
 	case kind == change.BytesKind, kind == change.TextKind && t.OID == pgtype.ByteaOID:
 		return hex.AppendEncode(append(dst, `\x`...), []byte(value.Text()))

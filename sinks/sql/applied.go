@@ -112,7 +112,7 @@ func (s *Sink) readApplied(ctx context.Context, c connection) (applied, error) {
 	for _, name := range names {
 		t.columns = append(t.columns, column{name: name})
 	}
-	insert, err := t.insert("", names, nil)
+	insert, _, err := t.insert("", names, nil)
 	if err == nil {
 		err = transact(ctx, c, func() error {
 			return c.send(ctx, insert+d.pick(" ON CONFLICT DO NOTHING", " ON DUPLICATE KEY UPDATE sink = sink"), append(s.key(), row.values()...))

@@ -165,11 +165,11 @@ func (o *sender) sendRow(ctx context.Context, write *sqlaction.Write, emptied ma
 	if len(write.Columns) == 0 {
 		return nil
 	}
-	statement, err := t.insert(write.Mode, write.Columns, write.Values)
+	statement, args, err := t.insert(write.Mode, write.Columns, write.Values)
 	if err != nil {
 		return err
 	}
-	return o.send(ctx, statement, write.Values)
+	return o.send(ctx, statement, args)
 }
 
 func (o *sender) send(ctx context.Context, statement string, args []change.Value) error {

@@ -72,8 +72,10 @@ func (in inspection) row(ctx context.Context, rule *config.Rule, action *config.
 		return in.note(action.Table.At, err)
 	}
 	for _, name := range columns {
-		if _, err := t.column(name.Value); err != nil {
+		if c, err := t.column(name.Value); err != nil {
 			in.mistakes.Add(name.At, "%v", err)
+		} else if c.generated {
+			in.mistakes.Add(name.At, "the column %q of %s is generated, and cannot be written; leave it out of data", c.name, t.name)
 		}
 	}
 	if len(*in.mistakes) > before {
@@ -84,7 +86,7 @@ func (in inspection) row(ctx context.Context, rule *config.Rule, action *config.
 			in.mistakes.Add(action.Table.At, "the column %q of %s is NOT NULL and has no default; add it to data", c.name, t.name)
 		}
 	}
-	statement, err := t.insert(action.TableMode(), names, nil)
+	statement, _, err := t.insert(action.TableMode(), names, nil)
 	if err == nil {
 		_, err = in.connection.placeholders(ctx, statement)
 	}
@@ -119,13 +121,15 @@ func columnsOf(rule *config.Rule, action *config.Action) (columns []config.Locat
 
 // find describes a table that an action names.
 func (s *Sink) find(ctx context.Context, c connection, written string) (*table, error) {
-	name := config.TableName(written, s.schema)
-	t, err := c.describe(ctx, name)
-	if err != nil {
-		return nil, err
-	} else if t != nil {
-		return t, t.checkEngine()
+	names := config.TableNames(written, s.schema)
+	for _, name := range names {
+		if t, err := c.describe(ctx, name); err != nil {
+			return nil, err
+		} else if t != nil {
+			return t, t.checkEngine()
+		}
 	}
+	name := names[0]
 	rows, err := c.query(ctx, "SELECT table_name FROM information_schema.tables WHERE table_schema = "+s.dialect.placeholder(1), name.Schema)
 	if err != nil {
 		return nil, err

@@ -13,7 +13,8 @@ import (
 
 func (m *mysql) describe(ctx context.Context, name change.TableName) (*table, error) {
 	const named = " WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?"
-	columns, err := m.query(ctx, `SELECT COLUMN_NAME, DATA_TYPE, IS_NULLABLE = 'NO' AND COLUMN_DEFAULT IS NULL AND EXTRA = '' AND DATA_TYPE <> 'enum'
+	columns, err := m.query(ctx, `SELECT COLUMN_NAME, DATA_TYPE, IS_NULLABLE = 'NO' AND COLUMN_DEFAULT IS NULL AND EXTRA = '' AND DATA_TYPE <> 'enum',
+		GENERATION_EXPRESSION <> '', EXTRA LIKE '%auto_increment%', IS_NULLABLE = 'NO'
 		FROM information_schema.COLUMNS`+named+" ORDER BY ORDINAL_POSITION", name.Schema, name.Name)
 	if err != nil || len(columns) == 0 {
 		return nil, err
@@ -27,7 +28,9 @@ func (m *mysql) describe(ctx context.Context, name change.TableName) (*table, er
 	}
 	triggers := ask("SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = ? AND EVENT_OBJECT_TABLE = ?")
 	for _, row := range columns {
-		t.columns = append(t.columns, column{name: row[0], form: mysqlForms[row[1]], required: row[2] == "1" && triggers == nil})
+		t.columns = append(t.columns, column{
+			name: row[0], form: mysqlForms[row[1]], required: row[2] == "1" && triggers == nil, generated: row[3] == "1", identity: row[4] == "1",
+		})
 	}
 	t.setKeys(ask("SELECT INDEX_NAME, COLUMN_NAME FROM information_schema.STATISTICS" + named +
 		" AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"))
@@ -43,6 +46,9 @@ func (m *mysql) describe(ctx context.Context, name change.TableName) (*table, er
 				}
 			}
 		}
+	}
+	for i, row := range columns {
+		t.columns[i].notNullJSON = t.columns[i].form == asJSON && row[5] == "1"
 	}
 	return t, err
 }

@@ -31,7 +31,8 @@ const postgresRelation = `(SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catal
 
 func (p *postgres) describe(ctx context.Context, name change.TableName) (*table, error) {
 	columns, err := p.query(ctx, `SELECT attname, attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL
-			AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = attrelid AND NOT tgisinternal)
+			AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = attrelid AND NOT tgisinternal),
+			attgenerated <> '', attidentity = 'a', (attnotnull OR typnotnull) AND typcategory = 'U', atttypid
 		FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
 		WHERE attnum > 0 AND NOT attisdropped AND attrelid = `+postgresRelation+` ORDER BY attnum`, name.Schema, name.Name)
 	if err != nil || len(columns) == 0 {
@@ -39,7 +40,16 @@ func (p *postgres) describe(ctx context.Context, name change.TableName) (*table,
 	}
 	t := &table{name: name, dialect: postgresDialect}
 	for _, row := range columns {
-		t.columns = append(t.columns, column{name: row[0], required: row[1] == "t"})
+		c := column{name: row[0], required: row[1] == "t", generated: row[2] == "t", identity: row[3] == "t"}
+		if row[4] == "t" { // JSON's category, which its domains share
+			oid, _ := strconv.ParseUint(row[5], 10, 32)
+			base, err := p.typeOf(ctx, uint32(oid))
+			if err != nil {
+				return nil, err
+			}
+			c.notNullJSON = base.IsJSON()
+		}
+		t.columns = append(t.columns, c)
 	}
 	// Only these indexes can be the target of ON CONFLICT.
 	keys, err := p.query(ctx, `SELECT indexrelid, attname FROM pg_catalog.pg_index

@@ -23,6 +23,12 @@ type column struct {
 	name     string
 	form     form
 	required bool // nothing else gives it a value
+	// generated columns are computed by the database from the rest of the row, and cannot be written.
+	generated bool
+	// identity is Postgres's GENERATED ALWAYS AS IDENTITY, or MySQL's AUTO_INCREMENT.
+	identity bool
+	// notNullJSON columns can hold a null only as JSON's.
+	notNullJSON bool
 }
 
 // form is how a value must be put for a MySQL column, whose placeholder has no type.
@@ -79,49 +85,111 @@ func (t *table) keyAmong(columns []string) ([]string, error) {
 	return nil, refuse("upsert finds a row of %s by a unique key, so data must have the columns %s", t.name, strings.Join(choices, " or "))
 }
 
-// insert returns the statement that writes a row with those columns. It puts the values, if any, in their columns' forms.
-func (t *table) insert(mode string, columns []string, values []change.Value) (string, error) {
-	d, placeholders := t.dialect, make([]string, len(columns))
-	for i, name := range columns {
+// insert returns the statement that writes a row with those columns, and its arguments. Generated columns are left out.
+// Without values, it returns only the statement.
+func (t *table) insert(mode string, names []string, values []change.Value) (statement string, args []change.Value, err error) {
+	d, verb := t.dialect, "INSERT"
+	written := make([]*column, 0, len(names))
+	quoted, placeholders := make([]string, 0, len(names)), make([]string, 0, len(names))
+	for i, name := range names {
 		c, err := t.column(name)
 		if err != nil {
-			return "", err
+			return "", nil, err
+		} else if c.generated {
+			continue
 		}
-		if placeholders[i] = d.placeholder(i + 1); c.form == asGeometry {
-			placeholders[i] = "ST_GeomFromGeoJSON(? /*!80000 , 1, 0 */)" // SRID 0, as on MariaDB
+		written = append(written, c)
+		placeholder := d.placeholder(len(written))
+		if c.form == asGeometry {
+			placeholder = "ST_GeomFromGeoJSON(? /*!80000 , 1, 0 */)" // SRID 0, as on MariaDB
 		}
-		if values != nil {
-			values[i] = c.form.put(values[i])
+		quoted, placeholders = append(quoted, d.quote(name)), append(placeholders, placeholder)
+		if values == nil {
+			continue
+		}
+		args = append(args, c.put(values[i]))
+		if d == mysqlDialect && c.identity && values[i].String() == "0" {
+			verb = insertKeepingZero
 		}
 	}
-	statement := "INSERT INTO " + d.quoteTable(t.name) + " (" + d.quoteAll(columns) + ") VALUES (" + strings.Join(placeholders, ", ") + ")"
+	if len(written) == 0 {
+		return "", nil, refuse("data has only columns that %s generates itself; give it one that can be written", t.name)
+	}
+	statement = verb + " INTO " + d.quoteTable(t.name) + d.pick(" AS existing", "") + " (" + strings.Join(quoted, ", ") + ")" +
+		d.pick(" OVERRIDING SYSTEM VALUE", "") + " VALUES (" + strings.Join(placeholders, ", ") + ")"
 	if mode != config.Upsert {
-		return statement, nil
+		return statement, args, nil
 	}
-	key, err := t.keyAmong(columns)
+	key, err := t.keyAmong(names)
 	if err != nil {
-		return "", err
+		return "", nil, err
+	} else if d == mysqlDialect {
+		return statement + onDuplicateKey(key, written), args, nil
 	}
-	var updates []string
-	for _, name := range columns {
-		if quoted := d.quote(name); !slices.Contains(key, name) {
-			updates = append(updates, quoted+d.pick(" = excluded."+quoted, " = VALUES("+quoted+")"))
-		}
-	}
-	switch {
-	case d == mysqlDialect && updates == nil:
-		return statement + " ON DUPLICATE KEY UPDATE " + d.quote(key[0]) + " = " + d.quote(key[0]), nil
-	case d == mysqlDialect:
-		return statement + " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", "), nil
-	case updates == nil:
-		return statement + " ON CONFLICT (" + d.quoteAll(key) + ") DO NOTHING", nil
-	}
-	return statement + " ON CONFLICT (" + d.quoteAll(key) + ") DO UPDATE SET " + strings.Join(updates, ", "), nil
+	return statement + onConflict(key, written), args, nil
 }
 
-func (f form) put(value change.Value) change.Value {
+// insertKeepingZero stores a 0 in an AUTO_INCREMENT column, where it would otherwise ask for the next number.
+// MariaDB reads the first comment, and MySQL the second.
+const (
+	keepingZero       = "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'"
+	insertKeepingZero = "/*M! SET STATEMENT " + keepingZero + " FOR */ INSERT /*+ SET_VAR(" + keepingZero + ") */"
+)
+
+// onDuplicateKey makes an upsert of MySQL's INSERT.
+func onDuplicateKey(key []string, written []*column) string {
+	var updates []string
+	for _, c := range written {
+		if quoted := mysqlDialect.quote(c.name); !slices.Contains(key, c.name) {
+			updates = append(updates, quoted+" = VALUES("+quoted+")")
+		}
+	}
+	if updates == nil {
+		unchanged := mysqlDialect.quote(written[0].name)
+		updates = []string{unchanged + " = " + unchanged}
+	}
+	return " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", ")
+}
+
+// onConflict makes an upsert of Postgres's INSERT.
+func onConflict(key []string, written []*column) string {
+	var updates, identities []string
+	for _, c := range written {
+		switch quoted := postgresDialect.quote(c.name); {
+		case slices.Contains(key, c.name):
+		case c.identity:
+			identities = append(identities, quoted)
+		default:
+			updates = append(updates, quoted+" = excluded."+quoted)
+		}
+	}
+	clause := " ON CONFLICT (" + postgresDialect.quoteAll(key) + ") DO "
 	switch {
-	case f == asJSON && !value.IsNull():
+	case updates == nil && identities == nil:
+		return clause + "NOTHING"
+	case identities == nil:
+		return clause + "UPDATE SET " + strings.Join(updates, ", ")
+	case updates == nil: // DO NOTHING takes no condition
+		return clause + "UPDATE SET " + identities[0] + " = DEFAULT WHERE NOT " + sameIdentities(identities)
+	}
+	return clause + "UPDATE SET " + strings.Join(updates, ", ") + " WHERE " + sameIdentities(identities)
+}
+
+// sameIdentities is a condition that is true or fails. No update can give an identity column a value, so a row with
+// another one must be refused. Plain SQL cannot raise an error, but a cast that fails quotes its text.
+func sameIdentities(quoted []string) string {
+	existing, given := "existing."+strings.Join(quoted, ", existing."), "excluded."+strings.Join(quoted, ", excluded.")
+	return "CASE WHEN (" + existing + ") = (" + given + ") THEN true ELSE ('an upsert cannot change the identity ' || ROW(" + existing +
+		")::text || '; make the column GENERATED BY DEFAULT, or leave it out of data')::boolean END"
+}
+
+// put returns a value as the column's placeholder must get it.
+func (c *column) put(value change.Value) change.Value {
+	if c.notNullJSON && value.IsNull() {
+		value = change.JSONNull()
+	}
+	switch f := c.form; {
+	case f == asJSON && (!value.IsNull() || value.IsJSONNull()):
 		return change.TextValue(string(value.AppendJSON(nil)))
 	case f == asSet && value.Kind() == change.ListKind:
 		var members []string
