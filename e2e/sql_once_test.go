@@ -32,7 +32,7 @@ func counterRules(k *kind, sinks string) string {
 func TestSQLCounterIsExactUnderKills(t *testing.T) {
 	on(t, allKinds, func(t *testing.T, k *kind) {
 		random := rand.New(rand.NewPCG(uint64(setting(t, "ECAD_TEST_SEED", 1)), 7))
-		f := newFixture(t, k.shared(t), counterSchema+"; create table others (timers int, events int); insert into others values (0, 0)", "")
+		f := newFixture(t, k.shared(t), counterSchema+othersSchema, "")
 		proxy, url, err := testserver.ProxyURL(f.server.URL(f.name))
 		must(t, err)
 		t.Cleanup(proxy.Close)
@@ -90,7 +90,7 @@ func TestSQLCounterIsExactUnderKills(t *testing.T) {
 func TestSQLIsNotRepeatedAfterALostStore(t *testing.T) {
 	t.Parallel()
 	// The paused sink keeps the slot before all the transactions.
-	f := prepared(t, postgres.shared(t), counterSchema+"; create table others (timers int, events int); insert into others values (0, 0)", counterRules(postgres, dbSink)+`
+	f := prepared(t, postgres.shared(t), counterSchema+othersSchema, counterRules(postgres, dbSink)+`
   - {name: tell, on: {table: payments}, do: {sink: out, data: new.id}}
   - {name: later, on: {table: payments}, for: 1ms, do: {sink: db, sql: "update others set timers = timers + 1"}}
   - {name: asked, on: {event: ask}, do: {sink: db, sql: "update others set events = events + 1"}}
@@ -113,6 +113,7 @@ func TestSQLIsNotRepeatedAfterALostStore(t *testing.T) {
 	f.catchUp("--accept-gap", "store")
 	f.expect("tell:1 tell:2 tell:3 tell:4 tell:5")
 	f.wantRows("select * from counter, others", "11111,5,5,1")
+	f.wantLetters(0, "")
 	f.call("backfill count")
 	f.catchUp()
 	f.wantRows("select * from counter", "22222,10")
@@ -122,30 +123,26 @@ func TestSQLIsNotRepeatedAfterALostStore(t *testing.T) {
 func TestSQLIsNotRepeatedByAStandbyOrARestoredStore(t *testing.T) {
 	on(t, binlogKinds, func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), counterSchema, counterRules(k, dbSink))
-		must(t, os.CopyFS(f.Path("backup"), os.DirFS(f.DataDir())))
-		standby := *f
-		standby.Ecad = newFixture(t, f.server, "", "").Ecad
-		must(t, standby.Configure(f.Config))
+		restore, standby := f.backUp(), f.standby()
 		standby.call("setup")
-		pay := func(id, amount int) { f.exec(fmt.Sprintf("insert into payments values (%d, %d)", id, amount)) }
 
 		active := f.start()
 		waiting := standby.spawn("run")
-		pay(1, 1)
-		pay(2, 10)
+		f.pay(1, 1)
+		f.pay(2, 10)
 		must(t, active.Await("the total", func() bool { return f.number("select total from counter") == 11 }))
 		active.Kill()
-		pay(3, 100)
+		f.pay(3, 100)
 		must(t, waiting.Await("the total", func() bool { return f.number("select total from counter") >= 111 }))
 		must(t, waiting.Stop())
-		pay(4, 1000)
+		f.pay(4, 1000)
 		f.catchUp()
 		f.wantRows("select * from counter", "1111,4")
 
-		must(t, os.RemoveAll(f.DataDir()))
-		must(t, os.Rename(f.Path("backup"), f.DataDir()))
-		pay(5, 10000)
+		restore()
+		f.pay(5, 10000)
 		f.catchUp()
 		f.wantRows("select * from counter", "11111,5")
+		f.wantLetters(0, "")
 	})
 }

@@ -100,6 +100,7 @@ func (p *Pipeline) take(event *replication.Event) error {
 	if event.Kind == gapAccepted {
 		p.afterGap = true
 		p.writer.Leap() // the gap may come from a data_dir that was restored from a backup
+		p.noteGap()
 		return nil
 	}
 	txn, err := p.assembler.Add(event)
@@ -150,6 +151,7 @@ func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
 		if p.failure != nil {
 			return nil
 		}
+		p.noteTransaction(txn.End)
 		p.feed.beginTransaction(txn, effect, p.engine, p.view.transactions.Load())
 		if err := p.engine.Transaction(txn, effect); err != nil {
 			return err

@@ -22,6 +22,7 @@ import (
 	"ecad/netdelta"
 	"ecad/replication"
 	"ecad/rules"
+	"ecad/sinks/sql"
 	"ecad/txnassembler"
 )
 
@@ -53,8 +54,8 @@ type Pipeline struct {
 	store   *store.Store
 	scratch *scratch.Folder
 	asker   *asker.Asker
-	// identity tells this data_dir from every other.
-	identity string
+	lineage lineage
+	reading atomic.Pointer[sql.Reading]
 
 	// turn is held by whoever evaluates or writes, which is the evaluator but for the commands that it lets in.
 	turn chan struct{}
@@ -143,7 +144,7 @@ func (p *Pipeline) load(settings *config.Config) (err error) {
 		p.confirmer.add(checkpoint{p.position, p.writer.Sequence()})
 	}
 	p.view.update(func(v *viewed) { v.state, v.position = Stopped, p.position })
-	p.loadIdentity()
+	p.loadLineage()
 	p.loadInherited()
 	p.loadPauses()
 	p.loadCommands()

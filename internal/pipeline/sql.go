@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -22,17 +21,9 @@ func takes(sink config.Sink, action *sinks.Action) bool {
 	return sqlaction.Is(action) == (sink.SQL != nil)
 }
 
-// loadIdentity gives a new store its name, which its first commit keeps.
-func (p *Pipeline) loadIdentity() {
-	if p.identity = string(p.writer.Get(state.Identity.Key())); p.identity == "" {
-		p.identity = rand.Text()
-		p.writer.Set(state.Identity.Key(), []byte(p.identity))
-	}
-}
-
 func (p *Pipeline) newSQLRunner(name string, sink *sql.Sink, options sinks.Options, maxCascade int) *sql.Runner {
 	return sql.NewRunner(sink, p.store.Queue(name), sql.Options{
-		Options: options, Store: p.identity, MaxCascade: maxCascade, Reached: p.reached, Letters: groupLetters{p, name},
+		Options: options, Store: p.lineage.identity, DataDir: sinkDataDir{p, name}, MaxCascade: maxCascade, Reached: p.reached, Letters: groupLetters{p, name},
 		Created: func(ctx context.Context) error { return p.requireWatched(ctx, sink.AppliedTable()) },
 	})
 }

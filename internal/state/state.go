@@ -40,7 +40,8 @@ const (
 	Backfills Section = 'b' // rule name: progress
 	Requests  Section = 'k' // idempotency keys of HTTP events
 	Rules     Section = 'l' // the rules in force, as YAML without secrets
-	Identity  Section = 'I' // a random name, by which a sql sink's database knows this store
+	Identity  Section = 'I' // a random name, by which a sql sink's database knows this store; with a sink's name, the one since a restore
+	Reading   Section = 'R' // where the rules began in the log, and the last accepted gap
 	Buried    Section = 'B' // sql sink: the sequence of the last action that became a dead letter
 
 	// Written by the rules.

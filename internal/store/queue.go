@@ -34,6 +34,8 @@ type Queue struct {
 	settled   tally // as stored
 	pending   tally // settled, but still in a stored segment
 	expiredAt time.Time
+
+	lastSettled uint64
 }
 
 func newQueue(store *Store, sink string) *Queue {
@@ -47,11 +49,15 @@ func (s *Store) loadQueues() error {
 	var failure error
 	err := scanPrefix(s.db, []byte{enqueuedKeys}, func(key, value []byte) bool {
 		q := s.Queue(string(key[1 : len(key)-1]))
-		var settled []byte
-		settled, failure = get(s.db, sinkKey(settledKeys, q.sink))
+		settled, settledErr := get(s.db, sinkKey(settledKeys, q.sink))
+		last, lastErr := get(s.db, sinkKey(lastKeys, q.sink))
+		failure = errors.Join(settledErr, lastErr)
 		q.enqueued, q.settled = decodeTally(value), decodeTally(settled)
 		q.last = s.published.Load()
-		q.freshFrom = q.last + 1
+		q.freshFrom, q.lastSettled = q.last+1, lastNumber(last)
+		if last == nil && settled != nil { // an earlier release did not note it
+			q.lastSettled = q.last
+		}
 		q.measure()
 		return failure == nil
 	})
@@ -60,6 +66,13 @@ func (s *Store) loadQueues() error {
 
 // Sink returns the name of the queue's sink.
 func (q *Queue) Sink() string { return q.sink }
+
+// LastSettled returns the highest sequence that has left the queue, or 0.
+func (q *Queue) LastSettled() uint64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.lastSettled
+}
 
 // Arrived implements sinks.Queue.
 func (q *Queue) Arrived() <-chan struct{} { return q.arrived }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"errors"
 	"maps"
 	"slices"
@@ -110,7 +111,7 @@ func (q *Queue) settle(batch *pebble.Batch, actions []sinks.Action) error {
 		if !found || known.done[at] {
 			continue
 		}
-		known.done[at] = true
+		known.done[at], q.lastSettled = true, max(q.lastSettled, action.Sequence)
 		known.settled.count(action)
 		q.pending.count(action)
 		if int(known.settled.actions) == len(known.sequences) {
@@ -140,7 +141,8 @@ func (q *Queue) write(batch *pebble.Batch) error {
 	if batch.Empty() {
 		return batch.Close()
 	}
-	if err := batch.Set(sinkKey(settledKeys, q.sink), q.settled.encode(), nil); err != nil {
+	last := binary.BigEndian.AppendUint64(nil, q.lastSettled)
+	if err := errors.Join(batch.Set(sinkKey(settledKeys, q.sink), q.settled.encode(), nil), batch.Set(sinkKey(lastKeys, q.sink), last, nil)); err != nil {
 		return err
 	}
 	return q.store.apply(batch)
@@ -193,7 +195,7 @@ func (q *Queue) Clear() (int64, error) {
 	if err := batch.DeleteRange(prefix, state.PrefixEnd(sinkKey(segmentKeys, q.sink, q.last)), nil); err != nil {
 		return 0, err
 	}
-	q.settled, q.pending = q.enqueued, tally{}
+	q.settled, q.pending, q.lastSettled = q.enqueued, tally{}, q.last
 	q.fresh, q.freshSize, q.freshFrom, q.floor = nil, 0, q.last+1, q.last+1
 	clear(q.progress)
 	return discarded, q.write(batch)

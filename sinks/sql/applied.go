@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,12 @@ type applied struct {
 	cursor   cursor
 	// replaced holds, by table, the ID of the group that replaced it last.
 	replaced map[string]uint64
+	history  history
 }
+
+// historyPrefix begins the key of the column replaced that holds the history's JSON. That column is a map of numbers,
+// whose keys every release keeps. A column of its own would need a privilege that the sink's user may lack.
+const historyPrefix = "history:"
 
 // appliedColumns follow the key, which is source and sink. The types are Postgres's, then MySQL's.
 var appliedColumns = []struct{ name, postgres, mysql string }{
@@ -43,10 +49,13 @@ var appliedColumns = []struct{ name, postgres, mysql string }{
 }
 
 func (a *applied) values() []change.Value {
-	replaced := []byte("{}")
-	if len(a.replaced) > 0 {
-		replaced, _ = json.Marshal(a.replaced) // it holds only strings and numbers
+	entries := map[string]uint64{}
+	maps.Copy(entries, a.replaced)
+	// Neither can fail: both hold only strings and numbers.
+	if history, _ := json.Marshal(a.history); string(history) != "{}" {
+		entries[historyPrefix+string(history)] = 0
 	}
+	replaced, _ := json.Marshal(entries)
 	number, text, c := change.IntValue, change.TextValue, &a.cursor
 	return []change.Value{
 		number(a.version), number(int64(a.depth)), text(a.store), number(int64(a.sequence)), text(a.action),
@@ -64,7 +73,14 @@ func parseApplied(cells []string) (a applied, err error) {
 		version: number(0), depth: int(number(1)), store: cells[2], sequence: uint64(number(3)), action: cells[4],
 		cursor: cursor{position: cells[5], ordinal: number(6), clock: number(7), store: cells[8], sequence: uint64(number(9))},
 	}
-	if err = errors.Join(err, json.Unmarshal([]byte(cells[10]), &a.replaced)); err != nil {
+	err = errors.Join(err, json.Unmarshal([]byte(cells[10]), &a.replaced))
+	for key := range a.replaced {
+		if history, found := strings.CutPrefix(key, historyPrefix); found {
+			err = errors.Join(err, json.Unmarshal([]byte(history), &a.history))
+			delete(a.replaced, key)
+		}
+	}
+	if err != nil {
 		return a, refuse("its row is damaged: %w", err)
 	}
 	return a, nil

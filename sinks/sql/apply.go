@@ -31,22 +31,18 @@ func (s *session) claim(ctx context.Context) error {
 	if err != nil {
 		return s.sink.aboutApplied(err)
 	}
-	if s.everOurs && row.store != s.options.Store && row.version > s.row.version {
+	if s.everOurs && row.store != s.identity.Store && row.version > s.row.version {
 		return errTakenOver
 	}
-	row.store, row.depth = s.options.Store, 0
+	if err := s.findPlace(ctx, &row); err != nil {
+		return err
+	}
+	row.handTo(s.identity.Store)
+	row.depth = 0
 	if err := transact(ctx, s.connection, func() error { return s.compareAndSet(ctx, &row) }); err != nil {
 		return s.sink.aboutApplied(err)
 	}
 	s.row, s.claimed, s.everOurs = row, true, true
-	// An action that is no longer queued was settled, after all before it, or is another store's.
-	last, err := s.queue.Read(row.sequence, 1)
-	if err != nil {
-		return queueError{err}
-	}
-	if len(last) > 0 && last[0].Sequence == row.sequence && idOf(&last[0]) == row.action {
-		s.settled = max(s.settled, row.sequence)
-	}
 	return nil
 }
 
@@ -77,7 +73,7 @@ func (s *session) apply(ctx context.Context, groups []*group) error {
 	row, out := s.row, sender{session: s}
 	for i, g := range groups {
 		row.depth, row.sequence, row.action = g.Depth, g.last, g.lastID
-		row.cursor = row.cursor.after(g, s.options.Store, s.options.Reached)
+		row.advance(g, s.reader())
 		current := s.noteReplacing(&row, g)
 		s.connection.begin()
 		if err := s.compareAndSet(ctx, &row); err != nil {
@@ -93,7 +89,6 @@ func (s *session) apply(ctx context.Context, groups []*group) error {
 	if err := s.connection.flush(ctx); err != nil {
 		return err
 	}
-	s.repeating = s.repeating && row.cursor == s.row.cursor
 	s.row = row
 	return nil
 }

@@ -1,6 +1,11 @@
 package sql
 
-import "ecad/internal/sqlaction"
+import (
+	"encoding/json"
+	"time"
+
+	"ecad/internal/sqlaction"
+)
 
 // cursor says how far into the source's log a sink has been applied, in terms that outlive a data_dir.
 type cursor struct {
@@ -12,6 +17,26 @@ type cursor struct {
 	// store and sequence name the data_dir and the group that moved the cursor last.
 	store    string
 	sequence uint64
+}
+
+// storedCursor is a cursor in a row's history.
+type storedCursor struct {
+	Position string `json:"position"`
+	Ordinal  int64  `json:"ordinal"`
+	Clock    int64  `json:"clock"`
+	Store    string `json:"store"`
+	Sequence uint64 `json:"sequence"`
+}
+
+func (c cursor) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedCursor{c.position, c.ordinal, c.clock, c.store, c.sequence})
+}
+
+func (c *cursor) UnmarshalJSON(text []byte) error {
+	var s storedCursor
+	err := json.Unmarshal(text, &s)
+	*c = cursor{s.Position, s.Ordinal, s.Clock, s.Store, s.Sequence}
+	return err
 }
 
 // Reached reports whether everything logged before the position of the token mark is also before that of token.
@@ -35,6 +60,15 @@ func (c cursor) covers(g *group, reached Reached) bool {
 	return reached(c.position, g.Position) && (g.Ordinal <= c.ordinal || !reached(g.Position, c.position))
 }
 
+// mostClockLead is how far the cursor's clock can be ahead of a later commit's time without being wrong.
+const mostClockLead = time.Hour
+
+// isBehind reports whether a new group leaves nothing at or before the cursor to come, timers included.
+func (c cursor) isBehind(g *group, reached Reached) bool {
+	return g.Origin == sqlaction.Transaction && reached(g.Position, c.position) &&
+		(g.Time >= c.clock || c.clock-g.Time > mostClockLead.Microseconds())
+}
+
 // after returns the cursor once the group is applied.
 func (c cursor) after(g *group, store string, reached Reached) cursor {
 	switch {
@@ -42,8 +76,6 @@ func (c cursor) after(g *group, store string, reached Reached) cursor {
 		return c
 	case g.again && (g.Time < c.clock || c.covers(g, reached)):
 		return c
-	case g.Origin == sqlaction.Timer && c.store != store && reached(c.position, g.Position) && !reached(g.Position, c.position):
-		return c // the transactions between it and the cursor are still to be passed over
 	}
 	if g.Position != "" {
 		c.position = g.Position

@@ -44,9 +44,8 @@ func TestWhatACursorCovers(t *testing.T) {
 func TestWhatLeavesAnotherStoresCursorAlone(t *testing.T) {
 	c := cursor{position: "5", clock: 50, store: "lost", sequence: 1}
 	for name, g := range map[string]group{
-		"a request":               {Group: sqlaction.Group{Origin: sqlaction.Request}},
-		"a retry":                 {Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "4", Time: 40}, again: true},
-		"a timer amid the replay": {Group: sqlaction.Group{Origin: sqlaction.Timer, Position: "4", Time: 60}},
+		"a request": {Group: sqlaction.Group{Origin: sqlaction.Request}},
+		"a retry":   {Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "4", Time: 40}, again: true},
 	} {
 		if got := c.after(&g, "new", inOrder); got != c {
 			t.Errorf("%s moved it to %+v", name, got)

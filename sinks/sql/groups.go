@@ -64,10 +64,13 @@ func (g *group) add(action *sinks.Action, stamp sqlaction.Stamp, write []byte) {
 	}
 }
 
-func idOf(action *sinks.Action) string {
-	_, rest, _ := bytes.Cut(action.Body, []byte(`"id":"`))
-	id, _, _ := bytes.Cut(rest, []byte(`"`))
-	return string(id)
+func idOf(action *sinks.Action) string { return attributeOf(action, "id") }
+
+// attributeOf reads one of the CloudEvent's attributes that never need an escape.
+func attributeOf(action *sinks.Action, name string) string {
+	_, rest, _ := bytes.Cut(action.Body, []byte(`"`+name+`":"`))
+	value, _, _ := bytes.Cut(rest, []byte(`"`))
+	return string(value)
 }
 
 // readGroups returns the groups that begin within one read.

@@ -33,7 +33,9 @@ type Letters interface {
 type Options struct {
 	sinks.Options
 	// Store tells this data_dir from every other, in at most 64 characters.
-	Store      string
+	Store string
+	// DataDir may be nil if the store is never restored from a backup, and accepts no gap.
+	DataDir    DataDir
 	MaxCascade int
 	Reached    Reached
 	Letters    Letters
@@ -60,6 +62,9 @@ func NewRunner(sink *Sink, queue sinks.Queue, options Options) *Runner {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
+	if options.DataDir == nil {
+		options.DataDir = unknownDataDir{}
+	}
 	return &Runner{
 		sink: sink, queue: queue, options: options, log: log.With("sink", sink.name),
 		status: sinks.Status{State: sinks.OK}, loggedAt: map[string]time.Time{},
@@ -78,8 +83,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	})()
 	s := newSession(r)
 	defer s.hangUp()
-	var err error
-	if s.settled, err = r.options.Letters.Buried(ctx); err != nil && ctx.Err() == nil {
+	if err := s.load(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
 	for failures := 0; ctx.Err() == nil; {

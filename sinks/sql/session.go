@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ var errIdle = errors.New("the queue is empty")
 // fences out what may be in flight, and only then settles a group or gives it up.
 type session struct {
 	*Runner
+	identity Identity
+
 	groups  []*group // read, and not settled
 	from    uint64   // where they begin
 	settled uint64   // the groups through this sequence are applied or buried
@@ -37,7 +40,6 @@ type session struct {
 	row        applied
 	claimed    bool // row is the database's
 	everOurs   bool
-	repeating  bool // the last group from the log was passed over
 
 	window, stride int
 	verdict        verdict
@@ -52,6 +54,16 @@ type verdict struct {
 
 func newSession(r *Runner) *session {
 	return &session{Runner: r, update: r.sink.updateApplied(), window: mostWindow, stride: mostStride}
+}
+
+// load reads what earlier sessions left in the store.
+func (s *session) load(ctx context.Context) (err error) {
+	if s.settled, err = s.options.Letters.Buried(ctx); err != nil {
+		return err
+	}
+	s.identity, err = s.options.DataDir.Identity(ctx)
+	s.identity.Store = cmp.Or(s.identity.Store, s.options.Store)
+	return err
 }
 
 func (s *session) hangUp() {
@@ -97,24 +109,17 @@ func (s *session) step(ctx context.Context) (err error) {
 		}
 		return err
 	}
-	if s.isRepeat(head) {
-		s.repeating = true
-		s.logRarely(slog.LevelWarn, "passing over actions that ecad_applied shows to have been applied from another data_dir, or an earlier copy of this one")
-		return s.settle(1)
+	if !s.isNew(head) {
+		return s.settleOld(ctx, head)
 	}
 	if cause := s.whyNot(head); cause != "" {
 		return s.bury(ctx, head, cause)
 	}
 	count := 1
-	for count < min(s.window, len(s.groups)) && s.whyNot(s.groups[count]) == "" && !s.isRepeat(s.groups[count]) {
+	for count < min(s.window, len(s.groups)) && s.whyNot(s.groups[count]) == "" && s.isNew(s.groups[count]) {
 		count++
 	}
 	return s.attempt(ctx, s.groups[:count])
-}
-
-func (s *session) isRepeat(g *group) bool {
-	c := s.row.cursor
-	return !g.again && (s.repeating || !c.follows(g, s.options.Store)) && c.covers(g, s.options.Reached)
 }
 
 // whyNot returns the cause for which a group must become dead letters, if there is one.

@@ -1,0 +1,159 @@
+package sql
+
+import (
+	"slices"
+
+	"ecad/internal/sqlaction"
+)
+
+// mostRemembered bounds the earlier spans and the other stores in a row, which each transaction writes whole.
+// What a forgotten span held is no longer known to be applied, so it would become dead letters.
+const mostRemembered = 4
+
+// history is what a row remembers beside its cursor. The cursor alone would vouch for the whole log before it,
+// although a store that took over may have begun anywhere.
+type history struct {
+	// Start is that of the span that ends at the cursor. It is nil in the row of a release that kept no history.
+	Start *spanStart `json:"start,omitempty"`
+	// Spans are the earlier ones, the oldest first.
+	Spans []span `json:"spans,omitempty"`
+	// Stores are the others that have written to the row.
+	Stores []lastApplied `json:"stores,omitempty"`
+}
+
+// lastApplied names the last action that a store applied from its queue.
+type lastApplied struct {
+	Store    string `json:"store"`
+	Sequence uint64 `json:"sequence"`
+	Action   string `json:"action"`
+}
+
+// span is a stretch of the log that one store read without a gap, and whose groups it applied or made dead letters of.
+type span struct {
+	Start *spanStart `json:"start,omitempty"`
+	End   cursor     `json:"end"`
+	// PassedBy names a store that has gone on beyond the span, so that none of its later groups can lie in it.
+	PassedBy string `json:"passed_by,omitempty"`
+}
+
+// spanStart places a span's first group.
+type spanStart struct {
+	Position string `json:"position"` // empty until a group has one
+	Ordinal  int64  `json:"ordinal"`
+	Time     int64  `json:"time"`
+	// StateSince is the position from which the store's rules had seen every transaction, or empty if that is not known.
+	StateSince string `json:"state_since,omitempty"`
+}
+
+// precedes reports whether the group is the span's first or a later one.
+func (s *spanStart) precedes(g *group, reached Reached) bool {
+	switch {
+	case s == nil:
+		return true
+	case g.Origin == sqlaction.Timer:
+		return g.Time >= s.Time
+	}
+	return reached(g.Position, s.Position) && (g.Ordinal >= s.Ordinal || !reached(s.Position, g.Position))
+}
+
+// hadLessStateThan reports whether the reader's rules may remember transactions that those of the span's store never saw.
+func (s *spanStart) hadLessStateThan(r reader) bool {
+	return s != nil && (s.Position == "" || s.StateSince != "" && !r.reached(r.First, s.StateSince))
+}
+
+// reader is the store on whose behalf a row is read or moved.
+type reader struct {
+	store   string
+	reached Reached
+	Reading
+}
+
+// standing is what a row shows of a group.
+type standing uint8
+
+const (
+	// ahead: it is new.
+	ahead standing = iota
+	// missed: it lies before a span's end, and in no span.
+	missed
+	// inSpanOfLessState: its span's store began later than the reader, whose rules may remember more.
+	inSpanOfLessState
+	// inSpan: it was applied.
+	inSpan
+)
+
+// standingOf returns the most that any span says of a group from the log.
+func (a *applied) standingOf(g *group, r reader) standing {
+	most := span{Start: a.history.Start, End: a.cursor}.standingOf(g, r, false)
+	for _, s := range a.history.Spans {
+		most = max(most, s.standingOf(g, r, a.cursor.store == r.store))
+	}
+	return most
+}
+
+func (s span) standingOf(g *group, r reader, hasTakenOver bool) standing {
+	switch {
+	case s.End.follows(g, r.store), s.PassedBy == r.store, !s.End.covers(g, r.reached):
+		return ahead
+	case !s.Start.precedes(g, r.reached):
+		return missed
+	case hasTakenOver && g.Origin == sqlaction.Timer && r.reached(g.Position, s.End.position) && !r.reached(s.End.position, g.Position):
+		return missed // it may have been set by a transaction that the span's store never read
+	case s.Start.hadLessStateThan(r):
+		return inSpanOfLessState
+	}
+	return inSpan
+}
+
+// advance moves the cursor over a group that is being applied. It leaves alone what copies of the row share with it.
+func (a *applied) advance(g *group, r reader) {
+	before, h := a.cursor, &a.history
+	if g.again && a.standingOf(g, r) != ahead {
+		return
+	} else if a.cursor = before.after(g, r.store, r.reached); a.cursor == before {
+		return
+	}
+	afterGap := r.Gap != 0 && g.ID > r.Gap
+	if before.store != r.store || afterGap && before.sequence <= r.Gap {
+		if before.store != "" {
+			h.Spans = remember(h.Spans, span{Start: h.Start, End: before})
+		}
+		h.Start = &spanStart{Time: g.Time}
+	}
+	if h.Start != nil && h.Start.Position == "" && g.Position != "" {
+		h.Start = &spanStart{Position: g.Position, Ordinal: g.Ordinal, Time: h.Start.Time, StateSince: r.First}
+		if afterGap {
+			h.Start.StateSince = g.Position
+		}
+	}
+	for i, s := range h.Spans {
+		if s.PassedBy != r.store && s.End.isBehind(g, r.reached) {
+			h.Spans = slices.Clone(h.Spans)
+			h.Spans[i].PassedBy = r.store
+		}
+	}
+}
+
+// handTo makes the row a store's, and gives back to it the last action that it applied itself.
+func (a *applied) handTo(store string) {
+	if a.store == store {
+		return
+	}
+	var own lastApplied
+	others := slices.Clone(a.history.Stores)
+	if at := slices.IndexFunc(others, func(other lastApplied) bool { return other.Store == store }); at >= 0 {
+		own = others[at]
+		others = slices.Delete(others, at, at+1)
+	}
+	if a.sequence != 0 {
+		others = remember(others, a.last())
+	}
+	a.history.Stores, a.store, a.sequence, a.action = others, store, own.Sequence, own.Action
+}
+
+func (a *applied) last() lastApplied { return lastApplied{a.store, a.sequence, a.action} }
+
+// remember returns a new list, without the oldest if it is full.
+func remember[T any](list []T, newest T) []T {
+	return append(slices.Clone(list[max(0, len(list)+1-mostRemembered):]), newest)
+}

@@ -1,0 +1,123 @@
+package sql
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"ecad/internal/sqlaction"
+	"ecad/sinks"
+)
+
+// DataDir tells a Runner how its store came to be where it is. The Runner needs that where another store has written
+// to its row in ecad_applied, or a later copy of its own.
+type DataDir interface {
+	// Identity returns the one that Rename gave, or the zero value.
+	Identity(ctx context.Context) (Identity, error)
+	// Rename durably gives a new identity to a store that was restored from a backup. A later copy of it has applied
+	// its actions through that sequence.
+	Rename(ctx context.Context, sequence uint64) (Identity, error)
+	// LastSettled returns the highest sequence that has left the sink's queue.
+	LastSettled() uint64
+	Reading() Reading
+	// IsStateless reports whether a rule fires alike wherever in the log its store began.
+	IsStateless(rule string) bool
+}
+
+// Identity is how a sink's database knows a restored store.
+type Identity struct {
+	// Store takes the place of Options.Store.
+	Store string
+	// Shared is the sequence through which the queue's actions may have been in the later copy's too.
+	Shared uint64
+}
+
+// Reading says which parts of the log a store has read.
+type Reading struct {
+	// First is the position of the first transaction that its rules saw. It is empty if there was none, or if the
+	// store is from a release that did not note it.
+	First string
+	// Gap is the store's sequence at the last gap that it accepted, or 0.
+	Gap uint64
+}
+
+// unknownDataDir stands in where Options has none: a store that was never restored, and never met a gap.
+type unknownDataDir struct{}
+
+func (unknownDataDir) Identity(context.Context) (Identity, error)       { return Identity{}, nil }
+func (unknownDataDir) Rename(context.Context, uint64) (Identity, error) { return Identity{}, nil }
+func (unknownDataDir) LastSettled() uint64                              { return ^uint64(0) }
+func (unknownDataDir) Reading() Reading                                 { return Reading{} }
+func (unknownDataDir) IsStateless(string) bool                          { return false }
+
+func (s *session) reader() reader {
+	return reader{store: s.identity.Store, reached: s.options.Reached, Reading: s.options.DataDir.Reading()}
+}
+
+// findPlace looks in the queue for the row's last actions, and so learns which groups a crash left applied but queued.
+// If this store is said to have applied an action that it has never held, it is an earlier copy of the one that did.
+func (s *session) findPlace(ctx context.Context, row *applied) error {
+	for _, last := range append(slices.Clone(row.history.Stores), row.last()) {
+		queued, err := s.queue.Read(last.Sequence, 1)
+		if err != nil {
+			return queueError{err}
+		}
+		if len(queued) > 0 && queued[0].Sequence == last.Sequence && idOf(&queued[0]) == last.Action {
+			s.settled = max(s.settled, last.Sequence)
+		} else if last.Store == s.identity.Store && last.Sequence > s.options.DataDir.LastSettled() {
+			if s.identity, err = s.options.DataDir.Rename(ctx, last.Sequence); err != nil {
+				return queueError{fmt.Errorf("recording that data_dir was restored: %w", err)}
+			}
+			s.log.Warn("data_dir is older than what ecad_applied shows to have been applied from it, so it is taken to be a restored backup")
+		}
+	}
+	return nil
+}
+
+// Why a group is neither applied nor passed over.
+const (
+	ifItIsMissing = "; look at the tables, then ecad dlq retry if its effect is missing and still wanted, or else ecad dlq drop"
+	causeMissed   = "another data_dir has applied later actions, and ecad_applied does not show that any has applied this one. " +
+		"Applied now, it could overwrite newer values" + ifItIsMissing
+	causeLessState = "another data_dir has applied this part of the log, but it began later and its rules had less state, " +
+		"so ecad cannot tell whether it made this action" + ifItIsMissing
+	causeRestored = "this action was queued in a data_dir that has been restored from a backup, and has most likely been applied since the backup was made" + ifItIsMissing
+)
+
+// isNew reports whether a group can be applied whatever other stores have done.
+func (s *session) isNew(g *group) bool {
+	if g.again || g.Origin == sqlaction.Request {
+		return g.first > s.identity.Shared
+	}
+	return s.row.standingOf(g, s.reader()) == ahead
+}
+
+// settleOld passes over a group that is not new if it was surely applied, and else leaves the choice to a person.
+func (s *session) settleOld(ctx context.Context, g *group) error {
+	switch standing := s.row.standingOf(g, s.reader()); {
+	case g.again, g.Origin == sqlaction.Request:
+		return s.bury(ctx, g, causeRestored)
+	case standing == missed:
+		return s.bury(ctx, g, causeMissed)
+	case standing == inSpanOfLessState:
+		if stateless, err := s.isStateless(g); err != nil {
+			return err
+		} else if !stateless {
+			return s.bury(ctx, g, causeLessState)
+		}
+	}
+	s.logRarely(slog.LevelWarn, "passing over actions that ecad_applied shows to have been applied from another data_dir, or a later copy of this one")
+	return s.settle(1)
+}
+
+func (s *session) isStateless(g *group) (stateless bool, err error) {
+	stateless = true
+	err = g.each(s.queue, func(actions []sinks.Action) error {
+		for i := range actions {
+			stateless = stateless && s.options.DataDir.IsStateless(attributeOf(&actions[i], "type"))
+		}
+		return nil
+	})
+	return stateless, err
+}
