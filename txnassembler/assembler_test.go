@@ -82,7 +82,7 @@ func TestTranscripts(t *testing.T) {
 			{"t:1 message:m savepoint:a t:2 u:3 message:n to:a t:4 u:5 commit", "[t:1@0 t:4@1 u:5@0 m!]"},
 			{"savepoint:a t:1 savepoint:b t:2 to:b t:3 to:a t:4 to:a t:5 commit", "[t:5@0]"},
 			{"savepoint:a t:1 savepoint:a t:2 savepoint:b savepoint:c t:3 to:a commit", "[t:1@0]"},
-			{"t:1 savepoint:Café t:2 to:cAFE commit", "[t:1@0]"},
+			{"t:1 savepoint:é t:2 savepoint:e t:3 to:é commit", "[t:1@0]"},
 			{"a:1 b:1 c:1 d:1 e:1 f:1 g:1 h:1 i:1 savepoint:s i:2 to:s i:3 commit", "[a:1@0 b:1@0 c:1@0 d:1@0 e:1@0 f:1@0 g:1@0 h:1@0 i:1@0 i:3@1]"},
 			{"a:1 b:1 c:1 d:1 e:1 f:1 g:1 h:1 i:1 commit", "[a:1@0 b:1@0 c:1@0 d:1@0 e:1@0 f:1@0 g:1@0 h:1@0 i:1@0]"},
 			{"t:1 u:2 message:m prepare:x t:3 prepare:y t:4 commit xa-commit:y xa-commit:x", "[t:4@0][t:3@0][t:1@0 u:2@0 m!]"},

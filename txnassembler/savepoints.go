@@ -3,10 +3,6 @@ package txnassembler
 import (
 	"encoding/binary"
 	"fmt"
-	"strings"
-	"unicode"
-
-	"golang.org/x/text/unicode/norm"
 
 	"ecad/change"
 	"ecad/internal/codec"
@@ -32,7 +28,6 @@ func (s savepoints) set(name string, at mark) error {
 
 // unwind returns the latest savepoint of that name, and drops those after it.
 func (s savepoints) unwind(name string) (mark, error) {
-	wanted := foldName(name)
 	for index := s.stack.Len() - 1; index >= 0; index-- {
 		entry, err := s.stack.At(index)
 		if err != nil {
@@ -40,7 +35,7 @@ func (s savepoints) unwind(name string) (mark, error) {
 		}
 		reader := codec.NewReader(entry.New.Data)
 		at := mark{int(reader.Uvarint()), int(reader.Uvarint())}
-		if foldName(string(reader.Rest())) == wanted {
+		if string(reader.Rest()) == name {
 			s.stack.Cut(index + 1)
 			return at, nil
 		}
@@ -52,15 +47,4 @@ func (s savepoints) reset() {
 	if s.stack.Len() > 0 {
 		s.stack.Cut(0)
 	}
-}
-
-// foldName drops case and accents, as MySQL does when it looks for a savepoint. Postgres logs none.
-func foldName(name string) string {
-	return strings.Map(func(r rune) rune {
-		const firstAccent, lastAccent = 0x300, 0x36f
-		if r >= firstAccent && r <= lastAccent {
-			return -1
-		}
-		return unicode.ToUpper(r)
-	}, norm.NFD.String(name))
 }

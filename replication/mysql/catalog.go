@@ -207,6 +207,8 @@ func (t *catalogTable) shape() *change.Table {
 type liveCatalog struct {
 	ctx    context.Context
 	source *source
+
+	savepointNames map[[2]string]bool // whether the server takes two for the same
 }
 
 func (l *liveCatalog) describe(name change.TableName) (*catalogTable, error) {
@@ -219,12 +221,4 @@ func (l *liveCatalog) charset(name string) (*cell.Charset, error) {
 
 func (l *liveCatalog) ambiguousKey(table change.TableName, column string) func() {
 	return l.source.ambiguousKey(table, column)
-}
-
-func (l *liveCatalog) programs(name change.TableName) ([]string, error) {
-	rows, err := ask(l.ctx, l.source, func(c *connection) ([][]string, error) {
-		return c.query(l.ctx, "SELECT ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = "+quoteText(name.Schema)+
-			" AND EVENT_OBJECT_TABLE = "+quoteText(name.Name)+" UNION ALL SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE"+whereTable(name))
-	})
-	return slices.Concat(rows...), err
 }

@@ -39,6 +39,9 @@ type decoder struct {
 	server   string
 	adoption *adoption
 	audit    *audit
+	until    *position // where follow ends, if anywhere
+
+	temporary temporaryTables
 
 	checksums bool
 	file      *logFile
@@ -61,9 +64,9 @@ func (d *decoder) close() {
 	}
 }
 
-// follow reads events until an error.
+// follow reads events until an error, or until d.until.
 func (d *decoder) follow(packets *packetReader) error {
-	for {
+	for d.until == nil || !(&position{file: d.file, offset: d.offset}).passed(d.until.file, d.until.offset) {
 		if packets.wouldWait() {
 			if err := d.out.flush(); err != nil {
 				return err
@@ -90,9 +93,11 @@ func (d *decoder) follow(packets *packetReader) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (d *decoder) damaged(cause damage) error {
+	d.temporary.missed()
 	err := d.out.ask(&replication.Gap{
 		Cause:  fmt.Sprintf("the binlog event after %s:%d %s", d.file.name, d.offset, cause),
 		Remedy: "if a restart meets it again the file is damaged: point source.url at a replica, which has a binlog of its own"})
@@ -135,6 +140,11 @@ func (d *decoder) format(header *binlog.EventHeader, event []byte) error {
 	d.checksums = binlog.BinlogChecksum(event[len(event)-checksumSize-1]) == binlog.BINLOG_CHECKSUM_ALG_CRC32
 	d.shapes.setFormat(event)
 	d.advance(header)
+	// The server gives this time only in its first file after a start, and only to a reader that gets all of that file.
+	const startTimeAt = headerSize + 52
+	if binary.LittleEndian.Uint32(event[startTimeAt:]) != 0 && !d.behind() {
+		d.temporary.restarted()
+	}
 	return d.pass()
 }
 
@@ -226,7 +236,7 @@ func (d *decoder) content(header *binlog.EventHeader, body []byte) error {
 		}
 		return d.rows(header.EventType, body)
 	case binlog.QUERY_EVENT, binlog.MARIADB_QUERY_COMPRESSED_EVENT, binlog.EXECUTE_LOAD_QUERY_EVENT:
-		return d.query(header.EventType, body)
+		return d.query(header, body)
 	case binlog.XID_EVENT:
 		d.txn.outcome, d.txn.xid = replication.Commit, cell.LittleEndian(body[:min(8, len(body))])
 	case binlog.XA_PREPARE_LOG_EVENT:

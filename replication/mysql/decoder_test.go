@@ -74,6 +74,10 @@ func (emptyCatalog) describe(change.TableName) (*catalogTable, error) { return n
 
 func (emptyCatalog) programs(change.TableName) ([]string, error) { return nil, nil }
 
+func (emptyCatalog) mayNestSavepoints() (bool, error) { return false, nil }
+
+func (emptyCatalog) sameSavepoint(a, b string) (bool, error) { return a == b, nil }
+
 func (emptyCatalog) charset(name string) (*cell.Charset, error) {
 	return cell.UnicodeCharset(name), nil
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"log/slog"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
@@ -20,6 +22,8 @@ type dump struct {
 	connection *connection
 	charsets   map[uint64]string // by collation id
 	stop       func() bool
+	serverID   uint32
+	newestFile uint64 // when the dump was opened
 }
 
 // openDump returns once the server has accepted the position. The dump ends with ctx.
@@ -44,6 +48,9 @@ func (d *dump) request(ctx context.Context, from *position) (err error) {
 	if d.charsets, err = c.charsets(ctx); err != nil {
 		return err
 	}
+	if err := d.identify(ctx); err != nil {
+		return err
+	}
 	// NONE says that we understand checksums, and applies only to the event that precedes the file's own format.
 	settings := fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', "+
 		"@master_heartbeat_period = %d, @source_heartbeat_period = %[1]d, net_write_timeout = %s", heartbeatPeriod, forEver)
@@ -62,6 +69,28 @@ func (d *dump) request(ctx context.Context, from *position) (err error) {
 	}
 	d.packetReader = newPacketReader(c.client.Conn.Conn)
 	return c.needing("REPLICATION SLAVE", "*.*", d.awaitEvent())
+}
+
+func (d *dump) identify(ctx context.Context) error {
+	status, err := d.connection.logStatus(ctx)
+	if err != nil {
+		return err
+	}
+	row, err := d.connection.queryRow(ctx, "SELECT @@server_id")
+	if err != nil {
+		return err
+	}
+	id, err := strconv.ParseUint(row[0], 10, 32)
+	d.serverID, d.newestFile = uint32(id), newLogFile("", status.file).number
+	return err
+}
+
+func (d *dump) decoder(out *reporter, catalog catalog, log *slog.Logger) *decoder {
+	c := d.connection
+	events := newDecoder(out, c.server, newShapes(out.request.Tables, c.mariaDB, c.foldsNames, d.charsets, catalog), log)
+	// Thread ids rise, so a session with a higher one than ours has logged nothing before the stream.
+	events.temporary = temporaryTables{server: d.serverID, firstThread: c.client.GetConnectionID(), firstFile: d.newestFile}
+	return events
 }
 
 func dumpCommand(from *position) []byte {

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	binlog "github.com/go-mysql-org/go-mysql/replication"
@@ -13,28 +12,33 @@ import (
 )
 
 // query handles an event that holds SQL. The text never reaches an error or the log: it may hold rows' data.
-func (d *decoder) query(eventType binlog.EventType, body []byte) error {
-	variables, database, text, err := splitQuery(eventType, body)
+func (d *decoder) query(header *binlog.EventHeader, body []byte) error {
+	event, err := readQueryEvent(header, body)
 	if err != nil {
 		return err
 	}
-	if string(text) == "BEGIN" {
+	if string(event.text) == "BEGIN" {
 		d.txn.explicit = true
 		return nil
 	}
-	mode, collation := readSession(variables)
-	charset, err := d.shapes.charset(collation)
-	if err != nil {
-		return err
-	}
-	if charset != nil && charset != cell.UTF8 {
-		text = charset.Append(nil, text)
-	}
-	sql := string(text)
 	if !d.txn.explicit {
 		d.txn.outcome = replication.Commit
 	}
-	switch parsed := statement.Parse(sql, string(database), mode); parsed.Kind {
+	if event.tentative {
+		return nil
+	}
+	sql, err := d.sql(&event)
+	if err != nil {
+		return err
+	}
+	if d.shapes.mariaDB {
+		event.mode |= statement.MariaDB
+	}
+	parsed, err := d.withoutTemporary(&event, statement.Parse(sql, event.database, event.mode))
+	if err != nil {
+		return err
+	}
+	switch parsed.Kind {
 	case statement.Begin:
 		d.txn.explicit, d.txn.outcome = true, 0
 	case statement.Commit:
@@ -46,11 +50,11 @@ func (d *decoder) query(eventType binlog.EventType, body []byte) error {
 	case statement.XARollback:
 		d.txn.outcome, d.txn.xaName = replication.RollbackPrepared, parsed.Name
 	case statement.Savepoint:
-		return d.out.mark(replication.Savepoint, parsed.Name)
+		return d.setSavepoint(parsed.Name)
 	case statement.RollbackTo:
-		return d.out.mark(replication.RollbackTo, parsed.Name)
+		return d.rollBackTo(parsed.Name)
 	case statement.Truncate:
-		return d.truncate(parsed.Tables[0])
+		return d.truncate(&event, parsed)
 	case statement.Write:
 		return d.loggedAsStatement(parsed.Tables)
 	case statement.Call:
@@ -65,55 +69,37 @@ func (d *decoder) query(eventType binlog.EventType, body []byte) error {
 	return nil
 }
 
-func splitQuery(eventType binlog.EventType, body []byte) (variables, database, text []byte, err error) {
-	variablesAt := 13
-	if eventType == binlog.EXECUTE_LOAD_QUERY_EVENT {
-		variablesAt += 13
+// sql returns the statement in UTF-8.
+func (d *decoder) sql(event *queryEvent) (string, error) {
+	if event.inUTF8(d.txn.explicit) {
+		return string(event.text), nil
 	}
-	if len(body) < variablesAt {
-		return nil, nil, nil, errMalformed
+	charset, err := d.shapes.charset(event.collation)
+	if charset == nil || charset == cell.UTF8 {
+		return string(event.text), err
 	}
-	databaseAt := variablesAt + int(binary.LittleEndian.Uint16(body[11:]))
-	textAt := databaseAt + int(body[8]) + 1
-	if len(body) < textAt {
-		return nil, nil, nil, errMalformed
-	}
-	if text = body[textAt:]; eventType == binlog.MARIADB_QUERY_COMPRESSED_EVENT {
-		if text, err = cell.Inflate(text); err != nil {
-			return nil, nil, nil, errMalformed
-		}
-	}
-	return body[variablesAt:databaseAt], body[databaseAt : textAt-1], text, nil
+	return string(charset.Append(nil, event.text)), nil
 }
 
-// readSession finds sql_mode and the client's character set, which are among the first status variables.
-func readSession(variables []byte) (mode statement.Mode, collation uint64) {
-	const flags, sqlMode, autoIncrement, charset, catalog = 0, 1, 3, 4, 6
-	for len(variables) > 2 {
-		code, value, size := variables[0], variables[1:], 4
-		switch code {
-		case flags, autoIncrement:
-		case sqlMode:
-			size = 8
-			mode = statement.Mode(cell.LittleEndian(value[:min(size, len(value))]))
-		case catalog:
-			size = 1 + int(value[0])
-		case charset:
-			return mode, cell.LittleEndian(value[:2])
-		default:
-			return mode, 0
-		}
-		variables = value[min(size, len(value)):]
-	}
-	return mode, 0
-}
-
-func (d *decoder) truncate(table change.TableName) error {
-	name, watched := d.shapes.watches(table)
-	if !watched {
+func (d *decoder) truncate(event *queryEvent, parsed statement.Statement) error {
+	watched := d.shapes.watchedAmong(parsed.Tables)
+	if len(watched) == 0 {
 		return nil
 	}
-	return d.out.write(&change.Change{Op: change.Truncate, Table: &change.Table{TableName: name}})
+	name := watched[0]
+	// No CREATE TEMPORARY TABLE was seen. On MySQL the event's own marks outweigh that, since it may have gone unlogged.
+	if !d.mayBeTemporary(event, parsed) || d.shapes.mariaDB && d.temporary.knowsAll(event.session, d.file) {
+		return d.out.write(&change.Change{Op: change.Truncate, Table: &change.Table{TableName: name}})
+	}
+	err := d.skipGap(&replication.Gap{
+		Cause: fmt.Sprintf("the TRUNCATE in %s was either of %s or of a temporary table with that name, whose creation is not in the binlog that ecad could search",
+			d.place(), name),
+		Remedy: "accept the gap: no rule fires for it, and the table's copy is read again; to avoid it, give temporary tables names of their own, " +
+			"and in a stored procedure truncate before using one"})
+	if err != nil {
+		return err
+	}
+	return d.out.altered(name, &replication.Alteration{})
 }
 
 func (d *decoder) loggedAsStatement(tables []change.TableName) error {

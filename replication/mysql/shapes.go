@@ -19,6 +19,9 @@ type catalog interface {
 	describe(change.TableName) (*catalogTable, error)
 	// programs returns the SQL that runs on a write to the table: its triggers, or its definition if it is a view.
 	programs(change.TableName) ([]string, error)
+	// mayNestSavepoints is false only if no trigger or stored function on the server can set a savepoint.
+	mayNestSavepoints() (bool, error)
+	sameSavepoint(a, b string) (bool, error)
 	charset(name string) (*cell.Charset, error)
 	// ambiguousKey returns what to call when a key's text may have become equal to another's.
 	ambiguousKey(table change.TableName, column string) func()
@@ -32,12 +35,13 @@ type shapes struct {
 	charsets   map[uint64]string
 	catalog    catalog
 
-	format    []byte            // the file's first event, which go-mysql needs to read a table map
-	byContent map[string]*shape // of a table map; nil for a table that is not watched
-	programs  map[change.TableName][]string
-	mapped    []mappedTable // in this transaction
-	last      []byte        // the latest table map's content
-	lastShape *shape
+	format         []byte            // the file's first event, which go-mysql needs to read a table map
+	byContent      map[string]*shape // of a table map; nil for a table that is not watched
+	programs       map[change.TableName][]string
+	flatSavepoints bool          // no trigger or function sets one
+	mapped         []mappedTable // in this transaction
+	last           []byte        // the latest table map's content
+	lastShape      *shape
 }
 
 type mappedTable struct {
@@ -138,6 +142,7 @@ func (s *shapes) mapTable(body []byte) error {
 // schemaChanged forgets what came from the catalog: a new unique key or JSON check leaves the table map as it was.
 func (s *shapes) schemaChanged(sql string) {
 	clear(s.programs)
+	s.flatSavepoints = false
 	for content, shape := range s.byContent {
 		if shape != nil && shape.fromCatalog && statement.Mentions(sql, shape.table.Name) {
 			delete(s.byContent, content)
@@ -165,10 +170,19 @@ func (s *shapes) writtenThrough(table change.TableName) (change.TableName, bool,
 	}
 	for _, sql := range programs {
 		for _, name := range s.watched {
-			if statement.Mentions(sql, name.Name) && (name.Schema == table.Schema || statement.Mentions(sql, name.Schema)) {
+			if statement.Mentions(sql, name.Name) && (s.fold(name).Schema == s.fold(table).Schema || statement.Mentions(sql, name.Schema)) {
 				return name, true, nil
 			}
 		}
 	}
 	return table, false, nil
+}
+
+func (s *shapes) mayNestSavepoints() (bool, error) {
+	if s.flatSavepoints {
+		return false, nil
+	}
+	may, err := s.catalog.mayNestSavepoints()
+	s.flatSavepoints = !may && err == nil
+	return may, err
 }

@@ -60,7 +60,8 @@ func (s *source) readFrom(ctx context.Context, out *reporter) error {
 		out.request.Started = nil
 	}
 	c := d.connection
-	events := newDecoder(out, c.server, newShapes(out.request.Tables, c.mariaDB, c.foldsNames, d.charsets, &liveCatalog{ctx, s}), s.log)
+	events := d.decoder(out, &liveCatalog{ctx: ctx, source: s}, s.log)
+	events.temporary.lookBack = func(until *position) (*temporaryTables, error) { return s.readTemporaryTables(ctx, until) }
 	defer events.close()
 	if !from.byGTID && !c.mariaDB {
 		if events.adoption, err = ask(ctx, s, func(c *connection) (*adoption, error) { return c.planAdoption(ctx) }); err != nil {
@@ -82,6 +83,7 @@ type reporter struct {
 	request    replication.StreamRequest
 	event      replication.Event
 	at         position // after the last whole transaction
+	writes     uint64   // emitted and not rolled back to a savepoint
 	unreported int      // moves of at that no event has told
 	open       bool     // events of an unfinished transaction have been emitted
 }
@@ -108,6 +110,7 @@ func (r *reporter) write(c *change.Change) error {
 	if err := r.begin(); err != nil {
 		return err
 	}
+	r.writes++
 	r.event = replication.Event{Kind: replication.Write, Change: *c}
 	return r.request.Emit(r.ctx, &r.event)
 }

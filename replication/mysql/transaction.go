@@ -24,6 +24,7 @@ type transaction struct {
 	micros      int64
 	logged      time.Time // on MariaDB, where micros becomes the last write's
 	acceptedGap string
+	savepoints  savepoints
 
 	outcome replication.EventKind // set by its last event
 	xid     uint64

@@ -43,7 +43,7 @@ func TestRolledBackRowsAreTakenBack(t *testing.T) {
 			"begin", insert(7), "create temporary table scratch (id int)", "rollback",
 			"begin", insert(8), "savepoint café", insert(9), "insert into plain values (4)", "rollback to cafe", "commit")
 		events := f.Stream(start, "t", "plain").CatchUp()
-		if f.mariaDB && !slices.Contains(sourcetest.Lines(events), marker(replication.RollbackTo, "sp`1")) {
+		if f.mariaDB && !slices.Contains(sourcetest.Lines(events), marker(replication.RollbackTo, "1")) {
 			t.Errorf("no ROLLBACK TO in %q", sourcetest.Lines(events))
 		}
 		var got []string

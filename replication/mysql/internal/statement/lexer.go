@@ -8,7 +8,9 @@ type Mode uint64
 // The modes that change where a token ends.
 const (
 	ANSIQuotes         Mode = 1 << 2
+	MSSQL              Mode = 1 << 10 // names may be in brackets
 	NoBackslashEscapes Mode = 1 << 20
+	MariaDB            Mode = 1 << 63 // no part of sql_mode: it says which server ran the statement
 )
 
 type tokenKind uint8
@@ -52,10 +54,11 @@ func (l *lexer) advance() {
 	}
 	switch first := l.rest[0]; {
 	case first == '`' || first == '"' && l.mode&ANSIQuotes != 0:
-		quote := l.rest[:1]
-		l.token = token{quotedToken, strings.ReplaceAll(l.cutQuoted(false), quote+quote, quote)}
+		l.cutName(first)
+	case first == '[' && l.mode&MSSQL != 0:
+		l.cutName(']')
 	case first == '\'' || first == '"':
-		l.token = token{stringToken, l.cutQuoted(l.mode&NoBackslashEscapes == 0)}
+		l.token = token{stringToken, l.cutQuoted(first, l.mode&NoBackslashEscapes == 0)}
 	case isWordByte(first):
 		end := 1
 		for end < len(l.rest) && isWordByte(l.rest[end]) {
@@ -67,8 +70,13 @@ func (l *lexer) advance() {
 	}
 }
 
-func (l *lexer) cutQuoted(backslashes bool) string {
-	text, quote := l.rest[1:], l.rest[0]
+func (l *lexer) cutName(closing byte) {
+	quote := string(rune(closing))
+	l.token = token{quotedToken, strings.ReplaceAll(l.cutQuoted(closing, false), quote+quote, quote)}
+}
+
+func (l *lexer) cutQuoted(quote byte, backslashes bool) string {
+	text := l.rest[1:]
 	for i := 0; i < len(text); i++ {
 		switch {
 		case text[i] == '\\' && backslashes, text[i] == quote && i+1 < len(text) && text[i+1] == quote:
@@ -89,9 +97,10 @@ func (l *lexer) skipBlanks() {
 			l.rest = rest[1:]
 		case rest[0] == '#', strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' '):
 			_, l.rest, _ = strings.Cut(rest, "\n")
-		case strings.HasPrefix(rest, "/*!"), strings.HasPrefix(rest, "/*M!"):
+		case strings.HasPrefix(rest, "/*!"), l.mode&MariaDB != 0 && strings.HasPrefix(rest, "/*M!"):
+			// Where the server passed over one for its version, it has logged a space for the "!".
 			_, rest, _ = strings.Cut(rest, "!")
-			l.rest, l.inVersioned = strings.TrimLeft(rest, "0123456789"), true
+			l.rest, l.inVersioned = rest[l.versionSize(rest):], true
 		case strings.HasPrefix(rest, "/*"):
 			_, l.rest, _ = strings.Cut(rest[2:], "*/")
 		case l.inVersioned && strings.HasPrefix(rest, "*/"):
@@ -100,6 +109,17 @@ func (l *lexer) skipBlanks() {
 			return
 		}
 	}
+}
+
+// versionSize counts the digits of a version. Any after them begin a name or a number.
+func (l *lexer) versionSize(text string) int {
+	switch digits := len(text) - len(strings.TrimLeft(text, "0123456789")); {
+	case digits < 5:
+		return 0
+	case digits > 5 && (l.mode&MariaDB != 0 || len(text) > 6 && text[6] <= ' '):
+		return 6
+	}
+	return 5
 }
 
 func (l *lexer) at(texts ...string) bool { return l.is(texts...) }

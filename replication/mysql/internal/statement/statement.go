@@ -18,21 +18,24 @@ const (
 	Begin
 	Commit
 	Rollback
-	Savepoint  // Name
-	RollbackTo // Name
-	XACommit   // Name
-	XARollback // Name
-	Truncate   // Tables
-	Write      // Tables
-	Discard    // Tables: rows go or come with a table, a name, a partition or a tablespace; no Name means a whole database
-	Call       // a stored function that wrote to some table
-	Alter      // Tables: it was created, or its columns, keys or values may have changed
+	Savepoint       // Name
+	RollbackTo      // Name
+	XACommit        // Name
+	XARollback      // Name
+	Truncate        // Tables
+	Write           // Tables
+	Discard         // Tables: rows go or come with a table, a name, a partition or a tablespace; no Name means a whole database
+	Call            // a stored function that wrote to some table
+	Alter           // Tables: it was created, or its columns, keys or values may have changed
+	CreateTemporary // Tables
+	DropTemporary   // Tables
 )
 
 // Statement is what Parse found.
 type Statement struct {
 	Kind   Kind
-	Name   string // of a savepoint, in lower case; of an XA transaction, X'gtrid',X'bqual',format
+	Verb   string // the first keyword, in upper case
+	Name   string // of a savepoint; of an XA transaction, X'gtrid',X'bqual',format
 	Tables []change.TableName
 
 	// Replaces means that the names in Tables may now belong to other tables, or to none.
@@ -55,19 +58,25 @@ type parser struct {
 func Parse(sql, database string, mode Mode) Statement {
 	p := parser{newLexer(sql, mode), database}
 	p.skipPrefixes()
-	switch strings.ToUpper(p.take()) {
+	verb := strings.ToUpper(p.take())
+	parsed := p.statement(verb)
+	parsed.Verb = verb
+	return parsed
+}
+
+func (p *parser) statement(verb string) Statement {
+	switch verb {
 	case "BEGIN":
 		return Statement{Kind: Begin}
 	case "COMMIT":
 		return Statement{Kind: Commit}
 	case "SAVEPOINT":
-		return Statement{Kind: Savepoint, Name: strings.ToLower(p.text)}
+		return Statement{Kind: Savepoint, Name: p.text}
 	case "ROLLBACK":
 		if !p.accept("TO") {
 			return Statement{Kind: Rollback}
 		}
-		p.accept("SAVEPOINT")
-		return Statement{Kind: RollbackTo, Name: strings.ToLower(p.text)}
+		return Statement{Kind: RollbackTo, Name: p.text} // the server writes this itself, never with the word SAVEPOINT
 	case "XA":
 		return p.xa()
 	case "TRUNCATE":
@@ -91,13 +100,11 @@ func Parse(sql, database string, mode Mode) Statement {
 	case "ALTER":
 		return p.alter()
 	case "DROP":
-		if p.accept("TABLE", "TABLES") {
-			p.skipAll("IF", "EXISTS")
-			return Statement{Kind: Discard, Tables: tablesOf(p.references()), Replaces: true}
-		}
-		if p.accept("DATABASE", "SCHEMA") {
-			p.skipAll("IF", "EXISTS")
-			return Statement{Kind: Discard, Tables: []change.TableName{{Schema: p.text}}, Replaces: true}
+		return p.drop()
+	case "REPAIR": // it drops the rows that it cannot mend
+		if p.seek("TABLE", "TABLES") {
+			p.advance()
+			return Statement{Kind: Alter, Tables: tablesOf(p.references())}
 		}
 	case "RENAME":
 		if p.accept("TABLE", "TABLES") {
@@ -165,13 +172,41 @@ func (p *parser) onTable(kind Kind) Statement {
 	return Statement{Kind: kind, Tables: []change.TableName{p.table(p.path())}}
 }
 
+func (p *parser) drop() Statement {
+	temporary := p.accept("TEMPORARY")
+	if p.accept("DATABASE", "SCHEMA") {
+		return p.discardDatabase()
+	}
+	if !p.accept("TABLE", "TABLES") {
+		return Statement{}
+	}
+	p.skipAll("IF", "EXISTS")
+	tables := tablesOf(p.references())
+	if temporary {
+		return Statement{Kind: DropTemporary, Tables: tables}
+	}
+	return Statement{Kind: Discard, Tables: tables, Replaces: true}
+}
+
+func (p *parser) discardDatabase() Statement {
+	p.skipAll("IF", "EXISTS")
+	return Statement{Kind: Discard, Tables: []change.TableName{{Schema: p.text}}, Replaces: true}
+}
+
 // create finds CREATE TABLE … SELECT. In row format the server logs it without the SELECT, and then the rows.
 func (p *parser) create() Statement {
 	replaces := p.accept("OR") && p.accept("REPLACE")
+	if replaces && p.accept("DATABASE", "SCHEMA") {
+		return p.discardDatabase()
+	}
+	temporary := p.accept("TEMPORARY")
 	if !p.accept("TABLE") {
 		return Statement{}
 	}
 	p.skipAll("IF", "NOT", "EXISTS")
+	if temporary {
+		return p.onTable(CreateTemporary)
+	}
 	created := p.onTable(Write)
 	for p.kind != endToken {
 		switch {
@@ -208,7 +243,7 @@ func (p *parser) rename() Statement {
 
 // Mentions reports whether the SQL holds the name, quoted or not, in any case.
 func Mentions(sql, name string) bool {
-	for l := newLexer(sql, ANSIQuotes); l.kind != endToken; l.advance() {
+	for l := newLexer(sql, ANSIQuotes|MariaDB); l.kind != endToken; l.advance() {
 		if l.atName() && strings.EqualFold(l.text, name) {
 			return true
 		}
