@@ -38,25 +38,20 @@ func TestATemporaryTableHidesAWatchedOne(t *testing.T) {
 // The server marks this procedure's TRUNCATE as it does that of a temporary table.
 const createNightly = "create procedure nightly() begin create temporary table scratch (id int); insert into scratch values (1); truncate t; drop table scratch; end"
 
-func TestAProcedureThatUsesATemporaryTableTruncatesARealOne(t *testing.T) {
-	onBoth(t, func(_ *testing.T, f *fixture) {
-		f.Exec(createNightly)
-		start := f.Setup("t")
-		f.alone("call nightly()", asStatements, "create temporary table t (id int)", "call nightly()", "drop table t", "call nightly()")
-		f.Stream(start, "t").Expect("truncate t", "commit", "truncate t", "commit")
-	})
-}
-
-func TestATruncateOfASessionOlderThanTheLog(t *testing.T) {
+func TestATruncateThatMayBeOfATemporaryTable(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []*flavour{mySQL, mariaDB} {
 		t.Run(kind.name, func(t *testing.T) {
 			f := newFixture(t, kind.ownServer(t))
-			old := f.session()
-			f.run(old, createNightly, asStatements, "create temporary table t (id int)")
-			f.purge()
-			start := f.Setup("t")
+			start, old := f.Setup("t"), f.session()
+			f.run(old, createNightly, "call nightly()", asStatements, "create temporary table t (id int)", "call nightly()", "drop table t", "call nightly()")
 			r := f.Stream(start, "t")
+			r.Expect("truncate t", "commit", "truncate t", "commit")
+			_ = r.Stop()
+
+			f.run(old, "create temporary table t (id int)")
+			f.purge()
+			r = f.Stream(f.Head(), "t")
 			f.Exec(insert(1))
 			r.Expect(inserted(1), "commit")
 			f.alone("call nightly()")
