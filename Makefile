@@ -3,6 +3,8 @@ export ECAD_TOOLS ?= /var/tmp/ecad-tools-$(shell id -u)
 
 DB ?= postgres
 OLDEST_KAFKA := 0.11.0.0
+# It has no OAUTHBEARER, does not tell a client its rights, and throttles by delaying its reply.
+NOT_IN_OLDEST_KAFKA := TestOAuth|TestProbeAndCreationFollowACLs|TestAQuotaCostsNoAttempt
 
 .PHONY: build demo bench dist test test-matrix test-pgbench soak lint
 
@@ -23,7 +25,7 @@ test-matrix: test
 	scripts/install-tools postgres-15 postgres-18 mysql-8.0 mysql-9 kafka-$(OLDEST_KAFKA)
 	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 40m ./replication/... ./sinks/sql ./e2e
 	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 40m ./replication/... ./sinks/sql ./e2e
-	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./sinks/kafka
+	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./sinks/kafka -skip '$(NOT_IN_OLDEST_KAFKA)'
 	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./e2e -run 'TestActionsAreTheDifference|TestOthersClients|TestPgbench'
 
 # pgbench writes for a minute while ecad and one of three brokers are each killed twice.

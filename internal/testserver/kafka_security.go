@@ -186,11 +186,8 @@ func (k *ApacheKafka) createACLs(request *kmsg.CreateACLsRequest) error {
 	return k.AwaitMetadata()
 }
 
-// LimitProducer sets a user's quota.
+// LimitProducer sets a user's quota. It needs Kafka 2.6.
 func (k *ApacheKafka) LimitProducer(user string, bytesPerSecond int) error {
-	if !k.AtLeast("2.6") {
-		return errors.Join(k.zooKeeper.configure("users", user, fmt.Sprint("producer_byte_rate=", bytesPerSecond)), k.AwaitMetadata())
-	}
 	request := kmsg.NewPtrAlterClientQuotasRequest()
 	request.Entries = []kmsg.AlterClientQuotasRequestEntry{{
 		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user", Name: &user}},

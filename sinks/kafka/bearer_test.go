@@ -44,7 +44,7 @@ func grant(t *testing.T, lifetime time.Duration) (int, string) {
 	return http.StatusOK, fmt.Sprintf(`{"access_token":%q,"expires_in":%d}`, token, int(lifetime.Seconds()))
 }
 
-func TestOAuthBearerSharesOneToken(t *testing.T) {
+func TestOAuthSharesOneToken(t *testing.T) {
 	cluster := apache(t)
 	settings, before := withTokens(t, testserver.SASLOverTLS, cluster.Issuer.URL(), 8), cluster.Issuer.Issued()
 	settings.TLS = &config.TLS{CAFile: config.Path(cluster.Certificate.CertFile)}
@@ -78,7 +78,7 @@ func TestWhatIssuerAndBrokerAreSent(t *testing.T) {
 	}
 }
 
-func TestDeliveryOutlastsTokensAndSessions(t *testing.T) {
+func TestOAuthDeliveryOutlastsTokensAndSessions(t *testing.T) {
 	var issued atomic.Int64
 	url := issuer(t, func(*http.Request) (int, string) { issued.Add(1); return grant(t, 3*time.Second) })
 	settings := withTokens(t, testserver.ShortSASL, url, 1)
@@ -99,7 +99,7 @@ func TestDeliveryOutlastsTokensAndSessions(t *testing.T) {
 	}
 }
 
-func TestAnIssuersFailuresAreToldWithoutSecrets(t *testing.T) {
+func TestOAuthFailuresAreToldWithoutSecrets(t *testing.T) {
 	for _, c := range []struct {
 		status int
 		body   string
@@ -135,7 +135,7 @@ func TestAnIssuersFailuresAreToldWithoutSecrets(t *testing.T) {
 	wantRefusal(t, settings, sinks.BadSink, "418")
 }
 
-func TestARefusedTokenIsReplacedAndAGoodOneOutlivesItsIssuer(t *testing.T) {
+func TestOAuthReplacesARefusedTokenAndKeepsAGoodOne(t *testing.T) {
 	var asked atomic.Int64
 	s := open(t, withTokens(t, testserver.SASL, issuer(t, func(*http.Request) (int, string) {
 		switch asked.Add(1) {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -24,12 +25,17 @@ var (
 	startApache = sync.OnceValues(func() (*testserver.ApacheKafka, error) {
 		cluster, err := testserver.StartApacheKafka(testserver.ApacheKafkaOptions{
 			Users:    map[string]string{"ecad": password, "limited": password, "throttled": password},
-			Settings: []string{"auto.create.topics.enable=true", "log.cleaner.backoff.ms=100", "quota.window.num=2"},
+			Settings: []string{"auto.create.topics.enable=true", "log.cleaner.backoff.ms=100", "quota.window.num=2", "delete.topic.enable=true"},
 		})
 		if err != nil {
 			return nil, err
 		}
 		apacheStarted.Store(true)
+		if !cluster.AtLeast("2.8") {
+			if err := errors.Join(cluster.AllowIdempotence("ecad"), cluster.AllowIdempotence("limited"), cluster.AllowIdempotence("throttled")); err != nil {
+				return cluster, err
+			}
+		}
 		return cluster, cluster.Allow("ecad", "*", kmsg.ACLOperationWrite)
 	})
 )
@@ -62,6 +68,14 @@ func anyCluster(t testing.TB) *testserver.Kafka {
 	Must(t, err)
 	t.Cleanup(cluster.Close)
 	return cluster
+}
+
+// bestCodec is zstd where the broker knows it.
+func bestCodec(t testing.TB) string {
+	if os.Getenv("ECAD_TEST_KAFKA") != "" || apache(t).AtLeast("2.1") {
+		return "zstd"
+	}
+	return "gzip"
 }
 
 // fakeCluster is for watching requests, and for faults that a real broker cannot be made to give.

@@ -48,7 +48,12 @@ func TestJavaAndKcatReadEveryCodecAndJavaAgreesOnPartitions(t *testing.T) {
 	cluster := anyCluster(t)
 	settings := newTopic(t, cluster, 7)
 	var all []sinks.Action
-	for _, settings.Compression = range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
+	known := []string{"none", "gzip", "snappy", "lz4", "zstd"}
+	if bestCodec(t) != "zstd" {
+		settings.Compression, known = "zstd", known[:4]
+		wantRefusal(t, settings, sinks.BadSink, "too old for zstd")
+	}
+	for _, settings.Compression = range known {
 		actions := Actions(len(all)+1, 1000, 50)
 		for i := range 120 {
 			actions = append(actions, Action(len(all)+len(actions)+1, string([]rune(strings.Repeat("aé€1😀", 24))[:i]), "1")) // the first key is empty
@@ -61,7 +66,7 @@ func TestJavaAndKcatReadEveryCodecAndJavaAgreesOnPartitions(t *testing.T) {
 	for _, record := range records(t, cluster, settings.Topic) {
 		codecs[record.Compression] = true
 	}
-	if len(codecs) != 5 {
+	if len(codecs) != len(known) {
 		t.Errorf("the topic has the codecs %v", codecs)
 	}
 	WantOnce(t, all, kcat(t, settings, "%s"))
@@ -160,7 +165,7 @@ func TestCreateTopicsButNotInAProbe(t *testing.T) {
 	WantFault(t, open(t, settings).Probe(t.Context()), sinks.BadSink, "create_topics")
 	settings.CreateTopics = &config.CreateTopics{ReplicationFactor: 999}
 	WantFault(t, open(t, settings).Probe(t.Context()), sinks.BadSink, "cannot be created")
-	settings.CreateTopics = &config.CreateTopics{Partitions: 4}
+	settings.CreateTopics = &config.CreateTopics{Partitions: 4, ReplicationFactor: 1}
 	s := open(t, settings)
 	Must(t, s.Probe(t.Context()))
 	if _, err := cluster.Ends(settings.Topic); !errors.Is(err, testserver.ErrNoTopic) {
@@ -246,8 +251,11 @@ func TestCompactionKeepsEachKeysLastRecord(t *testing.T) {
 }
 
 func TestATimestampOutsideTheTopicsLimitsHoldsTheQueue(t *testing.T) {
-	cluster := apache(t)
-	settings := newTopic(t, cluster.Kafka, 1, "message.timestamp.before.max.ms=60000")
+	cluster, limit := apache(t), "message.timestamp.before.max.ms=60000"
+	if !cluster.AtLeast("3.6") {
+		limit = "message.timestamp.difference.max.ms=60000"
+	}
+	settings := newTopic(t, cluster.Kafka, 1, limit)
 	s := open(t, settings)
 	mustSend(t, s, Actions(1, 2, 1)...) // though they are of a commit long ago
 	batch, known := newRecordBatch(), s.topics[settings.Topic].layout.Load()

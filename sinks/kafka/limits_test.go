@@ -33,9 +33,9 @@ func TestOnlyTheLargeRecordIsADeadLetter(t *testing.T) {
 	cluster := apache(t).Kafka
 	for _, c := range []struct{ sinks, topics, large string }{
 		{"none", "producer", noise(5000)},
-		{"zstd", "producer", noise(10_000)},
+		{bestCodec(t), "producer", noise(10_000)},
 		// It leaves ecad smaller than its healthy neighbours, and grows in the broker.
-		{"zstd", "uncompressed", `"` + strings.Repeat("x", 50_000) + `"`},
+		{bestCodec(t), "uncompressed", `"` + strings.Repeat("x", 50_000) + `"`},
 		{"gzip", "snappy", `"` + strings.Repeat("x", 500_000) + `"`},
 	} {
 		for _, user := range []string{"", "ecad"} { // ecad may not read the limit
@@ -79,7 +79,7 @@ func TestBatchesStayUnderTheSizeLimit(t *testing.T) {
 func TestOversizeIsJudgedAfterCompressionAndByTheLimitOfToday(t *testing.T) {
 	cluster := anyCluster(t)
 	settings := newTopic(t, cluster, 1, "max.message.bytes=5000")
-	settings.Compression = "zstd"
+	settings.Compression = bestCodec(t)
 	s := open(t, settings)
 	mustSend(t, s, Action(1, "k", `"`+strings.Repeat("x", 50_000)+`"`))
 	big := Action(2, "k", noise(50_000))

@@ -63,7 +63,7 @@ func TestARefusalThatEchoesThePasswordIsNotQuoted(t *testing.T) {
 	wantRefusal(t, settings, sinks.BadSink, "SASL authentication failed")
 }
 
-func TestAuthorization(t *testing.T) {
+func TestProbeAndCreationFollowACLs(t *testing.T) {
 	cluster := apache(t)
 	writable, readable, hidden := newTopic(t, cluster.Kafka, 1).Topic, newTopic(t, cluster.Kafka, 1).Topic, newTopic(t, cluster.Kafka, 1).Topic
 	missing, creatable := testserver.TopicName(), testserver.TopicName()
@@ -80,13 +80,16 @@ func TestAuthorization(t *testing.T) {
 		Must(t, s.Probe(t.Context()))
 		mustSend(t, s, Actions(1, 3, 1)...)
 	}
+}
 
-	settings.Topic = hidden
+func TestAForbiddenTopicHoldsItsActionsUntilWriteIsGranted(t *testing.T) {
+	cluster := apache(t)
+	settings := as(t, "limited", testserver.SASL, newTopic(t, cluster.Kafka, 1))
 	run := Start(t, open(t, settings), 1, Actions(1, 3, 1)...)
 	run.AwaitState(sinks.Held)
-	Must(t, cluster.Allow("limited", hidden, kmsg.ACLOperationWrite))
+	Must(t, cluster.Allow("limited", settings.Topic, kmsg.ACLOperationWrite))
 	run.Drain()
-	WantOnce(t, Actions(1, 3, 1), values(t, cluster.Kafka, hidden))
+	WantOnce(t, Actions(1, 3, 1), values(t, cluster.Kafka, settings.Topic))
 }
 
 func TestTLS(t *testing.T) {
