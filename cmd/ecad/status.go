@@ -70,6 +70,9 @@ func printSource(status pipeline.Status) {
 		t.row("position", source.Position)
 		t.row("lag", fmt.Sprintf("%s, %s; the server retains %s of log", size(source.LagBytes), secondsSpan(source.LagSeconds), size(source.RetainedBytes)))
 	}
+	for _, warning := range source.Warnings {
+		t.row("warning", warning.Cause+"; fix: "+warning.Remedy)
+	}
 	t.row("outbox", size(status.OutboxBytes)+" of "+size(status.MaxOutbox))
 	if status.DeadLetters > 0 {
 		t.row("dead letters", humanize.Comma(status.DeadLetters)+"; see: ecad dlq list")

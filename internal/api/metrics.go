@@ -104,6 +104,7 @@ func (s *scrape) daemon(status *pipeline.Status) {
 		retained = source.RetainedBytes
 	}
 	s.gauge("ecad_source_retained_log_bytes", "Log that the server keeps for ecad; 0 on MySQL, which keeps none for it.", float64(retained))
+	s.gauge("ecad_source_warnings", "Warnings about the watched tables, which ecad status lists.", float64(len(source.Warnings)))
 	s.counter("ecad_source_transactions_total", "Transactions evaluated.", source.Transactions)
 	s.counter("ecad_source_writes_total", "Writes in those transactions.", source.Writes)
 	s.counter("ecad_source_reconnects_total", "Times that the stream was lost.", source.Reconnects)

@@ -314,6 +314,15 @@ components:
         lag_bytes: {type: integer, format: int64}
         lag_seconds: {type: number}
         retained_bytes: {type: integer, format: int64, description: "Log that the server keeps for ecad; on MySQL, all its binlogs."}
+        warnings:
+          type: array
+          description: "What may make actions wrong or missing, such as a truncated partition."
+          items:
+            type: object
+            required: [cause, remedy]
+            properties:
+              cause: {type: string}
+              remedy: {type: string}
         transactions: {type: integer, format: int64, description: "Since the daemon began, as are writes and reconnects."}
         writes: {type: integer, format: int64}
         reconnects: {type: integer, format: int64}

@@ -71,11 +71,21 @@ func (p *Pipeline) Inspect(ctx context.Context, report *Report) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	err := p.obstacle(ctx)
+	if err == nil {
+		audit := p.foreseeAudit(ctx)
+		for _, problem := range audit.Problems {
+			if !slices.ContainsFunc(report.Problems, func(known *replication.Problem) bool { return known.Cause == problem.Cause }) {
+				report.Problems = append(report.Problems, problem)
+			}
+		}
+		if _, blocking := sortProblems(audit.Problems); blocking == nil && audit.Gap != nil {
+			report.Problems = append(report.Problems, gapProblem(audit.Gap))
+		}
+	}
 	if gap, ok := errors.AsType[*replication.Gap](err); ok {
 		// Setup stops on the gap too, so it is no remedy.
 		report.Problems = slices.DeleteFunc(report.Problems, func(p *replication.Problem) bool { return p.Severity == replication.NeedsSetup })
-		cause, remedy, _ := strings.Cut(gap.Error(), "\n  fix: ")
-		err = &replication.Problem{Cause: cause, Remedy: remedy}
+		err = gapProblem(gap)
 	}
 	if err != nil && !errors.Is(err, replication.ErrLocked) {
 		problem := asProblem(err)
@@ -92,15 +102,29 @@ func (p *Pipeline) Inspect(ctx context.Context, report *Report) {
 	}
 }
 
+func gapProblem(gap *replication.Gap) *replication.Problem {
+	cause, remedy, _ := strings.Cut(gap.Error(), "\n  fix: ")
+	return &replication.Problem{Cause: cause, Remedy: remedy}
+}
+
 // whyStopped is a status's cause when no daemon runs on this data_dir and the database answers.
-func (p *Pipeline) whyStopped(ctx context.Context) string {
+func (p *Pipeline) whyStopped(ctx context.Context) (cause string, warnings []SourceWarning) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	switch err := p.obstacle(ctx); {
-	case IsSourceProblem(err):
-		return "the daemon is not running, and would not start: " + err.Error()
-	case errors.Is(err, replication.ErrLocked):
-		return "no daemon is running on this data_dir, which is empty; " + err.Error()
+	err := p.obstacle(ctx)
+	if err == nil {
+		audit := p.foreseeAudit(ctx)
+		var problems []*replication.Problem
+		if problems, err = sortProblems(audit.Problems); err == nil && audit.Gap != nil {
+			err = audit.Gap
+		}
+		warnings = sourceWarnings(problems)
 	}
-	return ""
+	switch {
+	case IsSourceProblem(err):
+		return "the daemon is not running, and would not start: " + err.Error(), warnings
+	case errors.Is(err, replication.ErrLocked):
+		return "no daemon is running on this data_dir, which is empty; " + err.Error(), nil
+	}
+	return "", warnings
 }

@@ -74,6 +74,7 @@ type Pipeline struct {
 	ticks         ticks
 	view          view
 	backlog       backlogWatch
+	audits        audits
 	feed          feed
 	history       history
 	inherited     Inherited

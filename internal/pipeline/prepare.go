@@ -88,7 +88,10 @@ func (p *Pipeline) prepareSource(ctx context.Context, c *candidate, isSetup bool
 	}
 	statements, err := p.source.Prepare(ctx, c.Present, replication.PrepareOptions{AlterTables: isSetup})
 	c.statements = append(c.statements, statements...)
-	return err
+	if err != nil {
+		return err
+	}
+	return p.recordNewTables(ctx, c.Present)
 }
 
 // prepareSinks comes before all that looks at the candidate's tables, since it may add one.

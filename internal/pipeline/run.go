@@ -90,7 +90,11 @@ func (p *Pipeline) session(outer context.Context) error {
 		return err
 	}
 	p.deliveries.start(locked, stop)
+	if err := p.audit(ctx, true); err != nil {
+		return p.windDown(locked, err)
+	}
 	var helpers sync.WaitGroup
+	helpers.Go(func() { stop(p.watchCatalog(ctx)) })
 	helpers.Go(func() { p.tick(ctx) })
 	helpers.Go(func() { p.runBackfills(ctx) })
 	helpers.Go(func() { p.renewCopies(ctx) })
@@ -158,6 +162,9 @@ func (p *Pipeline) windDown(locked context.Context, cause error) error {
 func (p *Pipeline) finish(ctx, session context.Context) error {
 	for p.catchUp(ctx) != nil && ctx.Err() == nil {
 		sleep(ctx, firstRetry) // stayConnected gives up if the source stays away
+	}
+	if err := p.audit(ctx, true); err != nil {
+		return err
 	}
 	p.awaitRenewal(ctx)
 	blocked := p.awaitBackfills(ctx)

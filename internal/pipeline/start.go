@@ -152,6 +152,7 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 		OnStaleCopy: func() { signal(p.copiesStale) }, CopyCacheBytes: int(c.Config.CopyCache),
 	})
 	p.rememberRules(c.Config)
+	p.forgetAudits(c.Shapes)
 	p.remember(c.Shapes)
 	p.current.Store(c.Bound)
 	p.started.Store(true)

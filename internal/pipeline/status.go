@@ -38,6 +38,8 @@ type SourceStatus struct {
 	LagBytes      int64     `json:"lag_bytes"`
 	LagSeconds    float64   `json:"lag_seconds"`
 	RetainedBytes int64     `json:"retained_bytes"`
+	// Warnings are what the last look at the watched tables found.
+	Warnings []SourceWarning `json:"warnings,omitempty"`
 	// KeepsLog is false on MySQL, which purges its log by age whatever ecad has read.
 	KeepsLog bool `json:"-"`
 	// Since this process began.
@@ -135,7 +137,8 @@ func (p *Pipeline) sourceStatus(ctx context.Context) SourceStatus {
 		err := p.measureBacklog(ctx)
 		status := p.knownSource(err)
 		if err == nil || IsSourceProblem(err) {
-			status.Cause = cmp.Or(p.whyStopped(ctx), status.Cause)
+			cause, warnings := p.whyStopped(ctx)
+			status.Cause, status.Warnings = cmp.Or(cause, status.Cause), warnings
 		}
 		return status
 	case Streaming:
@@ -149,7 +152,7 @@ func (p *Pipeline) knownSource(failure error) SourceStatus {
 	v, settings := p.view.get(), p.Config().Source
 	status := SourceStatus{
 		Name: settings.Name.Value, URL: settings.URL.Value.String(), State: v.state, Since: v.since.UTC(), Cause: v.cause, Clock: v.clock,
-		LagBytes: v.backlog.Unread, RetainedBytes: v.backlog.Retained, KeepsLog: p.source.KeepsPosition(),
+		LagBytes: v.backlog.Unread, RetainedBytes: v.backlog.Retained, KeepsLog: p.source.KeepsPosition(), Warnings: v.warnings,
 		Transactions: p.view.transactions.Load(), Writes: p.view.writes.Load(), Reconnects: p.view.reconnects.Load(),
 	}
 	if v.position != nil {

@@ -57,12 +57,18 @@ func (s *stream) close() {
 	}
 }
 
-// acceptGap agrees only until ecad has first caught up: a flag given for one gap must not excuse the next.
+// mayAcceptGap holds only until ecad has first caught up: a flag given for one gap must not excuse the next.
+func (p *Pipeline) mayAcceptGap() bool { return p.options.AcceptLogGap && !p.ticks.caughtUpOnce.Load() }
+
+func (p *Pipeline) logAcceptedGap(gap *replication.Gap) {
+	p.log.Warn("going on past a gap in the log, as --accept-gap log allows; rules miss its changes", "gap", gap.Cause)
+}
+
 func (p *Pipeline) acceptGap(ctx context.Context, s *stream, gap *replication.Gap) bool {
-	if !p.options.AcceptLogGap || p.ticks.caughtUpOnce.Load() {
+	if !p.mayAcceptGap() {
 		return false
 	}
-	p.log.Warn("going on past a gap in the log, as --accept-gap log allows; rules miss its changes", "gap", gap.Cause)
+	p.logAcceptedGap(gap)
 	p.confirmer.suspend() // the earlier positions may lie ahead in the server's new history
 	return s.inbox.put(ctx, &replication.Event{Kind: gapAccepted}) == nil
 }

@@ -44,6 +44,7 @@ type viewed struct {
 	position  change.Position
 	clock     time.Time
 	backlog   replication.Backlog
+	warnings  []SourceWarning
 	pauses    pauses
 	backfills []BackfillStatus
 	reload    ReloadStatus

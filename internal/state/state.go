@@ -43,6 +43,7 @@ const (
 	Identity  Section = 'I' // a random name, by which a sql sink's database knows this store; with a sink's name, the one since a restore
 	Reading   Section = 'R' // where the rules began in the log, and the last accepted gap
 	Buried    Section = 'B' // sql sink: the sequence of the last action that became a dead letter
+	Audits    Section = 'a' // table name: what the source last saw of it in its catalog
 
 	// Written by the rules.
 	Engine    Section = 'e' // the clock and counters

@@ -1,8 +1,12 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
-	"errors"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,122 +15,238 @@ import (
 	"ecad/replication"
 )
 
-// partitionRounds is how many audits of the publication come to one of the partitions, which may be thousands.
-const partitionRounds = 5
+// What has happened to a table is shown for a day, and only the latest few.
+const (
+	incidentLife  = 24 * time.Hour
+	mostIncidents = 5
+)
 
-// audit looks for the changes to the catalog that make the server leave out writes without a word.
-type audit struct {
+// tableRecord is a table as an audit saw it. It is stored, so later releases must read it.
+type tableRecord struct {
+	OID         uint32              `json:"oid"`
+	File        uint32              `json:"file,omitempty"`
+	Columns     []columnRecord      `json:"columns"` // by attnum, with those that were dropped
+	Types       map[uint32][]string `json:"types,omitempty"`
+	Publication publicationRecord   `json:"publication"`
+
+	Partitions map[uint32]partitionRecord `json:"partitions,omitempty"`
+	// NextXID is after the transactions that wrote the partitions' rows.
+	NextXID uint32 `json:"next_xid,omitempty"`
+	// Emptied waits for the log, to learn whether it holds a TRUNCATE of the whole table.
+	Emptied *emptiedPartitions `json:"emptied,omitempty"`
+
+	Incidents []incident `json:"incidents,omitempty"`
+	// Missed says why writes are missing from the log, until a person accepts that.
+	Missed string `json:"missed,omitempty"`
+}
+
+type publicationRecord struct {
+	OID   uint32 `json:"oid"`
+	Owner uint32 `json:"owner"`
+	Xmin  uint32 `json:"xmin"`
+}
+
+// incident is a change to a table's rows that no action reported.
+type incident struct {
+	Noticed time.Time `json:"noticed"`
+	Cause   string    `json:"cause"`
+	Remedy  string    `json:"remedy"`
+	Gone    []uint32  `json:"gone,omitempty"` // partitions
+}
+
+// auditor is one audit, which sees the catalog as of one moment.
+type auditor struct {
+	*survey
 	source  *source
-	tables  []change.TableName
-	entries map[change.TableName]uint32 // as first seen, for a publication that has no ledger
-	warned  map[change.TableName]bool
+	conn    *pgx.Conn
+	request replication.AuditRequest
+	result  replication.Audit
+
+	written     map[writtenPartition]change.TableName
+	columns     map[uint32][]columnRecord
+	types       map[uint32][]string
+	publication publicationRecord
+	nextXID     uint32
+	end         logEnd
+	// sampleUntil keeps the looks at rows within the time that the whole audit has.
+	sampleUntil time.Time
 }
 
-func (s *source) newAudit(tables []change.TableName) *audit {
-	return &audit{source: s, tables: tables, entries: map[change.TableName]uint32{}, warned: map[change.TableName]bool{}}
-}
-
-// watch returns why the stream must end.
-func (a *audit) watch(ctx context.Context, from position) error {
-	ticker := time.NewTicker(a.source.timing.audit)
-	defer ticker.Stop()
-	for round := 0; ; round++ {
-		var err error
-		if round%partitionRounds == 0 {
-			err = a.warnOfTables(ctx)
-		}
-		if round > 0 && err == nil {
-			var notes *ledger
-			if notes, err = a.checkPublication(ctx); err == nil {
-				if gap, _ := a.source.lapseGap(notes, from, a.tables); gap != nil {
-					return errors.New(gap.Cause) // the next stream asks what to do about it
-				}
-			}
-		}
-		if errorCode(err) == codeShuttingDown {
-			return errShuttingDown // the reader cannot tell while Emit blocks
-		}
-		if found, ok := errors.AsType[*replication.Problem](err); ok && found.Severity == replication.NeedsSetup {
-			return err
-		}
-		if err != nil && ctx.Err() == nil {
-			a.source.log.Debug("could not look at the publication", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-	}
-}
-
-// checkPublication returns a Problem unless every watched table that exists is published in full.
-func (a *audit) checkPublication(ctx context.Context) (notes *ledger, err error) {
-	s := a.source
+// Audit implements replication.Auditor.
+func (s *source) Audit(ctx context.Context, request replication.AuditRequest) (result replication.Audit, err error) {
+	written := s.partitions.writtenSoFar() // before the catalog is read, so that it has those that still exist
 	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		p, err := s.readPublication(ctx, conn)
-		if err != nil {
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(pgx.Tx) error {
+			a := &auditor{source: s, conn: conn, request: request, written: written, sampleUntil: time.Now().Add(s.timing.query / 2)}
+			if err := a.read(ctx); err != nil {
+				return err
+			}
+			err := a.run(ctx)
+			result = a.result
 			return err
-		}
-		notes = &p.ledger
-		if !p.exists {
-			return problem(replication.NeedsSetup, "run ecad setup", "the publication %q does not exist", s.name)
-		}
-		if !p.whole {
-			return problem(replication.NeedsSetup, "run ecad setup", "the options of the publication %q were changed, and leave out changes", s.name)
-		}
-		var doubtful []change.TableName
-		for _, table := range a.tables {
-			now := p.member(table)
-			if now != nil && a.entries[table] == 0 {
-				a.entries[table] = now.Entry
-			}
-			if now == nil || now.Filtered || p.lapsed(table) || notes.published(table) == nil && now.Entry != a.entries[table] {
-				doubtful = append(doubtful, table)
-			}
-		}
-		if doubtful == nil {
-			return nil
-		}
-		parts, err := readParts(ctx, conn, doubtful)
-		if err != nil || len(parts) == 0 {
-			return err // a table that is gone has no writes to miss
-		}
-		return problem(replication.NeedsSetup, "run ecad setup",
-			"the publication %q does not hold all writes to %s: the table is new, or was dropped and recreated, or the publication was changed", s.name, parts[0].root)
+		})
 	})
-	return notes, err
+	if err == nil && len(request.Records) > 0 { // otherwise nothing was compared
+		s.partitions.forget(written)
+	}
+	return result, err
 }
 
-// warnOfTables logs what has lost nothing yet. Stopping would not prevent the loss, and the decoder catches the write.
-func (a *audit) warnOfTables(ctx context.Context) error {
-	var parts []part
-	if err := a.source.ask(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		parts, err = readParts(ctx, conn, a.tables)
-		return err
-	}); err != nil {
+func (a *auditor) read(ctx context.Context) (err error) {
+	a.survey = &survey{tables: a.request.Tables}
+	if err := a.conn.QueryRow(ctx, `
+		select pg_snapshot_xmax(pg_current_snapshot())::xid, coalesce(p.oid, 0), coalesce(pubowner, 0), coalesce(p.xmin, '0')
+		from (select) once left join pg_publication p on pubname = $1`, a.source.name).
+		Scan(&a.nextXID, &a.publication.OID, &a.publication.Owner, &a.publication.Xmin); err != nil {
+		return fmt.Errorf("reading the publication %q: %w", a.source.name, err)
+	}
+	if a.end, err = readLogEnd(ctx, a.conn); err != nil {
 		return err
 	}
-	warned := map[change.TableName]bool{}
-	warn := func(table change.TableName, message, fix string) {
-		if warned[table] = true; !a.warned[table] {
-			a.source.log.Warn(message, "table", table.String(), "fix", fix)
-		}
+	if err := a.source.surveyTables(ctx, a.conn, a.survey); err != nil {
+		return err
 	}
+	return a.readColumns(ctx)
+}
+
+func (a *auditor) run(ctx context.Context) error {
+	a.result.Records, a.result.Altered = map[change.TableName][]byte{}, map[change.TableName][]string{}
+	var found findings
+	a.extensions.judge(&found)
+	byRoot := map[change.TableName][]*part{}
+	for i, p := range a.parts {
+		byRoot[p.root] = append(byRoot[p.root], &a.parts[i])
+	}
+	var missed []string
 	for _, table := range a.tables {
-		if findRoot(parts, table) == nil {
-			warn(table, "a watched table was dropped or renamed", "remove its rules, or bring it back and run ecad setup")
+		parts := byRoot[table]
+		if parts == nil {
+			found.add(replication.Warning, "remove its rules, or bring it back and run ecad setup", "the watched table %s was dropped or renamed", table)
+			continue
+		}
+		t := &tableAudit{auditor: a, root: parts[0], parts: parts}
+		if err := t.run(ctx, &found); err != nil {
+			return fmt.Errorf("auditing %s: %w", table, err)
+		}
+		if t.now.Missed != "" {
+			missed = append(missed, t.now.Missed)
+		}
+		t.save()
+	}
+	if missed != nil {
+		a.result.Gap = &replication.Gap{
+			Cause:  strings.Join(missed, "; "),
+			Remedy: "keep a watched table and its partitions ordinary, logged tables; ecad backfill RULE shows a rule the rows as they are now",
 		}
 	}
-	defer func() { a.warned = warned }()
-	for _, p := range parts {
-		if p.kind == "f" || p.persistence != "p" {
-			return problem(replication.NeedsSetup, "make it an ordinary table or detach it; ecad check says how",
-				"writes to %s are not in the log, since its partition %s is unlogged or foreign", p.root, p.name)
+	a.result.Problems = found
+	return a.foreseeLapse(ctx)
+}
+
+// foreseeLapse tells a check of the gap that the next stream will report.
+func (a *auditor) foreseeLapse(ctx context.Context) error {
+	read, hasRead := a.request.Read.(position)
+	if !hasRead || a.result.Gap != nil || a.request.AcceptGap || a.source.hasStreamed.Load() {
+		return nil
+	}
+	p, err := a.source.readPublication(ctx, a.conn)
+	if err != nil {
+		return err
+	}
+	a.result.Gap, _ = a.source.lapseGap(&p.ledger, read, a.tables)
+	return nil
+}
+
+// tableAudit compares one table with its record.
+type tableAudit struct {
+	*auditor
+	root        *part
+	parts       []*part // with the root
+	before, now tableRecord
+}
+
+func (t *tableAudit) run(ctx context.Context, found *findings) error {
+	if stored := t.request.Records[t.root.name]; stored != nil {
+		if err := json.Unmarshal(stored, &t.before); err != nil {
+			return fmt.Errorf("its record in data_dir: %w", err)
 		}
-		if p.needsIdentity() {
-			warn(p.name, "a watched table or partition lacks REPLICA IDENTITY FULL: its first update or delete will stop ecad", setupOr+fullIdentitySQL(p.name)+";")
+	}
+	t.now = tableRecord{OID: t.root.oid, File: t.root.file, Publication: t.publication, Missed: t.before.Missed}
+	t.now.Incidents = slices.DeleteFunc(t.before.Incidents, func(old incident) bool { return t.end.time.Sub(old.Noticed) > incidentLife })
+	t.recordColumns()
+	t.recordPartitions()
+	t.judge(found)
+	switch {
+	case t.before.OID == 0:
+	case t.before.OID != t.now.OID: // the publication's ledger shows the gap
+		t.alterAll()
+	default:
+		t.compareColumns()
+		if err := t.comparePartitions(ctx); err != nil {
+			return err
+		}
+		t.comparePublication()
+	}
+	t.now.Incidents = t.now.Incidents[max(0, len(t.now.Incidents)-mostIncidents):]
+	for _, past := range t.now.Incidents {
+		cause := fmt.Sprintf("%s (noticed at %s)", past.Cause, past.Noticed.UTC().Format(time.RFC3339))
+		if !slices.ContainsFunc(*found, func(known *replication.Problem) bool { return known.Cause == cause }) {
+			found.add(replication.Warning, past.Remedy, "%s", cause)
 		}
 	}
 	return nil
+}
+
+// judge stops the daemon only where writes are being lost. For the rest, stopping would mend nothing.
+func (t *tableAudit) judge(found *findings) {
+	var lesser findings
+	for _, p := range t.parts {
+		unlogged := t.extensions.unloggedWrites(p)
+		if unlogged == nil {
+			judgePart(&lesser, t.survey, p)
+			continue
+		}
+		*found = append(*found, unlogged)
+		if t.before.OID == t.now.OID {
+			t.miss("for a while, %s", strings.Replace(unlogged.Cause, " is ", " was ", 1))
+		}
+	}
+	judgeRelatives(&lesser, t.survey, t.root)
+	for _, p := range lesser {
+		p.Severity = replication.Warning
+	}
+	*found = append(*found, lesser...)
+}
+
+// comparePublication finds options that were changed, even if they were changed back.
+func (t *tableAudit) comparePublication() {
+	if before, now := t.before.Publication, t.now.Publication; before.OID == now.OID && before.Owner == now.Owner && before.Xmin != now.Xmin {
+		t.report("leave the publication to ecad setup", "the options of the publication %q were altered, and if they left out changes for a while, no action reported those", t.source.name)
+	}
+}
+
+func (t *tableAudit) alterAll() { t.result.Altered[t.root.name] = nil }
+
+func (t *tableAudit) report(remedy, cause string, arguments ...any) *incident {
+	t.alterAll()
+	t.now.Incidents = append(t.now.Incidents, incident{Noticed: t.end.time, Cause: fmt.Sprintf(cause, arguments...), Remedy: remedy})
+	return &t.now.Incidents[len(t.now.Incidents)-1]
+}
+
+func (t *tableAudit) miss(cause string, arguments ...any) {
+	t.alterAll()
+	if t.now.Missed == "" {
+		t.now.Missed = fmt.Sprintf(cause, arguments...)
+	}
+}
+
+func (t *tableAudit) save() {
+	if t.request.AcceptGap && t.now.Missed != "" {
+		t.now.Missed = ""
+		t.alterAll()
+	}
+	record, _ := json.Marshal(t.now) // it holds only strings, numbers and the server's time
+	if !bytes.Equal(record, t.request.Records[t.root.name]) {
+		t.result.Records[t.root.name] = record
+	}
 }

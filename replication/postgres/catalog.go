@@ -142,8 +142,7 @@ func (t *catalogTable) keyAmong(columns []catalogColumn) []int {
 // enforcedKeyAt reports whether the present key was already checked at each write when the log described the table.
 func (t *catalogTable) enforcedKeyAt(logged *relation) bool {
 	moved := func(name string) bool { return columnIndex(logged.columns, name) != columnIndex(t.columns, name) }
-	isOlder := int32(logged.xid-t.keySince) > 0 // transaction ids wrap around
-	return t.oid == logged.oid && t.keySince != 0 && isOlder && !slices.ContainsFunc(t.key, moved)
+	return t.oid == logged.oid && t.keySince != 0 && isLater(logged.xid, t.keySince) && !slices.ContainsFunc(t.key, moved)
 }
 
 func columnIndex(columns []catalogColumn, name string) int {

@@ -84,7 +84,7 @@ func TestBacklogOutlivesItsTablesAndTypes(t *testing.T) {
 			t.Errorf("%s has the key %v", table.Name, table.Key)
 		}
 	}
-	f.Eventually("the drop is logged", func() bool { return strings.Contains(f.Log(), "dropped or renamed") })
+	wantFinding(f, newAudits(f, "gone", "t").next().Problems, replication.Warning, "public.gone", "dropped or renamed")
 }
 
 func TestGeneratedColumns(t *testing.T) {
@@ -129,7 +129,7 @@ func TestNewPartitionWithoutIdentity(t *testing.T) {
 		f := newFixture(t, partitions)
 		r := f.Stream(f.Setup("t"), "t")
 		f.Exec(`create table t_new partition of t for values in ('new')`)
-		f.Eventually("it is logged", func() bool { return strings.Contains(f.Log(), "t_new") })
+		wantFinding(f, newAudits(f, "t").next().Problems, replication.Warning, "t_new", "REPLICA IDENTITY FULL")
 		wantFinding(f, check(f, "t"), replication.NeedsSetup, `ALTER TABLE "public"."t_new" REPLICA IDENTITY FULL`)
 		f.Exec(`insert into t values (1, 'new', 'a'), (2, 'open', 'b'); delete from t where id = 2`)
 		r.Expect(`insert t {"id":1,"state":"new","v":"a"}`, `insert t {"id":2,"state":"open","v":"b"}`, `delete t {"id":2,"state":"open","v":"b"}`, "commit")

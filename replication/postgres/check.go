@@ -85,6 +85,7 @@ func (s *source) judge(v *survey) []*replication.Problem {
 		return found
 	}
 	judgeSettings(&found, &v.server)
+	v.extensions.judge(&found)
 	s.judgeSlot(&found, v)
 	s.judgePublication(&found, v)
 	for _, table := range v.tables {

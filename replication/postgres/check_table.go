@@ -32,6 +32,7 @@ func (s *source) judgeTable(found *findings, v *survey, table change.TableName) 
 			judgePart(found, v, &v.parts[i])
 		}
 	}
+	judgeRelatives(found, v, root)
 	s.judgeMembership(found, v, root)
 
 	role := quoteName(v.server.Role)
@@ -42,21 +43,34 @@ func (s *source) judgeTable(found *findings, v *survey, table change.TableName) 
 		found.add(replication.Warning, "ALTER ROLE "+role+" BYPASSRLS;",
 			"row security hides rows of %s from the role %s, so a backfill or a copy would fail", table, v.server.Role)
 	}
-	if root.hasHeirs {
-		found.add(replication.Warning, "watch each of them by its own name", "writes to the tables that inherit from %s are not writes to it", table)
+}
+
+// judgeRelatives finds the tables under whose names this one's changes are logged.
+func judgeRelatives(found *findings, v *survey, root *part) {
+	for _, ancestor := range root.ancestors {
+		if slices.Contains(v.tables, ancestor) {
+			found.add(replication.Blocking, fmt.Sprintf("watch only %s, and pick the partition's rows with when", ancestor),
+				"%s is a partition of %s, under whose name Postgres reports its changes", root.name, ancestor)
+		}
+	}
+	if at := slices.IndexFunc(root.heirs, func(heir change.TableName) bool { return !slices.Contains(v.tables, heir) }); at >= 0 {
+		found.add(replication.Warning, "watch each of them by its own name, or make them partitions",
+			"writes to the tables that inherit from %s, such as %s, are not writes to it, and fire none of its rules", root.name, root.heirs[at])
+	}
+	if v.extensions.citusTranslates && slices.Contains(v.extensions.distributed, root.oid) {
+		found.add(replication.Warning, "run one ecad for each node that holds shards",
+			"%s is a Citus table, and ecad sees only the changes to the shards on this node", root.name)
 	}
 }
 
 func judgePart(found *findings, v *survey, p *part) {
-	subject := "the table " + p.name.String()
-	if !p.isRoot() {
-		subject = fmt.Sprintf("the partition %s of %s", p.name, p.root)
-	}
-	switch {
-	case p.kind == "f":
-		found.add(replication.Blocking, "detach it, or watch the other partitions by their own names", "%s is a foreign table, whose changes Postgres does not log", subject)
-	case p.persistence != "p":
-		found.add(replication.Blocking, "ALTER TABLE "+quoteTable(p.name)+" SET LOGGED;", "%s is unlogged or temporary, so its changes are not in the log", subject)
+	subject := p.subject()
+	switch unlogged := v.extensions.unloggedWrites(p); {
+	case unlogged != nil:
+		*found = append(*found, unlogged)
+	case len(p.virtual) > 0 && p.isRoot() && !p.needsIdentity():
+		found.add(replication.Blocking, "drop the column, and add it as GENERATED ALWAYS AS (…) STORED or in a view",
+			"%s has the virtual generated column %s: while it is published with REPLICA IDENTITY FULL, Postgres rejects the application's updates and deletes", subject, strings.Join(p.virtual, ", "))
 	case len(p.virtual) > 0 && p.isRoot():
 		found.add(replication.Blocking, "make the column GENERATED ALWAYS AS (…) STORED, or move it to a view",
 			"%s has the virtual generated column %s: published with REPLICA IDENTITY FULL, it would reject every update", subject, strings.Join(p.virtual, ", "))
@@ -71,18 +85,20 @@ func judgePart(found *findings, v *survey, p *part) {
 		if other.ColumnList {
 			remedy = "publish the table without a column list in " + quoteName(other.Publication)
 		}
-		found.add(replication.Blocking, remedy,
-			"the publication %q leaves out columns of %s: with REPLICA IDENTITY FULL, it would reject every update", other.Publication, subject)
+		if p.needsIdentity() {
+			found.add(replication.Blocking, remedy,
+				"the publication %q leaves out columns of %s: with REPLICA IDENTITY FULL, it would reject every update", other.Publication, subject)
+		} else { // refusing to run would not help
+			found.add(replication.Warning, remedy,
+				"the publication %q leaves out columns of %s, which has REPLICA IDENTITY FULL, so Postgres rejects the application's updates and deletes", other.Publication, subject)
+		}
 	}
 }
 
 func (s *source) judgeMembership(found *findings, v *survey, root *part) {
 	p, table := v.publication, root.name
 	for _, ancestor := range root.ancestors {
-		if slices.Contains(v.tables, ancestor) {
-			found.add(replication.Blocking, fmt.Sprintf("watch only %s, and pick the partition's rows with when", ancestor),
-				"%s is a partition of %s, under whose name Postgres reports its changes", table, ancestor)
-		} else if p.member(ancestor) != nil {
+		if !slices.Contains(v.tables, ancestor) && p.member(ancestor) != nil {
 			found.addFixable(p.owned, p.owner, s.unpublishSQL(ancestor), "%s is a partition of %s, which is still published and hides it", table, ancestor)
 		}
 	}

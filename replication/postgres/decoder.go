@@ -28,6 +28,8 @@ type decoder struct {
 	// nameNow returns a table's present name, or the zero name if it is gone.
 	nameNow func(ctx context.Context, oid uint32) (change.TableName, error)
 
+	partitions *partitionLog
+
 	at      position      // after the last transaction or progress emitted
 	emitted atomic.Uint64 // its LSN, for other goroutines
 	skipped pglogrepl.LSN // the log holds nothing for us up to here
@@ -49,7 +51,7 @@ type decoder struct {
 func newDecoder(request *replication.StreamRequest, from position, describe func(context.Context, *relation, *typeCatalog) (*shape, error)) *decoder {
 	d := &decoder{
 		watched: map[change.TableName]bool{}, describe: describe, emit: request.Emit, acceptGap: request.AcceptGap,
-		at: from, relations: map[uint32]*relation{}, types: newTypeCatalog(),
+		at: from, relations: map[uint32]*relation{}, types: newTypeCatalog(), partitions: &partitionLog{},
 	}
 	d.moveTo(from.lsn)
 	for _, table := range request.Tables {
@@ -209,6 +211,7 @@ func (d *decoder) truncate(ctx context.Context, in *cursor) error {
 		if r.shape == nil {
 			continue
 		}
+		d.partitions.noteTruncate(r.oid, d.xid)
 		d.event = replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Truncate, Table: r.shape.table}}
 		if err := d.emitInTransaction(ctx); err != nil {
 			return err

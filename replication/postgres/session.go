@@ -51,7 +51,7 @@ func (s *session) run(ctx context.Context) error {
 
 	var helpers sync.WaitGroup
 	helpers.Go(func() { stop(s.report(ctx)) })
-	helpers.Go(func() { stop(s.start.audit.watch(ctx, s.start.from)) })
+	helpers.Go(func() { stop(s.start.watch.run(ctx, s.start.from)) })
 	stop(s.read(ctx))
 	// Once the server hangs up, it has taken the last confirmation and freed the slot.
 	for {

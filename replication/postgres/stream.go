@@ -18,7 +18,7 @@ type opening struct {
 	from      position
 	confirmed pglogrepl.LSN // by the slot
 	moved     bool          // past a gap
-	audit     *audit
+	watch     *publicationWatch
 }
 
 // detour is a way round a gap that showed only once the server tried to read the log.
@@ -73,8 +73,8 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 		return reached, err
 	}
 	defer hangUp(conn.PgConn)
-	start := &opening{slot: s.name, audit: s.newAudit(request.Tables)}
-	notes, err := start.audit.checkPublication(ctx)
+	start := &opening{slot: s.name, watch: s.newPublicationWatch(request.Tables)}
+	notes, err := start.watch.check(ctx)
 	if err != nil {
 		return reached, err
 	}
@@ -106,7 +106,7 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 		}
 	}
 	running := &session{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
-	running.decoder.nameNow, running.decoder.text = s.nameNow, text
+	running.decoder.nameNow, running.decoder.text, running.decoder.partitions = s.nameNow, text, &s.partitions
 	err = running.run(ctx)
 	return running.decoder.at, err
 }

@@ -23,6 +23,7 @@ type survey struct {
 	tables      []change.TableName
 	parts       []part
 	rivals      []rival
+	extensions  extensions
 }
 
 type serverFacts struct {
@@ -52,10 +53,32 @@ type part struct {
 	identityIndex   string
 	owner           string
 	owned, readable bool
-	filtered        bool // by row security
-	hasHeirs        bool
+	filtered        bool               // by row security
+	heirs           []change.TableName // the tables that inherit from it, at any depth
 	virtual         []string           // generated columns that no publication can hold
 	ancestors       []change.TableName // of a watched table that is itself a partition
+
+	file, toast, tablespace uint32
+	accessMethod            string
+	altered                 command // last, in pg_class
+	attached                command // last, of itself or of a partition above it
+	bornAttached            bool    // in the transaction that made it
+	// The server's estimates: rows at the last VACUUM or ANALYZE, or -1; rows now; rows ever inserted.
+	counted        float32
+	live, inserted int64
+}
+
+// command is a step of a transaction.
+type command struct {
+	xid    uint32
+	number int64
+}
+
+func (p *part) subject() string {
+	if p.isRoot() {
+		return "the table " + p.name.String()
+	}
+	return fmt.Sprintf("the partition %s of %s", p.name, p.root)
 }
 
 func (p *part) isRoot() bool { return p.root == p.name }
@@ -67,24 +90,33 @@ func (p *part) needsIdentity() bool {
 // This walks pg_inherits itself, since pg_partition_tree would queue for a lock on every partition.
 const partsQuery = `
 with recursive tree as (
-	select place, c.oid, c.relkind, 0 as depth
+	select place, c.oid, c.relkind, 0 as depth, c.xmin as attached, c.cmin as command
 	from unnest($1::text[], $2::text[]) with ordinality wanted (schema, name, place)
 	join pg_namespace n on n.nspname = schema::name and n.nspname::text = schema
 	join pg_class c on c.relnamespace = n.oid and c.relname = name::name and c.relname::text = name
 	union all
-	select place, c.oid, c.relkind, depth + 1
-	from tree join pg_inherits on inhparent = tree.oid join pg_class c on c.oid = inhrelid where tree.relkind = 'p'
+	select place, c.oid, c.relkind, depth + 1, case when is_last then i.xmin else attached end, case when is_last then i.cmin else command end
+	from tree join pg_inherits i on inhparent = tree.oid join pg_class c on c.oid = inhrelid,
+		lateral (select depth = 0 or (age(i.xmin), command::text::bigint) < (age(attached), i.cmin::text::bigint)) link (is_last)
+	where tree.relkind = 'p'
 )
 select ($1::text[])[place], ($2::text[])[place], nspname, relname, c.oid, c.relkind::text, relpersistence::text, relreplident::text,
 	coalesce((select x.relname from pg_index join pg_class x on x.oid = indexrelid where indrelid = c.oid and indisreplident), ''),
 	relowner::regrole::text, pg_has_role(relowner, 'USAGE'),
 	coalesce(has_table_privilege(c.oid, 'SELECT') and has_schema_privilege(n.oid, 'USAGE'), false),
 	relrowsecurity and row_security_active(c.oid),
-	c.relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid),
+	case when c.relkind = 'r' and c.relhassubclass then (
+		with recursive heirs as (select inhrelid from pg_inherits where inhparent = c.oid
+			union select i.inhrelid from heirs join pg_inherits i on i.inhparent = heirs.inhrelid)
+		select json_agg(json_build_object('Schema', hn.nspname, 'Name', h.relname) order by h.oid)
+		from heirs join pg_class h on h.oid = inhrelid join pg_namespace hn on hn.oid = h.relnamespace) end,
 	array(select attname::text from pg_attribute where attrelid = c.oid and attgenerated = 'v' and not attisdropped order by attnum),
 	(select coalesce(json_agg(json_build_object('Schema', an.nspname, 'Name', a.relname)), '[]')
 		from pg_partition_ancestors(case when depth = 0 and c.relispartition then c.oid end) up
-		join pg_class a on a.oid = up.relid join pg_namespace an on an.oid = a.relnamespace where a.oid <> c.oid)
+		join pg_class a on a.oid = up.relid join pg_namespace an on an.oid = a.relnamespace where a.oid <> c.oid),
+	relfilenode, reltoastrelid, reltablespace, coalesce((select amname from pg_am where oid = relam), ''),
+	c.xmin, c.cmin::text::bigint, attached, command::text::bigint, exists (select from pg_type t where t.oid = reltype and t.xmin = attached),
+	reltuples, case when depth > 0 then pg_stat_get_live_tuples(c.oid) else 0 end, case when depth > 0 then pg_stat_get_tuples_inserted(c.oid) else 0 end
 from tree join pg_class c on c.oid = tree.oid join pg_namespace n on n.oid = relnamespace
 order by place, depth, nspname, relname`
 
@@ -96,7 +128,9 @@ func readParts(ctx context.Context, conn *pgx.Conn, tables []change.TableName) (
 	rows, _ := conn.Query(ctx, partsQuery, schemas, names)
 	parts, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (p part, err error) {
 		err = row.Scan(&p.root.Schema, &p.root.Name, &p.name.Schema, &p.name.Name, &p.oid, &p.kind, &p.persistence, &p.identity,
-			&p.identityIndex, &p.owner, &p.owned, &p.readable, &p.filtered, &p.hasHeirs, &p.virtual, &p.ancestors)
+			&p.identityIndex, &p.owner, &p.owned, &p.readable, &p.filtered, &p.heirs, &p.virtual, &p.ancestors,
+			&p.file, &p.toast, &p.tablespace, &p.accessMethod, &p.altered.xid, &p.altered.number, &p.attached.xid, &p.attached.number,
+			&p.bornAttached, &p.counted, &p.live, &p.inserted)
 		return p, err
 	})
 	if err != nil {
@@ -133,11 +167,18 @@ func (s *source) survey(ctx context.Context, conn *pgx.Conn, tables []change.Tab
 	if v.publication, err = s.readPublication(ctx, conn); err != nil {
 		return nil, err
 	}
+	return v, s.surveyTables(ctx, conn, v)
+}
+
+func (s *source) surveyTables(ctx context.Context, conn *pgx.Conn, v *survey) (err error) {
 	if v.parts, err = readParts(ctx, conn, v.tables); err != nil {
-		return nil, err
+		return err
+	}
+	if v.extensions, err = readExtensions(ctx, conn); err != nil {
+		return err
 	}
 	v.rivals, err = s.readRivals(ctx, conn, v.parts)
-	return v, err
+	return err
 }
 
 // rival is another publication, under which a table with a full identity would reject the application's updates.
@@ -160,9 +201,7 @@ where c.oid = any ($1) and c.relkind = 'r' and pubname <> $2 and (pubupdate or p
 func (s *source) readRivals(ctx context.Context, conn *pgx.Conn, parts []part) ([]rival, error) {
 	var oids []uint32
 	for _, p := range parts {
-		if p.needsIdentity() {
-			oids = append(oids, p.oid)
-		}
+		oids = append(oids, p.oid)
 	}
 	rows, _ := conn.Query(ctx, rivalsQuery, oids, s.name)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[rival])

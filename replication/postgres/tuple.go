@@ -16,6 +16,7 @@ func (d *decoder) write(ctx context.Context, kind byte, in *cursor) error {
 	// A partition is announced after its root, just before its first write, which then names the root.
 	if d.announced != nil && d.announced != r {
 		r.notePartition(d.announced)
+		d.partitions.noteWrite(r.oid, d.announced)
 	}
 	d.announced = nil
 	if r.shape == nil {

@@ -11,6 +11,7 @@ function noticesOf({ source, sinks, reload, backfills, waiting_commands: waiting
   const add = (tone, title, text, target) => notices.push({ tone, title, text, target });
   if (source.state !== 'streaming') add(source.state === 'standby' ? 'warn' : 'bad', `Not reading the log: ${source.state}`, source.cause ?? '');
   else if (source.lag_seconds >= slow) add('warn', 'Behind the database', `by ${span(source.lag_seconds)}; timers and windows wait with it`);
+  for (const { cause, remedy } of source.warnings ?? []) add('warn', 'A watched table needs a look', `${cause}. Fix: ${remedy}`);
   if (reload.error) add('bad', 'The last reload failed, so the previous rules are in force', reload.error);
   for (const sink of sinks.filter((s) => s.state !== 'ok' && !s.paused)) {
     add(sink.state === 'held' ? 'bad' : 'warn', `The sink ${sink.name} is ${sink.state}`, sink.last_error ?? '', '#sinks');

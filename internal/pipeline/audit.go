@@ -1,0 +1,219 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/state"
+	"ecad/replication"
+)
+
+// The pause between audits grows with the time that one takes, since a table may have thousands of partitions.
+const (
+	leastAuditPause = 3 * time.Second
+	mostAuditPause  = time.Minute
+	auditPauseRatio = 50
+)
+
+// SourceWarning is something about the watched tables that may make actions wrong or missing.
+type SourceWarning struct {
+	Cause  string `json:"cause"`
+	Remedy string `json:"remedy"`
+}
+
+// audits compare the source's catalog with the records in the store, to find what the log does not show.
+type audits struct {
+	one sync.Mutex // at a time, since each starts from the records of the last. Take it before the turn.
+	// failed is set while audits fail. A single failure is more likely a restart, which the stream reports.
+	failed bool
+}
+
+func auditKey(table change.TableName) []byte {
+	return state.Audits.Key(table.Schema, "\x00", table.Name)
+}
+
+// auditRequest needs the turn.
+func (p *Pipeline) auditRequest(tables []change.TableName) replication.AuditRequest {
+	request := replication.AuditRequest{Tables: tables, Read: p.position, Records: map[change.TableName][]byte{}}
+	for _, table := range tables {
+		// Without a position, no earlier commit was promised to anyone.
+		if record := p.writer.Get(auditKey(table)); record != nil && p.position != nil {
+			request.Records[table] = slices.Clone(record)
+		}
+	}
+	return request
+}
+
+// recordNewTables gives later audits something to compare with. It must come before the tables' snapshots.
+func (p *Pipeline) recordNewTables(ctx context.Context, tables []change.TableName) error {
+	auditor, can := p.source.(replication.Auditor)
+	if !can {
+		return nil
+	}
+	p.audits.one.Lock()
+	defer p.audits.one.Unlock()
+	var known replication.AuditRequest
+	if err := p.inTurn(ctx, func() error { known = p.auditRequest(tables); return nil }); err != nil {
+		return err
+	}
+	tables = slices.DeleteFunc(slices.Clone(tables), func(table change.TableName) bool { return known.Records[table] != nil })
+	if len(tables) == 0 {
+		return nil
+	}
+	result, err := auditor.Audit(ctx, replication.AuditRequest{Tables: tables})
+	if err != nil {
+		p.showWarnings([]*replication.Problem{auditFailure(err)})
+		return nil
+	}
+	return p.storeAudit(ctx, result)
+}
+
+// forgetAudits needs the turn. What happens to a table while no rule watches it is no gap.
+func (p *Pipeline) forgetAudits(watched []*change.Table) {
+	kept := map[change.TableName]bool{}
+	for _, shape := range watched {
+		kept[shape.TableName] = true
+	}
+	for _, shape := range p.recall() {
+		if !kept[shape.TableName] {
+			p.writer.Delete(auditKey(shape.TableName))
+		}
+	}
+}
+
+// watchCatalog returns when ctx ends, or with what needs a person.
+func (p *Pipeline) watchCatalog(ctx context.Context) error {
+	for pause := leastAuditPause; ; {
+		if sleep(ctx, pause); ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		began := time.Now()
+		if err := p.audit(ctx, false); err != nil {
+			return err
+		}
+		pause = min(max(auditPauseRatio*time.Since(began), leastAuditPause), mostAuditPause)
+	}
+}
+
+// audit returns what must stop the rules. If it cannot be made, that is a warning: at once if it is the only one of its
+// kind, as at the start and the end of a run, and else the second time in a row.
+func (p *Pipeline) audit(ctx context.Context, isOnly bool) error {
+	auditor, can := p.source.(replication.Auditor)
+	if !can {
+		return nil
+	}
+	p.audits.one.Lock()
+	defer p.audits.one.Unlock()
+	var request replication.AuditRequest
+	if err := p.inTurn(ctx, func() error { request = p.auditRequest(p.streamedTables()); return nil }); err != nil {
+		return err
+	}
+	request.AcceptGap = p.mayAcceptGap()
+	result, err := auditor.Audit(ctx, request)
+	failedBefore := p.audits.failed
+	p.audits.failed = err != nil
+	if err != nil {
+		if ctx.Err() == nil && (isOnly || failedBefore && p.view.get().state == Streaming) {
+			p.showWarnings([]*replication.Problem{auditFailure(err)})
+		}
+		return nil
+	}
+	if err := p.storeAudit(ctx, result); err != nil {
+		return err
+	}
+	warnings, blocking := sortProblems(result.Problems)
+	p.showWarnings(warnings)
+	switch {
+	case blocking != nil || result.Gap == nil:
+		return blocking
+	case request.AcceptGap:
+		p.logAcceptedGap(result.Gap)
+		return nil
+	}
+	return result.Gap
+}
+
+// storeAudit commits the records together with what they mean for the copies, since no later audit will say it again.
+func (p *Pipeline) storeAudit(ctx context.Context, result replication.Audit) error {
+	if len(result.Records)+len(result.Altered) == 0 {
+		return nil
+	}
+	return p.durably(ctx, func() error {
+		for table, record := range result.Records {
+			p.writer.Set(auditKey(table), record)
+		}
+		for table, columns := range result.Altered {
+			p.engine.Altered(table, columns)
+			if p.next != nil {
+				p.next.staged.Altered(table, columns)
+			}
+		}
+		return nil
+	})
+}
+
+func auditFailure(err error) *replication.Problem {
+	remedy := "see that the database is up and that ecad's role can read its catalog"
+	if problem, ok := errors.AsType[*replication.Problem](err); ok {
+		err, remedy = errors.New(problem.Cause), problem.Remedy
+	}
+	return &replication.Problem{
+		Severity: replication.Warning, Remedy: remedy,
+		Cause: fmt.Sprintf("ecad cannot look at the watched tables in the catalog, so changes that are not logged would go unnoticed: %v", err),
+	}
+}
+
+// showWarnings logs those that are new.
+func (p *Pipeline) showWarnings(problems []*replication.Problem) {
+	warnings, known := sourceWarnings(problems), map[SourceWarning]bool{}
+	p.view.update(func(v *viewed) {
+		for _, warning := range v.warnings {
+			known[warning] = true
+		}
+		v.warnings = warnings
+	})
+	for _, warning := range warnings {
+		if !known[warning] {
+			p.log.Warn(warning.Cause, "fix", warning.Remedy)
+		}
+	}
+}
+
+func sourceWarnings(problems []*replication.Problem) (warnings []SourceWarning) {
+	for _, problem := range problems {
+		warnings = append(warnings, SourceWarning{problem.Cause, problem.Remedy})
+	}
+	return warnings
+}
+
+// foreseeAudit returns what the next run's first audit would find. It stores nothing.
+func (p *Pipeline) foreseeAudit(ctx context.Context) (result replication.Audit) {
+	auditor, can := p.source.(replication.Auditor)
+	if !can {
+		return result
+	}
+	var request replication.AuditRequest
+	err := p.inTurn(ctx, func() error {
+		var tables []change.TableName
+		watched := p.current.Load().Engine.Watched()
+		for _, shape := range p.recall() {
+			if slices.Contains(watched, shape.TableName) {
+				tables = append(tables, shape.TableName)
+			}
+		}
+		request = p.auditRequest(tables)
+		return nil
+	})
+	if err == nil && request.Tables != nil {
+		result, err = auditor.Audit(ctx, request)
+	}
+	if err != nil {
+		return replication.Audit{Problems: []*replication.Problem{auditFailure(err)}}
+	}
+	return result
+}

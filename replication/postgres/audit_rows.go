@@ -1,0 +1,50 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// rowAges says when a partition's first rows were written, measured against a change to the catalog.
+type rowAges struct {
+	unread     bool // for lack of a privilege, a lock or time
+	emptyFile  bool
+	earlier    bool // some by an earlier transaction
+	outlived   bool // some of those before the last audit
+	justBefore bool // some by the same transaction, before the change or as a part of it
+}
+
+// A row that was frozen long ago can seem to be from the future.
+const rowAgesQuery = `
+select coalesce(bool_or(age > age($1::xid) or age < 0), false), coalesce(bool_or(age > greatest(age($1::xid), age($3::xid)) or age < 0), false),
+	coalesce(bool_or(age = age($1::xid) and command <= $2), false)
+from (select age(xmin), cmin::text::bigint from %s limit 10000) rows (age, command)`
+
+// sample never waits long for the application, which may be queueing behind it.
+func (t *tableAudit) sample(ctx context.Context, p *part, against command) (rows rowAges, err error) {
+	if time.Now().After(t.sampleUntil) {
+		return rowAges{unread: true}, nil
+	}
+	if _, err := t.conn.Exec(ctx, "savepoint sample; set local lock_timeout = '1s'; set local statement_timeout = '2s'"); err != nil {
+		return rows, err
+	}
+	var bounds string
+	err = t.conn.QueryRow(ctx, `select coalesce(pg_relation_size($1::oid) = 0, false), coalesce(pg_get_partition_constraintdef($1), 'true')`, p.oid).Scan(&rows.emptyFile, &bounds)
+	from := "only " + quoteTable(p.name)
+	if !p.readable { // a grant on the table does not reach its partitions by their own names
+		from = fmt.Sprintf("%s where tableoid = %d and %s", quoteTable(p.root), p.oid, bounds)
+	}
+	if err == nil && !rows.emptyFile {
+		err = t.conn.QueryRow(ctx, fmt.Sprintf(rowAgesQuery, from), pgx.QueryExecModeDescribeExec, against.xid, against.number, cmp.Or(t.before.NextXID, against.xid)).
+			Scan(&rows.earlier, &rows.outlived, &rows.justBefore)
+	}
+	if rows.unread = err != nil; rows.unread && errorCode(err) == "" {
+		return rows, err
+	}
+	_, err = t.conn.Exec(ctx, "rollback to sample; release sample") // which also frees the locks
+	return rows, err
+}
