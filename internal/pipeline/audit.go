@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"ecad/change"
@@ -17,20 +16,13 @@ import (
 const (
 	leastAuditPause = 3 * time.Second
 	mostAuditPause  = time.Minute
-	auditPauseRatio = 50
+	auditPauseRatio = 30
 )
 
 // SourceWarning is something about the watched tables that may make actions wrong or missing.
 type SourceWarning struct {
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
-}
-
-// audits compare the source's catalog with the records in the store, to find what the log does not show.
-type audits struct {
-	one sync.Mutex // at a time, since each starts from the records of the last. Take it before the turn.
-	// failed is set while audits fail. A single failure is more likely a restart, which the stream reports.
-	failed bool
 }
 
 func auditKey(table change.TableName) []byte {
@@ -49,14 +41,12 @@ func (p *Pipeline) auditRequest(tables []change.TableName) replication.AuditRequ
 	return request
 }
 
-// recordNewTables gives later audits something to compare with. It must come before the tables' snapshots.
+// recordNewTables gives later audits something to compare with. It needs p.reloading, and comes before the snapshots.
 func (p *Pipeline) recordNewTables(ctx context.Context, tables []change.TableName) error {
 	auditor, can := p.source.(replication.Auditor)
 	if !can {
 		return nil
 	}
-	p.audits.one.Lock()
-	defer p.audits.one.Unlock()
 	var known replication.AuditRequest
 	if err := p.inTurn(ctx, func() error { known = p.auditRequest(tables); return nil }); err != nil {
 		return err
@@ -88,41 +78,49 @@ func (p *Pipeline) forgetAudits(watched []*change.Table) {
 
 // watchCatalog returns when ctx ends, or with what needs a person.
 func (p *Pipeline) watchCatalog(ctx context.Context) error {
-	for pause := leastAuditPause; ; {
+	for {
+		pause := min(max(auditPauseRatio*time.Duration(p.auditTook.Load()), leastAuditPause), mostAuditPause)
 		if sleep(ctx, pause); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		began := time.Now()
-		if err := p.audit(ctx, false); err != nil {
+		if err := p.audit(ctx, true); err != nil {
 			return err
 		}
-		pause = min(max(auditPauseRatio*time.Since(began), leastAuditPause), mostAuditPause)
 	}
 }
 
-// audit returns what must stop the rules. If it cannot be made, that is a warning: at once if it is the only one of its
-// kind, as at the start and the end of a run, and else the second time in a row.
-func (p *Pipeline) audit(ctx context.Context, isOnly bool) error {
+// audit has the source compare its catalog with the records in the store, to find what the log does not show. It
+// returns what must stop the rules. An audit that cannot be made is a warning.
+func (p *Pipeline) audit(ctx context.Context, periodic bool) error {
 	auditor, can := p.source.(replication.Auditor)
 	if !can {
 		return nil
 	}
-	p.audits.one.Lock()
-	defer p.audits.one.Unlock()
+	// A snapshot that is still being taken would not hear of what the audit finds.
+	select {
+	case p.reloading <- struct{}{}:
+		defer func() { <-p.reloading }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	var request replication.AuditRequest
-	if err := p.inTurn(ctx, func() error { request = p.auditRequest(p.streamedTables()); return nil }); err != nil {
+	retaking := false
+	if err := p.inTurn(ctx, func() error {
+		request, retaking = p.auditRequest(p.streamedTables()), p.copiesVoid
+		return nil
+	}); err != nil || retaking && periodic {
 		return err
 	}
 	request.AcceptGap = p.mayAcceptGap()
+	began := time.Now()
 	result, err := auditor.Audit(ctx, request)
-	failedBefore := p.audits.failed
-	p.audits.failed = err != nil
 	if err != nil {
-		if ctx.Err() == nil && (isOnly || failedBefore && p.view.get().state == Streaming) {
+		if ctx.Err() == nil && (!periodic || p.view.get().state == Streaming) { // else the stream reports the same trouble
 			p.showWarnings([]*replication.Problem{auditFailure(err)})
 		}
 		return nil
 	}
+	p.auditTook.Store(int64(time.Since(began)))
 	if err := p.storeAudit(ctx, result); err != nil {
 		return err
 	}

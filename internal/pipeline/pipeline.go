@@ -74,7 +74,7 @@ type Pipeline struct {
 	ticks         ticks
 	view          view
 	backlog       backlogWatch
-	audits        audits
+	auditTook     atomic.Int64 // the last that succeeded, in nanoseconds
 	feed          feed
 	history       history
 	inherited     Inherited

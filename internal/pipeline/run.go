@@ -90,7 +90,7 @@ func (p *Pipeline) session(outer context.Context) error {
 		return err
 	}
 	p.deliveries.start(locked, stop)
-	if err := p.audit(ctx, true); err != nil {
+	if err := p.audit(ctx, false); err != nil {
 		return p.windDown(locked, err)
 	}
 	var helpers sync.WaitGroup
@@ -163,7 +163,7 @@ func (p *Pipeline) finish(ctx, session context.Context) error {
 	for p.catchUp(ctx) != nil && ctx.Err() == nil {
 		sleep(ctx, firstRetry) // stayConnected gives up if the source stays away
 	}
-	if err := p.audit(ctx, true); err != nil {
+	if err := p.audit(ctx, false); err != nil {
 		return err
 	}
 	p.awaitRenewal(ctx)

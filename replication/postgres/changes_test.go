@@ -102,8 +102,7 @@ func TestGeneratedColumns(t *testing.T) {
 	streamed := r.Expect("insert t "+row, "commit", "delete t "+row, "commit")[0].Change.Table
 	described, err := f.Source.Describe(f.Context(), f.Tables("t"))
 	f.Must(err)
-	described[0].Enforced = streamed.Enforced
-	if !slices.Equal(streamed.Unsent, unsent) || !sameShape(streamed, described[0]) {
+	if !slices.Equal(streamed.Unsent, unsent) || !describedAsStreamed(described[0], streamed) {
 		t.Errorf("streamed as %v, described as %v", streamed, described[0])
 	}
 }

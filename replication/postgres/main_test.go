@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"ecad/change"
 	"ecad/internal/testserver"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
@@ -89,6 +90,13 @@ func wantFinding(f *fixture, problems []*replication.Problem, severity replicati
 	if !slices.ContainsFunc(problems, func(p *replication.Problem) bool { return p.Severity == severity && sourcetest.Mentions(p, words...) }) {
 		f.T.Errorf("no problem of severity %d mentions %q:\n%v", severity, words, problems)
 	}
+}
+
+// describedAsStreamed compares shapes but for what only the log says.
+func describedAsStreamed(described, streamed *change.Table) bool {
+	logged, numbering := *described, *described.Numbering
+	logged.Enforced, logged.Numbering, numbering.Logged = streamed.Enforced, &numbering, true
+	return sameShape(&logged, streamed)
 }
 
 func acceptAll(*replication.Gap) bool { return true }

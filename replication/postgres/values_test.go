@@ -112,7 +112,7 @@ func TestValuesAreTheSameInStreamAndSnapshotWhateverTheDefaults(t *testing.T) {
 	}
 	described, err := f.Source.Describe(f.Context(), f.Tables("t"))
 	f.Must(err)
-	if !sameShape(described[0], row.Table) || !sameShape(rows[0].Table, row.Table) {
+	if !describedAsStreamed(described[0], row.Table) || !describedAsStreamed(rows[0].Table, row.Table) {
 		t.Errorf("described as %v, streamed as %v", described[0], row.Table)
 	}
 	nested := slices.IndexFunc(valueCases, func(c struct{ of, literal, json string }) bool { return c.of == "prices[]" })
