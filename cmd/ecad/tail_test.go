@@ -124,6 +124,19 @@ rules:
 	s.has(s.run(0, "test", "seen.yaml"), "1 result")
 }
 
+func testTailCascades(s *site) {
+	s.setUp(`create table stores (id int primary key, pin text); create table audits (id int primary key);
+		create table clerks (id int primary key, store int, foreign key (store) references stores (id) on update cascade on delete cascade);
+		insert into stores values (1, 'hiddenvalue'), (2, 'hiddenvalue'); insert into clerks values (10, 1), (11, 2)`,
+		`rules: {name: staff, on: {table: audits}, with: {c: {rows: clerks}}, do: {sink: out, data: "map(c, [.id, .store])"}}`)
+	process := s.tail("-n", "2", "--record", "seen.yaml")
+	s.exec("insert into audits values (1)")
+	s.exec("begin; update stores set id = 5 where id = 1; delete from stores where id = 2; insert into audits values (2); commit")
+	s.has(s.finish(process), "key 1: [[10, 1], [11, 2]]", "key 2: [[10, 5]]", "!hiddenvalue")
+	s.has(s.read("seen.yaml"), "!hiddenvalue")
+	s.run(0, "test", "seen.yaml")
+}
+
 // testTailCopiesExactly starts tail while transactions keep two tables equal: its copies must agree with the log.
 func testTailCopiesExactly(s *site) {
 	s.setUp("create table a (id int primary key); create table b (id int primary key)", `

@@ -371,7 +371,7 @@ components:
       required: [table, state, rows]
       properties:
         table: {type: string}
-        state: {type: string, enum: [missing, taking, waiting, current]}
+        state: {type: string, enum: [missing, taking, waiting, current, stale]}
         rows: {type: integer, format: int64}
         estimated: {type: integer, format: int64, description: "The size of the table, while it is being read."}
     LastReload:

@@ -51,6 +51,8 @@ type Table struct {
 	Keys  []Key // those whose actions are not logged
 	// Virtual names the columns that are computed at each read, and so can differ between two images of one row.
 	Virtual []string
+	// Generated names, by the lower-case name of a column, those that the server computes from it.
+	Generated map[string][]string
 	// Denied, if set, says which privilege is lacking, and nothing else is known.
 	Denied error
 }

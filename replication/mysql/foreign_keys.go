@@ -65,12 +65,13 @@ func (r *keyReader) addTable(ctx context.Context, name change.TableName) error {
 	} else if described == nil || err != nil {
 		return err
 	}
-	table := &foreignkey.Table{Shape: described.shape()}
+	table := &foreignkey.Table{Shape: described.shape(), Generated: map[string][]string{}}
 	r.catalog.Tables[name] = table
 	if r.columns[name], err = r.readColumns(ctx, name); err != nil {
 		return err
 	}
 	for _, column := range r.columns[name] {
+		table.Generated[strings.ToLower(column.name)] = r.columns[name].computedFrom([]string{column.name})
 		if column.virtual {
 			table.Virtual = append(table.Virtual, column.name)
 		}
@@ -170,7 +171,7 @@ func (c *declaredColumn) storedAs(other *declaredColumn) bool {
 func (columns declaredColumns) computedFrom(names []string) (generated []string) {
 	for _, column := range columns {
 		uses := func(name string) bool { return statement.Mentions(column.expression, name) }
-		if slices.ContainsFunc(names, uses) || slices.ContainsFunc(generated, uses) {
+		if column.expression != "" && (slices.ContainsFunc(names, uses) || slices.ContainsFunc(generated, uses)) {
 			generated = append(generated, column.name)
 		}
 	}

@@ -16,7 +16,7 @@ var mysqlStories = map[string]func(*testing.T, testserver.Database){
 	"random cascades": randomCascades, "snapshots under cascades": snapshotsUnderCascades, "cascades by collation": collations,
 	"cascades of unknown result": unknownResults, "cascades of changing keys": changingKeys, "cascades in XA": preparedCascades,
 	"cascades from a forbidden parent": forbiddenParent, "cascades of many rows": manyRows, "cascades heard once": heardOnce,
-	"cascades of a rental shop": rentalShop, "cascades of an unlogged key": unloggedKey, "contradiction": contradiction, "keys that read alike": keysThatReadAlike,
+	"cascades of a rental shop": rentalShop, "cascades of an unlogged key": unloggedKey, "contradiction": contradiction, "keys that read alike": keysThatReadAlike, "generated column": generatedColumn,
 }
 
 const familySchema = `create table parents (id int primary key, secret text);

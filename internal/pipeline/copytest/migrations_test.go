@@ -78,6 +78,14 @@ func contradiction(t *testing.T, server testserver.Database) {
 	s.wantRenewal("other values")
 }
 
+// generatedColumn rounds a column that the copy lacks, and so changes one that it has.
+func generatedColumn(t *testing.T, server testserver.Database) {
+	s := newShop(t, server, "create table t (id int primary key, Price decimal(6, 2), cents int as (Price * 100) stored); insert into t (id, Price) values (1, 4.56)", "t: id cents")
+	s.begin()
+	s.run("alter table t modify Price decimal(6, 1)")
+	s.agree()
+}
+
 // keysThatReadAlike has two keys that SELECT gives as one text.
 func keysThatReadAlike(t *testing.T, server testserver.Database) {
 	s := newShop(t, server, `create table t (k varchar(2) charset cp932 collate cp932_bin primary key, n int);

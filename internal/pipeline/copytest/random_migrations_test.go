@@ -90,8 +90,6 @@ func randomMigrations(t *testing.T, server testserver.Database) {
 			m.migrateUnderLoad()
 		}
 		m.agree()
+		m.wantGroups("sums", "select id % 2, count(*), round(sum(a * 100)) from t group by 1")
 	}
-	m.run("update t set a = coalesce(a, 0) + 1 where id >= 14")
-	m.agree()
-	m.wantGroups("sums", "select id % 2, count(*), round(sum(a * 100)) from t group by 1")
 }

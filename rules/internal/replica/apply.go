@@ -115,7 +115,7 @@ func (t *table) contradicts(stored, old change.Row) bool {
 	}
 	for i := range old.Table.Columns {
 		column := &old.Table.Columns[i]
-		if change.SameCell(stored.Cell(i), old.Cell(i)) || slices.Contains(t.virtual, column.Name) {
+		if change.SameCell(stored.Cell(i), old.Cell(i)) || slices.Contains(t.declared.Virtual, column.Name) {
 			continue
 		}
 		// One document can be spelt in several ways.

@@ -3,6 +3,7 @@ package replica
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"ecad/change"
 	"ecad/internal/foreignkey"
@@ -123,6 +124,11 @@ func (m *mirror) alteredIn(txn *txnassembler.Transaction) {
 // altered outdates the copies that depend on some columns of a table, or with none on anything about it. The end is
 // that of the transaction which altered it, if the log has one.
 func (m *mirror) altered(name change.TableName, columns []string, end change.Position) {
+	if t := m.byName[name]; t != nil {
+		for _, column := range columns {
+			columns = slices.Concat(columns, t.declared.Generated[strings.ToLower(column)])
+		}
+	}
 	for _, t := range m.tables {
 		if why := t.harmedBy(name, columns); why != "" && (end == nil || !t.includes(end)) {
 			t.outdate(why)

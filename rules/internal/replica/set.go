@@ -93,7 +93,7 @@ func (s *Set) start() {
 	rt := s.runtime
 	s.mirror = newMirror(rt.State, s.open())
 	for _, t := range s.mirror.tables {
-		t.virtual, t.onStale = s.virtualColumns(t.name()), func() { s.reportStale(t) }
+		t.declared, t.onStale = s.declared(t.name()), func() { s.reportStale(t) }
 		if t.Stale != "" {
 			t.onStale()
 		}
@@ -148,11 +148,11 @@ func (s *Set) open() (tables []*table) {
 	return tables
 }
 
-func (s *Set) virtualColumns(name change.TableName) []string {
+func (s *Set) declared(name change.TableName) foreignkey.Table {
 	if s.catalog == nil || s.catalog.Tables[name] == nil {
-		return nil
+		return foreignkey.Table{}
 	}
-	return s.catalog.Tables[name].Virtual
+	return *s.catalog.Tables[name]
 }
 
 func (s *Set) reportStale(t *table) {

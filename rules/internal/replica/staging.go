@@ -139,7 +139,7 @@ func (s *Set) Staged(store state.Store, parse func(token string) (change.Positio
 		default:
 			t := openTable(store, r)
 			t.openIndexes(c.plans(), s.catalog, false)
-			t.virtual, tables = s.virtualColumns(c.Name), append(tables, t)
+			t.declared, tables = s.declared(c.Name), append(tables, t)
 			if t.parsePosition(parse); t.position != nil {
 				waiting.Positions = append(waiting.Positions, t.position)
 			}

@@ -8,6 +8,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
+	"ecad/internal/foreignkey"
 	"ecad/internal/state"
 	"ecad/rules/internal/replica/ordered"
 )
@@ -32,7 +33,7 @@ type table struct {
 	indexes     []*storedIndex
 	dirty       bool
 	searched    int
-	virtual     []string // the columns that may differ at each read
+	declared    foreignkey.Table // what the catalog says of its generated columns, if anything
 
 	// Set while rules use the copy.
 	listeners []Listener
