@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ecad/change"
 	"ecad/netdelta"
 	"ecad/rules"
 	"ecad/txnassembler"
@@ -110,12 +111,12 @@ func (f *feed) spend(allowance *atomic.Int64) bool {
 	return false
 }
 
-// beginTransaction comes before the rules see it. So many came before it.
-func (f *feed) beginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect, engine *rules.Engine, before uint64) {
+// beginTransaction comes before the rules see it. So many came before it. Only named tables are shown.
+func (f *feed) beginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect, named func(change.TableName) bool, before uint64) {
 	if f.open, f.inTransaction = nil, true; f.lookedAt.Load() == 0 || !f.spend(&f.transactions) {
 		return
 	}
-	if f.open = transactionEntry(txn, effect, engine); f.seen > 0 {
+	if f.open = transactionEntry(txn, effect, named); f.seen > 0 {
 		f.open.Skipped = before - f.seen
 	}
 	f.unsynced, f.seen = append(f.unsynced, f.open), before+1

@@ -69,7 +69,7 @@ func otherEntry(first *rules.Sent) *FeedEntry {
 
 var errEnough = errors.New("the entry is full")
 
-func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect, engine *rules.Engine) *FeedEntry {
+func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect, named func(change.TableName) bool) *FeedEntry {
 	entry := &FeedEntry{
 		Kind: "transaction", Time: txn.Commit.Time, Position: txn.Commit.Position, TxID: txn.Commit.ID, Writes: txn.Len(),
 		Changes: []FeedChange{}, Actions: []FeedAction{},
@@ -80,7 +80,7 @@ func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect, en
 		if visited++; visited > feedWrites {
 			return errEnough
 		}
-		if !engine.Names(step.Write.Table.TableName) {
+		if !named(step.Write.Table.TableName) {
 			return nil
 		}
 		for i := range step.Net {

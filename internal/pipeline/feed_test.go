@@ -13,6 +13,8 @@ import (
 	"ecad/txnassembler"
 )
 
+func anyTable(change.TableName) bool { return true }
+
 func oneInsert(t testing.TB) (*txnassembler.Transaction, *netdelta.Effect) {
 	table := &change.Table{TableName: change.TableName{Name: "t"}, Key: []int{0}}
 	row := change.Row{Table: table}
@@ -37,7 +39,7 @@ func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
 	txn, effect := oneInsert(t)
 	record := func() (synced func()) {
 		p.feed.nextSecond(time.Now())
-		p.feed.beginTransaction(txn, effect, 0)
+		p.feed.beginTransaction(txn, effect, anyTable, 0)
 		p.feed.endTransaction()
 		return p.feed.withCommit(nil)
 	}
@@ -78,7 +80,7 @@ func BenchmarkFeed(b *testing.B) {
 					f.allow(1)
 					f.unsynced = f.unsynced[:0]
 				}
-				if f.beginTransaction(txn, effect, 0); watched {
+				if f.beginTransaction(txn, effect, anyTable, 0); watched {
 					f.observe(sent)
 				}
 				f.endTransaction()
