@@ -125,7 +125,7 @@ func newChain(t *testing.T, server testserver.Database) randomWriter {
 	seed := sizeFrom("ECAD_TEST_SEED", 1)
 	prefix := "set foreign_key_checks = 1;"
 	if server.Dialect() == testserver.MySQLDialect {
-		prefix += "/*!80400 set restrict_fk_on_non_standard_key = off */;"
+		prefix = "set foreign_key_checks = 1 /*!80400 , restrict_fk_on_non_standard_key = off */;"
 	}
 	w := randomWriter{newShop(t, server, prefix+chainSchema, chainViews...), rand.New(rand.NewPCG(uint64(seed), 0))}
 	for range 3 {
