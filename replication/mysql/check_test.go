@@ -127,6 +127,10 @@ func TestOptionsThatNeedARestart(t *testing.T) {
 	f.alone("TRUNCATE T", "set binlog_format = 'STATEMENT'", "INSERT INTO T VALUES (1, '')")
 	f.Eventually("the truncate arrives", func() bool { return r.Next().Kind == replication.Write })
 	f.WantGap(r.Failure(), "binlog_format")
+	f.Exec("create trigger copying after insert on other for each row insert into t (id) values (new.id)")
+	r = f.Stream(f.Head(), "t")
+	f.alone(asStatements, "INSERT INTO "+strings.ToUpper(f.Name)+".OTHER VALUES (2, '')")
+	f.WantGap(r.Failure(), "binlog_format")
 	f.Exec("change master to master_host = '127.0.0.1'") // and never started
 	f.wantAmong(f.check("t"), replication.Blocking, "log_slave_updates")
 	f.Source = f.Connect(f.server.URL("mysql"), "ecad")

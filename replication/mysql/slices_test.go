@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -82,7 +83,11 @@ func (g generator) keyCases(f *fixture) []columnCase {
 		return slices.ContainsFunc([]string{"json", "geometry", "point", "vector", "compressed", "char(9) charset", "text charset"}, func(word string) bool { return strings.Contains(c.sqlType, word) })
 	})
 	labels := func(sqlType string, count int) columnCase {
-		return columnCase{sqlType: sqlType, value: func() string { return fmt.Sprint(g.IntN(count)) }}
+		oracle := asUTF8
+		if strings.HasPrefix(sqlType, "set") {
+			oracle = asList
+		}
+		return columnCase{sqlType: sqlType, oracle: oracle, value: func() string { return fmt.Sprint(g.IntN(count)) }}
 	}
 	return append(cases, labels("enum('👍', '👎', '', 'a')", 5), labels("set('👍', '👎', 'a')", 8), labels("enum('2', '1', '0')", 4),
 		labels("enum('～', '髙', 'ソ') charset cp932", 4), labels("set('表', 'ソ', '〜') charset sjis", 8), labels("enum('ä', 'Ö') charset swe7", 3))
@@ -99,7 +104,7 @@ func (g generator) collationCases(f *fixture) (cases []columnCase) {
 		odd := f.column(fmt.Sprintf("select hex(c) from (%s) codes order by hex(convert(convert(c using utf8mb4) using %s)) = hex(c), crc32(c) limit 6", wellFormed(charset), charset))
 		for _, collation := range f.column("select collation_name from information_schema.collations where character_set_name = '" + charset + "'" + some) {
 			for _, sqlType := range []string{"char(6)", "varchar(6)"} {
-				cases = append(cases, columnCase{sqlType: sqlType + " collate " + collation, value: func() string {
+				cases = append(cases, columnCase{sqlType: sqlType + " collate " + collation, oracle: asUTF8, value: func() string {
 					text := "convert(" + hexText(g.oneOf("", "a", "a", "A", "a ", "ch", "ss", "ß")+g.text("\x00\t aAhé\\〜😀", 2)) + " using " + charset + ")"
 					return g.oneOf(text, text, "concat(_"+charset+" x'"+g.oneOf(append(odd, "")...)+"', "+text+")")
 				}})
@@ -132,13 +137,33 @@ func TestEveryKeyCrossesEveryBoundary(t *testing.T) {
 			names = append(names, name)
 		}
 		streamed := writesOf(f.Stream(start, names...).CatchUp())
+		f.run(db, "set time_zone = '+00:00'")
 		for i, c := range cases {
+			f.wantKeysAsSelected(db, c, streamed[i*rows:][:rows])
 			for _, limit := range []int{1, 3} {
 				request := replication.SnapshotRequest{Table: f.Tables(names[i])[0], Key: []string{"k", "id"}, Limit: limit}
 				f.wantEachOnce(c.sqlType, reader.slices(request), streamed[i*rows:][:rows])
 			}
 		}
 	})
+}
+
+// wantKeysAsSelected takes the rows in the order of their ids.
+func (f *fixture) wantKeysAsSelected(db *sql.DB, c columnCase, rows []change.Row) {
+	f.T.Helper()
+	table := rows[0].Table
+	selected, err := db.Query("select " + strings.ReplaceAll(c.oracle, "@", "k") + " from " + table.Name + " order by id")
+	f.Must(err)
+	defer selected.Close()
+	for _, row := range rows {
+		var printed []byte
+		selected.Next()
+		f.Must(selected.Scan(&printed))
+		if !sameAsPrinted(table.Columns[0], c.sqlType, row.Cell(0), printed) {
+			f.T.Errorf("%.80s: streamed %q, selected %q", c.sqlType, row.Cell(0), printed)
+			return
+		}
+	}
 }
 
 func (f *fixture) wantIDs(what string, rows []change.Row, want string) {
@@ -159,6 +184,8 @@ func TestSlicesOfUnusualKeys(t *testing.T) {
 			{"(k varchar(9), id int, primary key (k(1), id))", "('az', 1), ('ab', 2), ('aa', 3), ('b', 0)", "3 2 1 0"},
 			{"(k mediumtext collate utf8mb4_bin, id int, primary key (k(9), id))",
 				"(concat(repeat('a', 99999), 'z'), 1), (concat(repeat('a', 99999), 'b'), 2), (concat(repeat('a', 99999), 'c'), 3)", "1 2 3"},
+			{"(k json, id int primary key)", "('[2]', 3), ('[1]', 2), ('[1]', 1), ('true', 4)", "1 2 3 4"},
+			{"(k point not null, id int primary key)", "(point(1, 2), 1), (point(1, 2), 2), (point(1, 2), 3)", "1 2 3"},
 			{"(k int, id int, primary key (k, id)) partition by hash (id) partitions 3", "(2, 3), (1, 2), (1, 1), (2, 4)", "1 2 3 4"},
 			{"(k varchar(9), id int, primary key (k, id)) engine = MyISAM", "('a ', 2), ('A', 1), ('b', 3)", "1 2 3"},
 			{"(k date, id int, primary key (k, id)) engine = MEMORY", "('2026-01-01', 3), ('2025-01-01', 1), ('2025-01-01', 2)", "1 2 3"},

@@ -21,6 +21,12 @@ type keyColumn struct {
 	order string
 }
 
+// isStructured is true of values that the server does not sort and compare alike, if at all. Their bytes stand in.
+func (k keyColumn) isStructured() bool {
+	t := k.column.format.Type
+	return t == cell.BinaryJSON || t == cell.Geometry || t == cell.Vector
+}
+
 type key []keyColumn
 
 func (t *catalogTable) key(names []string) (k key, err error) {
@@ -44,7 +50,10 @@ func (t *catalogTable) key(names []string) (k key, err error) {
 		if column.dataType == "char" && strings.Contains(column.collation, "_nopad_") {
 			part.sql = "CONCAT(" + part.sql + ")"
 		}
-		if strings.HasSuffix(column.dataType, "text") || strings.HasSuffix(column.dataType, "blob") {
+		if part.isStructured() {
+			part.sql, part.exact = "CAST("+part.sql+" AS BINARY)", cell.Format{Type: cell.Bytes}
+		}
+		if part.isStructured() || strings.HasSuffix(column.dataType, "text") || strings.HasSuffix(column.dataType, "blob") {
 			part.sql = "LEFT(" + part.sql + ", " + longKeyPrefix + ")"
 		}
 		k = append(k, part)
@@ -140,6 +149,9 @@ func (k key) fromCells(cells [][]byte) (values [][]byte, search string, err erro
 	var conditions []string
 	certain := true
 	for i, part := range k {
+		if part.isStructured() {
+			return nil, "", replication.ErrStaleCursor
+		}
 		name, format, value := quoteName(part.column.name), &part.column.format, cells[i]
 		exact, known := format.Exact(value)
 		values, certain = append(values, exact), certain && known

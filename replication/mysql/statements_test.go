@@ -68,13 +68,14 @@ func TestATruncateThatMayBeOfATemporaryTable(t *testing.T) {
 			}
 
 			// A crash logs no DROP, and the next run gives the same thread ids out again.
-			f.alone(asStatements, "create temporary table t (id int)")
+			f.run(f.session(), asStatements, "create temporary table t (id int)", "create table `é` (id int) engine = MEMORY")
 			start = f.Head()
 			f.Must(f.server.Crash())
 			f.Must(f.server.Start())
 			f.DB.SetMaxIdleConns(0)
-			f.alone("call nightly()")
-			f.Stream(start, "t").Expect("truncate t", "commit")
+			// The server also logs that a MEMORY table was emptied, when a session first opens it.
+			f.alone("call nightly()", "set names latin1", "select * from `\xe9`")
+			f.Stream(start, "t", "é").Expect("truncate t", "commit", "truncate é", "commit")
 		})
 	}
 }

@@ -21,6 +21,11 @@ type columnCase struct {
 	value           func() string
 }
 
+const (
+	asUTF8 = "convert(@ using utf8mb4)"
+	asList = `if(@ = '', '[]', concat('["', replace(convert(@ using utf8mb4), ',', '","'), '"]'))`
+)
+
 type generator struct{ *rand.Rand }
 
 func (g generator) oneOf(choices ...string) string { return choices[g.IntN(len(choices))] }
@@ -119,7 +124,6 @@ func (g generator) timeCases() []columnCase {
 }
 
 func (g generator) textCases() (cases []columnCase) {
-	const asUTF8 = "convert(@ using utf8mb4)"
 	for _, set := range [][2]string{
 		{"utf8mb4", "é😀\x00'\\"}, {"utf8mb3", "é€"}, {"ascii", "z"}, {"latin1", "é€\u0081"}, {"latin2", "łő"}, {"latin5", "ğş"}, {"latin7", "ąų"},
 		{"greek", "αΩ"}, {"hebrew", "אש"}, {"koi8r", "жЯ"}, {"koi8u", "їж"}, {"cp850", "é╬"}, {"cp852", "łő"}, {"cp866", "жЯ"}, {"cp1250", "ł€"},
@@ -133,14 +137,13 @@ func (g generator) textCases() (cases []columnCase) {
 	for _, sqlType := range []string{"char(255)", "varchar(63)", "varchar(300)", "tinytext", "mediumtext", "longtext"} {
 		cases = append(cases, columnCase{sqlType, "@", func() string { return hexText(g.text("a é😀", 63)) }})
 	}
-	for _, sqlType := range []string{"binary(9)", "varbinary(9)", "tinyblob", "blob", "longblob"} {
+	for _, sqlType := range []string{"binary(9)", "varbinary(9)", "tinyblob", "blob", "mediumblob", "longblob"} {
 		cases = append(cases, columnCase{sqlType, "@", func() string { return g.bytes(g.IntN(10)) }})
 	}
 	var many []string
 	for i := range 300 {
 		many = append(many, fmt.Sprintf("'m%d'", 300-i))
 	}
-	const asList = `if(@ = '', '[]', concat('["', replace(convert(@ using utf8mb4), ',', '","'), '"]'))`
 	return append(cases,
 		columnCase{"enum('z', 'é', 'it''s', 'a\\\\b') charset latin1", asUTF8, func() string { return fmt.Sprint(g.IntN(5)) }},
 		columnCase{"enum('z', 'é') charset utf16", asUTF8, func() string { return fmt.Sprint(g.IntN(3)) }},
@@ -244,10 +247,8 @@ func TestEveryTypeEqualsWhatSelectReturns(t *testing.T) {
 		}
 		reader := f.sliceReader()
 		for i, c := range cases {
-			if kind := shape.Columns[i].Kind; kind != change.JSONColumn && kind != change.GeometryColumn && !strings.HasPrefix(c.sqlType, "vector") {
-				// Without an index, and with NULLs and ties.
-				f.wantEachOnce(c.sqlType, reader.slices(replication.SnapshotRequest{Table: shape.TableName, Key: []string{shape.Columns[i].Name}, Limit: 30}), snapshot)
-			}
+			// Without an index, and with NULLs and ties.
+			f.wantEachOnce(c.sqlType, reader.slices(replication.SnapshotRequest{Table: shape.TableName, Key: []string{shape.Columns[i].Name}, Limit: 30}), snapshot)
 		}
 	})
 }
