@@ -102,7 +102,8 @@ func (e *queryEvent) readVariables(variables []byte) {
 // inUTF8 reports whether the server wrote the text itself, and left it in UTF-8 whatever the client's character set.
 func (e *queryEvent) inUTF8(inTransaction bool) bool {
 	starts := func(prefix string) bool { return bytes.HasPrefix(e.text, []byte(prefix)) }
+	ends := func(suffix string) bool { return bytes.HasSuffix(e.text, []byte(suffix)) }
 	// Inside a transaction, CREATE TABLE is the first half of a CREATE TABLE … SELECT.
 	return starts("SAVEPOINT ") || starts("ROLLBACK TO ") || inTransaction && (starts("CREATE TABLE ") || starts("CREATE OR REPLACE TABLE ")) ||
-		bytes.HasSuffix(e.text, []byte("implicitly emptying in-memory table */"))
+		ends("implicitly emptying in-memory table */") || ends("for memory table after a restart */")
 }
