@@ -4,7 +4,7 @@ import "ecad/change"
 
 // Alteration is what a source knows about an Altered event. Its parts happened in the order of its fields.
 type Alteration struct {
-	// Replaced means that the name may now belong to another table. Former is the watched name that this one had, if any.
+	// Replaced means that the name may now belong to another table. Former is the name that this one had, if any.
 	Replaced bool
 	Former   change.TableName
 	// Columns change all at once, as in a swap of names.

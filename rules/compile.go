@@ -98,6 +98,11 @@ func checkTableSettings(rt *core.Runtime) {
 				key = append(key, shape.Columns[index].Name)
 			}
 		}
+		for _, column := range entry.Value.Reveal {
+			if slices.Contains(config.Values(entry.Value.Redact), column.Value) {
+				rt.Mistakes.Add(column.At, "%q is in both redact and reveal; take it out of one", column.Value)
+			}
+		}
 		for _, column := range entry.Value.Redact {
 			if slices.Contains(key, column.Value) {
 				rt.Mistakes.Add(column.At, "%q is part of the table's key, which actions carry, so it cannot be redacted; set key to other columns", column.Value)

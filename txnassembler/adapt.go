@@ -30,6 +30,8 @@ type TableSettings struct {
 	// Redact names columns whose values, NULL apart, are replaced by digests. Only digests made by one process
 	// can be compared. A column stays redacted under another name, once a shape that has this name has been adapted.
 	Redact []string
+	// Reveal names columns that are not redacted on the mere suspicion of a migration.
+	Reveal []string
 }
 
 // SetTables replaces the settings. Call it between transactions.
@@ -41,7 +43,7 @@ func (a *Assembler) SetTables(tables map[change.TableName]TableSettings) {
 	if a.adapter.ownsTracker {
 		redacted := map[change.TableName]redaction.Settings{}
 		for name, table := range tables {
-			redacted[name] = redaction.Settings{Redact: table.Redact}
+			redacted[name] = redaction.Settings{Redact: table.Redact, Reveal: table.Reveal}
 		}
 		a.adapter.tracker = redaction.New(redaction.Saved{})
 		a.adapter.tracker.Bind(redacted, nil)
@@ -53,6 +55,9 @@ func (a *Assembler) SetTables(tables map[change.TableName]TableSettings) {
 func (a *Assembler) Adapt(row change.Row) change.Row {
 	a.adapter.mutex.Lock()
 	defer a.adapter.mutex.Unlock()
+	if row.Exists() {
+		a.adapter.findFills(row.Table, change.Row{}, row)
+	}
 	return a.adapter.adaptRow(row)
 }
 
@@ -79,8 +84,9 @@ type adapter struct {
 }
 
 type adaptation struct {
-	shape  *change.Table
-	redact []bool // by column; nil if no cell needs it
+	shape    *change.Table
+	redact   []bool // by column; nil if no cell needs it
+	unproven []int  // new columns, which may yet be filled from redacted ones
 }
 
 func (a *adapter) adaptChange(c *change.Change) {
@@ -90,6 +96,7 @@ func (a *adapter) adaptChange(c *change.Change) {
 	}
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
+	a.findFills(c.Table, c.Old, c.New)
 	c.Table, c.Old, c.New = a.adaptation(c.Table).shape, a.adaptRow(c.Old), a.adaptRow(c.New)
 }
 
@@ -122,8 +129,12 @@ func (a *adapter) adaptation(source *change.Table) *adaptation {
 			clear(a.shapes)
 		}
 		settings := a.settings[source.TableName]
-		settings.Redact = slices.Concat(settings.Redact, a.tracker.Redacted(source))
+		redacted, unproven := a.tracker.Meet(source)
+		settings.Redact = slices.Concat(settings.Redact, redacted)
 		cached = newAdaptation(source, settings)
+		for _, name := range unproven {
+			cached.unproven = append(cached.unproven, source.ColumnIndex(name))
+		}
 		a.shapes[source] = cached
 	}
 	return cached

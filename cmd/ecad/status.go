@@ -83,6 +83,9 @@ func printSource(status pipeline.Status) {
 	if status.Reload.Error != "" {
 		t.row("reload", "failed, so the previous rules are in force: "+status.Reload.Error)
 	}
+	for _, w := range status.Withheld {
+		t.row("withheld", fmt.Sprintf("%s of %s: %s", w.Column, w.Table, w.Cause))
+	}
 	for _, copied := range status.Copies {
 		rows := plural(copied.Rows, "row")
 		if copied.Estimated > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/config"
+	"ecad/internal/control"
 	"ecad/internal/flow"
 	"ecad/internal/pipeline"
 	"ecad/internal/ruletest"
@@ -25,7 +27,7 @@ func (a *app) tailCommand() *cobra.Command {
 		Use:   "tail",
 		Short: "Show live transactions and what would fire; deliver nothing",
 		Long: `Reads the log from now on, and shows each transaction's net effect and what the rules of this config make of it.
-It delivers nothing, leaves data_dir alone and does not disturb a running daemon.
+It delivers nothing, changes nothing in data_dir and does not disturb a running daemon.
 
 The rules start with no state: no open matches, timers or windows from before. Their query and get lookups do ask.`,
 		Example: `  ecad tail
@@ -77,6 +79,17 @@ func (a *app) configSeenFrom(test string) (string, error) {
 	return filepath.ToSlash(relative), errors.Join(err, os.Remove(test))
 }
 
+// recallRedactions asks the daemon, or else data_dir, what earlier migrations have done with redacted columns.
+func (a *app) recallRedactions(ctx context.Context, options *tail.Options) error {
+	if len(options.Config.Tables) == 0 {
+		return nil
+	}
+	return a.withClient(ctx, reads, func(client *control.Client) (err error) {
+		options.Redactions, err = control.Call[pipeline.Redactions](ctx, client, http.MethodGet, "/v1/redactions")
+		return err
+	})
+}
+
 func (a *app) tail(ctx context.Context, options tail.Options, record string) error {
 	options.Log, options.SetupCommand = a.log, "ecad setup"+a.configFlag()
 	options.Note = func(note string) { fmt.Fprintln(os.Stderr, flow.Printable(note)) }
@@ -84,6 +97,9 @@ func (a *app) tail(ctx context.Context, options tail.Options, record string) err
 	if a.json {
 		options.Note = func(note string) { a.log.Info(note) }
 		options.Print = printJSON[*tail.Moment]
+	}
+	if err := a.recallRedactions(ctx, &options); err != nil {
+		options.Note("values that a migration has moved out of a redacted column may be shown, since data_dir cannot be read: " + err.Error())
 	}
 	test, err := tail.Run(ctx, options)
 	if record == "" || test == nil && err != nil {

@@ -114,6 +114,7 @@ func (s *scrape) daemon(status *pipeline.Status) {
 	s.gauge("ecad_outbox_limit_bytes", "max_outbox, at which reading stops.", float64(status.MaxOutbox))
 	s.gauge("ecad_dead_letters", "Dead letters that are stored.", float64(status.DeadLetters))
 	s.gauge("ecad_waiting_requests", "Requests whose place in the log is not reached yet.", float64(status.WaitingCommands))
+	s.gauge("ecad_withheld_columns", "Columns that are redacted since a migration, though the config does not name them.", float64(len(status.Withheld)))
 	for _, backfill := range status.Backfills {
 		rule := label{"rule", backfill.Rule}
 		s.gauge("ecad_backfill_rows", "Rows that an unfinished backfill has shown to its rule.", float64(backfill.Rows), rule)

@@ -50,6 +50,13 @@ paths:
       responses:
         "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/redactions:
+    get:
+      operationId: getRedactions
+      summary: What ecad tail needs to know of the columns that hold redacted values
+      responses:
+        "200": {description: "The answer, whose form may change with any release.", content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/history:
     get:
       operationId: getHistory
@@ -288,13 +295,14 @@ components:
         detail: {type: string, description: "The cause, and what to do."}
     Status:
       type: object
-      required: [source, rules, sinks, backfills, copies, dead_letters, outbox_bytes, max_outbox, waiting_commands, reload]
+      required: [source, rules, sinks, backfills, copies, withheld, dead_letters, outbox_bytes, max_outbox, waiting_commands, reload]
       properties:
         source: {$ref: "#/components/schemas/Source"}
         rules: {type: array, items: {$ref: "#/components/schemas/Rule"}}
         sinks: {type: array, items: {$ref: "#/components/schemas/Sink"}}
         backfills: {type: array, items: {$ref: "#/components/schemas/Backfill"}}
         copies: {type: array, items: {$ref: "#/components/schemas/Copy"}}
+        withheld: {type: array, items: {$ref: "#/components/schemas/WithheldColumn"}}
         dead_letters: {type: integer, format: int64}
         outbox_bytes: {type: integer, format: int64, description: "Queued actions and dead letters."}
         max_outbox: {type: integer, format: int64}
@@ -374,6 +382,14 @@ components:
         state: {type: string, enum: [missing, taking, waiting, current, stale]}
         rows: {type: integer, format: int64}
         estimated: {type: integer, format: int64, description: "The size of the table, while it is being read."}
+    WithheldColumn:
+      type: object
+      description: A column that is redacted since a migration, though the config does not name it.
+      required: [table, column, cause]
+      properties:
+        table: {type: string}
+        column: {type: string}
+        cause: {type: string, description: "Why, and what to do."}
     LastReload:
       type: object
       required: [failures]

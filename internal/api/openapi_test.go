@@ -107,6 +107,7 @@ func repliesFit(s *shop) {
 	call("GET /readyz", 200, "ok")
 	call("GET /metrics", 200, "ecad_source_state")
 	call("GET /v1/openapi.yaml", 200, string(openAPI))
+	call("GET /v1/redactions", 200, "position")
 	call("GET /v1/history", 200, "lag_bytes")
 	call("GET /v1/history?after=2999-01-01T00:00:00Z", 200, `"samples":[]`)
 	call("GET /v1/history?after=noon", 400, "noon")

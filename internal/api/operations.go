@@ -19,6 +19,7 @@ const longestIdempotencyKey = 1024
 func (s *server) routeOperations() {
 	p := s.pipeline
 	handle(s, "GET /v1/status", http.StatusOK, func(r *http.Request) (pipeline.Status, error) { return p.Status(r.Context()) })
+	handle(s, "GET /v1/redactions", http.StatusOK, func(r *http.Request) (pipeline.Redactions, error) { return p.Redactions(r.Context()) })
 	handle(s, "POST /v1/reload", http.StatusOK, func(r *http.Request) (pipeline.ReloadResult, error) { return p.Reload(r.Context()) })
 	for _, target := range []pipeline.Target{pipeline.RuleTarget, pipeline.SinkTarget} {
 		for verb, paused := range map[string]bool{"pause": true, "resume": false} {

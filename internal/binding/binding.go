@@ -4,6 +4,7 @@ package binding
 import (
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/redaction"
 	"ecad/rules"
 	"ecad/txnassembler"
 )
@@ -16,9 +17,20 @@ func TableSettings(settings *config.Config, defaultSchema string) map[change.Tab
 		// unless another entry names that table more plainly.
 		for i, name := range config.TableNames(entry.Name, defaultSchema) {
 			if _, taken := tables[name]; i == 0 || !taken {
-				tables[name] = txnassembler.TableSettings{Key: config.Values(entry.Value.Key), Redact: config.Values(entry.Value.Redact)}
+				tables[name] = txnassembler.TableSettings{
+					Key: config.Values(entry.Value.Key), Redact: config.Values(entry.Value.Redact), Reveal: config.Values(entry.Value.Reveal),
+				}
 			}
 		}
+	}
+	return tables
+}
+
+// Redactions returns the config's redactions as a Tracker takes them.
+func Redactions(settings *config.Config, defaultSchema string) map[change.TableName]redaction.Settings {
+	tables := map[change.TableName]redaction.Settings{}
+	for name, table := range TableSettings(settings, defaultSchema) {
+		tables[name] = redaction.Settings{Redact: table.Redact, Reveal: table.Reveal}
 	}
 	return tables
 }

@@ -19,6 +19,8 @@ type Bound struct {
 	Schema rules.Schema
 	// Shapes are those of the named tables, before the config's keys and redactions.
 	Shapes []*change.Table
+	// Described is Shapes as the database has them, without the remembered tables and columns.
+	Described []*change.Table
 	// Present lists the watched tables that exist.
 	Present []change.TableName
 	// Outdated holds the mistakes that remembered shapes covered: the schema has changed under these rules.
@@ -42,7 +44,7 @@ func Live(ctx context.Context, source replication.Source, settings *config.Confi
 		}
 	}
 	bind := func(shapes []*change.Table) (*Bound, config.Errors) {
-		bound := &Bound{Config: settings, Shapes: shapes, Schema: Schema(settings, source.DefaultSchema(), shapes)}
+		bound := &Bound{Config: settings, Shapes: shapes, Described: live, Schema: Schema(settings, source.DefaultSchema(), shapes)}
 		bound.Schema.Names = names
 		var mistakes config.Errors
 		bound.Engine, mistakes = rules.Compile(settings, bound.Schema)

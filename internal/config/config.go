@@ -45,6 +45,7 @@ type Source struct {
 type Table struct {
 	Key    []Located[string] `key:"key" help:"The columns that identify a row. Default: the primary key, else a unique key over NOT NULL columns."`
 	Redact []Located[string] `key:"redact" help:"Columns that are never stored, logged or sent."`
+	Reveal []Located[string] `key:"reveal" help:"Columns that hold no secret, though a migration may have put redacted values there."`
 }
 
 // ListenOff is the value of listen that turns HTTP off.

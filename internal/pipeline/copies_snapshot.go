@@ -54,6 +54,11 @@ func (p *Pipeline) takeCopy(ctx context.Context, c *candidate, table change.Tabl
 		return err
 	}
 	defer rows.Close()
+	assembler, err := p.snapshotAssembler(ctx, c.Bound, rows.Position())
+	if err != nil {
+		return err
+	}
+	defer assembler.Close()
 	var loader *rules.CopyLoader
 	if err := p.inTurn(ctx, func() error { loader = c.Engine.LoadCopy(p.writer, table); return nil }); err != nil {
 		return err
@@ -67,7 +72,7 @@ func (p *Pipeline) takeCopy(ctx context.Context, c *candidate, table change.Tabl
 		}
 		err := p.inTurn(ctx, func() error {
 			for _, row := range batch {
-				loader.Add(row)
+				loader.Add(assembler.Adapt(row))
 			}
 			return p.commitIfLarge()
 		})

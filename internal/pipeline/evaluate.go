@@ -99,6 +99,7 @@ func (p *Pipeline) fail(err error) {
 func (p *Pipeline) take(event *replication.Event) error {
 	if event.Kind == gapAccepted {
 		p.afterGap = true
+		p.redactions.LoseTrack()
 		p.writer.Leap() // the gap may come from a data_dir that was restored from a backup
 		p.noteGap()
 		return nil
@@ -120,6 +121,7 @@ func (p *Pipeline) take(event *replication.Event) error {
 			return err
 		}
 	}
+	p.keepRedactions()
 	if p.afterGap {
 		return p.crossGap(event.End)
 	}

@@ -22,6 +22,7 @@ func (p *Pipeline) due(position, next change.Position) bool {
 // runDue runs the commands and marks that come before next. Commands go first, since a tick must not fire a timer
 // that an earlier event would have cancelled.
 func (p *Pipeline) runDue(next change.Position) {
+	p.settleRedactions(next)
 	if p.succeedIfDue(next); p.failure != nil {
 		return
 	}

@@ -16,6 +16,7 @@ import (
 	"ecad/internal/asker"
 	"ecad/internal/binding"
 	"ecad/internal/config"
+	"ecad/internal/redaction"
 	"ecad/internal/scratch"
 	"ecad/internal/state"
 	"ecad/internal/store"
@@ -97,6 +98,10 @@ type evaluation struct {
 	afterGap  bool // the position is from before a gap
 	failure   error
 
+	redactions *redaction.Tracker
+	boundAt    change.Position // the end of the log, just after the last config was bound to the schema
+	warnedOf   []redaction.Withheld
+
 	subscribing waitingSubscriptions // nil until it is needed
 
 	firstClock time.Time // of a store that replaces a lost one
@@ -132,12 +137,15 @@ func (p *Pipeline) load(settings *config.Config) (err error) {
 		return fmt.Errorf("data_dir: %w", err)
 	}
 	p.writer = p.store.Writer()
-	p.assembler = txnassembler.New(txnassembler.Options{Prepared: preparedStore{p.writer}, Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit})
 	p.folder = netdelta.New(netdelta.Options{Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit})
 	p.ticks.kick, p.backlog.kick = make(chan struct{}, 1), make(chan struct{}, 1)
 	p.batch.sequence = p.writer.Sequence()
 	unbound, _ := binding.Offline(settings, p.source.DefaultSchema())
 	p.current.Store(&binding.Bound{Config: settings, Engine: unbound})
+	p.loadRedactions()
+	p.assembler = txnassembler.New(txnassembler.Options{
+		Prepared: preparedStore{p.writer}, Redactions: p.redactions, Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit,
+	})
 	if token := p.writer.Get(state.Position.Key()); token != nil {
 		if p.position, err = p.source.ParsePosition(string(token)); err != nil {
 			return fmt.Errorf("data_dir %s was used with another kind of database (%w); give each source its own data_dir", settings.DataDir, err)

@@ -27,6 +27,9 @@ func recallPrevious(c *candidate, remembered []byte) (*config.Config, error) {
 				table.Redact = append(table.Redact, column)
 			}
 		}
+		table.Reveal = slices.DeleteFunc(table.Reveal, func(column config.Located[string]) bool {
+			return slices.Contains(config.Values(table.Redact), column.Value)
+		})
 	}
 	for _, rule := range previous.Rules {
 		for _, action := range slices.Concat(rule.Do, rule.Resolve) {

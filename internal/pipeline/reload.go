@@ -65,6 +65,9 @@ func (p *Pipeline) reload(ctx context.Context, reset string) (ReloadResult, erro
 	if err := p.prepareSource(ctx, c, false); err != nil {
 		return ReloadResult{}, err
 	}
+	if err := p.noteBoundAt(ctx, c.Bound); err != nil {
+		return ReloadResult{}, err
+	}
 	inForce, err := p.succeed(ctx, c)
 	if result.waits = err == nil && !inForce; result.waits {
 		result.Warnings = append(result.Warnings, "the previous rules run until the log is read up to the new copies; see ecad status")

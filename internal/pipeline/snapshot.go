@@ -43,10 +43,10 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 		return nil, fmt.Errorf("taking a snapshot of %s: %w", request.Table, err)
 	}
 	defer rows.Close()
-	s := &snapshot{position: rows.Position(), estimated: rows.EstimatedRows(), assembler: txnassembler.New(txnassembler.Options{
-		Tables: binding.TableSettings(bound.Config, bound.Schema.Default), Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit,
-	})}
-	showShapes(s.assembler, bound)
+	s := &snapshot{position: rows.Position(), estimated: rows.EstimatedRows()}
+	if s.assembler, err = p.snapshotAssembler(ctx, bound, s.position); err != nil {
+		return nil, err
+	}
 	var last change.Row
 	for count := int64(0); s.rows == nil && err == nil; count++ {
 		if count%10_000 == 0 {
@@ -94,11 +94,4 @@ func (p *Pipeline) atSnapshot(ctx context.Context, bound *binding.Bound, request
 	var m *mark
 	release(func() { m = p.addMark(s.position, func() error { return apply(s) }) })
 	return p.await(ctx, m)
-}
-
-// showShapes lets an assembler know a redacted column under an earlier or a later name.
-func showShapes(assembler *txnassembler.Assembler, bound *binding.Bound) {
-	for _, shape := range bound.Shapes {
-		assembler.AdaptTable(shape)
-	}
 }

@@ -64,6 +64,9 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 		}
 	}
 	err = p.durably(ctx, func() error {
+		if p.boundAt = head.Position; p.position == nil && !resumes {
+			p.boundAt = position
+		}
 		p.position, p.firstClock = position, firstClock
 		p.writer.Delete(state.Starting.Key())
 		p.open(c, opening, head.Time)
@@ -124,7 +127,6 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 	if p.engine == nil || p.restart {
 		p.assembler.Reset()
 		p.assembler.SetTables(tables)
-		showShapes(p.assembler, c.Bound)
 	}
 	if c.reset != "" {
 		rules.Reset(p.writer, c.reset)
@@ -154,6 +156,7 @@ func (p *Pipeline) activate(c *candidate, now time.Time) {
 	p.rememberRules(c.Config)
 	p.forgetAudits(c.Shapes)
 	p.remember(c.Shapes)
+	p.bindRedactions(c.Bound)
 	p.current.Store(c.Bound)
 	p.started.Store(true)
 	p.view.update(func(v *viewed) { v.position, v.clock = p.position, p.engine.Clock() })

@@ -16,6 +16,7 @@ type Status struct {
 	Sinks       []SinkStatus     `json:"sinks"`
 	Backfills   []BackfillStatus `json:"backfills"`
 	Copies      []CopyStatus     `json:"copies"`
+	Withheld    []WithheldColumn `json:"withheld"`
 	DeadLetters int64            `json:"dead_letters"`
 	// OutboxBytes counts queued actions and dead letters, against MaxOutbox.
 	OutboxBytes int64 `json:"outbox_bytes"`
@@ -102,7 +103,7 @@ func (p *Pipeline) Status(ctx context.Context) (Status, error) {
 	status := Status{
 		Source: source, Rules: []RuleStatus{}, Sinks: []SinkStatus{}, Backfills: append([]BackfillStatus{}, v.backfills...),
 		DeadLetters: letters.Total, OutboxBytes: p.store.OutboxBytes(), MaxOutbox: int64(bound.Config.MaxOutbox),
-		WaitingCommands: p.view.commands.Load(), Reload: v.reload,
+		WaitingCommands: p.view.commands.Load(), Reload: v.reload, Withheld: withheldColumns(v.withheld),
 	}
 	var err error
 	if status.Copies, err = p.copyStatuses(ctx); err != nil {

@@ -29,6 +29,7 @@ func (p *Pipeline) openStream(ctx context.Context) (s *stream, err error) {
 	err = p.inTurn(ctx, func() error {
 		p.restart = false
 		p.assembler.Reset()
+		p.redactions.Revert()
 		reading, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		s = &stream{inbox: newInbox(), cancel: cancel, done: make(chan struct{})}
 		request := replication.StreamRequest{

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/redaction"
 	"ecad/replication"
 )
 
@@ -48,6 +49,7 @@ type viewed struct {
 	pauses    pauses
 	backfills []BackfillStatus
 	reload    ReloadStatus
+	withheld  []redaction.Withheld
 
 	copying       *CopyStatus
 	waitingCopies map[change.TableName]int64

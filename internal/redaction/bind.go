@@ -2,6 +2,7 @@ package redaction
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"ecad/change"
@@ -9,29 +10,45 @@ import (
 
 // Bind takes a config, and the shapes that its tables have at the end of the log. What it adds is redacted at once.
 // A name that it has lost may be a renamed column's, which the rows still to be read use, so that waits for Settle.
-func (t *Tracker) Bind(settings map[change.TableName]Settings, shapes []*change.Table) {
-	t.wanted, t.catalog, t.pending = settings, map[change.TableName]*change.Table{}, true
+//
+// It reports whether the config is news. If so it has reverted, and the stream must go back to the last Keep.
+func (t *Tracker) Bind(settings map[change.TableName]Settings, shapes []*change.Table) bool {
+	if t.wanted != nil && reflect.DeepEqual(settings, t.wanted) {
+		return false
+	}
+	t.Revert()
+	t.wanted, t.catalog = settings, map[change.TableName]*change.Table{}
 	for _, shape := range shapes {
 		t.catalog[shape.TableName] = shape
 	}
-	if t.Empty() && !slices.ContainsFunc(slices.Collect(maps.Values(settings)), func(s Settings) bool { return len(s.Redact) > 0 }) {
-		t.pending = false
-		return
+	k := t.kept
+	for name, wanted := range settings {
+		if _, tracked := k.tables[name]; !tracked && len(wanted.Redact) > 0 {
+			k.tables[name] = table{Name: name, Marks: t.orphans(t.catalog[name])}
+		}
 	}
-	t.everywhere(func(k knowledge) {
-		for name, wanted := range settings {
-			if _, tracked := k.tables[name]; !tracked && len(wanted.Redact) > 0 {
-				k.tables[name] = table{Name: name}
-			}
-		}
-		for name := range k.tables {
-			k.bind(name, settings[name], t.catalog[name])
-		}
-	})
+	for name := range k.tables {
+		k.bind(name, settings[name], t.catalog[name])
+	}
+	if t.Empty() {
+		t.catalog = nil
+	}
+	return true
 }
 
-func missing(names, from []string) []string {
-	return without(names, func(name string) bool { return slices.Contains(from, name) })
+// orphans returns the marks that a table may have had under another name, which the config has dropped for this one.
+func (t *Tracker) orphans(present *change.Table) (marks []mark) {
+	if present == nil || present.Numbering != nil {
+		return nil
+	}
+	for _, other := range t.Saved().Tables {
+		for _, m := range other.Marks {
+			if t.catalog[other.Name] == nil && present.ColumnIndex(m.Column) >= 0 {
+				marks = merged(marks, []mark{{m.Column, origin{From: m.From, Suspect: true}}})
+			}
+		}
+	}
+	return marks
 }
 
 // releases reports which marks a config lets go: those of the columns that it has taken out of redact or put into
@@ -51,13 +68,10 @@ func (k knowledge) bind(name change.TableName, wanted Settings, present *change.
 	known := k.tables[name]
 	lost, revealed := known.edits(wanted)
 	gained := missing(wanted.Redact, known.Redact)
-	known.Fresh = merged(known.Fresh, gained)
-	if lost == nil {
-		known.Redact = merged(known.Redact, gained)
-	}
+	known.Redact, known.Fresh = merged(known.Redact, gained), merged(known.Fresh, slices.Concat(gained, lost))
 	if present != nil && present.Numbering != nil {
 		id := present.Numbering.Table
-		k.relations[id] = k.relations[id].named(present.Numbering, wanted.Redact, releases(lost, revealed))
+		k.relations[id] = k.relations[id].released(present.Numbering, releases(lost, revealed)).named(present.Numbering, wanted.Redact)
 		if known.Relation == id { // the numbers cover the earlier names
 			known.Redact = missing(known.Redact, lost)
 		}
@@ -67,27 +81,29 @@ func (k knowledge) bind(name change.TableName, wanted Settings, present *change.
 			return slices.Contains(lost, name) && present.ColumnIndex(name) >= 0 && present.ColumnIndex(name) == slices.Index(known.Columns, name)
 		})
 	}
-	known.Fresh = merged(known.Fresh, lost) // so that Settle still finds them lost
 	k.tables[name] = known
 }
 
 // Pending reports whether a config waits for Settle.
-func (t *Tracker) Pending() bool { return t.pending }
+func (t *Tracker) Pending() bool { return t.catalog != nil }
 
-// Settle says that the stream has reached the place in the log of which the last Bind spoke.
-func (t *Tracker) Settle() {
-	if !t.pending {
-		return
+// Settle says that the last Keep was at the place in the log of which Bind spoke. It reports whether a transaction
+// that was read since then must be read again.
+func (t *Tracker) Settle() (again bool) {
+	if !t.Pending() {
+		return false
 	}
-	t.everywhere(func(k knowledge) {
-		used := map[uint32]bool{}
-		for name := range k.tables {
-			k.settle(name, t.wanted[name], t.catalog[name])
-			used[k.tables[name].Relation] = true
-		}
-		maps.DeleteFunc(k.relations, func(id uint32, _ relation) bool { return !used[id] })
-	})
-	t.catalog, t.pending = nil, false
+	again = t.forked
+	t.Revert()
+	k, used := t.kept, map[uint32]bool{}
+	for name, known := range k.tables {
+		again = again || len(known.Fresh) > 0 || !slices.Equal(known.Reveal, t.wanted[name].Reveal)
+		k.settle(name, t.wanted[name], t.catalog[name])
+		used[k.tables[name].Relation] = true
+	}
+	maps.DeleteFunc(k.relations, func(id uint32, _ relation) bool { return !used[id] })
+	t.catalog = nil
+	return again
 }
 
 func (k knowledge) settle(name change.TableName, wanted Settings, present *change.Table) {
@@ -96,17 +112,19 @@ func (k knowledge) settle(name change.TableName, wanted Settings, present *chang
 	switch {
 	case present == nil:
 	case present.Numbering != nil:
-		var numbers relation
-		known, numbers, _ = known.meet(present, k.relations[present.Numbering.Table], wanted.Reveal)
+		now, numbers := present.Numbering, k.relations[present.Numbering.Table]
+		if numbers.Base == nil || numbers.Base.Last <= now.Last || known.Relation != now.Table { // else the stream knows better
+			known, numbers, _ = known.meet(present, numbers, wanted)
+		}
 		numbers.Secrets = without(numbers.Secrets, func(s secret) bool {
-			exists := slices.ContainsFunc(present.Numbering.Columns, func(c change.NumberedColumn) bool { return c.Number == s.Number })
-			return !exists && s.Number <= present.Numbering.Last
+			return s.Number <= now.Last && !slices.ContainsFunc(now.Columns, func(c change.NumberedColumn) bool { return c.Number == s.Number })
 		})
-		k.relations[known.Relation] = numbers.named(present.Numbering, wanted.Redact, released)
+		k.relations[now.Table] = numbers.released(now, released).named(now, wanted.Redact)
 	case len(known.Columns) == 0:
 		known.Columns, known.Added, known.Replaced = namesOf(present), nil, false
 	}
-	known.Redact, known.Reveal, known.Fresh, known.Marks = wanted.Redact, wanted.Reveal, nil, without(known.Marks, released)
+	known.Redact, known.Reveal, known.Marks = wanted.Redact, wanted.Reveal, without(known.Marks, released)
+	known.Fresh, known.Earlier = nil, nil
 	if k.tables[name] = known; len(known.Redact)+len(known.Marks) == 0 {
 		delete(k.tables, name)
 	}

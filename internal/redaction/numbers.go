@@ -40,22 +40,23 @@ type slot struct {
 
 // align numbers a shape's columns, or returns nil if it cannot. The log has only their names, but the shape lies
 // between Base and the present catalog, so all that is open is which of the columns dropped since it still has.
-func (r relation) align(shape *change.Table) (found places) {
+// It is not exact if the shape contradicts that, as when the catalog does not show its transaction yet.
+func (r relation) align(shape *change.Table) (found places, exact bool) {
 	now := shape.Numbering
 	if now == nil || len(now.Columns) == 0 {
-		return nil
+		return nil, false
 	}
 	if !now.Logged && len(now.Columns) == len(shape.Columns) {
 		for _, column := range now.Columns {
 			found = append(found, []int{column.Number})
 		}
-		return found
+		return found, true
 	}
 	names := namesOf(shape)
 	if found = fit(names, r.slots(now, names)); found != nil {
-		return found
+		return found, true
 	}
-	return fit(names, relation{}.slots(now, nil))
+	return fit(names, relation{}.slots(now, nil)), false
 }
 
 // slots returns one for each number from 1. Without a Base, a column is taken to have had its present name if that
@@ -174,13 +175,36 @@ func (r relation) marks(shape *change.Table, numbers places) (marks []mark) {
 	return marks
 }
 
-// named returns the relation after a config has had its say on the catalog's present columns.
-func (r relation) named(now *change.Numbering, redact []string, released func(mark) bool) relation {
+// added returns the columns that Base lacks, or has under one of the unproven names.
+func (r relation) added(names []string, numbers places, unproven []string) (added []string) {
+	if r.Base == nil {
+		return nil
+	}
+	isNew := func(number int) bool {
+		return !slices.ContainsFunc(r.Base.Columns, func(c change.NumberedColumn) bool { return c.Number == number && !slices.Contains(unproven, c.Name) })
+	}
+	for i, choices := range numbers {
+		if slices.ContainsFunc(choices, isNew) {
+			added = append(added, names[i])
+		}
+	}
+	return added
+}
+
+// named adds the columns that have a redacted name in the present catalog, whatever they were called before.
+func (r relation) named(now *change.Numbering, redact []string) relation {
 	for _, column := range now.Columns {
-		r.Secrets = without(r.Secrets, func(s secret) bool { return s.Number == column.Number && released(mark{column.Name, s.origin}) })
 		if slices.Contains(redact, column.Name) {
 			r.Secrets = merged(r.Secrets, []secret{{column.Number, origin{From: column.Name}}})
 		}
+	}
+	return r
+}
+
+// released drops the secrets that a config lets go by their present names.
+func (r relation) released(now *change.Numbering, releases func(mark) bool) relation {
+	for _, column := range now.Columns {
+		r.Secrets = without(r.Secrets, func(s secret) bool { return s.Number == column.Number && releases(mark{column.Name, s.origin}) })
 	}
 	return r
 }

@@ -1,7 +1,6 @@
 package redaction
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -18,6 +17,10 @@ type table struct {
 	// Fresh holds the names that a newer config has added or taken out. Here they may still be other columns'.
 	Fresh []string `json:"fresh,omitempty"`
 	Marks []mark   `json:"marks,omitempty"`
+	// Earlier holds the last shape's columns that may get a Fresh name later in the log.
+	Earlier []mark `json:"earlier,omitempty"`
+	// Unproven holds the added columns that no update has given a value of their own yet.
+	Unproven []string `json:"unproven,omitempty"`
 
 	// Columns and Relation are of the last shape. Renames and drops that were logged since are applied.
 	Columns  []string `json:"columns,omitempty"`
@@ -40,27 +43,6 @@ type mark struct {
 	origin
 }
 
-// merged is append without repeats. It changes neither list.
-func merged[T comparable](list, more []T) []T {
-	list = slices.Clip(list)
-	for _, item := range more {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
-}
-
-// without is slices.DeleteFunc on a copy.
-func without[T any](list []T, drop func(T) bool) (rest []T) {
-	for _, item := range list {
-		if !drop(item) {
-			rest = append(rest, item)
-		}
-	}
-	return rest
-}
-
 func namesOf(shape *change.Table) (names []string) {
 	for _, column := range shape.Columns {
 		names = append(names, column.Name)
@@ -79,21 +61,28 @@ func marksOf(names []string) (marks []mark) {
 func (t table) secrets() []mark { return merged(t.Marks, marksOf(t.Redact)) }
 
 // meet returns what is known once rows of the shape have arrived. aligned reports that column numbers decided.
-func (t table) meet(shape *change.Table, numbers relation, reveal []string) (_ table, _ relation, aligned bool) {
-	id := relationOf(shape)
-	places := numbers.align(shape)
+func (t table) meet(shape *change.Table, numbers relation, wanted Settings) (_ table, _ relation, aligned bool) {
+	id, names := relationOf(shape), namesOf(shape)
+	places, exact := numbers.align(shape)
 	var marks []mark
+	var added []string
 	// Numbers say nothing of what a table was filled with before it got this name.
-	if places == nil || numbers.Name != shape.TableName {
-		marks = t.carried(namesOf(shape), t.Replaced || t.Relation != 0 && t.Relation != id)
-		marks = withoutCleared(marks, shape, reveal)
+	if exact && numbers.Name == shape.TableName && t.Relation == id {
+		added = numbers.added(names, places, t.Unproven)
+	} else {
+		marks = withoutCleared(t.carried(names, t.Replaced || t.Relation != 0 && t.Relation != id), shape, wanted.Reveal)
+		if len(t.Columns) > 0 {
+			added = missing(names, t.Columns)
+		}
 	}
 	if places != nil {
-		numbers = numbers.learn(shape, places, merged(marks, marksOf(t.Redact)))
-		marks = withoutCleared(numbers.marks(shape, places), shape, reveal)
+		numbers = numbers.named(shape.Numbering, wanted.Redact).learn(shape, places, merged(marks, marksOf(t.Redact)))
+		marks = withoutCleared(numbers.marks(shape, places), shape, wanted.Reveal)
 	}
-	return table{Name: shape.TableName, Redact: t.Redact, Reveal: t.Reveal, Fresh: t.Fresh, Marks: marks, Columns: namesOf(shape), Relation: id},
-		numbers, places != nil
+	return table{
+		Name: shape.TableName, Redact: t.Redact, Reveal: t.Reveal, Fresh: t.Fresh, Marks: marks, Columns: names, Relation: id,
+		Unproven: merged(common(t.Unproven, names), added),
+	}, numbers, places != nil
 }
 
 // withoutCleared drops the suspects that the config reveals, and those in the key, which no redacted column is.
@@ -105,7 +94,7 @@ func withoutCleared(marks []mark, shape *change.Table, reveal []string) []mark {
 
 // earlierNames returns the columns of a backlog's shape that may since have got a name that is Fresh.
 func (t table) earlierNames(present, shape *change.Table, wanted Settings) []mark {
-	gained := without(t.Fresh, func(name string) bool { return !slices.Contains(wanted.Redact, name) })
+	gained := common(t.Fresh, wanted.Redact)
 	later := table{Columns: namesOf(present), Redact: gained}
 	return withoutCleared(later.carried(namesOf(shape), false), shape, wanted.Reveal)
 }
@@ -141,44 +130,11 @@ func (t table) altered(step []replication.ColumnChange) table {
 			marks = merged(marks, []mark{m})
 		}
 	}
-	t.Marks, t.Columns, t.Added, t.Altered = marks, renamed(t.Columns), renamed(t.Added), true
+	t.Marks, t.Columns, t.Added, t.Unproven, t.Altered = marks, renamed(t.Columns), renamed(t.Added), renamed(t.Unproven), true
 	for _, c := range step {
 		if c.From == "" {
 			t.Added = merged(t.Added, []string{c.To})
 		}
 	}
 	return t
-}
-
-// Hidden is a column that is redacted though the config does not name it.
-type Hidden struct {
-	Table  change.TableName
-	Column string
-	// From is the redacted column whose values it holds, or with Suspect may hold.
-	From    string
-	Suspect bool
-}
-
-// Hidden lists such columns, as of the last Keep.
-func (t *Tracker) Hidden() (hidden []Hidden) {
-	for _, name := range t.Tables() {
-		known, wanted := t.kept.tables[name], t.wanted[name]
-		marks := slices.Clone(known.Marks)
-		slices.SortStableFunc(marks, func(a, b mark) int { return cmp.Or(cmp.Compare(a.Column, b.Column), a.doubt()-b.doubt()) })
-		for _, m := range slices.CompactFunc(marks, func(a, b mark) bool { return a.Column == b.Column }) {
-			named := slices.Contains(wanted.Redact, m.Column) || slices.Contains(known.Redact, m.Column)
-			// A name that has just left the config is on its way out.
-			if leaving := t.pending && m.Column == m.From; !named && !leaving {
-				hidden = append(hidden, Hidden{name, m.Column, m.From, m.Suspect})
-			}
-		}
-	}
-	return hidden
-}
-
-func (o origin) doubt() int {
-	if o.Suspect {
-		return 1
-	}
-	return 0
 }

@@ -1,4 +1,4 @@
-// Package redaction knows which columns hold redacted values. A config names them, but a schema change can put the
+// Package redaction knows which columns hold redacted values. A config names them, but a migration can put the
 // values under another name, and the log is read later than it was written. The package does no I/O.
 //
 // It goes by the best evidence that there is: the catalog's column numbers (Postgres), the logged statements
@@ -25,13 +25,11 @@ type Settings struct {
 // after Keep, since a transaction that is read twice must not count twice.
 type Tracker struct {
 	wanted map[change.TableName]Settings
-	// catalog holds the shapes that the config was checked against, from Bind until Settle.
+	// catalog holds the shapes that the config was checked against. It is nil but from Bind until Settle.
 	catalog map[change.TableName]*change.Table
-	pending bool
 
 	now, kept knowledge
 	forked    bool // now has maps of its own
-	unsaved   bool
 	epoch     int
 }
 
@@ -41,12 +39,20 @@ type knowledge struct {
 	relations map[uint32]relation // by Numbering.Table
 }
 
-func (k knowledge) clone() knowledge { return knowledge{maps.Clone(k.tables), maps.Clone(k.relations)} }
-
-// Saved is a Tracker's knowledge as data_dir holds it.
+// Saved is a Tracker's knowledge as data_dir holds it. It has names, and no values.
 type Saved struct {
 	Tables    []table             `json:"tables,omitempty"`
 	Relations map[uint32]relation `json:"relations,omitempty"`
+}
+
+// Assume stands in for what an older release did not save, given the shapes that it last saw.
+func Assume(settings map[change.TableName]Settings, shapes []*change.Table) (saved Saved) {
+	for _, shape := range shapes {
+		if redact, names := settings[shape.TableName].Redact, namesOf(shape); len(redact) > 0 {
+			saved.Tables = append(saved.Tables, table{Name: shape.TableName, Columns: names, Redact: common(redact, names)})
+		}
+	}
+	return saved
 }
 
 // New goes on from what was saved, if anything.
@@ -59,17 +65,26 @@ func New(saved Saved) *Tracker {
 	return &Tracker{now: k, kept: k}
 }
 
-// Fork returns a Tracker that goes on by itself from the last Keep.
-func (t *Tracker) Fork() *Tracker {
-	k := t.kept.clone()
-	return &Tracker{wanted: t.wanted, catalog: t.catalog, pending: t.pending, now: k, kept: k}
+// Saved returns what was known at the last Keep.
+func (t *Tracker) Saved() Saved {
+	byName := func(a, b table) int { return cmp.Compare(a.Name.String(), b.Name.String()) }
+	return Saved{slices.SortedFunc(maps.Values(t.kept.tables), byName), maps.Clone(t.kept.relations)}
 }
 
-// Keep says that the stream is between two transactions, and will not go back.
-func (t *Tracker) Keep() {
-	if t.forked {
-		t.kept, t.forked, t.unsaved = t.now, false, true
+// Fork returns a Tracker that goes on by itself from the last Keep.
+func (t *Tracker) Fork() *Tracker {
+	fork := New(t.Saved())
+	fork.wanted, fork.catalog = t.wanted, t.catalog
+	return fork
+}
+
+// Keep says that the stream is between two transactions, and will not go back. It reports whether it kept any news.
+func (t *Tracker) Keep() bool {
+	if !t.forked {
+		return false
 	}
+	t.kept, t.forked = t.now, false
+	return true
 }
 
 // Revert forgets what the stream has told since the last Keep.
@@ -78,70 +93,17 @@ func (t *Tracker) Revert() {
 	t.epoch++
 }
 
-// Unsaved returns what is kept, if that has changed since the last call.
-func (t *Tracker) Unsaved() (saved Saved, changed bool) {
-	if !t.unsaved {
-		return saved, false
-	}
-	t.unsaved = false
-	for _, name := range t.Tables() {
-		saved.Tables = append(saved.Tables, t.kept.tables[name])
-	}
-	saved.Relations = t.kept.relations
-	return saved, true
-}
-
-// Epoch changes whenever Redacted may answer differently for a shape that it has seen.
+// Epoch changes whenever Meet may answer differently for a shape that it has seen.
 func (t *Tracker) Epoch() int { return t.epoch }
 
 // Empty reports that no column of any table is redacted.
 func (t *Tracker) Empty() bool { return len(t.now.tables) == 0 }
 
-// Tables lists those that have redacted columns, as of the last Keep.
-func (t *Tracker) Tables() []change.TableName {
-	return slices.SortedFunc(maps.Keys(t.kept.tables), func(a, b change.TableName) int {
-		return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Name, b.Name))
-	})
-}
-
 func (t *Tracker) edit() knowledge {
 	if !t.forked {
-		t.now, t.forked = t.now.clone(), true
+		t.now, t.forked = knowledge{maps.Clone(t.now.tables), maps.Clone(t.now.relations)}, true
 	}
 	return t.now
-}
-
-// everywhere makes a change that comes from the config, which no Revert may undo.
-func (t *Tracker) everywhere(apply func(knowledge)) {
-	if apply(t.kept); t.forked {
-		apply(t.now)
-	}
-	t.unsaved = true
-	t.epoch++
-}
-
-// Redacted takes the shape of the next rows, and names the columns to redact in them.
-func (t *Tracker) Redacted(shape *change.Table) (names []string) {
-	before, tracked := t.now.tables[shape.TableName]
-	id := relationOf(shape)
-	numbers := t.now.relations[id]
-	if len(shape.Columns) == 0 || !tracked && len(numbers.Secrets) == 0 {
-		return nil
-	}
-	wanted := t.wanted[shape.TableName]
-	after, renumbered, aligned := before.meet(shape, numbers, wanted.Reveal)
-	if !reflect.DeepEqual(before, after) || !reflect.DeepEqual(numbers, renumbered) {
-		t.edit().put(after, renumbered)
-	}
-	names = slices.Concat(wanted.Redact, after.Redact)
-	marks := after.Marks
-	if present := t.catalog[shape.TableName]; present != nil && (!aligned || relationOf(present) != id) {
-		marks = slices.Concat(marks, after.earlierNames(present, shape, wanted))
-	}
-	for _, m := range marks {
-		names = append(names, m.Column)
-	}
-	return names
 }
 
 func (k knowledge) put(known table, numbers relation) {
@@ -150,17 +112,60 @@ func (k knowledge) put(known table, numbers relation) {
 	}
 }
 
+// Meet takes the shape of the next rows, and names the columns to redact in them. It also names the new columns,
+// which a migration may yet fill from those: the caller compares their values, and calls Filled or Trust.
+func (t *Tracker) Meet(shape *change.Table) (redacted, unproven []string) {
+	before, tracked := t.now.tables[shape.TableName]
+	id := relationOf(shape)
+	numbers := t.now.relations[id]
+	if len(shape.Columns) == 0 || !tracked && len(numbers.Secrets) == 0 {
+		return nil, nil
+	}
+	wanted := t.wanted[shape.TableName]
+	after, renumbered, aligned := before.meet(shape, numbers, wanted)
+	if present := t.catalog[shape.TableName]; present != nil && (!aligned || relationOf(present) != id) {
+		after.Earlier = after.earlierNames(present, shape, wanted)
+	}
+	if !reflect.DeepEqual(before, after) || !reflect.DeepEqual(numbers, renumbered) {
+		t.edit().put(after, renumbered)
+	}
+	redacted = merged(wanted.Redact, after.Redact)
+	for _, m := range slices.Concat(after.Marks, after.Earlier) {
+		redacted = merged(redacted, []string{m.Column})
+	}
+	return redacted, missing(after.Unproven, slices.Concat(redacted, wanted.Reveal))
+}
+
+// Filled says that an unproven column of the shape that was met last has the value of a redacted one.
+func (t *Tracker) Filled(shape *change.Table, column, from string) {
+	known, numbers := t.now.tables[shape.TableName], t.now.relations[relationOf(shape)]
+	filled := []mark{{column, origin{From: from}}}
+	known.Marks, known.Unproven = merged(known.Marks, filled), missing(known.Unproven, []string{column})
+	if places, _ := numbers.align(shape); places != nil {
+		numbers = numbers.learn(shape, places, filled)
+	}
+	t.edit().put(known, numbers)
+	t.epoch++
+}
+
+// Trust says that an unproven column was updated to a value of its own.
+func (t *Tracker) Trust(name change.TableName, column string) {
+	known := t.now.tables[name]
+	known.Unproven = missing(known.Unproven, []string{column})
+	t.edit().tables[name] = known
+}
+
 // Alter takes an Altered event. With nil, the source knows no more than that.
 func (t *Tracker) Alter(name change.TableName, alteration *replication.Alteration) {
 	if alteration == nil {
 		return
 	}
 	known, tracked := t.now.tables[name]
-	if former, found := t.now.tables[alteration.Former]; found && alteration.Former != name {
-		if !tracked {
-			known = table{Name: name, Columns: former.Columns, Added: former.Added}
+	if former, found := t.now.tables[alteration.Former]; found {
+		if len(known.Columns) == 0 {
+			known.Name, known.Columns, known.Added = name, former.Columns, former.Added
 		}
-		known.Marks, tracked = merged(known.Marks, former.secrets()), true
+		known.Marks, known.Unproven, tracked = merged(known.Marks, former.secrets()), merged(known.Unproven, former.Unproven), true
 	}
 	if !tracked {
 		return

@@ -9,6 +9,7 @@ import (
 	"ecad/internal/binding"
 	"ecad/internal/config"
 	"ecad/internal/deadletter"
+	"ecad/internal/redaction"
 	"ecad/internal/store"
 	"ecad/netdelta"
 	"ecad/replication"
@@ -32,6 +33,8 @@ type Options struct {
 	Rows func(change.TableName) []change.Row
 	// Backlog, if set, is for Rows that are as of positions in a log.
 	Backlog *Backlog
+	// Redactions, if set, knows what earlier migrations have done with redacted columns.
+	Redactions *redaction.Tracker
 	// Asker answers query and get lookups; Replies is one.
 	Asker          rules.Asker
 	CopyCacheBytes int
@@ -67,7 +70,7 @@ func New(options Options) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{
-		options: options, store: memory, assembler: txnassembler.New(txnassembler.Options{Scratch: options.Scratch}),
+		options: options, store: memory, assembler: txnassembler.New(txnassembler.Options{Scratch: options.Scratch, Redactions: options.Redactions}),
 		folder: netdelta.New(netdelta.Options{Scratch: options.Scratch}),
 	}
 	s.outbox.sandbox = s

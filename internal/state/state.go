@@ -44,6 +44,7 @@ const (
 	Reading   Section = 'R' // where the rules began in the log, and the last accepted gap
 	Buried    Section = 'B' // sql sink: the sequence of the last action that became a dead letter
 	Audits    Section = 'a' // table name: what the source last saw of it in its catalog
+	Redacted  Section = 'w' // which columns hold redacted values
 
 	// Written by the rules.
 	Engine    Section = 'e' // the clock and counters

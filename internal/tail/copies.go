@@ -156,7 +156,7 @@ func (c copies) apply(write *change.Change, end change.Position) error {
 
 // recordCopies gives the recorded test the rows that its lookups need.
 func (w *watcher) recordCopies(taken copies) {
-	adapter := txnassembler.New(txnassembler.Options{Tables: binding.TableSettings(w.Config, w.bound.Schema.Default)})
+	adapter := txnassembler.New(txnassembler.Options{Tables: binding.TableSettings(w.Config, w.bound.Schema.Default), Redactions: w.tracker.Fork()})
 	for _, table := range w.box.Engine.Copies() {
 		if !w.box.Engine.Names(table.Table) {
 			continue

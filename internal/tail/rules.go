@@ -24,7 +24,7 @@ func (w *watcher) startRules(taken copies, head replication.Head) (err error) {
 	}
 	w.box, err = sandbox.New(sandbox.Options{
 		Config: w.Config, Schema: w.bound.Schema, Start: at, Scratch: w.scratch, Rows: taken.rows, Backlog: backlog, Asker: w,
-		Observe: w.observe, Prepare: w.explain,
+		Observe: w.observe, Prepare: w.explain, Redactions: w.tracker,
 	})
 	if err != nil {
 		return err
@@ -143,6 +143,9 @@ func (w *watcher) feed(event *replication.Event) error {
 		w.Note("a transaction was committed that is not shown: " + err.Error())
 	} else if err != nil {
 		return err
+	}
+	if event.End != nil && w.tracker.Keep() {
+		w.noteWithheld()
 	}
 	if w.moment.Kind == transactionKind {
 		if w.seen++; w.recorder != nil {

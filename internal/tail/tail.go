@@ -16,6 +16,7 @@ import (
 	"ecad/internal/binding"
 	"ecad/internal/config"
 	"ecad/internal/pipeline"
+	"ecad/internal/redaction"
 	"ecad/internal/ruletest"
 	"ecad/internal/sandbox"
 	"ecad/internal/scratch"
@@ -39,6 +40,8 @@ type Options struct {
 	// RecordedConfig, if set, has a test recorded that names its config so.
 	RecordedConfig string
 	SetupCommand   string
+	// Redactions come from data_dir, if there is one.
+	Redactions pipeline.Redactions
 	// Print gets each moment, which it must not keep, and Note what else the user should know.
 	Print func(*Moment) error
 	Note  func(string)
@@ -56,6 +59,8 @@ type watcher struct {
 	streamErr error           // set before events is closed
 	position  change.Position // of the last event taken; nil inside a transaction
 
+	tracker  *redaction.Tracker
+	notedOf  []redaction.Withheld
 	box      *sandbox.Sandbox
 	recorder *ruletest.Recorder
 	moment   Moment
@@ -102,6 +107,10 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if w.tracker, err = w.Redactions.At(ctx, w.source, w.bound, w.position); err != nil {
+		return err
+	}
+	w.noteWithheld()
 	ctx, stop := context.WithCancel(ctx)
 	started := w.openStream(ctx)
 	defer func() {
@@ -132,6 +141,16 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	}
 	w.Note(fmt.Sprintf("watching [%s] from %s; nothing is delivered, and Ctrl-C stops", strings.Join(names, ", "), w.position))
 	return w.follow(ctx, head)
+}
+
+func (w *watcher) noteWithheld() {
+	withheld := w.tracker.Withheld(w.bound.Present)
+	for _, column := range withheld {
+		if !slices.Contains(w.notedOf, column) {
+			w.Note(fmt.Sprintf("the column %s of %s is withheld: %s", column.Column, column.Table, column.Cause()))
+		}
+	}
+	w.notedOf = withheld
 }
 
 func (w *watcher) checkSetUp(ctx context.Context) error {

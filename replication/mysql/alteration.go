@@ -17,7 +17,10 @@ func (s *shapes) alteration(parsed statement.Statement, name change.TableName) *
 			former = rename.From
 		}
 	}
-	if former, watched := s.watches(former); watched && former != name {
+	if watched, found := s.watches(former); found {
+		former = watched
+	}
+	if former != name {
 		result.Former = former
 	}
 	// The name that a table leaves keeps its columns as they were, which is how a table that takes it is judged.

@@ -6,7 +6,7 @@ const slow = 10; // seconds of lag
 const mostNotices = 5;
 
 /** Lists what needs attention, worst first. */
-function noticesOf({ source, sinks, reload, backfills, waiting_commands: waiting }) {
+function noticesOf({ source, sinks, reload, backfills, withheld, waiting_commands: waiting }) {
   const notices = [];
   const add = (tone, title, text, target) => notices.push({ tone, title, text, target });
   if (source.state !== 'streaming') add(source.state === 'standby' ? 'warn' : 'bad', `Not reading the log: ${source.state}`, source.cause ?? '');
@@ -17,6 +17,7 @@ function noticesOf({ source, sinks, reload, backfills, waiting_commands: waiting
     add(sink.state === 'held' ? 'bad' : 'warn', `The sink ${sink.name} is ${sink.state}`, sink.last_error ?? '', '#sinks');
   }
   for (const backfill of backfills.filter((b) => b.last_error)) add('warn', `The backfill of ${backfill.rule} is stuck`, backfill.last_error, '#progress');
+  for (const { table, column, cause } of withheld) add('warn', `The column ${column} of ${table} is withheld`, cause);
   if (waiting > 0 && source.lag_seconds >= 1) add('warn', 'Requests are waiting', `${count(waiting)}, until the log is read up to them`);
   notices.sort((a, b) => (b.tone === 'bad') - (a.tone === 'bad'));
   const rest = notices.splice(mostNotices);

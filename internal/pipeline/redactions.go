@@ -1,0 +1,97 @@
+package pipeline
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/binding"
+	"ecad/internal/redaction"
+	"ecad/internal/state"
+	"ecad/txnassembler"
+)
+
+// WithheldColumn is redacted though the config does not name it.
+type WithheldColumn struct {
+	Table  string `json:"table"`
+	Column string `json:"column"`
+	Cause  string `json:"cause"` // and the remedy
+}
+
+func (p *Pipeline) loadRedactions() {
+	var saved redaction.Saved
+	if !state.Load(p.writer, state.Redacted.Key(), &saved) {
+		saved = redaction.Assume(binding.Redactions(p.Config(), p.source.DefaultSchema()), p.recall())
+	}
+	p.redactions = redaction.New(saved)
+	p.view.update(func(v *viewed) { v.withheld = p.redactions.Withheld(p.current.Load().Engine.Watched()) })
+}
+
+// noteBoundAt comes between binding a reloaded config and putting it in force.
+func (p *Pipeline) noteBoundAt(ctx context.Context, bound *binding.Bound) error {
+	if old := p.current.Load(); reflect.DeepEqual(binding.Redactions(old.Config, old.Schema.Default), binding.Redactions(bound.Config, bound.Schema.Default)) {
+		return nil
+	}
+	head, err := p.head(ctx, headTimeout)
+	if err != nil {
+		return err
+	}
+	return p.inTurn(ctx, func() error { p.boundAt = head.Position; return nil })
+}
+
+// bindRedactions is for rules that have just been put in force.
+func (p *Pipeline) bindRedactions(bound *binding.Bound) {
+	if p.redactions.Bind(binding.Redactions(bound.Config, bound.Schema.Default), bound.Described) {
+		p.restart = true
+	}
+	p.settleRedactions(nil)
+	p.noteRedactions()
+}
+
+// settleRedactions lets the config's names hold alone, once the log is read up to the schema that they speak of.
+func (p *Pipeline) settleRedactions(next change.Position) {
+	if !p.redactions.Pending() || !p.due(p.boundAt, next) {
+		return
+	}
+	if p.redactions.Settle() && (next != nil || p.assembler.InTransaction()) {
+		p.restart = true
+	}
+	p.noteRedactions()
+}
+
+// keepRedactions goes with each move of the position, so that the two are stored together.
+func (p *Pipeline) keepRedactions() {
+	if p.redactions.Keep() {
+		p.noteRedactions()
+	}
+}
+
+func (p *Pipeline) noteRedactions() {
+	state.Save(p.writer, state.Redacted.Key(), p.redactions.Saved())
+	p.batch.dirty = true
+	withheld := p.redactions.Withheld(p.engine.Watched())
+	for _, w := range withheld {
+		if !slices.Contains(p.warnedOf, w) {
+			p.log.Warn("a column is withheld: "+w.Cause(), "table", w.Table.String(), "column", w.Column)
+		}
+	}
+	p.warnedOf = withheld
+	for _, was := range p.view.get().withheld {
+		if !slices.ContainsFunc(withheld, func(w redaction.Withheld) bool { return w.Table == was.Table && w.Column == was.Column }) {
+			// A copy lacks the column that is let go.
+			p.engine.AlteredIn(&txnassembler.Transaction{
+				Altered: []change.TableName{was.Table}, AlteredColumns: map[change.TableName][]string{was.Table: {was.Column}},
+			})
+		}
+	}
+	p.view.update(func(v *viewed) { v.withheld = withheld })
+}
+
+func withheldColumns(withheld []redaction.Withheld) []WithheldColumn {
+	columns := []WithheldColumn{}
+	for _, w := range withheld {
+		columns = append(columns, WithheldColumn{w.Table.String(), w.Column, w.Cause()})
+	}
+	return columns
+}

@@ -1,0 +1,104 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/binding"
+	"ecad/internal/redaction"
+	"ecad/replication"
+	"ecad/txnassembler"
+)
+
+// Redactions is what a data_dir knows of where redacted values are.
+type Redactions struct {
+	Position string          `json:"position,omitempty"` // a token; empty before the first start
+	Known    redaction.Saved `json:"known"`
+}
+
+// Redactions returns them as of the evaluator's position.
+func (p *Pipeline) Redactions(ctx context.Context) (r Redactions, err error) {
+	err = p.inTurn(ctx, func() error {
+		if r.Known = p.redactions.Saved(); p.position != nil {
+			r.Position = p.position.Token()
+		}
+		return nil
+	})
+	return r, err
+}
+
+// At returns a Tracker for another reader, which has just bound its config and begins at a later position.
+func (r Redactions) At(ctx context.Context, source replication.Source, bound *binding.Bound, to change.Position) (_ *redaction.Tracker, err error) {
+	var from change.Position
+	if r.Position != "" {
+		if from, err = source.ParsePosition(r.Position); err != nil {
+			return nil, fmt.Errorf("data_dir was used with another kind of database (%w); give each source its own data_dir", err)
+		}
+	}
+	tracker := redaction.New(r.Known)
+	return tracker, trackAhead(ctx, source, bound, tracker, from, to)
+}
+
+// snapshotAssembler returns one that gives a snapshot's rows the config's keys, and the redactions of its position.
+func (p *Pipeline) snapshotAssembler(ctx context.Context, bound *binding.Bound, at change.Position) (*txnassembler.Assembler, error) {
+	var tracker *redaction.Tracker
+	var from change.Position
+	err := p.inTurn(ctx, func() error { tracker, from = p.redactions.Fork(), p.position; return nil })
+	if err == nil {
+		err = trackAhead(ctx, p.source, bound, tracker, from, at)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return txnassembler.New(txnassembler.Options{
+		Tables: binding.TableSettings(bound.Config, bound.Schema.Default), Redactions: tracker, Scratch: p.scratch, MemoryLimit: p.options.MemoryLimit,
+	}), nil
+}
+
+// trackAhead gives a Tracker a config, and takes it from its position, if it has one, to a later one.
+func trackAhead(ctx context.Context, source replication.Source, bound *binding.Bound, tracker *redaction.Tracker, from, to change.Position) error {
+	tracker.Bind(binding.Redactions(bound.Config, bound.Schema.Default), bound.Described)
+	// Without column numbers, only the statements on the way say what has become of a column.
+	unnumbered := slices.ContainsFunc(bound.Described, func(shape *change.Table) bool { return shape.Numbering == nil })
+	if unnumbered && !tracker.Empty() && from != nil && !from.Reached(to) {
+		if err := readMigrations(ctx, source, bound.Present, tracker, from, to); err != nil {
+			return fmt.Errorf("reading the log for migrations of redacted columns: %w", err)
+		}
+	}
+	tracker.Keep()
+	tracker.Settle()
+	return nil
+}
+
+func readMigrations(ctx context.Context, source replication.Source, tables []change.TableName, tracker *redaction.Tracker, from, to change.Position) error {
+	assembler := txnassembler.New(txnassembler.Options{Redactions: tracker})
+	reached := errors.New("reached")
+	reading, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	err := source.Stream(reading, replication.StreamRequest{
+		From: from, Tables: tables, Started: func() {},
+		Confirmed: func() change.Position { return nil },
+		AcceptGap: func(*replication.Gap) bool { // the evaluator's own stream reports it
+			tracker.LoseTrack()
+			return true
+		},
+		Emit: func(_ context.Context, event *replication.Event) error {
+			if event.End != nil && event.End.Reached(to) {
+				stop(reached)
+			}
+			if reading.Err() != nil || event.Kind != replication.Write && event.Kind != replication.Altered {
+				return reading.Err()
+			}
+			defer assembler.Reset() // only what the tracker learns is wanted
+			_, err := assembler.Add(event)
+			return err
+		},
+	})
+	if errors.Is(context.Cause(reading), reached) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,43 @@
+package txnassembler
+
+import (
+	"bytes"
+	"slices"
+
+	"ecad/change"
+)
+
+// findFills looks for a migration that fills a new column from a redacted one, which no schema shows. It takes a
+// write's images as the source sent them; either may be no row.
+func (a *adapter) findFills(shape *change.Table, old, new change.Row) {
+	known := a.adaptation(shape)
+	if len(known.unproven) == 0 {
+		return
+	}
+	images := slices.DeleteFunc([]change.Row{old, new}, func(row change.Row) bool { return row.Table != shape })
+	known.unproven = slices.DeleteFunc(known.unproven, func(index int) bool {
+		column := &shape.Columns[index]
+		for _, image := range images {
+			cell := image.Cell(index)
+			if !distinctive(column, cell) {
+				continue
+			}
+			for secret, redacted := range known.redact {
+				if redacted && slices.ContainsFunc(images, func(other change.Row) bool { return bytes.Equal(cell, other.Cell(secret)) }) {
+					a.tracker.Filled(shape, column.Name, shape.Columns[secret].Name)
+					return true
+				}
+			}
+		}
+		ownValue := len(images) == 2 && distinctive(column, new.Cell(index)) && !bytes.Equal(old.Cell(index), new.Cell(index))
+		if ownValue {
+			a.tracker.Trust(shape.TableName, column.Name)
+		}
+		return ownValue
+	})
+}
+
+// distinctive leaves out what two columns often share by chance: truth values, zeros and very short cells.
+func distinctive(column *change.Column, cell []byte) bool {
+	return len(cell) >= 3 && column.Kind != change.BooleanColumn && len(bytes.Trim(cell, "0.-:TZ")) > 0
+}
