@@ -140,6 +140,9 @@ func (t *Tracker) Meet(shape *change.Table) (redacted, unproven []string) {
 func (t *Tracker) Filled(shape *change.Table, column, from string) {
 	known, numbers := t.now.tables[shape.TableName], t.now.relations[relationOf(shape)]
 	filled := []mark{{column, origin{From: from}}}
+	if at := slices.IndexFunc(known.Marks, func(m mark) bool { return m.Column == from }); at >= 0 && !slices.Contains(known.Redact, from) {
+		filled[0].From = known.Marks[at].From
+	}
 	known.Marks, known.Unproven = merged(known.Marks, filled), missing(known.Unproven, []string{column})
 	if places, _ := numbers.align(shape); places != nil {
 		numbers = numbers.learn(shape, places, filled)
