@@ -10,6 +10,8 @@ type Numbering struct {
 	Columns []NumberedColumn `json:"columns"` // those that are logged; none if the table is gone
 	// Logged means that the shape came from the log, and so need not have these columns.
 	Logged bool `json:"-"`
+	// Newer means that a column's Version is of a later transaction than such a shape.
+	Newer bool `json:"-"`
 }
 
 // NumberedColumn is a column of a Numbering.

@@ -30,7 +30,11 @@ func (m *migrator) freeName() string {
 
 func (m *migrator) run(format string, args ...any) {
 	m.t.Logf(format, args...)
-	m.exec(fmt.Sprintf(format, args...))
+	_, err := m.db.Exec(fmt.Sprintf(format, args...))
+	for err != nil && strings.Contains(strings.ToLower(err.Error()), "deadlock") { // with the load
+		_, err = m.db.Exec(fmt.Sprintf(format, args...))
+	}
+	must(m.t, err)
 }
 
 func (m *migrator) place(other string) string {
@@ -138,8 +142,9 @@ func TestNoRedactedValueLeavesUnderRandomMigrations(t *testing.T) {
 				}
 				must(t, daemon.Await("rows in the feed", func() bool { feed += f.feed(); return strings.Contains(feed, `"n"`) }))
 			})
+			m.run("update users set n = -%d where id = 1", m.serial)
 			f.awaitClock(daemon, time.Now())
-			must(t, tail.Await("the last ping", func() bool { return strings.Contains(tail.Output(), fmt.Sprintf(`"new":{"id":%d}`, m.serial)) }))
+			must(t, tail.Await("the last update", func() bool { return strings.Contains(tail.Output(), fmt.Sprint(`"n":-`, m.serial)) }))
 			feed += f.feed()
 			daemon.Kill()
 			must(t, tail.Stop())

@@ -151,7 +151,7 @@ func (r relation) learn(shape *change.Table, numbers places, marks []mark) relat
 	}
 	// The present versions may be later than the shape, so they count only if nothing shows that they are.
 	versions := shape.Numbering.Columns
-	if r.Base != nil && !slices.EqualFunc(base.Columns, versions, alike) {
+	if r.Base != nil && (shape.Numbering.Newer || !slices.EqualFunc(base.Columns, versions, alike)) {
 		versions = r.Base.Columns
 	}
 	for i, column := range base.Columns {

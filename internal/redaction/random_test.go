@@ -30,6 +30,7 @@ func (s schema) shape(catalog *schema, logged bool) *change.Table {
 	}
 	if catalog != nil {
 		shape.Numbering = &change.Numbering{Table: 7, Last: catalog.last, Columns: catalog.columns, Logged: logged}
+		shape.Numbering.Newer = slices.ContainsFunc(catalog.columns, func(c change.NumberedColumn) bool { return !slices.Contains(s.columns, c) })
 	}
 	return shape
 }

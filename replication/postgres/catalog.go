@@ -145,6 +145,14 @@ func (t *catalogTable) enforcedKeyAt(logged *relation) bool {
 	return t.oid == logged.oid && t.keySince != 0 && isLater(logged.xid, t.keySince) && !slices.ContainsFunc(t.key, moved)
 }
 
+// alteredAfter reports whether a column was last defined after the log described the table.
+func (t *catalogTable) alteredAfter(logged *relation) bool {
+	const longestBacklog = 1 << 28 // transaction ids wrap around, so a very old one may look new
+	return slices.ContainsFunc(t.columns, func(column catalogColumn) bool {
+		return column.Version != logged.xid && column.Version-logged.xid < longestBacklog
+	})
+}
+
 func columnIndex(columns []catalogColumn, name string) int {
 	return slices.IndexFunc(columns, func(column catalogColumn) bool { return column.Name == name })
 }
@@ -220,7 +228,7 @@ func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeC
 		if gone {
 			found.table.Numbering = &change.Numbering{Table: logged.oid}
 		}
-		found.table.Numbering.Logged = true
+		found.table.Numbering.Logged, found.table.Numbering.Newer = true, table.alteredAfter(logged)
 		return nil
 	})
 	return found, err
