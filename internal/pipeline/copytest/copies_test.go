@@ -26,10 +26,8 @@ func TestCopies(t *testing.T) {
 			} {
 				t.Run(name, func(t *testing.T) { story(newBank(t, server)) })
 			}
-			if server.Dialect() != testserver.PostgresDialect {
-				t.Run("migrations", func(t *testing.T) { migrate(t, server) })
-				t.Run("random migrations", func(t *testing.T) { randomMigrations(t, server) })
-			}
+			t.Run("migrations", func(t *testing.T) { migrate(t, server) })
+			t.Run("random migrations", func(t *testing.T) { randomMigrations(t, server) })
 			for name, story := range mysqlStories {
 				if server.Dialect() != testserver.PostgresDialect {
 					t.Run(name, func(t *testing.T) { story(t, server) })
