@@ -25,6 +25,12 @@ func TestTruncatedPartitionIsReportedAndItsCopyRetaken(t *testing.T) {
 	f.exec("insert into asks values (1)")
 	f.catchUp()
 	f.expect("ask:[20]")
+	daemon := f.start()
+	f.refused("check", 0, `t_1 of public\.t was truncated`)
+	must(t, daemon.Stop())
+	f.exec("truncate t_1, t_2")
+	f.refused("check", 0, `every partition of public\.t was truncated`)
+	f.refused("run --until-caught-up", 0, `t_2 of public\.t was truncated`)
 }
 
 func TestPartitionThatWasUnloggedIsAGap(t *testing.T) {
@@ -41,6 +47,18 @@ func TestPartitionThatWasUnloggedIsAGap(t *testing.T) {
 	f.exec("insert into asks values (1)")
 	f.catchUp()
 	f.expect("t:21 ask:[10,11,20,21]")
+}
+
+func TestCheckForeseesTheGapOfARecreatedTable(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, postgres.shared(t), oneTable, outSink+oneRule)
+	f.exec("drop table t;" + oneTable)
+	f.call("setup")
+	for _, command := range []string{"check", "run"} {
+		f.refused(command, 1, "recreated", "--accept-gap log")
+	}
+	f.catchUp("--accept-gap", "log")
+	f.call("check")
 }
 
 func TestUnwatchedPartitionMayBeUnlogged(t *testing.T) {

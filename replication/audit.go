@@ -21,6 +21,8 @@ type AuditRequest struct {
 	Read change.Position
 	// AcceptGap has the new records forget the gap that this audit reports. Otherwise every later one reports it too.
 	AcceptGap bool
+	// Preview means that the log will not be read on, so a doubt that only the log can settle is a warning.
+	Preview bool
 }
 
 // Audit is what an Auditor found.

@@ -28,10 +28,7 @@ type Client struct {
 // a data_dir that does not exist yet is not made.
 func Connect(ctx context.Context, settings *config.Config, mistakes func() error, options pipeline.Options, readOnly bool) (_ *Client, err error) {
 	dir := string(settings.DataDir)
-	c := &Client{transport: &http.Transport{
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) },
-		DisableKeepAlives: true,
-	}}
+	c := daemonClient(dir)
 	if Running(ctx, dir) {
 		return c, nil
 	}
@@ -51,6 +48,13 @@ func Connect(ctx context.Context, settings *config.Config, mistakes func() error
 	}
 	c.transport = inProcess{c.owner.Handler}
 	return c, nil
+}
+
+func daemonClient(dir string) *Client {
+	return &Client{transport: &http.Transport{
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) },
+		DisableKeepAlives: true,
+	}}
 }
 
 // withStandIn puts a temporary folder, which the caller removes, in place of data_dir.

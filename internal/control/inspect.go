@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net/http"
 	"os"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 // inspectPatience is how long a check waits for another command to let go of data_dir.
 const inspectPatience = 2 * time.Second
 
-// Inspect adds to a check's report what the store shows, unless a daemon runs on it. It never makes a data_dir.
+// Inspect adds to a check's report what the store shows, or the warnings of the daemon that runs on it. It never makes a data_dir.
 func Inspect(ctx context.Context, settings *config.Config, options pipeline.Options, report *pipeline.Report) {
 	options.Store.Thorough = true
 	err := inspect(ctx, settings, options, report)
@@ -32,7 +33,13 @@ func Inspect(ctx context.Context, settings *config.Config, options pipeline.Opti
 func inspect(ctx context.Context, settings *config.Config, options pipeline.Options, report *pipeline.Report) error {
 	dir := string(settings.DataDir)
 	if Running(ctx, dir) {
-		return ErrRunning
+		asking, cancel := context.WithTimeout(ctx, inspectPatience)
+		defer cancel()
+		status, err := Call[pipeline.Status](asking, daemonClient(dir), http.MethodGet, "/v1/status")
+		for _, warning := range status.Source.Warnings {
+			report.AddProblem(&replication.Problem{Severity: replication.Warning, Cause: warning.Cause, Remedy: warning.Remedy})
+		}
+		return err
 	}
 	if !store.Exists(dir) {
 		if _, err := os.ReadDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -205,6 +205,7 @@ func (p *Pipeline) foreseeAudit(ctx context.Context) (result replication.Audit) 
 			}
 		}
 		request = p.auditRequest(tables)
+		request.Preview = true
 		return nil
 	})
 	if err == nil && request.Tables != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"ecad/change"
@@ -30,6 +31,13 @@ type Report struct {
 	Searches []rules.Search
 	// Bound means that the config was bound to the live schema.
 	Bound bool
+}
+
+// AddProblem leaves out one whose cause is known.
+func (r *Report) AddProblem(problem *replication.Problem) {
+	if !slices.ContainsFunc(r.Problems, func(known *replication.Problem) bool { return known.Cause == problem.Cause }) {
+		r.Problems = append(r.Problems, problem)
+	}
 }
 
 // Check looks at a config, and unless offline at its database and sinks. It changes nothing. mistakes are those

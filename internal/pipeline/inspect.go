@@ -74,9 +74,7 @@ func (p *Pipeline) Inspect(ctx context.Context, report *Report) {
 	if err == nil {
 		audit := p.foreseeAudit(ctx)
 		for _, problem := range audit.Problems {
-			if !slices.ContainsFunc(report.Problems, func(known *replication.Problem) bool { return known.Cause == problem.Cause }) {
-				report.Problems = append(report.Problems, problem)
-			}
+			report.AddProblem(problem)
 		}
 		if _, blocking := sortProblems(audit.Problems); blocking == nil && audit.Gap != nil {
 			report.Problems = append(report.Problems, gapProblem(audit.Gap))
@@ -88,10 +86,7 @@ func (p *Pipeline) Inspect(ctx context.Context, report *Report) {
 		err = gapProblem(gap)
 	}
 	if err != nil && !errors.Is(err, replication.ErrLocked) {
-		problem := asProblem(err)
-		if !slices.ContainsFunc(report.Problems, func(known *replication.Problem) bool { return *known == *problem }) {
-			report.Problems = append(report.Problems, problem)
-		}
+		report.AddProblem(asProblem(err))
 	}
 	if c, err := p.bind(ctx, p.Config(), ""); err == nil {
 		c.sinks.Close()

@@ -146,7 +146,7 @@ func (a *auditor) run(ctx context.Context) error {
 // foreseeLapse tells a check of the gap that the next stream will report.
 func (a *auditor) foreseeLapse(ctx context.Context) error {
 	read, hasRead := a.request.Read.(position)
-	if !hasRead || a.result.Gap != nil || a.request.AcceptGap || a.source.hasStreamed.Load() {
+	if !a.request.Preview || !hasRead || a.result.Gap != nil {
 		return nil
 	}
 	p, err := a.source.readPublication(ctx, a.conn)
@@ -186,6 +186,10 @@ func (t *tableAudit) run(ctx context.Context, found *findings) error {
 			return err
 		}
 		t.comparePublication()
+		if t.now.Emptied != nil && t.request.Preview {
+			found.add(replication.Warning, "ecad run finds out from the log",
+				"every partition of %s was truncated or rewritten, which is in the log only if the whole table was truncated", t.root.name)
+		}
 	}
 	t.now.Incidents = t.now.Incidents[max(0, len(t.now.Incidents)-mostIncidents):]
 	for _, past := range t.now.Incidents {
