@@ -102,7 +102,7 @@ func TestRetentionOnRDS(t *testing.T) {
 			f.Exec("create table mysql.rds_configuration (name text, value text, description text)",
 				"insert into mysql.rds_configuration values ('target delay', '0', ''), ('binlog retention hours', null, '')",
 				"create procedure mysql.rds_show_configuration() select * from mysql.rds_configuration",
-				"create procedure mysql.rds_set_configuration(n text, v int) update mysql.rds_configuration set value = v where name = n")
+				"create procedure mysql.rds_set_configuration(n text, v int) update mysql.rds_configuration set value = v where name = binary n")
 			f.asUser()
 			f.wantAmong(f.check("t"), replication.Warning, "cannot check", "GRANT EXECUTE ON PROCEDURE mysql.rds_show_configuration")
 			f.asUser("execute on procedure mysql.rds_show_configuration")

@@ -151,6 +151,23 @@ func TestASavepointThatATriggerMayHaveSet(t *testing.T) {
 	}
 }
 
+func TestTheServerIsAskedAboutSavepoints(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		catalog := &liveCatalog{ctx: f.Context(), source: f.Source.(*source)}
+		for pair, want := range map[[2]string]bool{{"ß", "s"}: true, {"й", "и"}: false} {
+			if same, err := catalog.sameSavepoint(pair[0], pair[1]); same != want || err != nil {
+				t.Errorf("%v: got %v, %v", pair, same, err)
+			}
+		}
+		for i, step := range []string{"create function marks() returns int deterministic begin savepoint sp; return 1; end", "drop function marks"} {
+			f.Exec(step)
+			if may, err := catalog.mayNestSavepoints(); may != (i == 0) || err != nil {
+				t.Errorf("after %s: got %v, %v", step, may, err)
+			}
+		}
+	})
+}
+
 func TestARollbackToAForgottenSavepointIsAGap(t *testing.T) {
 	s := newScript().begin(1)
 	for i := range maxSavepoints + 1 {
