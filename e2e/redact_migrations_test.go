@@ -166,6 +166,19 @@ func TestACopyTakenAheadOfTheLogHoldsNoRedactedValue(t *testing.T) {
 	})
 }
 
+func TestACopyIsNotUsedIfTheUnreadLogFilledItWithRedactedValues(t *testing.T) {
+	on(t, bothKinds, func(t *testing.T, k *kind) {
+		f := prepared(t, k.shared(t), usersSchema, usersRules)
+		f.exec("alter table users add fresh varchar(99); update users set fresh = password, password = null")
+		must(t, f.SetBody(usersRules+lookupRule))
+		f.call("setup")
+		f.catchUp()
+		f.exec("insert into pings values (1)")
+		f.catchUp()
+		f.wantColumns("looks", "city id n")
+	})
+}
+
 func TestTheConfigFollowsAMigration(t *testing.T) {
 	on(t, bothKinds, func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), usersSchema, usersRules+lookupRule)

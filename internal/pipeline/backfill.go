@@ -192,6 +192,9 @@ func (p *Pipeline) backfillSlice(ctx context.Context, rule string) error {
 			p.showBackfills()
 			return nil // cancelled, reloaded or paused meanwhile
 		}
+		if p.showsTooMuch(s.first) {
+			return nil // the slice is read again
+		}
 		return p.applySlice(rule, &job, s)
 	}
 	err = p.atSnapshot(ctx, bound, request, progress, apply)

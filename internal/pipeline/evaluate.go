@@ -121,7 +121,7 @@ func (p *Pipeline) take(event *replication.Event) error {
 			return err
 		}
 	}
-	p.keepRedactions()
+	p.keepRedactions(event.End)
 	if p.afterGap {
 		return p.crossGap(event.End)
 	}

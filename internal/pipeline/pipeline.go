@@ -99,7 +99,8 @@ type evaluation struct {
 	failure   error
 
 	redactions *redaction.Tracker
-	boundAt    change.Position // the end of the log, just after the last config was bound to the schema
+	boundAt    change.Position                    // the end of the log, just after the last config was bound to the schema
+	copyShapes map[change.TableName]snapshotShape // of the snapshots that the log may not have reached
 	warnedOf   []redaction.Withheld
 
 	subscribing waitingSubscriptions // nil until it is needed

@@ -24,7 +24,7 @@ func (p *Pipeline) loadRedactions() {
 	if !state.Load(p.writer, state.Redacted.Key(), &saved) {
 		saved = redaction.Assume(binding.Redactions(p.Config(), p.source.DefaultSchema()), p.recall())
 	}
-	p.redactions = redaction.New(saved)
+	p.redactions, p.copyShapes = redaction.New(saved), map[change.TableName]snapshotShape{}
 	p.view.update(func(v *viewed) { v.withheld = p.redactions.Withheld(p.current.Load().Engine.Watched()) })
 }
 
@@ -61,9 +61,10 @@ func (p *Pipeline) settleRedactions(next change.Position) {
 }
 
 // keepRedactions goes with each move of the position, so that the two are stored together.
-func (p *Pipeline) keepRedactions() {
+func (p *Pipeline) keepRedactions(end change.Position) {
 	if p.redactions.Keep() {
 		p.noteRedactions()
+		p.vetCopies(end)
 	}
 }
 

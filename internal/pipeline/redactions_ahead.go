@@ -58,6 +58,39 @@ func (p *Pipeline) snapshotAssembler(ctx context.Context, bound *binding.Bound, 
 	}), nil
 }
 
+// snapshotShape is how the first row of a snapshot was redacted, going by the log that had been read.
+type snapshotShape struct {
+	source, adapted *change.Table
+	position        change.Position
+	bound           *binding.Bound
+}
+
+// showsTooMuch reports whether the log has since shown that one of the other columns was filled with redacted values.
+// It needs the turn. A log without column numbers was read ahead, and has no such news.
+func (p *Pipeline) showsTooMuch(s snapshotShape) bool {
+	if s.source == nil || s.source.Numbering == nil {
+		return false
+	}
+	tracker := p.redactions.Fork()
+	tracker.Bind(binding.Redactions(s.bound.Config, s.bound.Schema.Default), s.bound.Described)
+	tracker.Settle()
+	redacted, _ := tracker.Meet(s.source)
+	return slices.ContainsFunc(s.adapted.Columns, func(c change.Column) bool { return !c.Redacted && slices.Contains(redacted, c.Name) })
+}
+
+// vetCopies voids the copies if the transaction that ends here has shown that a snapshot holds redacted values.
+func (p *Pipeline) vetCopies(end change.Position) {
+	for table, s := range p.copyShapes {
+		if !s.position.Reached(end) {
+			delete(p.copyShapes, table)
+		} else if p.showsTooMuch(s) {
+			p.log.Warn("a copy was taken while a migration filled a column with redacted values, and is taken anew", "table", table.String())
+			p.voidCopies()
+			delete(p.copyShapes, table)
+		}
+	}
+}
+
 // trackAhead gives a Tracker a config, and takes it from its position, if it has one, to a later one.
 func trackAhead(ctx context.Context, source replication.Source, bound *binding.Bound, tracker *redaction.Tracker, from, to change.Position) error {
 	tracker.Bind(binding.Redactions(bound.Config, bound.Schema.Default), bound.Described)

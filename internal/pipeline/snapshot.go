@@ -25,6 +25,7 @@ type snapshot struct {
 	rows      *txnassembler.Transaction // inserts, with the config's key and redactions
 	cursor    []byte                    // where the next slice begins; nil after the last
 	after     [][]byte                  // the same, from a source that has no cursors
+	first     snapshotShape
 	assembler *txnassembler.Assembler
 }
 
@@ -57,6 +58,9 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 			break
 		}
 		event := replication.Event{Kind: replication.Commit, End: s.position}
+		if row.Exists() && !last.Exists() {
+			s.first = snapshotShape{row.Table, s.assembler.Adapt(row).Table, s.position, bound}
+		}
 		if row.Exists() {
 			last, event = row, replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: row.Table, New: row}}
 		}

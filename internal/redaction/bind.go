@@ -41,7 +41,7 @@ func (t *Tracker) orphans(present *change.Table) (marks []mark) {
 	if present == nil || present.Numbering != nil {
 		return nil
 	}
-	for _, other := range t.Saved().Tables {
+	for _, other := range t.kept.tables {
 		for _, m := range other.Marks {
 			if t.catalog[other.Name] == nil && present.ColumnIndex(m.Column) >= 0 {
 				marks = merged(marks, []mark{{m.Column, origin{From: m.From, Suspect: true}}})

@@ -83,7 +83,6 @@ func restarted(t *testing.T, tracker *Tracker) *Tracker {
 
 // The reader lags by a random number of migrations, and is now and then restarted.
 func TestRandomMigrations(t *testing.T) {
-	settings := map[change.TableName]Settings{users: {Redact: []string{"password"}}}
 	var plain, shown int
 	for seed := range uint64(3000) {
 		random, numbered := rand.New(rand.NewPCG(seed, 0)), seed%2 == 0
@@ -104,7 +103,7 @@ func TestRandomMigrations(t *testing.T) {
 			}
 			if at == 0 || random.IntN(4) == 0 {
 				tracker, boundAt = restarted(t, tracker), head
-				tracker.Bind(settings, []*change.Table{history[head].shape(catalog(), false)})
+				tracker.Bind(redactPassword, []*change.Table{history[head].shape(catalog(), false)})
 			}
 			if !numbered {
 				tracker.Alter(users, &replication.Alteration{Columns: now.change})
