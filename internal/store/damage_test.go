@@ -232,6 +232,13 @@ func TestAStoreWithoutChecksumsIsCheckedAsFarAsItCanBe(t *testing.T) {
 	if !h.refuses(t, "flipped log", folder.with(log, flip(folder[log], 1000, 0xff))) {
 		t.Error("a flipped log opened")
 	}
+	for _, name := range (&verifier{names: slices.Collect(maps.Keys(folder))}).named("", logSuffix) {
+		h.refuses(t, name+" deleted", folder.with(name, nil))
+	}
+	unclosed := h.killed.with(checksumsFile, nil)
+	if log := unclosed.last("", logSuffix); !h.refuses(t, "flipped log of a killed store", unclosed.with(log, flip(unclosed[log], 1000, 0xff))) {
+		t.Error("the flipped log of a killed store opened")
+	}
 	h.refuses(t, "no marker", folder.with(folder.last(manifestMarker, ""), nil))
 	for at := 0; at < len(folder[manifest]); at += 23 {
 		h.refuses(t, fmt.Sprint("manifest cut at ", at), folder.with(manifest, folder[manifest][:at]))
@@ -273,11 +280,17 @@ func TestPowerLossBeforeAnyWriteIsNoDamage(t *testing.T) {
 			must(t, s.Close())
 		}
 		for i, left := range crashes {
-			s, err := open(pebbleFolder, Options{FS: left})
-			if err != nil {
-				t.Fatalf("crash %d of %d: %v\n%s", i, len(crashes), err, left)
+			all := []*vfs.MemFS{left}
+			if _, err := left.Stat(pebbleFolder); err == nil { // and as an earlier release would have left it
+				all = append(all, copyFolder(t, left).with(checksumsFile, nil).restore(t))
 			}
-			must(t, s.Close())
+			for j, files := range all {
+				s, err := open(pebbleFolder, Options{FS: files})
+				if err != nil {
+					t.Fatalf("crash %d of %d, copy %d: %v\n%s", i, len(crashes), j, err, files)
+				}
+				must(t, s.Close())
+			}
 		}
 		t.Logf("%d crashes", len(crashes))
 	})

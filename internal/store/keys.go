@@ -14,7 +14,7 @@ const (
 	segmentKeys  = 'Q' // sink, last sequence: queued actions
 	enqueuedKeys = 'E' // sink: the tally of all that entered its queue
 	settledKeys  = 'F' // sink: the tally of all that left it
-	lastKeys     = 'G' // sink: the highest sequence that left it
+	lastKeys     = 'G' // sink: that tally again, then the highest sequence that left it
 	retainedKeys = 'R' // sink, time, last sequence: actions kept for replay
 	letterKeys   = 'D' // sequence: a dead letter
 	undoKeys     = 'U' // serial: what an unfinished commit overwrote

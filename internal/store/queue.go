@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"sort"
@@ -55,7 +56,7 @@ func (s *Store) loadQueues() error {
 		q.enqueued, q.settled = decodeTally(value), decodeTally(settled)
 		q.last = s.published.Load()
 		q.freshFrom, q.lastSettled = q.last+1, lastNumber(last)
-		if last == nil && settled != nil { // an earlier release did not note it
+		if !bytes.HasPrefix(last, settled) { // an earlier release, which does not note it, was the last to settle any
 			q.lastSettled = q.last
 		}
 		q.measure()

@@ -141,7 +141,7 @@ func (q *Queue) write(batch *pebble.Batch) error {
 	if batch.Empty() {
 		return batch.Close()
 	}
-	last := binary.BigEndian.AppendUint64(nil, q.lastSettled)
+	last := binary.BigEndian.AppendUint64(q.settled.encode(), q.lastSettled)
 	if err := errors.Join(batch.Set(sinkKey(settledKeys, q.sink), q.settled.encode(), nil), batch.Set(sinkKey(lastKeys, q.sink), last, nil)); err != nil {
 		return err
 	}

@@ -166,3 +166,26 @@ func FuzzRecords(f *testing.F) {
 		})
 	})
 }
+
+func TestTheLastSettledSequenceOutlastsARestart(t *testing.T) {
+	dir := t.TempDir()
+	s, err := Open(dir, Options{})
+	must(t, err)
+	enqueue(t, s, 3)
+	actions := readAll(t, s.Queue("out"), 1<<20)
+	must(t, s.Queue("out").Delivered(actions[:2]))
+	reopened := func() uint64 {
+		must(t, s.Close())
+		s, err = Open(dir, Options{})
+		must(t, err)
+		return s.Queue("out").LastSettled()
+	}
+	if got := reopened(); got != actions[1].Sequence {
+		t.Errorf("got %d, want %d", got, actions[1].Sequence)
+	}
+	must(t, s.db.Delete(sinkKey(lastKeys, "out"), nil)) // as an earlier release leaves it
+	if got := reopened(); got != actions[2].Sequence {
+		t.Errorf("without the record got %d, want the store's last, %d", got, actions[2].Sequence)
+	}
+	must(t, s.Close())
+}

@@ -1,22 +1,17 @@
 package store
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"slices"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/batchrepr"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/cockroachdb/pebble/v2/wal"
 )
 
 // verifiedBytes of tables are read whole at every start. Reading all would make a large store slow to open, and
@@ -31,7 +26,8 @@ type verifier struct {
 	log      *slog.Logger
 	thorough bool
 
-	names []string // in the folder, sorted
+	names   []string      // in the folder, sorted
+	flushed pebble.SeqNum // the latest write that a table holds
 }
 
 // verify changes nothing. It returns the checksums to go on from.
@@ -80,7 +76,7 @@ func (v *verifier) named(prefix, suffix string) (names []string) {
 func (v *verifier) readChecksums() ([]checksum, error) {
 	path := v.files.PathJoin(v.folder, checksumsFile)
 	content, err := readFile(v.files, path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(content) == 0 { // a crash can come before its first write
 		return nil, nil
 	} else if err != nil && !isDamage(err) {
 		return nil, err
@@ -133,7 +129,7 @@ func (v *verifier) verifyTables() (unflushed pebble.SeqNum, err error) {
 	}
 	var size uint64
 	for _, table := range slices.Concat(levels...) {
-		size += table.Size
+		size, v.flushed = size+table.Size, max(v.flushed, table.LargestSeqNum)
 		path := v.files.PathJoin(v.folder, table.BackingSSTNum.String()+tableSuffix)
 		if err := v.verifyTable(path, db.TableFormat(), v.thorough || size <= verifiedBytes); err != nil {
 			return 0, blame(path, err)
@@ -167,45 +163,6 @@ func (v *verifier) verifyTable(path string, want sstable.TableFormat, whole bool
 		return nil
 	}
 	return reader.ValidateBlockChecksums()
-}
-
-// verifyLogs finds what can be found without checksums: a hole between the manifest and the logs, and a log that was
-// closed but cannot be read to its end.
-func (v *verifier) verifyLogs(next pebble.SeqNum) error {
-	logs, err := wal.Scan(wal.Dir{FS: v.files, Dirname: v.folder})
-	for i := 0; i < len(logs) && err == nil; i++ {
-		_, path := logs[i].SegmentLocation(0)
-		next, err = v.verifyLog(logs[i], path, next)
-		err = blame(path, err)
-	}
-	return err
-}
-
-func (v *verifier) verifyLog(log wal.LogicalLog, path string, next pebble.SeqNum) (pebble.SeqNum, error) {
-	reader := log.OpenForRead()
-	defer reader.Close()
-	for {
-		record, _, err := reader.NextRecord()
-		var batch []byte
-		if err == nil {
-			batch, err = io.ReadAll(record)
-		}
-		if errors.Is(err, io.EOF) {
-			return next, nil
-		} else if err != nil {
-			// A closed log ends with an empty chunk that bears the next log's number.
-			content, err := readFile(v.files, path)
-			if bytes.Contains(content, binary.LittleEndian.AppendUint32([]byte{0, 0, 0, 0, 0, 0, 5}, uint32(log.Num)+1)) {
-				return 0, damaged("%s cannot be read to its end", path)
-			}
-			return next, err
-		}
-		header, _ := batchrepr.ReadHeader(batch)
-		if header.SeqNum > next {
-			return 0, damaged("the writes before those in %s are missing from the manifest and the earlier logs", path)
-		}
-		next = max(next, header.SeqNum+pebble.SeqNum(header.Count))
-	}
 }
 
 // recoverAsError is for calls in which Pebble panics on some kinds of damage.

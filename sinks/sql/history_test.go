@@ -74,6 +74,36 @@ func TestATransactionIsPassedOverOnlyIfSettledAndAppliedOnlyOnce(t *testing.T) {
 	}
 }
 
+func TestWhichTimersAnotherStoreHasFired(t *testing.T) {
+	timer := func(position string, time int64) *group {
+		return &group{Group: sqlaction.Group{ID: 9, Origin: sqlaction.Timer, Position: position, Time: time, Ordinal: sqlaction.FirstTimerOrdinal}}
+	}
+	transaction := func(position string, time int64) *group {
+		return &group{Group: sqlaction.Group{ID: 1, Origin: sqlaction.Transaction, Position: position, Time: time}}
+	}
+	beganAt := func(store, first string) reader {
+		return reader{store: store, reached: inOrder, Reading: Reading{First: first}}
+	}
+	var row applied
+	row.advance(transaction("4", 40), beganAt("standby", "3"))
+	row.advance(timer("5", 60), beganAt("standby", "3"))
+	older, younger := beganAt("older", "1"), beganAt("younger", "4")
+	want := func(what string, g *group, r reader, want standing) {
+		t.Helper()
+		if got := row.standingOf(g, r); got != want {
+			t.Errorf("%s: got %d, want %d", what, got, want)
+		}
+	}
+	want("due before the span", timer("2", 30), older, missed)
+	want("perhaps set before the standby began", timer("4", 45), older, inSpanOfLessState)
+	want("set since", timer("4", 45), younger, inSpan)
+	want("due after the span", timer("5", 61), older, ahead)
+	row.advance(transaction("6", 59), younger) // it was committing as the standby's last timer fired
+	want("that timer, or one that the new transaction set", timer("6", 59), younger, missed)
+	row.advance(transaction("7", 70), younger)
+	want("after the span was passed", timer("7", 59), younger, ahead)
+}
+
 func TestARowWithoutHistoryVouchesForAllBeforeItsCursor(t *testing.T) {
 	row, err := parseApplied([]string{"7", "1", "old", "9", "id", "5", "0", "50", "old", "9", `{"latest":8}`})
 	sinktest.Must(t, err)
