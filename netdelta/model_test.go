@@ -199,7 +199,7 @@ func (m *model) rollBack(name string) {
 	for i, s := range slices.Backward(m.savepoints) {
 		if s.name == name {
 			m.tables, m.order, m.savepoints = cloneTables(s.tables), m.order[:s.writes], m.savepoints[:i+1]
-			m.events = append(m.events, replication.Event{Kind: replication.RollbackTo, Name: strings.ToUpper(name)})
+			m.events = append(m.events, replication.Event{Kind: replication.RollbackTo, Name: name})
 			return
 		}
 	}

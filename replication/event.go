@@ -15,7 +15,7 @@ const (
 	Write            EventKind = iota + 1 // Change
 	Message                               // Name, Payload: a transactional message "ecad.NAME"
 	Savepoint                             // Name
-	RollbackTo                            // Name
+	RollbackTo                            // Name: spelt as in its Savepoint, however the statement spelt it
 	Commit                                // Commit, End
 	Rollback                              // End
 	Prepare                               // Name, End: the writes wait for their outcome
