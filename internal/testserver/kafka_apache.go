@@ -194,9 +194,6 @@ func (k *ApacheKafka) settings(id int) []string {
 // AtLeast reports whether the brokers are of a release, such as "2.1", or a later one.
 func (k *ApacheKafka) AtLeast(version string) bool { return k.installation.atLeast(version) }
 
-// Version is the brokers' release, such as 4.4.0.
-func (k *ApacheKafka) Version() string { return k.installation.version }
-
 // Kill ends a broker as kill -9 does.
 func (k *ApacheKafka) Kill(broker int) error { return k.nodes[broker].process.end(syscall.SIGKILL) }
 
