@@ -15,7 +15,7 @@ const longKeyPrefix = "3072"
 // keyColumn is a column as slices are ordered by it.
 type keyColumn struct {
 	column *catalogColumn
-	sql    string      // what is sorted and compared
+	sql    string      // what is compared, and but for labels also sorted
 	exact  cell.Format // reads that without loss: text as its bytes, labels as their numbers
 	// order changes with every ALTER that could sort the values anew. It only grows when labels are appended.
 	order string
@@ -64,7 +64,11 @@ func (t *catalogTable) key(names []string) (k key, err error) {
 func (k key) orderBy() string {
 	var parts []string
 	for _, part := range k {
-		parts = append(parts, part.sql)
+		if t := part.column.format.Type; t == cell.Enum || t == cell.Set {
+			parts = append(parts, quoteName(part.column.name)) // sorts by number too, and unlike the cast can use an index
+		} else {
+			parts = append(parts, part.sql)
+		}
 	}
 	return " ORDER BY " + strings.Join(parts, ", ")
 }
