@@ -3,6 +3,7 @@ package mysql
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -213,6 +214,12 @@ type liveCatalog struct {
 
 func (l *liveCatalog) describe(name change.TableName) (*catalogTable, error) {
 	return ask(l.ctx, l.source, func(c *connection) (*catalogTable, error) { return c.describe(l.ctx, name) })
+}
+
+func (l *liveCatalog) createdBefore(name change.TableName, seconds uint32) (bool, error) {
+	sql := fmt.Sprintf("SELECT 1 FROM information_schema.TABLES WHERE%s AND CREATE_TIME < FROM_UNIXTIME(%d)", whereTable(name), seconds)
+	rows, err := ask(l.ctx, l.source, func(c *connection) ([][]string, error) { return c.query(l.ctx, sql) })
+	return len(rows) > 0, err
 }
 
 func (l *liveCatalog) charset(name string) (*cell.Charset, error) {

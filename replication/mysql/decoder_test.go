@@ -74,6 +74,8 @@ func (emptyCatalog) describe(change.TableName) (*catalogTable, error) { return n
 
 func (emptyCatalog) programs(change.TableName) ([]string, error) { return nil, nil }
 
+func (emptyCatalog) createdBefore(change.TableName, uint32) (bool, error) { return false, nil }
+
 func (emptyCatalog) mayNestSavepoints() (bool, error) { return false, nil }
 
 func (emptyCatalog) sameSavepoint(a, b string) (bool, error) { return a == b, nil }

@@ -64,7 +64,7 @@ func (d *decoder) query(header *binlog.EventHeader, body []byte) error {
 		}
 	default:
 		d.shapes.schemaChanged(sql)
-		return d.altered(parsed)
+		return d.altered(&event, parsed)
 	}
 	return nil
 }
@@ -120,8 +120,13 @@ func (d *decoder) rowFormatRemedy() string {
 }
 
 // altered reports the watched tables that a statement changed without logging rows.
-func (d *decoder) altered(parsed statement.Statement) error {
+func (d *decoder) altered(event *queryEvent, parsed statement.Statement) error {
 	for _, name := range d.shapes.watchedAmong(parsed.Tables) {
+		if parsed.IfNotExists {
+			if existed, err := d.shapes.catalog.createdBefore(name, event.began); existed || err != nil {
+				return err
+			}
+		}
 		if parsed.Kind == statement.Discard {
 			d.log.Warn("a watched table, or a partition or tablespace of it, was renamed, dropped or replaced; the server logs no rows for that, so no rule fires",
 				"table", name.String(), "position", d.place())

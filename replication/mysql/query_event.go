@@ -15,6 +15,7 @@ type queryEvent struct {
 	text      []byte
 	database  string
 	size      uint32 // of the whole event
+	began     uint32 // Unix time
 	session   sessionID
 	mode      statement.Mode
 	collation uint64 // of the client's character set
@@ -52,7 +53,7 @@ func readQueryEvent(header *binlog.EventHeader, body []byte) (event queryEvent, 
 	if string(event.text) == "BEGIN" { // by far the most common, and the rest does not matter for it
 		return event, nil
 	}
-	event.database, event.size = string(body[databaseAt:textAt-1]), header.EventSize
+	event.database, event.size, event.began = string(body[databaseAt:textAt-1]), header.EventSize, header.Timestamp
 	event.session = sessionID{header.ServerID, binary.LittleEndian.Uint32(body)}
 	event.threadSpecific = header.Flags&binlog.LOG_EVENT_THREAD_SPECIFIC_F != 0
 	event.readVariables(body[variablesAt:databaseAt])

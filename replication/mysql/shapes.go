@@ -17,6 +17,8 @@ const maxRemembered = 4096
 type catalog interface {
 	// describe returns nil for a table that no longer exists.
 	describe(change.TableName) (*catalogTable, error)
+	// createdBefore reports whether the table that now has the name is older than a Unix time.
+	createdBefore(name change.TableName, seconds uint32) (bool, error)
 	// programs returns the SQL that runs on a write to the table: its triggers, or its definition if it is a view.
 	programs(change.TableName) ([]string, error)
 	// mayNestSavepoints is false only if no trigger or stored function on the server can set a savepoint.

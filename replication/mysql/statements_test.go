@@ -254,3 +254,25 @@ func TestTruncatesThatAReplicaLogsAgain(t *testing.T) {
 		})
 	}
 }
+
+// Applications run these at every start or every day, and each Altered event has the table's copy read again.
+func TestRoutineDefinitionsAlterNothing(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		f.Exec("create table days (id int primary key) partition by range (id) (partition first values less than (10))")
+		r := f.Stream(f.Setup("t", "days"), "t", "days")
+		for _, sql := range []string{"create table if not exists t (id int primary key)", "create table if not exists t like other",
+			"alter table days add partition (partition second values less than (20), partition third values less than (30))"} {
+			f.alone("set timestamp = unix_timestamp() + 5", sql) // a table's age is known only to the second
+			r.Expect()
+			if len(r.Altered) > 0 {
+				t.Errorf("%s: altered %v", sql, r.Altered)
+			}
+			r.Altered = nil
+		}
+		f.Exec("drop table t", "create table if not exists t (id int primary key)")
+		r.Expect()
+		if len(r.Altered) != 2 {
+			t.Errorf("dropped and created: altered %v", r.Altered)
+		}
+	})
+}

@@ -61,7 +61,7 @@ func (p *parser) clause(altered *Statement) (changes bool) {
 		if p.accept("CONSTRAINT") {
 			p.seek("UNIQUE", "CHECK", "PRIMARY", "FOREIGN")
 		}
-		return !p.at("INDEX", "KEY", "FULLTEXT", "SPATIAL", "UNIQUE", "CHECK")
+		return !p.at("INDEX", "KEY", "FULLTEXT", "SPATIAL", "UNIQUE", "CHECK", "PARTITION")
 	case verb.is("DROP"):
 		return !p.at("INDEX", "KEY", "CHECK")
 	case verb.is("ALTER"): // a default, a visibility or a check's enforcement

@@ -41,6 +41,8 @@ type Statement struct {
 	// Replaces means that the names in Tables may now belong to other tables, or to none.
 	Replaces bool
 	Renames  []Rename // of tables, in order
+	// IfNotExists marks a CREATE TABLE that may have done nothing, which MySQL logs all the same.
+	IfNotExists bool
 	// Columns are changed by ALTER TABLE, and with OnlyColumns nothing else is.
 	Columns     []replication.ColumnChange
 	OnlyColumns bool
@@ -203,6 +205,7 @@ func (p *parser) create() Statement {
 	if !p.accept("TABLE") {
 		return Statement{}
 	}
+	ifNotExists := p.at("IF")
 	p.skipAll("IF", "NOT", "EXISTS")
 	if temporary {
 		return p.onTable(CreateTemporary)
@@ -225,7 +228,7 @@ func (p *parser) create() Statement {
 	if replaces {
 		return Statement{Kind: Discard, Tables: created.Tables, Replaces: true}
 	}
-	return Statement{Kind: Alter, Tables: created.Tables, Replaces: true}
+	return Statement{Kind: Alter, Tables: created.Tables, Replaces: true, IfNotExists: ifNotExists}
 }
 
 // rename reads a TO b, c TO d.
