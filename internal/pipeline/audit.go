@@ -80,7 +80,8 @@ func (p *Pipeline) forgetAudits(watched []*change.Table) {
 func (p *Pipeline) watchCatalog(ctx context.Context) error {
 	for {
 		pause := min(max(auditPauseRatio*time.Duration(p.auditTook.Load()), leastAuditPause), mostAuditPause)
-		if sleep(ctx, pause); ctx.Err() != nil {
+		sleep(ctx, pause)
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		if err := p.audit(ctx, true); err != nil {
@@ -96,7 +97,7 @@ func (p *Pipeline) audit(ctx context.Context, periodic bool) error {
 	if !can {
 		return nil
 	}
-	// A snapshot that is still being taken would not hear of what the audit finds.
+	// Wait for any copy that is being taken: what the audit finds could not mark it stale yet, and is said only once.
 	select {
 	case p.reloading <- struct{}{}:
 		defer func() { <-p.reloading }()
@@ -105,10 +106,11 @@ func (p *Pipeline) audit(ctx context.Context, periodic bool) error {
 	}
 	var request replication.AuditRequest
 	retaking := false
-	if err := p.inTurn(ctx, func() error {
+	err := p.inTurn(ctx, func() error {
 		request, retaking = p.auditRequest(p.streamedTables()), p.copiesVoid
 		return nil
-	}); err != nil || retaking && periodic {
+	})
+	if err != nil || retaking && periodic {
 		return err
 	}
 	request.AcceptGap = p.mayAcceptGap()

@@ -28,7 +28,8 @@ type backfill struct {
 	Token  string             `json:"token"`
 	Tables []change.TableName `json:"tables"` // still to do
 	Order  []string           `json:"order,omitempty"`
-	// The next slice begins at the source's Cursor, or else After the last row's cells of those columns.
+	// The next slice begins at the source's Cursor. Releases that had no cursors stored After instead: the last row's
+	// cells of the columns in Order.
 	Cursor []byte   `json:"cursor,omitempty"`
 	After  [][]byte `json:"after,omitempty"`
 	Rows   int64    `json:"rows"`
@@ -179,9 +180,9 @@ func (p *Pipeline) backfillSlice(ctx context.Context, rule string) error {
 		}
 		p.view.editBackfill(rule, func(s *BackfillStatus) { s.Rows, s.Estimated = job.Rows+rows, max(job.Estimated, job.Rows+rows) })
 	}
-	var stuck error // an error of apply itself would stop the daemon
+	var stuck error // kept apart, since an error that apply returns stops the daemon
 	apply := func(s *snapshot) error {
-		if request.Cursor != nil && bytes.Equal(s.cursor, request.Cursor) || request.After != nil && slices.EqualFunc(s.after, request.After, change.SameCell) {
+		if request.Cursor != nil && bytes.Equal(s.cursor, request.Cursor) {
 			stuck = &replication.Problem{Cause: fmt.Sprintf("a slice of %s ended at the key where it began, so the server does not compare that key as it sorts it", request.Table),
 				Remedy: "rebuild the key's index, or drop the request with: ecad backfill --cancel " + rule}
 			return nil
@@ -270,7 +271,7 @@ func (p *Pipeline) applySlice(rule string, job *backfill, s *snapshot) error {
 		return err
 	}
 	show()
-	job.Cursor, job.After = s.cursor, s.after
+	job.Cursor, job.After = s.cursor, nil
 	if !job.midTable() {
 		job.Tables, job.Order = job.Tables[1:], nil
 	}

@@ -9,7 +9,6 @@ import (
 	"ecad/internal/binding"
 	"ecad/internal/redaction"
 	"ecad/internal/state"
-	"ecad/txnassembler"
 )
 
 // WithheldColumn is redacted though the config does not name it.
@@ -28,7 +27,8 @@ func (p *Pipeline) loadRedactions() {
 	p.view.update(func(v *viewed) { v.withheld = p.redactions.Withheld(p.current.Load().Engine.Watched()) })
 }
 
-// noteBoundAt comes between binding a reloaded config and putting it in force.
+// noteBoundAt notes the end of the log just after a reloaded config was checked against the schema. The column names
+// in its redact lists are only known to be right from there on.
 func (p *Pipeline) noteBoundAt(ctx context.Context, bound *binding.Bound) error {
 	if old := p.current.Load(); reflect.DeepEqual(binding.Redactions(old.Config, old.Schema.Default), binding.Redactions(bound.Config, bound.Schema.Default)) {
 		return nil
@@ -49,7 +49,7 @@ func (p *Pipeline) bindRedactions(bound *binding.Bound) {
 	p.noteRedactions()
 }
 
-// settleRedactions lets the config's names hold alone, once the log is read up to the schema that they speak of.
+// settleRedactions stops redacting what only the previous config named, once the log is read up to boundAt.
 func (p *Pipeline) settleRedactions(next change.Position) {
 	if !p.redactions.Pending() || !p.due(p.boundAt, next) {
 		return
@@ -80,10 +80,7 @@ func (p *Pipeline) noteRedactions() {
 	p.warnedOf = withheld
 	for _, was := range p.view.get().withheld {
 		if !slices.ContainsFunc(withheld, func(w redaction.Withheld) bool { return w.Table == was.Table && w.Column == was.Column }) {
-			// A copy lacks the column that is let go.
-			p.engine.AlteredIn(&txnassembler.Transaction{
-				Altered: []change.TableName{was.Table}, AlteredColumns: map[change.TableName][]string{was.Table: {was.Column}},
-			})
+			p.engine.Altered(was.Table, []string{was.Column}) // a copy that was taken while it was withheld lacks its values
 		}
 	}
 	p.view.update(func(v *viewed) { v.withheld = withheld })

@@ -22,7 +22,8 @@ type Redactions struct {
 // Redactions returns them as of the evaluator's position.
 func (p *Pipeline) Redactions(ctx context.Context) (r Redactions, err error) {
 	err = p.inTurn(ctx, func() error {
-		if r.Known = p.redactions.Saved(); p.position != nil {
+		r.Known = p.redactions.Saved()
+		if p.position != nil {
 			r.Position = p.position.Token()
 		}
 		return nil
@@ -65,8 +66,8 @@ type snapshotShape struct {
 	bound           *binding.Bound
 }
 
-// showsTooMuch reports whether the log has since shown that one of the other columns was filled with redacted values.
-// It needs the turn. A log without column numbers was read ahead, and has no such news.
+// showsTooMuch reports whether the log has since shown that a column which the snapshot left in the clear was filled
+// with redacted values. That happens only on Postgres: for MySQL, trackAhead has read the log. It needs the turn.
 func (p *Pipeline) showsTooMuch(s snapshotShape) bool {
 	if s.source == nil || s.source.Numbering == nil {
 		return false
@@ -91,7 +92,8 @@ func (p *Pipeline) vetCopies(end change.Position) {
 	}
 }
 
-// trackAhead gives a Tracker a config, and takes it from its position, if it has one, to a later one.
+// trackAhead readies a Tracker, which knows the log up to from, for rows that are read at the later position to.
+// Without a from, it only gets the config.
 func trackAhead(ctx context.Context, source replication.Source, bound *binding.Bound, tracker *redaction.Tracker, from, to change.Position) error {
 	tracker.Bind(binding.Redactions(bound.Config, bound.Schema.Default), bound.Described)
 	// Without column numbers, only the statements on the way say what has become of a column.

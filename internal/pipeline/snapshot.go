@@ -24,7 +24,6 @@ type snapshot struct {
 	estimated int64                     // rows in the whole table
 	rows      *txnassembler.Transaction // inserts, with the config's key and redactions
 	cursor    []byte                    // where the next slice begins; nil after the last
-	after     [][]byte                  // the same, from a source that has no cursors
 	first     snapshotShape
 	assembler *txnassembler.Assembler
 }
@@ -48,7 +47,6 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 	if s.assembler, err = p.snapshotAssembler(ctx, bound, s.position); err != nil {
 		return nil, err
 	}
-	var last change.Row
 	for count := int64(0); s.rows == nil && err == nil; count++ {
 		if count%10_000 == 0 {
 			progress(count, s.estimated)
@@ -58,11 +56,11 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 			break
 		}
 		event := replication.Event{Kind: replication.Commit, End: s.position}
-		if row.Exists() && !last.Exists() {
-			s.first = snapshotShape{row.Table, s.assembler.Adapt(row).Table, s.position, bound}
-		}
 		if row.Exists() {
-			last, event = row, replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: row.Table, New: row}}
+			if count == 0 {
+				s.first = snapshotShape{row.Table, s.assembler.Adapt(row).Table, s.position, bound}
+			}
+			event = replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: row.Table, New: row}}
 		}
 		s.rows, err = s.assembler.Add(&event)
 	}
@@ -70,13 +68,7 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 		s.close()
 		return nil, fmt.Errorf("reading a snapshot of %s: %w", request.Table, err)
 	}
-	if resumable, ok := rows.(replication.Resumable); ok {
-		s.cursor = resumable.Cursor()
-	} else if request.Limit > 0 && s.rows.Len() >= request.Limit {
-		for _, name := range request.Key {
-			s.after = append(s.after, last.Cell(last.Table.ColumnIndex(name)))
-		}
-	}
+	s.cursor = rows.(replication.Resumable).Cursor() // as every source's snapshots are
 	return s, nil
 }
 

@@ -199,7 +199,8 @@ func takeSettings(parameters map[string]string) map[string]string {
 		}
 		name, value, assigns := strings.Cut(word, "=")
 		if assigns && (strings.HasPrefix(name, "-c") || strings.HasPrefix(name, "--")) {
-			if name = strings.ToLower(strings.ReplaceAll(name[2:], "-", "_")); !slices.Contains(startupSettings, name) {
+			name = strings.ToLower(strings.ReplaceAll(name[2:], "-", "_"))
+			if !slices.Contains(startupSettings, name) {
 				settings[name] = value
 				continue
 			}

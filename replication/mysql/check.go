@@ -168,11 +168,7 @@ func (s *source) probeDump(ctx context.Context) error {
 }
 
 func (in *inspection) table(ctx context.Context, s *source, name change.TableName) error {
-	err := in.exec(ctx, "SELECT * FROM "+quoteTable(name)+" LIMIT 0")
-	if code := errorCode(err); err != nil && code != gomysql.ER_NO_SUCH_TABLE && code != gomysql.ER_BAD_DB_ERROR {
-		return in.needing("SELECT", quoteTable(name), err)
-	}
-	table, err := in.describe(ctx, name)
+	table, err := in.describeReadable(ctx, name)
 	if err != nil {
 		return err
 	}

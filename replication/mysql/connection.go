@@ -24,11 +24,11 @@ const (
 	forEver = "31536000"
 )
 
-// sessionSettings are what the source's queries depend on, beside sqlconn.MySQLSettings.
+// sessionSettings are what the source's queries depend on, beside sqlconn.MySQLSettings. settingsHold is a condition
+// that is false if a proxy has dropped them.
 const (
-	noLimit         = sqlconn.MySQLNoLimit
 	sessionSettings = "sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1, lock_wait_timeout = 10, wait_timeout = 28800"
-	settingsHold    = "@@sql_mode = 'ALLOW_INVALID_DATES' AND @@time_zone = '+00:00' AND @@character_set_results = 'utf8mb4' AND @@sql_select_limit = " + noLimit
+	settingsHold    = "@@sql_mode = 'ALLOW_INVALID_DATES' AND @@time_zone = '+00:00' AND @@character_set_results = 'utf8mb4' AND @@sql_select_limit = " + sqlconn.MySQLNoLimit
 )
 
 // socket fails a read or a write that makes no progress for a while. Time spent between calls does not count.

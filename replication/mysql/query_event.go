@@ -45,7 +45,8 @@ func readQueryEvent(header *binlog.EventHeader, body []byte) (event queryEvent, 
 	if len(body) < textAt {
 		return event, errMalformed
 	}
-	if event.text = body[textAt:]; header.EventType == binlog.MARIADB_QUERY_COMPRESSED_EVENT {
+	event.text = body[textAt:]
+	if header.EventType == binlog.MARIADB_QUERY_COMPRESSED_EVENT {
 		if event.text, err = cell.Inflate(event.text); err != nil {
 			return event, errMalformed
 		}
@@ -88,7 +89,8 @@ func (e *queryEvent) readVariables(variables []byte) {
 		case code == collationsCode:
 			size = 1 + 4*int(value[0])
 		case code == invokerCode: // a user and a host
-			if size = 1 + int(value[0]); size < len(value) {
+			size = 1 + int(value[0])
+			if size < len(value) {
 				size += 1 + int(value[size])
 			}
 		default:

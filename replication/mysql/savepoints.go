@@ -23,7 +23,7 @@ type savepoints struct {
 type savepoint struct {
 	name   string
 	number int
-	writes uint64 // the reporter's count
+	writes uint64 // reporter.writes when it was set: two with the same count have no write between them
 }
 
 func (d *decoder) setSavepoint(name string) error {
@@ -57,9 +57,10 @@ func (d *decoder) rollBackTo(name string) error {
 			if err := d.skipGap(gap); err != nil {
 				return err
 			}
-			if target = first; last < 0 || s.forgotten {
+			if last < 0 || s.forgotten {
 				return d.dropWrites()
 			}
+			target = first
 		}
 	}
 	s.stack = s.stack[:last+1]
@@ -113,9 +114,10 @@ func (d *decoder) findSavepoints(name string) (first, last int, err error) {
 		if !same {
 			continue
 		}
-		if last = i; first < 0 {
+		if first < 0 {
 			first = i
 		}
+		last = i
 	}
 	return first, last, nil
 }

@@ -33,6 +33,8 @@ type snapshot struct {
 	ended  error // io.EOF after the last row
 }
 
+var _ replication.Resumable = (*snapshot)(nil)
+
 func (s *source) Snapshot(ctx context.Context, request replication.SnapshotRequest) (_ replication.Snapshot, err error) {
 	n := &snapshot{stop: func() {}}
 	if n.reader, err = s.connect(ctx); err != nil {
@@ -148,7 +150,8 @@ func (n *snapshot) rows(s *slice) iter.Seq2[change.Row, error] {
 		if err == nil {
 			n.cursor = cursor
 			err = s.eachRow(condition, func(row change.Row) error {
-				if stopped = !yield(row, nil); stopped {
+				if !yield(row, nil) {
+					stopped = true
 					return io.EOF
 				}
 				return nil

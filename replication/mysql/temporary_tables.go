@@ -20,7 +20,8 @@ const lookBackBytes = 1 << 30
 // name from its session, and statements on it are logged as if they were on the real one.
 type temporaryTables struct {
 	open map[temporaryTable]bool
-	// Open holds all the tables of this server's sessions from a thread id on, in files from a number on.
+	// open is known to be complete only for sessions that began on this server after the stream did: those with a
+	// thread id from firstThread on, in a binlog file from firstFile on. Both are 0 once the server's start was read.
 	server, firstThread uint32
 	firstFile           uint64
 	// lookBack reads the log before the stream. It is nil once used.
@@ -51,6 +52,7 @@ func (t *temporaryTables) add(table temporaryTable) {
 	t.open[table] = true
 }
 
+// knowsAll reports whether open has every temporary table of a session.
 func (t *temporaryTables) knowsAll(session sessionID, file *logFile) bool {
 	return session.server == t.server && session.thread >= t.firstThread && file.number >= t.firstFile
 }
@@ -112,10 +114,11 @@ func (d *decoder) lookBack(event *queryEvent) error {
 		return nil
 	}
 	earlier, err := t.lookBack(&position{file: d.file, offset: d.offset - min(d.offset, uint64(event.size))})
-	if t.lookBack = nil; earlier == nil {
+	t.lookBack = nil
+	if earlier == nil {
 		return err
 	}
-	if earlier.firstThread == 0 {
+	if earlier.firstThread == 0 { // it reached back to the server's start
 		t.firstThread, t.firstFile = 0, 0
 	}
 	for table := range earlier.open {

@@ -26,7 +26,8 @@ type partitionRecord struct {
 	Unlogged     bool   `json:"unlogged,omitempty"`
 }
 
-// emptiedPartitions all got new files at once, as they do when the whole table is truncated, which is logged.
+// emptiedPartitions got new files that VACUUM FULL does not explain. If all of a table's did so in one transaction,
+// the cause may be a TRUNCATE of the whole table, which is logged, so the verdict waits until the log is read.
 type emptiedPartitions struct {
 	Truncated []string `json:"truncated,omitempty"`
 	Rewritten []string `json:"rewritten,omitempty"`
@@ -68,13 +69,15 @@ func (t *tableAudit) comparePartitions(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if known || !rows.emptyFile && (rows.unread || !p.bornAttached || rows.earlier || rows.justBefore) {
+			// Only a partition that was created and attached in one go, and got no row in between, surely came empty.
+			mayHaveBroughtRows := !p.bornAttached || rows.earlier || rows.justBefore
+			if known || !rows.emptyFile && (rows.unread || mayHaveBroughtRows) {
 				attached = append(attached, p.name.String())
 			}
-			if known || !p.bornAttached || rows.earlier || rows.justBefore {
+			if known || mayHaveBroughtRows {
 				continue
 			}
-			// A table's first file is named after it.
+			// Compare it with how it was created: a table's first file is named after its OID.
 			before = partitionRecord{Xmin: p.attached.xid, File: p.oid, Tablespace: p.tablespace, AccessMethod: p.accessMethod}
 		}
 		if before.File != p.file {
@@ -120,7 +123,7 @@ func (t *tableAudit) explainNewFiles(ctx context.Context, renewed []*part, allRe
 	if renewed == nil {
 		return nil
 	}
-	if allRenewed && !slices.Equal(t.before.Columns, t.now.Columns) {
+	if allRenewed && !slices.Equal(t.before.Columns, t.now.Columns) { // ALTER TABLE rewrote a column
 		t.alterAll()
 		return nil
 	}
@@ -142,13 +145,13 @@ func (t *tableAudit) explainNewFiles(ctx context.Context, renewed []*part, allRe
 			return err
 		}
 		hasToast := before.Toast != 0 && p.toast != 0
-		isCopy := hasToast && before.Toast != p.toast
+		isCopy := hasToast && before.Toast != p.toast // made by ALTER TABLE; without a TOAST table, only the rows' ages tell
 		// TRUNCATE forgets how many rows there were, and VACUUM FULL counts them.
 		mayBeIntact := p.counted >= 0 || before.Tablespace != p.tablespace
 		switch {
 		case rows.emptyFile && !before.HadRows && p.inserted == 0 && (mayBeIntact || isCopy): // it never had a row to lose
-		case !isCopy && mayBeIntact && (rows.outlived || rows.earlier && !before.HadRows):
-		case before.AccessMethod != p.accessMethod:
+		case !isCopy && mayBeIntact && (rows.outlived || rows.earlier && !before.HadRows): // its old rows are still there
+		case before.AccessMethod != p.accessMethod: // SET ACCESS METHOD keeps the rows
 		case isCopy:
 			apart.Rewritten = append(apart.Rewritten, p.name.String())
 		case !hasToast && rows.justBefore:
@@ -164,6 +167,8 @@ func (t *tableAudit) explainNewFiles(ctx context.Context, renewed []*part, allRe
 	return nil
 }
 
+// settleEmptied drops the suspicion if the log has a TRUNCATE of the whole table, and reports it once the log is read
+// far enough without one.
 func (t *tableAudit) settleEmptied() {
 	waiting := t.now.Emptied
 	read, _ := t.request.Read.(position)

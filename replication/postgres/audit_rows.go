@@ -9,13 +9,15 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// rowAges says when a partition's first rows were written, measured against a change to the catalog.
+// rowAges says who wrote a partition's first rows, compared with the command that attached it or gave it a new file.
+// VACUUM FULL keeps each row's transaction id, ALTER TABLE stamps every row with its own, and after TRUNCATE there are
+// only later ones.
 type rowAges struct {
-	unread     bool // for lack of a privilege, a lock or time
+	unread     bool // the rows could not be read, for lack of a privilege, a lock or time
 	emptyFile  bool
-	earlier    bool // some by an earlier transaction
-	outlived   bool // some of those before the last audit
-	justBefore bool // some by the same transaction, before the change or as a part of it
+	earlier    bool // some row is from an earlier transaction than the command
+	outlived   bool // some such row is also older than the last audit
+	justBefore bool // some row is from the command's transaction, and no later than the command
 }
 
 // A row that was frozen long ago can seem to be from the future.
@@ -42,9 +44,10 @@ func (t *tableAudit) sample(ctx context.Context, p *part, against command) (rows
 		err = t.conn.QueryRow(ctx, fmt.Sprintf(rowAgesQuery, from), pgx.QueryExecModeDescribeExec, against.xid, against.number, cmp.Or(t.before.NextXID, against.xid)).
 			Scan(&rows.earlier, &rows.outlived, &rows.justBefore)
 	}
-	if rows.unread = err != nil; rows.unread && errorCode(err) == "" {
+	if err != nil && errorCode(err) == "" { // the connection has failed, not just the query
 		return rows, err
 	}
+	rows.unread = err != nil
 	_, err = t.conn.Exec(ctx, "rollback to sample; release sample") // which also frees the locks
 	return rows, err
 }

@@ -40,7 +40,8 @@ func (s *source) unconverted(ctx context.Context, conn *pgconn.PgConn) (*transco
 	if err != nil {
 		return nil, fmt.Errorf("asking for text in the database's encoding: %w", err)
 	}
-	if name = string(results[1].Rows[0][0]); name == "UTF8" {
+	name = string(results[1].Rows[0][0])
+	if name == "UTF8" {
 		return nil, nil
 	}
 	s.mutex.Lock()
@@ -170,7 +171,8 @@ func (t *transcoder) convert(ctx context.Context, text []byte) (_ []byte, stray 
 	}
 	for t.err == nil {
 		var unknown map[string]bool
-		if t.buffer, unknown, stray = t.appendKnown(t.buffer[:0], text); unknown == nil {
+		t.buffer, unknown, stray = t.appendKnown(t.buffer[:0], text)
+		if unknown == nil {
 			break
 		}
 		var characters [][]byte

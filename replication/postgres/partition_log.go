@@ -7,7 +7,8 @@ import (
 	"ecad/change"
 )
 
-// partitionLog is what streams have read that an audit needs.
+// partitionLog passes two facts from the stream to the audit: which tables were truncated as a whole, and which
+// partitions were written, since one may be created and dropped between two audits.
 type partitionLog struct {
 	mutex     sync.Mutex
 	truncated map[uint32]uint32 // by table, the last transaction to do so

@@ -41,7 +41,8 @@ func (w *publicationWatch) run(ctx context.Context, from position) error {
 		if found, ok := errors.AsType[*replication.Problem](err); ok && found.Severity == replication.NeedsSetup {
 			return err
 		}
-		if failures++; failures == failedLooks && ctx.Err() == nil {
+		failures++
+		if failures == failedLooks && ctx.Err() == nil {
 			w.source.log.Warn("cannot look at the publication, so a change to it would go unnoticed; trying again", "error", err.Error())
 		}
 	}

@@ -180,7 +180,8 @@ func (s *snapshot) Next(ctx context.Context) (change.Row, error) {
 	if err := s.text.failure(); err != nil {
 		return change.Row{}, s.finish(ctx, err)
 	}
-	if s.delivered++; s.delivered == s.limit { // any more rows are equal to this one
+	s.delivered++
+	if s.delivered == s.limit { // any more rows are ties, whose key sorts as equal to this one
 		cursor := sliceCursor{Orders: orders(s.key)}
 		for _, column := range s.key {
 			cursor.Key = append(cursor.Key, values[column.index])
