@@ -276,20 +276,20 @@ func TestAHiddenGeneratedKeyIsRead(t *testing.T) {
 }
 
 // A sort would go over all the remaining rows for every slice.
-func TestSlicesOfAKeyWithLabelsFollowItsIndex(t *testing.T) {
+func TestSlicesOfAKeyWithAnEnumFollowItsIndex(t *testing.T) {
 	onBoth(t, func(t *testing.T, f *fixture) {
-		f.Exec("create table labelled (id int, e enum('b', 'a'), s set('y', 'x'), primary key (id, e, s))",
-			"insert into labelled values (1, 'a', 'x'), (1, 'b', 'x'), (1, 'b', 'y'), (2, 'a', '')")
+		f.Exec("create table labelled (id int, e enum('b', 'a'), primary key (id, e))",
+			"insert into labelled values (1, 'a'), (1, 'b'), (2, 'a'), (2, 'b')")
 		r := f.sliceReader()
 		sorted := func() string {
 			row, err := r.reader.queryRow(f.Context(), "show session status like 'Sort_rows'")
 			f.Must(err)
 			return row[1]
 		}
-		request := replication.SnapshotRequest{Table: f.Tables("labelled")[0], Key: []string{"id", "e", "s"}, Limit: 1}
+		request := replication.SnapshotRequest{Table: f.Tables("labelled")[0], Key: []string{"id", "e"}, Limit: 1}
 		r.slices(request) // describing the table sorts too
 		before := sorted()
-		f.wantIDs("labelled", r.slices(request), "1 1 1 2")
+		f.wantIDs("labelled", r.slices(request), "1 1 2 2")
 		if after := sorted(); after != before {
 			t.Errorf("Sort_rows went from %s to %s", before, after)
 		}

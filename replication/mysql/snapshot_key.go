@@ -15,7 +15,7 @@ const longKeyPrefix = "3072"
 // keyColumn is a column as slices are ordered by it.
 type keyColumn struct {
 	column *catalogColumn
-	sql    string      // what is compared, and but for labels also sorted
+	sql    string      // what is compared, and but for an ENUM also sorted
 	exact  cell.Format // reads that without loss: text as its bytes, labels as their numbers
 	// order changes with every ALTER that could sort the values anew. It only grows when labels are appended.
 	order string
@@ -40,7 +40,7 @@ func (t *catalogTable) key(names []string) (k key, err error) {
 		case cell.Integer:
 			part.order = "integer;"
 		case cell.Enum, cell.Set:
-			// Compared with a number as it is, a SET's 64th member would count as a sign.
+			// Sorted or compared with a number as it is, a SET's 64th member would count as a sign.
 			part.sql, part.exact = "CAST("+part.sql+" AS UNSIGNED)", cell.Format{Type: cell.Integer}
 			part.order = strings.TrimSuffix(column.columnType, ")") + ","
 		case cell.Text, cell.TextJSON:
@@ -64,7 +64,7 @@ func (t *catalogTable) key(names []string) (k key, err error) {
 func (k key) orderBy() string {
 	var parts []string
 	for _, part := range k {
-		if t := part.column.format.Type; t == cell.Enum || t == cell.Set {
+		if part.column.format.Type == cell.Enum {
 			parts = append(parts, quoteName(part.column.name)) // sorts by number too, and unlike the cast can use an index
 		} else {
 			parts = append(parts, part.sql)
