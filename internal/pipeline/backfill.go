@@ -233,8 +233,14 @@ func (p *Pipeline) sliceRequest(ctx context.Context, bound *binding.Bound, rule 
 	}
 	settings := binding.TableSettings(bound.Config, bound.Schema.Default)[request.Table]
 	request.Key = slices.Clone(settings.Key)
+	redacted := slices.Clone(settings.Redact)
+	for _, withheld := range p.view.get().withheld {
+		if withheld.Table == request.Table {
+			redacted = append(redacted, withheld.Column)
+		}
+	}
 	// A cursor is stored, so it may hold no redacted cell; and a configured column may hold a null, which no cursor can.
-	resumable := len(own) > 0 && !slices.ContainsFunc(own, func(name string) bool { return slices.Contains(settings.Redact, name) }) &&
+	resumable := len(own) > 0 && !slices.ContainsFunc(own, func(name string) bool { return slices.Contains(redacted, name) }) &&
 		!slices.ContainsFunc(settings.Key, func(name string) bool { return !slices.Contains(own, name) })
 	for _, name := range own {
 		if !slices.Contains(request.Key, name) {
