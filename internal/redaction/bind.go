@@ -8,10 +8,10 @@ import (
 	"ecad/change"
 )
 
-// Bind takes a config, and the shapes that its tables have at the end of the log. What it adds is redacted at once.
-// A name that it has lost may be a renamed column's, which the rows still to be read use, so that waits for Settle.
+// Bind takes a config, and the shapes that its tables have at the end of the log. A name that the config adds is
+// redacted at once. One that it removes stays redacted until Settle, since the backlog may still use it.
 //
-// It reports whether the config is news. If so it has reverted, and the stream must go back to the last Keep.
+// It reports whether the config differs from the last. If so it has reverted, and the stream must go back to the last Keep.
 func (t *Tracker) Bind(settings map[change.TableName]Settings, shapes []*change.Table) bool {
 	if t.wanted != nil && reflect.DeepEqual(settings, t.wanted) {
 		return false
@@ -24,7 +24,7 @@ func (t *Tracker) Bind(settings map[change.TableName]Settings, shapes []*change.
 	k := t.kept
 	for name, wanted := range settings {
 		if _, tracked := k.tables[name]; !tracked && len(wanted.Redact) > 0 {
-			k.tables[name] = table{Name: name, Marks: t.orphans(t.catalog[name])}
+			k.tables[name] = table{Name: name, Secrets: t.orphans(t.catalog[name])}
 		}
 	}
 	for name := range k.tables {
@@ -36,26 +36,27 @@ func (t *Tracker) Bind(settings map[change.TableName]Settings, shapes []*change.
 	return true
 }
 
-// orphans returns the marks that a table may have had under another name, which the config has dropped for this one.
-func (t *Tracker) orphans(present *change.Table) (marks []mark) {
+// orphans is for a table that is new in the config, and may be one that has left it, renamed. It returns the secrets
+// of such tables whose columns this one has too, as suspects. With column numbers there is no need to guess.
+func (t *Tracker) orphans(present *change.Table) (secrets []secretColumn) {
 	if present == nil || present.Numbering != nil {
 		return nil
 	}
 	for _, other := range t.kept.tables {
-		for _, m := range other.Marks {
-			if t.catalog[other.Name] == nil && present.ColumnIndex(m.Column) >= 0 {
-				marks = merged(marks, []mark{{m.Column, origin{From: m.From, Suspect: true}}})
+		for _, s := range other.Secrets {
+			if t.catalog[other.Name] == nil && present.ColumnIndex(s.Column) >= 0 {
+				secrets = merged(secrets, []secretColumn{{s.Column, origin{From: s.From, Suspect: true}}})
 			}
 		}
 	}
-	return marks
+	return secrets
 }
 
-// releases reports which marks a config lets go: those of the columns that it has taken out of redact or put into
+// releases reports which secrets a config lets go: those of the columns that it has taken out of redact or put into
 // reveal, and the suspects of the former, since whoever edits that name knows where the values are.
-func releases(lost, revealed []string) func(mark) bool {
-	return func(m mark) bool {
-		return slices.Contains(lost, m.Column) || slices.Contains(revealed, m.Column) || m.Suspect && slices.Contains(lost, m.From)
+func releases(lost, revealed []string) func(secretColumn) bool {
+	return func(s secretColumn) bool {
+		return slices.Contains(lost, s.Column) || slices.Contains(revealed, s.Column) || s.Suspect && slices.Contains(lost, s.From)
 	}
 }
 
@@ -87,8 +88,8 @@ func (k knowledge) bind(name change.TableName, wanted Settings, present *change.
 // Pending reports whether a config waits for Settle.
 func (t *Tracker) Pending() bool { return t.catalog != nil }
 
-// Settle says that the last Keep was at the place in the log of which Bind spoke. It reports whether a transaction
-// that was read since then must be read again.
+// Settle says that the last Keep has reached the place where the log ended at Bind, so that the config's names are
+// now the log's. It reports whether a transaction that was read since that Keep must be read again.
 func (t *Tracker) Settle() (again bool) {
 	if !t.Pending() {
 		return false
@@ -116,16 +117,17 @@ func (k knowledge) settle(name change.TableName, wanted Settings, present *chang
 		if numbers.Base == nil || numbers.Base.Last <= now.Last || known.Relation != now.Table { // else the stream knows better
 			known, numbers, _ = known.meet(present, numbers, wanted)
 		}
-		numbers.Secrets = without(numbers.Secrets, func(s secret) bool {
+		numbers.Secrets = without(numbers.Secrets, func(s secretNumber) bool {
 			return s.Number <= now.Last && !slices.ContainsFunc(now.Columns, func(c change.NumberedColumn) bool { return c.Number == s.Number })
 		})
 		k.relations[now.Table] = numbers.released(now, released).named(now, wanted.Redact)
 	case len(known.Columns) == 0:
 		known.Columns, known.Added, known.Replaced = namesOf(present), nil, false
 	}
-	known.Redact, known.Reveal, known.Marks = wanted.Redact, wanted.Reveal, without(known.Marks, released)
+	known.Redact, known.Reveal, known.Secrets = wanted.Redact, wanted.Reveal, without(known.Secrets, released)
 	known.Fresh, known.Earlier = nil, nil
-	if k.tables[name] = known; len(known.Redact)+len(known.Marks) == 0 {
+	k.tables[name] = known
+	if len(known.Redact)+len(known.Secrets) == 0 {
 		delete(k.tables, name)
 	}
 }

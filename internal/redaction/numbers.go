@@ -12,10 +12,11 @@ type relation struct {
 	Name change.TableName `json:"name"`
 	// Base has its columns as they were at or before the stream's position, if that is known.
 	Base    *change.Numbering `json:"base,omitempty"`
-	Secrets []secret          `json:"secrets,omitempty"`
+	Secrets []secretNumber    `json:"secrets,omitempty"`
 }
 
-type secret struct {
+// secretNumber is a secretColumn by its number, which a rename does not change.
+type secretNumber struct {
 	Number int `json:"number"`
 	origin
 }
@@ -33,14 +34,16 @@ type places [][]int
 // slot is what is known of one number at the time of a logged shape.
 type slot struct {
 	may      bool   // the shape may have it
-	must     bool   // it has, unless the column was added later
-	maybeNew bool   // it may have been added later
+	must     bool   // the column still exists, so the shape has it if it has any with a higher number
+	maybeNew bool   // the column may be younger than the shape
 	name     string // the column's, if that is known
 }
 
-// align numbers a shape's columns, or returns nil if it cannot. The log has only their names, but the shape lies
-// between Base and the present catalog, so all that is open is which of the columns dropped since it still has.
-// It is not exact if the shape contradicts that, as when the catalog does not show its transaction yet.
+// align numbers a shape's columns, or returns nil if it cannot. The log gives only their names, in the order of their
+// numbers. But the shape dates from between Base and the present catalog, so it has every column that both have. The
+// only doubt is whether it still has those that were dropped in between, and already has those that were added.
+//
+// exact is false if the shape fits no such history, as when the catalog does not show its transaction yet.
 func (r relation) align(shape *change.Table) (found places, exact bool) {
 	now := shape.Numbering
 	if now == nil || len(now.Columns) == 0 {
@@ -53,7 +56,7 @@ func (r relation) align(shape *change.Table) (found places, exact bool) {
 		return found, true
 	}
 	names := namesOf(shape)
-	if found = fit(names, r.slots(now, names)); found != nil {
+	if found := fit(names, r.slots(now, names)); found != nil {
 		return found, true
 	}
 	return fit(names, relation{}.slots(now, nil)), false
@@ -122,14 +125,14 @@ func fit(names []string, slots []slot) places {
 	return found
 }
 
-// learn notes the numbers of the marked columns, and takes the shape for its Base if all its numbers are certain.
-func (r relation) learn(shape *change.Table, numbers places, marks []mark) relation {
+// learn notes the numbers of the secret columns, and takes the shape for its Base if all its numbers are certain.
+func (r relation) learn(shape *change.Table, numbers places, secrets []secretColumn) relation {
 	r.Name = shape.TableName
-	for _, m := range marks {
-		if at := shape.ColumnIndex(m.Column); at >= 0 {
+	for _, s := range secrets {
+		if at := shape.ColumnIndex(s.Column); at >= 0 {
 			for _, number := range numbers[at] {
-				if !slices.Contains(r.Secrets, secret{number, origin{From: m.From}}) {
-					r.Secrets = merged(r.Secrets, []secret{{number, origin{m.From, m.Suspect || len(numbers[at]) > 1}}})
+				if !slices.Contains(r.Secrets, secretNumber{number, origin{From: s.From}}) {
+					r.Secrets = merged(r.Secrets, []secretNumber{{number, origin{s.From, s.Suspect || len(numbers[at]) > 1}}})
 				}
 			}
 		}
@@ -163,16 +166,16 @@ func (r relation) learn(shape *change.Table, numbers places, marks []mark) relat
 	return r
 }
 
-// marks returns the shape's columns that may have a secret number.
-func (r relation) marks(shape *change.Table, numbers places) (marks []mark) {
+// secrets returns the shape's columns that may have a secret number.
+func (r relation) secrets(shape *change.Table, numbers places) (secrets []secretColumn) {
 	for i, choices := range numbers {
 		for _, s := range r.Secrets {
 			if slices.Contains(choices, s.Number) {
-				marks = merged(marks, []mark{{shape.Columns[i].Name, origin{s.From, s.Suspect || len(choices) > 1}}})
+				secrets = merged(secrets, []secretColumn{{shape.Columns[i].Name, origin{s.From, s.Suspect || len(choices) > 1}}})
 			}
 		}
 	}
-	return marks
+	return secrets
 }
 
 // added returns the columns that Base lacks, or has under one of the unproven names.
@@ -195,16 +198,18 @@ func (r relation) added(names []string, numbers places, unproven []string) (adde
 func (r relation) named(now *change.Numbering, redact []string) relation {
 	for _, column := range now.Columns {
 		if slices.Contains(redact, column.Name) {
-			r.Secrets = merged(r.Secrets, []secret{{column.Number, origin{From: column.Name}}})
+			r.Secrets = merged(r.Secrets, []secretNumber{{column.Number, origin{From: column.Name}}})
 		}
 	}
 	return r
 }
 
 // released drops the secrets that a config lets go by their present names.
-func (r relation) released(now *change.Numbering, releases func(mark) bool) relation {
+func (r relation) released(now *change.Numbering, releases func(secretColumn) bool) relation {
 	for _, column := range now.Columns {
-		r.Secrets = without(r.Secrets, func(s secret) bool { return s.Number == column.Number && releases(mark{column.Name, s.origin}) })
+		r.Secrets = without(r.Secrets, func(s secretNumber) bool {
+			return s.Number == column.Number && releases(secretColumn{column.Name, s.origin})
+		})
 	}
 	return r
 }

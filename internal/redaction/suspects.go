@@ -2,18 +2,18 @@ package redaction
 
 import "slices"
 
-// carried returns the marks for a shape with these names, judging what no statement has explained by names and
+// carried returns the secrets for a shape with these names, judging what no statement has explained by names and
 // places alone. With replaced, the shape is another table's, whose every new column may hold any old one's values.
-func (t table) carried(names []string, replaced bool) (marks []mark) {
-	for _, secret := range t.secrets() {
+func (t table) carried(names []string, replaced bool) (secrets []secretColumn) {
+	for _, secret := range t.allSecrets() {
 		if slices.Contains(names, secret.Column) && (secret.Column != secret.From || !slices.Contains(t.Redact, secret.Column)) {
-			marks = merged(marks, []mark{secret})
+			secrets = merged(secrets, []secretColumn{secret})
 		}
 		for _, name := range t.suspects(secret.Column, names, replaced) {
-			marks = merged(marks, []mark{{name, origin{From: secret.From, Suspect: true}}})
+			secrets = merged(secrets, []secretColumn{{name, origin{From: secret.From, Suspect: true}}})
 		}
 	}
-	return marks
+	return secrets
 }
 
 // suspects returns the other columns that may hold what the secret one held.

@@ -11,14 +11,15 @@ import (
 // table is what is known of a table's name at the stream's position. It is stored in data_dir.
 type table struct {
 	Name change.TableName `json:"name"`
-	// Redact and Reveal are the config's lists as they apply here. A newer config speaks of the end of the log.
+	// Redact and Reveal are the config's lists. From Bind until Settle, Redact may also have the previous config's
+	// names, and Reveal has only those.
 	Redact []string `json:"redact,omitempty"`
 	Reveal []string `json:"reveal,omitempty"`
-	// Fresh holds the names that a newer config has added or taken out. Here they may still be other columns'.
-	Fresh []string `json:"fresh,omitempty"`
-	Marks []mark   `json:"marks,omitempty"`
+	// Fresh holds the names that Bind has added to Redact or Settle will take out. In the backlog, other columns may have them.
+	Fresh   []string       `json:"fresh,omitempty"`
+	Secrets []secretColumn `json:"secrets,omitempty"`
 	// Earlier holds the last shape's columns that may get a Fresh name later in the log.
-	Earlier []mark `json:"earlier,omitempty"`
+	Earlier []secretColumn `json:"earlier,omitempty"`
 	// Unproven holds the added columns that no update has given a value of their own yet.
 	Unproven []string `json:"unproven,omitempty"`
 
@@ -37,8 +38,8 @@ type origin struct {
 	Suspect bool   `json:"suspect,omitempty"`
 }
 
-// mark is a column that holds redacted values, or is suspected to.
-type mark struct {
+// secretColumn is a column that holds redacted values, or is suspected to.
+type secretColumn struct {
 	Column string `json:"column"`
 	origin
 }
@@ -50,55 +51,56 @@ func namesOf(shape *change.Table) (names []string) {
 	return names
 }
 
-func marksOf(names []string) (marks []mark) {
+func namedSecrets(names []string) (secrets []secretColumn) {
 	for _, name := range names {
-		marks = append(marks, mark{name, origin{From: name}})
+		secrets = append(secrets, secretColumn{name, origin{From: name}})
 	}
-	return marks
+	return secrets
 }
 
-// secrets returns the marks, and one for each name in the config.
-func (t table) secrets() []mark { return merged(t.Marks, marksOf(t.Redact)) }
+// allSecrets returns Secrets, and one for each name in the config.
+func (t table) allSecrets() []secretColumn { return merged(t.Secrets, namedSecrets(t.Redact)) }
 
 // meet returns what is known once rows of the shape have arrived. aligned reports that column numbers decided.
 func (t table) meet(shape *change.Table, numbers relation, wanted Settings) (_ table, _ relation, aligned bool) {
 	id, names := relationOf(shape), namesOf(shape)
 	places, exact := numbers.align(shape)
-	var marks []mark
+	var secrets []secretColumn
 	var added []string
 	// Numbers say nothing of what a table was filled with before it got this name.
 	if exact && numbers.Name == shape.TableName && t.Relation == id {
 		added = numbers.added(names, places, t.Unproven)
 	} else {
-		marks = withoutCleared(t.carried(names, t.Replaced || t.Relation != 0 && t.Relation != id), shape, wanted.Reveal)
+		secrets = withoutCleared(t.carried(names, t.Replaced || t.Relation != 0 && t.Relation != id), shape, wanted.Reveal)
 		if len(t.Columns) > 0 {
 			added = missing(names, t.Columns)
 		}
 	}
 	if places != nil {
-		numbers = numbers.named(shape.Numbering, wanted.Redact).learn(shape, places, merged(marks, marksOf(t.Redact)))
-		marks = withoutCleared(numbers.marks(shape, places), shape, wanted.Reveal)
+		numbers = numbers.named(shape.Numbering, wanted.Redact).learn(shape, places, merged(secrets, namedSecrets(t.Redact)))
+		secrets = withoutCleared(numbers.secrets(shape, places), shape, wanted.Reveal)
 	}
 	return table{
-		Name: shape.TableName, Redact: t.Redact, Reveal: t.Reveal, Fresh: t.Fresh, Marks: marks, Columns: names, Relation: id,
+		Name: shape.TableName, Redact: t.Redact, Reveal: t.Reveal, Fresh: t.Fresh, Secrets: secrets, Columns: names, Relation: id,
 		Unproven: merged(common(t.Unproven, names), added),
 	}, numbers, places != nil
 }
 
 // withoutCleared drops the suspects that the config reveals, and those in the key, which no redacted column is.
-func withoutCleared(marks []mark, shape *change.Table, reveal []string) []mark {
-	return without(marks, func(m mark) bool {
-		return m.Suspect && (slices.Contains(reveal, m.Column) || slices.Contains(shape.Key, shape.ColumnIndex(m.Column)))
+func withoutCleared(secrets []secretColumn, shape *change.Table, reveal []string) []secretColumn {
+	return without(secrets, func(s secretColumn) bool {
+		return s.Suspect && (slices.Contains(reveal, s.Column) || slices.Contains(shape.Key, shape.ColumnIndex(s.Column)))
 	})
 }
 
 // earlierNames returns the columns of a backlog's shape that may since have got a name that is Fresh.
-func (t table) earlierNames(present, shape *change.Table, wanted Settings) []mark {
+func (t table) earlierNames(present, shape *change.Table, wanted Settings) []secretColumn {
 	gained := common(t.Fresh, wanted.Redact)
 	later := table{Columns: namesOf(present), Redact: gained}
 	return withoutCleared(later.carried(namesOf(shape), false), shape, wanted.Reveal)
 }
 
+// replaced notes that the next shape may be another table's, or come after statements that were not read.
 func (t table) replaced() table {
 	t.Columns, t.Added = merged(t.Columns, t.Added), nil
 	t.Replaced, t.Altered = true, false
@@ -118,19 +120,20 @@ func (t table) altered(step []replication.ColumnChange) table {
 	}
 	renamed := func(names []string) (after []string) {
 		for _, name := range names {
-			if name = next(name); name != "" {
-				after = append(after, name)
+			if now := next(name); now != "" {
+				after = append(after, now)
 			}
 		}
 		return after
 	}
-	var marks []mark
-	for _, m := range t.secrets() {
-		if m.Column = next(m.Column); m.Column != "" && (m.Column != m.From || !slices.Contains(t.Redact, m.Column)) {
-			marks = merged(marks, []mark{m})
+	var secrets []secretColumn
+	for _, s := range t.allSecrets() {
+		s.Column = next(s.Column)
+		if s.Column != "" && (s.Column != s.From || !slices.Contains(t.Redact, s.Column)) {
+			secrets = merged(secrets, []secretColumn{s})
 		}
 	}
-	t.Marks, t.Columns, t.Added, t.Unproven, t.Altered = marks, renamed(t.Columns), renamed(t.Added), renamed(t.Unproven), true
+	t.Secrets, t.Columns, t.Added, t.Unproven, t.Altered = secrets, renamed(t.Columns), renamed(t.Added), renamed(t.Unproven), true
 	for _, c := range step {
 		if c.From == "" {
 			t.Added = merged(t.Added, []string{c.To})

@@ -3,6 +3,13 @@
 //
 // It goes by the best evidence that there is: the catalog's column numbers (Postgres), the logged statements
 // (MySQL), or else the names and places in two shapes, which only give suspects. A suspect is redacted too.
+//
+// A shape is a table's columns as some rows have them. A config's names are those of the present schema, so they may
+// be wrong for a backlog. Say that password was renamed to hash, and the config changed to match:
+//
+//  1. Bind takes the new config. From now on both names are redacted.
+//  2. Meet and Alter follow the backlog, whose rows still say password, and Keep follows each transaction.
+//  3. Settle is called once the log is read up to where it ended at Bind. From now on only hash is redacted.
 package redaction
 
 import (
@@ -28,8 +35,8 @@ type Tracker struct {
 	// catalog holds the shapes that the config was checked against. It is nil but from Bind until Settle.
 	catalog map[change.TableName]*change.Table
 
-	now, kept knowledge
-	forked    bool // now has maps of its own
+	now, kept knowledge // with the open transaction, and without it
+	forked    bool      // now has maps of its own, since it differs from kept
 	epoch     int
 }
 
@@ -99,6 +106,7 @@ func (t *Tracker) Epoch() int { return t.epoch }
 // Empty reports that no column of any table is redacted.
 func (t *Tracker) Empty() bool { return len(t.now.tables) == 0 }
 
+// edit returns knowledge that may be written without changing what was kept.
 func (t *Tracker) edit() knowledge {
 	if !t.forked {
 		t.now, t.forked = knowledge{maps.Clone(t.now.tables), maps.Clone(t.now.relations)}, true
@@ -107,7 +115,8 @@ func (t *Tracker) edit() knowledge {
 }
 
 func (k knowledge) put(known table, numbers relation) {
-	if k.tables[known.Name] = known; known.Relation != 0 {
+	k.tables[known.Name] = known
+	if known.Relation != 0 {
 		k.relations[known.Relation] = numbers
 	}
 }
@@ -130,8 +139,8 @@ func (t *Tracker) Meet(shape *change.Table) (redacted, unproven []string) {
 		t.edit().put(after, renumbered)
 	}
 	redacted = merged(wanted.Redact, after.Redact)
-	for _, m := range slices.Concat(after.Marks, after.Earlier) {
-		redacted = merged(redacted, []string{m.Column})
+	for _, s := range slices.Concat(after.Secrets, after.Earlier) {
+		redacted = merged(redacted, []string{s.Column})
 	}
 	return redacted, missing(after.Unproven, slices.Concat(redacted, wanted.Reveal))
 }
@@ -139,11 +148,11 @@ func (t *Tracker) Meet(shape *change.Table) (redacted, unproven []string) {
 // Filled says that an unproven column of the shape that was met last has the value of a redacted one.
 func (t *Tracker) Filled(shape *change.Table, column, from string) {
 	known, numbers := t.now.tables[shape.TableName], t.now.relations[relationOf(shape)]
-	filled := []mark{{column, origin{From: from}}}
-	if at := slices.IndexFunc(known.Marks, func(m mark) bool { return m.Column == from }); at >= 0 && !slices.Contains(known.Redact, from) {
-		filled[0].From = known.Marks[at].From
+	filled := []secretColumn{{column, origin{From: from}}}
+	if at := slices.IndexFunc(known.Secrets, func(s secretColumn) bool { return s.Column == from }); at >= 0 && !slices.Contains(known.Redact, from) {
+		filled[0].From = known.Secrets[at].From
 	}
-	known.Marks, known.Unproven = merged(known.Marks, filled), missing(known.Unproven, []string{column})
+	known.Secrets, known.Unproven = merged(known.Secrets, filled), missing(known.Unproven, []string{column})
 	if places, _ := numbers.align(shape); places != nil {
 		numbers = numbers.learn(shape, places, filled)
 	}
@@ -158,7 +167,7 @@ func (t *Tracker) Trust(name change.TableName, column string) {
 	t.edit().tables[name] = known
 }
 
-// Alter takes an Altered event. With nil, the source knows no more than that.
+// Alter takes an Altered event. One without details is left to the next Meet to judge.
 func (t *Tracker) Alter(name change.TableName, alteration *replication.Alteration) {
 	if alteration == nil {
 		return
@@ -168,7 +177,7 @@ func (t *Tracker) Alter(name change.TableName, alteration *replication.Alteratio
 		if len(known.Columns) == 0 {
 			known.Name, known.Columns, known.Added = name, former.Columns, former.Added
 		}
-		known.Marks, known.Unproven, tracked = merged(known.Marks, former.secrets()), merged(known.Unproven, former.Unproven), true
+		known.Secrets, known.Unproven, tracked = merged(known.Secrets, former.allSecrets()), merged(known.Unproven, former.Unproven), true
 	}
 	if !tracked {
 		return

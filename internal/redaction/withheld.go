@@ -32,11 +32,11 @@ func (t *Tracker) Withheld(tables []change.TableName) (list []Withheld) {
 	for _, name := range tables {
 		known := t.kept.tables[name]
 		named, first := slices.Concat(t.wanted[name].Redact, known.Redact), len(list)
-		marks := slices.Concat(known.Marks, known.Earlier)
-		for _, m := range slices.Concat(without(marks, func(m mark) bool { return m.Suspect }), marks) {
+		secrets := slices.Concat(known.Secrets, known.Earlier)
+		for _, s := range slices.Concat(without(secrets, func(s secretColumn) bool { return s.Suspect }), secrets) {
 			// A name that has just left the config is on its way out.
-			if leaving := t.Pending() && slices.Contains(known.Fresh, m.Column); !leaving && !slices.Contains(named, m.Column) {
-				list, named = append(list, Withheld{name, m.Column, m.From, m.Suspect}), append(named, m.Column)
+			if leaving := t.Pending() && slices.Contains(known.Fresh, s.Column); !leaving && !slices.Contains(named, s.Column) {
+				list, named = append(list, Withheld{name, s.Column, s.From, s.Suspect}), append(named, s.Column)
 			}
 		}
 		slices.SortFunc(list[first:], func(a, b Withheld) int { return cmp.Compare(a.Column, b.Column) })
