@@ -63,13 +63,18 @@ func (p *Pipeline) recordNewTables(ctx context.Context, tables []change.TableNam
 	return p.storeAudit(ctx, result)
 }
 
-// forgetAudits needs the turn. What happens to a table while no rule watches it is no gap.
-func (p *Pipeline) forgetAudits(watched []*change.Table) {
-	kept := map[change.TableName]bool{}
-	for _, shape := range watched {
-		kept[shape.TableName] = true
+// forgetAudits drops the records of the tables that this config or the last names, but that no rule watches now: what
+// happens to them from here on is no gap. It needs the turn.
+func (p *Pipeline) forgetAudits(named []*change.Table) {
+	watched := p.streamedTables()
+	if !p.started.Load() { // a start may put the previous rules in force first, while the config's wait for their copies
+		watched = union(watched, p.current.Load().Engine.Watched())
 	}
-	for _, shape := range p.recall() {
+	kept := map[change.TableName]bool{}
+	for _, table := range watched {
+		kept[table] = true
+	}
+	for _, shape := range slices.Concat(p.recall(), named) {
 		if !kept[shape.TableName] {
 			p.writer.Delete(auditKey(shape.TableName))
 		}

@@ -16,16 +16,16 @@ import (
 	"ecad/internal/testserver"
 )
 
-// backfillFixture is a table t, and a rule "rows" that writes each of its ids to a file. Slices have two rows.
-type backfillFixture struct {
+// rowsFixture is a table t, and a rule "rows" that writes each of its ids to a file. Slices have two rows.
+type rowsFixture struct {
 	*testing.T
 	db     *sql.DB
 	folder string
 	table  change.TableName
 }
 
-func newBackfillFixture(t *testing.T, server testserver.Database, schema, settings string) *backfillFixture {
-	f := &backfillFixture{T: t, folder: t.TempDir()}
+func newRowsFixture(t *testing.T, server testserver.Database, schema, settings string) *rowsFixture {
+	f := &rowsFixture{T: t, folder: t.TempDir()}
 	name, err := server.Create()
 	f.check(err)
 	f.db, err = server.Open(name)
@@ -46,20 +46,20 @@ rules: {name: rows, on: {table: t}, do: {sink: out, data: {id: row.id}}}`, serve
 	return f
 }
 
-func (f *backfillFixture) check(err error) {
+func (f *rowsFixture) check(err error) {
 	f.Helper()
 	if err != nil {
 		f.Fatal(err)
 	}
 }
 
-func (f *backfillFixture) exec(statements string) {
+func (f *rowsFixture) exec(statements string) {
 	f.Helper()
 	_, err := f.db.ExecContext(f.Context(), statements)
 	f.check(err)
 }
 
-func (f *backfillFixture) with(do func(*Pipeline) error) {
+func (f *rowsFixture) with(do func(*Pipeline) error) {
 	f.Helper()
 	settings, mistakes := config.Load(filepath.Join(f.folder, "ecad.yaml"), nil)
 	f.check(mistakes.Err())
@@ -70,7 +70,7 @@ func (f *backfillFixture) with(do func(*Pipeline) error) {
 }
 
 // wantIDs finishes a stored backfill, and checks all that the rule has been shown.
-func (f *backfillFixture) wantIDs(job backfill, want ...int) {
+func (f *rowsFixture) wantIDs(job backfill, want ...int) {
 	f.Helper()
 	job.Token, job.Tables = "token", []change.TableName{f.table}
 	f.with(func(p *Pipeline) error {
@@ -105,20 +105,20 @@ func TestBackfillSlices(t *testing.T) {
 			defer server.Close()
 			t.Run("go on where a release without cursors stopped", func(t *testing.T) {
 				job := backfill{Order: []string{"k", "id"}, After: [][]byte{[]byte("é"), []byte("2")}, Rows: 2}
-				newBackfillFixture(t, server, schema, "").wantIDs(job, 3, 4, 5, 6, 7)
+				newRowsFixture(t, server, schema, "").wantIDs(job, 3, 4, 5, 6, 7)
 			})
 			t.Run("begin again after a stale cursor", func(t *testing.T) {
 				job := backfill{Order: []string{"k", "id"}, Cursor: []byte("[]"), Rows: 2}
-				newBackfillFixture(t, server, schema, "").wantIDs(job, 1, 2, 3, 4, 5, 6, 7)
+				newRowsFixture(t, server, schema, "").wantIDs(job, 1, 2, 3, 4, 5, 6, 7)
 			})
 			t.Run("store no withheld key", func(t *testing.T) {
-				storeNoWithheldKey(newBackfillFixture(t, server, schema, "key: [id], redact: [k]"))
+				storeNoWithheldKey(newRowsFixture(t, server, schema, "key: [id], redact: [k]"))
 			})
 		})
 	}
 }
 
-func storeNoWithheldKey(f *backfillFixture) {
+func storeNoWithheldKey(f *rowsFixture) {
 	f.exec("alter table t rename column k to old; alter table t add k varchar(9); update t set k = 'new' where id = 1")
 	f.with(func(p *Pipeline) error {
 		f.check(p.Run(f.Context()))
