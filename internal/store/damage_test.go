@@ -15,6 +15,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
@@ -243,6 +244,31 @@ func TestAStoreWithoutChecksumsIsCheckedAsFarAsItCanBe(t *testing.T) {
 	for at := 0; at < len(folder[manifest]); at += 23 {
 		h.refuses(t, fmt.Sprint("manifest cut at ", at), folder.with(manifest, folder[manifest][:at]))
 	}
+}
+
+// A release without checksums takes turns with this one, and either may write nothing or lose power.
+func TestGoingBackToAnEarlierReleaseIsNoDamage(t *testing.T) {
+	seeds(t, func(t *testing.T, random *rand.Rand) {
+		files := vfs.NewCrashableMem()
+		for range 100 {
+			s, err := &Store{fatal: exit}, error(nil)
+			if random.IntN(2) == 0 {
+				s, err = open(pebbleFolder, Options{FS: files})
+			} else {
+				settings := s.pebbleSettings(Options{}.logger())
+				settings.FS = files
+				s.db, err = pebble.Open(pebbleFolder, settings)
+			}
+			must(t, err)
+			for range random.IntN(3) {
+				must(t, s.db.Set(fmt.Append(nil, "k", random.IntN(5)), nil, pebble.Sync))
+			}
+			if random.IntN(2) == 0 {
+				files = files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: random})
+			}
+			must(t, s.closePebble())
+		}
+	})
 }
 
 // reusingFS keeps a crash out of ReuseForWrite, where the two would deadlock in Pebble's MemFS.

@@ -16,6 +16,7 @@ var mysqlStories = map[string]func(*testing.T, testserver.Database){
 	"random cascades": randomCascades, "snapshots under cascades": snapshotsUnderCascades, "cascades by collation": collations,
 	"cascades of unknown result": unknownResults, "cascades of changing keys": changingKeys, "cascades in XA": preparedCascades,
 	"cascades from a forbidden parent": forbiddenParent, "cascades of many rows": manyRows, "cascades heard once": heardOnce,
+	"cascades of many statements": manyStatements, "cascades by many types": manyTypes,
 	"cascades of a rental shop": rentalShop, "cascades of an unlogged key": unloggedKey, "contradiction": contradiction, "keys that read alike": keysThatReadAlike, "generated column": generatedColumn,
 }
 
@@ -72,6 +73,9 @@ func unknownResults(t *testing.T, server testserver.Database) {
 			schema: familySchema + "alter table children add twice int as (parent * 2) virtual"},
 		{cause: "cannot tell which rows", view: "children: id", write: "delete from parents where id = 1",
 			schema: familySchema + "select 1", top: "tables: {children: {redact: [parent]}}"},
+		{cause: "cannot tell which rows", view: "c: id code", write: "update p set code = 8", top: "tables: {p: {redact: [code]}}",
+			schema: `create table p (id int primary key, code int unique); insert into p values (1, 7);
+				create table c (id int primary key, code int, foreign key (code) references p (code) on update cascade); insert into c values (1, 7)`},
 		{cause: "with padding", view: "c: id code", write: "update p set code = 'b'",
 			schema: `create table p (code char(4) collate utf8mb4_bin primary key); insert into p values ('a');
 				create table c (id int primary key, code varchar(4) collate utf8mb4_bin, foreign key (code) references p (code) on update cascade); insert into c values (1, 'a')`},
@@ -117,6 +121,57 @@ func changingKeys(t *testing.T, server testserver.Database) {
 			s.awaitAgreement()
 		}
 	})
+}
+
+// manyStatements sets off cascades by statements whose writes the server may reorder, skip or take back.
+func manyStatements(t *testing.T, server testserver.Database) {
+	s := newShop(t, server, familySchema+`create table pins (parent int primary key, foreign key (parent) references parents (id));
+		create table tree (id int primary key, above int, foreign key (above) references tree (id) on delete set null)`, "children: id parent", "tree: id above")
+	s.begin()
+	const refill = `delete from pins; delete from parents; delete from tree; insert into parents (id) values (1), (2), (3), (4); insert into pins values (4);
+		insert into children values (10, 1), (11, 1), (20, 2), (30, 3), (40, 4); insert into tree values (1, null), (2, 1), (3, 2), (4, 4)`
+	for _, statements := range []string{
+		"delete ignore from parents",
+		"update ignore parents set id = id + 10",
+		"insert into parents (id) values (1), (2) on duplicate key update id = id + 10",
+		"replace into parents (id) values (1), (2)",
+		"delete parents, children from parents join children on parent = parents.id where parents.id < 3",
+		"delete children, parents from children straight_join parents on parent = parents.id where parents.id < 3",
+		"update parents straight_join children on parent = parents.id set parents.id = 7, children.id = 21 where parents.id = 2",
+		"update children straight_join parents on parent = parents.id set parents.id = 7, children.id = 21 where parents.id = 2",
+		"delete from tree where id < 4 order by id + 0",
+		"replace into tree values (1, 1), (4, 4)",
+		"begin; savepoint a; delete from parents where id = 1; rollback to a; delete from parents where id = 2; commit",
+		"alter table parents add extra int; create index by_extra on parents (extra); optimize table parents; delete from parents where id = 1",
+		"create trigger rescue before delete on parents for each row update children set parent = 3 where id = old.id * 10; delete from parents where id < 3",
+	} {
+		s.run(refill)
+		s.run(statements)
+		s.audit()
+	}
+	s.catchUp(pipeline.Options{})
+	s.verify(0)
+	s.wantRenewal("")
+}
+
+// manyTypes has the parent's value come from the log, and the child's from a snapshot.
+func manyTypes(t *testing.T, server testserver.Database) {
+	var schema, writes string
+	var views []string
+	for i, key := range []struct{ columnType, value string }{
+		{"binary(4)", "x'6100'"}, {"varbinary(4)", "''"}, {"decimal(8, 3)", "1.5"}, {"bigint unsigned", "18446744073709551615"},
+		{"int(5) zerofill", "7"}, {"datetime(3)", "'2020-01-01 00:00:00.1'"}, {"timestamp(2)", "'2020-01-01'"}, {"time(1)", "'-00:00:00.5'"},
+		{"year", "1999"}, {"bit(9)", "5"}, {"float", "0.1"}, {"double", "1e300"}, {"char(4)", "''"}, {"set('a', 'b')", "'b,a'"},
+	} {
+		schema += fmt.Sprintf(`create table p%d (k %s primary key); insert into p%[1]d values (%[3]s);
+			create table c%[1]d (id int primary key, k %[2]s, foreign key (k) references p%[1]d (k) on delete cascade); insert into c%[1]d values (1, %[3]s);`, i, key.columnType, key.value)
+		writes, views = writes+fmt.Sprintf("delete from p%d;", i), append(views, fmt.Sprintf("c%d: id", i))
+	}
+	s := newShop(t, server, schema+"select 1", views...)
+	s.begin()
+	s.run(writes + "select 1")
+	s.agree()
+	s.wantRenewal("")
 }
 
 // unloggedKey stands for one that is added between the reading of the keys and the snapshot.
