@@ -23,7 +23,6 @@ import (
 	"ecad/netdelta"
 	"ecad/replication"
 	"ecad/rules"
-	"ecad/sinks/sql"
 	"ecad/txnassembler"
 )
 
@@ -56,7 +55,6 @@ type Pipeline struct {
 	scratch *scratch.Folder
 	asker   *asker.Asker
 	lineage lineage
-	reading atomic.Pointer[sql.Reading]
 
 	// turn is held by whoever evaluates or writes, which is the evaluator but for the commands that it lets in.
 	turn chan struct{}

@@ -3,11 +3,10 @@ package pipeline
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"slices"
+	"sync/atomic"
 
 	"ecad/change"
-	"ecad/internal/codec"
 	"ecad/internal/config"
 	"ecad/internal/state"
 	"ecad/sinks/sql"
@@ -19,50 +18,49 @@ type lineage struct {
 	identity string
 	// opened is the store's sequence when this process opened it.
 	opened uint64
-	// hasRead is true once the rules have seen a transaction. The turn guards it.
-	hasRead bool
+	// reading is written by the evaluator, and read by the sinks.
+	reading atomic.Pointer[storedReading]
+}
+
+type storedReading struct {
+	sql.Reading
+	// Begun is true once the rules have seen a transaction. First stays empty if that was under an earlier release.
+	Begun bool `json:"begun,omitempty"`
 }
 
 // loadLineage gives a new store its name, which its first commit keeps.
 func (p *Pipeline) loadLineage() {
-	p.lineage = lineage{identity: string(p.writer.Get(state.Identity.Key())), opened: p.writer.Sequence()}
+	p.lineage.identity, p.lineage.opened = string(p.writer.Get(state.Identity.Key())), p.writer.Sequence()
 	if p.lineage.identity == "" {
 		p.lineage.identity = rand.Text()
 		p.writer.Set(state.Identity.Key(), []byte(p.lineage.identity))
 	}
-	var reading sql.Reading
-	if record := p.writer.Get(state.Reading.Key()); record != nil {
-		r := codec.NewReader(record)
-		reading.First, reading.Gap, p.lineage.hasRead = r.String(), r.Uvarint(), r.Byte() == 1
-		p.writer.Fail(r.Err())
-		p.reading.Store(&reading)
-	} else if p.position == nil {
-		p.setReading(reading)
-	} else { // an earlier release has read from who knows where
-		p.lineage.hasRead = true
-		p.reading.Store(&reading)
+	var reading storedReading
+	if !state.Load(p.writer, state.Reading.Key(), &reading) {
+		if p.position == nil {
+			state.Save(p.writer, state.Reading.Key(), reading)
+		}
+		reading.Begun = p.position != nil // under a release that kept no such record
 	}
+	p.lineage.reading.Store(&reading)
 }
 
-func (p *Pipeline) setReading(reading sql.Reading) {
-	hasRead := byte(0)
-	if p.lineage.hasRead {
-		hasRead = 1
-	}
-	p.reading.Store(&reading)
-	p.writer.Set(state.Reading.Key(), append(binary.AppendUvarint(codec.AppendString(nil, reading.First), reading.Gap), hasRead))
+func (p *Pipeline) setReading(first string, gap uint64, begun bool) {
+	reading := &storedReading{sql.Reading{First: first, Gap: gap}, begun}
+	p.lineage.reading.Store(reading)
+	state.Save(p.writer, state.Reading.Key(), reading)
 }
 
 // noteTransaction remembers the end of the first one that the rules see.
 func (p *Pipeline) noteTransaction(end change.Position) {
-	if !p.lineage.hasRead && end != nil {
-		p.lineage.hasRead = true
-		p.setReading(sql.Reading{First: end.Token(), Gap: p.reading.Load().Gap})
+	if known := p.lineage.reading.Load(); !known.Begun && end != nil {
+		p.setReading(end.Token(), known.Gap, true)
 	}
 }
 
 func (p *Pipeline) noteGap() {
-	p.setReading(sql.Reading{First: p.reading.Load().First, Gap: p.writer.Sequence()})
+	known := p.lineage.reading.Load()
+	p.setReading(known.First, p.writer.Sequence(), known.Begun)
 }
 
 // sinkDataDir implements sql.DataDir for one sink.
@@ -73,13 +71,8 @@ type sinkDataDir struct {
 
 func (d sinkDataDir) Identity(ctx context.Context) (identity sql.Identity, err error) {
 	err = d.inTurn(ctx, func() error {
-		record := d.writer.Get(state.Identity.Key(d.sink))
-		if record == nil {
-			return d.writer.Err()
-		}
-		r := codec.NewReader(record)
-		identity.Store, identity.Shared = r.String(), r.Uvarint()
-		return r.Err()
+		state.Load(d.writer, state.Identity.Key(d.sink), &identity)
+		return d.writer.Err()
 	})
 	return identity, err
 }
@@ -88,14 +81,14 @@ func (d sinkDataDir) Rename(ctx context.Context, sequence uint64) (sql.Identity,
 	// What this process has queued was in no backup.
 	identity := sql.Identity{Store: rand.Text(), Shared: min(sequence, d.lineage.opened)}
 	return identity, d.durably(ctx, func() error {
-		d.writer.Set(state.Identity.Key(d.sink), binary.AppendUvarint(codec.AppendString(nil, identity.Store), identity.Shared))
+		state.Save(d.writer, state.Identity.Key(d.sink), identity)
 		return d.writer.Err()
 	})
 }
 
 func (d sinkDataDir) LastSettled() uint64 { return d.store.Queue(d.sink).LastSettled() }
 
-func (d sinkDataDir) Reading() sql.Reading { return *d.reading.Load() }
+func (d sinkDataDir) Reading() sql.Reading { return d.lineage.reading.Load().Reading }
 
 // IsStateless is false of a rule on events, which a rule with state may have emitted.
 func (d sinkDataDir) IsStateless(name string) bool {

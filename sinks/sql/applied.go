@@ -59,7 +59,7 @@ func (a *applied) values() []change.Value {
 	number, text, c := change.IntValue, change.TextValue, &a.cursor
 	return []change.Value{
 		number(a.version), number(int64(a.depth)), text(a.store), number(int64(a.sequence)), text(a.action),
-		text(c.position), number(c.ordinal), number(c.clock), text(c.store), number(int64(c.sequence)), text(string(replaced)),
+		text(c.Position), number(c.Ordinal), number(c.Clock), text(c.Store), number(int64(c.Sequence)), text(string(replaced)),
 	}
 }
 
@@ -71,7 +71,7 @@ func parseApplied(cells []string) (a applied, err error) {
 	}
 	a = applied{
 		version: number(0), depth: int(number(1)), store: cells[2], sequence: uint64(number(3)), action: cells[4],
-		cursor: cursor{position: cells[5], ordinal: number(6), clock: number(7), store: cells[8], sequence: uint64(number(9))},
+		cursor: cursor{Position: cells[5], Ordinal: number(6), Clock: number(7), Store: cells[8], Sequence: uint64(number(9))},
 	}
 	err = errors.Join(err, json.Unmarshal([]byte(cells[10]), &a.replaced))
 	for key := range a.replaced {

@@ -11,7 +11,7 @@ func inOrder(token, mark string) bool { return token != "" && mark != "" && toke
 
 func TestWhatACursorCovers(t *testing.T) {
 	const request, transaction, timer, first = sqlaction.Request, sqlaction.Transaction, sqlaction.Timer, sqlaction.FirstTimerOrdinal
-	atClose, atTimer := cursor{position: "5", ordinal: 1, clock: 50}, cursor{position: "5", ordinal: first + 1, clock: 55}
+	atClose, atTimer := cursor{Position: "5", Ordinal: 1, Clock: 50}, cursor{Position: "5", Ordinal: first + 1, Clock: 55}
 	for name, c := range map[string]struct {
 		cursor        cursor
 		origin        sqlaction.Origin
@@ -42,7 +42,7 @@ func TestWhatACursorCovers(t *testing.T) {
 }
 
 func TestWhatLeavesAnotherStoresCursorAlone(t *testing.T) {
-	c := cursor{position: "5", clock: 50, store: "lost", sequence: 1}
+	c := cursor{Position: "5", Clock: 50, Store: "lost", Sequence: 1}
 	for name, g := range map[string]group{
 		"a request": {Group: sqlaction.Group{Origin: sqlaction.Request}},
 		"a retry":   {Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "4", Time: 40}, again: true},

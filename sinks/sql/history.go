@@ -12,6 +12,9 @@ const mostRemembered = 4
 
 // history is what a row remembers beside its cursor. The cursor alone would vouch for the whole log before it,
 // although a store that took over may have begun anywhere.
+//
+// Say store A applies transactions 1 to 10 and stops, and B begins at 21 and applies up to 30. The spans are 1-10 and
+// 21-30. When A returns, 11 to 20 are missed and become dead letters, 21 to 30 are passed over, and 31 is applied.
 type history struct {
 	// Start is that of the span that ends at the cursor. It is nil in the row of a release that kept no history.
 	Start *spanStart `json:"start,omitempty"`
@@ -82,11 +85,12 @@ const (
 	inSpan
 )
 
-// standingOf returns the most that any span says of a group from the log.
+// standingOf asks every span about a group from the log. The highest standing wins, so a group is ahead only if it
+// is ahead of all.
 func (a *applied) standingOf(g *group, r reader) standing {
 	most := span{Start: a.history.Start, End: a.cursor}.standingOf(g, r, false)
 	for _, s := range a.history.Spans {
-		most = max(most, s.standingOf(g, r, a.cursor.store == r.store))
+		most = max(most, s.standingOf(g, r, a.cursor.Store == r.store))
 	}
 	return most
 }
@@ -97,7 +101,7 @@ func (s span) standingOf(g *group, r reader, hasTakenOver bool) standing {
 		return ahead
 	case !s.Start.precedes(g, r.reached):
 		return missed
-	case hasTakenOver && g.Origin == sqlaction.Timer && r.reached(g.Position, s.End.position) && !r.reached(s.End.position, g.Position):
+	case hasTakenOver && g.Origin == sqlaction.Timer && r.reached(g.Position, s.End.Position) && !r.reached(s.End.Position, g.Position):
 		return missed // it may have been set by a transaction that the span's store never read
 	case s.Start.hadLessStateThan(r):
 		return inSpanOfLessState
@@ -105,17 +109,20 @@ func (s span) standingOf(g *group, r reader, hasTakenOver bool) standing {
 	return inSpan
 }
 
-// advance moves the cursor over a group that is being applied. It leaves alone what copies of the row share with it.
+// advance moves the cursor over a group that is being applied, and begins a new span after a takeover or a gap.
+// It replaces slices and pointers, and never edits them: if the transaction fails, the session keeps the earlier row.
 func (a *applied) advance(g *group, r reader) {
 	before, h := a.cursor, &a.history
 	if g.again && a.standingOf(g, r) != ahead {
 		return
-	} else if a.cursor = before.after(g, r.store, r.reached); a.cursor == before {
+	}
+	a.cursor = before.after(g, r.store, r.reached)
+	if a.cursor == before {
 		return
 	}
 	afterGap := r.Gap != 0 && g.ID > r.Gap
-	if before.store != r.store || afterGap && before.sequence <= r.Gap {
-		if before.store != "" {
+	if before.Store != r.store || afterGap && before.Sequence <= r.Gap {
+		if before.Store != "" {
 			h.Spans = remember(h.Spans, span{Start: h.Start, End: before})
 		}
 		h.Start = &spanStart{Time: g.Time}

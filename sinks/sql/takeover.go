@@ -10,13 +10,13 @@ import (
 	"ecad/sinks"
 )
 
-// DataDir tells a Runner how its store came to be where it is. The Runner needs that where another store has written
-// to its row in ecad_applied, or a later copy of its own.
+// DataDir tells a Runner how its store came to be where it is. The Runner needs that after a takeover or a
+// restore, when its row in ecad_applied tells of actions that this store did not apply.
 type DataDir interface {
 	// Identity returns the one that Rename gave, or the zero value.
 	Identity(ctx context.Context) (Identity, error)
-	// Rename durably gives a new identity to a store that was restored from a backup. A later copy of it has applied
-	// its actions through that sequence.
+	// Rename durably gives a new identity to a store that was restored from a backup. The original ran on after the
+	// backup, and applied its actions through that sequence.
 	Rename(ctx context.Context, sequence uint64) (Identity, error)
 	// LastSettled returns the highest sequence that has left the sink's queue.
 	LastSettled() uint64
@@ -25,21 +25,21 @@ type DataDir interface {
 	IsStateless(rule string) bool
 }
 
-// Identity is how a sink's database knows a restored store.
+// Identity is how a sink's database knows a restored store. It is stored in data_dir.
 type Identity struct {
 	// Store takes the place of Options.Store.
-	Store string
-	// Shared is the sequence through which the queue's actions may have been in the later copy's too.
-	Shared uint64
+	Store string `json:"store"`
+	// Shared is the last sequence that may have come with the backup and been applied by the original since.
+	Shared uint64 `json:"shared"`
 }
 
-// Reading says which parts of the log a store has read.
+// Reading says which parts of the log a store has read. It is stored in data_dir.
 type Reading struct {
 	// First is the position of the first transaction that its rules saw. It is empty if there was none, or if the
 	// store is from a release that did not note it.
-	First string
+	First string `json:"first,omitempty"`
 	// Gap is the store's sequence at the last gap that it accepted, or 0.
-	Gap uint64
+	Gap uint64 `json:"gap,omitempty"`
 }
 
 // unknownDataDir stands in where Options has none: a store that was never restored, and never met a gap.
@@ -56,7 +56,7 @@ func (s *session) reader() reader {
 }
 
 // findPlace looks in the queue for the row's last actions, and so learns which groups a crash left applied but queued.
-// If this store is said to have applied an action that it has never held, it is an earlier copy of the one that did.
+// If the row says that this store applied an action that it has never held, the store is a restored backup.
 func (s *session) findPlace(ctx context.Context, row *applied) error {
 	for _, last := range append(slices.Clone(row.history.Stores), row.last()) {
 		queued, err := s.queue.Read(last.Sequence, 1)
