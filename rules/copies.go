@@ -35,15 +35,15 @@ func (e *Engine) Copies() (copies []Copy) {
 	return copies
 }
 
-// FollowForeignKeys does to a compiled Engine what Schema.ForeignKeys does in Compile. It fails for a parent that
-// may not be read.
+// FollowForeignKeys has the copies repeat the cascades of the catalog's keys. It is for a caller that must compile
+// first to learn which tables to ask about; any other sets Schema.ForeignKeys. It fails for a parent that may not be read.
 func (e *Engine) FollowForeignKeys(catalog *foreignkey.Catalog) error {
 	return replica.Of(e.runtime).FollowForeignKeys(catalog)
 }
 
-// Names reports whether the config mentions a table. The rows of one that is only watched for its cascades must not
+// IsNamed reports whether the config mentions a table. The rows of one that is only watched for its cascades must not
 // be shown, since nobody has thought of what to redact there.
-func (e *Engine) Names(table change.TableName) bool { return e.runtime.Names(table) }
+func (e *Engine) IsNamed(table change.TableName) bool { return e.runtime.IsNamed(table) }
 
 // Cascaded reports whether the last transaction set off a foreign key that a copy follows.
 func (e *Engine) Cascaded() bool { return replica.Of(e.runtime).Cascaded() }
@@ -94,8 +94,8 @@ func (e *Engine) HasStaleCopies() bool { return replica.Of(e.runtime).Stale() }
 // for one without writes too.
 func (e *Engine) AlteredIn(txn *txnassembler.Transaction) { replica.Of(e.runtime).AlteredIn(txn) }
 
-// Altered is AlteredIn for a change that the log does not show: to some columns of a table, or with none to anything
-// about it.
+// Altered makes the copies stale that depend on these columns of a table, after a change that the log does not show.
+// No columns means that anything about the table may have changed.
 func (e *Engine) Altered(table change.TableName, columns []string) {
 	replica.Of(e.runtime).Altered(table, columns)
 }

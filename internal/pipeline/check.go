@@ -33,7 +33,7 @@ type Report struct {
 	Bound bool
 }
 
-// AddProblem leaves out one whose cause is known.
+// AddProblem adds a problem, unless the report has one with the same cause.
 func (r *Report) AddProblem(problem *replication.Problem) {
 	if !slices.ContainsFunc(r.Problems, func(known *replication.Problem) bool { return known.Cause == problem.Cause }) {
 		r.Problems = append(r.Problems, problem)

@@ -18,8 +18,9 @@ const (
 	mostAwaitedRenewals = 3
 )
 
-// doubtCopies has the config bound anew, to see whether its copies still serve. A snapshot includes the alterations
-// before it, but its foreign keys were read earlier still. It needs the turn.
+// doubtCopies has renewCopies read the catalog again, after a schema change. A copy ignores the changes from before
+// its snapshot, but its foreign keys were read earlier than that, so it may lack one that was added in between.
+// It needs the turn.
 func (p *Pipeline) doubtCopies() {
 	if len(p.engine.Copies()) > 0 || p.next != nil {
 		p.copiesInDoubt.Store(true)

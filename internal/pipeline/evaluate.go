@@ -154,7 +154,7 @@ func (p *Pipeline) apply(txn *txnassembler.Transaction) error {
 			return nil
 		}
 		p.noteTransaction(txn.End)
-		p.feed.beginTransaction(txn, effect, p.engine.Names, p.view.transactions.Load())
+		p.feed.beginTransaction(txn, effect, p.engine.IsNamed, p.view.transactions.Load())
 		if err := p.engine.Transaction(txn, effect); err != nil {
 			return err
 		}

@@ -111,7 +111,8 @@ func (f *feed) spend(allowance *atomic.Int64) bool {
 	return false
 }
 
-// beginTransaction comes before the rules see it. So many came before it. Only named tables are shown.
+// beginTransaction is called before the rules see it. The entry shows only the named tables. before counts the
+// earlier transactions, and so tells how many the feed has skipped.
 func (f *feed) beginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect, named func(change.TableName) bool, before uint64) {
 	if f.open, f.inTransaction = nil, true; f.lookedAt.Load() == 0 || !f.spend(&f.transactions) {
 		return

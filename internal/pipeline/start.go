@@ -64,7 +64,8 @@ func (p *Pipeline) start(ctx context.Context, isSetup bool) (*candidate, error) 
 		}
 	}
 	err = p.durably(ctx, func() error {
-		if p.boundAt = head.Position; p.position == nil && !resumes {
+		p.boundAt = head.Position
+		if p.position == nil && !resumes {
 			p.boundAt = position
 		}
 		p.position, p.firstClock = position, firstClock

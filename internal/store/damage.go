@@ -35,7 +35,7 @@ func isDamage(err error) bool {
 		errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO)
 }
 
-// explain turns such an error into Damage.
+// explain turns an error from reading a table into Damage, if isDamage says that it is.
 func explain(err error) error {
 	if err != nil && isDamage(err) {
 		return damaged("reading a table of the store: %v", err)

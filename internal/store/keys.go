@@ -15,6 +15,7 @@ const (
 	enqueuedKeys = 'E' // sink: the tally of all that entered its queue
 	settledKeys  = 'F' // sink: the tally of all that left it
 	lastKeys     = 'G' // sink: that tally again, then the highest sequence that left it
+	refusalKeys  = 'X' // sink: how many actions in a row each of its topics has refused, as JSON
 	retainedKeys = 'R' // sink, time, last sequence: actions kept for replay
 	letterKeys   = 'D' // sequence: a dead letter
 	undoKeys     = 'U' // serial: what an unfinished commit overwrote

@@ -56,7 +56,8 @@ func (s *Store) loadQueues() error {
 		q.enqueued, q.settled = decodeTally(value), decodeTally(settled)
 		q.last = s.published.Load()
 		q.freshFrom, q.lastSettled = q.last+1, lastNumber(last)
-		if !bytes.HasPrefix(last, settled) { // an earlier release, which does not note it, was the last to settle any
+		// An earlier release writes only the tally. If the two differ, it may have settled any published action.
+		if !bytes.HasPrefix(last, settled) {
 			q.lastSettled = q.last
 		}
 		q.measure()

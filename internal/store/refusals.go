@@ -3,10 +3,7 @@ package store
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 )
-
-const refusalKeys = 'X' // sink: how many actions in a row each of its topics has refused, as JSON
 
 // Refusals returns what SetRefusals last stored.
 func (q *Queue) Refusals() (byTopic map[string]int, err error) {
@@ -15,7 +12,7 @@ func (q *Queue) Refusals() (byTopic map[string]int, err error) {
 		return nil, err
 	}
 	if err := json.Unmarshal(record, &byTopic); err != nil {
-		return nil, fmt.Errorf("its record is damaged: %w", err)
+		return nil, damaged("a record of refusals cannot be read: %v", err)
 	}
 	return byTopic, nil
 }

@@ -32,7 +32,7 @@ type Options struct {
 	SpillBytes int
 	// Thorough has Open read every table whole, however large the store is.
 	Thorough bool
-	// ReplaceDamaged does too, and has Open begin an empty store in place of a damaged one.
+	// ReplaceDamaged implies Thorough, and has Open begin an empty store in place of a damaged one.
 	ReplaceDamaged bool
 }
 

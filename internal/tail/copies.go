@@ -158,7 +158,7 @@ func (c copies) apply(write *change.Change, end change.Position) error {
 func (w *watcher) recordCopies(taken copies) {
 	adapter := txnassembler.New(txnassembler.Options{Tables: binding.TableSettings(w.Config, w.bound.Schema.Default), Redactions: w.tracker.Fork()})
 	for _, table := range w.box.Engine.Copies() {
-		if !w.box.Engine.Names(table.Table) {
+		if !w.box.Engine.IsNamed(table.Table) {
 			continue
 		}
 		rows := taken.rows(table.Table)

@@ -125,7 +125,7 @@ func (w *watcher) observe(txn *txnassembler.Transaction, effect *netdelta.Effect
 		}
 	}
 	return effect.Each(func(step *netdelta.Step) error {
-		if !w.box.Engine.Names(step.Write.Table.TableName) {
+		if !w.box.Engine.IsNamed(step.Write.Table.TableName) {
 			return nil
 		}
 		for i := range step.Net {

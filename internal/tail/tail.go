@@ -135,7 +135,7 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	defer w.box.Close()
 	var names []string
 	for _, table := range w.bound.Present {
-		if w.bound.Engine.Names(table) {
+		if w.bound.Engine.IsNamed(table) {
 			names = append(names, config.WrittenName(table, w.bound.Schema.Default))
 		}
 	}

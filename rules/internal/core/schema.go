@@ -80,8 +80,8 @@ func (rt *Runtime) Watch(table change.TableName) { rt.watched[table] = true }
 // Named lists every table that the config mentions; offline, every table that it may mean.
 func (rt *Runtime) Named() []change.TableName { return sortedNames(rt.named) }
 
-// Names reports whether the config mentions a table.
-func (rt *Runtime) Names(table change.TableName) bool { return rt.named[table] }
+// IsNamed reports whether the config mentions a table.
+func (rt *Runtime) IsNamed(table change.TableName) bool { return rt.named[table] }
 
 // Watched lists the tables whose changes are needed.
 func (rt *Runtime) Watched() []change.TableName { return sortedNames(rt.watched) }

@@ -104,7 +104,7 @@ func (l *link) actionFor(old, row change.Row) foreignkey.Action {
 	return foreignkey.NoAction
 }
 
-// cascadeFrom does all that a logged write has set off.
+// cascadeFrom repeats in the copies every cascade that a logged write has set off.
 func (m *mirror) cascadeFrom(write *change.Change) {
 	m.cascade(write.Table.TableName, write.Old, write.New, 0)
 	for _, a := range m.acted {
@@ -120,7 +120,9 @@ func (m *mirror) cascadeFrom(write *change.Change) {
 	m.acted = m.acted[:0]
 }
 
-// orderMatters reports whether a's update of a row can hide it from b, or can hide its children from b's delete.
+// orderMatters reports whether the result depends on which of two keys of one table acts first. Say both are on the
+// column owner, and a sets it to NULL while b deletes: if a comes first, b finds nothing. Likewise a's update can
+// hide the row's own children from b's delete.
 func (m *mirror) orderMatters(a, b *link) bool {
 	if a == b || a.child != b.child || !a.nulled && !a.rewrote || !a.foundRows && !b.foundRows {
 		return false

@@ -13,13 +13,13 @@ import (
 	"ecad/rules/internal/replica/index"
 )
 
-// mostMirrored is the size up to which an index is also kept in memory, where a search costs far less.
-const mostMirrored = 8192
+// mostInMemory is the size up to which an index is also kept in memory, where a search costs far less.
+const mostInMemory = 8192
 
 // indexer says what an index holds of a row.
 type indexer struct {
-	entries func(row change.Row, emit func(entry []byte))
-	mirror  bool // it may also be kept in memory
+	entries  func(row change.Row, emit func(entry []byte))
+	inMemory bool // while it is small
 }
 
 // storedIndex keeps an indexer's entries, each followed by its row's id. The value is the entry's length.
@@ -28,9 +28,9 @@ type storedIndex struct {
 	table   *table
 	entries func(change.Row, func([]byte))
 	prefix  []byte
-	// mirror holds the entries in order, if mirrored.
-	mirror   []entry
-	mirrored bool
+	// sorted holds all the entries, if inMemory.
+	sorted   []entry
+	inMemory bool
 
 	gone, come [][]byte
 	key        []byte
@@ -48,23 +48,23 @@ func digestOf(plan *index.Plan) string {
 }
 
 // openIndexes drops the indexes that no plan or foreign key needs, and builds the new ones from the rows.
-func (t *table) openIndexes(plans map[string]*index.Plan, catalog *foreignkey.Catalog, mirror bool) map[string]*storedIndex {
+func (t *table) openIndexes(plans map[string]*index.Plan, catalog *foreignkey.Catalog, inMemory bool) map[string]*storedIndex {
 	indexers := map[string]indexer{}
 	for digest, plan := range plans {
-		indexers[digest] = indexer{func(row change.Row, emit func([]byte)) { plan.Entries(change.RowValue(row), emit) }, mirror}
+		indexers[digest] = indexer{func(row change.Row, emit func([]byte)) { plan.Entries(change.RowValue(row), emit) }, inMemory}
 	}
 	t.openLinks(catalog, indexers)
 	kept, opened := t.Indexes, map[string]*storedIndex{}
 	t.Indexes, t.dirty = map[string]*indexRecord{}, true
 	var fresh []*storedIndex
 	for digest, wanted := range indexers {
-		x := &storedIndex{indexRecord: kept[digest], table: t, entries: wanted.entries, mirrored: wanted.mirror}
+		x := &storedIndex{indexRecord: kept[digest], table: t, entries: wanted.entries, inMemory: wanted.inMemory}
 		if delete(kept, digest); x.indexRecord == nil {
 			x.indexRecord, fresh = &indexRecord{}, append(fresh, x)
 			x.renumber()
 		} else {
 			x.prefix = prefixOf(x.Number)
-			x.loadMirror()
+			x.loadIntoMemory()
 		}
 		t.indexes, t.Indexes[digest], opened[digest] = append(t.indexes, x), x.indexRecord, x
 	}
@@ -90,18 +90,18 @@ func (t *table) openIndexes(plans map[string]*index.Plan, catalog *foreignkey.Ca
 // renumber begins an empty index.
 func (x *storedIndex) renumber() {
 	*x.indexRecord = indexRecord{Number: nextNumber(x.table.store)}
-	x.prefix, x.mirror = prefixOf(x.Number), nil
+	x.prefix, x.sorted = prefixOf(x.Number), nil
 }
 
-func (x *storedIndex) loadMirror() {
-	mirrored := x.mirrored
-	x.mirrored = false
+func (x *storedIndex) loadIntoMemory() {
+	inMemory := x.inMemory
+	x.inMemory = false
 	x.scan(nil, nil, func(key []byte, idAt int) bool {
-		x.mirror = append(x.mirror, entry{slices.Clone(key), idAt})
-		return len(x.mirror) <= mostMirrored
+		x.sorted = append(x.sorted, entry{slices.Clone(key), idAt})
+		return len(x.sorted) <= mostInMemory
 	})
-	if x.mirrored = mirrored && len(x.mirror) <= mostMirrored; !x.mirrored {
-		x.mirror = nil
+	if x.inMemory = inMemory && len(x.sorted) <= mostInMemory; !x.inMemory {
+		x.sorted = nil
 	}
 }
 
@@ -121,7 +121,7 @@ func (x *storedIndex) update(id []byte, old, row change.Row) {
 		x.key = append(append(append(x.key[:0], x.prefix...), gone...), id...)
 		x.table.store.Delete(x.key)
 		if at, found := x.search(x.key[len(x.prefix):]); found {
-			x.mirror = slices.Delete(x.mirror, at, at+1)
+			x.sorted = slices.Delete(x.sorted, at, at+1)
 		}
 	}
 	for _, come := range x.come {
@@ -129,17 +129,17 @@ func (x *storedIndex) update(id []byte, old, row change.Row) {
 		x.key = append(append(append(x.key[:0], x.prefix...), come...), id...)
 		x.table.store.Set(x.key, binary.AppendUvarint(length[:0], uint64(len(come))))
 		x.Classes.Add(come)
-		if at, found := x.search(x.key[len(x.prefix):]); x.mirrored && !found {
-			x.mirror = slices.Insert(x.mirror, at, entry{slices.Clone(x.key[len(x.prefix):]), len(come)})
+		if at, found := x.search(x.key[len(x.prefix):]); x.inMemory && !found {
+			x.sorted = slices.Insert(x.sorted, at, entry{slices.Clone(x.key[len(x.prefix):]), len(come)})
 		}
-		if len(x.mirror) > mostMirrored {
-			x.mirror, x.mirrored = nil, false
+		if len(x.sorted) > mostInMemory {
+			x.sorted, x.inMemory = nil, false
 		}
 	}
 }
 
 func (x *storedIndex) search(key []byte) (at int, found bool) {
-	return slices.BinarySearchFunc(x.mirror, key, func(e entry, key []byte) int { return bytes.Compare(e.key, key) })
+	return slices.BinarySearchFunc(x.sorted, key, func(e entry, key []byte) int { return bytes.Compare(e.key, key) })
 }
 
 // scanEntry visits the ids under one entry, which must be a prefix of no other.
@@ -147,11 +147,11 @@ func (x *storedIndex) scanEntry(entry []byte, visit func(id []byte) bool) {
 	x.scan(entry, state.PrefixEnd(entry), func(key []byte, idAt int) bool { return visit(key[idAt:]) })
 }
 
-// scan visits the entries in [from, to). If the index is mirrored, the visit must not change the copy.
+// scan visits the entries in [from, to). If the index is in memory, the visit must not change the copy.
 func (x *storedIndex) scan(from, to []byte, visit func(key []byte, idAt int) bool) {
-	if x.mirrored {
+	if x.inMemory {
 		at, _ := x.search(from)
-		for _, e := range x.mirror[at:] {
+		for _, e := range x.sorted[at:] {
 			if to != nil && bytes.Compare(e.key, to) >= 0 || !visit(e.key, e.idAt) {
 				return
 			}

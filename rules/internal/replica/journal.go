@@ -7,8 +7,10 @@ import (
 )
 
 // journal lets the writes to a copy be taken back, and then be made again as their net effect. It is in the store,
-// since a cascade can be of any size, but never outlasts its transaction. Under each id that was written it holds
-// what was there before, and after undo what is to be there.
+// since a cascade can be of any size, but never outlasts its transaction.
+//
+// Say a transaction changes a row from A to B, and its cascade from B to C. While recording, the journal holds A under
+// the row's id. undo puts A back in the copy and C in the journal. redo writes C, and listeners hear of A to C.
 type journal struct {
 	recording bool
 	prefix    []byte // nil while it is empty

@@ -67,6 +67,7 @@ func (m *mirror) transaction(txn *txnassembler.Transaction, effect *netdelta.Eff
 	return effect.Each(m.applyStep)
 }
 
+// survey sets cascading if the write sets off a key.
 func (m *mirror) survey(write *change.Change) error {
 	if !m.cascading && !write.NoCascade {
 		m.cascading = slices.ContainsFunc(m.links[write.Table.TableName], func(l *link) bool {
@@ -114,15 +115,15 @@ func (m *mirror) applyInOrder(txn *txnassembler.Transaction) error {
 	return err
 }
 
-// alteredIn is altered for what the log shows.
+// alteredIn outdates the copies that depend on what a transaction has altered.
 func (m *mirror) alteredIn(txn *txnassembler.Transaction) {
 	for _, name := range txn.Altered {
 		m.altered(name, txn.AlteredColumns[name], txn.End)
 	}
 }
 
-// altered outdates the copies that depend on some columns of a table, or with none on anything about it. The end is
-// that of the transaction which altered it, if the log has one.
+// altered outdates the copies that depend on these columns of a table. No columns means that anything about it may
+// have changed. end is where the log shows the change, or nil; a snapshot from after that is sound.
 func (m *mirror) altered(name change.TableName, columns []string, end change.Position) {
 	if t := m.byName[name]; t != nil {
 		for _, column := range columns {

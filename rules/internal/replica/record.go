@@ -103,7 +103,7 @@ func (l *layout) lacks(need *layout) string {
 	return ""
 }
 
-// harmedBy says why the copy is out of date once some columns of a table are altered, or with none anything about it.
+// harmedBy says why a change to these columns of a table outdates the copy, or nothing. No columns stands for all.
 func (r *record) harmedBy(table change.TableName, columns []string) string {
 	if table == r.name() && (len(columns) == 0 || r.keepsAny(columns)) {
 		return "its table was altered"

@@ -168,10 +168,10 @@ func (s *Set) reportStale(t *table) {
 	}
 }
 
-// AlteredIn has the started copies taken anew that depend on what a transaction has altered.
+// AlteredIn outdates the started copies that depend on what a transaction has altered.
 func (s *Set) AlteredIn(txn *txnassembler.Transaction) { s.mirror.alteredIn(txn) }
 
-// Altered is AlteredIn for a change that the log does not show: to some columns, or with none to anything.
+// Altered outdates the started copies that depend on these columns of a table. No columns stands for all.
 func (s *Set) Altered(table change.TableName, columns []string) {
 	s.mirror.altered(table, columns, nil)
 }

@@ -140,7 +140,8 @@ func (s *Set) Staged(store state.Store, parse func(token string) (change.Positio
 			t := openTable(store, r)
 			t.openIndexes(c.plans(), s.catalog, false)
 			t.declared, tables = s.declared(c.Name), append(tables, t)
-			if t.parsePosition(parse); t.position != nil {
+			t.parsePosition(parse)
+			if t.position != nil {
 				waiting.Positions = append(waiting.Positions, t.position)
 			}
 			if r.Time.After(waiting.Time) {
@@ -159,13 +160,13 @@ func (s *Staged) Transaction(txn *txnassembler.Transaction, effect *netdelta.Eff
 	return s.mirror.transaction(txn, effect)
 }
 
-// AlteredIn is Set.AlteredIn for the snapshots.
+// AlteredIn outdates the snapshots that depend on what a later transaction has altered.
 func (s *Staged) AlteredIn(txn *txnassembler.Transaction) {
 	s.mirror.alteredIn(txn)
 	s.mirror.flush()
 }
 
-// Altered is Set.Altered for the snapshots.
+// Altered outdates the snapshots that depend on these columns of a table. No columns stands for all.
 func (s *Staged) Altered(table change.TableName, columns []string) {
 	s.mirror.altered(table, columns, nil)
 	s.mirror.flush()
