@@ -56,18 +56,18 @@ func Check(ctx context.Context, settings *config.Config, mistakes config.Errors,
 		return report
 	}
 	problems, err := source.Check(ctx, report.Tables)
-	if len(problems) > 0 || err == nil {
-		report.Problems = problems // they say more than the failure to read the schema
+	if _, blocking := sortProblems(problems); blocking != nil {
+		report.Problems = nil // they say more than the failure to read the schema
 	}
-	if err != nil && (len(problems) > 0 || len(report.Problems) == 0) {
-		report.Problems = append(report.Problems, asProblem(err))
+	if err != nil && len(report.Problems) == 0 {
+		problems = append(problems, asProblem(err))
 	}
-	report.Problems = append(report.Problems, sqlProblems...)
+	report.Problems = slices.Concat(report.Problems, problems, sqlProblems)
 	for _, name := range settings.Sinks.Names() {
 		probing, cancel := context.WithTimeout(ctx, probeTimeout)
 		if err := opened[name].Probe(probing); err != nil {
 			report.Problems = append(report.Problems, &replication.Problem{
-				Cause: fmt.Sprintf("sink %s: %v", name, err), Remedy: "start the receiver, or correct the sink's settings; meanwhile its actions would be queued",
+				Cause: fmt.Sprintf("sink %s: %v", name, err), Remedy: "correct the sink's settings, or start the receiver if it is down; meanwhile its actions would be queued",
 			})
 		}
 		cancel()
