@@ -11,6 +11,8 @@ type Alteration struct {
 	Columns []ColumnChange
 	// OnlyColumns means that nothing has changed but Columns.
 	OnlyColumns bool
+	// DroppedConstraints names those that are gone and may have been foreign keys, perhaps in another case.
+	DroppedConstraints []string
 }
 
 // ColumnChange is a column that was renamed, moved or redefined. One that was added has no From, and one that was

@@ -174,7 +174,7 @@ func (a *Assembler) discard() {
 	a.cut(mark{})
 	a.places.reset()
 	a.savepoints.reset()
-	a.txn.Altered, a.txn.AlteredColumns = nil, nil
+	a.txn.Altered, a.txn.AlteredColumns, a.txn.DroppedConstraints = nil, nil, nil
 	a.open, a.txn.prepared = false, false
 }
 

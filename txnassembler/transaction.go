@@ -28,6 +28,8 @@ type Transaction struct {
 	// AlteredColumns has an entry for each of them in which nothing changed but some columns: their old and new names,
 	// perhaps in another case.
 	AlteredColumns map[change.TableName][]string
+	// DroppedConstraints are as in replication.Alteration. They are of one table, since each ALTER commits by itself.
+	DroppedConstraints []string
 
 	writes       *spill.Log
 	prepared     bool
@@ -35,6 +37,9 @@ type Transaction struct {
 }
 
 func (t *Transaction) noteAltered(table change.TableName, alteration *replication.Alteration) {
+	if alteration != nil {
+		t.DroppedConstraints = append(t.DroppedConstraints, alteration.DroppedConstraints...)
+	}
 	columns, onlyColumns := t.AlteredColumns[table]
 	if !slices.Contains(t.Altered, table) {
 		t.Altered, onlyColumns = append(t.Altered, table), true

@@ -10,7 +10,7 @@ import (
 
 // alteration says what a statement did to one of the watched tables that it names.
 func (s *shapes) alteration(parsed statement.Statement, name change.TableName) *replication.Alteration {
-	result := &replication.Alteration{Replaced: parsed.Replaces, OnlyColumns: parsed.OnlyColumns}
+	result := &replication.Alteration{Replaced: parsed.Replaces, OnlyColumns: parsed.OnlyColumns, DroppedConstraints: parsed.DroppedConstraints}
 	former := name
 	for _, rename := range slices.Backward(parsed.Renames) {
 		if s.fold(rename.To) == s.fold(former) {

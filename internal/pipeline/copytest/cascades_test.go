@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"ecad/internal/config"
 	"ecad/internal/pipeline"
 	"ecad/internal/testserver"
 )
@@ -106,6 +108,7 @@ func changingKeys(t *testing.T, server testserver.Database) {
 	s.run("delete from parents where id = 1")
 	s.audit()
 	s.run("alter table children drop foreign key owner; update parents set id = 5 where id = 2")
+	s.audit()
 	s.agree()
 	s.verify(0)
 
@@ -207,6 +210,11 @@ func forbiddenParent(t *testing.T, server testserver.Database) {
 	s.configure("", "")
 	if err := s.setup(); !s.logsCascades() && (err == nil || !strings.Contains(err.Error(), "GRANT SELECT ON `"+s.database()+"_other`.`parents`")) {
 		t.Fatalf("got %v", err)
+	}
+	settings, mistakes := config.Load(filepath.Join(s.folder, "ecad.yaml"), nil)
+	report := pipeline.Check(t.Context(), settings, mistakes, false, s.logger)
+	if !s.logsCascades() && !strings.Contains(fmt.Sprint(report.Problems), "GRANT SELECT ON") {
+		t.Errorf("check found only %v", report.Problems)
 	}
 	s.run("grant select on OTHER.parents to lookups")
 	s.begin()

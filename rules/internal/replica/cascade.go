@@ -46,6 +46,16 @@ func (t *table) openLinks(catalog *foreignkey.Catalog, indexers map[string]index
 	}
 }
 
+// stopFollowing is for foreign keys that were dropped. The copy answers until it is taken anew, and must not
+// meanwhile repeat cascades that the server no longer makes.
+func (t *table) stopFollowing(dropped []string) {
+	for _, l := range t.links {
+		if overlap(dropped, []string{l.Name}) {
+			l.OnDelete, l.OnUpdate, t.dirty = foreignkey.NoAction, foreignkey.NoAction, true
+		}
+	}
+}
+
 func (l *link) digest() string {
 	signature := []byte("foreign key")
 	for _, column := range l.Columns {

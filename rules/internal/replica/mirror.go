@@ -119,6 +119,9 @@ func (m *mirror) applyInOrder(txn *txnassembler.Transaction) error {
 func (m *mirror) alteredIn(txn *txnassembler.Transaction) {
 	for _, name := range txn.Altered {
 		m.altered(name, txn.AlteredColumns[name], txn.End)
+		if t := m.byName[name]; t != nil && !t.includes(txn.End) {
+			t.stopFollowing(txn.DroppedConstraints)
+		}
 	}
 }
 

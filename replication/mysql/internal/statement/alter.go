@@ -62,6 +62,9 @@ func (p *parser) clause(altered *Statement) (changes bool) {
 			p.seek("UNIQUE", "CHECK", "PRIMARY", "FOREIGN")
 		}
 		return !p.at("INDEX", "KEY", "FULLTEXT", "SPATIAL", "UNIQUE", "CHECK", "PARTITION")
+	case verb.is("DROP") && p.accept("FOREIGN", "CONSTRAINT"):
+		p.skipAll("KEY", "IF", "EXISTS")
+		altered.DroppedConstraints = append(altered.DroppedConstraints, p.take())
 	case verb.is("DROP"):
 		return !p.at("INDEX", "KEY", "CHECK")
 	case verb.is("ALTER"): // a default, a visibility or a check's enforcement

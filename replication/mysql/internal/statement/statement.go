@@ -46,6 +46,8 @@ type Statement struct {
 	// Columns are changed by ALTER TABLE, and with OnlyColumns nothing else is.
 	Columns     []replication.ColumnChange
 	OnlyColumns bool
+	// DroppedConstraints names those that ALTER TABLE drops and that may be foreign keys.
+	DroppedConstraints []string
 }
 
 // Rename gives a table another name.

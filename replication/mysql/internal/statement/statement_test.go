@@ -92,6 +92,13 @@ func TestParseColumnChanges(t *testing.T) {
 	}
 }
 
+func TestParseDroppedConstraints(t *testing.T) {
+	got := Parse("ALTER TABLE t DROP FOREIGN KEY a, DROP KEY k, DROP FOREIGN KEY IF EXISTS `key`, DROP CONSTRAINT c, ADD d int", "d", 0)
+	if !slices.Equal(got.DroppedConstraints, []string{"a", "key", "c"}) || got.OnlyColumns {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestParseDefinition(t *testing.T) {
 	got := ParseDefinition("CREATE TABLE `t` (`a` longtext CHECK (json_valid(`a`)), `b` text COMMENT 'CHECK (json_valid(`b`))', " +
 		"`c` text CHECK (json_valid(`c`) or `c` = ''), `at` timestamp ON UPDATE current_timestamp(), " +
