@@ -110,6 +110,8 @@ var migrations = []struct {
 		alter table twin rename column password to old, add password varchar(99); rename table users to gone, twin to users`, "id n", "city old"},
 	{"harmless", bothKinds, `alter table users add nick varchar(99); update users set nick = 'Kim';
 		alter table users rename column city to town`, "id n nick town", ""},
+	{"a fill that pads", bothKinds, "alter table users add fresh char(60); update users set fresh = password", "city id n", "fresh"},
+	{"a fill that pads with zeros", binlogKinds, "alter table users add fresh binary(60); update users set fresh = password", "city id n", "fresh"},
 }
 
 func TestRedactionFollowsMigrations(t *testing.T) {
@@ -194,7 +196,7 @@ func TestTheConfigFollowsAMigration(t *testing.T) {
 		f.wantColumns("rows", "id n password")
 
 		f.exec(touchUser + "; alter table users rename column city to hash")
-		f.refused("run --until-caught-up", 2, "city")
+		f.refused("run --until-caught-up", 2, "city", "replace the name that is gone")
 		redact("redact: [hash]")
 		daemon := f.start()
 		f.exec("alter table users add nick varchar(99); update users set nick = hash")

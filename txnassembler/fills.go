@@ -7,6 +7,9 @@ import (
 	"ecad/change"
 )
 
+// shortestCompared is in bytes. Shorter values are often equal by chance.
+const shortestCompared = 3
+
 // findFills looks for a migration that fills a new column from a redacted one, which no schema shows. It takes a
 // write's images as the source sent them; either may be no row.
 func (a *adapter) findFills(shape *change.Table, old, new change.Row) {
@@ -23,7 +26,7 @@ func (a *adapter) findFills(shape *change.Table, old, new change.Row) {
 				continue
 			}
 			for secret, redacted := range known.redact {
-				if redacted && slices.ContainsFunc(images, func(other change.Row) bool { return bytes.Equal(cell, other.Cell(secret)) }) {
+				if redacted && slices.ContainsFunc(images, func(other change.Row) bool { return holds(cell, other.Cell(secret)) }) {
 					a.tracker.Filled(shape, column.Name, shape.Columns[secret].Name)
 					return true
 				}
@@ -37,7 +40,15 @@ func (a *adapter) findFills(shape *change.Table, old, new change.Row) {
 	})
 }
 
+// holds reports whether a cell gives a secret away. A column of fixed width pads it, and a migration may wrap it,
+// as in '{bcrypt}' || password. A short secret would be found inside other values by chance.
+func holds(cell, secret []byte) bool {
+	const padding, shortestInside = " \x00", 8
+	cell, secret = bytes.TrimRight(cell, padding), bytes.TrimRight(secret, padding)
+	return len(secret) >= shortestCompared && bytes.Equal(cell, secret) || len(secret) >= shortestInside && bytes.Contains(cell, secret)
+}
+
 // distinctive leaves out what two columns often share by chance: truth values, zeros and very short cells.
 func distinctive(column *change.Column, cell []byte) bool {
-	return len(cell) >= 3 && column.Kind != change.BooleanColumn && len(bytes.Trim(cell, "0.-:TZ")) > 0
+	return len(cell) >= shortestCompared && column.Kind != change.BooleanColumn && len(bytes.Trim(cell, "0.-:TZ")) > 0
 }

@@ -55,7 +55,8 @@ func Live(ctx context.Context, source replication.Source, settings *config.Confi
 	if len(mistakes) == 0 {
 		return bound.checkCopies(ctx, source)
 	}
-	if redactionInDoubt(TableSettings(settings, source.DefaultSchema()), live, remembered) {
+	if table := redactionInDoubt(TableSettings(settings, source.DefaultSchema()), live, remembered); table != nil {
+		mistakes.Add(mistakes[0].At, "%s has lost a redacted column and gained another, which may hold its values: in redact, replace the name that is gone with the new one, or remove it if the values were dropped", table)
 		return nil, mistakes.Err()
 	}
 	for _, keepKinds := range []bool{false, true} {
@@ -67,14 +68,16 @@ func Live(ctx context.Context, source replication.Source, settings *config.Confi
 	return nil, mistakes.Err()
 }
 
-// redactionInDoubt reports that a table has lost a redacted column and gained another, which may be the same renamed.
-func redactionInDoubt(tables map[change.TableName]txnassembler.TableSettings, live, remembered []*change.Table) bool {
-	return slices.ContainsFunc(live, func(now *change.Table) bool {
-		old := find(remembered, now.TableName)
-		return old != nil &&
+// redactionInDoubt returns a table that has lost a redacted column and gained another, which may be the same renamed.
+func redactionInDoubt(tables map[change.TableName]txnassembler.TableSettings, live, remembered []*change.Table) *change.Table {
+	for _, now := range live {
+		if old := find(remembered, now.TableName); old != nil &&
 			slices.ContainsFunc(tables[now.TableName].Redact, func(name string) bool { return now.ColumnIndex(name) < 0 }) &&
-			slices.ContainsFunc(now.Columns, func(column change.Column) bool { return old.ColumnIndex(column.Name) < 0 })
-	})
+			slices.ContainsFunc(now.Columns, func(column change.Column) bool { return old.ColumnIndex(column.Name) < 0 }) {
+			return now
+		}
+	}
+	return nil
 }
 
 func find(shapes []*change.Table, name change.TableName) *change.Table {

@@ -19,7 +19,7 @@ func TestRedactionInDoubt(t *testing.T) {
 	}
 	tables := map[change.TableName]txnassembler.TableSettings{users: {Redact: []string{"password"}}}
 	for columns, want := range map[string]bool{"id pw": true, "id": false, "id password nick": false} {
-		if got := redactionInDoubt(tables, shapes(columns), shapes("id password")); got != want {
+		if got := redactionInDoubt(tables, shapes(columns), shapes("id password")) != nil; got != want {
 			t.Errorf("%s: got %v", columns, got)
 		}
 	}

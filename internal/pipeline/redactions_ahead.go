@@ -82,9 +82,7 @@ func (p *Pipeline) showsTooMuch(s snapshotShape) bool {
 // vetCopies voids the copies if the transaction that ends here has shown that a snapshot holds redacted values.
 func (p *Pipeline) vetCopies(end change.Position) {
 	for table, s := range p.copyShapes {
-		if !s.position.Reached(end) {
-			delete(p.copyShapes, table)
-		} else if p.showsTooMuch(s) {
+		if s.position.Reached(end) && p.showsTooMuch(s) {
 			p.log.Warn("a copy was taken while a migration filled a column with redacted values, and is taken anew", "table", table.String())
 			p.voidCopies()
 			delete(p.copyShapes, table)

@@ -23,7 +23,7 @@ func (w Withheld) Cause() string {
 	if w.Suspect {
 		holds = "may hold"
 	}
-	return fmt.Sprintf("since a migration it %s values of the redacted column %s; add it to the table's redact, or if it holds no secret to its reveal, and reload",
+	return fmt.Sprintf("since a migration it %s values of the redacted column %s; add it to the table's redact (in place of %[2]s, if that is gone), or if it holds no secret to its reveal, and reload",
 		holds, w.From)
 }
 

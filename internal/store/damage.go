@@ -16,7 +16,7 @@ import (
 // DamageRemedy is what a person can do about any Damage.
 const DamageRemedy = "check the disk, then remove data_dir and put a backup in its place;" +
 	"\n  or go on without it: ecad run --accept-gap store sets the damaged store aside and begins an empty one," +
-	" without its rule state, queued actions and dead letters"
+	" without its rule state, queued actions and dead letters; first add to redact any column that was withheld since a migration"
 
 // Damage is the error of a store that no longer holds what was written to it.
 type Damage struct{ Cause string }
