@@ -92,10 +92,18 @@ func (k *Kafka) CreateTopic(name string, partitions int, settings ...string) err
 	}
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = append(request.Topics, topic)
-	reply, err := request.RequestWith(context.Background(), k.admin)
-	if err == nil {
-		err = kerr.ErrorForCode(reply.Topics[0].ErrorCode)
-	}
+	var err error
+	// With ZooKeeper, a deleted topic keeps its name for a moment after the deletion is acknowledged.
+	_ = eventually(func() error {
+		var reply *kmsg.CreateTopicsResponse
+		if reply, err = request.RequestWith(context.Background(), k.admin); err == nil {
+			err = kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+		}
+		if errors.Is(err, kerr.TopicAlreadyExists) {
+			return err
+		}
+		return nil
+	})
 	if err != nil {
 		return fmt.Errorf("creating topic %s: %w", name, err)
 	}

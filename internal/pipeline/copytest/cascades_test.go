@@ -131,7 +131,7 @@ func manyStatements(t *testing.T, server testserver.Database) {
 	s := newShop(t, server, familySchema+`create table pins (parent int primary key, foreign key (parent) references parents (id));
 		create table tree (id int primary key, above int, foreign key (above) references tree (id) on delete set null)`, "children: id parent", "tree: id above")
 	s.begin()
-	const refill = `delete from pins; delete from parents; delete from tree; insert into parents (id) values (1), (2), (3), (4); insert into pins values (4);
+	const refill = `delete from pins; delete from parents; delete from children; delete from tree; insert into parents (id) values (1), (2), (3), (4); insert into pins values (4);
 		insert into children values (10, 1), (11, 1), (20, 2), (30, 3), (40, 4); insert into tree values (1, null), (2, 1), (3, 2), (4, 4)`
 	for _, statements := range []string{
 		"delete ignore from parents",
