@@ -251,7 +251,8 @@ func TestGoingBackToAnEarlierReleaseIsNoDamage(t *testing.T) {
 	seeds(t, func(t *testing.T, random *rand.Rand) {
 		files := vfs.NewCrashableMem()
 		for range 100 {
-			s, err := &Store{fatal: exit}, error(nil)
+			var err error
+			s := &Store{fatal: exit}
 			if random.IntN(2) == 0 {
 				s, err = open(pebbleFolder, Options{FS: files})
 			} else {
