@@ -95,6 +95,7 @@ func (p *Pipeline) commit() error {
 	if p.position != nil {
 		p.writer.Set(state.Position.Key(), []byte(p.position.Token()))
 		durable = func() { p.confirmer.add(reached) }
+		p.forgetReachedShapes()
 	}
 	p.batch.dirty, p.batch.sequence, p.batch.busy, p.batch.at = false, reached.sequence, actions >= busyActions, now
 	p.fail(p.writer.Commit(p.feed.withCommit(durable)))

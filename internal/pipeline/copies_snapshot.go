@@ -72,7 +72,7 @@ func (p *Pipeline) takeCopy(ctx context.Context, c *candidate, table change.Tabl
 		}
 		err := p.inTurn(ctx, func() error {
 			if status.Rows == 0 {
-				p.copyShapes[table] = snapshotShape{batch[0].Table, assembler.Adapt(batch[0]).Table, rows.Position(), c.Bound}
+				p.copyShapes[table] = shapeOfSnapshot(batch[0], assembler, rows.Position(), c.Bound)
 			}
 			for _, row := range batch {
 				loader.Add(assembler.Adapt(row))

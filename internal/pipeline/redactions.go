@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -67,7 +66,6 @@ func (p *Pipeline) keepRedactions(end change.Position) {
 		p.noteRedactions()
 		p.vetCopies(end)
 	}
-	maps.DeleteFunc(p.copyShapes, func(_ change.TableName, s snapshotShape) bool { return end != nil && end.Reached(s.position) })
 }
 
 func (p *Pipeline) noteRedactions() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"ecad/change"
@@ -66,6 +67,10 @@ type snapshotShape struct {
 	bound           *binding.Bound
 }
 
+func shapeOfSnapshot(first change.Row, assembler *txnassembler.Assembler, position change.Position, bound *binding.Bound) snapshotShape {
+	return snapshotShape{source: first.Table, adapted: assembler.Adapt(first).Table, position: position, bound: bound}
+}
+
 // showsTooMuch reports whether the log has since shown that a column which the snapshot left in the clear was filled
 // with redacted values. That happens only on Postgres: for MySQL, trackAhead has read the log. It needs the turn.
 func (p *Pipeline) showsTooMuch(s snapshotShape) bool {
@@ -88,6 +93,11 @@ func (p *Pipeline) vetCopies(end change.Position) {
 			delete(p.copyShapes, table)
 		}
 	}
+}
+
+// forgetReachedShapes frees the shapes that the log can say no more about, since each keeps its config's engine alive.
+func (p *Pipeline) forgetReachedShapes() {
+	maps.DeleteFunc(p.copyShapes, func(_ change.TableName, s snapshotShape) bool { return p.position.Reached(s.position) })
 }
 
 // trackAhead readies a Tracker, which knows the log up to from, for rows that are read at the later position to.

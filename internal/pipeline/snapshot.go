@@ -58,7 +58,7 @@ func (p *Pipeline) readSnapshot(ctx context.Context, bound *binding.Bound, reque
 		event := replication.Event{Kind: replication.Commit, End: s.position}
 		if row.Exists() {
 			if count == 0 {
-				s.first = snapshotShape{row.Table, s.assembler.Adapt(row).Table, s.position, bound}
+				s.first = shapeOfSnapshot(row, s.assembler, s.position, bound)
 			}
 			event = replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: row.Table, New: row}}
 		}

@@ -45,22 +45,23 @@ func (p *Pipeline) loadLineage() {
 	p.lineage.reading.Store(&reading)
 }
 
-func (p *Pipeline) setReading(first string, gap uint64, begun bool) {
-	reading := &storedReading{sql.Reading{First: first, Gap: gap}, begun}
-	p.lineage.reading.Store(reading)
+// editReading changes a copy, since the sinks may be reading the present one.
+func (p *Pipeline) editReading(edit func(*storedReading)) {
+	reading := *p.lineage.reading.Load()
+	edit(&reading)
+	p.lineage.reading.Store(&reading)
 	state.Save(p.writer, state.Reading.Key(), reading)
 }
 
 // noteTransaction remembers the end of the first one that the rules see.
 func (p *Pipeline) noteTransaction(end change.Position) {
-	if known := p.lineage.reading.Load(); !known.Begun && end != nil {
-		p.setReading(end.Token(), known.Gap, true)
+	if !p.lineage.reading.Load().Begun && end != nil {
+		p.editReading(func(r *storedReading) { r.First, r.Begun = end.Token(), true })
 	}
 }
 
 func (p *Pipeline) noteGap() {
-	known := p.lineage.reading.Load()
-	p.setReading(known.First, p.writer.Sequence(), known.Begun)
+	p.editReading(func(r *storedReading) { r.Gap = p.writer.Sequence() })
 }
 
 // sinkDataDir implements sql.DataDir for one sink.

@@ -141,8 +141,9 @@ func (q *Queue) write(batch *pebble.Batch) error {
 	if batch.Empty() {
 		return batch.Close()
 	}
-	last := binary.BigEndian.AppendUint64(q.settled.encode(), q.lastSettled)
-	if err := errors.Join(batch.Set(sinkKey(settledKeys, q.sink), q.settled.encode(), nil), batch.Set(sinkKey(lastKeys, q.sink), last, nil)); err != nil {
+	settled := q.settled.encode()
+	last := binary.BigEndian.AppendUint64(settled, q.lastSettled)
+	if err := errors.Join(batch.Set(sinkKey(settledKeys, q.sink), settled, nil), batch.Set(sinkKey(lastKeys, q.sink), last, nil)); err != nil {
 		return err
 	}
 	return q.store.apply(batch)

@@ -92,18 +92,18 @@ func (k *Kafka) CreateTopic(name string, partitions int, settings ...string) err
 	}
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = append(request.Topics, topic)
-	var err error
-	// With ZooKeeper, a deleted topic keeps its name for a moment after the deletion is acknowledged.
-	_ = eventually(func() error {
-		var reply *kmsg.CreateTopicsResponse
-		if reply, err = request.RequestWith(context.Background(), k.admin); err == nil {
-			err = kerr.ErrorForCode(reply.Topics[0].ErrorCode)
-		}
-		if errors.Is(err, kerr.TopicAlreadyExists) {
+	create := func() error {
+		reply, err := request.RequestWith(context.Background(), k.admin)
+		if err != nil {
 			return err
 		}
-		return nil
-	})
+		return kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+	}
+	err := create()
+	// With ZooKeeper, a deleted topic keeps its name for a moment after the deletion is acknowledged.
+	if errors.Is(err, kerr.TopicAlreadyExists) {
+		err = eventually(create)
+	}
 	if err != nil {
 		return fmt.Errorf("creating topic %s: %w", name, err)
 	}
