@@ -14,7 +14,7 @@ build:
 # DB is postgres, mysql or mariadb. EXAMPLE names a folder of examples/.
 demo:
 	@scripts/install-tools $(patsubst mysql,mysql-8.4,$(DB))
-	@go run ./internal/cmd/demo -db $(DB) -example '$(EXAMPLE)'
+	@go run ./tools/demo -db $(DB) -example '$(EXAMPLE)'
 
 test:
 	scripts/install-tools postgres pgbouncer mysql-8.4 mariadb kafka kcat chromium
@@ -23,8 +23,8 @@ test:
 # make test, and then the packages that talk to a server on every other supported version, and on the oldest Kafka.
 test-matrix: test
 	scripts/install-tools postgres-15 postgres-18 mysql-8.0 mysql-9 kafka-$(OLDEST_KAFKA)
-	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 40m ./replication/... ./sinks/sql ./internal/pipeline/copytest ./e2e
-	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 40m ./replication/... ./sinks/sql ./internal/pipeline/copytest ./e2e
+	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 40m ./replication/... ./sinks/sql ./e2e/copies ./e2e
+	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 40m ./replication/... ./sinks/sql ./e2e/copies ./e2e
 	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./sinks/kafka -skip '$(NOT_IN_OLDEST_KAFKA)'
 	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./e2e -run 'TestActionsAreTheDifference|TestOthersClients|TestPgbench'
 
@@ -38,7 +38,7 @@ FAULTS ?= 1000
 
 soak:
 	scripts/install-tools postgres mysql-8.4 mariadb kafka
-	go run ./internal/cmd/soak -seed $(SEED) -faults $(FAULTS)
+	go run ./tools/soak -seed $(SEED) -faults $(FAULTS)
 
 lint:
 	scripts/install-tools golangci-lint
@@ -49,7 +49,7 @@ lint:
 # ONLY is a regular expression for the scenarios' names. SCALE=0.1 gives a quick look.
 bench:
 	scripts/install-tools postgres mysql-8.4
-	go run ./internal/cmd/bench -only '$(ONLY)' -scale $(or $(SCALE),1)
+	go run ./tools/bench -only '$(ONLY)' -scale $(or $(SCALE),1)
 
 dist:
 	scripts/dist linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

@@ -14,7 +14,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 )
 
 // acceptanceCase is one document of a file in testdata/acceptance.

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 // BenchmarkMillionSubscriptions loads distinct saved searches over HTTP, and restarts. Run it with -benchtime 1x.

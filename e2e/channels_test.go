@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/monitor"
 )
 
 const (
@@ -98,7 +98,7 @@ func TestSubscriptionRoutes(t *testing.T) {
 	f.call("resume rule homes")
 	f.exec("insert into listings values (4, 'Oslo', 50, null)")
 	f.await(daemon, added(4, "a/b"))
-	f.awaitStatus(daemon, "the counts", func(s pipeline.Status) bool {
+	f.awaitStatus(daemon, "the counts", func(s monitor.Status) bool {
 		return s.Rules[0].Kind == "channel" && s.Rules[0].Holding["subscriptions"] == 4101
 	})
 
@@ -118,7 +118,7 @@ func TestSubscriptionsWaitForTheirPosition(t *testing.T) {
 		f.answers("PUT /early", `{`+inOslo+`,"broker":"out"}`, 200)
 		f.call("pause sink out")
 		f.exec("insert into listings values (1, 'Oslo', 1, '" + long + "')")
-		f.awaitStatus(daemon, "a full outbox", func(s pipeline.Status) bool { return s.Source.State == pipeline.Blocked })
+		f.awaitStatus(daemon, "a full outbox", func(s monitor.Status) bool { return s.Source.State == monitor.Blocked })
 		f.exec("insert into listings values (2, 'Oslo', 1, null)")
 		f.answers("PUT /late", `{`+inOslo+`,"broker":"out"}`, 200)
 		f.exec("insert into listings values (3, 'Oslo', 1, null)")
@@ -130,14 +130,14 @@ func TestSubscriptionsWaitForTheirPosition(t *testing.T) {
 		daemon.Kill()
 
 		daemon = f.spawn("run")
-		f.awaitStatus(daemon, "a full outbox", func(s pipeline.Status) bool { return s.Source.State == pipeline.Blocked })
+		f.awaitStatus(daemon, "a full outbox", func(s monitor.Status) bool { return s.Source.State == monitor.Blocked })
 		f.answers("GET /late", "", 200)
 		f.answers("GET /early", "", 404)
 		f.answers("PUT /refused", `{`+inOslo+`}`, 503, "max_outbox")
 		f.call("resume sink out")
 		first := `homes:{"change":"added","result":"` + long + `","subscriptions":["early"]}`
 		f.await(daemon, strings.Join([]string{first, added(2, "early"), added(3, "early", "late"), added(4, "late")}, " "))
-		f.awaitStatus(daemon, "the requests", func(s pipeline.Status) bool { return s.WaitingCommands == 0 })
+		f.awaitStatus(daemon, "the requests", func(s monitor.Status) bool { return s.WaitingCommands == 0 })
 		f.answers("GET /refused", "", 404)
 		f.answers("PUT /refused", `{`+inOslo+`}`, 200)
 	})

@@ -14,7 +14,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 )
 
 func startWebhook(t *testing.T) *testserver.Webhook {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 func TestCheckAndStatusSeeALostStore(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/judge"
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/oracle"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 // twin is another ecad with the same config, and a folder of its own.
@@ -33,11 +33,11 @@ func TestFailoverUnderLoadKeepsIDs(t *testing.T) {
 		replica, err := primary.StartReplica()
 		must(t, err)
 		t.Cleanup(replica.Close)
-		f := prepared(t, primary, judge.Schema, outSink+judge.Rules("out"))
+		f := prepared(t, primary, oracle.Schema, outSink+oracle.Rules("out"))
 		twin := f.twin() // it will read everything from the replica
 		twin.call("setup")
 
-		daemon, load := f.start(), f.load(judge.Options{Outages: true, Pause: 2 * time.Millisecond})
+		daemon, load := f.start(), f.load(oracle.Options{Outages: true, Pause: 2 * time.Millisecond})
 		load.Await(150)
 		must(t, daemon.Await("actions from the primary", func() bool { return len(f.lines()) > 100 }))
 		daemon.Kill()
@@ -70,11 +70,11 @@ func TestSecondEcadWaitsAndTakesOver(t *testing.T) {
 		proxy := other.throughProxy()
 		other.call("setup") // on MySQL, this is where it will start
 		second := other.spawn("run --accept-gap store")
-		standby := func(s pipeline.Status) bool { return s.Source.State == pipeline.Standby }
+		standby := func(s monitor.Status) bool { return s.Source.State == monitor.Standby }
 		other.awaitStatus(second, "the second to wait", standby)
 
 		proxy.Stall() // an outage must not end the wait
-		other.awaitStatus(second, "the second to miss the database", func(s pipeline.Status) bool { proxy.Cut(); return !standby(s) })
+		other.awaitStatus(second, "the second to miss the database", func(s monitor.Status) bool { proxy.Cut(); return !standby(s) })
 		proxy.Resume()
 		other.awaitStatus(second, "the second to wait again", standby)
 

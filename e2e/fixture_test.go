@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"ecad/internal/deadletter"
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 const (
@@ -128,14 +128,14 @@ func (f *fixture) start(flags ...string) *testdaemon.Process {
 	return p
 }
 
-func (f *fixture) status() pipeline.Status {
+func (f *fixture) status() monitor.Status {
 	f.t.Helper()
 	status, err := f.Status()
 	must(f.t, err)
 	return status
 }
 
-func (f *fixture) awaitStatus(daemon *testdaemon.Process, what string, holds func(pipeline.Status) bool) {
+func (f *fixture) awaitStatus(daemon *testdaemon.Process, what string, holds func(monitor.Status) bool) {
 	f.t.Helper()
 	must(f.t, daemon.Await(what, func() bool {
 		status, err := f.LiveStatus()
@@ -195,5 +195,5 @@ func summary(actions []testdaemon.Action) string {
 // awaitClock returns once the daemon has read the log up to a time.
 func (f *fixture) awaitClock(daemon *testdaemon.Process, moment time.Time) {
 	f.t.Helper()
-	f.awaitStatus(daemon, "ecad to catch up", func(s pipeline.Status) bool { return s.Source.Clock.After(moment) })
+	f.awaitStatus(daemon, "ecad to catch up", func(s monitor.Status) bool { return s.Source.Clock.After(moment) })
 }

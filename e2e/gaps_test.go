@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 // loseLog makes the server forget what ecad has not read.
@@ -112,7 +112,7 @@ func TestDroppedColumnStopsNothingAcrossRestarts(t *testing.T) {
 func TestMySQLRetainsNoLogForEcad(t *testing.T) {
 	on(t, []*kind{mySQL}, func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), oneTable, outSink+oneRule)
-		f.awaitStatus(f.start(), "the size of the binlogs", func(s pipeline.Status) bool { return s.Source.RetainedBytes > 0 })
+		f.awaitStatus(f.start(), "the size of the binlogs", func(s monitor.Status) bool { return s.Source.RetainedBytes > 0 })
 		metrics, err := f.HTTP("GET", "/metrics", "", nil)
 		must(t, err)
 		if !strings.Contains(string(metrics), "\necad_source_retained_log_bytes 0\n") {

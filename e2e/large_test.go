@@ -18,8 +18,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testdaemon"
 )
 
 const (
@@ -189,7 +189,7 @@ func TestBackfillUnderWritesAndKillsEndsWithTheTable(t *testing.T) {
 		inFirstSlice := f.killAt(f.storeFiles(), 6<<20)
 		afterIt := f.killAt(f.Path(outFile), 8<<20)
 		daemon := f.start()
-		f.awaitStatus(daemon, "the backfill's end", func(s pipeline.Status) bool { return len(s.Backfills) == 0 && s.Sinks[0].Queued < 100 })
+		f.awaitStatus(daemon, "the backfill's end", func(s monitor.Status) bool { return len(s.Backfills) == 0 && s.Sinks[0].Queued < 100 })
 		t.Logf("%d rows, with two kills, took %v", rows, time.Since(began))
 		stop()
 		must(t, writer.Wait())

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 )
 
 // kind is a dialect and the server of it that the tests share, which starts on first use.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 // operated is an ecad that runs either as a daemon, or as a job now and then.
@@ -62,7 +62,7 @@ func (o *operated) posts(want string) {
 	wantAccepted(o.t, o.webhook, want)
 }
 
-func (o *operated) reaches(what string, holds func(pipeline.Status) bool) {
+func (o *operated) reaches(what string, holds func(monitor.Status) bool) {
 	o.t.Helper()
 	if o.daemon != nil {
 		o.awaitStatus(o.daemon, what, holds)
@@ -73,7 +73,7 @@ func (o *operated) reaches(what string, holds func(pipeline.Status) bool) {
 
 func (o *operated) hasLetters(count int64) {
 	o.t.Helper()
-	o.reaches(fmt.Sprint(count, " dead letters"), func(s pipeline.Status) bool { return s.DeadLetters == count })
+	o.reaches(fmt.Sprint(count, " dead letters"), func(s monitor.Status) bool { return s.DeadLetters == count })
 }
 
 func (o *operated) restart() {
@@ -105,7 +105,7 @@ func TestPausedSinkQueues(t *testing.T) {
 		o.call("pause sink hook")
 		o.exec("insert into t values (2, 7)")
 		o.gets("t:1 t:2")
-		o.reaches("one queued action", func(s pipeline.Status) bool { return sink(s, "hook").Queued == 1 && sink(s, "hook").Paused })
+		o.reaches("one queued action", func(s monitor.Status) bool { return sink(s, "hook").Queued == 1 && sink(s, "hook").Paused })
 		if o.daemon != nil {
 			must(t, o.daemon.Stop())
 			o.daemon = o.start()

@@ -12,18 +12,18 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/judge"
-	"ecad/internal/judge/soak"
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/oracle"
+	"ecad/internal/testing/soak"
+	"ecad/internal/testing/testdaemon"
 )
 
 func seed(t *testing.T) uint64 { return uint64(setting(t, "ECAD_TEST_SEED", 1)) }
 
-func (f *fixture) load(options judge.Options) *judge.Workload {
+func (f *fixture) load(options oracle.Options) *oracle.Workload {
 	f.t.Helper()
 	options.Seed, options.Writers = seed(f.t), 3
-	load, err := judge.Start(f.db, options)
+	load, err := oracle.Start(f.db, options)
 	must(f.t, err)
 	f.t.Cleanup(func() { _, _ = load.Stop() })
 	return load
@@ -37,9 +37,9 @@ func (f *fixture) lines() [][]byte {
 }
 
 // judgeFile wants in the file exactly what the history holds.
-func (f *fixture) judgeFile(history judge.History) judge.Tally {
+func (f *fixture) judgeFile(history oracle.History) oracle.Tally {
 	f.t.Helper()
-	tally, err := judge.Check(history, f.lines(), judge.Whole)
+	tally, err := oracle.Check(history, f.lines(), oracle.Whole)
 	must(f.t, err)
 	if tally.Actions == 0 {
 		f.t.Fatal("nothing happened")
@@ -50,8 +50,8 @@ func (f *fixture) judgeFile(history judge.History) judge.Tally {
 func TestActionsAreTheDifferenceBetweenTheTablesBeforeAndAfter(t *testing.T) {
 	on(t, allKinds, func(t *testing.T, k *kind) {
 		kafka, topic, kafkaSink := startTopic(t)
-		f := prepared(t, k.shared(t), judge.Schema, outSink+"  topic: "+kafkaSink+"\n"+judge.Rules("out", "topic"))
-		load := f.load(judge.Options{})
+		f := prepared(t, k.shared(t), oracle.Schema, outSink+"  topic: "+kafkaSink+"\n"+oracle.Rules("out", "topic"))
+		load := f.load(oracle.Options{})
 		load.Await(300)
 		daemon := f.start() // on a backlog at first, and then live
 		load.Await(500)
@@ -60,7 +60,7 @@ func TestActionsAreTheDifferenceBetweenTheTablesBeforeAndAfter(t *testing.T) {
 		f.catchUp()
 		produced, err := kafka.Values(topic)
 		must(t, err)
-		inKafka, err := judge.Check(history, produced, judge.PerKey)
+		inKafka, err := oracle.Check(history, produced, oracle.PerKey)
 		must(t, err)
 		if inFile := f.judgeFile(history); inFile.Repeats+inKafka.Repeats > 0 {
 			t.Errorf("after a clean stop, %d actions were repeated in the file and %d in Kafka", inFile.Repeats, inKafka.Repeats)
@@ -75,8 +75,8 @@ func TestActionsAreTheDifferenceBetweenTheTablesBeforeAndAfter(t *testing.T) {
 
 func TestJudgeFindsWhatIsPlanted(t *testing.T) {
 	t.Parallel()
-	f := prepared(t, postgres.shared(t), judge.Schema, outSink+judge.Rules("out"))
-	load := f.load(judge.Options{})
+	f := prepared(t, postgres.shared(t), oracle.Schema, outSink+oracle.Rules("out"))
+	load := f.load(oracle.Options{})
 	load.Await(100)
 	history, err := load.Stop()
 	must(t, err)
@@ -104,22 +104,22 @@ func TestJudgeFindsWhatIsPlanted(t *testing.T) {
 	for _, c := range []struct {
 		name  string
 		lines [][]byte
-		order judge.Order
+		order oracle.Order
 		want  error
 	}{
-		{"a repeat", append(slices.Clone(lines), lines[3]), judge.Whole, nil},
-		{"two keys swapped, where that is allowed", swapped(otherKey, otherKey+1), judge.PerKey, nil},
-		{"two keys swapped in a file", swapped(otherKey, otherKey+1), judge.Whole, judge.ErrReordered},
-		{"one key's actions swapped", swapped(sameKey, last), judge.PerKey, judge.ErrReordered},
-		{"swapped before they were numbered", renumbered, judge.PerKey, judge.ErrReordered},
-		{"lost", slices.Delete(slices.Clone(lines), 7, 8), judge.PerKey, judge.ErrLost},
-		{"the last one lost", lines[:last], judge.PerKey, judge.ErrLost},
-		{"invented", append(slices.Clone(lines), edit(last, actions[last].ID, "another")), judge.PerKey, judge.ErrInvented},
-		{"altered", with(withNull, edit(withNull, `"note":null`, `"note":"null"`)), judge.PerKey, judge.ErrAltered},
-		{"a repeat altered", append(slices.Clone(lines), edit(3, actions[3].Sequence, actions[4].Sequence)), judge.PerKey, judge.ErrAltered},
-		{"half a line", with(3, lines[3][:50]), judge.Whole, judge.ErrAltered},
+		{"a repeat", append(slices.Clone(lines), lines[3]), oracle.Whole, nil},
+		{"two keys swapped, where that is allowed", swapped(otherKey, otherKey+1), oracle.PerKey, nil},
+		{"two keys swapped in a file", swapped(otherKey, otherKey+1), oracle.Whole, oracle.ErrReordered},
+		{"one key's actions swapped", swapped(sameKey, last), oracle.PerKey, oracle.ErrReordered},
+		{"swapped before they were numbered", renumbered, oracle.PerKey, oracle.ErrReordered},
+		{"lost", slices.Delete(slices.Clone(lines), 7, 8), oracle.PerKey, oracle.ErrLost},
+		{"the last one lost", lines[:last], oracle.PerKey, oracle.ErrLost},
+		{"invented", append(slices.Clone(lines), edit(last, actions[last].ID, "another")), oracle.PerKey, oracle.ErrInvented},
+		{"altered", with(withNull, edit(withNull, `"note":null`, `"note":"null"`)), oracle.PerKey, oracle.ErrAltered},
+		{"a repeat altered", append(slices.Clone(lines), edit(3, actions[3].Sequence, actions[4].Sequence)), oracle.PerKey, oracle.ErrAltered},
+		{"half a line", with(3, lines[3][:50]), oracle.Whole, oracle.ErrAltered},
 	} {
-		if _, err := judge.Check(history, c.lines, c.order); !errors.Is(err, c.want) {
+		if _, err := oracle.Check(history, c.lines, c.order); !errors.Is(err, c.want) {
 			t.Errorf("%s: want %v, got %v", c.name, c.want, err)
 		}
 	}
@@ -153,17 +153,17 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 
 func TestReloadsUnderLoadLoseAndDoubleNothing(t *testing.T) {
 	on(t, allKinds, func(t *testing.T, k *kind) {
-		plain := outSink + judge.Rules("out")
+		plain := outSink + oracle.Rules("out")
 		configs := []string{
 			plain,
 			// Another table, which makes ecad open the stream anew.
-			outSink + "  side: {file: {path: side.jsonl}}\n" + judge.Rules("out") + "  - {name: turns, on: {table: turns}, when: 'false', do: {sink: side}}\n",
+			outSink + "  side: {file: {path: side.jsonl}}\n" + oracle.Rules("out") + "  - {name: turns, on: {table: turns}, when: 'false', do: {sink: side}}\n",
 			// Other settings, which make it open the sink anew.
-			"sinks:\n  out: {file: {path: " + outFile + "}, max_attempts: 5}\n" + judge.Rules("out"),
+			"sinks:\n  out: {file: {path: " + outFile + "}, max_attempts: 5}\n" + oracle.Rules("out"),
 			plain + "  - {name: quiet, on: {table: accounts}, when: new.id < 0, priority: 3, do: {sink: out}}\n",
 		}
-		f := prepared(t, k.shared(t), judge.Schema, configs[1])
-		daemon, load := f.start(), f.load(judge.Options{Pause: 10 * time.Millisecond})
+		f := prepared(t, k.shared(t), oracle.Schema, configs[1])
+		daemon, load := f.start(), f.load(oracle.Options{Pause: 10 * time.Millisecond})
 		for round := range 100 {
 			load.Await(2)
 			if round%10 == 0 {
@@ -178,7 +178,7 @@ func TestReloadsUnderLoadLoseAndDoubleNothing(t *testing.T) {
 			}
 			sent := time.Now()
 			must(t, daemon.Signal(syscall.SIGHUP))
-			f.awaitStatus(daemon, "the reload", func(s pipeline.Status) bool { return s.Reload.At.After(sent) })
+			f.awaitStatus(daemon, "the reload", func(s monitor.Status) bool { return s.Reload.At.After(sent) })
 		}
 		history, err := load.Stop()
 		must(t, err)

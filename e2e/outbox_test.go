@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 var unavailable = testserver.WebhookReply{Status: http.StatusServiceUnavailable}
@@ -47,8 +47,8 @@ func (f *fixture) awaitAccepted(daemon *testdaemon.Process, webhook *testserver.
 	wantAccepted(f.t, webhook, want)
 }
 
-func sink(status pipeline.Status, name string) pipeline.SinkStatus {
-	return status.Sinks[slices.IndexFunc(status.Sinks, func(s pipeline.SinkStatus) bool { return s.Name == name })]
+func sink(status monitor.Status, name string) monitor.SinkStatus {
+	return status.Sinks[slices.IndexFunc(status.Sinks, func(s monitor.SinkStatus) bool { return s.Name == name })]
 }
 
 // slotPassed reports whether a column of the slot has reached a place in the log.
@@ -66,7 +66,7 @@ func TestDeadSinkOrKeyHoldsBackNoOther(t *testing.T) {
 		daemon := f.start()
 		f.exec("insert into t values (1, 7), (2, 7), (3, 8)")
 		f.await(daemon, "t:1 t:2 t:3")
-		f.awaitStatus(daemon, "the trouble to show", func(s pipeline.Status) bool {
+		f.awaitStatus(daemon, "the trouble to show", func(s monitor.Status) bool {
 			return sink(s, "hook").Queued == 3 && strings.Contains(sink(s, "hook").LastError, "503")
 		})
 		webhook.Respond(func(request testserver.WebhookRequest) (reply testserver.WebhookReply) {
@@ -175,8 +175,8 @@ func TestFullOutboxStopsReadingAndDropsNothing(t *testing.T) {
 			f.exec("insert into t values " + strings.Join(rows, ","))
 		}
 		insert(20)
-		f.awaitStatus(daemon, "reading to stop", func(s pipeline.Status) bool {
-			return s.Source.State == pipeline.Blocked && strings.Contains(s.Source.Cause, "max_outbox")
+		f.awaitStatus(daemon, "reading to stop", func(s monitor.Status) bool {
+			return s.Source.State == monitor.Blocked && strings.Contains(s.Source.Cause, "max_outbox")
 		})
 		must(t, daemon.AwaitLog("max_outbox"))
 		for range 10 {
@@ -241,12 +241,12 @@ func TestServerShutsDownWhileEcadIsBlocked(t *testing.T) {
 		f := prepared(t, k.own(t), "create table t (id int primary key, v int, filler text)", "max_outbox: 2KiB\n"+config)
 		daemon := f.start()
 		f.exec("insert into t values (-1, 0, repeat('x', 3000))")
-		f.awaitStatus(daemon, "reading to stop", func(s pipeline.Status) bool { return s.Source.State == pipeline.Blocked })
+		f.awaitStatus(daemon, "reading to stop", func(s monitor.Status) bool { return s.Source.State == monitor.Blocked })
 		f.exec(fill(k, rows))
 		must(t, f.server.Stop())
 		must(t, f.server.Start())
 		webhook.Respond(nil)
-		f.awaitStatus(daemon, "the rest", func(s pipeline.Status) bool { return sink(s, "out").Settled > rows })
+		f.awaitStatus(daemon, "the rest", func(s monitor.Status) bool { return sink(s, "out").Settled > rows })
 		if got := len(f.actions()); got != rows+1 {
 			t.Errorf("want %d actions, got %d", rows+1, got)
 		}

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 const pgbenchRules = `
@@ -49,7 +49,7 @@ func TestPgbenchBalancesAddUpInKafka(t *testing.T) {
 	run.writeThroughKills(seconds, kills)
 	ended := time.Now()
 	f.awaitClock(run.daemon, ended)
-	f.awaitStatus(run.daemon, "every action", func(s pipeline.Status) bool { return s.Sinks[0].Queued == 0 })
+	f.awaitStatus(run.daemon, "every action", func(s monitor.Status) bool { return s.Sinks[0].Queued == 0 })
 	lag := time.Since(ended)
 	must(t, run.daemon.Stop())
 

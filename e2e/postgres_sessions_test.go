@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 // routeLogins starts a proxy, and returns the URL that leads through it. route may edit a client's start-up parameters,

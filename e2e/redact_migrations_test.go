@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testdaemon"
 )
 
 const (
@@ -209,7 +209,7 @@ func TestTheConfigFollowsAMigration(t *testing.T) {
 		f.refused("reload", 2, "both redact and reveal")
 		redact("redact: [hash], reveal: [nick]")
 		f.call("reload")
-		f.awaitStatus(daemon, "nick to be let go", func(s pipeline.Status) bool { return len(s.Withheld) == 0 })
+		f.awaitStatus(daemon, "nick to be let go", func(s monitor.Status) bool { return len(s.Withheld) == 0 })
 		f.awaitLookup(daemon, "Kim")
 		f.exec(touchUser)
 		f.awaitClock(daemon, time.Now())

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testserver"
 )
 
 const counterSchema = `create table payments (id int primary key, amount int);
@@ -104,7 +104,7 @@ func TestSQLIsNotRepeatedAfterALostStore(t *testing.T) {
 	must(t, daemon.Await("the actions", func() bool { return f.rowsOf("select * from others") == "3,1" }))
 	f.call("pause sink db")
 	f.exec("insert into payments values (4, 1000)")
-	f.awaitStatus(daemon, "a backlog", func(s pipeline.Status) bool { return dbStatus(s).Queued == 3 })
+	f.awaitStatus(daemon, "a backlog", func(s monitor.Status) bool { return dbStatus(s).Queued == 3 })
 	daemon.Kill()
 	must(t, os.RemoveAll(f.DataDir()))
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/monitor"
 )
 
 const (
@@ -114,7 +114,7 @@ func TestSQLIsNotRepeatedByABackupThatHasOvertakenItsLaterCopy(t *testing.T) {
 		daemon := f.start()
 		_, err := f.HTTP("POST", "/v1/events/ask", "{}", nil)
 		must(t, err)
-		f.awaitStatus(daemon, "the event's action", func(s pipeline.Status) bool { return dbStatus(s).Queued == 1 })
+		f.awaitStatus(daemon, "the event's action", func(s monitor.Status) bool { return dbStatus(s).Queued == 1 })
 		must(t, daemon.Stop())
 		restore := f.backUp()
 		f.call("resume sink db")
@@ -143,7 +143,7 @@ func TestSQLFromAnEventIsNotRepeatedAfterACrashAndATakeover(t *testing.T) {
 	daemon := f.start()
 	_, err := f.HTTP("POST", "/v1/events/ask", "{}", nil)
 	must(t, err)
-	f.awaitStatus(daemon, "the event's action", func(s pipeline.Status) bool { return dbStatus(s).Queued == 1 })
+	f.awaitStatus(daemon, "the event's action", func(s monitor.Status) bool { return dbStatus(s).Queued == 1 })
 	must(t, daemon.Stop())
 	f.call("resume sink db")
 	asAfterTheCrash := f.backUp()

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testserver"
+	"ecad/internal/monitor"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 )
 
@@ -197,7 +197,7 @@ func TestSQLGroupsFailAndAreRetriedWhole(t *testing.T) {
 
 		daemon := f.start()
 		f.call("dlq retry --sink db")
-		f.awaitStatus(daemon, "an empty queue", func(s pipeline.Status) bool { return dbStatus(s).Queued == 0 })
+		f.awaitStatus(daemon, "an empty queue", func(s monitor.Status) bool { return dbStatus(s).Queued == 0 })
 		f.wantLetters(rows, "none of the 2500 actions")
 		must(t, daemon.Stop())
 
@@ -214,13 +214,13 @@ func TestSQLGroupsFailAndAreRetriedWhole(t *testing.T) {
 	})
 }
 
-func dbStatus(status pipeline.Status) pipeline.SinkStatus {
+func dbStatus(status monitor.Status) monitor.SinkStatus {
 	for _, sink := range status.Sinks {
 		if sink.Name == "db" {
 			return sink
 		}
 	}
-	return pipeline.SinkStatus{}
+	return monitor.SinkStatus{}
 }
 
 func TestSQLCascadesAreCutOff(t *testing.T) {
@@ -236,14 +236,14 @@ func TestSQLCascadesAreCutOff(t *testing.T) {
 		daemon := f.start()
 		f.exec("insert into a values (1, 0)")
 		f.exec("insert into a values (2, 100)")
-		f.awaitStatus(daemon, "the cut", func(s pipeline.Status) bool { return s.DeadLetters == 2 })
+		f.awaitStatus(daemon, "the cut", func(s monitor.Status) bool { return s.DeadLetters == 2 })
 		f.wantRows("select a.n, b.n from a join b using (id) order by id", "16,15 116,115")
 		f.wantLetters(2, "depth 17, and max_cascade is 16")
 
 		must(t, f.SetBody(body+"max_cascade: 17\n"))
 		f.call("reload")
 		f.call("dlq retry --sink other")
-		f.awaitStatus(daemon, "the next cut", func(s pipeline.Status) bool { return s.DeadLetters == 2 && len(f.actions()) == 18 })
+		f.awaitStatus(daemon, "the next cut", func(s monitor.Status) bool { return s.DeadLetters == 2 && len(f.actions()) == 18 })
 		f.wantRows("select a.n, b.n from a join b using (id) order by id", "16,17 116,117")
 		f.wantLetters(2, "depth 18")
 	})
@@ -321,7 +321,7 @@ func TestSQLSinkInAnotherDatabaseIsHeldUntilPutRight(t *testing.T) {
 		daemon := f.start()
 		f.exec("insert into payments values (1, 5)")
 		awaitHold := func(phrase string) {
-			f.awaitStatus(daemon, "a hold for "+phrase, func(s pipeline.Status) bool {
+			f.awaitStatus(daemon, "a hold for "+phrase, func(s monitor.Status) bool {
 				return dbStatus(s).State == sinks.Held && strings.Contains(dbStatus(s).LastError, phrase)
 			})
 		}

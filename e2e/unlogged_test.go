@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/monitor"
 )
 
 const (
@@ -81,7 +81,7 @@ func TestDaemonNoticesWritesThatItWouldMiss(t *testing.T) {
 	daemon := f.start()
 	f.exec("create table later () inherits (asks)")
 	must(t, daemon.AwaitLog("public.later"))
-	f.awaitStatus(daemon, "the warning", func(s pipeline.Status) bool {
+	f.awaitStatus(daemon, "the warning", func(s monitor.Status) bool {
 		return len(s.Source.Warnings) == 1 && strings.Contains(s.Source.Warnings[0].Cause, "inherit from public.asks")
 	})
 	metrics, err := f.HTTP("GET", "/metrics", "", nil)

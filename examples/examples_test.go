@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/internal/binding"
+	"ecad/internal/authoring/ruletest"
 	"ecad/internal/config"
-	"ecad/internal/pipeline"
-	"ecad/internal/ruletest"
-	"ecad/internal/testserver"
+	"ecad/internal/daemon"
+	"ecad/internal/plan"
+	"ecad/internal/testing/testserver"
 )
 
 func must(t *testing.T, err error) {
@@ -67,10 +67,10 @@ func bind(t *testing.T, server testserver.Database, example string) {
 	})
 	settings, mistakes := config.Load(filepath.Join(example, "ecad.yaml"), environment.WithStandIns())
 	must(t, mistakes.Err())
-	source, err := pipeline.OpenSource(settings, slog.New(slog.DiscardHandler))
+	source, err := daemon.OpenSource(settings, slog.New(slog.DiscardHandler))
 	must(t, err)
 	defer source.Close()
-	bound, err := binding.Live(t.Context(), source, settings, nil)
+	bound, err := plan.Live(t.Context(), source, settings, nil)
 	must(t, err)
 	must(t, bound.Engine.Warnings().Err())
 

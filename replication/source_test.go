@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
 	"ecad/replication/mysql"

@@ -10,8 +10,8 @@ import (
 	"ecad/rules/internal/gate"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/pattern"
-	"ecad/rules/internal/replica"
 	"ecad/rules/internal/schedule"
+	"ecad/rules/internal/tablecopy"
 	"ecad/rules/internal/window"
 )
 
@@ -20,7 +20,7 @@ import (
 func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	rt := core.NewRuntime(settings, schema)
 	checkTableSettings(rt)
-	replica.Of(rt) // first, so that the copies are open when the rules start
+	tablecopy.Of(rt) // first, so that the copies are open when the rules start
 	for i := range settings.Rules {
 		compileRule(rt, &settings.Rules[i])
 	}
@@ -28,7 +28,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	channel.Compile(rt)
 	rt.Finish()
 	if schema.ForeignKeys != nil {
-		if err := replica.Of(rt).FollowForeignKeys(schema.ForeignKeys); err != nil {
+		if err := tablecopy.Of(rt).FollowForeignKeys(schema.ForeignKeys); err != nil {
 			rt.Mistakes.Add(settings.At, "%v", err)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/binding"
+	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
-	"ecad/internal/sandbox"
+	"ecad/internal/plan"
 	"ecad/rules"
 )
 
@@ -217,7 +217,7 @@ func playRandomWrites(t *testing.T, seed uint64, list ...string) (outputs []stri
 	must(mistakes.Err())
 	tables, shapes := randomTables()
 	random, now := rand.New(rand.NewPCG(seed, 3)), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
-	box, err := sandbox.New(sandbox.Options{Config: settings, Schema: binding.Schema(settings, "public", shapes), Start: now})
+	box, err := sandbox.New(sandbox.Options{Config: settings, Schema: plan.Schema(settings, "public", shapes), Start: now})
 	must(err)
 	defer box.Close()
 	for serial := range 60 {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/binding"
+	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
-	"ecad/internal/sandbox"
+	"ecad/internal/plan"
 	"ecad/rules"
 )
 
@@ -60,7 +60,7 @@ func remove(table *change.Table, cells string) change.Change {
 func parse(body string) (*config.Config, rules.Schema, config.Errors) {
 	header := "version: 1\nsource: {url: postgres://localhost/shop}\nsinks: {out: {file: {path: '-'}}, k: {kafka: {brokers: b:1, topic: t}}}\n"
 	settings, mistakes := config.Parse("ecad.yaml", []byte(header+body), nil)
-	return settings, binding.Schema(settings, "public", []*change.Table{orders, lines, visits}), mistakes
+	return settings, plan.Schema(settings, "public", []*change.Table{orders, lines, visits}), mistakes
 }
 
 type fixture struct {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"ecad/internal/config"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 	"ecad/sinks/file"
 	. "ecad/sinks/internal/sinktest"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecad/internal/api/control"
 	"ecad/internal/config"
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 )
 
 // app holds what all commands share.
@@ -50,13 +50,13 @@ func (a *app) load(ctx context.Context) (*config.Config, error) {
 }
 
 func (a *app) allMistakes(ctx context.Context, settings *config.Config, mistakes config.Errors) error {
-	if len(mistakes) == 0 && len(pipeline.Check(ctx, settings, nil, true, a.log).Mistakes) == 0 {
+	if len(mistakes) == 0 && len(daemon.Check(ctx, settings, nil, true, a.log).Mistakes) == 0 {
 		return nil
 	}
-	return pipeline.AllMistakes(ctx, settings, mistakes, a.log)
+	return daemon.AllMistakes(ctx, settings, mistakes, a.log)
 }
 
-func (a *app) options() pipeline.Options { return pipeline.Options{Load: a.read, Log: a.log} }
+func (a *app) options() daemon.Options { return daemon.Options{Load: a.read, Log: a.log} }
 
 // access says whether a command may make a data_dir.
 type access bool
@@ -80,12 +80,12 @@ func (a *app) withClient(ctx context.Context, readOnly access, do func(*control.
 }
 
 // completeNames offers the config's rules or sinks to the shell.
-func (a *app) completeNames(target pipeline.Target) cobra.CompletionFunc {
+func (a *app) completeNames(target daemon.Target) cobra.CompletionFunc {
 	return func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		settings, _ := a.read()
 		switch {
 		case settings == nil || len(args) > 0:
-		case target == pipeline.SinkTarget:
+		case target == daemon.SinkTarget:
 			names = settings.Sinks.Names()
 		default:
 			for _, rule := range settings.Rules {

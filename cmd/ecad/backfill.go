@@ -13,8 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/api/control"
+	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 )
 
 func (a *app) backfillCommand() *cobra.Command {
@@ -26,11 +27,11 @@ and goes on where it was after a restart. This command shows its progress, and c
 daemon running it stores the request for the next ecad run.`,
 		Example: `  ecad backfill search-index
   ecad backfill search-index --cancel`,
-		Args: takes(1, "a rule's name"), ValidArgsFunction: a.completeNames(pipeline.RuleTarget),
+		Args: takes(1, "a rule's name"), ValidArgsFunction: a.completeNames(daemon.RuleTarget),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, rule := command.Context(), args[0]
 			return a.withClient(ctx, writes, func(client *control.Client) error {
-				path := route(pipeline.RuleTarget, rule, "backfill")
+				path := route(daemon.RuleTarget, rule, "backfill")
 				if cancel {
 					result, err := control.Call[struct{}](ctx, client, http.MethodDelete, path)
 					if err != nil {
@@ -38,7 +39,7 @@ daemon running it stores the request for the next ecad run.`,
 					}
 					return tell(a, result, "the backfill of %s is cancelled", rule)
 				}
-				requested, err := control.Call[pipeline.BackfillStatus](ctx, client, http.MethodPost, path)
+				requested, err := control.Call[monitor.BackfillStatus](ctx, client, http.MethodPost, path)
 				switch {
 				case err != nil:
 					return err
@@ -68,12 +69,12 @@ func followBackfill(ctx context.Context, client *control.Client, rule string) bo
 		defer fmt.Fprint(os.Stderr, "\r\033[K")
 	}
 	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-		status, err := control.Call[pipeline.Status](ctx, client, http.MethodGet, "/v1/status")
-		at := slices.IndexFunc(status.Backfills, func(b pipeline.BackfillStatus) bool { return b.Rule == rule })
+		status, err := control.Call[monitor.Status](ctx, client, http.MethodGet, "/v1/status")
+		at := slices.IndexFunc(status.Backfills, func(b monitor.BackfillStatus) bool { return b.Rule == rule })
 		if err != nil || at < 0 {
 			return err == nil
 		}
-		if slices.ContainsFunc(status.Rules, func(r pipeline.RuleStatus) bool { return r.Name == rule && r.Paused }) {
+		if slices.ContainsFunc(status.Rules, func(r monitor.RuleStatus) bool { return r.Name == rule && r.Paused }) {
 			fmt.Fprintf(os.Stderr, "the rule is paused; its backfill waits for: ecad resume rule %s\n", rule)
 			return false
 		}
@@ -89,14 +90,14 @@ func followBackfill(ctx context.Context, client *control.Client, rule string) bo
 	return false
 }
 
-func describeBackfill(backfill pipeline.BackfillStatus) string {
+func describeBackfill(backfill monitor.BackfillStatus) string {
 	if backfill.Estimated <= backfill.Rows {
 		return plural(backfill.Rows, "row") + " so far"
 	}
 	return humanize.Comma(backfill.Rows) + " of about " + plural(backfill.Estimated, "row")
 }
 
-func progressBar(backfill pipeline.BackfillStatus) string {
+func progressBar(backfill monitor.BackfillStatus) string {
 	const width = 30
 	percent := min(99, 100*backfill.Rows/max(backfill.Estimated, 1))
 	filled := int(percent * width / 100)

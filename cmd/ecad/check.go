@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecad/internal/api/control"
 	"ecad/internal/config"
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 	"ecad/replication"
 )
 
@@ -28,9 +28,9 @@ do by itself is listed, and is no failure.`,
 		Args: takesNothing,
 		RunE: func(command *cobra.Command, _ []string) error {
 			settings, mistakes := a.read()
-			report := pipeline.Report{Mistakes: mistakes}
+			report := daemon.Report{Mistakes: mistakes}
 			if settings != nil {
-				report = pipeline.Check(command.Context(), settings, mistakes, offline, a.log)
+				report = daemon.Check(command.Context(), settings, mistakes, offline, a.log)
 			}
 			if report.Bound && len(report.Mistakes) == 0 {
 				control.Inspect(command.Context(), settings, a.options(), &report)
@@ -55,7 +55,7 @@ type search struct {
 	How   string `json:"how"`
 }
 
-func (a *app) printReport(settings *config.Config, report pipeline.Report) error {
+func (a *app) printReport(settings *config.Config, report daemon.Report) error {
 	status, next := reported(0), ""
 	for _, problem := range report.Problems {
 		switch problem.Severity {

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api"
-	"ecad/internal/control"
+	"ecad/internal/api/control"
+	"ecad/internal/daemon"
 	"ecad/internal/deadletter"
-	"ecad/internal/pipeline"
 )
 
 func (a *app) dlqCommand() *cobra.Command {
@@ -137,7 +137,7 @@ func (a *app) dlqSettleCommand(verb, short string) *cobra.Command {
 				return usagef("say which dead letters: by id, with --rule or --sink, or --all")
 			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				result, err := control.Post[pipeline.LettersResult](command.Context(), client, "/v1/dead-letters/"+verb, choice)
+				result, err := control.Post[daemon.LettersResult](command.Context(), client, "/v1/dead-letters/"+verb, choice)
 				if err != nil {
 					return err
 				}
@@ -150,7 +150,7 @@ func (a *app) dlqSettleCommand(verb, short string) *cobra.Command {
 	return command
 }
 
-func (a *app) printSettled(verb string, result pipeline.LettersResult, running bool) error {
+func (a *app) printSettled(verb string, result daemon.LettersResult, running bool) error {
 	said := "dropped " + plural(result.Done, "dead letter")
 	if verb == "retry" {
 		said = "retried " + plural(result.Done, "dead letter")

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecad/internal/authoring/inlineyaml"
+	"ecad/internal/authoring/scaffold"
 	"ecad/internal/config"
-	"ecad/internal/flow"
-	"ecad/internal/starter"
 	"ecad/replication"
 )
 
@@ -44,12 +44,12 @@ Since ecad setup alters the watched tables on Postgres, it watches up to three a
 			if _, err := os.Lstat(a.file); err == nil {
 				return usagef("%s exists, and init never overwrites; name another file with -c", a.file)
 			}
-			password := os.Getenv(starter.PasswordVariable)
-			draft, err := starter.Draft(command.Context(), starter.WithPassword(address, password), tables, a.log)
-			if _, unknown := errors.AsType[starter.UnknownTable](err); unknown {
+			password := os.Getenv(scaffold.PasswordVariable)
+			draft, err := scaffold.Draft(command.Context(), scaffold.WithPassword(address, password), tables, a.log)
+			if _, unknown := errors.AsType[scaffold.UnknownTable](err); unknown {
 				return usageError{err}
 			} else if err != nil {
-				return starter.Explain(err, address, password)
+				return scaffold.Explain(err, address, password)
 			}
 			if err := writeNew(a.file, draft.Config, 0o644); err != nil {
 				return err
@@ -77,7 +77,7 @@ func writeNew(path string, content []byte, mode os.FileMode) error {
 	return nil
 }
 
-func (a *app) printStarter(draft *starter.Starter) error {
+func (a *app) printStarter(draft *scaffold.Starter) error {
 	result := initResult{File: a.file, Tables: draft.Watched, Export: []string{}, Problems: findings(draft.Problems)}
 	next := "next"
 	for _, problem := range draft.Problems {
@@ -101,7 +101,7 @@ func (a *app) printStarter(draft *starter.Starter) error {
 		others = fmt.Sprintf(" and lists %s in comments", plural(draft.Others, "more table"))
 	}
 	_, err := fmt.Printf("wrote %s, which watches %s%s\n%s  ecad setup%s\n  ecad run%[5]s\n",
-		a.file, flow.Printable(strings.Join(draft.Watched, ", ")), others, next, a.configFlag())
+		a.file, inlineyaml.Printable(strings.Join(draft.Watched, ", ")), others, next, a.configFlag())
 	return err
 }
 

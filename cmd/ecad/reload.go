@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/api/control"
+	"ecad/internal/daemon"
 )
 
 func (a *app) reloadCommand() *cobra.Command {
@@ -21,7 +21,7 @@ config the old ones stay. For a rule on a new table, run ecad setup first.`,
 		Args:    takesNothing,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				result, err := control.Call[pipeline.ReloadResult](command.Context(), client, http.MethodPost, "/v1/reload")
+				result, err := control.Call[daemon.ReloadResult](command.Context(), client, http.MethodPost, "/v1/reload")
 				if err != nil {
 					return err
 				}

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api"
+	"ecad/internal/api/control"
 	"ecad/internal/config"
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 )
 
 // daemonPatience lets a restart overlap the daemon that it replaces.
@@ -71,7 +71,7 @@ config. It reconnects by itself, and stops with status 1 only for what needs a p
 	return command
 }
 
-func (a *app) run(ctx context.Context, options pipeline.Options) (err error) {
+func (a *app) run(ctx context.Context, options daemon.Options) (err error) {
 	tuneCollector()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)

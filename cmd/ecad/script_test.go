@@ -10,7 +10,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
 
-	"ecad/internal/testdaemon"
+	"ecad/internal/testing/testdaemon"
 )
 
 // TestScripts plays testdata/*.txtar, in which "ecad N ARGS" runs the binary and expects the exit status N.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 // site is a database of its own, and a folder in which to run ecad.

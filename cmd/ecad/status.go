@@ -11,8 +11,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/api/control"
+	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -30,7 +31,7 @@ func (a *app) statusCommand() *cobra.Command {
 				return usagef("name the rule to ask about: ecad status --rule NAME [--key KEY]")
 			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				status, err := control.Call[pipeline.Status](command.Context(), client, http.MethodGet, "/v1/status")
+				status, err := control.Call[monitor.Status](command.Context(), client, http.MethodGet, "/v1/status")
 				if err != nil {
 					return err
 				} else if rule != "" {
@@ -48,16 +49,16 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&rule, "rule", "", "show what the rule `NAME` is waiting for")
 	command.Flags().StringVar(&key, "key", "", "with --rule, only on this `KEY`, spelt as in an action's partitionkey")
-	_ = command.RegisterFlagCompletionFunc("rule", a.completeNames(pipeline.RuleTarget))
+	_ = command.RegisterFlagCompletionFunc("rule", a.completeNames(daemon.RuleTarget))
 	return command
 }
 
 func secondsSpan(seconds float64) string { return span(time.Duration(seconds * float64(time.Second))) }
 
-func printSource(status pipeline.Status) {
+func printSource(status monitor.Status) {
 	source := status.Source
 	state := string(source.State)
-	if source.State != pipeline.Stopped {
+	if source.State != monitor.Stopped {
 		state += " for " + span(time.Since(source.Since))
 	}
 	if source.Cause != "" {
@@ -105,7 +106,7 @@ func lastError(cause string, at time.Time) string {
 	return span(max(time.Since(at), 0)) + " ago: " + cause
 }
 
-func printRules(rules []pipeline.RuleStatus) {
+func printRules(rules []monitor.RuleStatus) {
 	t := newTable("RULE", "STATE", "FIRED", "FAILED", "DEAD", "HOLDING", "LAST ERROR")
 	defer t.Flush()
 	for _, rule := range rules {
@@ -128,7 +129,7 @@ func printRules(rules []pipeline.RuleStatus) {
 	}
 }
 
-func printSinks(sinks []pipeline.SinkStatus) {
+func printSinks(sinks []monitor.SinkStatus) {
 	fmt.Println()
 	t := newTable("SINK", "KIND", "STATE", "QUEUED", "OLDEST", "SETTLED", "DEAD", "LAST ERROR")
 	defer t.Flush()

@@ -9,25 +9,25 @@ import (
 	"time"
 
 	"ecad/internal/api"
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/api/control"
+	"ecad/internal/monitor"
 	"ecad/rules"
 )
 
 // ruleReport is the JSON of status --rule.
 type ruleReport struct {
-	Rule    pipeline.RuleStatus `json:"rule"`
-	Clock   time.Time           `json:"clock,omitzero"`
-	Waiting []rules.Waiting     `json:"waiting"`
+	Rule    monitor.RuleStatus `json:"rule"`
+	Clock   time.Time          `json:"clock,omitzero"`
+	Waiting []rules.Waiting    `json:"waiting"`
 }
 
-func (a *app) showRule(ctx context.Context, client *control.Client, status pipeline.Status, name, key string) error {
+func (a *app) showRule(ctx context.Context, client *control.Client, status monitor.Status, name, key string) error {
 	path := "/v1/rules/" + url.PathEscape(name) + "/waiting?key=" + url.QueryEscape(key)
 	reply, err := control.Call[api.WaitingReply](ctx, client, http.MethodGet, path)
 	if err != nil {
 		return err
 	}
-	at := slices.IndexFunc(status.Rules, func(rule pipeline.RuleStatus) bool { return rule.Name == name })
+	at := slices.IndexFunc(status.Rules, func(rule monitor.RuleStatus) bool { return rule.Name == name })
 	if at < 0 {
 		return fmt.Errorf("the rule %s is not running yet; see ecad status", name)
 	} else if a.json {
@@ -43,7 +43,7 @@ func (a *app) showRule(ctx context.Context, client *control.Client, status pipel
 	default:
 		fmt.Printf("%s is waiting for nothing.\n", name)
 	}
-	if source := status.Source; !source.Clock.IsZero() && (source.State != pipeline.Streaming || source.LagSeconds > 0) {
+	if source := status.Source; !source.Clock.IsZero() && (source.State != monitor.Streaming || source.LagSeconds > 0) {
 		fmt.Printf("\nThis is as of %s, which is as far as ecad has read the log.\n", instant(source.Clock))
 	}
 	return nil

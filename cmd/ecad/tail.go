@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecad/internal/api/control"
+	"ecad/internal/authoring/inlineyaml"
+	"ecad/internal/authoring/ruletest"
+	"ecad/internal/authoring/tail"
 	"ecad/internal/config"
-	"ecad/internal/control"
-	"ecad/internal/flow"
-	"ecad/internal/pipeline"
-	"ecad/internal/ruletest"
+	"ecad/internal/daemon"
 	"ecad/internal/suggest"
-	"ecad/internal/tail"
 )
 
 func (a *app) tailCommand() *cobra.Command {
@@ -60,7 +60,7 @@ The rules start with no state: no open matches, timers or windows from before. T
 	flags.IntVarP(&options.Count, "count", "n", 0, "stop after `N` transactions")
 	flags.IntVar(&options.Show, "show", 20, "show up to `N` changes and N actions of a transaction, and count the rest")
 	flags.IntVar(&options.CopyRows, "copy-rows", 100_000, "leave out the rules that look into a table of over `N` rows")
-	_ = command.RegisterFlagCompletionFunc("explain", a.completeNames(pipeline.RuleTarget))
+	_ = command.RegisterFlagCompletionFunc("explain", a.completeNames(daemon.RuleTarget))
 	return command
 }
 
@@ -85,14 +85,14 @@ func (a *app) recallRedactions(ctx context.Context, options *tail.Options) error
 		return nil
 	}
 	return a.withClient(ctx, reads, func(client *control.Client) (err error) {
-		options.Redactions, err = control.Call[pipeline.Redactions](ctx, client, http.MethodGet, "/v1/redactions")
+		options.Redactions, err = control.Call[daemon.Redactions](ctx, client, http.MethodGet, "/v1/redactions")
 		return err
 	})
 }
 
 func (a *app) tail(ctx context.Context, options tail.Options, record string) error {
 	options.Log, options.SetupCommand = a.log, "ecad setup"+a.configFlag()
-	options.Note = func(note string) { fmt.Fprintln(os.Stderr, flow.Printable(note)) }
+	options.Note = func(note string) { fmt.Fprintln(os.Stderr, inlineyaml.Printable(note)) }
 	options.Print = func(moment *tail.Moment) error { return moment.WriteText(os.Stdout) }
 	if a.json {
 		options.Note = func(note string) { a.log.Info(note) }

@@ -7,9 +7,9 @@ import (
 	"os"
 	"strings"
 
-	"ecad/internal/tail"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/authoring/tail"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 func (s *site) setUp(schema, rules string) {

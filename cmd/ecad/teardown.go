@@ -11,9 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecad/internal/api/control"
 	"ecad/internal/config"
-	"ecad/internal/control"
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 	"ecad/internal/store"
 )
 
@@ -51,7 +52,7 @@ func (a *app) teardown(ctx context.Context, settings *config.Config, yes, dryRun
 	if !dryRun && control.Running(ctx, dir) {
 		return errors.New("the daemon is running; stop it first")
 	}
-	statements, err := pipeline.TeardownSource(ctx, settings, true, a.log)
+	statements, err := daemon.TeardownSource(ctx, settings, true, a.log)
 	if err != nil {
 		return err
 	}
@@ -74,7 +75,7 @@ func (a *app) teardown(ctx context.Context, settings *config.Config, yes, dryRun
 	if !yes && !confirm("Remove this? Changes that ecad has not read are lost.") {
 		return errors.New("nothing was removed; answer yes, or pass --yes")
 	}
-	if _, err := pipeline.TeardownSource(ctx, settings, false, a.log); err != nil {
+	if _, err := daemon.TeardownSource(ctx, settings, false, a.log); err != nil {
 		return err
 	}
 	if result.DataDir != "" {
@@ -93,7 +94,7 @@ func (a *app) describeLoss(ctx context.Context, settings *config.Config) string 
 	if err != nil {
 		return ""
 	}
-	status, err := control.Call[pipeline.Status](ctx, client, http.MethodGet, "/v1/status")
+	status, err := control.Call[monitor.Status](ctx, client, http.MethodGet, "/v1/status")
 	if errors.Join(err, client.Close()) != nil {
 		return ""
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecad/internal/authoring/inlineyaml"
+	"ecad/internal/authoring/ruletest"
 	"ecad/internal/config"
-	"ecad/internal/flow"
-	"ecad/internal/ruletest"
 )
 
 func (a *app) testCommand() *cobra.Command {
@@ -62,7 +62,7 @@ func (a *app) testFile(file string, options ruletest.Options) (status reported, 
 	if mistakes, ok := errors.AsType[config.Errors](err); ok {
 		bad := ruletest.Result{File: file}
 		for _, mistake := range mistakes {
-			fmt.Fprintln(os.Stderr, flow.Printable(mistake.Error()))
+			fmt.Fprintln(os.Stderr, inlineyaml.Printable(mistake.Error()))
 			bad.Failures = append(bad.Failures, ruletest.Failure{At: mistake.At.String(), Message: mistake.Message})
 		}
 		if status = exitUsage; a.json {

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"net/http"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 )
 
 type server struct {
-	pipeline *pipeline.Pipeline
+	pipeline *daemon.Daemon
 	mux      *router
 }
 
 // Handler serves the routes to anyone. Put Guard in front of it on a network.
-func Handler(p *pipeline.Pipeline) http.Handler {
+func Handler(p *daemon.Daemon) http.Handler {
 	s := &server{pipeline: p, mux: new(router)}
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	s.mux.HandleFunc("GET /readyz", s.ready)

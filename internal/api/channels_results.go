@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 	"ecad/rules"
 )
 
@@ -41,12 +41,12 @@ func resultsQuery(r *http.Request) (after rules.Sequence, limit int, err error) 
 func (s *server) results(w http.ResponseWriter, r *http.Request) {
 	after, limit, err := resultsQuery(r)
 	name, id := r.PathValue("name"), r.PathValue("id")
-	read := func(after rules.Sequence) (pipeline.ResultPage, error) {
+	read := func(after rules.Sequence) (daemon.ResultPage, error) {
 		return s.pipeline.Results(r.Context(), name, id, after, limit)
 	}
 	news, stop := s.pipeline.WatchResults(name, id) // before the first read, so that nothing falls between
 	defer stop()
-	var page pipeline.ResultPage
+	var page daemon.ResultPage
 	if err == nil {
 		page, err = read(after)
 	}
@@ -61,7 +61,7 @@ func (s *server) results(w http.ResponseWriter, r *http.Request) {
 }
 
 // streamResults holds one page at a time, and nothing of the pipeline while it writes.
-func streamResults(w http.ResponseWriter, r *http.Request, page pipeline.ResultPage, news <-chan struct{}, read func(rules.Sequence) (pipeline.ResultPage, error)) {
+func streamResults(w http.ResponseWriter, r *http.Request, page daemon.ResultPage, news <-chan struct{}, read func(rules.Sequence) (daemon.ResultPage, error)) {
 	w.Header().Set("Content-Type", eventStream)
 	w.Header().Set("X-Accel-Buffering", "no")
 	connection, beat := http.NewResponseController(w), time.NewTicker(heartbeat)

@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"ecad/internal/console"
+	"ecad/internal/api/console"
 )
 
 func (s *server) routeConsole() {

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/pipeline"
-	"ecad/internal/testdaemon"
-	"ecad/internal/testserver"
+	"ecad/internal/daemon"
+	"ecad/internal/testing/testdaemon"
+	"ecad/internal/testing/testserver"
 )
 
 const (
@@ -110,7 +110,7 @@ func fetch[T any](s *shop, path string) (reply T) {
 	return reply
 }
 
-func (s *shop) await(what string, holds func(pipeline.Status) bool) {
+func (s *shop) await(what string, holds func(daemon.Status) bool) {
 	s.t.Helper()
-	must(s.t, s.daemon.Await(what, func() bool { return holds(fetch[pipeline.Status](s, "/v1/status")) }))
+	must(s.t, s.daemon.Await(what, func() bool { return holds(fetch[daemon.Status](s, "/v1/status")) }))
 }

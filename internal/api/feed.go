@@ -5,13 +5,13 @@ import (
 	"strconv"
 	"time"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 	"ecad/rules"
 )
 
 // HistoryReply holds the daemon's recent seconds, oldest first.
 type HistoryReply struct {
-	Samples []pipeline.Sample `json:"samples"`
+	Samples []daemon.Sample `json:"samples"`
 }
 
 // WaitingReply holds what a rule has pending.
@@ -37,7 +37,7 @@ func (s *server) routeInsight() {
 	})
 }
 
-func (s *server) feed(r *http.Request) (page pipeline.FeedPage, err error) {
+func (s *server) feed(r *http.Request) (page daemon.FeedPage, err error) {
 	var after uint64
 	if text := r.URL.Query().Get("after"); text != "" {
 		if after, err = strconv.ParseUint(text, 10, 64); err != nil {

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"ecad/internal/daemon"
 	"ecad/internal/deadletter"
-	"ecad/internal/pipeline"
 )
 
 // A page ends at its limit, or once it has this many bytes.
@@ -51,7 +51,7 @@ func parseID(text string) (uint64, error) {
 
 func (s *server) listLetters(r *http.Request) (page LetterPage, err error) {
 	query := r.URL.Query()
-	filter := pipeline.LetterFilter{Rule: query.Get("rule"), Sink: query.Get("sink"), Limit: defaultPage}
+	filter := daemon.LetterFilter{Rule: query.Get("rule"), Sink: query.Get("sink"), Limit: defaultPage}
 	if query.Has("after") {
 		if filter.After, err = parseID(query.Get("after")); err != nil {
 			return page, err
@@ -86,8 +86,8 @@ func (s *server) showLetter(r *http.Request) (*deadletter.Letter, error) {
 	return s.pipeline.Letter(id)
 }
 
-func chosenLetters(settle func(context.Context, pipeline.LetterFilter) (pipeline.LettersResult, error)) func(*http.Request) (pipeline.LettersResult, error) {
-	return func(r *http.Request) (none pipeline.LettersResult, err error) {
+func chosenLetters(settle func(context.Context, daemon.LetterFilter) (daemon.LettersResult, error)) func(*http.Request) (daemon.LettersResult, error) {
+	return func(r *http.Request) (none daemon.LettersResult, err error) {
 		choice, err := readJSON[LetterChoice](r)
 		if err != nil {
 			return none, err
@@ -95,7 +95,7 @@ func chosenLetters(settle func(context.Context, pipeline.LetterFilter) (pipeline
 		if len(choice.IDs) == 0 && choice.Rule == "" && choice.Sink == "" && !choice.All {
 			return none, badRequest("say which dead letters: by ids, rule or sink, or all")
 		}
-		filter := pipeline.LetterFilter{Rule: choice.Rule, Sink: choice.Sink, IDs: make([]uint64, len(choice.IDs))}
+		filter := daemon.LetterFilter{Rule: choice.Rule, Sink: choice.Sink, IDs: make([]uint64, len(choice.IDs))}
 		for i, text := range choice.IDs {
 			if filter.IDs[i], err = parseID(text); err != nil {
 				return none, err

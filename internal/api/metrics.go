@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 	"ecad/sinks"
 )
 
@@ -21,7 +21,7 @@ func (s *server) routeMetrics() {
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 }
 
-type statusCollector struct{ pipeline *pipeline.Pipeline }
+type statusCollector struct{ pipeline *daemon.Daemon }
 
 // Describe sends nothing, which leaves the collector unchecked: a test lints what it collects.
 func (statusCollector) Describe(chan<- *prometheus.Desc) {}
@@ -47,7 +47,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 // scrape turns one status into metrics. Their names and labels are a promise.
 type scrape struct {
 	out       chan<- prometheus.Metric
-	inherited pipeline.Inherited
+	inherited daemon.Inherited
 	described map[string]*prometheus.Desc
 }
 
@@ -92,9 +92,9 @@ func since[N int64 | uint64](inherited, count N) uint64 {
 	return uint64(count - inherited)
 }
 
-func (s *scrape) daemon(status *pipeline.Status) {
+func (s *scrape) daemon(status *daemon.Status) {
 	source := &status.Source
-	for _, state := range []pipeline.State{pipeline.Streaming, pipeline.Connecting, pipeline.Standby, pipeline.Blocked, pipeline.Stopped} {
+	for _, state := range []daemon.State{daemon.Streaming, daemon.Connecting, daemon.Standby, daemon.Blocked, daemon.Stopped} {
 		s.flag("ecad_source_state", "1 for the state that the daemon is in.", source.State == state, label{"state", string(state)})
 	}
 	s.gauge("ecad_source_lag_bytes", "Log that is written but not yet evaluated.", float64(source.LagBytes))
@@ -127,7 +127,7 @@ func (s *scrape) daemon(status *pipeline.Status) {
 	}
 }
 
-func (s *scrape) rule(r *pipeline.RuleStatus) {
+func (s *scrape) rule(r *daemon.RuleStatus) {
 	rule := label{"rule", r.Name}
 	s.gauge("ecad_rule_info", "1 for each rule and channel, with its kind.", 1, rule, label{"kind", r.Kind})
 	s.flag("ecad_rule_enabled", "0 if the config disables the rule.", r.Enabled, rule)
@@ -140,7 +140,7 @@ func (s *scrape) rule(r *pipeline.RuleStatus) {
 	}
 }
 
-func (s *scrape) sink(k *pipeline.SinkStatus) {
+func (s *scrape) sink(k *daemon.SinkStatus) {
 	sink := label{"sink", k.Name}
 	s.gauge("ecad_sink_info", "1 for each sink, with its kind.", 1, sink, label{"kind", k.Kind})
 	for _, state := range []sinks.State{sinks.OK, sinks.Retrying, sinks.Held} {

@@ -15,7 +15,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 )
 
 // strictDocument allows no member that is not described. The one that is served does, so that replies can grow.
@@ -99,7 +99,7 @@ func repliesFit(s *shop) {
 	call("POST "+subscriptions+` {"id": "c"}`, 422, `"line":1`)
 	call("GET /v1/feed", 200, `"entries":[]`)
 	s.exec("insert into orders values (1, 1), (2, 0), (3, 0)")
-	s.await("two dead letters", func(status pipeline.Status) bool { return status.DeadLetters == 2 })
+	s.await("two dead letters", func(status daemon.Status) bool { return status.DeadLetters == 2 })
 	must(s.t, s.daemon.Await("a sample", func() bool { return len(fetch[HistoryReply](s, "/v1/history").Samples) > 0 }))
 	letter := fetch[LetterPage](s, "/v1/dead-letters").Letters[0].ID
 

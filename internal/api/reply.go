@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"ecad/internal/config"
-	"ecad/internal/pipeline"
+	"ecad/internal/daemon"
 )
 
 const (
@@ -44,13 +44,13 @@ func problemOf(err error) *Problem {
 	switch _, isConfig := errors.AsType[config.Errors](err); {
 	case isConfig:
 		status = http.StatusUnprocessableEntity
-	case errors.Is(err, pipeline.ErrNotFound):
+	case errors.Is(err, daemon.ErrNotFound):
 		status = http.StatusNotFound
-	case errors.Is(err, pipeline.ErrInvalid):
+	case errors.Is(err, daemon.ErrInvalid):
 		status = http.StatusBadRequest
-	case errors.Is(err, pipeline.ErrConflict), pipeline.IsSourceProblem(err):
+	case errors.Is(err, daemon.ErrConflict), daemon.IsSourceProblem(err):
 		status = http.StatusConflict
-	case errors.Is(err, pipeline.ErrBusy), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, daemon.ErrBusy), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		status = http.StatusServiceUnavailable
 	}
 	return newProblem(status, err.Error())

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
 )

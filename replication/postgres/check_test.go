@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/replication"
 	"ecad/replication/internal/sourcetest"
 )

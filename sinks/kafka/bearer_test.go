@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"ecad/internal/config"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 	. "ecad/sinks/internal/sinktest"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 	. "ecad/sinks/internal/sinktest"
 )

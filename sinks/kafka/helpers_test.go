@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"ecad/internal/config"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 	. "ecad/sinks/internal/sinktest"
 )

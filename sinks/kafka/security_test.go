@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"ecad/internal/config"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 	. "ecad/sinks/internal/sinktest"
 )

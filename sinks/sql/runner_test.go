@@ -15,7 +15,7 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/sqlaction"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 	"ecad/sinks/internal/sinktest"
 )

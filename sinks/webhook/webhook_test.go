@@ -19,7 +19,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"ecad/internal/config"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/sinks"
 	. "ecad/sinks/internal/sinktest"
 )

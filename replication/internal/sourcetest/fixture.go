@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/testserver"
+	"ecad/internal/testing/testserver"
 	"ecad/replication"
 )
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/sandbox/story"
 	"ecad/internal/store"
+	"ecad/internal/testing/story"
 	"ecad/netdelta"
 	"ecad/replication"
 	"ecad/rules"

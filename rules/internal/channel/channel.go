@@ -13,7 +13,7 @@ import (
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
-	"ecad/rules/internal/replica"
+	"ecad/rules/internal/tablecopy"
 )
 
 // Channel is one compiled channel. It is for one goroutine, but for the methods that say otherwise.
@@ -54,7 +54,7 @@ type Channel struct {
 type relation struct {
 	name    string
 	slot    expr.Slot
-	copy    *replica.Copy
+	copy    *tablecopy.Copy
 	recency *recency // may be nil
 
 	row change.Row
@@ -106,7 +106,7 @@ func (set Set) compile(rt *core.Runtime, source *config.Channel) {
 
 // declare adds the names that the channel's expressions see.
 func (c *Channel) declare() {
-	context, copies := c.rule.Context, replica.Of(c.rule.Runtime)
+	context, copies := c.rule.Context, tablecopy.Of(c.rule.Runtime)
 	context.Bind(&core.Occurrence{})
 	c.needs = map[expr.Slot]needs{}
 	if txn, _ := expr.Compile("txn", context.Scope); txn != nil {

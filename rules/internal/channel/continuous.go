@@ -6,7 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica"
+	"ecad/rules/internal/tablecopy"
 )
 
 // watcher finds the results that a change to one table can touch.
@@ -29,12 +29,12 @@ func (c *Channel) compileContinuous() {
 			c.notify[at] = true
 		}
 	}
-	watchers := map[*replica.Copy]*watcher{}
-	watch := func(table *replica.Copy) *watcher {
+	watchers := map[*tablecopy.Copy]*watcher{}
+	watch := func(table *tablecopy.Copy) *watcher {
 		if watchers[table] == nil {
 			w := &watcher{channel: c}
 			watchers[table] = w
-			table.Listen(replica.Listener{Before: func(c *change.Change) { w.hear(c, before) }, After: func(c *change.Change) { w.hear(c, after) }})
+			table.Listen(tablecopy.Listener{Before: func(c *change.Change) { w.hear(c, before) }, After: func(c *change.Change) { w.hear(c, after) }})
 		}
 		return watchers[table]
 	}

@@ -7,7 +7,7 @@ import (
 	"ecad/change"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica/ordered"
+	"ecad/rules/internal/tablecopy/ordered"
 )
 
 // phase says which side of a change the copies show.

@@ -7,7 +7,7 @@ import (
 	"ecad/change"
 	"ecad/internal/codec"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica/index"
+	"ecad/rules/internal/tablecopy/index"
 )
 
 // member is a subscription as it is held in memory.

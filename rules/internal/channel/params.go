@@ -11,7 +11,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/suggest"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica"
+	"ecad/rules/internal/tablecopy"
 )
 
 // parameters are what a subscription fills in. Packed, they are their stored values one after another; subscriptions
@@ -43,7 +43,7 @@ func (p *parameters) infer(c *Channel) {
 			if table.Value == "" {
 				table = l.Rows
 			}
-			typ = replica.Of(c.rule.Runtime).Copy(table).Type()
+			typ = tablecopy.Of(c.rule.Runtime).Copy(table).Type()
 			inner := scope.Child()
 			inner.Declare("it", typ)
 			if conditions = append(conditions, try(l.Where, inner)); l.Row.Value == "" {

@@ -9,8 +9,8 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/rules/internal/core"
-	"ecad/rules/internal/replica"
 	"ecad/rules/internal/schedule"
+	"ecad/rules/internal/tablecopy"
 )
 
 func (c *Channel) compileRepetitive() {
@@ -77,7 +77,7 @@ func newRecency(rule *core.Rule, of *relation, length time.Duration) *recency {
 	if of.copy.Shape != nil && !of.copy.Unique() {
 		of.copy.ReadsAll() // so that ids outlast an edit
 	}
-	of.copy.Listen(replica.Listener{Before: r.before, After: r.after})
+	of.copy.Listen(tablecopy.Listener{Before: r.before, After: r.after})
 	return r
 }
 

@@ -6,8 +6,8 @@ import (
 
 	"ecad/internal/config"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica"
-	"ecad/rules/internal/replica/index"
+	"ecad/rules/internal/tablecopy"
+	"ecad/rules/internal/tablecopy/index"
 )
 
 // relations is a set of a channel's tables, its parameters, and a lookup's changed row.
@@ -36,7 +36,7 @@ type route struct {
 type step struct {
 	tests    []test
 	relation *relation
-	finder   *replica.Finder
+	finder   *tablecopy.Finder
 
 	index *paramsIndex
 	plan  *index.Plan
@@ -93,7 +93,7 @@ func (c *Channel) worth(next int, bound relations, tests []test) int {
 
 func (c *Channel) planStep(next int, bound relations, tests []test, asker string, at config.Place) *step {
 	rt, s := c.rule.Runtime, &step{tests: decidedBy(tests, bound, 1<<next)}
-	question, copies := c.question(next, bound, s.tests), replica.Of(rt)
+	question, copies := c.question(next, bound, s.tests), tablecopy.Of(rt)
 	if next < len(c.from) {
 		s.relation = c.from[next]
 		s.finder = s.relation.copy.Finder(question)
@@ -106,7 +106,7 @@ func (c *Channel) planStep(next int, bound relations, tests []test, asker string
 	if s.plan.Scans() {
 		how = "by a scan of all distinct parameters"
 	}
-	copies.Searches = append(copies.Searches, replica.Search{At: at, Asker: asker + "params", Table: "the subscriptions", How: how})
+	copies.Searches = append(copies.Searches, tablecopy.Search{At: at, Asker: asker + "params", Table: "the subscriptions", How: how})
 	if !s.plan.Selective() && len(c.params.names) > 0 {
 		rt.Warnings.Add(at, "%sparams: no index fits, so each search scans the subscriptions; if they are many, have where compare a parameter with ==, in, <, > or a distance, joined by &&", asker)
 	}

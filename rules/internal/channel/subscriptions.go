@@ -11,7 +11,7 @@ import (
 	"ecad/change"
 	"ecad/internal/codec"
 	"ecad/rules/internal/core"
-	"ecad/rules/internal/replica/index"
+	"ecad/rules/internal/tablecopy/index"
 )
 
 // The first byte of a key in a space of subscriptions.

@@ -10,13 +10,13 @@ import (
 	"ecad/internal/config"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica"
+	"ecad/rules/internal/tablecopy"
 )
 
 // subscriptionTable keeps a subscription for each row of a table.
 type subscriptionTable struct {
 	channel *Channel
-	copy    *replica.Copy
+	copy    *tablecopy.Copy
 	shelf   *shelf
 	context *core.Context
 	row     expr.Slot
@@ -36,7 +36,7 @@ func (c *Channel) compileTable() {
 	if source == nil || source.Table.Value == "" {
 		return
 	}
-	t := &subscriptionTable{channel: c, copy: replica.Of(rt).Copy(source.Table), shelf: newShelf(c.rule, "table", false), context: rt.NewContext()}
+	t := &subscriptionTable{channel: c, copy: tablecopy.Of(rt).Copy(source.Table), shelf: newShelf(c.rule, "table", false), context: rt.NewContext()}
 	if c.table = t; t.copy.Shape != nil && len(t.copy.Shape.Key) == 0 {
 		rt.Mistakes.Add(source.Table.At, "the table %s has no key to give its subscriptions ids; add a primary key, or set its key under tables", source.Table.Value)
 	}
@@ -51,7 +51,7 @@ func (c *Channel) compileTable() {
 		}
 	}
 	t.compileBroker(source)
-	t.copy.Listen(replica.Listener{Before: t.before, After: t.after})
+	t.copy.Listen(tablecopy.Listener{Before: t.before, After: t.after})
 }
 
 func mayFit(given, want expr.Type) bool {

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/binding"
+	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
-	"ecad/internal/sandbox"
-	"ecad/internal/sandbox/story"
+	"ecad/internal/plan"
 	"ecad/internal/store"
+	"ecad/internal/testing/story"
 	"ecad/rules"
 )
 
@@ -41,7 +41,7 @@ func compile(text string) (*config.Config, rules.Schema, *rules.Engine, error) {
 	if settings == nil {
 		return nil, rules.Schema{}, nil, mistakes.Err()
 	}
-	schema := binding.Schema(settings, "public", slices.Collect(maps.Values(tables)))
+	schema := plan.Schema(settings, "public", slices.Collect(maps.Values(tables)))
 	engine, more := rules.Compile(settings, schema)
 	return settings, schema, engine, append(mistakes, more...).Err()
 }

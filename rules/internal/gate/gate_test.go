@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/sandbox/story"
+	"ecad/internal/testing/story"
 )
 
 func TestFor(t *testing.T)                 { story.CheckFile(t, "testdata/for.txt") }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/internal/sandbox"
+	"ecad/internal/authoring/sandbox"
 )
 
 // BenchmarkFiring measures a firing with a lookup of a random row among a million, and one without.

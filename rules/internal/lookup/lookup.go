@@ -9,7 +9,7 @@ import (
 	"ecad/internal/config"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica"
+	"ecad/rules/internal/tablecopy"
 )
 
 // Lookup is one compiled name.
@@ -17,7 +17,7 @@ type Lookup struct {
 	Name string
 	Slot expr.Slot
 	// Copy is set for row and rows. Where, which may be nil, sees each of its rows in the slot It.
-	Copy  *replica.Copy
+	Copy  *tablecopy.Copy
 	Where *expr.Program
 	It    expr.Slot
 	// Asks marks query and get, whose answers do not come from the log.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/binding"
-	"ecad/internal/sandbox"
+	"ecad/internal/authoring/sandbox"
+	"ecad/internal/plan"
 	"ecad/internal/store"
 	"ecad/rules"
 )
@@ -201,7 +201,7 @@ func TestQueryAndGetRunOnlyIfNeeded(t *testing.T) {
 
 func compile(text string) (*rules.Engine, string) {
 	settings, mistakes := parse(text)
-	engine, more := rules.Compile(settings, binding.Schema(settings, "public", shop))
+	engine, more := rules.Compile(settings, plan.Schema(settings, "public", shop))
 	return engine, fmt.Sprint(append(mistakes, more...).Err())
 }
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/internal/sandbox"
+	"ecad/internal/authoring/sandbox"
 	"ecad/internal/store"
 	"ecad/rules/internal/expr"
 )

@@ -8,8 +8,8 @@ import (
 	"ecad/internal/config"
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/replica"
-	"ecad/rules/internal/replica/index"
+	"ecad/rules/internal/tablecopy"
+	"ecad/rules/internal/tablecopy/index"
 )
 
 // A rows lookup holds its rows in memory, each counted as its cells and rowOverhead.
@@ -19,7 +19,7 @@ const (
 )
 
 func (l *Lookup) compileRows(c *core.Context, owner Owner, source *config.Lookup) (expr.Type, func() (change.Value, error)) {
-	copies := replica.Of(c.Runtime)
+	copies := tablecopy.Of(c.Runtime)
 	l.Copy = copies.Copy(cmp.Or(source.Row, source.Rows))
 	outer := c.Scope
 	c.Scope = outer.Child()
@@ -46,7 +46,7 @@ func (l *Lookup) compileRows(c *core.Context, owner Owner, source *config.Lookup
 	return expr.ListOf(l.Copy.Type()), func() (change.Value, error) { return l.rows(finder, c.Frame) }
 }
 
-func (l *Lookup) rowReader(finder *replica.Finder, frame *expr.Frame) func() (change.Value, error) {
+func (l *Lookup) rowReader(finder *tablecopy.Finder, frame *expr.Frame) func() (change.Value, error) {
 	var found change.Row
 	var several bool
 	take := func(row change.Row) bool {
@@ -63,7 +63,7 @@ func (l *Lookup) rowReader(finder *replica.Finder, frame *expr.Frame) func() (ch
 	}
 }
 
-func (l *Lookup) rows(finder *replica.Finder, frame *expr.Frame) (change.Value, error) {
+func (l *Lookup) rows(finder *tablecopy.Finder, frame *expr.Frame) (change.Value, error) {
 	var items []change.Value
 	size := 0
 	err := finder.Find(frame, func(row change.Row) bool {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/binding"
+	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
-	"ecad/internal/sandbox"
+	"ecad/internal/plan"
 )
 
 var kinds = map[string]change.ColumnKind{
@@ -78,7 +78,7 @@ func start(tb testing.TB, text string, options sandbox.Options, tables []*change
 	tb.Helper()
 	w := &world{TB: tb, rows: rows}
 	w.load(text)
-	options.Config, options.Schema, options.Start = w.settings, binding.Schema(w.settings, "public", tables), time.Unix(0, 0)
+	options.Config, options.Schema, options.Start = w.settings, plan.Schema(w.settings, "public", tables), time.Unix(0, 0)
 	options.Rows = func(name change.TableName) []change.Row {
 		w.snapshots++
 		return slices.DeleteFunc(slices.Clone(w.rows), func(r change.Row) bool { return r.Table.TableName != name })

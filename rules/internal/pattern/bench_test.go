@@ -9,8 +9,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/deadletter"
-	"ecad/internal/sandbox/story"
 	"ecad/internal/store"
+	"ecad/internal/testing/story"
 	"ecad/netdelta"
 	"ecad/replication"
 	"ecad/rules"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/sandbox/story"
+	"ecad/internal/testing/story"
 )
 
 func TestStories(t *testing.T) { story.CheckFile(t, "testdata/patterns.txt") }

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/sandbox/story"
+	"ecad/internal/testing/story"
 )
 
 type event struct {

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/sandbox/story"
 	"ecad/internal/store"
+	"ecad/internal/testing/story"
 	"ecad/rules"
 )
 

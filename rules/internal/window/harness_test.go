@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/binding"
+	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
-	"ecad/internal/sandbox"
+	"ecad/internal/plan"
 	"ecad/rules"
 )
 
@@ -57,7 +57,7 @@ func parse(t testing.TB, ruleList string) *config.Config {
 }
 
 func schemaOf(settings *config.Config) rules.Schema {
-	return binding.Schema(settings, "public", []*change.Table{events, labels})
+	return plan.Schema(settings, "public", []*change.Table{events, labels})
 }
 
 // world is a database and the rules that follow it.

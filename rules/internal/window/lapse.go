@@ -5,7 +5,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/replica/ordered"
+	"ecad/rules/internal/tablecopy/ordered"
 )
 
 // holderKeys is the first byte of a rule's keys that list the groups that passed its last close. A rule with for must

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/sandbox"
+	"ecad/internal/authoring/sandbox"
 	"ecad/internal/store"
 	"ecad/rules/internal/window"
 )

@@ -12,7 +12,7 @@ import (
 	"ecad/rules/internal/core"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
-	"ecad/rules/internal/replica"
+	"ecad/rules/internal/tablecopy"
 	"ecad/rules/internal/window/cache"
 )
 
@@ -33,8 +33,8 @@ type standing struct {
 	space   *core.Space
 	pool    *cache.Pool
 	hook    *core.Hook
-	copy    *replica.Copy // nil while the rule is disabled
-	columns []column      // one for each call; that of count() has no argument
+	copy    *tablecopy.Copy // nil while the rule is disabled
+	columns []column        // one for each call; that of count() has no argument
 	totals  *cache.Table[totals]
 	counts  *cache.Table[occurrences] // of each distinct value
 	basis   basis
@@ -89,9 +89,9 @@ func compileStanding(rule *core.Rule, source *config.Rule) *standing {
 	s.touched = sorter{runtime: rt, space: s.space, groups: s.groups}
 	s.hook = rule.NewHook(core.AfterRows, s.fireTouched)
 	if rule.Enabled {
-		s.copy = replica.Of(rt).Copy(source.On.Table[0])
+		s.copy = tablecopy.Of(rt).Copy(source.On.Table[0])
 		s.copy.ReadsIn(s.context, s.rowSlot)
-		s.copy.Listen(replica.Listener{Before: s.apply})
+		s.copy.Listen(tablecopy.Listener{Before: s.apply})
 		rule.Inspectors = append(rule.Inspectors, s.inspect)
 		rt.OnStart(s.start)
 	}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"ecad/internal/sandbox"
+	"ecad/internal/authoring/sandbox"
 )
 
 const stock = "size: all, group_by: {g: row.g}, aggregate: {qty: sum(row.v), most: max(row.v)}"

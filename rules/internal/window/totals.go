@@ -9,7 +9,7 @@ import (
 	"ecad/change"
 	"ecad/internal/codec"
 	"ecad/internal/state"
-	"ecad/rules/internal/replica/ordered"
+	"ecad/rules/internal/tablecopy/ordered"
 	"ecad/rules/internal/window/cache"
 )
 

@@ -8,7 +8,7 @@ import (
 	"ecad/change"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
-	"ecad/rules/internal/replica"
+	"ecad/rules/internal/tablecopy"
 	"ecad/rules/internal/window/cache"
 )
 
@@ -32,7 +32,7 @@ func (s *standing) watch(lookups []*lookup.Lookup) {
 			continue
 		}
 		w := &watch{Lookup: l, number: len(s.watches), equalities: equalitiesOf(l)}
-		l.Copy.Listen(replica.Listener{After: func(c *change.Change) { s.lookedUpChanged(w, c) }})
+		l.Copy.Listen(tablecopy.Listener{After: func(c *change.Change) { s.lookedUpChanged(w, c) }})
 		if s.watches = append(s.watches, w); len(w.equalities) == 0 && s.groups > 0 {
 			s.runtime.Warnings.Add(s.rule.At, "with %s: each change to %s is tested against every group; if those are many, have where compare one of its columns with ==",
 				l.Name, l.Copy.Name)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/internal/sandbox"
+	"ecad/internal/authoring/sandbox"
 	"ecad/rules"
 	"ecad/rules/internal/expr"
 )

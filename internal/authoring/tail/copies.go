@@ -1,0 +1,170 @@
+package tail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ecad/change"
+	"ecad/internal/authoring/sandbox"
+	"ecad/internal/config"
+	"ecad/internal/plan"
+	"ecad/replication"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+// bytesPerRow, times CopyRows, bounds a copy of wide rows.
+const bytesPerRow = 1 << 10
+
+var (
+	errTooLarge = errors.New("too large")
+	errCascade  = errors.New("a foreign key has cascaded, and a test's tables have none")
+)
+
+// tableCopy is a table's rows, counted by their cells, as of a position.
+type tableCopy struct {
+	shape    *change.Table
+	rows     map[string]int
+	position change.Position
+}
+
+type copies map[change.TableName]*tableCopy
+
+func (c copies) rows(table change.TableName) (rows []change.Row) {
+	if copied := c[table]; copied != nil {
+		for data, count := range copied.rows {
+			rows = append(rows, slices.Repeat([]change.Row{{Table: copied.shape, Data: []byte(data)}}, count)...)
+		}
+	}
+	return rows
+}
+
+// takeCopies snapshots the tables that lookups read, and leaves out the rules whose tables it cannot have.
+func (w *watcher) takeCopies(ctx context.Context) (copies, error) {
+	taken := copies{}
+	for _, wanted := range w.bound.Engine.Copies() {
+		copied, err := w.snapshot(ctx, wanted.Table)
+		problem, refused := errors.AsType[*replication.Problem](err)
+		switch {
+		case errors.Is(err, errTooLarge):
+			w.leaveOut(wanted.Table, fmt.Sprintf("it is too large for --copy-rows %d", w.CopyRows))
+		case refused:
+			w.leaveOut(wanted.Table, problem.Cause+"; fix: "+problem.Remedy)
+		case err != nil:
+			return nil, fmt.Errorf("copying %s: %w", wanted.Table, err)
+		default:
+			taken[wanted.Table] = copied
+		}
+	}
+	return taken, nil
+}
+
+func (w *watcher) snapshot(ctx context.Context, table change.TableName) (*tableCopy, error) {
+	snapshot, err := w.source.Snapshot(ctx, replication.SnapshotRequest{Table: table})
+	if err != nil {
+		return nil, err
+	}
+	defer snapshot.Close()
+	copied := &tableCopy{rows: map[string]int{}, position: snapshot.Position()}
+	for count, size := 1, 0; ; count++ {
+		row, err := snapshot.Next(ctx)
+		if err != nil || !row.Exists() {
+			return copied, err
+		}
+		if size += len(row.Data); count > w.CopyRows || size/bytesPerRow > w.CopyRows {
+			return nil, errTooLarge
+		}
+		copied.shape = row.Table
+		copied.rows[string(row.Data)]++
+	}
+}
+
+func (w *watcher) leaveOut(table change.TableName, cause string) {
+	var kept, left []string
+	for _, name := range w.Config.RuleNames() {
+		alone, _ := rules.Compile(w.Config.Only([]string{name}), w.bound.Schema)
+		if slices.ContainsFunc(alone.Copies(), func(c rules.Copy) bool { return c.Table == table }) {
+			left = append(left, name)
+		} else {
+			kept = append(kept, name)
+		}
+	}
+	if left != nil {
+		w.Config = w.Config.Only(kept)
+		w.Note(fmt.Sprintf("leaving out %s, for lack of a copy of %s: %s", strings.Join(left, ", "), config.WrittenName(table, w.bound.Schema.Default), cause))
+	}
+}
+
+// backlog is the stream up to a position that no snapshot is beyond. A recording needs whole rows, which the rules'
+// copies lack, so for one the snapshots are brought there too.
+func (w *watcher) backlog(taken copies, to change.Position) *sandbox.Backlog {
+	positions := map[change.TableName]change.Position{}
+	for table, copied := range taken {
+		positions[table] = copied.position
+	}
+	return &sandbox.Backlog{Positions: positions, Read: func(feed func(*replication.Event) error) error {
+		assembler := txnassembler.New(txnassembler.Options{Scratch: w.scratch})
+		defer assembler.Close()
+		for !w.reached(to) {
+			event, open := <-w.events
+			if !open {
+				return w.streamErr
+			}
+			w.position = event.End
+			err := feed(&event)
+			if err == nil && w.recorder != nil {
+				err = taken.take(assembler, &event)
+			}
+			if err != nil && !errors.Is(err, txnassembler.ErrUnknownPrepared) {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+func (c copies) take(assembler *txnassembler.Assembler, event *replication.Event) error {
+	txn, err := assembler.Add(event)
+	if txn == nil {
+		return err
+	}
+	return errors.Join(txn.Each(func(write *change.Change) error { return c.apply(write, txn.End) }), assembler.Done(txn))
+}
+
+func (c copies) apply(write *change.Change, end change.Position) error {
+	copied := c[write.Table.TableName]
+	switch {
+	case copied == nil || copied.position.Reached(end):
+		return nil
+	case write.Op == change.Truncate:
+		clear(copied.rows)
+		return nil
+	case copied.shape != nil && !copied.shape.SameColumns(write.Table):
+		return fmt.Errorf("%s was altered while it was being copied; try again", write.Table.TableName)
+	}
+	if copied.shape = write.Table; write.Old.Exists() && copied.rows[string(write.Old.Data)] > 0 {
+		copied.rows[string(write.Old.Data)]--
+	}
+	if write.New.Exists() {
+		copied.rows[string(write.New.Data)]++
+	}
+	return nil
+}
+
+// recordCopies gives the recorded test the rows that its lookups need.
+func (w *watcher) recordCopies(taken copies) {
+	adapter := txnassembler.New(txnassembler.Options{Tables: plan.TableSettings(w.Config, w.bound.Schema.Default), Redactions: w.tracker.Fork()})
+	for _, table := range w.box.Engine.Copies() {
+		if !w.box.Engine.IsNamed(table.Table) {
+			continue
+		}
+		rows := taken.rows(table.Table)
+		slices.SortFunc(rows, func(a, b change.Row) int { return slices.Compare(a.Data, b.Data) })
+		for _, row := range rows {
+			w.recorder.Row(adapter.Adapt(row))
+		}
+	}
+}

@@ -1,0 +1,184 @@
+package tail
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/authoring/inlineyaml"
+	"ecad/internal/authoring/ruletest"
+	"ecad/internal/authoring/sandbox"
+	"ecad/netdelta"
+	"ecad/replication"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+func (w *watcher) startRules(taken copies, head replication.Head) (err error) {
+	at, backlog := head.Time, w.backlog(taken, head.Position)
+	if w.RecordedConfig != "" {
+		w.recorder = ruletest.NewRecorder(ruletest.Recording{
+			ConfigPath: w.RecordedConfig, Config: w.Config, Partial: w.Config != w.bound.Config, Schema: w.bound.Schema, Start: at,
+		})
+	}
+	w.box, err = sandbox.New(sandbox.Options{
+		Config: w.Config, Schema: w.bound.Schema, Start: at, Scratch: w.scratch, Rows: taken.rows, Backlog: backlog, Asker: w,
+		Observe: w.observe, Prepare: w.explain, Redactions: w.tracker,
+	})
+	if err != nil {
+		return err
+	}
+	if w.recorder != nil {
+		if backlog.Cascaded {
+			w.recorder.Stopped = errCascade
+		}
+		w.recordCopies(taken)
+	}
+	clear(taken)
+	w.box.Emit = w.output
+	for _, early := range w.box.Take() {
+		w.output(early)
+	}
+	return nil
+}
+
+func (w *watcher) explain(engine *rules.Engine) {
+	for _, rule := range w.Config.Rules {
+		name := rule.Name.Value
+		if !slices.Contains(w.Explain, name) {
+			continue
+		}
+		if !rule.IsEnabled() {
+			w.Note("the rule " + name + " is disabled, so it never fires")
+		} else if rule.When == nil && (rule.Window == nil || rule.Window.Having == nil) {
+			w.Note("the rule " + name + " has no condition to explain")
+		}
+		engine.Explain(name, func(data change.Value, parts []rules.Part) {
+			if room(w, w.moment.Misses, &w.moment.Omitted.Misses) {
+				w.moment.Misses = append(w.moment.Misses, newMiss(name, data, parts))
+			}
+		})
+	}
+}
+
+// room reports whether a list can take one more, and otherwise counts that.
+func room[T any](w *watcher, list []T, omitted *int) bool {
+	if len(list) >= w.Show {
+		*omitted++
+	}
+	return len(list) < w.Show
+}
+
+func (w *watcher) output(o sandbox.Output) {
+	m := &w.moment
+	if w.recorder != nil {
+		w.recorder.Output(o)
+	}
+	if o.Letter != nil {
+		if room(w, m.DeadLetters, &m.Omitted.DeadLetters) {
+			m.DeadLetters = append(m.DeadLetters, Letter{o.Letter.Rule, o.Letter.Cause, o.Letter.Change})
+		}
+	} else if room(w, m.Actions, &m.Omitted.Actions) {
+		rule, _ := inlineyaml.FromJSON(o.Action.Body).Fields.Get("type")
+		m.Actions = append(m.Actions, Action{rule.Text, o.Sink, string(o.Action.Key), ruletest.Topic(o, w.Config), o.Action.Data()})
+	}
+}
+
+// pass lets time pass, and shows what that made. beforeCommit says that a transaction of that time follows.
+func (w *watcher) pass(until time.Time, beforeCommit bool) error {
+	w.box.Advance(until)
+	if w.recorder != nil {
+		w.recorder.Waited(w.box.Engine.Clock(), beforeCommit && w.box.Engine.Clock().After(until))
+	}
+	if m := &w.moment; len(m.Actions)+len(m.DeadLetters)+len(m.Misses) == 0 {
+		return nil
+	}
+	w.moment.Kind, w.moment.Time = timeKind, until.UTC()
+	return w.show()
+}
+
+func (w *watcher) show() error {
+	err := w.Print(&w.moment)
+	if w.moment = (Moment{}); w.recorder != nil && w.recorder.Stopped != nil && w.RecordedConfig != "" {
+		w.Note("the recording ends before this: " + w.recorder.Stopped.Error())
+		w.RecordedConfig = ""
+	}
+	return err
+}
+
+func (w *watcher) observe(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
+	if txn.Len()+len(txn.Messages) == 0 {
+		return w.pass(txn.Clock, false)
+	}
+	if err := w.pass(txn.Clock, true); err != nil {
+		return err
+	}
+	if w.recorder != nil {
+		w.recorder.Transaction(txn)
+	}
+	m := &w.moment
+	m.Kind, m.Time, m.TxID, m.Position, m.Writes = transactionKind, txn.Commit.Time, txn.Commit.ID, txn.Commit.Position, txn.Len()
+	for _, message := range txn.Messages {
+		if room(w, m.Messages, &m.Omitted.Messages) {
+			m.Messages = append(m.Messages, Message{message.Name, string(message.Payload)})
+		}
+	}
+	return effect.Each(func(step *netdelta.Step) error {
+		if !w.box.Engine.IsNamed(step.Write.Table.TableName) {
+			return nil
+		}
+		for i := range step.Net {
+			if room(w, m.Changes, &m.Omitted.Changes) {
+				m.Changes = append(m.Changes, rules.AppendChangeJSON(nil, &step.Net[i]))
+			}
+		}
+		return nil
+	})
+}
+
+func (w *watcher) feed(event *replication.Event) error {
+	w.position = event.End
+	if err := w.box.Feed(event); errors.Is(err, txnassembler.ErrUnknownPrepared) {
+		w.Note("a transaction was committed that is not shown: " + err.Error())
+	} else if err != nil {
+		return err
+	}
+	if event.End != nil && w.tracker.Keep() {
+		w.noteWithheld()
+	}
+	if w.moment.Kind == transactionKind {
+		if w.seen++; w.recorder != nil {
+			if w.recorder.Stopped == nil && w.box.Engine.Cascaded() {
+				w.recorder.Stopped = errCascade
+			}
+			w.recorder.Committed(event.Commit)
+		}
+		if err := errors.Join(w.show(), w.box.Commit()); err != nil {
+			return err
+		}
+	}
+	if event.End != nil && w.box.Engine.HasStaleCopies() {
+		return errors.New("a table that lookups read was altered, or changed in a way that the log does not show; start tail again to copy it anew")
+	}
+	return nil
+}
+
+// Query implements rules.Asker.
+func (w *watcher) Query(query *rules.Query) (change.Value, error) {
+	value, err := w.asker.Query(query)
+	return w.answered(sandbox.Reply{Rule: query.Rule, Lookup: query.Lookup, For: change.ListValue(query.Args), Value: value, Err: err})
+}
+
+// Get implements rules.Asker.
+func (w *watcher) Get(request *rules.Request) (change.Value, error) {
+	value, err := w.asker.Get(request)
+	return w.answered(sandbox.Reply{Rule: request.Rule, Lookup: request.Lookup, For: sandbox.Params(request), Value: value, Err: err})
+}
+
+func (w *watcher) answered(reply sandbox.Reply) (change.Value, error) {
+	if w.recorder != nil {
+		w.recorder.Reply(reply)
+	}
+	return reply.Value, reply.Err
+}

@@ -1,0 +1,241 @@
+// Package tail shows what a config's rules make of a live log, and delivers nothing.
+package tail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/authoring/ruletest"
+	"ecad/internal/authoring/sandbox"
+	"ecad/internal/config"
+	"ecad/internal/daemon"
+	"ecad/internal/lookupclient"
+	"ecad/internal/plan"
+	"ecad/internal/redaction"
+	"ecad/internal/scratch"
+	"ecad/replication"
+	"ecad/txnassembler"
+)
+
+const (
+	// leastTick bounds how often timers make tail ask the server for its time.
+	leastTick    = 100 * time.Millisecond
+	eventsQueued = 64
+)
+
+// Options say what to watch and to show.
+type Options struct {
+	Config   *config.Config
+	Explain  []string // rules
+	Count    int      // transactions to stop after; 0 for no end
+	Show     int      // entries in each of a Moment's lists
+	CopyRows int      // the most rows of one table that lookups are given
+	// RecordedConfig, if set, has a test recorded that names its config so.
+	RecordedConfig string
+	SetupCommand   string
+	// Redactions come from data_dir, if there is one.
+	Redactions daemon.Redactions
+	// Print gets each moment, which it must not keep, and Note what else the user should know.
+	Print func(*Moment) error
+	Note  func(string)
+	Log   *slog.Logger
+}
+
+type watcher struct {
+	Options
+	source  replication.Source
+	bound   *plan.Plan
+	scratch txnassembler.Scratch
+	asker   *lookupclient.Asker
+
+	events    chan replication.Event
+	streamErr error           // set before events is closed
+	position  change.Position // of the last event taken; nil inside a transaction
+
+	tracker  *redaction.Tracker
+	notedOf  []redaction.Withheld
+	box      *sandbox.Sandbox
+	recorder *ruletest.Recorder
+	moment   Moment
+	seen     int
+}
+
+// Run watches until ctx ends, Count is reached or the stream fails. Also beside an error it returns the recorded
+// test, if there is one.
+func Run(ctx context.Context, options Options) (test []byte, err error) {
+	w := &watcher{Options: options}
+	if w.source, err = daemon.OpenSource(w.Config, w.Log); err != nil {
+		return nil, err
+	}
+	defer w.source.Close()
+	w.asker = lookupclient.New(w.source)
+	defer w.asker.Close()
+	folder, err := os.MkdirTemp("", "ecad-tail-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+	if w.scratch, err = scratch.Open(folder); err != nil {
+		return nil, err
+	}
+	if err = w.watch(ctx); ctx.Err() != nil {
+		err = nil
+	}
+	if w.recorder != nil {
+		test = w.recorder.Test()
+	}
+	return test, err
+}
+
+func (w *watcher) watch(ctx context.Context) (err error) {
+	if w.bound, err = plan.Live(ctx, w.source, w.Config, nil); err != nil {
+		return err
+	}
+	if err := w.checkSetUp(ctx); err != nil {
+		return err
+	}
+	// Such a server's Start only reads its position, which an idle stream would never report.
+	if !w.source.KeepsPosition() {
+		if w.position, err = w.source.Start(ctx); err != nil {
+			return err
+		}
+	}
+	if w.tracker, err = w.Redactions.At(ctx, w.source, w.bound, w.position); err != nil {
+		return err
+	}
+	w.noteWithheld()
+	ctx, stop := context.WithCancel(ctx)
+	started := w.openStream(ctx)
+	defer func() {
+		stop()
+		for range w.events {
+		}
+	}()
+	if !<-started {
+		return w.streamErr
+	}
+	copies, err := w.takeCopies(ctx)
+	if err != nil {
+		return err
+	}
+	head, err := w.source.Head(ctx)
+	if err == nil {
+		err = w.startRules(copies, head)
+	}
+	if err != nil {
+		return err
+	}
+	defer w.box.Close()
+	var names []string
+	for _, table := range w.bound.Present {
+		if w.bound.Engine.IsNamed(table) {
+			names = append(names, config.WrittenName(table, w.bound.Schema.Default))
+		}
+	}
+	w.Note(fmt.Sprintf("watching [%s] from %s; nothing is delivered, and Ctrl-C stops", strings.Join(names, ", "), w.position))
+	return w.follow(ctx, head)
+}
+
+func (w *watcher) noteWithheld() {
+	withheld := w.tracker.Withheld(w.bound.Present)
+	for _, column := range withheld {
+		if !slices.Contains(w.notedOf, column) {
+			w.Note(fmt.Sprintf("the column %s of %s is withheld: %s", column.Column, column.Table, column.Cause()))
+		}
+	}
+	w.notedOf = withheld
+}
+
+func (w *watcher) checkSetUp(ctx context.Context) error {
+	problems, err := w.source.Check(ctx, w.bound.Present)
+	for _, problem := range problems {
+		if problem.Severity == replication.Blocking {
+			err = errors.Join(err, problem)
+		}
+	}
+	if at := slices.IndexFunc(problems, func(p *replication.Problem) bool { return p.Severity == replication.NeedsSetup }); at >= 0 && err == nil {
+		return fmt.Errorf("the database is not set up for this config: %s\n  fix: run %s, which is safe beside a running daemon", problems[at].Cause, w.SetupCommand)
+	}
+	return err
+}
+
+// openStream's channel receives whether the server accepted it.
+func (w *watcher) openStream(ctx context.Context) <-chan bool {
+	started := make(chan bool, 1)
+	tell := func(accepted bool) {
+		select {
+		case started <- accepted:
+		default:
+		}
+	}
+	w.events = make(chan replication.Event, eventsQueued)
+	request := replication.StreamRequest{
+		From: w.position, Tables: w.bound.Present, Started: func() { tell(true) },
+		Confirmed: func() change.Position { return nil },
+		AcceptGap: func(*replication.Gap) bool { return false },
+		Emit: func(ctx context.Context, event *replication.Event) error {
+			select {
+			case w.events <- *event:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		},
+	}
+	go func() {
+		defer close(w.events)
+		err := w.source.Stream(ctx, request)
+		if gap, ok := errors.AsType[*replication.Gap](err); ok {
+			err = &replication.Problem{Cause: gap.Cause, Remedy: gap.Remedy}
+		}
+		w.streamErr = fmt.Errorf("reading the log: %w", err)
+		tell(false)
+	}()
+	return started
+}
+
+func (w *watcher) reached(mark change.Position) bool {
+	return w.position != nil && w.position.Reached(mark)
+}
+
+// follow keeps the log's clock as the daemon does: it reaches a time of the server's once the stream has passed
+// the position that the log had then.
+func (w *watcher) follow(ctx context.Context, head replication.Head) error {
+	pending, skew := true, time.Until(head.Time)
+	alarm, isSet := time.NewTimer(time.Hour), time.Time{}
+	defer alarm.Stop()
+	for w.Count == 0 || w.seen < w.Count {
+		if pending && w.reached(head.Position) {
+			if err := errors.Join(w.pass(head.Time, false), w.box.Commit()); err != nil {
+				return err
+			}
+			pending = false
+		}
+		if due, found := w.box.Engine.NextDue(); found && !pending && !due.Equal(isSet) {
+			alarm.Reset(max(time.Until(due)-skew, leastTick))
+			isSet = due
+		}
+		select {
+		case event, open := <-w.events:
+			if !open {
+				return w.streamErr
+			} else if err := w.feed(&event); err != nil {
+				return err
+			}
+		case <-alarm.C:
+			var err error
+			if head, err = w.source.Head(ctx); err != nil {
+				return fmt.Errorf("reading the log's position: %w", err)
+			}
+			pending, skew, isSet = true, time.Until(head.Time), time.Time{}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"ecad/change"
+	"ecad/netdelta"
+	"ecad/replication"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+func anyTable(change.TableName) bool { return true }
+
+func oneInsert(t testing.TB) (*txnassembler.Transaction, *netdelta.Effect) {
+	table := &change.Table{TableName: change.TableName{Name: "t"}, Key: []int{0}}
+	row := change.Row{Table: table}
+	for i := range 10 {
+		table.Columns, row.Data = append(table.Columns, change.Column{Name: fmt.Sprint("c", i)}), change.AppendCell(row.Data, []byte("twenty bytes of text"))
+	}
+	assembler := txnassembler.New(txnassembler.Options{})
+	_, written := assembler.Add(&replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: table, New: row}})
+	txn, err := assembler.Add(&replication.Event{Kind: replication.Commit})
+	if err := errors.Join(written, err); err != nil {
+		t.Fatal(err)
+	}
+	effect, err := netdelta.New(netdelta.Options{}).Fold(txn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return txn, effect
+}
+
+func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
+	p := new(Daemon)
+	txn, effect := oneInsert(t)
+	record := func() (synced func()) {
+		p.feed.nextSecond(time.Now())
+		p.feed.beginTransaction(txn, effect, anyTable, 0)
+		p.feed.endTransaction()
+		return p.feed.withCommit(nil)
+	}
+	p.Feed(0)
+	if synced := record(); len(p.Feed(0).Entries) != 0 {
+		t.Fatal("an entry is shown before its sync")
+	} else if synced(); len(p.Feed(0).Entries) != 1 {
+		t.Fatal("an entry is not shown after its sync")
+	}
+	for range 2 * feedLength {
+		record()()
+	}
+	if page := p.Feed(0); len(page.Entries) != feedLength || len(p.Feed(page.Next).Entries) != 0 {
+		t.Errorf("it holds %d entries", len(page.Entries))
+	}
+	p.feed.forget()
+	if p.feed.withCommit(nil)(); len(p.Feed(0).Entries) != 0 {
+		t.Error("entries outlast the rules that they were recorded under")
+	}
+	if p.feed.nextSecond(time.Now().Add(feedPatience)); record() != nil {
+		t.Error("it records although nobody looks")
+	}
+}
+
+// BenchmarkFeed measures what the feed adds to a transaction with one write and one action.
+func BenchmarkFeed(b *testing.B) {
+	txn, effect := oneInsert(b)
+	sent := &rules.Sent{Rule: "r", Sink: "s", Key: []byte("1"), Data: make([]byte, 300)}
+	for _, mode := range []string{"unwatched", "skipped", "recorded"} {
+		b.Run(mode, func(b *testing.B) {
+			var f feed
+			watched, recorded := mode != "unwatched", mode == "recorded"
+			if watched {
+				f.lookedAt.Store(1)
+			}
+			for b.Loop() {
+				if recorded {
+					f.allow(1)
+					f.unsynced = f.unsynced[:0]
+				}
+				if f.beginTransaction(txn, effect, anyTable, 0); watched {
+					f.observe(sent)
+				}
+				f.endTransaction()
+			}
+		})
+	}
+}

@@ -1,0 +1,98 @@
+package lookupclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"ecad/change"
+	"ecad/rules"
+)
+
+// Get implements rules.Asker.
+func (a *Asker) Get(request *rules.Request) (reply change.Value, err error) {
+	address, err := addressOf(request)
+	if err != nil {
+		return reply, err
+	}
+	err = a.retry(request.Timeout, func(ctx context.Context) (err error) {
+		reply, err = a.get(ctx, address, request)
+		return err
+	})
+	return reply, err
+}
+
+// addressOf adds the params to the query string. Null is left out, and a list repeats its name.
+func addressOf(request *rules.Request) (string, error) {
+	address, err := url.Parse(request.URL)
+	if err != nil {
+		return "", errors.New("get must be an http or https URL")
+	}
+	var pairs []string
+	if address.RawQuery != "" {
+		pairs = append(pairs, address.RawQuery)
+	}
+	for _, param := range request.Params {
+		values := []change.Value{param.Value}
+		if param.Value.Kind() == change.ListKind {
+			values = param.Value.Items()
+		}
+		for _, value := range values {
+			if !value.IsNull() {
+				pairs = append(pairs, url.QueryEscape(param.Name)+"="+url.QueryEscape(value.String()))
+			}
+		}
+	}
+	address.RawQuery = strings.Join(pairs, "&")
+	return address.String(), nil
+}
+
+func (a *Asker) get(ctx context.Context, address string, asked *rules.Request) (none change.Value, _ error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return none, lasting{errors.New("get must be an http or https URL")}
+	}
+	request.Header.Set("Accept", "application/json")
+	request.Header.Set("User-Agent", "ecad")
+	if user := request.URL.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+	}
+	for _, header := range asked.Headers {
+		if request.Header.Set(header.Name, header.Value); strings.EqualFold(header.Name, "Host") {
+			request.Host = header.Value
+		}
+	}
+	response, err := a.web.RoundTrip(request)
+	if err != nil {
+		return none, err
+	}
+	defer response.Body.Close()
+	// An error's body is never shown, since it may echo the request.
+	switch code := response.StatusCode; {
+	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= 500:
+		return none, fmt.Errorf("the server answered %d %s", code, http.StatusText(code))
+	case code >= 400:
+		return none, lasting{fmt.Errorf("the server answered %d %s", code, http.StatusText(code))}
+	case code >= 300:
+		return none, lasting{fmt.Errorf("the server answered %d %s, and redirects are not followed; put the final URL in get", code, http.StatusText(code))}
+	case code == http.StatusNoContent:
+		return none, nil
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	if err != nil {
+		return none, err
+	}
+	if len(body) > maxReplyBytes {
+		return none, lasting{fmt.Errorf("the reply is over %d MiB; ask for less", maxReplyBytes>>20)}
+	}
+	reply, err := change.ParseJSON(body)
+	if err != nil {
+		return none, lasting{fmt.Errorf("the reply of %d bytes is not JSON that ecad can read", len(body))}
+	}
+	return reply, nil
+}

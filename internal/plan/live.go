@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/replication"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+// Plan is a config compiled against a database.
+type Plan struct {
+	Config *config.Config
+	Engine *rules.Engine
+	Schema rules.Schema
+	// Shapes are those of the named tables, before the config's keys and redactions.
+	Shapes []*change.Table
+	// Described is Shapes as the database has them, without the remembered tables and columns.
+	Described []*change.Table
+	// Present lists the watched tables that exist.
+	Present []change.TableName
+	// Outdated holds the mistakes that remembered shapes covered: the schema has changed under these rules.
+	Outdated config.Errors
+}
+
+// Live compiles against the database's present schema. Its error is config.Errors if the config is at fault.
+//
+// remembered holds the shapes that rules were bound to before. If the config fits those, a dropped column makes
+// dead letters of the firings that read it, instead of keeping every other rule from running.
+func Live(ctx context.Context, source replication.Source, settings *config.Config, remembered []*change.Table) (*Plan, error) {
+	offline, _ := Offline(settings, source.DefaultSchema())
+	live, err := source.Describe(ctx, offline.Named())
+	if err != nil {
+		return nil, fmt.Errorf("reading the schema: %w", err)
+	}
+	var names []change.TableName
+	if len(live) < len(offline.Named()) {
+		if names, err = source.Tables(ctx); err != nil {
+			return nil, fmt.Errorf("listing the tables: %w", err)
+		}
+	}
+	bind := func(shapes []*change.Table) (*Plan, config.Errors) {
+		bound := &Plan{Config: settings, Shapes: shapes, Described: live, Schema: Schema(settings, source.DefaultSchema(), shapes)}
+		bound.Schema.Names = names
+		var mistakes config.Errors
+		bound.Engine, mistakes = rules.Compile(settings, bound.Schema)
+		bound.Present = slices.DeleteFunc(bound.Engine.Watched(), func(name change.TableName) bool { return find(live, name) == nil })
+		return bound, mistakes
+	}
+	bound, mistakes := bind(live)
+	if len(mistakes) == 0 {
+		return bound.checkCopies(ctx, source)
+	}
+	if table := redactionInDoubt(TableSettings(settings, source.DefaultSchema()), live, remembered); table != nil {
+		mistakes.Add(mistakes[0].At, "%s has lost a redacted column and gained another, which may hold its values: in redact, replace the name that is gone with the new one, or remove it if the values were dropped", table)
+		return nil, mistakes.Err()
+	}
+	for _, keepKinds := range []bool{false, true} {
+		if bound, left := bind(merge(live, remembered, keepKinds)); len(left) == 0 {
+			bound.Outdated = mistakes
+			return bound.checkCopies(ctx, source)
+		}
+	}
+	return nil, mistakes.Err()
+}
+
+// redactionInDoubt returns a table that has lost a redacted column and gained another, which may be the same renamed.
+func redactionInDoubt(tables map[change.TableName]txnassembler.TableSettings, live, remembered []*change.Table) *change.Table {
+	for _, now := range live {
+		if old := find(remembered, now.TableName); old != nil &&
+			slices.ContainsFunc(tables[now.TableName].Redact, func(name string) bool { return now.ColumnIndex(name) < 0 }) &&
+			slices.ContainsFunc(now.Columns, func(column change.Column) bool { return old.ColumnIndex(column.Name) < 0 }) {
+			return now
+		}
+	}
+	return nil
+}
+
+func find(shapes []*change.Table, name change.TableName) *change.Table {
+	if at := slices.IndexFunc(shapes, func(shape *change.Table) bool { return shape.TableName == name }); at >= 0 {
+		return shapes[at]
+	}
+	return nil
+}
+
+// merge adds the tables and columns that are gone. With keepKinds, columns also keep their earlier types.
+func merge(live, remembered []*change.Table, keepKinds bool) []*change.Table {
+	merged := slices.Clone(live)
+	for _, old := range remembered {
+		present := find(live, old.TableName)
+		if present == nil {
+			merged = append(merged, old)
+			continue
+		}
+		both := *present
+		both.Columns = slices.Clone(present.Columns)
+		for _, column := range old.Columns {
+			if at := both.ColumnIndex(column.Name); at < 0 {
+				both.Columns = append(both.Columns, column)
+			} else if keepKinds {
+				both.Columns[at] = column
+			}
+		}
+		merged[slices.Index(live, present)] = &both
+	}
+	return merged
+}
+
+// Again compiles the same rules anew, for an Engine can be started only once.
+func (b *Plan) Again() *Plan {
+	again := *b
+	again.Engine, _ = rules.Compile(b.Config, b.Schema)
+	return &again
+}

@@ -1,0 +1,124 @@
+// Package doctest checks the manual and the deployment templates.
+package doctest
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"gopkg.in/yaml.v3"
+
+	"ecad/internal/config"
+	"ecad/internal/plan"
+)
+
+const root = "../../.."
+
+var (
+	link      = regexp.MustCompile(`\]\(([^)\s]+)\)`)
+	heading   = regexp.MustCompile(`(?m)^#+ (.+)$`)
+	notInSlug = regexp.MustCompile(`[^\pL\pN _-]`)
+	yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+)
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func pages(t *testing.T) []string {
+	manual, _ := filepath.Glob(root + "/docs/*.md")
+	if len(manual) == 0 {
+		t.Fatal("there are no pages")
+	}
+	return append(manual, root+"/README.md", root+"/examples/README.md")
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, page := range pages(t) {
+		for _, found := range link.FindAllStringSubmatch(read(t, page), -1) {
+			if strings.Contains(found[1], "://") {
+				continue
+			}
+			file, anchor, _ := strings.Cut(found[1], "#")
+			target := page
+			if file != "" {
+				target = filepath.Join(filepath.Dir(page), file)
+			}
+			_, err := os.Stat(target)
+			if err != nil || anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(read(t, target), -1), func(title []string) bool {
+				return strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-") == anchor
+			}) {
+				t.Errorf("%s: the link %s leads nowhere", page, found[1])
+			}
+		}
+	}
+}
+
+func checkConfig(t *testing.T, name, text string) {
+	t.Helper()
+	settings, mistakes := config.Parse(name, []byte(text), func(variable string) (string, bool) {
+		return "x", !strings.Contains(text, variable+":-")
+	})
+	if settings != nil {
+		_, more := plan.Offline(settings, "public")
+		mistakes = append(mistakes, more...)
+	}
+	if len(mistakes) > 0 {
+		t.Error(mistakes.Err())
+	}
+}
+
+// A block that holds rules is completed to a config, with every sink that it names.
+func TestTheManualsRulesCompile(t *testing.T) {
+	sinkName, checked := regexp.MustCompile(`\bsink: (\w+)`), 0
+	for _, page := range pages(t) {
+		for _, found := range yamlBlock.FindAllStringSubmatch(read(t, page), -1) {
+			text := found[1]
+			if strings.HasPrefix(text, "- name:") && !strings.Contains(text, "from:") {
+				text = "rules:\n" + text
+			}
+			if strings.HasPrefix(text, "rules:") && !strings.Contains(text, "sinks:") && !strings.Contains(text, "sink: db") {
+				sinks := map[string]bool{}
+				text += "sinks:\n  unused: {file: {path: unused}}\n"
+				for _, name := range sinkName.FindAllStringSubmatch(text, -1) {
+					if !sinks[name[1]] {
+						sinks[name[1]], text = true, text+"  "+name[1]+": {kafka: {brokers: b:1, topic: t}}\n"
+					}
+				}
+				text += "version: 1\nsource: {url: postgres://localhost/shop}\n"
+			} else if !strings.HasPrefix(text, "version:") {
+				continue
+			}
+			checkConfig(t, page, text)
+			checked++
+		}
+	}
+	if checked < 5 {
+		t.Errorf("only %d blocks were checked", checked)
+	}
+}
+
+func TestTheTemplatesConfigsAreValid(t *testing.T) {
+	checkConfig(t, "compose", read(t, root+"/deploy/compose/ecad.yaml"))
+	var configMap struct{ Data map[string]string }
+	if err := yaml.NewDecoder(strings.NewReader(read(t, root+"/deploy/kubernetes.yaml"))).Decode(&configMap); err != nil {
+		t.Fatal(err)
+	}
+	checkConfig(t, "kubernetes", configMap.Data["ecad.yaml"])
+}
+
+// Go's runtime ends a crashed program with status 2, which ecad also uses for a bad config.
+func TestSystemdRestartsAfterACrash(t *testing.T) {
+	unit := read(t, root+"/deploy/ecad.service")
+	if !strings.Contains(unit, "\nRestart=on-failure\n") || regexp.MustCompile(`(?m)^(RestartPreventExitStatus|SuccessExitStatus)=`).MatchString(unit) {
+		t.Errorf("the unit must restart ecad after every status but 0:\n%s", unit)
+	}
+}

@@ -1,0 +1,141 @@
+package tablecopy
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"ecad/change"
+)
+
+// Listener hears of each net change to a copy, before any rule sees the transaction. Either function may be nil.
+//
+// The rows have only the copy's columns, so an update's may be the same. Old is the row as the copy held it. The
+// Change is reused, but its rows may be kept.
+type Listener struct {
+	// Before is called while the copy is still as it was: before a truncate, it can scan the rows that go.
+	Before func(*change.Change)
+	After  func(*change.Change)
+}
+
+// includes reports whether the snapshot already holds the transaction that ends at a position.
+func (t *table) includes(end change.Position) bool {
+	if t.position == nil {
+		return false
+	}
+	if end != nil && t.position.Reached(end) {
+		return true
+	}
+	t.position, t.Position, t.dirty = nil, "", true
+	return false
+}
+
+// outdate has the copy taken anew, and so those whose cascades pass through it.
+func (t *table) outdate(why string) {
+	if t.Stale != "" {
+		return
+	}
+	t.Stale, t.dirty = why, true
+	if t.onStale != nil {
+		t.onStale()
+	}
+	for _, dependent := range t.dependents {
+		dependent.outdate(fmt.Sprintf("the copy of its parent %s is out of date", t.name()))
+	}
+}
+
+// project also notices that the table was altered, which may have changed rows without a word in the log.
+func (t *table) project(row change.Row) (_ change.Row, shape int) {
+	if !row.Exists() {
+		return row, 0
+	}
+	p := t.projectionOf(row.Table)
+	if p.place > 0 {
+		t.outdate("its columns have changed")
+	}
+	if t.shortIDs() && (!p.keyed || len(p.shape.Key) == 0 || p.place > 0 && !sameKey(p.shape, t.shapes[0])) {
+		t.outdate("its key has changed")
+		t.Mixed, t.dirty = true, true
+	}
+	return p.apply(nil, row), p.place
+}
+
+func sameKey(a, b *change.Table) bool {
+	return slices.EqualFunc(a.Key, b.Key, func(i, j int) bool { return a.Columns[i] == b.Columns[j] })
+}
+
+// apply makes one net change. heard is where the listeners find it.
+func (t *table) apply(c, heard *change.Change, listeners []Listener) {
+	if c.Op == change.Truncate {
+		*heard = *c
+		tell(listeners, heard, t.truncate)
+		return
+	}
+	old, oldShape := t.project(c.Old)
+	row, shape := t.project(c.New)
+	var found held
+	if old.Exists() {
+		if found = t.locate(old, oldShape); found.count == 0 {
+			t.outdate("the log changed a row that it lacks")
+		} else if !identical(found.row, old) && t.contradicts(found.row, old) {
+			t.outdate("the log has other values for one of its rows")
+		}
+	}
+	if row.Exists() && found.count == 0 && t.shortIDs() {
+		if found = t.locate(row, shape); found.count > 0 {
+			t.outdate("the log inserted a row that it has already")
+		}
+	}
+	*heard = change.Change{Op: change.Update, Old: found.row, New: row, Place: c.Place}
+	switch {
+	case found.count == 0 && !row.Exists():
+		return
+	case found.count == 0:
+		heard.Op = change.Insert
+	case !row.Exists():
+		heard.Op = change.Delete
+	}
+	heard.Table = heard.Row().Table
+	tell(listeners, heard, func() { t.replace(found, row, shape) })
+}
+
+// write makes a change as it was logged, which may give a row another key, and tells nobody.
+func (t *table) write(c, scratch *change.Change) {
+	if c.Op == change.Update && !bytes.Equal(c.Old.AppendKey(nil), c.New.AppendKey(nil)) {
+		t.apply(&change.Change{Op: change.Delete, Old: c.Old}, scratch, nil)
+		c = &change.Change{Op: change.Insert, New: c.New}
+	}
+	t.apply(c, scratch, nil)
+}
+
+// contradicts reports whether an old image shows that the stored row has changed without a word in the log.
+func (t *table) contradicts(stored, old change.Row) bool {
+	if stored.Table != old.Table {
+		return true
+	}
+	for i := range old.Table.Columns {
+		column := &old.Table.Columns[i]
+		if change.SameCell(stored.Cell(i), old.Cell(i)) || slices.Contains(t.declared.Virtual, column.Name) {
+			continue
+		}
+		// One document can be spelt in several ways.
+		if column.Kind != change.JSONColumn || !sameValue(column, stored.Cell(i), column, old.Cell(i)) {
+			return true
+		}
+	}
+	return false
+}
+
+func tell(listeners []Listener, c *change.Change, apply func()) {
+	for _, listener := range listeners {
+		if listener.Before != nil {
+			listener.Before(c)
+		}
+	}
+	apply()
+	for _, listener := range listeners {
+		if listener.After != nil {
+			listener.After(c)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package index
+
+import (
+	"ecad/change"
+	"ecad/rules/internal/expr"
+	"ecad/rules/internal/tablecopy/ordered"
+)
+
+type equalityForm uint8
+
+const (
+	same     equalityForm = iota // row == bound
+	oneOf                        // row in bound
+	contains                     // bound in row
+)
+
+var textTag = []byte{ordered.Tag(change.TextKind)}
+
+type equality struct {
+	form       equalityForm
+	row, bound *expr.Program
+	typ        expr.Type // of what is indexed
+	kinds      kindSet
+
+	// What ask found: the keys that may be equal, each up to its end, and whether any text or anything may be.
+	keys              []byte
+	ends              []int
+	anyText, anything bool
+}
+
+func (e *equality) ask(frame *expr.Frame, whole bool) {
+	value, err := e.bound.Eval(frame)
+	e.keys, e.ends, e.anyText, e.anything = e.keys[:0], e.ends[:0], false, err != nil
+	switch {
+	case err != nil, e.form != same && value.IsNull():
+	case e.form != oneOf:
+		e.addReadings(value, whole)
+	case value.Kind() != change.ListKind || value.Len() > mostPrefixes:
+		e.anything = true
+	default:
+		for item := range value.All() {
+			e.addReadings(item, whole)
+		}
+	}
+}
+
+// addReadings follows ==, for which text equals the bytes, time, time of day or duration that it spells.
+func (e *equality) addReadings(value change.Value, whole bool) {
+	add := func(reading change.Value) {
+		if e.kinds.has(reading.Kind()) {
+			e.keys, _ = appendPart(e.keys, reading, whole)
+			e.ends = append(e.ends, len(e.keys))
+		}
+	}
+	add(value)
+	switch kind := value.Kind(); {
+	case kind == change.ListKind: // its items are read in the same ways
+		for item := range value.All() {
+			e.anything = e.anything || !item.IsNumber() && e.kinds.has(kind)
+		}
+	case kind == change.BytesKind:
+		add(change.TextValue(value.Text()))
+	case kind == change.TextKind:
+		for _, other := range [...]change.Kind{change.BytesKind, change.TimeKind, change.TimeOfDayKind, change.DurationKind} {
+			if e.kinds.has(other) {
+				if reading := readAs(other, value); reading.Kind() == other {
+					add(reading)
+				}
+			}
+		}
+	case inSeconds(kind):
+		// In a column of this kind, text is what spells no such value.
+		own, known := e.typ.Kind()
+		e.anyText = e.anyText || e.kinds.has(change.TextKind) && (!known || own != kind)
+	}
+}
+
+// readAs returns what text spells, or else the text.
+func readAs(kind change.Kind, text change.Value) change.Value {
+	switch kind {
+	case change.BytesKind:
+		return change.BytesValue([]byte(text.Text()))
+	case change.TimeKind:
+		return expr.Time.Coerce(text)
+	case change.DurationKind:
+		return expr.Duration.Coerce(text)
+	}
+	if clock, ok := change.ParseTimeOfDay(text.Text()); ok {
+		return clock
+	}
+	return text
+}

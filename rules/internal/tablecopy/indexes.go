@@ -1,0 +1,169 @@
+package tablecopy
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/foreignkey"
+	"ecad/internal/state"
+	"ecad/rules/internal/tablecopy/index"
+)
+
+// mostInMemory is the size up to which an index is also kept in memory, where a search costs far less.
+const mostInMemory = 8192
+
+// indexer says what an index holds of a row.
+type indexer struct {
+	entries  func(row change.Row, emit func(entry []byte))
+	inMemory bool // while it is small
+}
+
+// storedIndex keeps an indexer's entries, each followed by its row's id. The value is the entry's length.
+type storedIndex struct {
+	*indexRecord
+	table   *table
+	entries func(change.Row, func([]byte))
+	prefix  []byte
+	// sorted holds all the entries, if inMemory.
+	sorted   []entry
+	inMemory bool
+
+	gone, come [][]byte
+	key        []byte
+}
+
+type entry struct {
+	key  []byte
+	idAt int
+}
+
+// digestOf keeps the text of expressions, in which variables are expanded, out of the store.
+func digestOf(plan *index.Plan) string {
+	sum := sha256.Sum256([]byte(plan.Signature()))
+	return hex.EncodeToString(sum[:digestBytes])
+}
+
+// openIndexes drops the indexes that no plan or foreign key needs, and builds the new ones from the rows.
+func (t *table) openIndexes(plans map[string]*index.Plan, catalog *foreignkey.Catalog, inMemory bool) map[string]*storedIndex {
+	indexers := map[string]indexer{}
+	for digest, plan := range plans {
+		indexers[digest] = indexer{func(row change.Row, emit func([]byte)) { plan.Entries(change.RowValue(row), emit) }, inMemory}
+	}
+	t.openLinks(catalog, indexers)
+	kept, opened := t.Indexes, map[string]*storedIndex{}
+	t.Indexes, t.dirty = map[string]*indexRecord{}, true
+	var fresh []*storedIndex
+	for digest, wanted := range indexers {
+		x := &storedIndex{indexRecord: kept[digest], table: t, entries: wanted.entries, inMemory: wanted.inMemory}
+		if delete(kept, digest); x.indexRecord == nil {
+			x.indexRecord, fresh = &indexRecord{}, append(fresh, x)
+			x.renumber()
+		} else {
+			x.prefix = prefixOf(x.Number)
+			x.loadIntoMemory()
+		}
+		t.indexes, t.Indexes[digest], opened[digest] = append(t.indexes, x), x.indexRecord, x
+	}
+	for _, l := range t.links {
+		if l.Unmatchable == "" {
+			l.index = opened[l.digest()]
+		}
+	}
+	for _, unused := range kept {
+		t.store.Discard(prefixOf(unused.Number))
+	}
+	if len(fresh) > 0 {
+		t.scan(nil, nil, func(id []byte, h held) bool {
+			for _, x := range fresh {
+				x.update(id, change.Row{}, h.row)
+			}
+			return t.store.Err() == nil
+		})
+	}
+	return opened
+}
+
+// renumber begins an empty index.
+func (x *storedIndex) renumber() {
+	*x.indexRecord = indexRecord{Number: nextNumber(x.table.store)}
+	x.prefix, x.sorted = prefixOf(x.Number), nil
+}
+
+func (x *storedIndex) loadIntoMemory() {
+	inMemory := x.inMemory
+	x.inMemory = false
+	x.scan(nil, nil, func(key []byte, idAt int) bool {
+		x.sorted = append(x.sorted, entry{slices.Clone(key), idAt})
+		return len(x.sorted) <= mostInMemory
+	})
+	if x.inMemory = inMemory && len(x.sorted) <= mostInMemory; !x.inMemory {
+		x.sorted = nil
+	}
+}
+
+func (x *storedIndex) entriesOf(dst [][]byte, row change.Row) [][]byte {
+	if row.Exists() {
+		x.entries(row, func(entry []byte) { dst = append(dst, slices.Clone(entry)) })
+	}
+	return dst
+}
+
+func (x *storedIndex) update(id []byte, old, row change.Row) {
+	x.gone, x.come = x.entriesOf(x.gone[:0], old), x.entriesOf(x.come[:0], row)
+	if slices.EqualFunc(x.gone, x.come, slices.Equal) {
+		return
+	}
+	for _, gone := range x.gone {
+		x.key = append(append(append(x.key[:0], x.prefix...), gone...), id...)
+		x.table.store.Delete(x.key)
+		if at, found := x.search(x.key[len(x.prefix):]); found {
+			x.sorted = slices.Delete(x.sorted, at, at+1)
+		}
+	}
+	for _, come := range x.come {
+		var length [binary.MaxVarintLen64]byte
+		x.key = append(append(append(x.key[:0], x.prefix...), come...), id...)
+		x.table.store.Set(x.key, binary.AppendUvarint(length[:0], uint64(len(come))))
+		x.Classes.Add(come)
+		if at, found := x.search(x.key[len(x.prefix):]); x.inMemory && !found {
+			x.sorted = slices.Insert(x.sorted, at, entry{slices.Clone(x.key[len(x.prefix):]), len(come)})
+		}
+		if len(x.sorted) > mostInMemory {
+			x.sorted, x.inMemory = nil, false
+		}
+	}
+}
+
+func (x *storedIndex) search(key []byte) (at int, found bool) {
+	return slices.BinarySearchFunc(x.sorted, key, func(e entry, key []byte) int { return bytes.Compare(e.key, key) })
+}
+
+// scanEntry visits the ids under one entry, which must be a prefix of no other.
+func (x *storedIndex) scanEntry(entry []byte, visit func(id []byte) bool) {
+	x.scan(entry, state.PrefixEnd(entry), func(key []byte, idAt int) bool { return visit(key[idAt:]) })
+}
+
+// scan visits the entries in [from, to). If the index is in memory, the visit must not change the copy.
+func (x *storedIndex) scan(from, to []byte, visit func(key []byte, idAt int) bool) {
+	if x.inMemory {
+		at, _ := x.search(from)
+		for _, e := range x.sorted[at:] {
+			if to != nil && bytes.Compare(e.key, to) >= 0 || !visit(e.key, e.idAt) {
+				return
+			}
+		}
+		return
+	}
+	scanUnder(x.table.store, x.prefix, from, to, func(key, value []byte) bool {
+		idAt, width := binary.Uvarint(value)
+		if width <= 0 || idAt > uint64(len(key)) {
+			x.table.damaged()
+			return false
+		}
+		return visit(key, int(idAt))
+	})
+}

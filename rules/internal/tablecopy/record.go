@@ -1,0 +1,155 @@
+package tablecopy
+
+import (
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/state"
+	"ecad/rules/internal/tablecopy/index"
+)
+
+// stage is how far a stored copy has come. The words are in data_dir.
+type stage string
+
+const (
+	loading stage = "loading" // its snapshot is unfinished
+	staged  stage = "staged"  // it waits for the rules that need it
+	active  stage = "active"
+)
+
+// record describes one stored copy. A table has at most one that is active, and one that is not.
+type record struct {
+	// Generation numbers the snapshot, and Number the keys that the rows are under now.
+	Generation uint64 `json:"generation"`
+	Number     uint64 `json:"number"`
+	Schema     string `json:"schema"`
+	Table      string `json:"table"`
+	Stage      stage  `json:"stage"`
+	layout
+	// Position is the token of the snapshot's position, until a later transaction has been seen.
+	Position string `json:"position,omitempty"`
+	// Time is the source's, just before the snapshot. With Awaited, rules see nothing from before Position.
+	Time    time.Time `json:"time,omitzero"`
+	Awaited bool      `json:"awaited,omitempty"`
+	// Void means that the copy has missed a part of the log.
+	Void bool `json:"void,omitempty"`
+	// Stale says why the copy should be taken anew. Until then it is kept as well as it can be.
+	Stale string `json:"stale,omitempty"`
+	// Mixed means that rows may have long ids, although the layout is Unique.
+	Mixed bool  `json:"mixed,omitempty"`
+	Rows  int64 `json:"rows"`
+	// Shapes are those of the stored rows, which refer to them by place.
+	Shapes  [][]byte                `json:"shapes,omitempty"`
+	Indexes map[string]*indexRecord `json:"indexes,omitempty"` // by the digest of the signature
+}
+
+// layout is what a copy keeps of a table.
+type layout struct {
+	Columns []column `json:"columns"`
+	// Whole takes in columns that are added later, but for those in Redact.
+	Whole  bool     `json:"whole,omitempty"`
+	Redact []string `json:"redact,omitempty"`
+	Key    []string `json:"key,omitempty"`
+	// Unique means that the database enforces the key.
+	Unique bool `json:"unique,omitempty"`
+	// ForeignKeys are those that it follows, by name. They are as of its snapshot, whatever the catalog says by now.
+	ForeignKeys []foreignKey `json:"foreign_keys,omitempty"`
+}
+
+type column struct {
+	Name    string            `json:"name"`
+	Kind    change.ColumnKind `json:"kind"`
+	Element change.ColumnKind `json:"element,omitempty"`
+}
+
+type indexRecord struct {
+	Number  uint64        `json:"number"`
+	Classes index.Classes `json:"classes"`
+}
+
+func (l *layout) keeps(name string) bool {
+	if l.Whole {
+		return !slices.Contains(l.Redact, name)
+	}
+	return slices.ContainsFunc(l.Columns, func(c column) bool { return c.Name == name })
+}
+
+func (l *layout) keepsAny(names []string) bool {
+	if l.Whole {
+		return slices.ContainsFunc(names, l.keeps)
+	}
+	return slices.ContainsFunc(l.Columns, func(c column) bool { return overlap(names, []string{c.Name}) })
+}
+
+// serves reports whether the copy holds all that is needed. It may hold more.
+func (r *record) serves(need *layout) bool {
+	return r.Stage != loading && r.Stale == "" && r.lacks(need) == ""
+}
+
+// lacks says why the copy is not what is needed, if it is not.
+func (l *layout) lacks(need *layout) string {
+	switch {
+	case !reflect.DeepEqual(l.ForeignKeys, need.ForeignKeys):
+		return "it must follow other foreign keys"
+	case l.Unique != need.Unique || !slices.Equal(l.Key, need.Key):
+		return "its key has changed"
+	case slices.ContainsFunc(need.Columns, func(c column) bool { return !slices.Contains(l.Columns, c) }):
+		return "the rules need other columns"
+	}
+	return ""
+}
+
+// harmedBy says why a change to these columns of a table outdates the copy, or nothing. No columns stands for all.
+func (r *record) harmedBy(table change.TableName, columns []string) string {
+	if table == r.name() && (len(columns) == 0 || r.keepsAny(columns)) {
+		return "its table was altered"
+	}
+	for i := range r.ForeignKeys {
+		if key := &r.ForeignKeys[i].Key; key.Parent == table && (len(columns) == 0 || overlap(columns, parentColumns(key))) {
+			return fmt.Sprintf("its parent %s was altered", table)
+		}
+	}
+	return ""
+}
+
+func (r *record) name() change.TableName { return change.TableName{Schema: r.Schema, Name: r.Table} }
+
+func (r *record) key() []byte { return binary.BigEndian.AppendUint64(state.Copies.Key(), r.Generation) }
+
+func (r *record) drop(store state.Store) {
+	r.discardRows(store)
+	store.Delete(r.key())
+}
+
+func (r *record) discardRows(store state.Store) {
+	store.Discard(prefixOf(r.Number))
+	for _, stored := range r.Indexes {
+		store.Discard(prefixOf(stored.Number))
+	}
+}
+
+func records(store state.Store) (all []*record) {
+	store.Scan(state.Copies.Key("\x00"), state.PrefixEnd(state.Copies.Key()), func(key, value []byte) bool {
+		if r := new(record); state.Decode(store, key, value, r) {
+			all = append(all, r)
+		}
+		return true
+	})
+	return all
+}
+
+// nextNumber never repeats, since discarded keys must not be used again.
+func nextNumber(store state.Store) (number uint64) {
+	state.Load(store, state.Copies.Key(), &number)
+	state.Save(store, state.Copies.Key(), number+1)
+	return number + 1
+}
+
+// prefixOf is a prefix of no other, since a uvarint is.
+func prefixOf(number uint64) []byte {
+	return slices.Clip(binary.AppendUvarint(state.CopyRows.Key(), number))
+}

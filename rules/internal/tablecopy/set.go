@@ -1,0 +1,214 @@
+package tablecopy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/foreignkey"
+	"ecad/rules/internal/core"
+	"ecad/txnassembler"
+)
+
+// Set is the copies of one Runtime.
+type Set struct {
+	Copies []*Copy
+	// Searches lists, for people, how the config's questions are answered.
+	Searches []Search
+
+	runtime *core.Runtime
+	catalog *foreignkey.Catalog // nil where the log has all changes
+	mirror  *mirror             // from the start on
+}
+
+// Search says how one question is answered.
+type Search struct {
+	At    config.Place
+	Asker string // such as "rule placed, with customer"
+	Table string // with its schema; or else "the subscriptions"
+	How   string
+}
+
+// Of returns the runtime's copies. They are open by the time that a later OnStart runs.
+func Of(rt *core.Runtime) *Set {
+	return core.Shared(rt, func() *Set {
+		s := &Set{runtime: rt}
+		rt.OnStart(s.start)
+		rt.OnFlush(s.flush)
+		return s
+	})
+}
+
+// Copy returns a table's copy, and has one kept.
+func (s *Set) Copy(written config.Located[string]) *Copy {
+	rt := s.runtime
+	name, shape := rt.Table(written)
+	if known := s.find(name); known != nil {
+		return known
+	}
+	return s.add(name, shape, written.At)
+}
+
+func (s *Set) settingsOf(name change.TableName) (key, redact []string) {
+	for _, entry := range s.runtime.Config.Tables {
+		if s.runtime.Schema.Find(entry.Name) == name {
+			key, redact = config.Values(entry.Value.Key), config.Values(entry.Value.Redact)
+		}
+	}
+	return key, redact
+}
+
+func (s *Set) add(name change.TableName, shape *change.Table, at config.Place) *Copy {
+	c := &Copy{Name: name, Shape: shape, At: at, runtime: s.runtime}
+	c.key, c.redact = s.settingsOf(name)
+	if c.unique = len(c.key) == 0 && shape != nil && len(shape.Key) > 0; c.unique {
+		for _, at := range shape.Key {
+			c.key = append(c.key, shape.Columns[at].Name)
+		}
+	}
+	s.runtime.Watch(name)
+	s.Copies = append(s.Copies, c)
+	return c
+}
+
+// Report lists a finder for ecad check, and warns if it scans.
+func (s *Set) Report(at config.Place, asker string, f *Finder) {
+	s.Searches = append(s.Searches, Search{at, asker, f.copy.Name.String(), f.String()})
+	if f.Scans() {
+		s.runtime.Warnings.Add(at, "%s: no index fits, so each search scans %s; if that is large, have where compare one of its columns with ==, in, <, > or a distance, joined by &&",
+			asker, f.copy.Name)
+	}
+}
+
+func (s *Set) find(name change.TableName) *Copy {
+	if at := slices.IndexFunc(s.Copies, func(c *Copy) bool { return c.Name == name }); at >= 0 {
+		return s.Copies[at]
+	}
+	return nil
+}
+
+func (s *Set) start() {
+	rt := s.runtime
+	s.mirror = newMirror(rt.State, s.open())
+	for _, t := range s.mirror.tables {
+		t.declared, t.onStale = s.declared(t.name()), func() { s.reportStale(t) }
+		if t.Stale != "" {
+			t.onStale()
+		}
+		for _, l := range t.links {
+			rt.Watch(l.Parent) // a key that was dropped since still acts in the backlog
+		}
+	}
+	if len(s.Copies) > 0 {
+		rt.Mirror, rt.TooEarly = s.mirror.transaction, s.tooEarly
+	}
+	// Small tables first, so that one large table does not crowd them out.
+	read := slices.DeleteFunc(slices.Clone(s.Copies), func(c *Copy) bool { return len(c.finders)+len(c.listeners) == 0 })
+	slices.SortStableFunc(read, func(a, b *Copy) int { return cmp.Compare(a.Len(), b.Len()) })
+	for _, c := range read {
+		c.warm()
+	}
+}
+
+// open drops the copies in use that are not needed any more, and returns the others.
+func (s *Set) open() (tables []*table) {
+	rt := s.runtime
+	memory := &budget{limit: cmp.Or(rt.CopyCacheBytes, defaultCacheBytes)}
+	var unread []*record
+	for _, r := range records(rt.State) {
+		if c := s.find(r.name()); r.Stage == active && c == nil {
+			unread = append(unread, r)
+		} else if r.Stage == active {
+			c.open(r, s.catalog, memory)
+			tables = append(tables, c.table)
+		}
+	}
+	for _, c := range s.Copies {
+		if c.table == nil && !c.implied {
+			rt.State.Fail(fmt.Errorf("there is no copy of %s; take it with: ecad setup", c.Name))
+			c.open(&record{layout: *c.need()}, s.catalog, memory)
+		}
+	}
+	// The backlog may cascade through keys that have been dropped since.
+	for i := 0; i < len(tables); i++ {
+		for _, l := range tables[i].links {
+			if at := slices.IndexFunc(unread, func(r *record) bool { return r.name() == l.Parent }); l.Chained && at >= 0 {
+				t := openTable(rt.State, unread[at])
+				t.parsePosition(rt.ParsePosition)
+				t.openIndexes(nil, s.catalog, false)
+				tables, unread = append(tables, t), slices.Delete(unread, at, at+1)
+			}
+		}
+	}
+	for _, r := range unread {
+		r.drop(rt.State)
+	}
+	return tables
+}
+
+func (s *Set) declared(name change.TableName) foreignkey.Table {
+	if s.catalog == nil || s.catalog.Tables[name] == nil {
+		return foreignkey.Table{}
+	}
+	return *s.catalog.Tables[name]
+}
+
+func (s *Set) reportStale(t *table) {
+	if c := s.find(t.name()); c != nil {
+		c.stale.Store(true)
+	}
+	rt := s.runtime
+	if rt.Warn != nil {
+		rt.Warn(fmt.Sprintf("the copy of %s must be taken anew, since %s; until then it may be out of date", t.name(), t.Stale))
+	}
+	if rt.OnStaleCopy != nil {
+		rt.OnStaleCopy()
+	}
+}
+
+// AlteredIn outdates the started copies that depend on what a transaction has altered.
+func (s *Set) AlteredIn(txn *txnassembler.Transaction) { s.mirror.alteredIn(txn) }
+
+// Altered outdates the started copies that depend on these columns of a table. No columns stands for all.
+func (s *Set) Altered(table change.TableName, columns []string) {
+	s.mirror.altered(table, columns, nil)
+}
+
+// Cascaded reports whether the last transaction set off a foreign key that a copy follows.
+func (s *Set) Cascaded() bool { return s.mirror.cascading }
+
+// tooEarly takes itself away once the log has passed every snapshot.
+func (s *Set) tooEarly() (early bool) {
+	ahead := false
+	for _, t := range s.mirror.tables {
+		if t.includes(s.runtime.Moment.End) {
+			ahead, early = true, early || t.Awaited
+		}
+	}
+	if !ahead {
+		s.runtime.TooEarly = nil
+	}
+	return early
+}
+
+func (s *Set) flush() {
+	for _, c := range s.Copies {
+		if c.table != nil && c.table.dirty {
+			c.rows.Store(c.table.Rows)
+		}
+	}
+	s.mirror.flush()
+}
+
+// Rows returns the number of rows at the last flush. Any goroutine may call it.
+func (c *Copy) Rows() int64 { return c.rows.Load() }
+
+// Stale reports whether the started copy waits to be taken anew. Any goroutine may call it.
+func (c *Copy) Stale() bool { return c.stale.Load() }
+
+// Stale reports whether a started copy should be taken anew.
+func (s *Set) Stale() bool {
+	return slices.ContainsFunc(s.Copies, (*Copy).Stale)
+}

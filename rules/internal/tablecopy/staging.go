@@ -1,0 +1,237 @@
+package tablecopy
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"ecad/change"
+	"ecad/internal/state"
+	"ecad/netdelta"
+	"ecad/txnassembler"
+)
+
+// Missing lists the tables that need a snapshot before these rules can start, in the order in which to take them.
+func (s *Set) Missing(store state.Store) []change.TableName {
+	var missing []*Copy
+	stored := records(store)
+	for _, c := range s.Copies {
+		need := c.need()
+		if !slices.ContainsFunc(stored, func(r *record) bool { return r.name() == c.Name && r.serves(need) }) {
+			missing = append(missing, c)
+		}
+	}
+	return s.withChains(missing)
+}
+
+// Loader stores a table's snapshot beside the copy that running rules may be using.
+type Loader struct {
+	table *table
+	data  []byte
+}
+
+// Load begins a snapshot of one of the set's tables, in place of any other that is not in use.
+func (s *Set) Load(store state.Store, name change.TableName) *Loader {
+	for _, r := range records(store) {
+		if r.Stage != active && r.name() == name {
+			r.drop(store)
+		}
+	}
+	c, number := s.find(name), nextNumber(store)
+	t := openTable(store, &record{
+		Generation: number, Number: number, Schema: name.Schema, Table: name.Name, Stage: loading, layout: *c.need(),
+	})
+	t.openIndexes(c.plans(), s.catalog, false)
+	t.flush()
+	return &Loader{table: t}
+}
+
+// Add takes a row with all its columns, in any order of rows. The store may be committed between calls.
+func (l *Loader) Add(row change.Row) {
+	p := l.table.projectionOf(row.Table)
+	if l.table.shortIDs() && !p.keyed {
+		l.table.Mixed = true // the table was altered after the rules were bound
+	}
+	row = p.apply(l.data[:0], row)
+	l.data = row.Data
+	// Two codes of an East Asian character set can read as one character, and so two keys as one.
+	if t := l.table; t.shortIDs() && hasKeyBeyondASCII(row) && t.get(t.appendID(nil, row, p.place)).count > 0 {
+		t.Mixed = true
+	}
+	l.table.replace(held{}, row, p.place)
+}
+
+func hasKeyBeyondASCII(row change.Row) bool {
+	return slices.ContainsFunc(row.Table.Key, func(at int) bool {
+		return row.Table.Columns[at].Kind == change.TextColumn && slices.ContainsFunc(row.Cell(at), func(b byte) bool { return b >= utf8.RuneSelf })
+	})
+}
+
+// Finish stages the copy. The token is that of the snapshot's position, or empty if no earlier transaction will come.
+// All that was committed by the given time is in the snapshot.
+func (l *Loader) Finish(token string, at time.Time) {
+	if l.table.Mixed { // the rows that came first have short ids
+		l.table = l.table.narrowed(&l.table.layout)
+	}
+	l.table.Stage, l.table.Position, l.table.Time, l.table.dirty = staged, token, at, true
+	l.table.flush()
+}
+
+// narrowed rewrites a copy with fewer columns.
+func (t *table) narrowed(need *layout) *table {
+	number := nextNumber(t.store)
+	narrow := openTable(t.store, &record{
+		Generation: number, Number: number, Schema: t.Schema, Table: t.Table, Stage: t.Stage, layout: *need,
+		Position: t.Position, Awaited: t.Awaited, Mixed: t.Mixed,
+	})
+	loader := Loader{table: narrow}
+	t.scan(nil, nil, func(_ []byte, h held) bool {
+		h.row.Data = bytes.Clone(h.row.Data)
+		return h.each(func(row change.Row) bool {
+			loader.Add(row)
+			return t.store.Err() == nil
+		})
+	})
+	t.drop(t.store)
+	narrow.dirty = true
+	return narrow
+}
+
+func (t *table) parsePosition(parse func(token string) (change.Position, error)) {
+	if t.Position == "" {
+		return
+	}
+	var err error
+	if t.position, err = parse(t.Position); err != nil {
+		t.store.Fail(fmt.Errorf("the position of the copy of %s: %w", t.name(), err))
+	}
+}
+
+// Staged keeps finished snapshots current while the previous rules still run.
+type Staged struct {
+	mirror *mirror
+	// Positions are those that the log must reach before the rules that need the copies can start.
+	Positions []change.Position
+	// Time is that of the last snapshot.
+	Time time.Time
+}
+
+// Rows returns the size of each snapshot.
+func (s *Staged) Rows() map[change.TableName]int64 {
+	rows := map[change.TableName]int64{}
+	for _, t := range s.mirror.tables {
+		rows[t.name()] = t.Rows
+	}
+	return rows
+}
+
+// Staged opens the finished snapshots that these rules need, and drops the others.
+func (s *Set) Staged(store state.Store, parse func(token string) (change.Position, error)) *Staged {
+	waiting := &Staged{}
+	var tables []*table
+	for _, r := range records(store) {
+		switch c := s.find(r.name()); {
+		case r.Stage == active:
+		case c == nil || !r.serves(c.need()):
+			r.drop(store)
+		default:
+			t := openTable(store, r)
+			t.openIndexes(c.plans(), s.catalog, false)
+			t.declared, tables = s.declared(c.Name), append(tables, t)
+			t.parsePosition(parse)
+			if t.position != nil {
+				waiting.Positions = append(waiting.Positions, t.position)
+			}
+			if r.Time.After(waiting.Time) {
+				waiting.Time = r.Time
+			}
+		}
+	}
+	waiting.mirror = newMirror(store, tables)
+	waiting.mirror.flush()
+	return waiting
+}
+
+// Transaction applies a transaction to each snapshot that does not hold it yet.
+func (s *Staged) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
+	defer s.mirror.flush()
+	return s.mirror.transaction(txn, effect)
+}
+
+// AlteredIn outdates the snapshots that depend on what a later transaction has altered.
+func (s *Staged) AlteredIn(txn *txnassembler.Transaction) {
+	s.mirror.alteredIn(txn)
+	s.mirror.flush()
+}
+
+// Altered outdates the snapshots that depend on these columns of a table. No columns stands for all.
+func (s *Staged) Altered(table change.TableName, columns []string) {
+	s.mirror.altered(table, columns, nil)
+	s.mirror.flush()
+}
+
+// Cascaded reports whether the last transaction set off a foreign key that a snapshot follows.
+func (s *Staged) Cascaded() bool { return s.mirror.cascading }
+
+// Adopt makes the finished snapshots the copies in use. Call it just before the rules that need them start.
+// With await, those rules skip the transactions that a snapshot holds already.
+func (s *Set) Adopt(store state.Store, await bool) {
+	stored := records(store)
+	for _, r := range stored {
+		switch {
+		case r.Stage == active:
+		case r.Stage == loading || s.find(r.name()) == nil:
+			r.drop(store)
+		default:
+			for _, old := range stored {
+				if old.Stage == active && old.name() == r.name() {
+					old.drop(store)
+				}
+			}
+			r.Stage, r.Awaited = active, await
+			state.Save(store, r.key(), r)
+		}
+	}
+}
+
+// DropStaged drops the snapshots that are not in use.
+func DropStaged(store state.Store) {
+	for _, r := range records(store) {
+		if r.Stage != active {
+			r.drop(store)
+		}
+	}
+}
+
+// Void has every copy of started rules taken anew, for a part of the log is lost.
+func (s *Set) Void() {
+	DropStaged(s.runtime.State)
+	for _, t := range s.mirror.tables {
+		t.outdate("a part of the log was skipped")
+		t.Void, t.Position, t.position, t.dirty = true, "", nil, true
+	}
+}
+
+// Usable reports whether each table has a copy in use that has missed nothing, even if it is stale. A stale
+// one cannot be narrowed, so it must hold nothing that is redacted.
+func (s *Set) Usable(store state.Store) bool {
+	stored := records(store)
+	return !slices.ContainsFunc(s.Copies, func(c *Copy) bool {
+		return !c.implied && !slices.ContainsFunc(stored, func(r *record) bool {
+			return r.name() == c.Name && r.Stage == active && !r.Void && (r.serves(c.need()) || !slices.ContainsFunc(c.redact, r.keeps))
+		})
+	})
+}
+
+// StoredRows returns the number of rows in each copy that is in use or ready, as of the last flush.
+func StoredRows(store state.Store) map[change.TableName]int64 {
+	rows := map[change.TableName]int64{}
+	for _, r := range records(store) {
+		if r.Stage != loading {
+			rows[r.name()] = r.Rows
+		}
+	}
+	return rows
+}
