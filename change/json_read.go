@@ -80,7 +80,8 @@ func endOfValue(text string, i int) int {
 		case '[', '{':
 			depth++
 		case ']', '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		case ',', ' ', '\n', '\t', '\r':

@@ -146,20 +146,24 @@ func scanNumber(text string, i int) (end int, exponent string) {
 	if i < len(text) && text[i] == '-' {
 		i++
 	}
-	if end = skipDigits(text, i); end == i || text[i] == '0' && end > i+1 {
+	end = skipDigits(text, i)
+	if end == i || text[i] == '0' && end > i+1 {
 		return -1, ""
 	}
 	if end < len(text) && text[end] == '.' {
 		i = end + 1
-		if end = skipDigits(text, i); end == i {
+		end = skipDigits(text, i)
+		if end == i {
 			return -1, ""
 		}
 	}
 	if end < len(text) && (text[end] == 'e' || text[end] == 'E') {
-		if i = end + 1; i < len(text) && (text[i] == '+' || text[i] == '-') {
+		i = end + 1
+		if i < len(text) && (text[i] == '+' || text[i] == '-') {
 			i++
 		}
-		if end = skipDigits(text, i); end == i {
+		end = skipDigits(text, i)
+		if end == i {
 			return -1, ""
 		}
 		exponent = text[i:end]

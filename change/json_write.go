@@ -197,7 +197,8 @@ func appendCompact(dst []byte, text string) []byte {
 			start = i
 			continue
 		}
-		if i++; text[i-1] != '"' {
+		i++
+		if text[i-1] != '"' {
 			continue
 		}
 		for i = skipPlain(text, i); text[i] != '"'; i = skipPlain(text, i) {

@@ -103,7 +103,8 @@ func parseLongNumber(text string) (Value, bool) {
 
 // numberValue picks the int64 form wherever it fits.
 func numberValue(negative bool, digits string, exponent int64) Value {
-	if digits = strings.TrimLeft(digits, "0"); digits == "" {
+	digits = strings.TrimLeft(digits, "0")
+	if digits == "" {
 		if exponent > 0 || exponent < -longestPadding {
 			exponent = 0
 		}
@@ -114,7 +115,8 @@ func numberValue(negative bool, digits string, exponent int64) Value {
 		for i := range len(digits) {
 			n = n*10 + uint64(digits[i]-'0')
 		}
-		if n *= uint64(powersOfTen[max(exponent, 0)]); n <= math.MaxInt64 {
+		n *= uint64(powersOfTen[max(exponent, 0)])
+		if n <= math.MaxInt64 {
 			if negative {
 				return smallValue(-int64(n), int32(max(-exponent, 0)))
 			}
@@ -184,13 +186,15 @@ func (v Value) Int() (int64, bool) {
 	if !v.IsNumber() || v.nonFinite() {
 		return 0, false
 	}
-	if v = v.exact(); v.form == bigForm {
+	v = v.exact()
+	if v.form == bigForm {
 		b := v.big()
 		digits := strings.TrimRight(b.digits, "0")
 		if digits == "" {
 			return 0, true
 		}
-		if v = numberValue(b.negative, digits, b.magnitude()-int64(len(digits))); v.form == bigForm {
+		v = numberValue(b.negative, digits, b.magnitude()-int64(len(digits)))
+		if v.form == bigForm {
 			return math.MinInt64, compareExact(v, IntValue(math.MinInt64)) == 0
 		}
 	}
@@ -257,7 +261,8 @@ func (v Value) appendNumberKey(dst []byte) []byte {
 		return append(dst, byte('B'+v.beyond()))
 	}
 	var magnitude int64
-	if v = v.exact(); v.form == bigForm {
+	v = v.exact()
+	if v.form == bigForm {
 		b := v.big()
 		if b.digits == "" {
 			return append(dst, '0')

@@ -106,7 +106,8 @@ func appendSized(dst []byte, text string) []byte {
 // ReadStored splits a value off data, whose memory it shares. It returns false if data is damaged.
 func ReadStored(data []byte, shapes Shapes) (v Value, rest []byte, ok bool) {
 	r := storedReader{data: data, shapes: shapes}
-	if v = r.value(0); r.failed {
+	v = r.value(0)
+	if r.failed {
 		return Value{}, nil, false
 	}
 	return v, r.data, true

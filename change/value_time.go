@@ -164,11 +164,14 @@ func cutClock(text string) (clock Value, rest string, ok bool) {
 	if hour < 0 || minute < 0 || minute > 59 || text[2] != ':' {
 		return Value{}, "", false
 	}
-	if rest = text[5:]; strings.HasPrefix(rest, ":") {
-		if second = digitsAt(rest, 1, 3); second < 0 || second > 59 {
+	rest = text[5:]
+	if strings.HasPrefix(rest, ":") {
+		second = digitsAt(rest, 1, 3)
+		if second < 0 || second > 59 {
 			return Value{}, "", false
 		}
-		if rest = rest[3:]; len(rest) > 1 && rest[0] == '.' && isDigit(rest[1]) {
+		rest = rest[3:]
+		if len(rest) > 1 && rest[0] == '.' && isDigit(rest[1]) {
 			rest = rest[1:]
 			for unit := nanosPerSecond / 10; rest != "" && isDigit(rest[0]); unit /= 10 {
 				nanos += int64(rest[0]-'0') * unit

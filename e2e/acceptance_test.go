@@ -128,7 +128,8 @@ func (f *fixture) perform(s step) {
 	case s.Stops != nil:
 		f.refused("run --until-caught-up", 1, s.Stops...)
 	case s.Query != "":
-		if f.catchUp(); !slices.Equal(f.rows(s.Query), s.Rows) {
+		f.catchUp()
+		if !slices.Equal(f.rows(s.Query), s.Rows) {
 			f.t.Fatalf("want the rows %q, got %q", s.Rows, f.rows(s.Query))
 		}
 	case s.DeadLetters != nil:
@@ -187,7 +188,8 @@ func (f *fixture) rollBackPrepared() {
 func splitStatements(script string) (statements []string) {
 	quoted, from := false, 0
 	for i, c := range script + ";" {
-		if quoted = quoted != (c == '\''); c == ';' && !quoted {
+		quoted = quoted != (c == '\'')
+		if c == ';' && !quoted {
 			if statement := strings.TrimSpace(script[from:i]); statement != "" {
 				statements = append(statements, statement)
 			}

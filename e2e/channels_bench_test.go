@@ -16,7 +16,8 @@ import (
 func BenchmarkMillionSubscriptions(b *testing.B) {
 	const count = 1_000_000
 	check := func(err error) {
-		if b.Helper(); err != nil {
+		b.Helper()
+		if err != nil {
 			b.Fatal(err)
 		}
 	}

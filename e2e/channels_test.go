@@ -164,7 +164,8 @@ func (f *fixture) stream(id, query string, headers ...string) func() keptResult 
 			case "id":
 				eventID = value
 			case "data":
-				if must(f.t, json.Unmarshal([]byte(value), &result)); result.Sequence != eventID {
+				must(f.t, json.Unmarshal([]byte(value), &result))
+				if result.Sequence != eventID {
 					f.t.Fatalf("the event %s holds %s", eventID, value)
 				}
 				return result

@@ -57,7 +57,8 @@ func TestFailoverUnderLoadKeepsIDs(t *testing.T) {
 		must(t, errors.Join(err, daemon.Stop()))
 		f.catchUp()
 		f.judgeFile(history)
-		if twin.catchUp(); !slices.EqualFunc(f.actions(), twin.actions(), sameButForSequence) {
+		twin.catchUp()
+		if !slices.EqualFunc(f.actions(), twin.actions(), sameButForSequence) {
 			t.Error("the replica's log gives other actions than the primary's")
 		}
 	})

@@ -127,7 +127,8 @@ func TestHugeTransactionSurvivesKills(t *testing.T) {
 			if c.ID != next || c.Old != nil || c.New == nil || *c.New != want {
 				t.Fatalf("want the insert of (%d, %d), got one of row %d", next, want, c.ID)
 			}
-			if next++; next > 0 && next%10 == 0 {
+			next++
+			if next > 0 && next%10 == 0 {
 				next++
 			}
 		})
@@ -203,7 +204,8 @@ func TestBackfillUnderWritesAndKillsEndsWithTheTable(t *testing.T) {
 			if held, has := copied[c.ID]; has && held != *cmp.Or(c.Old, c.New) {
 				t.Fatalf("row %d is at %d, and an action has it at %d", c.ID, held, *cmp.Or(c.Old, c.New))
 			}
-			if delete(copied, c.ID); c.New != nil {
+			delete(copied, c.ID)
+			if c.New != nil {
 				copied[c.ID] = *c.New
 			}
 		})

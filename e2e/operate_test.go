@@ -27,7 +27,8 @@ func eitherWay(t *testing.T, schema string, config func(*testserver.Webhook) str
 		for _, way := range []string{"running", "stopped"} {
 			t.Run(way, func(t *testing.T) {
 				o := &operated{webhook: startWebhook(t)}
-				if o.fixture = prepared(t, k.shared(t), schema, config(o.webhook)); way == "running" {
+				o.fixture = prepared(t, k.shared(t), schema, config(o.webhook))
+				if way == "running" {
 					o.daemon = o.start()
 				}
 				test(t, o)
@@ -88,7 +89,8 @@ func TestPausedRuleMissesExactlyWhatHappensMeanwhile(t *testing.T) {
 		o.exec("insert into t values (1, 1)")
 		o.call("pause rule t")
 		o.exec("insert into t values (2, 2)")
-		if o.restart(); !o.status().Rules[0].Paused {
+		o.restart()
+		if !o.status().Rules[0].Paused {
 			t.Error("status does not show the pause")
 		}
 		o.exec("insert into t values (3, 3)")

@@ -145,7 +145,8 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 		plan = soak.Shuffled(seed(t), plan)
 		report, err := soak.Run(k.own(t), cluster, t.TempDir(), soak.Options{Seed: seed(t), Plan: plan})
 		must(t, err)
-		if t.Logf("%+v", report); min(report.Sinks["kafka"].Actions, report.Sinks["state"].Actions) < len(plan) {
+		t.Logf("%+v", report)
+		if min(report.Sinks["kafka"].Actions, report.Sinks["state"].Actions) < len(plan) {
 			t.Error("there was next to no load")
 		}
 	})

@@ -134,7 +134,8 @@ func TestPastHoldLogBeingStoredIsEnough(t *testing.T) {
 	f.exec("insert into noise select repeat('x', 1000) from generate_series(1, 3000)")
 	f.exec("insert into t values (2, 7)")
 	f.await(daemon, "t:1 t:2")
-	if must(t, daemon.Stop()); f.slotPassed("confirmed_flush_lsn", undelivered) {
+	must(t, daemon.Stop())
+	if f.slotPassed("confirmed_flush_lsn", undelivered) {
 		t.Fatal("the slot passed an undelivered action, well within hold_log")
 	}
 

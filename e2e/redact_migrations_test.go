@@ -156,7 +156,8 @@ func TestRedactionFollowsMigrations(t *testing.T) {
 func TestACopyTakenAheadOfTheLogHoldsNoRedactedValue(t *testing.T) {
 	on(t, allKinds, func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), usersSchema, usersRules)
-		if f.exec(swapNames); k != postgres {
+		f.exec(swapNames)
+		if k != postgres {
 			f.exec("alter table users modify password varchar(99) after n")
 		}
 		must(t, f.SetBody(usersRules+lookupRule))

@@ -90,7 +90,8 @@ func (m *migrator) migrate() {
 // work runs some migrations, and ends with a schema that the config fits.
 func (m *migrator) work(migrations int) {
 	for range migrations {
-		if m.migrate(); m.random.IntN(2) == 0 {
+		m.migrate()
+		if m.random.IntN(2) == 0 {
 			m.write(m.pick())
 		}
 	}
@@ -103,7 +104,8 @@ func (m *migrator) work(migrations int) {
 
 func (m *migrator) write(column string) {
 	value := "plain"
-	if m.serial++; column == "password" {
+	m.serial++
+	if column == "password" {
 		value = secret
 	}
 	m.run("update users set %s = '%s-%d'", column, value, m.serial)
@@ -157,7 +159,8 @@ func TestNoRedactedValueLeavesUnderRandomMigrations(t *testing.T) {
 		}
 		counts, updates := map[string]int64{}, map[string]bool{}
 		for _, action := range f.actions() {
-			if counts[action.Type]++; action.PartitionKey == "2" && strings.Contains(string(action.Data), `"changed":["n"`) {
+			counts[action.Type]++
+			if action.PartitionKey == "2" && strings.Contains(string(action.Data), `"changed":["n"`) {
 				updates[action.ID] = true
 			}
 		}

@@ -74,7 +74,8 @@ rules:
 		for _, request := range webhook.Requests() {
 			said += string(request.Body)
 		}
-		if said += daemon.Log() + daemon.Output(); strings.Contains(said, hidden) {
+		said += daemon.Log() + daemon.Output()
+		if strings.Contains(said, hidden) {
 			t.Errorf("the value is in the output:\n%s", said)
 		}
 	})

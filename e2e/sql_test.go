@@ -47,7 +47,8 @@ func (f *fixture) rowsOf(query string) string {
 		}
 		must(f.t, rows.Scan(targets...))
 		for i, cell := range cells {
-			if texts[i] = cell.String; !cell.Valid {
+			texts[i] = cell.String
+			if !cell.Valid {
 				texts[i] = "null"
 			}
 		}
@@ -301,7 +302,8 @@ func TestEcadsShareTheAppliedTable(t *testing.T) {
 		second.catchUp()
 		first.wantRows("select total from counter", "10")
 		first.wantRows("select source, sink from ecad_applied", config.Name+",db")
-		if second.call("teardown --yes"); first.hasApplied() {
+		second.call("teardown --yes")
+		if first.hasApplied() {
 			t.Fatal("ecad_applied is left")
 		}
 	})

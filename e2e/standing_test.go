@@ -102,7 +102,8 @@ func (f *fixture) replayShop() (states []shopState) {
 			if shelves[cells[0]] == row {
 				f.t.Fatalf("after %d commits, a group fired unchanged: %s", len(states), row)
 			}
-			if shelves[cells[0]] = row; cells[1] == "0" {
+			shelves[cells[0]] = row
+			if cells[1] == "0" {
 				delete(shelves, cells[0])
 			}
 		case "found":
@@ -119,7 +120,8 @@ func (f *fixture) replayShop() (states []shopState) {
 				if known == (news.Change == "added") || (old == row) != (news.Change == "removed") {
 					f.t.Fatalf("after %d commits, %q was %s as %q", len(states), old, news.Change, row)
 				}
-				if results[key] = row; news.Change == "removed" {
+				results[key] = row
+				if news.Change == "removed" {
 					delete(results, key)
 				}
 			}

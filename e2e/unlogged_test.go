@@ -85,7 +85,8 @@ func TestDaemonNoticesWritesThatItWouldMiss(t *testing.T) {
 		return len(s.Source.Warnings) == 1 && strings.Contains(s.Source.Warnings[0].Cause, "inherit from public.asks")
 	})
 	metrics, err := f.HTTP("GET", "/metrics", "", nil)
-	if must(t, err); !strings.Contains(string(metrics), "\necad_source_warnings 1\n") {
+	must(t, err)
+	if !strings.Contains(string(metrics), "\necad_source_warnings 1\n") {
 		t.Errorf("the metrics lack the warning:\n%s", metrics)
 	}
 	f.exec("alter table t_1 set unlogged")

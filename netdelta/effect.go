@@ -30,7 +30,8 @@ type Effect struct {
 // of times, also from within visit. The Step is reused, but the bytes of its rows are never overwritten.
 func (e *Effect) Each(visit func(*Step) error) error {
 	w := e.idle
-	if e.idle = nil; w == nil {
+	e.idle = nil
+	if w == nil {
 		w = new(walk)
 	}
 	w.effect, w.contested, w.outcomes = e, e.contested.Cursor(), e.outcomes.Cursor()

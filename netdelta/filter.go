@@ -43,7 +43,8 @@ func (f *repeatFilter) hash(table uint32, key []byte) uint64 {
 }
 
 func (f *repeatFilter) add(hash uint64) {
-	if f.pending = append(f.pending, hash); len(f.pending) == hashBatch {
+	f.pending = append(f.pending, hash)
+	if len(f.pending) == hashBatch {
 		f.flush()
 	}
 }
@@ -66,7 +67,8 @@ func (f *repeatFilter) repeated(hash uint64) bool { return f.again.has(hash) }
 type bloom []uint64
 
 func (b *bloom) empty(words int) {
-	if words = max(1, words); words > cap(*b) {
+	words = max(1, words)
+	if words > cap(*b) {
 		*b = make(bloom, words)
 	} else {
 		*b = (*b)[:words]

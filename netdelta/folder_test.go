@@ -22,7 +22,8 @@ func TestEveryScratchFailureIsAnError(t *testing.T) {
 	for failAt := 1; ; failAt++ {
 		calls := 0
 		stages.scratch.Fault = func() error {
-			if calls++; calls == failAt {
+			calls++
+			if calls == failAt {
 				return diskFull
 			}
 			return nil

@@ -126,18 +126,21 @@ func cancelEqual(from *ledgerReader, key *image, addedFirst bool, rest *ledger) 
 		case removed == nil:
 			order = 1
 		default:
-			if order = removed.compareContent(added); order == 0 && addedFirst && added.slot > removed.slot {
+			order = removed.compareContent(added)
+			if order == 0 && addedFirst && added.slot > removed.slot {
 				order = 1
 			}
 		}
 		if order <= 0 {
-			if first = min(first, removed.slot); order < 0 {
+			first = min(first, removed.slot)
+			if order < 0 {
 				rest.add(*removed)
 			}
 			from.removed.Next()
 		}
 		if order >= 0 {
-			if first = min(first, added.slot); order > 0 {
+			first = min(first, added.slot)
+			if order > 0 {
 				rest.add(*added)
 			}
 			from.added.Next()

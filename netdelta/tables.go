@@ -122,7 +122,8 @@ func sameEnforcedKey(a, b *change.Table) bool {
 // unifyShapes identifies rows by the latest key whose columns every shape has. Without one, or if the table ends
 // without a key, it identifies them by all the columns that no shape differs in.
 func (t *table) unifyShapes() {
-	if t.bag = len(t.shapes[t.current].Key) == 0; !t.bag {
+	t.bag = len(t.shapes[t.current].Key) == 0
+	if !t.bag {
 		if t.identifyByKeyOf(t.shapes[t.current].Table) {
 			return
 		}
@@ -155,7 +156,8 @@ func (t *table) identifyBy(names []string) bool {
 	for i := range t.shapes {
 		identity := make([]int, len(names))
 		for j, name := range names {
-			if identity[j] = t.shapes[i].ColumnIndex(name); identity[j] < 0 {
+			identity[j] = t.shapes[i].ColumnIndex(name)
+			if identity[j] < 0 {
 				return false
 			}
 		}

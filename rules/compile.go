@@ -69,7 +69,8 @@ func compileSelector(rule *core.Rule, source *config.Rule) {
 	rule.Selector = selector
 	selector.Declare(rule.Context)
 	selector.Listen(rule, gate.Listening(rule, &source.Timing))
-	if rule.Kind = "row"; selector.Event != "" {
+	rule.Kind = "row"
+	if selector.Event != "" {
 		rule.Kind = "event"
 	} else if selector.Ops.Has(change.Insert) {
 		rule.Backfills = selector.Tables

@@ -67,7 +67,8 @@ type firedGroup struct {
 }
 
 func (k *results) groupOf(o *core.Occurrence) firedGroup {
-	if k.key = k.key[:0]; o.ByIsGroup {
+	k.key = k.key[:0]
+	if o.ByIsGroup {
 		k.key = core.AppendKeyText(k.key, o.By, true)
 	}
 	return firedGroup{string(k.key[:min(len(k.key), longestShown)]), o.Data}
@@ -149,7 +150,8 @@ func (k *results) pack() packedResults {
 		k.buffer = codec.AppendString(k.buffer, group.key)
 		for _, name := range k.names {
 			value, _ := group.data.Field(name)
-			if k.key = k.key[:0]; value.IsNumber() {
+			k.key = k.key[:0]
+			if value.IsNumber() {
 				k.key = value.AppendJSON(k.key)
 			}
 			if len(k.key) > longestShown || len(k.key) > 0 && k.key[0] == '"' {

@@ -70,7 +70,8 @@ func declareLists(c *core.Context, spelling string, table change.TableName, shap
 
 func (t *transactionTrigger) gather(o *core.Occurrence) {
 	t.hook.Touch()
-	if t.bytes += len(o.Change.Old.Data) + len(o.Change.New.Data) + changeOverhead; t.bytes > maxTransactionBytes {
+	t.bytes += len(o.Change.Old.Data) + len(o.Change.New.Data) + changeOverhead
+	if t.bytes > maxTransactionBytes {
 		t.changes = nil
 	} else {
 		t.changes = append(t.changes, *o.Change)
@@ -85,7 +86,8 @@ func (t *transactionTrigger) offer() {
 		t.rule.Offer(&core.Occurrence{Changes: t.changes})
 		t.rule.Context.Bind(nil)
 	}
-	if t.changes, t.bytes = slices.Delete(t.changes, 0, len(t.changes)), 0; cap(t.changes) > 4096 {
+	t.changes, t.bytes = slices.Delete(t.changes, 0, len(t.changes)), 0
+	if cap(t.changes) > 4096 {
 		t.changes = nil
 	}
 }

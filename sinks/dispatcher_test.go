@@ -84,7 +84,8 @@ func TestRetries(t *testing.T) {
 	})
 	inFakeTime(t, "many failing keys leave a healthy one its pace", func(t *testing.T) {
 		run := Start(t, keyed(func(_ context.Context, action *sinks.Action) error {
-			if time.Sleep(10 * time.Millisecond); string(action.Key) == "healthy" {
+			time.Sleep(10 * time.Millisecond)
+			if string(action.Key) == "healthy" {
 				return nil
 			}
 			return errors.New("500")
@@ -93,7 +94,8 @@ func TestRetries(t *testing.T) {
 		for i := range 50 {
 			began := time.Now()
 			run.Add(Action(2000+i, "healthy", "1"))
-			if run.Await("the healthy key", func() bool { return run.Unsettled() == 1000 }); time.Since(began) > 100*time.Millisecond {
+			run.Await("the healthy key", func() bool { return run.Unsettled() == 1000 })
+			if time.Since(began) > 100*time.Millisecond {
 				t.Fatalf("action %d took %s", i, time.Since(began))
 			}
 			time.Sleep(time.Duration(i) * 20 * time.Millisecond)
@@ -102,7 +104,8 @@ func TestRetries(t *testing.T) {
 	inFakeTime(t, "a healthy key does not wait for a burst of failing ones to be tried slowly", func(t *testing.T) {
 		began := time.Now()
 		run := Start(t, keyed(func(_ context.Context, action *sinks.Action) error {
-			if time.Sleep(10 * time.Millisecond); string(action.Key) == "healthy" {
+			time.Sleep(10 * time.Millisecond)
+			if string(action.Key) == "healthy" {
 				return nil
 			}
 			return errors.New("500")
@@ -119,7 +122,8 @@ func TestAnIdleDispatcherAddsNoDelay(t *testing.T) {
 		run := Start(t, keyed(func(context.Context, *sinks.Action) error { return nil }), 0)
 		time.Sleep(time.Hour)
 		run.Add(Actions(1, 3, 1)...)
-		if synctest.Wait(); run.Unsettled() != 0 || run.Log() != "" {
+		synctest.Wait()
+		if run.Unsettled() != 0 || run.Log() != "" {
 			t.Fatalf("%d actions wait for the clock; log: %s", run.Unsettled(), run.Log())
 		}
 	})
@@ -204,7 +208,8 @@ func TestRecoveringLanesShareTheirReads(t *testing.T) {
 				actions[i] = Action(i+1, fmt.Sprint(random.IntN(keys)), `"`+strings.Repeat("x", 1500)+`"`)
 			}
 			run := Start(t, keyed(func(context.Context, *sinks.Action) error {
-				if time.Sleep(time.Millisecond); time.Since(began) < time.Minute {
+				time.Sleep(time.Millisecond)
+				if time.Since(began) < time.Minute {
 					return errors.New("down")
 				}
 				return nil

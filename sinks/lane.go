@@ -68,7 +68,8 @@ func (r *run) laneOf(action *Action, create bool) *lane {
 	name, hash := r.sink.Route(action)
 	s := r.recent
 	if s == nil || s.name != string(name) {
-		if s = r.streams[string(name)]; s == nil {
+		s = r.streams[string(name)]
+		if s == nil {
 			if !create {
 				return nil
 			}
@@ -177,7 +178,8 @@ func (r *run) shed(l *lane, keep int) {
 // fitting counts the lane's first actions that fit in so many bytes: at least one, if it has any.
 func (l *lane) fitting(bytes int) int {
 	for i := range l.actions {
-		if bytes -= l.actions[i].footprint(); bytes < 0 {
+		bytes -= l.actions[i].footprint()
+		if bytes < 0 {
 			return max(i, 1)
 		}
 	}

@@ -52,7 +52,8 @@ func (m *modelSink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Act
 			m.t.Errorf("%v and %v are in flight together", lane, other)
 		}
 	}
-	if m.busy[lane] = true; len(m.busy) > m.limits.InFlight || len(batch) == 0 || m.limits.BatchBytes == 0 && len(batch) > 1 {
+	m.busy[lane] = true
+	if len(m.busy) > m.limits.InFlight || len(batch) == 0 || m.limits.BatchBytes == 0 && len(batch) > 1 {
 		m.t.Errorf("%d requests in flight, one of %d actions", len(m.busy), len(batch))
 	}
 	defer delete(m.busy, lane)

@@ -183,7 +183,8 @@ func (r *run) finish(outcome result) error {
 
 // rest keeps a lane from trying again for a while.
 func (r *run) rest(l *lane, failure *Failure, now time.Time) {
-	if l.failures++; l.failures == 1 {
+	l.failures++
+	if l.failures == 1 {
 		r.blocked++
 	}
 	r.setHeld(l, failure.Fault == BadSink)

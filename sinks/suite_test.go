@@ -95,7 +95,8 @@ func kafkaDestination(t *testing.T) destination {
 
 var promises = map[string]func(*testing.T, destination, sinks.Sink){
 	"a probe delivers nothing": func(t *testing.T, to destination, sink sinks.Sink) {
-		if Must(t, sink.Probe(t.Context())); to.received() != nil {
+		Must(t, sink.Probe(t.Context()))
+		if to.received() != nil {
 			t.Fatalf("received %q", to.received())
 		}
 	},
@@ -104,7 +105,8 @@ var promises = map[string]func(*testing.T, destination, sinks.Sink){
 			Action(1001, "", "null"), Action(1002, "é\n\"\x00", `"😀\n"`), Action(1003, "key-1", `"`+strings.Repeat("x", 900_000)+`"`))
 		run := Start(t, sink, 0)
 		run.Drain(actions...)
-		if WantOnce(t, actions, to.received()); run.Log() != "" {
+		WantOnce(t, actions, to.received())
+		if run.Log() != "" {
 			t.Fatalf("all is well, but the log has: %s", run.Log())
 		}
 	},
@@ -126,7 +128,8 @@ var promises = map[string]func(*testing.T, destination, sinks.Sink){
 			sink, err := to.open()
 			Must(t, err)
 			err = sinks.NewDispatcher("test", sink, dyingQueue{queue}, sinks.Options{}).Run(t.Context())
-			if Must(t, sink.Close()); !errors.Is(err, errDied) {
+			Must(t, sink.Close())
+			if !errors.Is(err, errDied) {
 				t.Fatalf("got %v", err)
 			}
 		}

@@ -104,7 +104,8 @@ func TestAdaptingIsConcurrentAndItsCacheBounded(t *testing.T) {
 	for range maxCachedShapes {
 		expect(t, a, "t:1 commit", "[t:1@0]")
 	}
-	if snapshot.Wait(); len(a.adapter.shapes) > maxCachedShapes {
+	snapshot.Wait()
+	if len(a.adapter.shapes) > maxCachedShapes {
 		t.Errorf("%d shapes are cached", len(a.adapter.shapes))
 	}
 }

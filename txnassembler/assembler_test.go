@@ -55,7 +55,8 @@ func play(a *Assembler, script string) (string, error) {
 		for _, message := range txn.Messages {
 			parts = append(parts, message.Name+string(message.Payload))
 		}
-		if result += fmt.Sprint(parts); err != nil {
+		result += fmt.Sprint(parts)
+		if err != nil {
 			return result, err
 		}
 		if err := a.Done(txn); err != nil {
@@ -93,7 +94,8 @@ func TestTranscripts(t *testing.T) {
 		} {
 			expect(t, a, c[0], c[1])
 		}
-		if a.Close(); len(files.Contents()) > 0 || len(store) > 0 {
+		a.Close()
+		if len(files.Contents()) > 0 || len(store) > 0 {
 			t.Errorf("limit %d: %d files and %d prepared transactions are left", limit, len(files.Contents()), len(store))
 		}
 	}
@@ -103,7 +105,8 @@ func TestResetForgetsOnlyTheOpenTransaction(t *testing.T) {
 	a := New(Options{})
 	expect(t, a, "t:1 prepare:x t:2 message:m", "")
 	open := a.InTransaction()
-	if a.Reset(); !open || a.InTransaction() {
+	a.Reset()
+	if !open || a.InTransaction() {
 		t.Errorf("InTransaction was %v, then %v", open, a.InTransaction())
 	}
 	expect(t, a, "t:3 commit xa-commit:x", "[t:3@0][t:1@0]")

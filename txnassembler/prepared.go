@@ -143,7 +143,8 @@ func (l *chunkLoader) load(chunk []byte) error {
 			l.shapes = append(l.shapes, reader.Table())
 		case writeItem:
 			var c change.Change
-			if reader.NumberedChange(&c, l.shapes); reader.Err() != nil {
+			reader.NumberedChange(&c, l.shapes)
+			if reader.Err() != nil {
 				return reader.Err()
 			}
 			// This adapts the write again, for a column that has been redacted meanwhile.

@@ -43,7 +43,8 @@ func TestPreparedSurvivesRestartsUntilDone(t *testing.T) {
 		t.Fatalf("got %+v, %v", txn, err)
 	}
 	got, err := play(New(Options{Prepared: store}), "xa-commit:x")
-	if got = strings.ReplaceAll(got, largeID, "L"); got != "[t:L@0 t:L@1 t:L@2 t:L@3 t:L@4 u:1@0 m!]" || err != nil {
+	got = strings.ReplaceAll(got, largeID, "L")
+	if got != "[t:L@0 t:L@1 t:L@2 t:L@3 t:L@4 u:1@0 m!]" || err != nil {
 		t.Errorf("got %.200s, %v", got, err)
 	}
 	if len(store.memoryStore) > 0 {

@@ -31,7 +31,8 @@ func (a *app) begin(command *cobra.Command, _ []string) error {
 		return err
 	}
 	options := &slog.HandlerOptions{Level: level}
-	if a.log = slog.New(slog.NewTextHandler(os.Stderr, options)); a.json {
+	a.log = slog.New(slog.NewTextHandler(os.Stderr, options))
+	if a.json {
 		a.log = slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
 	a.running = true

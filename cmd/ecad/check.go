@@ -92,7 +92,8 @@ func (a *app) printReport(settings *config.Config, report daemon.Report) error {
 		for _, found := range result.Searches {
 			fmt.Printf("%s: searches %s %s\n", found.Asker, found.Table, found.How)
 		}
-		if printProblems(report.Problems); status == 0 {
+		printProblems(report.Problems)
+		if status == 0 {
 			counted := plural(len(settings.Rules), "rule")
 			if len(settings.Channels) > 0 {
 				counted += ", " + plural(len(settings.Channels), "channel")

@@ -74,7 +74,8 @@ func (a *app) listLetters(ctx context.Context, client *control.Client, choice ap
 			}
 			t.row(strconv.FormatUint(letter.ID, 10), letter.Time.Format(time.RFC3339), letter.Rule, orDash(letter.Sink), letter.Cause)
 		}
-		if query.Set("after", page.Next); t.Writer != nil {
+		query.Set("after", page.Next)
+		if t.Writer != nil {
 			t.Flush()
 		}
 	}
@@ -133,7 +134,8 @@ func (a *app) dlqSettleCommand(verb, short string) *cobra.Command {
 		Use: verb + " [ID...]", Short: short,
 		Example: "  ecad dlq " + verb + " 1772357400000000042\n  ecad dlq " + verb + " --sink pager\n  ecad dlq " + verb + " --all",
 		RunE: func(command *cobra.Command, ids []string) error {
-			if choice.IDs = ids; len(ids) == 0 && choice.Rule == "" && choice.Sink == "" && !choice.All {
+			choice.IDs = ids
+			if len(ids) == 0 && choice.Rule == "" && choice.Sink == "" && !choice.All {
 				return usagef("say which dead letters: by id, with --rule or --sink, or --all")
 			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {

@@ -14,7 +14,8 @@ func testInit(s *site) {
 		create table zebra (id int primary key); create table a_migrations (id int primary key)`)
 	address, err := url.Parse(s.Config.URL)
 	must(s.t, err)
-	if address.User = url.UserPassword(s.Config.Name, password); s.isPostgres() {
+	address.User = url.UserPassword(s.Config.Name, password)
+	if s.isPostgres() {
 		s.exec("create role " + s.Config.Name + ` superuser login password 's3 cr@t/#%41'''; create unlogged table a_cache (id int primary key)`)
 	} else {
 		s.exec("create user " + s.Config.Name + ` identified by 's3 cr@t/#%41'''; grant all on *.* to ` + s.Config.Name)
@@ -25,7 +26,8 @@ func testInit(s *site) {
 	s.has(written, "# - bag", "# - zebra", "# - a_migrations", "! - a_cache  #", "${DB_PASSWORD}@", "!s3")
 	s.has(s.run(2, "init", address.String(), "-c", "my/shop.yaml"), "never overwrites")
 	bare := *address
-	if bare.User = url.User(s.Config.Name); !s.isPostgres() { // the Postgres of the tests asks for no password
+	bare.User = url.User(s.Config.Name)
+	if !s.isPostgres() { // the Postgres of the tests asks for no password
 		s.has(s.run(1, "init", bare.String(), "-c", "bare.yaml"), "export DB_PASSWORD=", "!source.url")
 	}
 	s.Env = []string{"DB_PASSWORD=" + password}

@@ -23,7 +23,8 @@ func TestScripts(t *testing.T) {
 			if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 				status, err = exit.ExitCode(), nil
 			}
-			if script.Check(err); fmt.Sprint(status) != args[0] {
+			script.Check(err)
+			if fmt.Sprint(status) != args[0] {
 				script.Fatalf("exit status %d, want %s", status, args[0])
 			}
 		},
@@ -54,7 +55,8 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 }
 
 func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }

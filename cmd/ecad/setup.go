@@ -41,7 +41,8 @@ It is safe to repeat. Beside a running daemon it prepares new tables for a reloa
 				return printJSON(setupResult{append([]string{}, result.Statements...), findings(result.Warnings), result.Position})
 			}
 			printStatements(result.Statements)
-			if printProblems(result.Warnings); err == nil {
+			printProblems(result.Warnings)
+			if err == nil {
 				fmt.Fprintln(os.Stderr, outcome)
 			}
 			return err

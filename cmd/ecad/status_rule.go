@@ -63,7 +63,8 @@ func printWaiting(waiting []rules.Waiting) {
 		}
 		t.row(orDash(w.Key), w.State, w.For, instant(w.Since), instant(w.Until), orDash(string(data)))
 	}
-	if t.Flush(); len(waiting) >= mostWaiting {
+	t.Flush()
+	if len(waiting) >= mostWaiting {
 		fmt.Printf("Only the first %d are shown.\n", len(waiting))
 	}
 }

@@ -53,7 +53,8 @@ rules:
   - {name: settled, on: {table: orders, op: delete}, debounce: 300ms, do: {sink: out, data: old.id}}`
 	s.exec("create table orders (id int primary key, status text, total numeric(6, 2), note text, card text); " +
 		"insert into orders values (1, 'new', 30, 'a', 'cardsecret-old'), (2, 'new', 5, 'b', null)")
-	if must(s.t, s.SetBody("sinks: {out: {file: {path: out.jsonl}}}"+rules)); s.isPostgres() {
+	must(s.t, s.SetBody("sinks: {out: {file: {path: out.jsonl}}}"+rules))
+	if s.isPostgres() {
 		s.has(s.run(1, "tail"), "not set up", "run ecad setup")
 	}
 	s.setUp("select 1", rules)

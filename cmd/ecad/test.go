@@ -65,7 +65,8 @@ func (a *app) testFile(file string, options ruletest.Options) (status reported, 
 			fmt.Fprintln(os.Stderr, inlineyaml.Printable(mistake.Error()))
 			bad.Failures = append(bad.Failures, ruletest.Failure{At: mistake.At.String(), Message: mistake.Message})
 		}
-		if status = exitUsage; a.json {
+		status = exitUsage
+		if a.json {
 			results = append(results, bad)
 		}
 	} else if err != nil {

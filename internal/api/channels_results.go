@@ -30,7 +30,8 @@ func resultsQuery(r *http.Request) (after rules.Sequence, limit int, err error) 
 	if err != nil {
 		return 0, 0, badRequest("after and Last-Event-ID take a result's sequence, not %.40q", text)
 	}
-	if limit = defaultPage; query.Has("limit") {
+	limit = defaultPage
+	if query.Has("limit") {
 		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > largestPage {
 			return 0, 0, badRequest("limit must be from 1 to %d", largestPage)
 		}

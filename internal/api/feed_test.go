@@ -65,7 +65,8 @@ func feedIsRight(s *shop) {
 		}
 		return false
 	}))
-	if must(s.t, <-load); !sampled || skipped == 0 {
+	must(s.t, <-load)
+	if !sampled || skipped == 0 {
 		s.t.Errorf("under load it recorded %d and skipped %d, and sampled is %v", recorded, skipped, sampled)
 	}
 
@@ -92,7 +93,8 @@ func waitingIsRight(s *shop) {
 	ask("beside the daemon")
 	for words, want := range map[string]string{"--key 42": "--rule NAME", "--rule unpayd": "unpaid"} {
 		refused, err := s.Try(strings.Fields("status " + words)...)
-		if must(s.t, err); refused.ExitStatus() == 0 || !strings.Contains(refused.Log(), want) {
+		must(s.t, err)
+		if refused.ExitStatus() == 0 || !strings.Contains(refused.Log(), want) {
 			s.t.Errorf("status %s: got exit %d: %s", words, refused.ExitStatus(), refused.Log())
 		}
 	}

@@ -62,7 +62,8 @@ func (c *Channel) validateNames(mistakes *Errors) {
 		if param.At.Line == 0 {
 			continue
 		}
-		if params = append(params, Entry[struct{}]{Name: param.Value, At: param.At}); !identifier.MatchString(param.Value) {
+		params = append(params, Entry[struct{}]{Name: param.Value, At: param.At})
+		if !identifier.MatchString(param.Value) {
 			mistakes.Add(param.At, "expressions cannot read a parameter named %q; use letters, digits and _", param.Value)
 		}
 	}

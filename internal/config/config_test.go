@@ -120,7 +120,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"upper-case op":         strings.Replace(plain, "insert", "INSERT", 1),
 	} {
 		got := mustParse(t, text)
-		if got.origin, want.origin = (origin{}), (origin{}); !reflect.DeepEqual(got, want) {
+		got.origin, want.origin = (origin{}), (origin{})
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s reads as %+v", name, got)
 		}
 	}

@@ -46,7 +46,8 @@ func (d *decoder) data(node *yaml.Node, target *Data, f field) {
 		return
 	}
 	target.Text, _ = d.expand(node, nil, false)
-	switch target.Plain = node.Style == 0; {
+	target.Plain = node.Style == 0
+	switch {
 	case node.Tag == "!!null":
 		target.Kind = NullData
 	case node.Tag == "!!bool":

@@ -54,7 +54,8 @@ func (d *decoder) fail(node *yaml.Node, format string, args ...any) {
 
 // enter counts a node against the limits. On true, the caller must leave.
 func (d *decoder) enter() bool {
-	if d.nodes++; d.nodes > maxNodes || d.depth >= maxDepth {
+	d.nodes++
+	if d.nodes > maxNodes || d.depth >= maxDepth {
 		if d.nodes <= maxNodes+1 {
 			d.fail(d.root, "the file holds over %d values or %d levels; look for an alias that refers to itself", maxNodes, maxDepth)
 		}
@@ -103,7 +104,8 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, f field) {
 		d.optional(node, target, f)
 	case isLocated(kind):
 		before := len(d.mistakes)
-		if d.decode(node, target.FieldByName("Value"), f); len(d.mistakes) == before {
+		d.decode(node, target.FieldByName("Value"), f)
+		if len(d.mistakes) == before {
 			target.FieldByName("At").Set(reflect.ValueOf(d.place(node)))
 		}
 	case isMap(kind):
@@ -121,7 +123,8 @@ func (d *decoder) optional(node *yaml.Node, target reflect.Value, f field) {
 	value := reflect.New(target.Type().Elem())
 	if f.isSwitch && node.Kind == yaml.ScalarNode {
 		var on bool
-		if d.scalar(node, reflect.ValueOf(&on).Elem(), f); on {
+		d.scalar(node, reflect.ValueOf(&on).Elem(), f)
+		if on {
 			setPlace(value.Elem(), d.place(node))
 			target.Set(value)
 		}
@@ -171,7 +174,8 @@ func (d *decoder) structure(node *yaml.Node, target reflect.Value, f field) {
 	given := map[string]bool{}
 	for _, member := range d.members(node, f) {
 		name := member.key.Value
-		if given[name] = true; node == d.root {
+		given[name] = true
+		if node == d.root {
 			d.section = name
 		}
 		at := slices.Index(keys, name)

@@ -87,7 +87,8 @@ func (d *decoder) flattened(node *yaml.Node) *yaml.Node {
 			flat.Content = append(flat.Content, d.flattened(item))
 		}
 	default:
-		if flat.Value, flat.Tag = node.Value, node.Tag; node.Tag == "!!str" {
+		flat.Value, flat.Tag = node.Value, node.Tag
+		if node.Tag == "!!str" {
 			flat.Style = yaml.DoubleQuotedStyle
 		}
 	}

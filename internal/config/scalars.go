@@ -44,21 +44,24 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 		}
 	case *int:
 		number, err := strconv.Atoi(strings.ReplaceAll(text, "_", ""))
-		if *value = number; err != nil {
+		*value = number
+		if err != nil {
 			d.fail(node, "%s must be a whole number, not %q", f.key, node.Value)
 		} else if f.least != nil && number < *f.least {
 			d.fail(node, "%s must be at least %d", f.key, *f.least)
 		}
 	case *Duration:
 		duration, err := ParseDuration(text)
-		if *value = Duration(duration); err != nil || duration < 0 || duration == 0 && f.least == nil {
+		*value = Duration(duration)
+		if err != nil || duration < 0 || duration == 0 && f.least == nil {
 			d.fail(node, "%s must be a positive duration such as 500ms, 30s, 5m, 1h30m, 2d or 1w, not %q", f.key, node.Value)
 		} else if duration%time.Microsecond != 0 {
 			d.fail(node, "%s must be a whole number of microseconds, which the log's clock counts in, not %q", f.key, node.Value)
 		}
 	case *Size:
 		size, err := humanize.ParseBytes(text)
-		if *value = Size(size); err != nil || size == 0 || size > math.MaxInt64 {
+		*value = Size(size)
+		if err != nil || size == 0 || size > math.MaxInt64 {
 			d.fail(node, "%s must be a size such as 512MiB or 10GB, not %q", f.key, node.Value)
 		}
 	case *Path:
@@ -68,12 +71,14 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 		*value = resolvePath(d.file, text)
 	case *DatabaseURL:
 		normal, err := NormalizeURL(text)
-		if *value = normal; err != nil {
+		*value = normal
+		if err != nil {
 			d.fail(node, "%s %v", f.key, err)
 		}
 	default:
 		if f.choices != nil {
-			if text = strings.ToLower(text); !slices.Contains(f.choices, text) {
+			text = strings.ToLower(text)
+			if !slices.Contains(f.choices, text) {
 				d.fail(node, "unknown %s %q%s", f.key, node.Value, suggest.Hint(text, f.choices))
 			}
 		}

@@ -99,7 +99,8 @@ func (t *Trigger) validatePattern(mistakes *Errors) {
 		if step.At.Line == 0 {
 			continue
 		}
-		if step.validate(mistakes); step.As.At.Line > 0 {
+		step.validate(mistakes)
+		if step.As.At.Line > 0 {
 			names = append(names, Entry[struct{}]{Name: step.As.Value, At: step.As.At})
 		}
 		switch {

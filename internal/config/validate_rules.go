@@ -16,7 +16,8 @@ type form struct {
 func requireOne(what string, at Place, mistakes *Errors, forms ...form) {
 	var keys, given []string
 	for _, f := range forms {
-		if keys = append(keys, f.key); f.given {
+		keys = append(keys, f.key)
+		if f.given {
 			given = append(given, f.key)
 		}
 	}

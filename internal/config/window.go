@@ -58,7 +58,8 @@ var (
 )
 
 func parseExtent(text, word string, meaning Unit) Extent {
-	if text = strings.TrimSpace(text); text == word {
+	text = strings.TrimSpace(text)
+	if text == word {
 		return Extent{Unit: meaning}
 	}
 	if match := rowCount.FindStringSubmatch(text); match != nil {

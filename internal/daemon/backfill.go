@@ -268,7 +268,8 @@ func (p *Daemon) applySlice(rule string, job *backfill, s *snapshot) error {
 	err := s.rows.Each(func(row *change.Change) error {
 		insert := *row
 		insert.Place, job.Rows = uint64(job.Rows), job.Rows+1
-		if inserts, size = append(inserts, insert), size+len(row.New.Data); len(inserts) == momentRows || size >= batchBytes {
+		inserts, size = append(inserts, insert), size+len(row.New.Data)
+		if len(inserts) == momentRows || size >= batchBytes {
 			show()
 		}
 		return p.writer.Err()

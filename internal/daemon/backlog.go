@@ -27,7 +27,8 @@ func (p *Daemon) watchBacklog(ctx context.Context) {
 	for w := &p.backlog; ctx.Err() == nil; {
 		_ = p.measureBacklog(ctx) // the stream reports the same trouble
 		w.mu.Lock()
-		if w.measuredAt = time.Now(); w.next != nil {
+		w.measuredAt = time.Now()
+		if w.next != nil {
 			close(w.next)
 			w.next = nil
 		}

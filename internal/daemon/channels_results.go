@@ -70,7 +70,8 @@ func (p *Daemon) WatchResults(channel, id string) (news <-chan struct{}, stop fu
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.count.Add(-1)
-		if w.byKey[key] = slices.DeleteFunc(w.byKey[key], func(other chan struct{}) bool { return other == own }); len(w.byKey[key]) == 0 {
+		w.byKey[key] = slices.DeleteFunc(w.byKey[key], func(other chan struct{}) bool { return other == own })
+		if len(w.byKey[key]) == 0 {
 			delete(w.byKey, key)
 		}
 	}

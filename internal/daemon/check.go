@@ -94,7 +94,8 @@ func bindForCheck(ctx context.Context, settings *config.Config, mistakes config.
 	}
 	if source != nil && !offline {
 		bound, err := plan.Live(ctx, source, settings, nil)
-		if report.Bound = err == nil; report.Bound {
+		report.Bound = err == nil
+		if report.Bound {
 			report.Doubts, report.Tables, report.Searches = bound.Engine.Warnings(), bound.Present, bound.Engine.Searches()
 		}
 		if err == nil || note(err) {
@@ -104,7 +105,8 @@ func bindForCheck(ctx context.Context, settings *config.Config, mistakes config.
 	}
 	engine, more := plan.Offline(settings, defaultSchema)
 	note(more)
-	if report.Doubts = engine.Warnings(); offline {
+	report.Doubts = engine.Warnings()
+	if offline {
 		report.Tables = engine.Watched()
 	}
 	return report, source, opened

@@ -132,7 +132,8 @@ func (p *Daemon) awaitCommand(ctx context.Context, serial uint64) bool {
 func (p *Daemon) runCommands(next change.Position) {
 	for q := &p.commands; q.count() > 0 && p.failure == nil; q.first, q.next = q.first+1, nil {
 		if q.next == nil {
-			if p.fail(p.readCommand()); p.failure != nil {
+			p.fail(p.readCommand())
+			if p.failure != nil {
 				return
 			}
 		}
@@ -143,7 +144,8 @@ func (p *Daemon) runCommands(next change.Position) {
 		default:
 			return
 		}
-		if p.advance(q.next.Time); p.failure != nil {
+		p.advance(q.next.Time)
+		if p.failure != nil {
 			return
 		}
 		p.fail(p.runCommand(q.next))
@@ -158,7 +160,8 @@ func (p *Daemon) runCommands(next change.Position) {
 
 func (p *Daemon) readCommand() (err error) {
 	q := &p.commands
-	if q.next, q.position = new(command), nil; !state.Load(p.writer, commandKey(q.first), q.next) {
+	q.next, q.position = new(command), nil
+	if !state.Load(p.writer, commandKey(q.first), q.next) {
 		return fmt.Errorf("data_dir lacks its stored command %d", q.first)
 	}
 	if q.next.Position != "" {

@@ -83,7 +83,8 @@ func (p *Daemon) syncing() bool {
 func (p *Daemon) commit() error {
 	now, reached := time.Now(), checkpoint{p.position, p.writer.Sequence()}
 	actions := reached.sequence - p.batch.sequence
-	if p.batch.uncounted = p.batch.uncounted || actions > 0; p.engine != nil {
+	p.batch.uncounted = p.batch.uncounted || actions > 0
+	if p.engine != nil {
 		p.engine.Flush()
 		if now.Sub(p.batch.countedAt) >= countsEvery {
 			p.engine.SaveCounts()

@@ -22,11 +22,13 @@ func TestAPositionIsNeverConfirmedBeforeItsActions(t *testing.T) {
 	if len(c.waiting) > mostCheckpoints {
 		t.Errorf("%d checkpoints are kept", len(c.waiting))
 	}
-	if c.pass(9); c.confirmed() != nil {
+	c.pass(9)
+	if c.confirmed() != nil {
 		t.Errorf("confirmed %v before any delivery", c.confirmed())
 	}
 	for delivered := 10; delivered <= 10*count; delivered += 5 {
-		if c.pass(uint64(delivered)); int(c.confirmed().(place)) > delivered/10 {
+		c.pass(uint64(delivered))
+		if int(c.confirmed().(place)) > delivered/10 {
 			t.Fatalf("confirmed %v with %d delivered", c.confirmed(), delivered)
 		}
 	}
@@ -45,10 +47,12 @@ func TestPositionsFromBeforeAGapAreNeverConfirmed(t *testing.T) {
 		t.Errorf("confirmed %v inside a gap", c.confirmed())
 	}
 	c.resume(checkpoint{place(5), 2})
-	if c.pass(1); c.confirmed() != nil {
+	c.pass(1)
+	if c.confirmed() != nil {
 		t.Errorf("confirmed %v with an action left", c.confirmed())
 	}
-	if c.pass(2); c.confirmed() != place(5) {
+	c.pass(2)
+	if c.confirmed() != place(5) {
 		t.Errorf("confirmed %v, want 5", c.confirmed())
 	}
 }

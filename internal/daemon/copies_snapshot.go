@@ -84,7 +84,8 @@ func (p *Daemon) takeCopy(ctx context.Context, c *candidate, table change.TableN
 		}
 		status.Rows += int64(len(batch))
 		status.Estimated = max(rows.EstimatedRows(), status.Rows)
-		if show(); time.Since(loggedAt) >= progressEvery {
+		show()
+		if time.Since(loggedAt) >= progressEvery {
 			loggedAt = time.Now()
 			p.log.Info("taking a copy", "table", status.Table, "rows", status.Rows, "estimated", status.Estimated)
 		}

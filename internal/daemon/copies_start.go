@@ -108,7 +108,8 @@ func (p *Daemon) retakeCopies(ctx context.Context) error {
 		if !p.copiesVoid {
 			return nil
 		}
-		if c = (&candidate{Plan: p.current.Load().Again()}); p.next != nil {
+		c = (&candidate{Plan: p.current.Load().Again()})
+		if p.next != nil {
 			c = p.next.candidate
 		}
 		missing = p.missingCopies(c)

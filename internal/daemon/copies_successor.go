@@ -58,7 +58,8 @@ func (p *Daemon) succeedIfDue(next change.Position) {
 	if s == nil || p.copiesVoid || slices.ContainsFunc(s.staged.Positions, func(at change.Position) bool { return !p.due(at, next) }) {
 		return
 	}
-	if p.advance(s.staged.Time); p.failure != nil {
+	p.advance(s.staged.Time)
+	if p.failure != nil {
 		return
 	}
 	switch err := p.conflicts(s.candidate); {
@@ -80,7 +81,8 @@ func (p *Daemon) succeedIfDue(next change.Position) {
 func (p *Daemon) takeOver(c *candidate, now time.Time) {
 	p.engine.Flush()
 	c.Engine.AdoptCopies(p.writer, false)
-	if p.activate(c, now.Truncate(time.Microsecond)); c.sinks != nil {
+	p.activate(c, now.Truncate(time.Microsecond))
+	if c.sinks != nil {
 		p.useSinks(c.Config, c.sinks)
 	}
 	p.endSuccession(nil)
@@ -95,7 +97,8 @@ func (p *Daemon) succeed(ctx context.Context, c *candidate) (inForce bool, err e
 	var missing []change.TableName
 	var next *successor
 	err = p.inTurn(ctx, func() error {
-		if missing = p.missingCopies(c); p.copiesVoid || len(missing) > 0 && p.next != nil {
+		missing = p.missingCopies(c)
+		if p.copiesVoid || len(missing) > 0 && p.next != nil {
 			missing = nil
 			return refuse(ErrBusy, "ecad is still reading up to the copies that it took last; see ecad status, and reload when it has")
 		}

@@ -29,7 +29,8 @@ func (p *Daemon) follow(ctx context.Context, s *stream) error {
 				events, ended = s.inbox.take(events)
 				left = events
 			}
-			if left = p.evaluate(left, live); len(left) > 0 {
+			left = p.evaluate(left, live)
+			if len(left) > 0 {
 				signal(s.inbox.ready)
 			} else {
 				clear(events) // lets go of the rows
@@ -114,7 +115,8 @@ func (p *Daemon) take(event *replication.Event) error {
 		return nil
 	}
 	if txn != nil {
-		if p.runDue(event.End); p.restart || p.failure != nil {
+		p.runDue(event.End)
+		if p.restart || p.failure != nil {
 			return nil
 		}
 		if err := p.apply(txn); err != nil {

@@ -34,7 +34,8 @@ func (p *Daemon) Raise(ctx context.Context, name string, body []byte, idempotenc
 	p.stamp(ctx, c)
 	err := p.durably(ctx, func() error {
 		today := time.Now().Unix() / (24 * 60 * 60)
-		if result.Duplicate = idempotencyKey != "" && p.seen(name, idempotencyKey, today); result.Duplicate {
+		result.Duplicate = idempotencyKey != "" && p.seen(name, idempotencyKey, today)
+		if result.Duplicate {
 			return nil
 		}
 		if _, err := p.addCommand(c); err != nil || idempotencyKey == "" {

@@ -114,10 +114,12 @@ func (f *feed) spend(allowance *atomic.Int64) bool {
 // beginTransaction is called before the rules see it. The entry shows only the named tables. before counts the
 // earlier transactions, and so tells how many the feed has skipped.
 func (f *feed) beginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect, named func(change.TableName) bool, before uint64) {
-	if f.open, f.inTransaction = nil, true; f.lookedAt.Load() == 0 || !f.spend(&f.transactions) {
+	f.open, f.inTransaction = nil, true
+	if f.lookedAt.Load() == 0 || !f.spend(&f.transactions) {
 		return
 	}
-	if f.open = transactionEntry(txn, effect, named); f.seen > 0 {
+	f.open = transactionEntry(txn, effect, named)
+	if f.seen > 0 {
 		f.open.Skipped = before - f.seen
 	}
 	f.unsynced, f.seen = append(f.unsynced, f.open), before+1
@@ -127,7 +129,8 @@ func (f *feed) endTransaction() { f.open, f.inTransaction = nil, false }
 
 func (f *feed) observe(sent *rules.Sent) {
 	if !f.inTransaction && sent.Moment != f.moment {
-		if f.open, f.moment = nil, sent.Moment; f.spend(&f.others) {
+		f.open, f.moment = nil, sent.Moment
+		if f.spend(&f.others) {
 			f.open = otherEntry(sent)
 			f.unsynced = append(f.unsynced, f.open)
 		}
@@ -148,7 +151,8 @@ func (f *feed) withCommit(durable func()) func() {
 	}
 	f.unsynced, f.open, f.outdated = nil, nil, false
 	return func() {
-		if f.show(entries, outdated); durable != nil {
+		f.show(entries, outdated)
+		if durable != nil {
 			durable()
 		}
 	}

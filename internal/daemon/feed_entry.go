@@ -77,7 +77,8 @@ func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect, na
 	visited := 0
 	// The rules meet any other error again, and report it.
 	entry.MoreChanges = nil != effect.Each(func(step *netdelta.Step) error {
-		if visited++; visited > feedWrites {
+		visited++
+		if visited > feedWrites {
 			return errEnough
 		}
 		if !named(step.Write.Table.TableName) {
@@ -135,7 +136,8 @@ func abridgedRow(row change.Row, only []int) json.RawMessage {
 	for i := range row.Table.Columns {
 		var cell []byte
 		column := &row.Table.Columns[i]
-		if cell, rest = change.NextCell(rest); column.Redacted || only != nil && !slices.Contains(only, i) {
+		cell, rest = change.NextCell(rest)
+		if column.Redacted || only != nil && !slices.Contains(only, i) {
 			continue
 		}
 		if len(out) > 1 {
@@ -144,7 +146,8 @@ func abridgedRow(row change.Row, only []int) json.RawMessage {
 		if len(out) > feedRowBytes {
 			return append(out, `"…":"more columns"}`...)
 		}
-		switch out = append(change.AppendJSONString(out, column.Name), ':'); {
+		out = append(change.AppendJSONString(out, column.Name), ':')
+		switch {
 		case len(cell) <= feedValueBytes:
 			out = change.AppendCellJSON(out, column, cell)
 		case column.Kind == change.BytesColumn:

@@ -56,10 +56,12 @@ func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
 		t.Errorf("it holds %d entries", len(page.Entries))
 	}
 	p.feed.forget()
-	if p.feed.withCommit(nil)(); len(p.Feed(0).Entries) != 0 {
+	p.feed.withCommit(nil)()
+	if len(p.Feed(0).Entries) != 0 {
 		t.Error("entries outlast the rules that they were recorded under")
 	}
-	if p.feed.nextSecond(time.Now().Add(feedPatience)); record() != nil {
+	p.feed.nextSecond(time.Now().Add(feedPatience))
+	if record() != nil {
 		t.Error("it records although nobody looks")
 	}
 }
@@ -80,7 +82,8 @@ func BenchmarkFeed(b *testing.B) {
 					f.allow(1)
 					f.unsynced = f.unsynced[:0]
 				}
-				if f.beginTransaction(txn, effect, anyTable, 0); watched {
+				f.beginTransaction(txn, effect, anyTable, 0)
+				if watched {
 					f.observe(sent)
 				}
 				f.endTransaction()

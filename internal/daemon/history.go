@@ -43,7 +43,8 @@ func (p *Daemon) keepHistory() (stop func()) {
 		var before SourceStatus
 		var actionsBefore uint64
 		for last := time.Now(); ; {
-			if sleep(ctx, time.Second); ctx.Err() != nil {
+			sleep(ctx, time.Second)
+			if ctx.Err() != nil {
 				return
 			}
 			now, source, actions := time.Now(), p.knownSource(nil), p.view.actions.Load()

@@ -78,7 +78,8 @@ func (in *inbox) take(used []replication.Event) (events []replication.Event, end
 func (in *inbox) expect() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.eager = true; len(in.events) > 0 || in.ended != nil {
+	in.eager = true
+	if len(in.events) > 0 || in.ended != nil {
 		signal(in.ready)
 	}
 }

@@ -154,12 +154,14 @@ func (p *Daemon) settleLetters(ctx context.Context, filter LetterFilter, handle 
 		return p.Letters(filter, func(letter *deadletter.Letter) error {
 			failedAgain, refused := handle(letter)
 			if refused != nil {
-				if result.Left++; result.Reason == "" {
+				result.Left++
+				if result.Reason == "" {
 					result.Reason = refused.Error()
 				}
 				return nil
 			}
-			if p.writer.DropLetter(letter); failedAgain {
+			p.writer.DropLetter(letter)
+			if failedAgain {
 				result.FailedAgain++
 			}
 			result.Done++
@@ -199,7 +201,8 @@ func (p *Daemon) Replay(ctx context.Context, sink string, since time.Time, rule 
 		queue.Retain(retain)
 		p.writer.Fail(queue.EachRetained(func(action *sinks.Action) {
 			from, err := store.AttributesOf(action)
-			if p.writer.Fail(err); !from.Time.Before(since) && (rule == "" || rule == from.Rule) && takes(settings, action) {
+			p.writer.Fail(err)
+			if !from.Time.Before(since) && (rule == "" || rule == from.Rule) && takes(settings, action) {
 				p.writer.Requeue(sink, *action)
 				result.Actions++
 			}

@@ -23,7 +23,8 @@ func (p *Daemon) due(position, next change.Position) bool {
 // that an earlier event would have cancelled.
 func (p *Daemon) runDue(next change.Position) {
 	p.settleRedactions(next)
-	if p.succeedIfDue(next); p.failure != nil {
+	p.succeedIfDue(next)
+	if p.failure != nil {
 		return
 	}
 	p.runCommands(next)
@@ -72,7 +73,8 @@ func (p *Daemon) hold(ctx context.Context) (release func(last func()), err error
 	err = p.inTurn(ctx, func() error { p.holds++; return nil })
 	return func(last func()) {
 		p.turn <- struct{}{}
-		if p.holds--; last != nil {
+		p.holds--
+		if last != nil {
 			last()
 		}
 		<-p.turn

@@ -69,7 +69,8 @@ func (p *Daemon) SetPaused(ctx context.Context, target Target, name string, paus
 		// A held queue is released at once, or a full outbox would keep the stream from ever reaching the command.
 		if !stamped || p.position == nil || c.Kind == resumeSink {
 			p.applyPause(c.Kind, name)
-			if result.Applied = p.commands.count() == 0; result.Applied {
+			result.Applied = p.commands.count() == 0
+			if result.Applied {
 				return nil
 			}
 		}

@@ -195,7 +195,8 @@ func (p *Daemon) inTurn(ctx context.Context, do func() error) error {
 	broken := errPanicked
 	defer func() { p.fail(broken) }()
 	err := do()
-	if broken = p.writer.Err(); broken != nil {
+	broken = p.writer.Err()
+	if broken != nil {
 		p.fail(broken)
 		return p.failure
 	}

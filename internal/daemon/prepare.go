@@ -36,7 +36,8 @@ func (p *Daemon) bind(ctx context.Context, settings *config.Config, reset string
 	if more, ok := errors.AsType[config.Errors](err); ok || err == nil {
 		err = append(mistakes, more...).Err()
 	}
-	if c.Plan = bound; err == nil {
+	c.Plan = bound
+	if err == nil {
 		err = p.inTurn(ctx, func() error { return p.conflicts(c) })
 	}
 	if err != nil {
@@ -83,7 +84,8 @@ func (p *Daemon) prepareSource(ctx context.Context, c *candidate, isSetup bool) 
 		return err
 	}
 	warnings, err := sortProblems(problems)
-	if c.warnings = append(c.warnings, warnings...); err != nil {
+	c.warnings = append(c.warnings, warnings...)
+	if err != nil {
 		return err
 	}
 	statements, err := p.source.Prepare(ctx, c.Present, replication.PrepareOptions{AlterTables: isSetup})

@@ -69,7 +69,8 @@ func (p *Daemon) reload(ctx context.Context, reset string) (ReloadResult, error)
 		return ReloadResult{}, err
 	}
 	inForce, err := p.succeed(ctx, c)
-	if result.waits = err == nil && !inForce; result.waits {
+	result.waits = err == nil && !inForce
+	if result.waits {
 		result.Warnings = append(result.Warnings, "the previous rules run until the log is read up to the new copies; see ecad status")
 	}
 	return result, err
@@ -124,7 +125,8 @@ func (p *Daemon) ResetRule(ctx context.Context, name string) (ResetResult, error
 		if reloaded, err := p.reload(ctx, name); err == nil {
 			p.view.noteReload(nil)
 			// A config that waits is lost in a restart, so the state must also go now.
-			if result.Reloaded, result.Warnings = !reloaded.waits, reloaded.Warnings; result.Reloaded {
+			result.Reloaded, result.Warnings = !reloaded.waits, reloaded.Warnings
+			if result.Reloaded {
 				return result, nil
 			}
 		}

@@ -105,7 +105,8 @@ func (p *Daemon) session(outer context.Context) error {
 	}
 	last, err := p.stayConnected(ctx)
 	defer last.close()
-	if stop(err); !needsPerson(err) {
+	stop(err)
+	if !needsPerson(err) {
 		err = context.Cause(ctx) // the stream may have broken just as something else ended the session
 	}
 	helpers.Wait()
@@ -122,7 +123,8 @@ func (p *Daemon) stayConnected(ctx context.Context) (*stream, error) {
 		if ctx.Err() != nil || needsPerson(err) {
 			return s, err
 		}
-		if s.close(); errors.Is(err, errRestart) {
+		s.close()
+		if errors.Is(err, errRestart) {
 			continue
 		}
 		if p.current.Load().Schema.ForeignKeys != nil {

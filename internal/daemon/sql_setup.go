@@ -104,7 +104,8 @@ func checkSQL(ctx context.Context, settings *config.Config, mistakes config.Erro
 		if err == nil {
 			missing, err = sink.Setup(probing, true)
 		}
-		if mistakes = append(mistakes, more...); missing != nil {
+		mistakes = append(mistakes, more...)
+		if missing != nil {
 			problems = append(problems, sink.problem(replication.NeedsSetup, fmt.Errorf("the table %s does not exist", sink.AppliedTable()), "run ecad setup"))
 		} else if err != nil && sink.Probe(probing) == nil {
 			problems = append(problems, sink.problem(replication.Blocking, err, "grant the sink's user what its actions need"))

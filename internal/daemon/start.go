@@ -95,7 +95,8 @@ func (p *Daemon) firstPosition(ctx context.Context, isSetup bool) (change.Positi
 	}
 	ours := false
 	err = p.durably(ctx, func() error {
-		if ours = p.writer.Get(state.Starting.Key()) != nil; kept == nil {
+		ours = p.writer.Get(state.Starting.Key()) != nil
+		if kept == nil {
 			p.writer.Set(state.Starting.Key(), nil)
 		}
 		return nil

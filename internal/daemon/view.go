@@ -92,7 +92,8 @@ func (p *Daemon) Ready() bool { return p.view.get().state == Streaming && !p.vie
 func (p *Daemon) noteStreaming() {
 	var before viewed
 	p.view.update(func(v *viewed) {
-		if before = *v; v.state != Streaming {
+		before = *v
+		if v.state != Streaming {
 			v.state, v.since, v.cause = Streaming, time.Now(), ""
 		}
 	})
@@ -114,7 +115,8 @@ func (p *Daemon) noteTrouble(cause error, locked bool) (now viewed) {
 		if v.state != next {
 			v.state, v.since = next, time.Now()
 		}
-		if report = v.cause == "" || time.Since(v.loggedAt) >= time.Minute; report {
+		report = v.cause == "" || time.Since(v.loggedAt) >= time.Minute
+		if report {
 			v.loggedAt = time.Now()
 		}
 		v.cause, v.answered = cause.Error(), v.answered || locked

@@ -20,7 +20,8 @@ func (p *Daemon) Waiting(ctx context.Context, rule, key string) (waiting []rules
 	err = p.readSynced(ctx, func() (err error) {
 		engine := p.engine
 		if engine == nil {
-			if engine, err = p.lastEngine(); engine == nil {
+			engine, err = p.lastEngine()
+			if engine == nil {
 				return err
 			}
 		}

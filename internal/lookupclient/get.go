@@ -63,7 +63,8 @@ func (a *Asker) get(ctx context.Context, address string, asked *rules.Request) (
 		request.SetBasicAuth(user.Username(), password)
 	}
 	for _, header := range asked.Headers {
-		if request.Header.Set(header.Name, header.Value); strings.EqualFold(header.Name, "Host") {
+		request.Header.Set(header.Name, header.Value)
+		if strings.EqualFold(header.Name, "Host") {
 			request.Host = header.Value
 		}
 	}

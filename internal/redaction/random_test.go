@@ -113,7 +113,8 @@ func TestRandomMigrations(t *testing.T) {
 				for _, column := range now.columns[1:] {
 					isShown := !slices.Contains(redacted, column.Name)
 					if !slices.Contains(now.secrets, column.Number) {
-						if plain++; isShown {
+						plain++
+						if isShown {
 							shown++
 						}
 					} else if isShown {
@@ -121,12 +122,14 @@ func TestRandomMigrations(t *testing.T) {
 					}
 				}
 			}
-			if tracker.Keep(); at == boundAt {
+			tracker.Keep()
+			if at == boundAt {
 				tracker.Settle()
 			}
 		}
 	}
-	if t.Logf("%d of %d columns without secrets were shown", shown, plain); shown < plain*2/3 {
+	t.Logf("%d of %d columns without secrets were shown", shown, plain)
+	if shown < plain*2/3 {
 		t.Error("too many were withheld")
 	}
 }

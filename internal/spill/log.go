@@ -161,7 +161,8 @@ func (l *Log) eachSpilled(from int, visit func(*change.Change) error) error {
 }
 
 func (l *Log) decode(reader *codec.Reader, c *change.Change) error {
-	if reader.NumberedChange(c, l.shapes.List()); reader.Err() != nil {
+	reader.NumberedChange(c, l.shapes.List())
+	if reader.Err() != nil {
 		return fmt.Errorf("read a large transaction from its temporary file: %w", reader.Err())
 	}
 	return nil

@@ -45,7 +45,8 @@ func TestSorterSortsAtEveryLimit(t *testing.T) {
 					t.Fatalf("limit %d, %d records: not sorted: %v", limit, count, cursor.Err())
 				}
 			}
-			if sorter.Reset(); len(files.Contents()) > 0 {
+			sorter.Reset()
+			if len(files.Contents()) > 0 {
 				t.Fatal("a file is left")
 			}
 		}

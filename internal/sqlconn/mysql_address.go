@@ -75,7 +75,8 @@ func tlsConfig(mode, hostname string, parameters url.Values) (*tls.Config, error
 		if err != nil {
 			return nil, fmt.Errorf("sslrootcert: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("sslrootcert: %s holds no PEM certificate", path)
 		}
 	}

@@ -115,7 +115,8 @@ func (s *Store) eachLetter(from uint64, visit func(letter *deadletter.Letter, si
 func (w *Writer) DropLetter(letter *deadletter.Letter) bool {
 	key := numberKey(letterKeys, letter.ID)
 	record, err := get(w.batch, key)
-	if w.Fail(err); record == nil {
+	w.Fail(err)
+	if record == nil {
 		return false
 	}
 	w.delete(key)

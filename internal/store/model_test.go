@@ -31,7 +31,8 @@ func readAll(t testing.TB, q *Queue, maxBytes int) (all []sinks.Action) {
 	t.Helper()
 	for from := uint64(0); ; from = all[len(all)-1].Sequence + 1 {
 		actions, err := q.Read(from, maxBytes)
-		if must(t, err); len(actions) == 0 {
+		must(t, err)
+		if len(actions) == 0 {
 			return all
 		}
 		all = append(all, actions...)
@@ -127,7 +128,8 @@ func (m *model) check() {
 		m.t.Fatalf("the queue has %d actions that differ from the %d wanted", len(actions), len(want))
 	}
 	backlog, err := q.Backlog()
-	if must(m.t, err); backlog.Actions != int64(len(want)) || backlog.Bytes != int64(size) || len(want) > 0 && backlog.Oldest != want[0] {
+	must(m.t, err)
+	if backlog.Actions != int64(len(want)) || backlog.Bytes != int64(size) || len(want) > 0 && backlog.Oldest != want[0] {
 		m.t.Fatalf("the backlog is %+v, want %d actions of %d bytes", backlog, len(want), size)
 	}
 	if letters := m.store.Letters().Total; letters != m.letters {

@@ -52,7 +52,8 @@ func (w *Writer) enqueue(sink string, action *sinks.Action, first bool) {
 	}
 	box.open, box.last = appendAction(box.open, action), action.Sequence
 	box.enqueued.count(action)
-	if w.buffered += len(box.open) - before; len(box.open) >= segmentBytes {
+	w.buffered += len(box.open) - before
+	if len(box.open) >= segmentBytes {
 		w.seal(box)
 		w.spillIfFull()
 	}
@@ -68,13 +69,15 @@ func (w *Writer) seal(box *outbox) {
 		queued := uint64(segmentTime(box.open).UnixMilli())
 		w.Fail(w.batch.Set(sinkKey(retainedKeys, box.queue.sink, queued, box.last), stored, nil))
 	}
-	if box.bytes += len(box.open); box.bytes <= freshBytes {
+	box.bytes += len(box.open)
+	if box.bytes <= freshBytes {
 		box.sealed = append(box.sealed, segment{box.last, bytes.Clone(box.open)})
 	} else {
 		box.sealed = nil
 	}
 	w.buffered -= len(stored)
-	if box.open = box.open[:0]; cap(box.open) > 4*segmentBytes {
+	box.open = box.open[:0]
+	if cap(box.open) > 4*segmentBytes {
 		box.open = nil
 	}
 }

@@ -135,7 +135,8 @@ func (q *Queue) replaceFresh(id uint64, data []byte) {
 		return
 	}
 	q.freshSize += len(data) - len(q.fresh[at].data)
-	if q.fresh[at].data = data; data == nil {
+	q.fresh[at].data = data
+	if data == nil {
 		copy(q.fresh[1:at+1], q.fresh[:at])
 		q.fresh[0], q.fresh = segment{}, q.fresh[1:]
 	}

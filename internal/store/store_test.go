@@ -141,10 +141,12 @@ func TestRetainedActionsOutliveDeliveryUntilTheyExpire(t *testing.T) {
 	must(t, q.Delivered(actions))
 	s.Writer().Requeue("out", actions[4])
 	enqueue(t, s, 0)
-	if must(t, q.expire(time.Now())); count() != 3 {
+	must(t, q.expire(time.Now()))
+	if count() != 3 {
 		t.Errorf("%d actions are kept, want 3", count())
 	}
-	if must(t, q.expire(time.Now().Add(2*time.Hour))); count() != 0 {
+	must(t, q.expire(time.Now().Add(2*time.Hour)))
+	if count() != 0 {
 		t.Errorf("%d actions outlived retain", count())
 	}
 }

@@ -19,7 +19,8 @@ func (w *Writer) spillIfFull() {
 		return
 	}
 	spilled := w.store.db.NewBatchWithSize(full.Len() + 64)
-	if w.Fail(errors.Join(w.storeInverse(full), spilled.Apply(full, nil))); w.err == nil {
+	w.Fail(errors.Join(w.storeInverse(full), spilled.Apply(full, nil)))
+	if w.err == nil {
 		w.Fail(w.store.apply(spilled))
 	}
 }
@@ -63,7 +64,8 @@ func (s *Store) rollBack() error {
 	var failure error
 	err := scanBack(s.db, []byte{undoKeys}, []byte{undoKeys + 1}, func(key, value []byte) bool {
 		undo := s.db.NewBatch()
-		if failure = errors.Join(undo.SetRepr(bytes.Clone(value)), undo.Delete(key, nil)); failure == nil {
+		failure = errors.Join(undo.SetRepr(bytes.Clone(value)), undo.Delete(key, nil))
+		if failure == nil {
 			failure = s.apply(undo)
 		}
 		return failure == nil

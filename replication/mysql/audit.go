@@ -77,7 +77,8 @@ func (a *audit) step(at *position) error {
 	if a.end == nil || !at.passed(a.end.file, a.end.offset) {
 		return nil
 	}
-	if a.end = nil; at.gtids.contains(&a.purged) {
+	a.end = nil
+	if at.gtids.contains(&a.purged) {
 		return nil
 	}
 	resume := *at

@@ -50,7 +50,8 @@ func record(f *fixture, from *position) (packets []byte, d *dump) {
 func countingRequest(f *fixture, from change.Position, rows int) replication.StreamRequest {
 	return replication.StreamRequest{From: from, Tables: f.Tables("wide"), Emit: func(_ context.Context, event *replication.Event) error {
 		if event.Kind == replication.Write {
-			if rows--; rows == 0 {
+			rows--
+			if rows == 0 {
 				return errEnough
 			}
 		}
@@ -109,7 +110,8 @@ func BenchmarkCompressedTransaction(b *testing.B) {
 		request, seen := countingRequest(f, from, rows), 0
 		count := request.Emit
 		request.Emit = func(ctx context.Context, event *replication.Event) error {
-			if seen++; seen%10_000 == 0 {
+			seen++
+			if seen%10_000 == 0 {
 				var memory runtime.MemStats
 				runtime.ReadMemStats(&memory)
 				peak = max(peak, memory.HeapInuse)

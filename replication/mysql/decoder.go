@@ -185,7 +185,8 @@ func (d *decoder) event(header *binlog.EventHeader, body []byte) error {
 	case binlog.GTID_EVENT, binlog.ANONYMOUS_GTID_EVENT, binlog.GTID_TAGGED_LOG_EVENT, binlog.MARIADB_GTID_EVENT:
 		return d.start(header, body)
 	}
-	if d.advance(header); d.txn.damaged || d.alreadyRead() {
+	d.advance(header)
+	if d.txn.damaged || d.alreadyRead() {
 		return nil
 	}
 	var err error

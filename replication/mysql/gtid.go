@@ -42,7 +42,8 @@ var errBadGTIDs = errors.New("not a set of GTIDs")
 
 func parseGTIDs(text string, mariaDB bool) (gtidSet, error) {
 	var spans []span
-	if text = strings.Join(strings.Fields(text), ""); mariaDB {
+	text = strings.Join(strings.Fields(text), "")
+	if mariaDB {
 		for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
 			id, err := gomysql.ParseMariadbGTID(part)
 			if err != nil {
@@ -193,7 +194,8 @@ func (s *span) lastGTID(mariaDB bool) string {
 		for i := 4; i < 10; i += 2 {
 			text = hex.AppendEncode(append(text, '-'), s.uuid[i:i+2])
 		}
-		if text = append(hex.AppendEncode(append(text, '-'), s.uuid[10:]), ':'); s.tag != "" {
+		text = append(hex.AppendEncode(append(text, '-'), s.uuid[10:]), ':')
+		if s.tag != "" {
 			text = append(append(text, s.tag...), ':')
 		}
 	}

@@ -13,7 +13,8 @@ func TestGTIDSetsAgreeWithTheLibrary(t *testing.T) {
 		ours, theirs := []gtidSet{{}}, []gomysql.GTIDSet{gtidSet{}.toLibrary()}
 		var id span
 		for step := range 40 {
-			if id.last++; step == 0 || random.IntN(3) == 0 {
+			id.last++
+			if step == 0 || random.IntN(3) == 0 {
 				id = span{origin: origin{uuid: [16]byte{byte(random.IntN(2))}, tag: []string{"", "a"}[random.IntN(2)]}, last: 1 + random.Uint64N(12)}
 			}
 			id.first = id.last

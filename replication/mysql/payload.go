@@ -42,7 +42,8 @@ func (d *decoder) readLong(packets io.Reader) error {
 		}
 		return d.checked(event)
 	}
-	if d.advance(&header); d.txn.damaged || d.alreadyRead() {
+	d.advance(&header)
+	if d.txn.damaged || d.alreadyRead() {
 		return nil
 	}
 	sum.Write(start)

@@ -44,7 +44,8 @@ func newSlice(reader *connection, table *catalogTable, request replication.Snaps
 // sorting and its comparisons disagree, as they do for long values and in some collations, or where keys tie.
 func (s *slice) bounds() (condition string, cursor []byte, err error) {
 	if s.search != "" {
-		if s.after, err = s.keyAt(s.search, 0); s.after == nil {
+		s.after, err = s.keyAt(s.search, 0)
+		if s.after == nil {
 			return "", nil, cmp.Or(err, replication.ErrStaleCursor)
 		}
 	}

@@ -24,7 +24,8 @@ func TestATemporaryTableHidesAWatchedOne(t *testing.T) {
 		r := f.Stream(f.Setup("t"), "t") // which has not seen that
 		f.run(db, "truncate t", insert(1), "alter table t rename column id to secret", "alter table t rename to away")
 		f.alone(asStatements, "create temporary table u (id int) engine = MyISAM", f.pick("alter table u rename t", "rename table u to t"), "truncate t", insert(2))
-		if r.Expect(); len(r.Altered) > 0 || strings.Contains(f.Log(), "WARN") {
+		r.Expect()
+		if len(r.Altered) > 0 || strings.Contains(f.Log(), "WARN") {
 			t.Errorf("altered: %v; log: %s", r.Altered, f.Log())
 		}
 		f.run(db, "truncate t", "alter table away rename to t")
@@ -203,7 +204,8 @@ func TestEveryWayToNameATable(t *testing.T) {
 			r.Expect("truncate "+test[2], "commit")
 		}
 		f.alone("set names latin1", "drop table `\xe9`", "create table `\xe8` select * from t")
-		if r.Expect(); len(r.Altered) != 2 {
+		r.Expect()
+		if len(r.Altered) != 2 {
 			t.Errorf("altered: %v", r.Altered)
 		}
 	})
@@ -217,7 +219,8 @@ func TestATwoPhaseAlterCountsOnce(t *testing.T) {
 	if _, err := db.Exec("alter table t rename column v to w, add unique (id)"); err == nil {
 		t.Fatal("the values are not unique")
 	}
-	if r.Expect(); len(r.Altered) != 1 {
+	r.Expect()
+	if len(r.Altered) != 1 {
 		t.Errorf("altered: %v", r.Altered)
 	}
 }
@@ -228,7 +231,8 @@ func TestTriggersThatCannotBeSeenAreWarnedOf(t *testing.T) {
 		f.alone(asStatements, "insert into other values (1, '')")
 		for i, grants := range [][]string{nil, {"trigger, show view on " + f.Name + ".*"}} {
 			f.asUser(grants...)
-			if f.Stream(start, "t").Expect(); strings.Count(f.Log(), "GRANT TRIGGER, SHOW VIEW") != 1 {
+			f.Stream(start, "t").Expect()
+			if strings.Count(f.Log(), "GRANT TRIGGER, SHOW VIEW") != 1 {
 				t.Errorf("run %d: %s", i, f.Log())
 			}
 		}

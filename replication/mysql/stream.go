@@ -141,7 +141,8 @@ func (r *reporter) end(event replication.Event) error {
 }
 
 func (r *reporter) moved() error {
-	if r.unreported++; r.unreported < progressEvery {
+	r.unreported++
+	if r.unreported < progressEvery {
 		return nil
 	}
 	return r.flush()

@@ -201,7 +201,8 @@ func loggedFormat(code byte, meta uint16) (format cell.Format, known bool) {
 // complete adds the columns and the key, asking the catalog by column name only for what the log lacks.
 func (s *shapes) complete(found *shape, event *binlog.TableMapEvent) (err error) {
 	var now *catalogTable
-	if found.fromCatalog = s.mariaDB || len(event.PrimaryKey) == 0; found.fromCatalog {
+	found.fromCatalog = s.mariaDB || len(event.PrimaryKey) == 0
+	if found.fromCatalog {
 		if now, err = s.catalog.describe(found.table.TableName); err != nil {
 			return err
 		}

@@ -45,7 +45,8 @@ func (d *decoder) start(header *binlog.EventHeader, body []byte) error {
 		return err
 	}
 	txn.start = d.offset
-	if d.advance(header); !d.alreadyRead() {
+	d.advance(header)
+	if !d.alreadyRead() {
 		d.txn = txn
 		d.shapes.forgetIDs()
 	}
@@ -134,7 +135,8 @@ func (d *decoder) settle() error {
 	if told && (last.Kind == replication.Commit || last.Kind == replication.CommitPrepared) {
 		last.Commit, last.Logged = d.commit(), txn.logged
 	}
-	if *txn = (transaction{}); !told {
+	*txn = (transaction{})
+	if !told {
 		return out.moved()
 	}
 	return out.end(last)
@@ -148,7 +150,8 @@ func (d *decoder) commit() change.Commit {
 		commit.ID = commit.Position
 		return commit
 	}
-	if commit.Position = d.out.at.coordinates(); d.txn.xid != 0 {
+	commit.Position = d.out.at.coordinates()
+	if d.txn.xid != 0 {
 		commit.ID = strconv.FormatUint(d.txn.xid, 10)
 	}
 	return commit

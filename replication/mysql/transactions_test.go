@@ -58,7 +58,8 @@ func TestRolledBackRowsAreTakenBack(t *testing.T) {
 				}))
 			}
 		}
-		if slices.Sort(got); strings.Join(got, " ") != "plain1 plain2 plain3 plain4 t1 t3 t5 t8" {
+		slices.Sort(got)
+		if strings.Join(got, " ") != "plain1 plain2 plain3 plain4 t1 t3 t5 t8" {
 			t.Errorf("committed %v from %q", got, sourcetest.Lines(events))
 		}
 	})
@@ -154,7 +155,8 @@ func TestCompressedAndLongEvents(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 		_, rows := f.Snapshot(replication.SnapshotRequest{Table: f.Tables("big")[0], Key: []string{"id"}, After: [][]byte{[]byte("0")}})
-		if events = events[2+len(want):]; len(events) != 901 || events[900].Kind != replication.Commit {
+		events = events[2+len(want):]
+		if len(events) != 901 || events[900].Kind != replication.Commit {
 			t.Fatalf("%d events for 900 rows", len(events))
 		}
 		for i, row := range rows {
@@ -206,7 +208,8 @@ func TestATableThatGoesAwayIsReported(t *testing.T) {
 	r := f.Stream(f.Setup("t"), "t")
 	for i, statement := range []string{"rename table t to old, other to t", "alter table t rename to other", "drop database " + f.Name} {
 		f.Exec(statement)
-		if r.Expect(); strings.Count(f.Log(), "dropped or replaced") != i+1 || len(r.Altered) != i+1 {
+		r.Expect()
+		if strings.Count(f.Log(), "dropped or replaced") != i+1 || len(r.Altered) != i+1 {
 			t.Fatalf("after %s: %s", statement, f.Log())
 		}
 	}

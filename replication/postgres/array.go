@@ -67,7 +67,8 @@ func (r *arrayReader) appendElement(list, text []byte) (_, rest []byte, ok bool)
 		for end < len(text) && text[end] != r.delimiter && text[end] != '}' {
 			end++
 		}
-		if value, rest = text[:end], text[end:]; string(value) == "NULL" {
+		value, rest = text[:end], text[end:]
+		if string(value) == "NULL" {
 			return append(list, "null"...), rest, true
 		}
 	}

@@ -35,7 +35,8 @@ func TestCheckRefusesWhatIsNotLogged(t *testing.T) {
 	wantFinding(f, problems, replication.Warning, "inherit from public.parent")
 	before := identities(f)
 	_, err := f.Source.Prepare(f.Context(), f.Tables("t", "listed"), replication.PrepareOptions{AlterTables: true})
-	if f.WantProblem(err, "theirs"); identities(f) != before {
+	f.WantProblem(err, "theirs")
+	if identities(f) != before {
 		t.Errorf("a refused setup left %s", identities(f))
 	}
 }
@@ -135,7 +136,8 @@ func TestDocumentedPrivilegesOverTLS(t *testing.T) {
 	wantFinding(f, problems, replication.Blocking, "only the owner, app", "REPLICA IDENTITY FULL")
 	wantFinding(f, problems, replication.Warning, "GRANT SELECT ON")
 	planned, err := f.Source.Prepare(f.Context(), f.Tables("t"), replication.PrepareOptions{AlterTables: true, DryRun: true})
-	if f.WantProblem(err, "REPLICATION"); len(planned) == 0 {
+	f.WantProblem(err, "REPLICATION")
+	if len(planned) == 0 {
 		t.Error("a dry run gave no statements for an administrator")
 	}
 

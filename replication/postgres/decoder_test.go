@@ -76,7 +76,8 @@ func TestRowsOwnTheirBytesAndShareAllocations(t *testing.T) {
 	clear(insert)
 	clear(update)
 	for _, row := range rows {
-		if _ = append(row.Data, "overwrite"...); string(row.Cell(0)) != "123456789" || string(row.Cell(8)) != `["red","light blue"]` {
+		_ = append(row.Data, "overwrite"...)
+		if string(row.Cell(0)) != "123456789" || string(row.Cell(8)) != `["red","light blue"]` {
 			t.Fatalf("a row became %q", row.Data)
 		}
 	}

@@ -43,7 +43,8 @@ func BenchmarkDrain(b *testing.B) {
 						}
 						return nil
 					}})
-				if ours += time.Since(began); !errors.Is(err, drained) || rows != load.rows {
+				ours += time.Since(began)
+				if !errors.Is(err, drained) || rows != load.rows {
 					b.Fatalf("after %d rows: %v", rows, err)
 				}
 				f.Exec(`select pg_drop_replication_slot('baseline')`)

@@ -88,7 +88,8 @@ func testCharacters(f *fixture) {
 			f.T.Errorf("in a list: got %s, want %s", row.Cell(1), list)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		f.T.Errorf("stream: %q\nSELECT: %q", got, want)
 	}
 	sliced, err := slicer(f)(replication.SnapshotRequest{Table: f.Tables("t")[0], Key: []string{"id"}, Limit: 1})

@@ -130,12 +130,14 @@ func slicer(f *fixture) func(replication.SnapshotRequest) ([]change.Row, error) 
 			opened := &snapshot{source: s, conn: conn}
 			for err = opened.prepare(ctx, request); err == nil && !opened.finished; {
 				var row change.Row
-				if row, err = opened.Next(ctx); row.Exists() {
+				row, err = opened.Next(ctx)
+				if row.Exists() {
 					rows = append(rows, row)
 				}
 			}
 			f.Must(errors.Join(conn.PgConn().Exec(ctx, "rollback").Close(), conn.PgConn().Deallocate(ctx, sliceStatement)))
-			if request.Cursor = opened.Cursor(); request.Cursor == nil || err != nil {
+			request.Cursor = opened.Cursor()
+			if request.Cursor == nil || err != nil {
 				return rows, err
 			}
 		}

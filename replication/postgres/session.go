@@ -139,7 +139,8 @@ func (s *session) answer(sent moment) error {
 		s.demands = 0
 	}
 	s.lastDemand = sent
-	if s.demands++; s.demands >= shutdownDemands {
+	s.demands++
+	if s.demands >= shutdownDemands {
 		return errShuttingDown
 	}
 	select {

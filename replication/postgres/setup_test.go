@@ -125,7 +125,8 @@ func TestTablesAreUnpublishedOnlyWithNoDaemon(t *testing.T) {
 	f.Source = f.Connect(f.Server.URL(f.Name), f.Name)
 	want := func(when, tables string) {
 		t.Helper()
-		if f.Prepare("t"); published(f) != tables {
+		f.Prepare("t")
+		if published(f) != tables {
 			t.Errorf("%s, the publication has %q", when, published(f))
 		}
 	}

@@ -65,7 +65,8 @@ func (s *source) planRemoval(ctx context.Context, conn *pgx.Conn) (plan removal,
 	if err != nil {
 		return plan, err
 	}
-	if plan.dropsSlot = found != nil && s.foreignSlot(found) == nil; plan.dropsSlot {
+	plan.dropsSlot = found != nil && s.foreignSlot(found) == nil
+	if plan.dropsSlot {
 		plan.statements = append(plan.statements, s.dropSlotSQL())
 	}
 	p, err := s.readPublication(ctx, conn)
@@ -76,7 +77,8 @@ func (s *source) planRemoval(ctx context.Context, conn *pgx.Conn) (plan removal,
 	if err != nil {
 		return plan, err
 	}
-	if plan.notOwned = notOwned; !p.owned {
+	plan.notOwned = notOwned
+	if !p.owned {
 		plan.notOwned = append(plan.notOwned, "the publication "+quoteName(s.name))
 	}
 	// A published table must keep its identity, and the publication holds the ledger: so empty it first, and drop it last.

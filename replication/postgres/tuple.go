@@ -109,7 +109,8 @@ func (d *decoder) partialWrite(r, partition *relation) error {
 			d.xid, r.name, culprit.name),
 		Remedy: "for later writes, run ecad setup, or: " + fullIdentitySQL(culprit.name) + ";",
 	}
-	if r.gapAccepted = d.acceptGap(gap); !r.gapAccepted {
+	r.gapAccepted = d.acceptGap(gap)
+	if !r.gapAccepted {
 		return gap
 	}
 	return nil

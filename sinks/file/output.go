@@ -72,7 +72,8 @@ func (o *output) removed() bool {
 func (o *output) stream(pieces [][]byte, sync bool) error {
 	if len(o.owed) > 0 {
 		n, err := o.file.Write(o.owed)
-		if o.owed = o.owed[n:]; err != nil {
+		o.owed = o.owed[n:]
+		if err != nil {
 			return err
 		}
 	}

@@ -68,7 +68,8 @@ func (b *recordBatch) fill(actions []sinks.Action, raw bool, limit int) int {
 		if raw {
 			headers, headerCount = b.binaryHeaders(action)
 			value = action.Data()
-			if valueLength = len(value); string(value) == "null" {
+			valueLength = len(value)
+			if string(value) == "null" {
 				value, valueLength = nil, -1 // a tombstone
 			}
 		}
@@ -119,7 +120,8 @@ func (b *recordBatch) compress(codec compress.Codec) error {
 	if err := errors.Join(err, writer.Close()); err != nil {
 		return err
 	}
-	if b.spare = out.Bytes(); len(b.spare) < len(b.bytes) {
+	b.spare = out.Bytes()
+	if len(b.spare) < len(b.bytes) {
 		b.bytes, b.spare, b.codec = b.spare, b.bytes, codec.Code()
 	}
 	return nil

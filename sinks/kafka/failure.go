@@ -104,7 +104,8 @@ func (s *sink) classify(topic string, err error) error {
 	if topic != "" {
 		err = fmt.Errorf("topic %s: %w", topic, err)
 	}
-	if failure.Err = err; remedy != "" {
+	failure.Err = err
+	if remedy != "" {
 		failure.Err = fmt.Errorf("%w: %s", err, remedy)
 	}
 	return failure

@@ -22,7 +22,8 @@ func wantRefusal(t *testing.T, settings config.Kafka, fault sinks.Fault, phrase 
 	s := open(t, settings)
 	_, sendErr := send(t, s, Actions(1, 1, 1)...)
 	for _, err := range []error{s.Probe(t.Context()), sendErr} {
-		if WantFault(t, err, fault, phrase); strings.Contains(err.Error(), "hunter2") {
+		WantFault(t, err, fault, phrase)
+		if strings.Contains(err.Error(), "hunter2") {
 			t.Fatalf("the password is in: %v", err)
 		}
 	}

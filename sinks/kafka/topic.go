@@ -62,7 +62,8 @@ func (s *sink) acquire(name string) *topic {
 func (s *sink) release(t *topic) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.users--; t.users == 0 && t.layout.Load() == nil {
+	t.users--
+	if t.users == 0 && t.layout.Load() == nil {
 		delete(s.topics, t.name)
 	}
 }

@@ -56,7 +56,8 @@ func (s *session) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return s.sink.aboutApplied(err)
 	}
-	if s.created = s.created || statements != nil; s.created && s.options.Created != nil {
+	s.created = s.created || statements != nil
+	if s.created && s.options.Created != nil {
 		return s.options.Created(ctx)
 	}
 	return nil
@@ -125,7 +126,8 @@ func (o *sender) sendGroup(ctx context.Context, g *group, replaces []string) err
 			if err != nil {
 				return refuse("%w", err)
 			}
-			if o.bytes += len(actions[i].Topic); write.Table == "" {
+			o.bytes += len(actions[i].Topic)
+			if write.Table == "" {
 				err = o.send(ctx, write.SQL, write.Values)
 			} else {
 				err = o.sendRow(ctx, &write, emptied)
@@ -171,7 +173,8 @@ func (o *sender) send(ctx context.Context, statement string, args []change.Value
 	if err := o.connection.send(ctx, statement, args); err != nil {
 		return err
 	}
-	if o.statements++; o.statements < o.stride && o.bytes < strideBytes {
+	o.statements++
+	if o.statements < o.stride && o.bytes < strideBytes {
 		return nil
 	}
 	o.statements, o.bytes = 0, 0

@@ -55,7 +55,8 @@ func TestATransactionIsPassedOverOnlyIfSettledAndAppliedOnlyOnce(t *testing.T) {
 				s.sequence++
 				g := &group{Group: sqlaction.Group{ID: s.sequence, Origin: sqlaction.Transaction, Position: fmt.Sprintf("%02d", s.next), Time: times[s.next]}}
 				standing := row.standingOf(g, s.reader)
-				switch outcomes[standing]++; {
+				outcomes[standing]++
+				switch {
 				case standing == ahead && isApplied[s.next]:
 					t.Fatalf("seed %d: %d is applied twice: %+v", seed, s.next, row)
 				case standing == ahead:

@@ -15,7 +15,8 @@ func (p *postgres) typeOf(ctx context.Context, oid uint32) (t sqlconn.PostgresTy
 	}
 	rows, err := p.query(ctx, `SELECT CASE WHEN typtype = 'd' THEN typbasetype ELSE typelem END, typtype = 'd'
 		FROM pg_catalog.pg_type WHERE oid = $1 AND (typtype = 'd' OR typcategory = 'A')`, strconv.FormatUint(uint64(oid), 10))
-	if t.OID = oid; err == nil && len(rows) > 0 {
+	t.OID = oid
+	if err == nil && len(rows) > 0 {
 		inner, _ := strconv.ParseUint(rows[0][0], 10, 32)
 		t, err = p.typeOf(ctx, uint32(inner))
 		t.IsArray = t.IsArray || rows[0][1] != "t"

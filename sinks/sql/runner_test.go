@@ -85,7 +85,8 @@ func (w *world) exec(statements string) {
 func (w *world) wantCounter(want int64) {
 	w.Helper()
 	var got int64
-	if sinktest.Must(w, w.db.QueryRow("select n from counter").Scan(&got)); got != want {
+	sinktest.Must(w, w.db.QueryRow("select n from counter").Scan(&got))
+	if got != want {
 		w.Fatalf("the counter is %d, want %d", got, want)
 	}
 }
@@ -201,7 +202,8 @@ func TestALostAcknowledgementRepeatsNothing(t *testing.T) {
 			actions = append(actions, w.group("", w.adding(100)...)...)
 		}
 		s.drain(actions...)
-		if w.wantCounter(2040); lost < 3 || s.causes != nil {
+		w.wantCounter(2040)
+		if lost < 3 || s.causes != nil {
 			w.Fatalf("%d were lost, and the dead letters are %q", lost, s.causes)
 		}
 	})
@@ -235,7 +237,8 @@ func TestAnAlteredTableMakesNoDeadLetter(t *testing.T) {
 		s := w.start("a", 0, nil)
 		s.drain(row("n", 1)...)
 		w.exec("alter table latest add m int")
-		if s.drain(row("m", 2)...); s.causes != nil {
+		s.drain(row("m", 2)...)
+		if s.causes != nil {
 			w.Fatal(s.causes)
 		}
 	})
@@ -253,7 +256,8 @@ func TestALockIsWaitedOutUnlessAttemptsRunOut(t *testing.T) {
 			s.Add(w.group("", w.adding(10)...)...)
 			s.await("a failure", func() bool { return s.Status().FailedAttempts > 0 })
 			sinktest.Must(w, holder.Commit())
-			if s.drain(); len(s.causes) != maxAttempts {
+			s.drain()
+			if len(s.causes) != maxAttempts {
 				w.Fatalf("the causes are %q", s.causes)
 			}
 		}

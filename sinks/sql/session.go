@@ -146,7 +146,8 @@ func (s *session) attempt(ctx context.Context, groups []*group) error {
 		s.window, s.stride = min(2*s.window, mostWindow), min(2*s.stride, mostStride)
 		return s.settle(len(groups))
 	}
-	if s.claimed, s.window = false, 1; s.verdict.group != groups[0].first {
+	s.claimed, s.window = false, 1
+	if s.verdict.group != groups[0].first {
 		s.verdict = verdict{group: groups[0].first}
 	}
 	switch faultOf(err) {
@@ -154,7 +155,8 @@ func (s *session) attempt(ctx context.Context, groups []*group) error {
 		if conclusive {
 			s.verdict.cause = err.Error()
 		}
-		if s.tables, s.unused = map[string]*table{}, true; s.connection.reset(ctx) != nil {
+		s.tables, s.unused = map[string]*table{}, true
+		if s.connection.reset(ctx) != nil {
 			s.hangUp()
 		}
 		return nil
@@ -163,7 +165,8 @@ func (s *session) attempt(ctx context.Context, groups []*group) error {
 			s.stride = max(1, s.stride/32)
 		}
 		if len(groups) == 1 && !errors.Is(err, errConflict) {
-			if s.verdict.attempts++; s.verdict.attempts == s.options.MaxAttempts {
+			s.verdict.attempts++
+			if s.verdict.attempts == s.options.MaxAttempts {
 				s.verdict.cause = fmt.Sprintf("gave up at attempt %d (max_attempts): %v", s.verdict.attempts, err)
 			}
 		}
@@ -190,7 +193,8 @@ func (s *session) settle(count int) error {
 	if err == nil && last.actions == nil { // only a read's last group can be large
 		err = last.each(s.queue, deliver)
 	}
-	if s.from, s.groups = last.last+1, s.groups[count:]; len(s.groups) == 0 {
+	s.from, s.groups = last.last+1, s.groups[count:]
+	if len(s.groups) == 0 {
 		s.groups = nil
 	}
 	return err

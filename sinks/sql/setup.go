@@ -74,7 +74,8 @@ func (s *Sink) Teardown(ctx context.Context, dryRun bool) (statements []string, 
 			}
 		}
 		statement, args := "DROP TABLE "+name, []change.Value(nil)
-		if statements = []string{statement}; own < len(sources) {
+		statements = []string{statement}
+		if own < len(sources) {
 			remove := "DELETE FROM " + name + " WHERE " + d.quote("source") + " = "
 			statement, args, statements = remove+d.placeholder(1), s.key()[:1], []string{remove + "'" + s.source + "'"}[:own]
 		}

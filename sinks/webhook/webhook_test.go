@@ -307,7 +307,8 @@ func TestTLS(t *testing.T) {
 	}
 	settings.TLS.CertFile, settings.TLS.KeyFile = config.Path(certificate.CertFile), config.Path(certificate.KeyFile)
 	Must(t, Closing(t)(New(settings)).Probe(t.Context()))
-	if Must(t, post(t, settings, sample)); len(server.Requests()) != 1 {
+	Must(t, post(t, settings, sample))
+	if len(server.Requests()) != 1 {
 		t.Fatalf("%d requests", len(server.Requests()))
 	}
 }

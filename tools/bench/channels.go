@@ -45,7 +45,8 @@ func (in *instance) subscribe(channel string, count int, params func(i int) stri
 	took := timed(func() {
 		reply, err := http.Post("http://"+in.Address+"/v1/channels/"+channel+"/subscriptions", "application/x-ndjson", strings.NewReader(lines.String()))
 		must(err)
-		if reply.Body.Close(); reply.StatusCode >= http.StatusMultipleChoices {
+		reply.Body.Close()
+		if reply.StatusCode >= http.StatusMultipleChoices {
 			must(fmt.Errorf("loading subscriptions: %s", reply.Status))
 		}
 		must(daemon.Await("the subscriptions are in force", func() bool { return get(in.LiveStatus()).WaitingCommands == 0 }))

@@ -192,7 +192,8 @@ func (in *instance) drainOnceStarted(actions int) cost {
 	in.site.later(daemon.Kill)
 	await := func(least int) (count int, at time.Time) {
 		for deadline := time.Now().Add(in.Timeout); count < least; time.Sleep(10 * time.Millisecond) {
-			if count, at = in.delivered(), time.Now(); !daemon.Running() || at.After(deadline) {
+			count, at = in.delivered(), time.Now()
+			if !daemon.Running() || at.After(deadline) {
 				must(fmt.Errorf("%d actions arrived, and %d were due: %s", count, actions, daemon.Log()))
 			}
 		}

@@ -48,7 +48,8 @@ func main() {
 			}
 		}
 		runs.Go(func() {
-			if reports[i], failures[i] = run(testserver.Dialect(dialect), cluster, options); failures[i] != nil {
+			reports[i], failures[i] = run(testserver.Dialect(dialect), cluster, options)
+			if failures[i] != nil {
 				fmt.Fprintf(os.Stderr, "FAILED on %s: %v\n", dialect, failures[i])
 			}
 		})

@@ -82,7 +82,8 @@ func scalarCell(kind change.ColumnKind, scale int, data config.Data) []byte {
 	case change.DecimalColumn:
 		written, fits = decimal(written, scale)
 	case change.FloatColumn:
-		if fits = data.Kind == config.NumberData || notFinite.MatchString(written); strings.Contains(written, ".") && !strings.ContainsAny(written, "eE") {
+		fits = data.Kind == config.NumberData || notFinite.MatchString(written)
+		if strings.Contains(written, ".") && !strings.ContainsAny(written, "eE") {
 			written = strings.TrimSuffix(strings.TrimRight(written, "0"), ".")
 		}
 	case change.BooleanColumn:
@@ -91,13 +92,15 @@ func scalarCell(kind change.ColumnKind, scale int, data config.Data) []byte {
 		decoded, err := base64.StdEncoding.DecodeString(written)
 		written, fits = string(decoded), err == nil
 	case change.InstantColumn, change.DateTimeColumn, change.DateColumn:
-		if fits = ownTime.MatchString(written); !fits {
+		fits = ownTime.MatchString(written)
+		if !fits {
 			var moment change.Value
 			moment, fits = change.ParseTime(written)
 			written = moment.Time().Format(layouts[kind])
 		}
 	case change.TimeOfDayColumn:
-		if fits = ownTimeOfDay.MatchString(written); !fits {
+		fits = ownTimeOfDay.MatchString(written)
+		if !fits {
 			var moment change.Value
 			moment, fits = change.ParseTimeOfDay(written)
 			written = moment.String()

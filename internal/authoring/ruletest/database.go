@@ -138,7 +138,8 @@ func (t *table) cells(row config.Data) (cells, error) {
 			return nil, mistake(field.At, "%s has no column %q%s", t.Name, field.Name, suggest.Hint(field.Name, t.columnNames()))
 		}
 		cell, err := cellOf(t.Columns[at], t.details[at].scale, field.Value)
-		if given[at] = cell; err != nil {
+		given[at] = cell
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -206,7 +207,8 @@ func (d *database) update(t *table, written config.Data) error {
 		for _, at := range key {
 			name := t.Columns[at].Name
 			value, found := written.Fields.Get(name)
-			if where.Fields = append(where.Fields, config.Entry[config.Data]{Name: name, Value: value}); !found {
+			where.Fields = append(where.Fields, config.Entry[config.Data]{Name: name, Value: value})
+			if !found {
 				return mistake(written.At, "an update finds its row by key: add %s, or write {where: {…}, set: {…}}", name)
 			}
 		}

@@ -107,7 +107,8 @@ func pair(expectations, outputs int, fits func(w, g int) bool) []int {
 				if partners[g] < 0 != free || tried[g] || !fits(w, g) {
 					continue
 				}
-				if tried[g] = true; free || place(partners[g]) {
+				tried[g] = true
+				if free || place(partners[g]) {
 					partners[g] = w
 					return true
 				}

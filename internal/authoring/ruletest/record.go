@@ -65,7 +65,8 @@ func NewRecorder(recording Recording) *Recorder {
 }
 
 func (r *Recorder) keep(list *[]string, line string) {
-	if r.size += len(line); r.size > mostRecorded && r.Stopped == nil {
+	r.size += len(line)
+	if r.size > mostRecorded && r.Stopped == nil {
 		r.Stopped = errTooLong
 	}
 	if r.Stopped == nil {
@@ -207,17 +208,20 @@ func (r *Recorder) Committed(commit change.Commit) {
 
 func (r *Recorder) end(head string, at time.Time) {
 	open := r.open
-	if r.open = (openStep{}); r.Stopped != nil {
+	r.open = (openStep{})
+	if r.Stopped != nil {
 		return
 	}
-	if r.size += len(head); at.After(r.clock) {
+	r.size += len(head)
+	if at.After(r.clock) {
 		r.clock = at
 	}
 	r.steps.WriteString("\n  - " + head)
 	if open.replies != nil {
 		r.steps.WriteString(list("    ", "replies", open.replies))
 	}
-	if r.steps.WriteString(list("    ", "expect", open.actions)); open.letters != nil {
+	r.steps.WriteString(list("    ", "expect", open.actions))
+	if open.letters != nil {
 		r.steps.WriteString(list("    ", "dead", open.letters))
 	}
 }

@@ -195,7 +195,8 @@ func TestRecordingsPass(t *testing.T) {
 		write := func() change.Change {
 			in, from, to := rapid.SampledFrom([]*table{users, bag}).Draw(t, "table"), rapid.IntRange(0, 3).Draw(t, "from"), rapid.IntRange(-1, 3).Draw(t, "to")
 			w := change.Change{Op: change.Update, Table: in.Table, Old: rows[in][from]}
-			if delete(rows[in], from); to < 0 && !w.Old.Exists() {
+			delete(rows[in], from)
+			if to < 0 && !w.Old.Exists() {
 				clear(rows[in])
 				return change.Change{Op: change.Truncate, Table: in.Table}
 			} else if to < 0 {
@@ -207,7 +208,8 @@ func TestRecordingsPass(t *testing.T) {
 			id := map[*table]int{users: to}[in]
 			w.New = in.row(change.Row{}, cells{0: fmt.Append(nil, id), 1: fmt.Append(nil, rapid.IntRange(0, 2).Draw(t, "n")),
 				2: rapid.SampledFrom([][]byte{nil, []byte("a"), []byte("b")}).Draw(t, "text")})
-			if rows[in][to] = w.New; !w.Old.Exists() {
+			rows[in][to] = w.New
+			if !w.Old.Exists() {
 				w.Op = change.Insert
 			}
 			return w

@@ -241,7 +241,8 @@ func (p *player) transaction(s *step, statements []write) error {
 		return err
 	}
 	if commit.Time.After(p.now) {
-		if p.now = commit.Time; !p.advance() {
+		p.now = commit.Time
+		if !p.advance() {
 			return nil
 		}
 	}

@@ -53,7 +53,8 @@ func load(path string, options Options) (*suite, error) {
 	if s.settings, mistakes = config.Load(configFile, environment.WithStandIns()); len(mistakes) > 0 {
 		return nil, mistakes.Err()
 	}
-	if mistakes = s.bind(); len(mistakes) > 0 {
+	mistakes = s.bind()
+	if len(mistakes) > 0 {
 		return nil, mistakes.Err()
 	}
 	return s, s.validate().Err()
@@ -140,7 +141,8 @@ func (s *suite) validateStep(step *step, mistakes *config.Errors) {
 	if _, isTransaction := step.statements(); !isTransaction && (step.Rollback || step.Txn != nil) {
 		mistakes.Add(step.At, "rollback and txn go with a transaction or a write; remove them")
 	}
-	if s.validateEvent(step.Event, mistakes); step.Event != nil {
+	s.validateEvent(step.Event, mistakes)
+	if step.Event != nil {
 		checkName("event", step.Event.Name, s.engine.Events(), mistakes)
 		if given(step.Event.Text) {
 			mistakes.Add(step.Event.Text.At, "text goes with a transaction's message; an event takes data")
@@ -184,7 +186,8 @@ func (s *suite) validateReplies(replies []reply, mistakes *config.Errors) {
 func requireOne(what string, at config.Place, choices []choice, mistakes *config.Errors) {
 	var keys, chosen []string
 	for _, c := range choices {
-		if keys = append(keys, c.key); c.given {
+		keys = append(keys, c.key)
+		if c.given {
 			chosen = append(chosen, c.key)
 		}
 	}

@@ -64,7 +64,8 @@ type tokens []string
 func (t tokens) after(keywords ...string) (rest tokens, found bool) {
 	depth := 0
 	for i, token := range t {
-		if depth += nesting(token); depth == 0 && len(t)-i >= len(keywords) && slices.EqualFunc(t[i:i+len(keywords)], keywords, strings.EqualFold) {
+		depth += nesting(token)
+		if depth == 0 && len(t)-i >= len(keywords) && slices.EqualFunc(t[i:i+len(keywords)], keywords, strings.EqualFold) {
 			return t[i+len(keywords):], true
 		}
 	}
@@ -108,7 +109,8 @@ func unquote(token string) string {
 func splitDefinitions(sql string) (definitions []tokens, err error) {
 	depth, current := 0, tokens{}
 	for _, token := range append(sqlToken.FindAllString(sql, -1), ",") {
-		switch depth += nesting(token); {
+		depth += nesting(token)
+		switch {
 		case strings.HasPrefix(token, "--"):
 		case token != "," || depth != 0:
 			current = append(current, token)
@@ -203,13 +205,15 @@ func (t *table) addColumn(words tokens, isMySQL bool) error {
 	case kind == change.BooleanColumn && isMySQL:
 		kind = change.IntegerColumn
 	}
-	if column.Kind = kind; rest.has("[", "]") {
+	column.Kind = kind
+	if rest.has("[", "]") {
 		column.Kind, column.Element = change.ListColumn, kind
 	}
 	d := detail{scale: -1, notNull: rest.has("not", "null")}
 	if size := rest.bracketed(); kind == change.DecimalColumn && len(size) > 0 && rest[0] == "(" {
 		scale, err := strconv.ParseUint(append(size, "0")[1], 10, 10)
-		if d.scale = int(scale); err != nil {
+		d.scale = int(scale)
+		if err != nil {
 			return fmt.Errorf("the scale of %q must be a number from 0 to 1000", column.Name)
 		}
 	}

@@ -81,7 +81,8 @@ func isForSetup(p *replication.Problem) bool { return p.Severity == replication.
 // openUnused finds a source.name without a slot, so that setup cannot take over another ecad's.
 func openUnused(ctx context.Context, address config.DatabaseURL, log *slog.Logger) (source replication.Source, name string, err error) {
 	for try := 1; try <= mostNames; try++ {
-		if name = "ecad"; try > 1 {
+		name = "ecad"
+		if try > 1 {
 			name = fmt.Sprint("ecad_", try)
 		}
 		var settings config.Config
@@ -166,7 +167,8 @@ func (d *draft) pick(ctx context.Context) error {
 	ofServer, err := d.blockers(ctx, nil)
 	for i := 0; i < len(shapes) && len(d.watched) < mostWatched && err == nil; i++ {
 		var count int
-		if count, err = d.blockers(ctx, append(d.watchedNames(), shapes[i].TableName)); count <= ofServer {
+		count, err = d.blockers(ctx, append(d.watchedNames(), shapes[i].TableName))
+		if count <= ofServer {
 			d.watched = append(d.watched, shapes[i])
 		}
 	}

@@ -40,14 +40,16 @@ func withoutSecrets(address config.DatabaseURL) (written string, secrets []Secre
 			kept = append(kept, literal(parameter))
 		}
 	}
-	if written = literal(user); password != "" {
+	written = literal(user)
+	if password != "" {
 		written += ":${" + PasswordVariable + "}"
 		secrets = append(secrets, Secret{PasswordVariable, config.Secret(password), "the password, not URL-encoded"})
 	}
 	if written != "" {
 		written += "@"
 	}
-	if written = scheme + "://" + written + literal(place); kept != nil {
+	written = scheme + "://" + written + literal(place)
+	if kept != nil {
 		written += "?" + strings.Join(kept, "&")
 	}
 	return written, secrets

@@ -74,7 +74,8 @@ func (w *watcher) snapshot(ctx context.Context, table change.TableName) (*tableC
 		if err != nil || !row.Exists() {
 			return copied, err
 		}
-		if size += len(row.Data); count > w.CopyRows || size/bytesPerRow > w.CopyRows {
+		size += len(row.Data)
+		if count > w.CopyRows || size/bytesPerRow > w.CopyRows {
 			return nil, errTooLarge
 		}
 		copied.shape = row.Table
@@ -145,7 +146,8 @@ func (c copies) apply(write *change.Change, end change.Position) error {
 	case copied.shape != nil && !copied.shape.SameColumns(write.Table):
 		return fmt.Errorf("%s was altered while it was being copied; try again", write.Table.TableName)
 	}
-	if copied.shape = write.Table; write.Old.Exists() && copied.rows[string(write.Old.Data)] > 0 {
+	copied.shape = write.Table
+	if write.Old.Exists() && copied.rows[string(write.Old.Data)] > 0 {
 		copied.rows[string(write.Old.Data)]--
 	}
 	if write.New.Exists() {

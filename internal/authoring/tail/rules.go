@@ -100,7 +100,8 @@ func (w *watcher) pass(until time.Time, beforeCommit bool) error {
 
 func (w *watcher) show() error {
 	err := w.Print(&w.moment)
-	if w.moment = (Moment{}); w.recorder != nil && w.recorder.Stopped != nil && w.RecordedConfig != "" {
+	w.moment = (Moment{})
+	if w.recorder != nil && w.recorder.Stopped != nil && w.RecordedConfig != "" {
 		w.Note("the recording ends before this: " + w.recorder.Stopped.Error())
 		w.RecordedConfig = ""
 	}
@@ -148,7 +149,8 @@ func (w *watcher) feed(event *replication.Event) error {
 		w.noteWithheld()
 	}
 	if w.moment.Kind == transactionKind {
-		if w.seen++; w.recorder != nil {
+		w.seen++
+		if w.recorder != nil {
 			if w.recorder.Stopped == nil && w.box.Engine.Cascaded() {
 				w.recorder.Stopped = errCascade
 			}

@@ -85,7 +85,8 @@ func Run(ctx context.Context, options Options) (test []byte, err error) {
 	if w.scratch, err = scratch.Open(folder); err != nil {
 		return nil, err
 	}
-	if err = w.watch(ctx); ctx.Err() != nil {
+	err = w.watch(ctx)
+	if ctx.Err() != nil {
 		err = nil
 	}
 	if w.recorder != nil {

@@ -63,7 +63,8 @@ type row struct {
 const idsPerWriter = 100
 
 func (r *row) cells() (n, note string) {
-	if n, note = "null", "null"; r.N != nil {
+	n, note = "null", "null"
+	if r.N != nil {
 		n = strconv.FormatInt(*r.N, 10)
 	}
 	if r.Note != nil && len(*r.Note) > 40 {

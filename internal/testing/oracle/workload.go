@@ -47,7 +47,8 @@ func Start(db *sql.DB, options Options) (*Workload, error) {
 	}
 	for _, writer := range w.writers {
 		w.running.Go(func() {
-			if writer.err = writer.run(); writer.err != nil {
+			writer.err = writer.run()
+			if writer.err != nil {
 				w.stop.Store(true)
 			}
 		})
@@ -164,7 +165,8 @@ func (w *writer) settle(tx *sql.Tx) error {
 }
 
 func (w *writer) committed() {
-	if w.doubt.Known = w.counter.Add(1); len(w.doubt.Changes) > 0 {
+	w.doubt.Known = w.counter.Add(1)
+	if len(w.doubt.Changes) > 0 {
 		w.history = append(w.history, w.doubt.Transaction)
 		w.commits.Add(1)
 	}

@@ -203,7 +203,8 @@ func (r *rig) startRival() error {
 		if err = p.AwaitLog("holds the lock"); err == nil {
 			err = r.awaitWork()
 		}
-		if p.Kill(); err == nil || !strings.Contains(p.Log(), "--accept-gap store") {
+		p.Kill()
+		if err == nil || !strings.Contains(p.Log(), "--accept-gap store") {
 			return err
 		}
 		time.Sleep(time.Second)

@@ -89,7 +89,8 @@ func (r *rig) inject(options Options) error {
 		if err := errors.Join(r.alive(), faults[at].inject(r)); err != nil {
 			return fmt.Errorf("fault %d (%s), after %q: %w", done+1, kind, options.Plan[max(0, done-3):done], err)
 		}
-		if r.report.Faults[kind]++; options.Progress != nil {
+		r.report.Faults[kind]++
+		if options.Progress != nil {
 			options.Progress(done+1, kind, time.Since(began))
 		}
 	}

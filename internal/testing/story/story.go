@@ -56,7 +56,8 @@ func CheckFile(t *testing.T, path string) {
 					lines = append(lines, line)
 				}
 			}
-			if ruleList = ruleList[len(",\n"):]; wanted['!'] != nil {
+			ruleList = ruleList[len(",\n"):]
+			if wanted['!'] != nil {
 				checkMistakes(t, "\n"+ruleList, wanted['!'])
 			} else {
 				Check(t, ruleList, lines, wanted['='], wanted['>'])

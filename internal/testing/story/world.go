@@ -109,7 +109,8 @@ func New(t testing.TB, ruleList string, setting Setting) *World {
 }
 
 func (w *World) must(err error) {
-	if w.t.Helper(); err != nil {
+	w.t.Helper()
+	if err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -210,7 +211,8 @@ func (w *World) writes(line string) (writes []change.Change) {
 		}
 		if verb != "truncate" {
 			write.Old = w.row(write.Table, w.rows[name][cells[0]])
-			if delete(w.rows[name], cells[0]); verb == "del" {
+			delete(w.rows[name], cells[0])
+			if verb == "del" {
 				write.Op = change.Delete
 			} else if write.Op, write.New, w.rows[name][cells[0]] = change.Insert, w.row(write.Table, cells), cells; write.Old.Exists() {
 				write.Op = change.Update
@@ -223,7 +225,8 @@ func (w *World) writes(line string) (writes []change.Change) {
 
 func (w *World) row(table *change.Table, cells []string) (row change.Row) {
 	for i, cell := range cells {
-		if row.Table = table; cell == "-" {
+		row.Table = table
+		if cell == "-" {
 			row.Data = change.AppendNull(row.Data)
 		} else if table.Columns[i].Redacted {
 			row.Data = change.AppendCell(row.Data, fmt.Append(nil, cell, "#", w.process))

@@ -253,7 +253,8 @@ func (k *Kafka) Read(topic string) ([]KafkaRecord, error) {
 	partitions := make([][]KafkaRecord, len(ends))
 	err = k.Follow(ctx, topic, func(record KafkaRecord) bool {
 		if p := record.Partition; p < len(ends) && record.Offset < ends[p] {
-			if partitions[p] = append(partitions[p], record); record.Offset == ends[p]-1 {
+			partitions[p] = append(partitions[p], record)
+			if record.Offset == ends[p]-1 {
 				unfinished--
 			}
 		}

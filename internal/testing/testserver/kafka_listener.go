@@ -48,7 +48,8 @@ func (l *brokerListener) Accept() (net.Conn, error) {
 func (l *brokerListener) setDown(down bool) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if l.down = down; down {
+	l.down = down
+	if down {
 		for socket := range l.open {
 			socket.Close()
 		}
@@ -74,7 +75,8 @@ func (c *brokerConn) Read(buffer []byte) (int, error) {
 			c.remaining, rest = c.remaining-skip, rest[skip:]
 			continue
 		}
-		if c.head, rest = append(c.head, rest[0]), rest[1:]; len(c.head) == sizeBytes+keyBytes {
+		c.head, rest = append(c.head, rest[0]), rest[1:]
+		if len(c.head) == sizeBytes+keyBytes {
 			c.producing.Store(kmsg.Key(binary.BigEndian.Uint16(c.head[sizeBytes:])) == kmsg.Produce)
 			c.head, c.remaining = c.head[:0], int(binary.BigEndian.Uint32(c.head))-keyBytes
 		}

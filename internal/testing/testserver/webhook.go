@@ -172,7 +172,8 @@ func (w *Webhook) record(request WebhookRequest) (reply WebhookReply) {
 	} else if reply.Status == 0 {
 		reply.Status = http.StatusOK
 	}
-	if request.Status = reply.Status; !w.discard {
+	request.Status = reply.Status
+	if !w.discard {
 		w.requests = append(w.requests, request)
 	}
 	if reply.Status/100 == 2 {

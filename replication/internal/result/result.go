@@ -15,7 +15,8 @@ type Budget struct{ Limit, spent int }
 
 // Spend counts one row, and fails once the result is too large.
 func (b *Budget) Spend(bytes int) error {
-	if b.spent += bytes + rowOverhead; b.spent <= b.Limit {
+	b.spent += bytes + rowOverhead
+	if b.spent <= b.Limit {
 		return nil
 	}
 	return &replication.Problem{

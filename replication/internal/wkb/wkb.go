@@ -32,7 +32,8 @@ const maxDepth = 64
 // not a geometry, and for what GeoJSON cannot hold: curves, measures and coordinates that are not finite.
 func AppendGeoJSON(dst, data []byte) ([]byte, bool) {
 	r := reader{rest: data, out: dst}
-	if r.geometry(0); r.failed || len(r.rest) > 0 {
+	r.geometry(0)
+	if r.failed || len(r.rest) > 0 {
 		return dst, false
 	}
 	return r.out, true
@@ -67,13 +68,15 @@ func (r *reader) number(size int) (value uint64) {
 func (r *reader) header() (kind uint64) {
 	order := r.number(1)
 	r.bigEndian, r.dimensions = order == 0, 2
-	if kind = r.number(4); kind&extendedSRID != 0 {
+	kind = r.number(4)
+	if kind&extendedSRID != 0 {
 		r.number(4)
 	}
 	if kind&extendedZ != 0 {
 		r.dimensions = 3
 	}
-	if kind &^= extendedSRID | extendedZ; kind/isoZ == 1 {
+	kind &^= extendedSRID | extendedZ
+	if kind/isoZ == 1 {
 		kind, r.dimensions = kind-isoZ, 3
 	}
 	if order > 1 || kind < point || kind > collection {
@@ -85,7 +88,8 @@ func (r *reader) header() (kind uint64) {
 
 func (r *reader) geometry(depth int) {
 	kind := r.header()
-	if r.failed = r.failed || depth > maxDepth; r.failed {
+	r.failed = r.failed || depth > maxDepth
+	if r.failed {
 		return
 	}
 	r.out = append(append(r.out, `{"type":"`...), names[kind]...)

@@ -66,7 +66,8 @@ func (c *Channel) judge(e *entry, initial bool) (_ news, tell bool) {
 	case !e.after.exists():
 		what, side = removed, e.before
 	}
-	if tell = initial || c.notify[what]; side.state == unreadable {
+	tell = initial || c.notify[what]
+	if side.state == unreadable {
 		what = failed
 	}
 	return news{kind: what, text: side.text}, tell
@@ -122,7 +123,8 @@ func (p *post) place(told news) int {
 	if known {
 		return at
 	}
-	if at = len(p.bundles); at > 0 {
+	at = len(p.bundles)
+	if at > 0 {
 		p.places[told] = at
 	}
 	p.bundles = slices.Grow(p.bundles, 1)[:at+1]
@@ -138,11 +140,13 @@ func (c *Channel) sendBundles() {
 		for ids := range slices.Chunk(b.ids, mostIDs) {
 			c.send(b.news, ids)
 		}
-		if clear(b.ids); cap(b.ids) > mostIDs {
+		clear(b.ids)
+		if cap(b.ids) > mostIDs {
 			b.ids = nil
 		}
 	}
-	if p.bundles, p.places = p.bundles[:0], nil; cap(p.bundles) > keptEntries {
+	p.bundles, p.places = p.bundles[:0], nil
+	if cap(p.bundles) > keptEntries {
 		p.bundles = nil
 	}
 }

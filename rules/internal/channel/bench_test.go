@@ -52,7 +52,8 @@ func newBench(tb *testing.B, channel string, rows func(table string, add func(ce
 	for _, table := range b.engine.MissingCopies(b.Writer) {
 		loader := b.engine.LoadCopy(b.Writer, table)
 		rows(table.Name, func(cells ...string) {
-			if loader.Add(rowOf(tables[table.Name], cells)); b.Size() > 1<<20 {
+			loader.Add(rowOf(tables[table.Name], cells))
+			if b.Size() > 1<<20 {
 				b.must(b.Commit(nil))
 			}
 		})
@@ -154,7 +155,8 @@ func BenchmarkEmergency(tb *testing.B) {
 		func(table string, add func(...string)) {
 			for id := range map[string]int{"locations": users, "shelters": 3000}[table] {
 				at := anywhere()
-				if add(spot(id, at)...); table == "locations" {
+				add(spot(id, at)...)
+				if table == "locations" {
 					places[id] = at
 				}
 			}

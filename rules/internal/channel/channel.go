@@ -92,7 +92,8 @@ func (set Set) compile(rt *core.Runtime, source *config.Channel) {
 	c.kept.claim(c)
 	c.ledger.claim(rule)
 	c.compileTable()
-	if c.splitWhere(where); len(rt.Mistakes) > before {
+	c.splitWhere(where)
+	if len(rt.Mistakes) > before {
 		return
 	}
 	c.hook = rule.NewHook(core.AfterRows, c.settle)

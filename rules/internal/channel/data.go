@@ -29,7 +29,8 @@ func (d *renderer) compile(c *Channel) {
 	context := c.rule.Context
 	first := len(context.Programs)
 	d.template, d.shapes = context.Template("data", c.source.Data), make([]*change.Table, len(c.from))
-	if d.needs = c.needsOf(context.Programs[first:]...); d.template == nil {
+	d.needs = c.needsOf(context.Programs[first:]...)
+	if d.template == nil {
 		d.needs.relations = c.paramsBit() - 1
 	}
 }
@@ -47,7 +48,8 @@ func (d *renderer) render(c *Channel) outcome {
 		if d.needs.relations&(1<<i) == 0 {
 			continue
 		}
-		if d.inputs = codec.AppendBytes(d.inputs, r.row.Data); d.shapes[i] != r.row.Table {
+		d.inputs = codec.AppendBytes(d.inputs, r.row.Data)
+		if d.shapes[i] != r.row.Table {
 			d.shapes[i] = r.row.Table
 			d.forget()
 		}
@@ -118,7 +120,8 @@ func (a *askedOnce) begin(serial uint64) {
 func (a *askedOnce) once(question []byte, ask func() (change.Value, error)) (change.Value, error) {
 	known, found := a.answers[string(question)]
 	if !found {
-		if known.value, known.err = ask(); len(a.answers) <= mostAnswers {
+		known.value, known.err = ask()
+		if len(a.answers) <= mostAnswers {
 			a.answers[string(question)] = known
 		}
 	}

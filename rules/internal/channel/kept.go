@@ -128,7 +128,8 @@ func (k *kept) add(sequence uint64, told news, partition string, ids [][]byte) {
 	k.space.Set(b.bodyKey(k.key[:0], sequence), body)
 	for _, id := range ids {
 		k.key = binary.BigEndian.AppendUint64(b.pointers(k.key[:0], id), sequence)
-		if k.space.Set(k.key, nil); rt.Kept != nil {
+		k.space.Set(k.key, nil)
+		if rt.Kept != nil {
 			rt.Kept(k.rule.Name, id)
 		}
 	}
@@ -168,7 +169,8 @@ func (c *Channel) Results(id string, after Sequence, limit int) (results []Resul
 		}
 		prefix := slices.Clip(b.pointers(nil, []byte(id)))
 		k.space.Scan(binary.BigEndian.AppendUint64(prefix, first), state.PrefixEnd(prefix), func(key, _ []byte) bool {
-			if more = len(results) >= limit || size >= pageBytes; more {
+			more = len(results) >= limit || size >= pageBytes
+			if more {
 				return false
 			}
 			sequence := binary.BigEndian.Uint64(key[len(prefix):])

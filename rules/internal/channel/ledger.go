@@ -85,7 +85,8 @@ func (l *ledger) enter(combination, params, rows []byte, partition string, p pha
 		l.places[e.key], l.entries = len(l.entries), append(l.entries, e)
 		l.bytes += len(e.key) + len(partition) + entryOverhead
 	}
-	if l.bytes += len(result.text); l.bytes > cmp.Or(l.runtime.CacheBytes, defaultLedgerBytes) {
+	l.bytes += len(result.text)
+	if l.bytes > cmp.Or(l.runtime.CacheBytes, defaultLedgerBytes) {
 		l.spill()
 	}
 }
@@ -134,7 +135,8 @@ func (l *ledger) drainMemory(visit func(*entry)) {
 	for _, e := range order {
 		visit(e)
 	}
-	if l.bytes = 0; len(l.entries) > keptEntries {
+	l.bytes = 0
+	if len(l.entries) > keptEntries {
 		l.entries, l.places = nil, map[string]int{}
 		return
 	}

@@ -79,7 +79,8 @@ func (x *paramsIndex) update(packed []byte, params change.Value, present bool) {
 
 // candidates may visit some parameters twice. The plan must have the index's signature.
 func (x *paramsIndex) candidates(plan *index.Plan, frame *expr.Frame, probe *index.Probe, visit func(packed []byte)) {
-	if plan.Probe(frame, &x.classes, probe); probe.All {
+	plan.Probe(frame, &x.classes, probe)
+	if probe.All {
 		probe.Ranges = append(probe.Ranges, index.Range{})
 	}
 	for i := range probe.Ranges {

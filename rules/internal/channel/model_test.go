@@ -119,7 +119,8 @@ func (m *model) database() map[string][]row {
 		for _, cells := range rows {
 			r := row{k: cells[1], name: cells[0]}
 			r.id, _ = strconv.Atoi(cells[0])
-			if r.v, _ = strconv.Atoi(cells[2]); table == "bag" {
+			r.v, _ = strconv.Atoi(cells[2])
+			if table == "bag" {
 				equals[r.k+cells[2]]++
 				r.name = fmt.Sprint(r.k, r.v, equals[r.k+cells[2]])
 			}
@@ -189,7 +190,8 @@ func (m *model) nextLine() string {
 
 func (m *model) compare(line string, got, want []string) {
 	m.t.Helper()
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		m.t.Fatalf("%s, step %d: %s\ngot:\n%s\nwant:\n%s", m.setting.Name, m.serial, line, strings.Join(got, "\n"), strings.Join(slices.Sorted(slices.Values(want)), "\n"))
 	}
 }

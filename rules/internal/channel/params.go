@@ -46,7 +46,8 @@ func (p *parameters) infer(c *Channel) {
 			typ = tablecopy.Of(c.rule.Runtime).Copy(table).Type()
 			inner := scope.Child()
 			inner.Declare("it", typ)
-			if conditions = append(conditions, try(l.Where, inner)); l.Row.Value == "" {
+			conditions = append(conditions, try(l.Where, inner))
+			if l.Row.Value == "" {
 				typ = expr.ListOf(typ)
 			}
 		} else if value := try(l.Value, scope); value != nil {

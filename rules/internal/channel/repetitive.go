@@ -19,7 +19,8 @@ func (c *Channel) compileRepetitive() {
 	c.data.needs.moment = true // no watcher says when its lookups change
 	for i, r := range c.from {
 		if length, limited := c.source.Recent.Get(r.name); limited {
-			if r.recency = newRecency(c.rule, r, time.Duration(length)); c.fromRoutes == nil {
+			r.recency = newRecency(c.rule, r, time.Duration(length))
+			if c.fromRoutes == nil {
 				c.planFrom(i)
 			}
 		}

@@ -35,7 +35,8 @@ type Request struct {
 }
 
 func (s *Subscription) record() (r record, err error) {
-	if r.broker = s.Broker; len(s.Params) > 0 {
+	r.broker = s.Broker
+	if len(s.Params) > 0 {
 		if r.params, err = change.ParseJSON(s.Params); err != nil {
 			err = fmt.Errorf("params: %w", err)
 		}
@@ -132,7 +133,8 @@ func (c *Channel) Conflicts(store state.Store, mistakes *config.Errors) {
 			_, err = s.memberOf(key[1:], &r)
 		}
 		if err != nil {
-			if misfits++; misfits == 1 {
+			misfits++
+			if misfits == 1 {
 				example = fmt.Sprintf("%q: %v", key[1:], err)
 			}
 		}

@@ -127,7 +127,8 @@ func (s *sortedSet) remove(item []byte) (found bool) {
 	}
 	l := &s.leaves[leafAt]
 	l.slots, l.unused = slices.Delete(l.slots, at, at+1), l.unused+1+len(item)
-	if s.len--; len(l.slots) == 0 && s.len > 0 { // a neighbour takes over what belonged here
+	s.len--
+	if len(l.slots) == 0 && s.len > 0 { // a neighbour takes over what belonged here
 		s.leaves, s.fences = slices.Delete(s.leaves, leafAt, leafAt+1), slices.Delete(s.fences, leafAt, leafAt+1)
 		leafAt = max(leafAt-1, 0)
 	} else if l.unused <= len(l.data)/2 {

@@ -77,7 +77,8 @@ func (s *shelf) get(id []byte) (_ record, found bool) {
 
 func (s *shelf) set(id []byte, r *record, isNew bool) {
 	s.value = r.encode(s.value[:0])
-	if s.space.Set(s.keyOf(id), s.value); isNew {
+	s.space.Set(s.keyOf(id), s.value)
+	if isNew {
 		s.count.Add(1)
 	}
 }
@@ -227,7 +228,8 @@ func (s *subscriptions) store(to *shelf, id []byte, r record) error {
 		return err
 	}
 	old, replaces := to.get(id)
-	if r.since = s.channel.kept.Last; replaces {
+	r.since = s.channel.kept.Last
+	if replaces {
 		s.dismiss(id, &old)
 		r.since = old.since
 	}

@@ -37,7 +37,8 @@ func (c *Channel) compileTable() {
 		return
 	}
 	t := &subscriptionTable{channel: c, copy: tablecopy.Of(rt).Copy(source.Table), shelf: newShelf(c.rule, "table", false), context: rt.NewContext()}
-	if c.table = t; t.copy.Shape != nil && len(t.copy.Shape.Key) == 0 {
+	c.table = t
+	if t.copy.Shape != nil && len(t.copy.Shape.Key) == 0 {
 		rt.Mistakes.Add(source.Table.At, "the table %s has no key to give its subscriptions ids; add a primary key, or set its key under tables", source.Table.Value)
 	}
 	t.context.Scope = expr.NewScope() // without txn: a row always makes the same subscription
@@ -46,7 +47,8 @@ func (c *Channel) compileTable() {
 	for i, name := range c.params.names {
 		expression, _ := source.Params.Get(name)
 		program, want := t.context.Compile(&expression), c.params.wants[i]
-		if t.params = append(t.params, program); program != nil && !mayFit(program.Type(), want.Type) {
+		t.params = append(t.params, program)
+		if program != nil && !mayFit(program.Type(), want.Type) {
 			rt.Mistakes.Add(expression.At, "where needs the parameter %s to be %s, but this is %s; convert it, or correct where", name, want.Type, program.Type())
 		}
 	}
@@ -62,7 +64,8 @@ func mayFit(given, want expr.Type) bool {
 
 func (t *subscriptionTable) compileBroker(source *config.SubscriptionTable) {
 	rt := t.context.Runtime
-	if t.broker = t.context.Compile(source.Broker); t.broker == nil {
+	t.broker = t.context.Compile(source.Broker)
+	if t.broker == nil {
 		if source.Broker == nil && t.channel.kept.period == 0 {
 			rt.Mistakes.Add(source.At, "%v", errUnheard)
 		}
@@ -86,11 +89,13 @@ func (t *subscriptionTable) recordOf(row change.Row) (r record, err error) {
 		if kind := value.Kind(); err == nil && (kind == change.MapKind || kind == change.ListKind) {
 			value, err = change.ParseJSON(value.AppendJSON(nil)) // it may hold the row, whose shape is not stored
 		}
-		if values[i] = value; err != nil {
+		values[i] = value
+		if err != nil {
 			return r, fmt.Errorf("params.%s: %w", names[i], err)
 		}
 	}
-	if r.params, r.epoch = change.MapValue(names, values), t.reading.Epoch; t.broker == nil {
+	r.params, r.epoch = change.MapValue(names, values), t.reading.Epoch
+	if t.broker == nil {
 		return r, nil
 	}
 	broker, err := t.broker.Eval(frame)
@@ -183,7 +188,8 @@ func (t *subscriptionTable) reread(row change.Row, isNew bool) {
 	}
 	var old record
 	replaces := false
-	if r.since = c.kept.Last; !isNew {
+	r.since = c.kept.Last
+	if !isNew {
 		if old, replaces = t.shelf.get(id); replaces {
 			r.since = old.since
 		}

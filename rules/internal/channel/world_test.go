@@ -70,7 +70,8 @@ func newWorld(t *testing.T, channels string, setting story.Setting) *world {
 }
 
 func (w *world) must(err error) {
-	if w.t.Helper(); err != nil {
+	w.t.Helper()
+	if err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -130,7 +131,8 @@ func (w *world) writes(line string) (writes []change.Change) {
 			} else if write.Op = change.Insert; verb == "del" {
 				continue
 			}
-			if delete(w.rows[name], id); verb == "del" {
+			delete(w.rows[name], id)
+			if verb == "del" {
 				write.Op = change.Delete
 			} else {
 				write.New, w.rows[name][id] = rowOf(write.Table, cells), cells
@@ -255,7 +257,8 @@ func (w *world) outputs() (lines []string) {
 				Subscriptions []string
 			}
 		}
-		if w.must(json.Unmarshal(output.Action.Body, &body)); body.Type != "c" {
+		w.must(json.Unmarshal(output.Action.Body, &body))
+		if body.Type != "c" {
 			w.t.Fatalf("the type is %q", body.Type)
 		}
 		w.ids = append(w.ids, body.ID)
@@ -270,7 +273,8 @@ func underEverySetting(t *testing.T, channels string, run func(*world)) {
 	for i, setting := range story.Settings {
 		w := newWorld(t, channels, setting)
 		run(w)
-		if w.Close(); i == 0 {
+		w.Close()
+		if i == 0 {
 			ids = w.ids
 		}
 		if !slices.Equal(ids, w.ids) || len(slices.Compact(slices.Sorted(slices.Values(ids)))) != len(ids) {

@@ -65,9 +65,11 @@ func (r Records) write(key, value []byte, maybeStored bool) {
 		record = rt.remember(full, nil, maybeStored)
 	}
 	rt.cache.bytes += cap(value) - cap(record.value)
-	if record.value = value; !record.dirty {
+	record.value = value
+	if !record.dirty {
 		record.dirty, rt.cache.dirty = true, append(rt.cache.dirty, record)
-		if rt.cache.dirtyBytes += len(record.key) + len(value); rt.cache.dirtyBytes > mostDirtyBytes {
+		rt.cache.dirtyBytes += len(record.key) + len(value)
+		if rt.cache.dirtyBytes > mostDirtyBytes {
 			rt.saveCache()
 		}
 	}
@@ -81,7 +83,8 @@ func (r Records) ScanPrefix(prefix []byte, visit func(key, value []byte) bool) {
 }
 
 func (rt *Runtime) remember(key, value []byte, stored bool) *cached {
-	if rt.trimCache(); rt.cache.records == nil {
+	rt.trimCache()
+	if rt.cache.records == nil {
 		rt.cache.records = map[string]*cached{}
 	}
 	record := &cached{key: string(key), value: value, stored: stored}
@@ -103,7 +106,8 @@ func (rt *Runtime) saveCache() {
 	slices.SortFunc(dirty, func(a, b *cached) int { return strings.Compare(a.key, b.key) }) // the store is quicker in order
 	var key []byte
 	for _, record := range dirty {
-		if key = append(key[:0], record.key...); record.value != nil {
+		key = append(key[:0], record.key...)
+		if record.value != nil {
 			rt.State.Set(key, record.value)
 		} else if record.stored {
 			rt.State.Delete(key)

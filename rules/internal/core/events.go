@@ -80,7 +80,8 @@ func (rt *Runtime) deliverEvents() (delivered bool) {
 		r := codec.NewReader(rt.State.Get(derivedKey(serial)))
 		raised := event{name: r.String()}
 		copy(raised.cause[:], r.Bytes())
-		if raised.data = rt.ReadValue(r); rt.Damaged("a derived event", r.Err()) {
+		raised.data = rt.ReadValue(r)
+		if rt.Damaged("a derived event", r.Err()) {
 			break
 		}
 		rt.State.Delete(derivedKey(serial))

@@ -54,7 +54,8 @@ func (rt *Runtime) prepare() *Moment {
 	}
 	m.prepared = true
 	m.identity = binary.AppendVarint(codec.AppendString(m.identity[:0], rt.Config.Source.Name.Value), m.Commit.Time.UnixMicro())
-	if m.identity = codec.AppendBytes(m.identity, m.token); len(m.token) == 0 {
+	m.identity = codec.AppendBytes(m.identity, m.token)
+	if len(m.token) == 0 {
 		m.identity = codec.AppendString(m.identity, m.Commit.Position)
 	}
 	m.time = m.Commit.Time.UTC().AppendFormat(append(m.time[:0], `,"time":"`...), time.RFC3339Nano)

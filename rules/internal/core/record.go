@@ -30,7 +30,8 @@ func (rt *Runtime) loadRecord() {
 }
 
 func (rt *Runtime) saveRecord() {
-	if rt.record.clock = rt.Clock.UnixMicro(); rt.record == rt.saved {
+	rt.record.clock = rt.Clock.UnixMicro()
+	if rt.record == rt.saved {
 		return
 	}
 	stored := codec.AppendString(binary.AppendVarint(nil, rt.record.clock), rt.record.position)

@@ -80,7 +80,8 @@ func (r *Rule) SetPaused(paused bool) { r.paused.Store(paused) }
 // DeclareBy adds the name by, from its expression if the rule has one.
 func (r *Rule) DeclareBy(source *config.Expr) {
 	c, t := r.Context, expr.Dynamic
-	if r.by = c.Compile(source); r.by != nil {
+	r.by = c.Compile(source)
+	if r.by != nil {
 		t = r.by.Type()
 	}
 	r.bySlot = c.Declare("by", t, func() (change.Value, error) {
@@ -110,7 +111,8 @@ func (r *Rule) ByColumn() (column string, isKey bool) {
 	}
 	use, isField := r.by.Field()
 	_, isImage := r.Context.images[use.Slot]
-	if isKey = r.Context.keys[use.Slot]; isField && len(use.Path) == 1 && (isImage || isKey) {
+	isKey = r.Context.keys[use.Slot]
+	if isField && len(use.Path) == 1 && (isImage || isKey) {
 		return use.Path[0], false
 	}
 	return "", isField && isKey && len(use.Path) == 0

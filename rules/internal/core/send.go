@@ -29,7 +29,8 @@ func (r *Rule) Send(sink string, identity, key, data []byte) (sequence uint64, e
 	if rt.Observer != nil {
 		r.tell(&at)
 	}
-	if sequence = f.action.Sequence; cap(f.buffer) > keptBuffer {
+	sequence = f.action.Sequence
+	if cap(f.buffer) > keptBuffer {
 		f.buffer, f.action = nil, sinks.Action{}
 	}
 	return sequence, nil

@@ -85,7 +85,8 @@ func Reset(store state.Store, rule string) (had bool) {
 			return
 		}
 		had = true
-		if record.Rules = slices.DeleteFunc(record.Rules, func(owner string) bool { return owner == rule }); len(record.Rules) > 0 {
+		record.Rules = slices.DeleteFunc(record.Rules, func(owner string) bool { return owner == rule })
+		if len(record.Rules) > 0 {
 			state.Save(store, state.Spaces.Key(name), record)
 		} else {
 			dropSpace(store, name, record)
@@ -124,7 +125,8 @@ func (rt *Runtime) openSpaces() {
 	})
 	rt.spaces.byNumber = map[uint64]*Space{}
 	for _, space := range rt.spaces.all {
-		if space.Fresh = space.number == 0; space.Fresh {
+		space.Fresh = space.number == 0
+		if space.Fresh {
 			rt.record.lastSpace++
 			space.number = rt.record.lastSpace
 		}

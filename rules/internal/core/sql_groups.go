@@ -76,7 +76,8 @@ func (rt *Runtime) stamp(w *write, action *sinks.Action) {
 		switch m.cause {
 		case byTransaction:
 			next.Origin, next.Position, next.Time = sqlaction.Transaction, m.endToken(), m.Commit.Time.UnixMicro()
-			if next.Depth += rt.writing.depth; g.moment != m.Serial && !w.inCloses {
+			next.Depth += rt.writing.depth
+			if g.moment != m.Serial && !w.inCloses {
 				next.Ordinal = 0
 			}
 		case byTimer:
@@ -104,7 +105,8 @@ func (rt *Runtime) watchApplied() {
 		if !isPostgres {
 			name.Schema = sink.Value.URL.Value.Database()
 		}
-		if rt.named[name] = true; rt.Schema.Tables[name] != nil {
+		rt.named[name] = true
+		if rt.Schema.Tables[name] != nil {
 			rt.Watch(name)
 			rt.writing.applied = append(rt.writing.applied, name)
 		}
@@ -114,7 +116,8 @@ func (rt *Runtime) watchApplied() {
 // readDepth finds how deep in a cascade a transaction is. A sink's first write is to its row in ecad_applied.
 func (rt *Runtime) readDepth(txn *txnassembler.Transaction) error {
 	w := &rt.writing
-	if w.depth = 0; w.applied == nil || txn.Len() == 0 {
+	w.depth = 0
+	if w.applied == nil || txn.Len() == 0 {
 		return nil
 	}
 	first, err := txn.At(0)

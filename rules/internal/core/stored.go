@@ -44,7 +44,8 @@ func (s *shapes) Number(table *change.Table) uint64 {
 func (s *shapes) Shape(number uint64) *change.Table {
 	table := s.tables[number]
 	if table == nil {
-		if table = codec.NewReader(s.runtime.State.Get(shapeKey(number))).Table(); table != nil {
+		table = codec.NewReader(s.runtime.State.Get(shapeKey(number))).Table()
+		if table != nil {
 			s.remember(table, number)
 		}
 	}

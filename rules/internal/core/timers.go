@@ -85,7 +85,8 @@ func (t *timers) add(timer Timer, record []byte) {
 		return
 	}
 	t.near[timer] = record
-	if heap.Push(&t.order, timer); len(t.order) < timersHeld {
+	heap.Push(&t.order, timer)
+	if len(t.order) < timersHeld {
 		return
 	}
 	t.order = slices.SortedFunc(maps.Keys(t.near), compareTimers)

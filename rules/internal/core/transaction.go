@@ -93,7 +93,8 @@ func (rt *Runtime) Advance(to time.Time) {
 // Backfill shows one rule some existing rows as inserts, in one moment. The token and each row's Place must tell
 // it from every other backfilled row.
 func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts []change.Change) {
-	if rt.begin(at, token); len(inserts) > 0 {
+	rt.begin(at, token)
+	if len(inserts) > 0 {
 		rt.Moment.Latest = rule.Mark(&Occurrence{Change: &inserts[0]})
 	}
 	var listeners []*RowListener

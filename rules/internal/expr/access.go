@@ -183,7 +183,8 @@ func (r *columnReader) neverHad(name change.TableName) bool {
 	listed := false
 	for _, table := range r.node.args[0].typ.tables {
 		if table.TableName == name {
-			if listed = true; table.ColumnIndex(r.name) >= 0 {
+			listed = true
+			if table.ColumnIndex(r.name) >= 0 {
 				return false
 			}
 		}

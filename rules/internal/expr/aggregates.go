@@ -65,7 +65,8 @@ func (c *compiler) aggregate(n *node) bool {
 	default:
 		perEvent.expect(argument, want, n.name)
 	}
-	if c.errors = append(c.errors, perEvent.errors...); len(perEvent.errors) > 0 {
+	c.errors = append(c.errors, perEvent.errors...)
+	if len(perEvent.errors) > 0 {
 		return true
 	}
 	switch n.name {
@@ -81,7 +82,8 @@ func (c *compiler) aggregate(n *node) bool {
 // tryOverResults compiles a call as an ordinary function, as in max([sum(a), sum(b)]), unless that is a mistake.
 func (c *compiler) tryOverResults(n *node) bool {
 	errors, aggregates := len(c.errors), len(c.window.aggregates)
-	if c.builtin(n); len(c.errors) == errors {
+	c.builtin(n)
+	if len(c.errors) == errors {
 		return true
 	}
 	c.errors, c.window.aggregates = c.errors[:errors], slices.Clip(c.window.aggregates[:aggregates])

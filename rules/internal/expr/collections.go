@@ -67,7 +67,8 @@ func (c *compiler) mapLiteral(n *node) {
 		n.typ, n.eval = mapOf(unifyAll(values)), n.computedMap
 		return
 	}
-	if n.typ = RecordOf(fields...); len(fields) == 0 {
+	n.typ = RecordOf(fields...)
+	if len(fields) == 0 {
 		n.typ = mapOf(Dynamic)
 	}
 	n.eval = func(f *Frame) (change.Value, error) {

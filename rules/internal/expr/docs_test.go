@@ -18,7 +18,8 @@ func TestExamplesInTheManual(t *testing.T) {
 	for line := range strings.SplitSeq(string(manual), "\n") {
 		inExamples = strings.HasSuffix(line, "| result |") || inExamples && line != ""
 		if match := example.FindStringSubmatch(line); inExamples && match != nil {
-			if checked++; x.run(match[1]) != match[2] {
+			checked++
+			if x.run(match[1]) != match[2] {
 				t.Errorf("%s gives %s, not %s", match[1], x.run(match[1]), match[2])
 			}
 		}

@@ -54,7 +54,8 @@ func cutSign(text string) (rest string, sign int64) {
 
 func parseUnits(text string) (seconds change.Value, ok bool) {
 	text, sign := cutSign(text)
-	if seconds = change.IntValue(0); text == "0" {
+	seconds = change.IntValue(0)
+	if text == "0" {
 		return seconds, true
 	}
 	for text != "" {
@@ -77,7 +78,8 @@ func parseInterval(text string) (change.Value, bool) {
 		return parseClockSpan(text)
 	}
 	seconds := change.IntValue(0)
-	if rest = strings.TrimPrefix(rest, "s"); rest != "" {
+	rest = strings.TrimPrefix(rest, "s")
+	if rest != "" {
 		var ok bool
 		if seconds, ok = parseClockSpan(rest[1:]); !ok || rest[0] != ' ' {
 			return change.Value{}, false

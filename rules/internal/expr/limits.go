@@ -30,7 +30,8 @@ var (
 type cost struct{ steps, built int }
 
 func (f *Frame) step(steps int) error {
-	if f.spent.steps += steps; f.spent.steps > mostSteps {
+	f.spent.steps += steps
+	if f.spent.steps > mostSteps {
 		return errTooManySteps
 	}
 	return nil

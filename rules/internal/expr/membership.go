@@ -46,7 +46,8 @@ func (c *compiler) membership(n *node) {
 
 func search(list, v change.Value) (found bool, steps int) {
 	for item := range list.All() {
-		if steps++; equal(item, v) {
+		steps++
+		if equal(item, v) {
 			return true, steps
 		}
 	}

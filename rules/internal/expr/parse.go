@@ -125,7 +125,8 @@ type converter struct {
 
 func (c *converter) convert(n ast.Node) *syntax {
 	at := max(n.Location().From-len(sourcePrefix), 0)
-	if c.parts++; c.parts > mostParts {
+	c.parts++
+	if c.parts > mostParts {
 		return &syntax{}
 	}
 	build := func(form form, name string, parts ...ast.Node) *syntax {

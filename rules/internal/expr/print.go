@@ -76,7 +76,8 @@ func (p *printer) print(s *syntax, least int) {
 	case sliceForm:
 		p.object(s.parts[0])
 		p.after("[", s.parts[1], loosest+1)
-		if p.WriteByte(':'); len(s.parts) > 2 {
+		p.WriteByte(':')
+		if len(s.parts) > 2 {
 			p.print(s.parts[2], loosest+1)
 		}
 		p.WriteByte(']')

@@ -36,7 +36,8 @@ func (c *compiler) program(source string) (*Program, []Error) {
 	if len(problems) == 0 {
 		c.folding = NewFrame(nil)
 		root := c.compile(tree)
-		if problems = c.errors; len(problems) == 0 {
+		problems = c.errors
+		if len(problems) == 0 {
 			return newProgram(root), nil
 		}
 	}

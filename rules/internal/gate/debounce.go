@@ -109,7 +109,8 @@ func (d *debounce) extend(stored []byte, w *wait) {
 	if latest := w.since.Add(d.maxWait); d.maxWait > 0 && latest.Before(due) {
 		due = later(latest, now)
 	}
-	if due = later(due, d.quiet.until(stored)); due.Before(w.timer.Due()) { // a duration was shortened
+	due = later(due, d.quiet.until(stored))
+	if due.Before(w.timer.Due()) { // a duration was shortened
 		d.space.CancelTimer(w.timer)
 		d.setTimer(stored, w, due)
 	} else {

@@ -45,7 +45,8 @@ func (m *model) change(id int, old, new string) {
 			m.quietUntil[id] = m.now + m.throttle
 		}
 	case m.hold >= 0 && !holds:
-		if delete(m.keys, id); p != nil && p.fired {
+		delete(m.keys, id)
+		if p != nil && p.fired {
 			m.send(id, "resolve", old, new)
 		}
 	case p == nil:
@@ -66,7 +67,8 @@ func (m *model) fireDue() {
 		due := m.hold >= 0 && m.now >= p.since+m.hold || m.debounce >= 0 && m.now >= p.last+m.debounce || m.maxWait >= 0 && m.now >= p.since+m.maxWait
 		if due && !p.fired && m.now >= m.quietUntil[id] {
 			m.send(id, "do", p.old, p.new)
-			if p.fired, m.quietUntil[id] = true, m.now+m.throttle; m.hold < 0 {
+			p.fired, m.quietUntil[id] = true, m.now+m.throttle
+			if m.hold < 0 {
 				delete(m.keys, id)
 			}
 		}
@@ -96,7 +98,8 @@ func TestRandomStreamsEqualTheModel(t *testing.T) {
 			for range 150 {
 				id, new := random.IntN(ids), []string{"null", "0", "1", "2", "3", "4"}[random.IntN(6)]
 				if old := cmp.Or(rows[id], "null"); old != new && random.IntN(4) > 0 {
-					if lines = append(lines, fmt.Sprintf("set a %d k %s", id, new)); new == "null" {
+					lines = append(lines, fmt.Sprintf("set a %d k %s", id, new))
+					if new == "null" {
 						lines[len(lines)-1] = fmt.Sprintf("del a %d", id)
 					}
 					rows[id] = new

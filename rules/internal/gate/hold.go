@@ -195,7 +195,8 @@ func (h *hold) rearm(stored []byte, w *wait, cause core.Occurrence) {
 	if resolves && h.rule.Paused() {
 		return // consumers still hold it for firing, so a later change must resolve it
 	}
-	if h.remove(stored, w); resolves {
+	h.remove(stored, w)
+	if resolves {
 		cause.Identity = slices.Concat(w.opening[:], cause.Identity)
 		h.rule.Context.Bind(&cause)
 		h.rule.Fire(h.resolve)

@@ -61,7 +61,8 @@ func (ws *waits) decode(record []byte) *wait {
 		w.wanted = w.timer
 	}
 	copy(w.opening[:], r.Bytes())
-	if w.keyText, w.occurrence = r.String(), rt.ReadOccurrence(r); rt.Damaged("a wait of the rule "+ws.rule.Name, r.Err()) {
+	w.keyText, w.occurrence = r.String(), rt.ReadOccurrence(r)
+	if rt.Damaged("a wait of the rule "+ws.rule.Name, r.Err()) {
 		return nil
 	}
 	return w
@@ -79,7 +80,8 @@ func (ws *waits) save(stored []byte, w *wait) {
 	record := binary.AppendVarint(append(ws.scratch[:0], fired), w.since.UnixMicro())
 	record = codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(record, w.timer[:]), wanted), w.opening[:])
 	record = ws.rule.Runtime.AppendOccurrence(codec.AppendString(record, w.keyText), w.occurrence)
-	if ws.records.Set(stored, bytes.Clone(record)); cap(record) < 1<<16 {
+	ws.records.Set(stored, bytes.Clone(record))
+	if cap(record) < 1<<16 {
 		ws.scratch = record
 	}
 }
@@ -97,7 +99,8 @@ func (ws *waits) setTimer(stored []byte, w *wait, due time.Time) {
 
 // remove ends a wait whose timer, if it has one, is not yet due.
 func (ws *waits) remove(stored []byte, w *wait) {
-	if ws.records.Delete(stored); w.fired {
+	ws.records.Delete(stored)
+	if w.fired {
 		ws.firing.Add(-1)
 	} else {
 		ws.space.CancelTimer(w.timer)

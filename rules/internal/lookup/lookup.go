@@ -35,7 +35,8 @@ func CompileRule(rule *core.Rule, by *config.Expr, with config.Map[config.Lookup
 	if byFirst {
 		rule.DeclareBy(by)
 	}
-	if lookups = Compile(rule.Context, Owner{"rule", rule.Name}, with); !byFirst {
+	lookups = Compile(rule.Context, Owner{"rule", rule.Name}, with)
+	if !byFirst {
 		rule.DeclareBy(by)
 	}
 	return lookups

@@ -95,7 +95,8 @@ func TestOnlyANewTableOrColumnNeedsASnapshot(t *testing.T) {
 		{placed(customer, "customer.id"), "1", 5},
 	} {
 		w.reload(step.config)
-		if w.expect(step.want, order(1, 1)); w.snapshots != step.snapshots {
+		w.expect(step.want, order(1, 1))
+		if w.snapshots != step.snapshots {
 			t.Errorf("%d snapshots, want %d, after %s", w.snapshots, step.snapshots, step.config)
 		}
 	}
@@ -133,7 +134,8 @@ func TestAlteredTablesAreFollowedUntilTakenAnew(t *testing.T) {
 			} else if c.new == nil {
 				write = remove(write.Old)
 			}
-			if w.expect(c.want, order(1, 1), write); w.Engine.HasStaleCopies() != c.stale {
+			w.expect(c.want, order(1, 1), write)
+			if w.Engine.HasStaleCopies() != c.stale {
 				t.Errorf("stale is %t", !c.stale)
 			}
 		})

@@ -134,12 +134,14 @@ func compareWithScan(t *testing.T, seed uint64) {
 			for _, thing := range rows {
 				frame.Set(it, change.RowValue(thing))
 				holds, err := condition.Test(frame)
-				if mayFail = mayFail || err != nil; holds && err == nil {
+				mayFail = mayFail || err != nil
+				if holds && err == nil {
 					value, _ := shown.Eval(frame)
 					want = append(want, value)
 				}
 			}
-			if matches += len(want); mayFail && strings.HasPrefix(got[i], "dead") {
+			matches += len(want)
+			if mayFail && strings.HasPrefix(got[i], "dead") {
 				continue
 			}
 			found, err := change.ParseJSON([]byte(got[i]))
@@ -148,7 +150,8 @@ func compareWithScan(t *testing.T, seed uint64) {
 				t.Fatalf("step %d, %s, for %.400s\n got %s\nwant %s", step, condition, change.RowValue(ask), got[i], change.ListValue(want))
 			}
 		}
-		switch w.rows = rows; r.IntN(12) {
+		w.rows = rows
+		switch r.IntN(12) {
 		case 0:
 			w.reload(text + strings.Join(lines, ""))
 		case 1: // drops indexes, and builds them again

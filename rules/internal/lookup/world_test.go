@@ -28,7 +28,8 @@ func table(name, columns string) *change.Table {
 			t.Key = append(t.Key, i)
 		}
 		name, kind, _ := strings.Cut(strings.TrimPrefix(column, "*"), ":")
-		if t.Columns = append(t.Columns, change.Column{Name: name, Kind: kinds[kind]}); kind == "ints" {
+		t.Columns = append(t.Columns, change.Column{Name: name, Kind: kinds[kind]})
+		if kind == "ints" {
 			t.Columns[i].Element = change.IntegerColumn
 		}
 	}

@@ -103,7 +103,8 @@ func BenchmarkPendingTimers(b *testing.B) {
 	d.FireTimer(due)
 	d.commit()
 	d.store.Writer().Wait()
-	if b.ReportMetric(time.Since(began).Seconds()*1000, "first-firing-ms"); d.outbox.actions != 1 {
+	b.ReportMetric(time.Since(began).Seconds()*1000, "first-firing-ms")
+	if d.outbox.actions != 1 {
 		b.Fatalf("%d actions", d.outbox.actions)
 	}
 	began = time.Now()

@@ -47,7 +47,8 @@ func Compile(rule *core.Rule, source *config.Pattern) {
 	sources, fingerprint := source.Steps(), rule.Kind
 	for i := range sources {
 		s := p.compileStep(&sources[i])
-		if p.steps = append(p.steps, s); s.name != "" && !slices.Contains(p.names, s.name) {
+		p.steps = append(p.steps, s)
+		if s.name != "" && !slices.Contains(p.names, s.name) {
 			p.names = append(p.names, s.name)
 			rule.Context.DeclareField(s.name, s.valueType)
 		}
@@ -85,7 +86,8 @@ func (p *pattern) listen(sources []config.Step, handle func(*core.Occurrence, []
 			if at < 0 {
 				at, inputs = len(inputs), append(inputs, &input{table: table, event: s.selector.Event, logged: s.selector.Logged})
 			}
-			if inputs[at].steps = append(inputs[at].steps, s); inputs[at].logged != s.selector.Logged {
+			inputs[at].steps = append(inputs[at].steps, s)
+			if inputs[at].logged != s.selector.Logged {
 				p.rule.Runtime.Mistakes.Add(sources[i].At, "the steps on %s differ in net, so one write would count twice; give them the same net", table.Name)
 			}
 		}

@@ -77,7 +77,8 @@ func (p *pattern) describe(m *match) core.Waiting {
 		}
 	}
 	described := core.Waiting{State: "open", For: strings.Join(awaited, ", "), Until: m.timer.Due(), Data: p.data(m).AppendJSON(nil)}
-	if described.Since = time.UnixMicro(m.events[0].at).UTC(); !m.by.IsNull() {
+	described.Since = time.UnixMicro(m.events[0].at).UTC()
+	if !m.by.IsNull() {
 		described.Key = m.by.String()
 	}
 	return described

@@ -74,7 +74,8 @@ func (p *pattern) openStore(fingerprint string) {
 		}
 	})
 	rt.OnFlush(func() {
-		if p.vetoes.forget(); p.serial != p.savedSerial {
+		p.vetoes.forget()
+		if p.serial != p.savedSerial {
 			p.savedSerial = p.serial
 			p.space.Set([]byte{serialKey}, binary.AppendUvarint(nil, p.serial))
 		}
@@ -111,7 +112,8 @@ func (p *pattern) load(id uint64) *match {
 	for range r.Count() {
 		e := event{step: int(r.Byte()), serial: r.Uvarint(), at: r.Varint()}
 		e.deadline, e.mark, e.content = e.at+r.Varint(), r.Bytes(), r.Bytes()
-		if m.events = append(m.events, e); e.step >= len(p.steps) {
+		m.events = append(m.events, e)
+		if e.step >= len(p.steps) {
 			r.Fail()
 		}
 	}
@@ -130,7 +132,8 @@ func (p *pattern) save(m *match, queues [][]byte) {
 	if m.id == 0 {
 		m.id = m.events[0].serial
 		m.timer = p.space.SetTimer(time.UnixMicro(m.events[0].deadline), numberKey(matchKeys, m.id)[1:])
-		if p.open.Add(1); !p.slides { // sliding gives an id to one match after another
+		p.open.Add(1)
+		if !p.slides { // sliding gives an id to one match after another
 			write = p.records.Create
 		}
 	}
@@ -145,7 +148,8 @@ func (p *pattern) save(m *match, queues [][]byte) {
 		record = binary.AppendVarint(binary.AppendUvarint(append(record, byte(e.step)), e.serial), e.at)
 		record = codec.AppendBytes(codec.AppendBytes(binary.AppendVarint(record, e.deadline-e.at), e.mark), e.content)
 	}
-	if write(numberKey(matchKeys, m.id), bytes.Clone(record)); cap(record) < 1<<16 {
+	write(numberKey(matchKeys, m.id), bytes.Clone(record))
+	if cap(record) < 1<<16 {
 		p.scratch = record
 	}
 }

@@ -67,7 +67,8 @@ func (p *pattern) take(o *core.Occurrence, steps []*step) {
 // each visits a queue's matches, oldest first, until visit returns false. visit may change the queue.
 func (p *pattern) each(queue []byte, visit func(*match) bool) {
 	for id := uint64(0); p.open.Value() > 0; {
-		if id = p.queues.first(queue, id+1); id == 0 {
+		id = p.queues.first(queue, id+1)
+		if id == 0 {
 			return
 		}
 		if m := p.load(id); m == nil || !visit(m) {
@@ -116,7 +117,8 @@ func (p *pattern) fill(o *core.Occurrence) bool {
 		}
 		oldest, e.step = &match{by: opener.by}, opener.step.index
 	}
-	if e.serial = p.nextSerial(); oldest.id == 0 || p.slides {
+	e.serial = p.nextSerial()
+	if oldest.id == 0 || p.slides {
 		mark := p.rule.Mark(o)
 		e.mark = mark[:]
 	}

@@ -94,7 +94,8 @@ func (q *queues) insert(key []byte, id uint64) (sibling []byte) {
 	}
 	if n.len() > fanout {
 		sibling = q.create(n.spliced(0, fanout/2, nil))
-		if n = n.spliced(fanout/2, n.len(), nil); key[0] == queueKeys {
+		n = n.spliced(fanout/2, n.len(), nil)
+		if key[0] == queueKeys {
 			n, sibling = slices.Concat([]byte{1}, q.create(n), sibling), nil
 		}
 	}

@@ -47,7 +47,8 @@ func randomPattern(random *rand.Rand) *reference {
 		if i == 0 || !r.ordered {
 			s.test = []string{"", "own"}[random.IntN(2)]
 		}
-		if s.absent = i > 0 && random.IntN(3) == 0; i > 0 && !s.absent && random.IntN(4) == 0 {
+		s.absent = i > 0 && random.IntN(3) == 0
+		if i > 0 && !s.absent && random.IntN(4) == 0 {
 			s.times = 2
 		}
 		r.steps = append(r.steps, s)
@@ -129,7 +130,8 @@ func (r *reference) take(e event) {
 			if !r.lacks(m, i, i+1) || r.ordered && r.lacks(m, 0, i) || !r.fits(m, i, e) {
 				continue
 			}
-			if m.events[i] = append(m.events[i], e); m == fresh {
+			m.events[i] = append(m.events[i], e)
+			if m == fresh {
 				r.matches = append(r.matches, m)
 			}
 			over := slices.ContainsFunc(r.vetoes, func(veto event) bool { return r.vetoed(m, veto) })

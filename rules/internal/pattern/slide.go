@@ -14,7 +14,8 @@ func (m *match) onlyFirstStep() bool {
 // slide goes on with a match that has run out, from its oldest event that has not. It makes up for the events that
 // its first step has lost with those of a match that has too few, so any N events that are recent enough count.
 func (p *pattern) slide(m *match, now int64) {
-	if m.events = slices.DeleteFunc(m.events, func(e event) bool { return e.deadline <= now }); len(m.events) == 0 {
+	m.events = slices.DeleteFunc(m.events, func(e event) bool { return e.deadline <= now })
+	if len(m.events) == 0 {
 		return
 	}
 	first := p.steps[0]

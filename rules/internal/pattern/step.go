@@ -58,7 +58,8 @@ func (p *pattern) compileStep(source *config.Step) *step {
 			slots[s.context.Declare(earlier.name, earlier.valueType, func() (change.Value, error) { return p.valueOf(p.seen, earlier), nil })] = earlier
 		}
 	}
-	if s.when = s.context.Condition("when", source.When); s.when != nil && p.rule.Kind != "any" {
+	s.when = s.context.Condition("when", source.When)
+	if s.when != nil && p.rule.Kind != "any" {
 		s.analyse(slots, p.ordered)
 	}
 	return s
@@ -165,7 +166,8 @@ func (p *pattern) holds(s *step, m *match, o *core.Occurrence) bool {
 // appendQueue adds the name of a step's queue under a key, from the event's fields or else the match's.
 func (p *pattern) appendQueue(dst []byte, s *step, fields []*expr.Program, m *match, o *core.Occurrence) []byte {
 	dst = append(dst, byte(s.index))
-	if p.seen = m; len(fields) > 0 {
+	p.seen = m
+	if len(fields) > 0 {
 		s.context.Bind(o)
 	}
 	for _, field := range fields {

@@ -74,7 +74,8 @@ func (v *vetoes) forget() {
 	if v.prefix != nil {
 		v.space.Discard(v.prefix)
 	}
-	if clear(v.byQueue); v.bytes > vetoBytes/64 { // clearing a large map again and again would be slow
+	clear(v.byQueue)
+	if v.bytes > vetoBytes/64 { // clearing a large map again and again would be slow
 		v.byQueue = nil
 	}
 	v.bytes, v.prefix, v.stored = 0, nil, 0

@@ -22,7 +22,8 @@ type cronLine struct {
 }
 
 func parseCron(text string, zone *time.Location) (*cronLine, error) {
-	switch text = strings.TrimSpace(text); {
+	text = strings.TrimSpace(text)
+	switch {
 	case strings.HasPrefix(text, "TZ="), strings.HasPrefix(text, "CRON_TZ="):
 		return nil, errors.New("the zone has its own key; write it beside cron, as in zone: Europe/Berlin")
 	case strings.HasPrefix(text, "@every"):

@@ -31,7 +31,8 @@ func TestCronTicks(t *testing.T) {
 		}
 		at, _ := time.Parse(layout, c.after)
 		for want := range strings.FieldsSeq(c.want) {
-			if at = line.next(at); at.Format(layout) != want {
+			at = line.next(at)
+			if at.Format(layout) != want {
 				t.Errorf("%s: got %s, want %s", c.name, at, want)
 			}
 		}

@@ -75,14 +75,16 @@ func (t *table) apply(c, heard *change.Change, listeners []Listener) {
 	row, shape := t.project(c.New)
 	var found held
 	if old.Exists() {
-		if found = t.locate(old, oldShape); found.count == 0 {
+		found = t.locate(old, oldShape)
+		if found.count == 0 {
 			t.outdate("the log changed a row that it lacks")
 		} else if !identical(found.row, old) && t.contradicts(found.row, old) {
 			t.outdate("the log has other values for one of its rows")
 		}
 	}
 	if row.Exists() && found.count == 0 && t.shortIDs() {
-		if found = t.locate(row, shape); found.count > 0 {
+		found = t.locate(row, shape)
+		if found.count > 0 {
 			t.outdate("the log inserted a row that it has already")
 		}
 	}

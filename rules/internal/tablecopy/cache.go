@@ -98,7 +98,8 @@ func (c *cache) put(id, value []byte) {
 		return
 	}
 	hash := maphash.Bytes(c.seed, id)
-	if c.forget(hash, id); len(id)+len(value) > chunkBytes/8 || c.budget.limit < 2*chunkBytes {
+	c.forget(hash, id)
+	if len(id)+len(value) > chunkBytes/8 || c.budget.limit < 2*chunkBytes {
 		c.complete = false
 		return
 	}
@@ -133,7 +134,8 @@ func (c *cache) recycle(keep bool) {
 		id, value, size := splitEntry(chunk[offset:])
 		hash := maphash.Bytes(c.seed, id)
 		if p, found := c.places[hash]; found && p == (place{number, uint32(offset)}) {
-			if c.live, c.budget.used = c.live-size, c.budget.used-slotBytes; keep {
+			c.live, c.budget.used = c.live-size, c.budget.used-slotBytes
+			if keep {
 				c.append(hash, id, value)
 			} else {
 				c.complete = false

@@ -97,7 +97,8 @@ func (c *Copy) need() *layout {
 	need.ForeignKeys = slices.SortedFunc(slices.Values(c.foreignKeys), func(a, b foreignKey) int { return strings.Compare(a.Name, b.Name) })
 	names := slices.Concat(c.key, c.keyColumns)
 	for _, r := range c.readers {
-		if need.Whole = need.Whole || r.programs == nil; r.programs == nil {
+		need.Whole = need.Whole || r.programs == nil
+		if r.programs == nil {
 			continue
 		}
 		for _, program := range *r.programs {

@@ -41,7 +41,8 @@ func (c *Copy) Finder(q index.Question) *Finder {
 }
 
 func (f *Finder) derive(key []string, unique bool) {
-	if f.plan = index.DeriveKeyed(f.question, key, unique); f.plan == nil {
+	f.plan = index.DeriveKeyed(f.question, key, unique)
+	if f.plan == nil {
 		f.plan, f.keyed = index.Derive(f.question), false
 	} else {
 		f.keyed = true
@@ -75,7 +76,8 @@ func (f *Finder) testRow(row change.Row) bool {
 	f.frame.Set(f.question.Row, change.RowValue(row))
 	for _, where := range f.question.Where {
 		var holds bool
-		if holds, f.err = where.Test(f.frame); f.err != nil || !holds {
+		holds, f.err = where.Test(f.frame)
+		if f.err != nil || !holds {
 			return f.err == nil
 		}
 	}

@@ -59,7 +59,8 @@ func (t *table) openIndexes(plans map[string]*index.Plan, catalog *foreignkey.Ca
 	var fresh []*storedIndex
 	for digest, wanted := range indexers {
 		x := &storedIndex{indexRecord: kept[digest], table: t, entries: wanted.entries, inMemory: wanted.inMemory}
-		if delete(kept, digest); x.indexRecord == nil {
+		delete(kept, digest)
+		if x.indexRecord == nil {
 			x.indexRecord, fresh = &indexRecord{}, append(fresh, x)
 			x.renumber()
 		} else {
@@ -100,7 +101,8 @@ func (x *storedIndex) loadIntoMemory() {
 		x.sorted = append(x.sorted, entry{slices.Clone(key), idAt})
 		return len(x.sorted) <= mostInMemory
 	})
-	if x.inMemory = inMemory && len(x.sorted) <= mostInMemory; !x.inMemory {
+	x.inMemory = inMemory && len(x.sorted) <= mostInMemory
+	if !x.inMemory {
 		x.sorted = nil
 	}
 }

@@ -38,7 +38,8 @@ func (t *table) projectionOf(source *change.Table) *projection {
 	}
 	p.keyed = slices.EqualFunc(source.Key, t.Key, func(at int, name string) bool { return source.Columns[at].Name == name })
 	stored := codec.AppendTable(nil, p.shape)
-	if p.place = slices.IndexFunc(t.Shapes, func(known []byte) bool { return bytes.Equal(known, stored) }); p.place < 0 {
+	p.place = slices.IndexFunc(t.Shapes, func(known []byte) bool { return bytes.Equal(known, stored) })
+	if p.place < 0 {
 		p.place, t.dirty = len(t.Shapes), true
 		t.Shapes, t.shapes = append(t.Shapes, stored), append(t.shapes, p.shape)
 	}

@@ -63,7 +63,8 @@ func (s *Set) settingsOf(name change.TableName) (key, redact []string) {
 func (s *Set) add(name change.TableName, shape *change.Table, at config.Place) *Copy {
 	c := &Copy{Name: name, Shape: shape, At: at, runtime: s.runtime}
 	c.key, c.redact = s.settingsOf(name)
-	if c.unique = len(c.key) == 0 && shape != nil && len(shape.Key) > 0; c.unique {
+	c.unique = len(c.key) == 0 && shape != nil && len(shape.Key) > 0
+	if c.unique {
 		for _, at := range shape.Key {
 			c.key = append(c.key, shape.Columns[at].Name)
 		}

@@ -50,7 +50,8 @@ func openTable(store state.Store, r *record) *table {
 	t := &table{record: r, store: store, prefix: prefixOf(r.Number)}
 	for _, stored := range r.Shapes {
 		reader := codec.NewReader(stored)
-		if t.shapes = append(t.shapes, reader.Table()); reader.Err() != nil {
+		t.shapes = append(t.shapes, reader.Table())
+		if reader.Err() != nil {
 			t.damaged()
 		}
 	}
@@ -78,7 +79,8 @@ func (t *table) appendKey(dst []byte, row change.Row) []byte {
 }
 
 func (t *table) appendID(dst []byte, row change.Row, shape int) []byte {
-	if dst = t.appendKey(dst, row); t.shortIDs() {
+	dst = t.appendKey(dst, row)
+	if t.shortIDs() {
 		return dst
 	}
 	end := len(dst) + orderedBytes
@@ -126,7 +128,8 @@ func (t *table) fullKey(id []byte) []byte {
 func (t *table) get(id []byte) held {
 	value, known := t.cache.get(id)
 	if !known {
-		if value = t.store.Get(t.fullKey(id)); value != nil {
+		value = t.store.Get(t.fullKey(id))
+		if value != nil {
 			t.cache.put(id, value)
 		}
 	}
@@ -166,7 +169,8 @@ func scanUnder(store state.Store, prefix, from, to []byte, visit func(key, value
 // locate finds the stored row that a logged old image stands for, and leaves its id in oldID.
 func (t *table) locate(old change.Row, shape int) (found held) {
 	t.oldID = t.appendID(t.oldID[:0], old, shape)
-	if found = t.get(t.oldID); found.count > 0 || t.shortIDs() {
+	found = t.get(t.oldID)
+	if found.count > 0 || t.shortIDs() {
 		return found
 	}
 	// The table was altered since the row was stored. Its key, or its first value, may still lead to it.
@@ -211,7 +215,8 @@ func (t *table) replace(old held, row change.Row, shape int) {
 	}
 	if old.count > 0 {
 		t.Rows--
-		if t.put(t.oldID, held{old.row, old.shape, old.count - 1}); old.count == 1 {
+		t.put(t.oldID, held{old.row, old.shape, old.count - 1})
+		if old.count == 1 {
 			t.reindex(t.oldID, old.row, change.Row{})
 		}
 	}
@@ -221,7 +226,8 @@ func (t *table) replace(old held, row change.Row, shape int) {
 		if !t.shortIDs() {
 			before = t.get(t.id)
 		}
-		if t.put(t.id, held{row, shape, before.count + 1}); before.count == 0 {
+		t.put(t.id, held{row, shape, before.count + 1})
+		if before.count == 0 {
 			t.reindex(t.id, change.Row{}, row)
 		}
 	}

@@ -112,7 +112,8 @@ func (x *bench) run(warmRows int) {
 	}
 	x.b.ReportMetric(0, "ns/op")
 	x.b.ReportMetric(float64(x.spent)/float64(x.rows-warmRows), "cpu-ns/row")
-	if slices.Sort(x.latencies); len(x.latencies) > 0 {
+	slices.Sort(x.latencies)
+	if len(x.latencies) > 0 {
 		x.b.ReportMetric(x.latencies[len(x.latencies)/2].Seconds()*1000, "ms/firing-txn")
 	}
 	x.b.ReportMetric(float64(x.heap>>20), "peak-heap-MiB")

@@ -70,7 +70,8 @@ func (m *member) refresh(start, end int64) bool {
 		return false
 	}
 	best := m.sorter(r.room)
-	if best.items = r.spare; !r.complete {
+	best.items = r.spare
+	if !r.complete {
 		best.bar = r.cutoff
 	}
 	leaders := make(map[string]struct{}, len(r.leaders))
@@ -115,10 +116,12 @@ func (m *member) search(start, end int64, wanted int) {
 		m.eachGroup(start, end, func(group *record) { m.consider(group, start, end, after, &best) })
 		best.drain(func(next *item) bool {
 			kept := *next
-			if full = full || len(r.leaders) >= r.room; !full {
+			full = full || len(r.leaders) >= r.room
+			if !full {
 				r.leaders, r.cutoff = append(r.leaders, kept), &kept
 			}
-			if after = &kept; wanted > 0 && m.pass(next) {
+			after = &kept
+			if wanted > 0 && m.pass(next) {
 				wanted--
 			}
 			return (wanted > 0 || !full) && m.share.runtime.State.Err() == nil

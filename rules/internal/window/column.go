@@ -120,7 +120,8 @@ func add(sum *change.Value, more change.Value) {
 		*sum = more
 	default:
 		next, err := change.Add(*sum, more)
-		if *sum = next; err != nil {
+		*sum = next
+		if err != nil {
 			*sum = change.TextValue(err.Error())
 		}
 	}

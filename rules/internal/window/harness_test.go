@@ -129,9 +129,11 @@ func (w *world) pause(rule string, paused bool) {
 // put writes a row in the open transaction, or with no cells deletes it.
 func (w *world) put(table *change.Table, id int, cells ...string) {
 	c := change.Change{Op: change.Delete, Table: table, Old: w.tables[table][id]}
-	if delete(w.tables[table], id); len(cells) > 0 {
+	delete(w.tables[table], id)
+	if len(cells) > 0 {
 		c.Op, c.New = change.Insert, rowOf(table, append([]string{strconv.Itoa(id)}, cells...)...)
-		if w.tables[table][id] = c.New; c.Old.Exists() {
+		w.tables[table][id] = c.New
+		if c.Old.Exists() {
 			c.Op = change.Update
 		}
 	}
@@ -170,7 +172,8 @@ func (w *world) insert(rows ...string) {
 	w.t.Helper()
 	for _, row := range rows {
 		cells := strings.Fields(row)
-		if w.lastID++; len(cells) > 2 {
+		w.lastID++
+		if len(cells) > 2 {
 			cells[2] = today(cells[2])
 		}
 		w.put(events, w.lastID, cells...)
@@ -223,7 +226,8 @@ func (w *world) expectHolding(rule string, want map[string]int64) {
 	w.t.Helper()
 	statuses := w.Engine.Status()
 	got := statuses[slices.IndexFunc(statuses, func(s rules.Status) bool { return s.Name == rule })].Holding
-	if maps.DeleteFunc(got, func(_ string, count int64) bool { return count == 0 }); !maps.Equal(got, want) {
+	maps.DeleteFunc(got, func(_ string, count int64) bool { return count == 0 })
+	if !maps.Equal(got, want) {
 		w.t.Fatalf("%s holds %v, want %v", rule, got, want)
 	}
 }

@@ -30,7 +30,8 @@ type input struct {
 func compileInput(rt *core.Runtime, source *config.Rule, standing bool) *input {
 	in := &input{context: rt.NewContext(), selector: rt.Selector(&source.On.Selector, core.InsertOps), standing: standing}
 	in.context.Explain = explainEventSide(source, standing)
-	if in.selector.Declare(in.context); standing {
+	in.selector.Declare(in.context)
+	if standing {
 		in.rowSlot = in.context.Scope.Declare("row", expr.RowOf(in.selector.Shapes...))
 	}
 	in.when, in.time = in.context.Condition("when", source.When), in.context.Compile(source.Window.Time)
@@ -66,7 +67,8 @@ func (in *input) check(program *expr.Program, source *config.Expr) {
 func (in *input) fingerprint() string {
 	var text strings.Builder
 	for _, program := range append([]*expr.Program{in.when, in.time}, in.grouping...) {
-		if text.WriteByte(0); program != nil {
+		text.WriteByte(0)
+		if program != nil {
 			text.WriteString(program.String())
 		}
 	}

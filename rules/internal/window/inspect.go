@@ -30,7 +30,8 @@ func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value,
 		if group := table.Peek(key); group != nil {
 			if waiting, ok := describe(&group.Value); ok {
 				_ = o.bind(o.values) // what fails shows as null
-				if waiting.Data = o.occurrence.DataJSON(); o.groups > 0 {
+				waiting.Data = o.occurrence.DataJSON()
+				if o.groups > 0 {
 					waiting.Key = string(core.AppendKeyText(nil, o.occurrence.By, true))
 				}
 				found = append(found, waiting)
@@ -73,7 +74,8 @@ func (m *member) inspect(keys []change.Value) []core.Waiting {
 			end = max(end, floorTo(root.entries[i].last, m.share.advance)+m.share.advance)
 		}
 		m.begin(end-m.size, end)
-		switch m.values = m.results; m.share.axis {
+		m.values = m.results
+		switch m.share.axis {
 		case rowAxis:
 			waiting.For = fmt.Sprintf("%d more rows", end-m.seen)
 		case clockAxis:

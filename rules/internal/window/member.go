@@ -80,7 +80,8 @@ func (m *member) lateError(position int64) error {
 
 func (m *member) findOldest() {
 	first := m.share.firstFrom(m.earliest())
-	if m.oldest = first.slice; m.hears[first.audience] || first.slice == distantFuture {
+	m.oldest = first.slice
+	if m.hears[first.audience] || first.slice == distantFuture {
 		return
 	}
 	m.oldest = distantFuture
@@ -208,7 +209,8 @@ func (m *member) fireTouched() {
 	due := distantFuture
 	if s.axis == clockAxis && open > 0 {
 		// A timer frees the slices once the last of them has expired.
-		if due = m.lastEvent + m.size + s.grain; due <= m.closed {
+		due = m.lastEvent + m.size + s.grain
+		if due <= m.closed {
 			open, due = 0, distantFuture
 		}
 	}

@@ -27,7 +27,8 @@ type figures struct {
 func figuresOf(rows []event) figures {
 	f, seen := figures{n: int64(len(rows))}, map[int64]bool{}
 	for i, e := range slices.SortedStableFunc(slices.Values(rows), func(a, b event) int { return cmp.Compare(a.position, b.position) }) {
-		if f.last = e.tenths; i == 0 {
+		f.last = e.tenths
+		if i == 0 {
 			f.first = e.tenths
 		}
 		if e.tenths == nil {
@@ -232,7 +233,8 @@ func (m *model) transaction(clock int64, rows []event) {
 		case late || fails:
 			m.fired = append(m.fired, "dead")
 		default:
-			if m.events, touched[e.group] = append(m.events, e), true; m.axis == "rows" {
+			m.events, touched[e.group] = append(m.events, e), true
+			if m.axis == "rows" {
 				m.seen++
 			}
 			if last, known := own[e.group]; e.at <= clock+60 && (!known || e.at > last) {

@@ -84,7 +84,8 @@ func (s *share) appendEntries(dst []byte, n *node, from int) []byte {
 	}
 	for _, e := range n.entries[from:] {
 		dst = binary.AppendUvarint(binary.AppendVarint(dst, e.first-previous), uint64(e.rows))
-		if dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.audience)), e.page); e.page != 0 {
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.audience)), e.page)
+		if e.page != 0 {
 			dst = append(binary.AppendVarint(dst, e.last-e.first), e.height)
 		}
 		previous = e.first
@@ -130,7 +131,8 @@ func (s *share) readEntries(r *codec.Reader, n *node) {
 	n.entries = slices.Grow(n.entries, count)
 	for range count {
 		e := entry{first: previous + r.Varint(), rows: int64(r.Uvarint()), audience: audience(r.Uvarint()), page: r.Uvarint()}
-		if e.last = e.first; e.page != 0 {
+		e.last = e.first
+		if e.page != 0 {
 			e.last, e.height = e.first+r.Varint(), r.Byte()
 		}
 		if int(e.audience) >= len(s.audiences.sets) {

@@ -196,7 +196,8 @@ func (o *output) bind(values []change.Value) (failure error) {
 	o.inner.Bind(nil)
 	fields := make([]change.Value, len(o.slots), len(o.names))
 	for i, slot := range o.slots {
-		if fields[i], o.failures[i] = o.inner.Frame.Get(slot); failure == nil {
+		fields[i], o.failures[i] = o.inner.Frame.Get(slot)
+		if failure == nil {
 			failure = o.failures[i]
 		}
 	}
@@ -239,7 +240,8 @@ func (o *output) offerBound(key string, failure error) bool {
 			rule.Fail(occurrence, failure)
 			return false
 		}
-		if occurrence.Lapsed = true; o.waits {
+		occurrence.Lapsed = true
+		if o.waits {
 			rule.Gate.Offer(occurrence)
 		}
 		return false

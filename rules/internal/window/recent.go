@@ -29,7 +29,8 @@ func (r *recent) noteStraggler(group *record, slice int64) {
 
 // noteClose returns the number of stragglers so far.
 func (r *recent) noteClose(end int64) int {
-	if r.closes++; r.closes == 1 || end > r.frontier {
+	r.closes++
+	if r.closes == 1 || end > r.frontier {
 		r.frontier = end
 	}
 	return r.dropped + len(r.stragglers)
@@ -87,7 +88,8 @@ func (s *share) changedIn(from, to int64) *changed {
 	}
 	c, listed := &changed{from: from, to: to, ceilings: map[*column][]float64{}}, 0
 	s.groupRoster.scan(from, to, func(_ []byte, chunk rosterChunk) bool {
-		if listed += int(chunk.count); listed > limits.changedGroups {
+		listed += int(chunk.count)
+		if listed > limits.changedGroups {
 			return false
 		}
 		s.groupRoster.eachKey(chunk, func(key []byte) {
@@ -112,7 +114,8 @@ func (s *share) ceiling(root *node, of *column, from int64) float64 {
 	var rows int64
 	sum := change.IntValue(0)
 	for i := len(root.entries) - 1; i >= 0 && root.entries[i].last >= from; i-- {
-		if rows += root.entries[i].rows; of != nil {
+		rows += root.entries[i].rows
+		if of != nil {
 			add(&sum, s.partial(root, i)[of.at])
 		}
 	}

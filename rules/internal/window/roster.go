@@ -38,7 +38,8 @@ func (r *roster) add(slice int64, heard audience, key string) (first bool) {
 	for at >= 0 && (r.pending[at].slice != slice || r.pending[at].audience != heard) {
 		at--
 	}
-	if first = at < 0; first {
+	first = at < 0
+	if first {
 		at, r.pending = len(r.pending), append(r.pending, &rosterChunk{slice: slice, audience: heard})
 		r.floor = min(r.floor, slice)
 	}
@@ -67,7 +68,8 @@ func (r *roster) flush() {
 
 // scan visits the chunks of the slices in [from, to) in order. A chunk is valid during the visit.
 func (r *roster) scan(from, to int64, visit func(storedKey []byte, chunk rosterChunk) bool) {
-	if from = max(from, r.floor); from >= to {
+	from = max(from, r.floor)
+	if from >= to {
 		return
 	}
 	r.flush()

@@ -79,7 +79,8 @@ type share struct {
 
 func (s *share) claim(m *member, name string) {
 	s.space = m.rule.Space(core.SpaceClaim{Name: name})
-	if s.members = append(s.members, m); len(s.members) > 1 {
+	s.members = append(s.members, m)
+	if len(s.members) > 1 {
 		return
 	}
 	s.groupCount = s.space.Gauge("groups")

@@ -106,7 +106,8 @@ func (s *sorter) spill() {
 	run, chunk := &sortedRun{number: uint32(len(s.runs)), reader: codec.NewReader(nil)}, []byte(nil)
 	for i, it := range s.items {
 		chunk = s.runtime.AppendValue(s.runtime.AppendValue(codec.AppendString(chunk, it.key), it.rank), change.BoolValue(it.unranked))
-		if chunk = s.runtime.AppendValue(chunk, change.ListValue(it.values)); len(chunk) >= sortChunkBytes || i == len(s.items)-1 {
+		chunk = s.runtime.AppendValue(chunk, change.ListValue(it.values))
+		if len(chunk) >= sortChunkBytes || i == len(s.items)-1 {
 			s.space.Set(run.key(run.chunks), chunk)
 			run.chunks, chunk = run.chunks+1, chunk[:0]
 		}
@@ -138,7 +139,8 @@ func (s *sorter) drain(visit func(*item) bool) {
 	for i := 0; i < len(s.items) && visit(&s.items[i]); i++ {
 	}
 	clear(s.items)
-	if s.items, s.bytes = s.items[:0], 0; cap(s.items) > 1024 {
+	s.items, s.bytes = s.items[:0], 0
+	if cap(s.items) > 1024 {
 		s.items = nil
 	}
 }
@@ -156,7 +158,8 @@ func (s *sorter) merge(visit func(*item) bool) {
 		if (!begun || run.head.key != last) && !visit(&run.head) {
 			break
 		}
-		if last, begun = run.head.key, true; s.read(run) {
+		last, begun = run.head.key, true
+		if s.read(run) {
 			heap.Fix(heads, 0)
 		} else {
 			heap.Pop(heads)

@@ -105,7 +105,8 @@ func (s *standing) start() {
 		s.runtime.Damaged("a standing aggregate", json.Unmarshal(stored, &old))
 	}
 	s.basis, s.started = basis{Generation: s.copy.Generation()}, s.runtime.Moment.Serial
-	if s.startWatches(); s.waits {
+	s.startWatches()
+	if s.waits {
 		s.basis.Awaited = digest(fmt.Sprintf("%q", []*expr.Program{s.rule.When, s.rule.ByProgram()}))
 	}
 	stored, _ := json.Marshal(s.basis) // numbers and names cannot fail
@@ -122,7 +123,8 @@ func (s *standing) start() {
 		})
 	}
 	s.rewatched, s.reoffer = old.Lookups != s.basis.Lookups, s.waits && old.Awaited != s.basis.Awaited
-	if s.touchAll = isNew || s.rewatched || s.reoffer || !slices.Equal(old.Looked, s.basis.Looked); s.touchAll {
+	s.touchAll = isNew || s.rewatched || s.reoffer || !slices.Equal(old.Looked, s.basis.Looked)
+	if s.touchAll {
 		s.hook.Touch()
 	}
 }
@@ -174,7 +176,8 @@ func (s *standing) move(c *change.Change) {
 }
 
 func (s *standing) evaluate(row change.Row, into *contribution) error {
-	if into.counts, into.row, s.row = false, row, row; !row.Exists() {
+	into.counts, into.row, s.row = false, row, row
+	if !row.Exists() {
 		return nil
 	}
 	s.context.Bind(nil)
@@ -259,7 +262,8 @@ func (s *standing) fireTouched() {
 		s.totals.Each(func(group *cache.Record[totals]) { s.touched.add(item{key: group.Key, values: group.Value.group}) })
 	}
 	// A start has no position of its own, and the clock may not have moved since the last.
-	if s.identify(0, 0); s.runtime.Moment.Serial == s.started {
+	s.identify(0, 0)
+	if s.runtime.Moment.Serial == s.started {
 		s.identity = fmt.Append(s.identity, s.runtime.Started.UnixMicro(), s.basis, digest(s.space.Fingerprint))
 	}
 	s.touched.drain(func(touched *item) bool {

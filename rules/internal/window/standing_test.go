@@ -176,7 +176,8 @@ func playStanding(t *testing.T, seed uint64, s setting) map[string][]action {
 			if line != told[name] || byGroup[name] == nil {
 				m.fired = append(m.fired, line+"]")
 			}
-			if told[name] = line; byGroup[name] == nil {
+			told[name] = line
+			if byGroup[name] == nil {
 				delete(told, name)
 			}
 		}

@@ -63,7 +63,8 @@ func (s *share) open() {
 		}
 		c.id = idOr(old.Columns[name])
 		s.layout.Columns[name], s.columnsByID[c.id] = c.id, c
-		if c.erratic = slices.Contains(old.Erratic, c.id); c.erratic {
+		c.erratic = slices.Contains(old.Erratic, c.id)
+		if c.erratic {
 			s.layout.Erratic = append(s.layout.Erratic, c.id)
 		}
 	}

@@ -30,7 +30,8 @@ func (s *share) beginRound(only *member) {
 	for _, m := range s.members {
 		m.active = r.includes(m) && !m.rule.Paused()
 		same = same && m.active == m.hears[r.audience]
-		if m.skipEmpty(); m.active {
+		m.skipEmpty()
+		if m.active {
 			r.lateBelow = max(r.lateBelow, m.earliest())
 		}
 		if s.trailing && r.includes(m) {
@@ -98,7 +99,8 @@ func (s *share) position() (position int64, err error) {
 	case clockAxis:
 		return clock, nil
 	case rowAxis:
-		if position = max(s.round.seen, s.members[0].seen); s.trailing {
+		position = max(s.round.seen, s.members[0].seen)
+		if s.trailing {
 			position++ // trailing windows include their end
 		}
 		return position, nil
@@ -144,7 +146,8 @@ func (s *share) evaluateColumns(o *core.Occurrence, position int64) audience {
 		if c.measure != runs {
 			value = value.Clone()
 		}
-		if partial[c.at] = value; c.measure == earliest || c.measure == latest {
+		partial[c.at] = value
+		if c.measure == earliest || c.measure == latest {
 			partial[c.at], partial[c.at+1], partial[c.at+2] = change.IntValue(position), change.IntValue(int64(s.serial)), value
 		}
 	}

@@ -68,7 +68,8 @@ func (s *standing) count(column int, t *tally, from *contribution, sign int64) {
 		s.scratch = value.AppendHashKey(append(binary.AppendUvarint(s.scratch[:0], uint64(column)), from.key...))
 		known := s.counts.Edit(s.scratch)
 		known.Value += occurrences(sign)
-		if s.counts.Changed(known); known.Value > occurrences(max(sign, 0)) {
+		s.counts.Changed(known)
+		if known.Value > occurrences(max(sign, 0)) {
 			return
 		}
 	case least, greatest, earliest, latest:
@@ -154,7 +155,8 @@ func (s *standing) countOrdered(column int, t *tally, from *contribution, sign i
 	// Equal values that print differently are kept apart, so that the result is always one that a row still has.
 	key = s.runtime.AppendValue(ordered.Append(key, value), value)
 	rows, _ := binary.Varint(s.space.Get(key))
-	if rows += sign; rows > 0 {
+	rows += sign
+	if rows > 0 {
 		s.space.Set(key, s.runtime.AppendValue(binary.AppendVarint(nil, rows), value))
 	} else {
 		s.space.Delete(key)

@@ -33,7 +33,8 @@ func (s *standing) watch(lookups []*lookup.Lookup) {
 		}
 		w := &watch{Lookup: l, number: len(s.watches), equalities: equalitiesOf(l)}
 		l.Copy.Listen(tablecopy.Listener{After: func(c *change.Change) { s.lookedUpChanged(w, c) }})
-		if s.watches = append(s.watches, w); len(w.equalities) == 0 && s.groups > 0 {
+		s.watches = append(s.watches, w)
+		if len(w.equalities) == 0 && s.groups > 0 {
 			s.runtime.Warnings.Add(s.rule.At, "with %s: each change to %s is tested against every group; if those are many, have where compare one of its columns with ==",
 				l.Name, l.Copy.Name)
 		}
@@ -120,7 +121,8 @@ func (s *standing) lookedUpChanged(w *watch, c *change.Change) {
 		}
 		s.fields.Frame.Set(w.It, change.RowValue(row))
 		asked := s.sides(w, true)
-		if s.fields.Frame.Unset(w.It); asked == "" {
+		s.fields.Frame.Unset(w.It)
+		if asked == "" {
 			s.touchAll = true
 		} else if prefix := watchersPrefix(w.number, asked); asked != last {
 			s.space.ScanPrefix(prefix, func(key, _ []byte) bool {
@@ -159,7 +161,8 @@ func (s *standing) rewatch(group *cache.Record[totals]) (answers mark) {
 			s.space.Set(append(watchersPrefix(i, asked), group.Key...), []byte{1})
 		}
 	}
-	if t.watching, s.scratch = watching, encoded; len(encoded) == 0 {
+	t.watching, s.scratch = watching, encoded
+	if len(encoded) == 0 {
 		return answers
 	}
 	return markOf(encoded)

@@ -306,7 +306,8 @@ func TestExplainSeesGroupsThatFailHaving(t *testing.T) {
 		engine.Explain("r", func(data change.Value, _ []expr.Part) { missed = append(missed, data.String()) })
 	}})
 	w.insert("a", "b", "b")
-	if w.expect("r b"); fmt.Sprint(missed) != `[{"g":"a","n":1}]` {
+	w.expect("r b")
+	if fmt.Sprint(missed) != `[{"g":"a","n":1}]` {
 		t.Errorf("missed %s", missed)
 	}
 }

@@ -62,7 +62,8 @@ func (q *backlog) Delivered(actions []sinks.Action) error {
 	for i := range actions {
 		q.settled[actions[i].Sequence] = true
 	}
-	if q.left -= len(actions); q.left == 0 {
+	q.left -= len(actions)
+	if q.left == 0 {
 		q.drained()
 	}
 	return nil

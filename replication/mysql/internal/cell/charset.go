@@ -117,16 +117,19 @@ func (c *Charset) next(text []byte) (found character, size int) {
 	if c.unitSize > 0 {
 		return c.nextWide(text)
 	}
-	if found = c.single[text[0]]; found.known {
+	found = c.single[text[0]]
+	if found.known {
 		return found, 1
 	}
 	if c.double != nil && len(text) >= 2 {
-		if found = c.double[binary.BigEndian.Uint16(text)]; found.known {
+		found = c.double[binary.BigEndian.Uint16(text)]
+		if found.known {
 			return found, 2
 		}
 	}
 	for size = 3; size <= min(4, len(text)); size++ {
-		if found = c.longer[uint32(bigEndian(text[:size]))]; found.known {
+		found = c.longer[uint32(bigEndian(text[:size]))]
+		if found.known {
 			return found, size
 		}
 	}

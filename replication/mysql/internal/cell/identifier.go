@@ -28,7 +28,8 @@ func appendInet6(dst []byte, address [16]byte) []byte {
 	group := func(i int) uint64 { return bigEndian(address[2*i : 2*i+2]) }
 	gapStart, gapSize := -1, 0
 	for i, run := 0, 0; i < 8; i++ {
-		if run++; group(i) != 0 {
+		run++
+		if group(i) != 0 {
 			run = 0
 		} else if run > gapSize {
 			gapStart, gapSize = i+1-run, run

@@ -145,7 +145,8 @@ func (p *jsonPrinter) double(f float64) bool {
 	}
 	start, size, isWhole := len(p.out), math.Abs(f), f == math.Trunc(f)
 	if f == 0 || size >= 1e-15 && (size < 1e15 || !isWhole) {
-		if p.out = strconv.AppendFloat(p.out, f, 'f', -1, 64); isWhole {
+		p.out = strconv.AppendFloat(p.out, f, 'f', -1, 64)
+		if isWhole {
 			p.out = append(p.out, ".0"...)
 		}
 		return true

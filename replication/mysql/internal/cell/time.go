@@ -29,7 +29,8 @@ func (f *Format) loggedMoment(raw []byte) moment {
 	fractionSize := (f.Scale + 1) / 2
 	n, negative := bigEndian(raw), false
 	if f.Type != Timestamp { // biased, so that the bytes sort
-		if n -= 1 << (8*len(raw) - 1); int64(n) < 0 {
+		n -= 1 << (8*len(raw) - 1)
+		if int64(n) < 0 {
 			n, negative = -n, true
 		}
 	}
@@ -97,7 +98,8 @@ func (m *moment) append(dst []byte, t Type, scale int) []byte {
 	for scale > 0 && m.micro%powerOfTen[7-scale] == 0 {
 		scale--
 	}
-	if dst = m.appendText(dst, t, 'T', scale); t == Timestamp {
+	dst = m.appendText(dst, t, 'T', scale)
+	if t == Timestamp {
 		return append(dst, 'Z')
 	}
 	return dst

@@ -169,7 +169,8 @@ func (l *lexer) skip() {
 		} else if l.at(")") {
 			depth--
 		}
-		if l.advance(); depth <= 0 {
+		l.advance()
+		if depth <= 0 {
 			return
 		}
 	}
@@ -186,7 +187,8 @@ func (l *lexer) seek(texts ...string) bool {
 // path reads a.b.c, and passes a final .*
 func (l *lexer) path() (parts []string) {
 	for l.accept("."); l.atName(); {
-		if parts = append(parts, l.take()); !l.accept(".") {
+		parts = append(parts, l.take())
+		if !l.accept(".") {
 			return parts
 		}
 	}

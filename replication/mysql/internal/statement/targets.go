@@ -32,7 +32,8 @@ func (p *parser) updated() (tables []change.TableName) {
 			return tablesOf(references)
 		}
 		tables = append(tables, resolve(column[:len(column)-1], references)...)
-		if p.seek(",", "WHERE", "ORDER"); !p.accept(",") {
+		p.seek(",", "WHERE", "ORDER")
+		if !p.accept(",") {
 			return tables
 		}
 	}
@@ -75,7 +76,8 @@ func (p *parser) references() (references []reference) {
 		switch {
 		case expected && p.at("("):
 			inside := *p.lexer
-			if inside.advance(); inside.at("SELECT", "WITH", "VALUES", "TABLE") {
+			inside.advance()
+			if inside.at("SELECT", "WITH", "VALUES", "TABLE") {
 				p.skip()
 				expected = false
 			} else {
@@ -102,7 +104,8 @@ func (p *parser) reference() reference {
 	if p.accept("PARTITION") {
 		p.skip()
 	}
-	if p.accept("AS"); p.atName() && !p.at("SET", "WHERE", "JOIN", "STRAIGHT_JOIN", "INNER", "CROSS", "LEFT", "RIGHT",
+	p.accept("AS")
+	if p.atName() && !p.at("SET", "WHERE", "JOIN", "STRAIGHT_JOIN", "INNER", "CROSS", "LEFT", "RIGHT",
 		"NATURAL", "ON", "USING", "USE", "FORCE", "IGNORE", "FOR") {
 		return reference{table, p.take()}
 	}

@@ -53,7 +53,8 @@ func (b *bounds) appendEntry(p *Plan, dst []byte) ([]byte, byte) {
 func (b *bounds) ask(frame *expr.Frame) bool {
 	b.tag = 0
 	for _, end := range [...]*limit{&b.low, &b.high} {
-		if end.value = (change.Value{}); end.program == nil {
+		end.value = (change.Value{})
+		if end.program == nil {
 			continue
 		}
 		value, err := end.program.Eval(frame)

@@ -77,7 +77,8 @@ func (p *Plan) Entries(row change.Value, add func(entry []byte)) {
 		if p.tail != nil {
 			entry, class = p.tail.appendEntry(p, entry)
 		}
-		if p.entry, entry[0] = entry, class; class == oddClass {
+		p.entry, entry[0] = entry, class
+		if class == oddClass {
 			add(entry[:1])
 		} else if class != noClass {
 			add(entry)
@@ -87,7 +88,8 @@ func (p *Plan) Entries(row change.Value, add func(entry []byte)) {
 
 func appendPart(dst []byte, value change.Value, whole bool) (_ []byte, cut bool) {
 	end := len(dst) + longestPart
-	if dst = ordered.Append(dst, value); whole || len(dst) < end {
+	dst = ordered.Append(dst, value)
+	if whole || len(dst) < end {
 		return dst, false
 	}
 	return dst[:end], true

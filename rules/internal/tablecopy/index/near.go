@@ -62,7 +62,8 @@ func (n *near) appendEntry(p *Plan, dst []byte) ([]byte, byte) {
 
 func (n *near) ask(frame *expr.Frame) bool {
 	var isNull bool
-	if n.x, n.y, isNull, n.narrows = n.point(n.centre, frame); !n.rowRadius && !isNull {
+	n.x, n.y, isNull, n.narrows = n.point(n.centre, frame)
+	if !n.rowRadius && !isNull {
 		radius, err := n.radius.Eval(frame)
 		n.reach, isNull = max(radius.Float(), 0), err == nil && radius.IsNull()
 		n.narrows = n.narrows && err == nil && finite(n.reach)

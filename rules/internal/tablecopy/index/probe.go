@@ -43,7 +43,8 @@ func (p *Plan) Probe(frame *expr.Frame, classes *Classes, probe *Probe) {
 			return
 		}
 	}
-	if probe.All = p.Scans(); probe.All {
+	probe.All = p.Scans()
+	if probe.All {
 		return
 	}
 	if p.keyed {
@@ -54,7 +55,8 @@ func (p *Plan) Probe(frame *expr.Frame, classes *Classes, probe *Probe) {
 	// Prefixes are built without their class.
 	probe.prefixes = append(probe.prefixes[:0], nil)
 	for _, e := range p.equals {
-		if e.ask(frame, p.keyed); e.anything || len(probe.prefixes)*len(e.ends) > mostPrefixes {
+		e.ask(frame, p.keyed)
+		if e.anything || len(probe.prefixes)*len(e.ends) > mostPrefixes {
 			probe.widen(classes, nil)
 			return
 		}
@@ -121,7 +123,8 @@ func (probe *Probe) join(a, b []byte) []byte {
 func (probe *Probe) after(a, b []byte) []byte {
 	key := probe.join(a, b)
 	for i := len(key) - 1; i >= 0; i-- {
-		if key[i]++; key[i] != 0 {
+		key[i]++
+		if key[i] != 0 {
 			return key[:i+1]
 		}
 	}

@@ -48,12 +48,14 @@ func (s *span) String() string { return fmt.Sprintf("the interval from %s to %s"
 func (s *span) place(program *expr.Program, frame *expr.Frame) (place float64, isNull bool) {
 	value, err := program.Eval(frame)
 	if kind, _ := s.typ.Kind(); kind == change.TimeKind && !value.IsNull() {
-		if value = s.typ.Coerce(value); value.Kind() != kind {
+		value = s.typ.Coerce(value)
+		if value.Kind() != kind {
 			return math.NaN(), false
 		}
 		value = value.Seconds()
 	}
-	if place = value.Float(); err != nil || !finite(place) {
+	place = value.Float()
+	if err != nil || !finite(place) {
 		return math.NaN(), err == nil && value.IsNull()
 	}
 	return place, false

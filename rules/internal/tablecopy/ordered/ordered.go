@@ -47,7 +47,8 @@ func Tag(kind change.Kind) byte {
 func appendText(dst []byte, text string) []byte {
 	for {
 		before, after, found := strings.Cut(text, "\x00")
-		if dst = append(dst, before...); !found {
+		dst = append(dst, before...)
+		if !found {
 			return append(dst, 0, 1)
 		}
 		dst, text = append(dst, 0, 0xff), after
@@ -103,7 +104,8 @@ func appendDecimal(dst, text []byte) []byte {
 		magnitude -= int64(len(text) - at - 1)
 		text = append(text[:at], text[at+1:]...)
 	}
-	if text = bytes.TrimLeft(text, "0"); len(text) == 0 {
+	text = bytes.TrimLeft(text, "0")
+	if len(text) == 0 {
 		return append(dst, zero)
 	}
 	start := len(dst)

@@ -43,7 +43,8 @@ func (t *Table[T]) batchKey(number uint64) []byte {
 
 // encode returns nothing for an empty record.
 func (t *Table[T]) encode(record *Record[T]) []byte {
-	if t.encoded = t.encoded[:0]; record.filled {
+	t.encoded = t.encoded[:0]
+	if record.filled {
 		t.encoded = t.format.Append(t.encoded, &record.Value)
 	}
 	return t.encoded
@@ -69,7 +70,8 @@ func (t *Table[T]) flush() {
 		for j.buffer = j.buffer[:0]; len(rest) > 0 && len(j.buffer) < batchBytes; rest = rest[1:] {
 			record, form := rest[0], byte(asPatch)
 			encoded := t.patch(record)
-			if record.dirty = false; len(encoded) == 0 {
+			record.dirty = false
+			if len(encoded) == 0 {
 				form, encoded = asWhole, t.encode(record)
 				record.batch, written.records = j.last, append(written.records, record)
 			}

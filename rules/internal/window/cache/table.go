@@ -79,7 +79,8 @@ func (t *Table[T]) decode(key string, stored []byte) *Record[T] {
 	record := &Record[T]{Key: key, stored: true}
 	if len(stored) > 0 {
 		r := codec.NewReader(stored)
-		if t.format.Read(r, &record.Value); t.runtime.Damaged("a window", r.Err()) {
+		t.format.Read(r, &record.Value)
+		if t.runtime.Damaged("a window", r.Err()) {
 			return &Record[T]{Key: key}
 		}
 	}
@@ -107,7 +108,8 @@ func (t *Table[T]) admit(record *Record[T]) *Record[T] {
 func (t *Table[T]) measure(record *Record[T]) (more int64) {
 	size := t.format.Size(&record.Value)
 	if filled := size > 0; filled != record.filled {
-		if record.filled, more = filled, -1; filled {
+		record.filled, more = filled, -1
+		if filled {
 			more = 1
 		}
 		t.filled += more
@@ -123,12 +125,14 @@ func (t *Table[T]) measure(record *Record[T]) (more int64) {
 func (t *Table[T]) Peek(key []byte) *Record[T] {
 	record := t.records[string(key)]
 	if record == nil {
-		if record = t.load(key); record != nil && t.pool.hasRoom() {
+		record = t.load(key)
+		if record != nil && t.pool.hasRoom() {
 			t.admit(record)
 		}
 		return record
 	}
-	if record.used = true; !record.filled {
+	record.used = true
+	if !record.filled {
 		return nil
 	}
 	return record
