@@ -12,12 +12,27 @@ import (
 // An error that holds a *Problem or a *Gap needs a person; any other may pass, and is worth a retry.
 // No error holds a password or a row's data.
 type Source interface {
+	Catalog
+	Provisioner
+	Log
+	Snapshotter
+	Locker
+	// Close frees the connections.
+	Close()
+}
+
+// Catalog describes the database's tables.
+type Catalog interface {
 	// DefaultSchema is the schema of a table that the config names without one.
 	DefaultSchema() string
 	// Tables lists the user's tables.
 	Tables(ctx context.Context) ([]change.TableName, error)
 	// Describe returns the present shapes of the named tables, leaving out those that do not exist.
 	Describe(ctx context.Context, tables []change.TableName) ([]*change.Table, error)
+}
+
+// Provisioner sets the server up to log tables, and undoes that.
+type Provisioner interface {
 	// Check lists all that stands in the way of streaming these tables. It changes nothing.
 	Check(ctx context.Context, tables []change.TableName) ([]*Problem, error)
 	// Prepare makes the server log these tables, and returns the statements that it ran. It is safe to repeat,
@@ -25,7 +40,11 @@ type Source interface {
 	Prepare(ctx context.Context, tables []change.TableName, options PrepareOptions) ([]string, error)
 	// Teardown undoes Prepare and Start, and returns the statements that it ran, or with dryRun would run.
 	Teardown(ctx context.Context, dryRun bool) ([]string, error)
+}
 
+// Log is the database's log of changes. A reader calls Start once ever, or else Verify on its stored position, and
+// then Stream, again after each failure.
+type Log interface {
 	// KeepsPosition reports whether the server remembers how far this name has read, as a Postgres slot does.
 	KeepsPosition() bool
 	// Kept returns that position, or nil if the server has none.
@@ -45,13 +64,18 @@ type Source interface {
 	Head(ctx context.Context) (Head, error)
 	// Backlog measures the log behind and ahead of a position.
 	Backlog(ctx context.Context, at change.Position) (Backlog, error)
+}
+
+// Snapshotter reads whole tables.
+type Snapshotter interface {
 	// Snapshot opens a table as of an exact position.
 	Snapshot(ctx context.Context, request SnapshotRequest) (Snapshot, error)
+}
+
+// Locker elects one among the ecads that share a source name.
+type Locker interface {
 	// Lock takes the lock that makes this the only active ecad of its name, or returns ErrLocked.
 	Lock(ctx context.Context) (Lease, error)
-
-	// Close frees the connections.
-	Close()
 }
 
 // PrepareOptions limit what Prepare does.
@@ -79,7 +103,7 @@ type StreamRequest struct {
 	AcceptGap func(*Gap) bool
 }
 
-// Head is the end of the log at a moment of the server's clock.
+// Head is the end of the log, with the server's time just before it was read.
 type Head struct {
 	Time     time.Time
 	Position change.Position

@@ -70,12 +70,10 @@ func (p *Daemon) follow(ctx context.Context, s *stream) error {
 const holdPoll = 100 * time.Millisecond
 
 // evaluate takes events in order, until one calls for a new stream. Marks wait until the source has vouched for
-// our position, which it has if live. Once lookups have waited for long, it returns the events that are left, so
-// that commits, commands and a shutdown have their turn.
+// our position, which it has if live. It returns the events that are left.
 func (p *Daemon) evaluate(events []replication.Event, live bool) (left []replication.Event) {
 	p.feed.attach(p.engine)
-	limit := p.asker.Waited() + askingSlice
-	for left = events; len(left) > 0 && p.failure == nil && !p.restart && p.asker.Waited() < limit; left = left[1:] {
+	for left = events; len(left) > 0 && p.failure == nil && !p.restart; left = left[1:] {
 		p.fail(p.take(&left[0]))
 	}
 	if live && p.failure == nil && !p.restart && !p.afterGap {
@@ -87,8 +85,6 @@ func (p *Daemon) evaluate(events []replication.Event, live bool) (left []replica
 	}
 	return left
 }
-
-const askingSlice = 20 * time.Millisecond
 
 // fail stops all evaluation and all commits, since the rules may be part of the way through a moment.
 func (p *Daemon) fail(err error) {

@@ -53,7 +53,7 @@ type Daemon struct {
 	source  replication.Source
 	store   *store.Store
 	scratch *scratch.Folder
-	asker   *lookupclient.Asker
+	asker   *lookupclient.Client
 	lineage lineage
 
 	// turn is held by whoever evaluates or writes, which is the evaluator but for the commands that it lets in.
@@ -122,7 +122,7 @@ func Open(settings *config.Config, options Options) (*Daemon, error) {
 		return nil, err
 	}
 	p := &Daemon{
-		options: options, log: log, source: source, store: data, asker: lookupclient.New(source), copiesStale: make(chan struct{}, 1),
+		options: options, log: log, source: source, store: data, asker: lookupclient.New(source, log), copiesStale: make(chan struct{}, 1),
 		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), reloading: make(chan struct{}, 1),
 	}
 	if err := p.load(settings); err != nil {

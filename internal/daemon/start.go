@@ -152,7 +152,7 @@ func (p *Daemon) activate(c *candidate, now time.Time) {
 	p.engine.Start(rules.Host{
 		State: p.writer, Outbox: p.writer, Started: now, FirstClock: p.firstClock, Position: p.position.String(),
 		Kept: p.watchers.wake,
-		Warn: func(message string) { p.log.Warn(message) }, Asker: p.asker, ParsePosition: p.source.ParsePosition,
+		Warn: func(message string) { p.log.Warn(message) }, Asker: p.asker.Asker(context.Background()), ParsePosition: p.source.ParsePosition,
 		OnStaleCopy: func() { signal(p.copiesStale) }, CopyCacheBytes: int(c.Config.CopyCache),
 	})
 	p.rememberRules(c.Config)

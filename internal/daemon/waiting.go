@@ -78,7 +78,7 @@ func (p *Daemon) lastEngine() (*rules.Engine, error) {
 	}
 	engine.Start(rules.Host{
 		State: state.NewOverlay(p.writer), Outbox: nowhere{}, Started: rules.StoredClock(p.writer), Position: p.position.String(),
-		Asker: p.asker, ParsePosition: p.source.ParsePosition, CopyCacheBytes: 1 << 20,
+		Asker: p.asker.Asker(context.Background()), ParsePosition: p.source.ParsePosition, CopyCacheBytes: 1 << 20,
 	})
 	return engine, nil
 }

@@ -14,13 +14,14 @@ import (
 )
 
 // Get implements rules.Asker.
-func (a *Asker) Get(request *rules.Request) (reply change.Value, err error) {
+func (a asker) Get(request *rules.Request) (reply change.Value, err error) {
 	address, err := addressOf(request)
 	if err != nil {
 		return reply, err
 	}
-	err = a.retry(request.Timeout, func(ctx context.Context) (err error) {
-		reply, err = a.get(ctx, address, request)
+	name := lookupName{request.Rule, request.Lookup}
+	err = a.client.ask(a.ctx, service{url: request.URL}, name, request.Timeout, func(ctx context.Context) (err error) {
+		reply, err = a.client.get(ctx, address, request)
 		return err
 	})
 	return reply, err
@@ -51,10 +52,10 @@ func addressOf(request *rules.Request) (string, error) {
 	return address.String(), nil
 }
 
-func (a *Asker) get(ctx context.Context, address string, asked *rules.Request) (none change.Value, _ error) {
+func (c *Client) get(ctx context.Context, address string, asked *rules.Request) (none change.Value, _ error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return none, lasting{errors.New("get must be an http or https URL")}
+		return none, permanent{errors.New("get must be an http or https URL")}
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "ecad")
@@ -68,7 +69,7 @@ func (a *Asker) get(ctx context.Context, address string, asked *rules.Request) (
 			request.Host = header.Value
 		}
 	}
-	response, err := a.web.RoundTrip(request)
+	response, err := c.web.RoundTrip(request)
 	if err != nil {
 		return none, err
 	}
@@ -78,9 +79,9 @@ func (a *Asker) get(ctx context.Context, address string, asked *rules.Request) (
 	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= 500:
 		return none, fmt.Errorf("the server answered %d %s", code, http.StatusText(code))
 	case code >= 400:
-		return none, lasting{fmt.Errorf("the server answered %d %s", code, http.StatusText(code))}
+		return none, permanent{fmt.Errorf("the server answered %d %s", code, http.StatusText(code))}
 	case code >= 300:
-		return none, lasting{fmt.Errorf("the server answered %d %s, and redirects are not followed; put the final URL in get", code, http.StatusText(code))}
+		return none, permanent{fmt.Errorf("the server answered %d %s, and redirects are not followed; put the final URL in get", code, http.StatusText(code))}
 	case code == http.StatusNoContent:
 		return none, nil
 	}
@@ -89,11 +90,11 @@ func (a *Asker) get(ctx context.Context, address string, asked *rules.Request) (
 		return none, err
 	}
 	if len(body) > maxReplyBytes {
-		return none, lasting{fmt.Errorf("the reply is over %d MiB; ask for less", maxReplyBytes>>20)}
+		return none, permanent{fmt.Errorf("the reply is over %d MiB; ask for less", maxReplyBytes>>20)}
 	}
 	reply, err := change.ParseJSON(body)
 	if err != nil {
-		return none, lasting{fmt.Errorf("the reply of %d bytes is not JSON that ecad can read", len(body))}
+		return none, permanent{fmt.Errorf("the reply of %d bytes is not JSON that ecad can read", len(body))}
 	}
 	return reply, nil
 }

@@ -13,20 +13,20 @@ import (
 	"ecad/rules"
 )
 
-const patience = 20 * time.Second
+const longTimeout = 20 * time.Second
 
 func ask(t *testing.T, timeout time.Duration, handler http.HandlerFunc, params ...rules.Param) (string, error) {
 	t.Helper()
 	server := httptest.NewServer(handler)
 	defer server.Close()
-	a := New(nil)
-	defer a.Close()
+	client := New(nil, nil)
+	defer client.Close()
 	request := &rules.Request{
 		URL:    strings.Replace(server.URL, "//", "//me:hush@", 1) + "/hush?key=hush",
 		Params: params, Headers: []rules.Header{{Name: "X-Token", Value: "hush"}},
 	}
 	request.Timeout = timeout
-	reply, err := a.Get(request)
+	reply, err := client.Asker(t.Context()).Get(request)
 	if err != nil && strings.Contains(err.Error(), "hush") {
 		t.Errorf("the error shows a secret: %v", err)
 	}
@@ -34,7 +34,7 @@ func ask(t *testing.T, timeout time.Duration, handler http.HandlerFunc, params .
 }
 
 func TestParamsStayInTheQueryString(t *testing.T) {
-	got, err := ask(t, patience, func(w http.ResponseWriter, r *http.Request) {
+	got, err := ask(t, longTimeout, func(w http.ResponseWriter, r *http.Request) {
 		_, password, _ := r.BasicAuth()
 		fmt.Fprintf(w, `[%q, %q, %q, 12345678901234567890.10]`, r.RequestURI, password, r.Header.Get("X-Token"))
 	},
@@ -46,9 +46,9 @@ func TestParamsStayInTheQueryString(t *testing.T) {
 	}
 }
 
-func TestPassingFailuresAreRetried(t *testing.T) {
+func TestTransientFailuresAreRetried(t *testing.T) {
 	var calls atomic.Int32
-	got, err := ask(t, patience, func(w http.ResponseWriter, _ *http.Request) {
+	got, err := ask(t, longTimeout, func(w http.ResponseWriter, _ *http.Request) {
 		switch calls.Add(1) {
 		case 1:
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -63,7 +63,7 @@ func TestPassingFailuresAreRetried(t *testing.T) {
 	}
 }
 
-func TestLastingFailuresAreNot(t *testing.T) {
+func TestPermanentFailuresAreNot(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
 		"404":          func(w http.ResponseWriter, r *http.Request) { http.Error(w, r.RequestURI, http.StatusNotFound) },
 		"not followed": func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/hush2", http.StatusFound) },
@@ -71,7 +71,7 @@ func TestLastingFailuresAreNot(t *testing.T) {
 		"over 16 MiB":  func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Repeat(" ", maxReplyBytes), "1") },
 	} {
 		var calls atomic.Int32
-		_, err := ask(t, patience, func(w http.ResponseWriter, r *http.Request) { calls.Add(1); handler(w, r) })
+		_, err := ask(t, longTimeout, func(w http.ResponseWriter, r *http.Request) { calls.Add(1); handler(w, r) })
 		if err == nil || !strings.Contains(err.Error(), want) || calls.Load() != 1 {
 			t.Errorf("want %q after one call, got %v after %d", want, err, calls.Load())
 		}

@@ -11,23 +11,24 @@ import (
 )
 
 // Query implements rules.Asker.
-func (a *Asker) Query(query *rules.Query) (change.Value, error) {
-	if a.database == nil {
+func (a asker) Query(query *rules.Query) (change.Value, error) {
+	c, name := a.client, lookupName{query.Rule, query.Lookup}
+	if c.database == nil {
 		return change.Value{}, errors.New("this source cannot run queries")
 	}
 	var rows []change.Row
-	err := a.retry(query.Timeout, func(ctx context.Context) (err error) {
-		if a.session == nil {
-			a.session, err = a.database.OpenSession(ctx)
+	err := c.ask(a.ctx, service{query: query.SQL}, name, query.Timeout, func(ctx context.Context) (err error) {
+		if c.session == nil {
+			c.session, err = c.database.OpenSession(ctx)
 		}
 		if err == nil {
-			rows, err = a.session.Query(ctx, replication.Statement{SQL: query.SQL, Args: query.Args, MaxBytes: maxReplyBytes}, query.After)
+			rows, err = c.session.Query(ctx, replication.Statement{SQL: query.SQL, Args: query.Args, MaxBytes: maxReplyBytes}, query.After)
 		}
 		if err != nil {
-			a.hangUp()
+			c.closeSession()
 		}
 		if problem, isProblem := errors.AsType[*replication.Problem](err); isProblem {
-			return lasting{fmt.Errorf("%s; %s", problem.Cause, problem.Remedy)}
+			return permanent{fmt.Errorf("%s; %s", problem.Cause, problem.Remedy)}
 		}
 		return err
 	})
@@ -37,10 +38,11 @@ func (a *Asker) Query(query *rules.Query) (change.Value, error) {
 	return listOf(rows)
 }
 
-func (a *Asker) hangUp() {
-	if a.session != nil {
-		a.session.Close()
-		a.session = nil
+// closeSession does not wait: a server that hangs would keep the lookup past its timeout or its interruption.
+func (c *Client) closeSession() {
+	if c.session != nil {
+		c.closing.Go(c.session.Close)
+		c.session = nil
 	}
 }
 

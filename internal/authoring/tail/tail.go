@@ -21,6 +21,7 @@ import (
 	"ecad/internal/redaction"
 	"ecad/internal/scratch"
 	"ecad/replication"
+	"ecad/rules"
 	"ecad/txnassembler"
 )
 
@@ -53,7 +54,7 @@ type watcher struct {
 	source  replication.Source
 	bound   *plan.Plan
 	scratch txnassembler.Scratch
-	asker   *lookupclient.Asker
+	asker   rules.Asker
 
 	events    chan replication.Event
 	streamErr error           // set before events is closed
@@ -75,8 +76,9 @@ func Run(ctx context.Context, options Options) (test []byte, err error) {
 		return nil, err
 	}
 	defer w.source.Close()
-	w.asker = lookupclient.New(w.source)
-	defer w.asker.Close()
+	lookups := lookupclient.New(w.source, w.Log)
+	defer lookups.Close()
+	w.asker = lookups.Asker(context.WithoutCancel(ctx))
 	folder, err := os.MkdirTemp("", "ecad-tail-")
 	if err != nil {
 		return nil, err
