@@ -64,7 +64,8 @@ func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Er
 // Start gives the rules their state, and drops what they no longer claim.
 func (e *Engine) Start(host Host) { e.runtime.Start(host) }
 
-// Transaction evaluates a committed transaction. First fire the timers that are due by its commit time.
+// Transaction evaluates a committed transaction. The clock moves to txn.Clock, or if that is zero, to the commit time.
+// First fire the timers that are due by then.
 func (e *Engine) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
 	return e.dispatcher.Transaction(txn, effect)
 }
@@ -121,6 +122,16 @@ func (e *Engine) Retry(letter *deadletter.Letter) (failedAgain bool, err error) 
 func (e *Engine) SetPaused(rule string, paused bool) {
 	if r := e.byName[rule]; r != nil {
 		r.SetPaused(paused)
+	}
+}
+
+// SetFailing makes a rule or a channel dead-letter with that cause whatever reaches it, in place of evaluating its
+// condition, key, lookups and actions. A dead letter can be retried wherever a failed lookup's can. What reads no
+// lookup and only keeps state true goes on, so that nothing is lost: windows still count, and pattern steps that
+// read no earlier step still match. A nil cause ends it. Call it between steps.
+func (e *Engine) SetFailing(rule string, cause error) {
+	if r := e.byName[rule]; r != nil {
+		r.Context.Failing = cause
 	}
 }
 

@@ -58,7 +58,7 @@ func remove(table *change.Table, cells string) change.Change {
 }
 
 func parse(body string) (*config.Config, rules.Schema, config.Errors) {
-	header := "version: 1\nsource: {url: postgres://localhost/shop}\nsinks: {out: {file: {path: '-'}}, k: {kafka: {brokers: b:1, topic: t}}}\n"
+	header := "version: 1\nsource: {url: postgres://localhost/shop}\nsinks: {out: {file: {path: '-'}}, k: {kafka: {brokers: b:1, topic: t}}, db: {sql: {url: postgres://localhost/other}}}\n"
 	settings, mistakes := config.Parse("ecad.yaml", []byte(header+body), nil)
 	return settings, plan.Schema(settings, "public", []*change.Table{orders, lines, visits}), mistakes
 }

@@ -186,7 +186,7 @@ func (c *Channel) settle() {
 		return
 	}
 	if c.source.Initial && !c.rule.Paused() {
-		c.walk(after, func() { s.newcomers.eachParams(c.joinParams) })
+		c.walk(after, nil, func() { s.newcomers.eachParams(c.joinParams) })
 		c.announce(&s.newcomers, true)
 	}
 	s.admitNewcomers()

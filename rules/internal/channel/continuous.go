@@ -87,10 +87,10 @@ func (w *watcher) hear(net *change.Change, p phase) {
 		return
 	}
 	if net.Op == change.Truncate {
-		c.walk(p, c.joinAll)
+		c.walk(p, net, c.joinAll)
 		return
 	}
-	c.walk(p, func() {
+	c.walk(p, net, func() {
 		row := net.Old
 		if p == after {
 			row = net.New

@@ -18,8 +18,14 @@ const (
 	after  phase = true
 )
 
-// walk enters in the ledger all the results that a function's joins find.
-func (c *Channel) walk(p phase, joins func()) {
+// walk enters in the ledger all the results that a function's joins find. net is the change that calls for it, if any.
+func (c *Channel) walk(p phase, net *change.Change, joins func()) {
+	if cause := c.rule.Context.Failing; cause != nil {
+		if p == after {
+			c.rule.Fail(&core.Occurrence{Change: net}, cause)
+		}
+		return
+	}
 	rt := c.rule.Runtime
 	c.phase = p
 	c.rule.Context.Frame.Reset()

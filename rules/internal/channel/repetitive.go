@@ -50,7 +50,7 @@ func (c *Channel) tick(due time.Time) {
 		}
 	}
 	if !c.rule.Paused() && c.subscriptions.members.len > 0 {
-		c.walk(after, c.joinAll)
+		c.walk(after, nil, c.joinAll)
 	}
 }
 

@@ -19,6 +19,8 @@ type Context struct {
 	Programs []*expr.Program
 	// Explain, if set, may reword an expression's mistakes with what the trigger knows.
 	Explain func(source string, mistakes []expr.Error)
+	// Failing, if set, is the outcome of every condition, key, lookup and action, none of which is then evaluated.
+	Failing error
 
 	readers []func() (change.Value, error) // by slot
 	images  map[expr.Slot]image
@@ -158,6 +160,9 @@ func (c *Context) Condition(key string, source *config.Expr) *expr.Program {
 func (c *Context) Holds(key string, condition *expr.Program) (bool, error) {
 	if condition == nil {
 		return true, nil
+	}
+	if c.Failing != nil {
+		return false, c.Failing
 	}
 	holds, err := condition.Test(c.Frame)
 	if err != nil {

@@ -74,6 +74,9 @@ func (r *Rule) Fire(actions *Actions) {
 
 func (r *Rule) render(a *action, id Mark) (err error) {
 	f, c := &r.Runtime.firing, r.Context
+	if c.Failing != nil {
+		return c.Failing
+	}
 	if a.emit != "" {
 		raised := event{name: a.emit, cause: id}
 		if a.data == nil {

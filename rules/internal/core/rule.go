@@ -87,6 +87,9 @@ func (r *Rule) DeclareBy(source *config.Expr) {
 	r.bySlot = c.Declare("by", t, func() (change.Value, error) {
 		switch o := c.Occurrence; {
 		case r.by != nil && !o.ByIsFixed:
+			if c.Failing != nil {
+				return change.Value{}, c.Failing
+			}
 			value, err := r.by.Eval(c.Frame)
 			if err != nil {
 				err = fmt.Errorf("by: %w", err)

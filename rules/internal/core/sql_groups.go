@@ -75,7 +75,9 @@ func (rt *Runtime) stamp(w *write, action *sinks.Action) {
 		next := sqlaction.Group{ID: action.Sequence, Ordinal: g.upcoming(rt), Depth: 1}
 		switch m.cause {
 		case byTransaction:
-			next.Origin, next.Position, next.Time = sqlaction.Transaction, m.endToken(), m.Commit.Time.UnixMicro()
+			// A sink skips the timers before the latest time that it has applied, so that must not be ahead of the clock.
+			next.Origin, next.Position = sqlaction.Transaction, m.endToken()
+			next.Time = min(m.Commit.Time.UnixMicro(), rt.Clock.UnixMicro())
 			next.Depth += rt.writing.depth
 			if g.moment != m.Serial && !w.inCloses {
 				next.Ordinal = 0

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"ecad/change"
@@ -27,7 +28,7 @@ func NewDispatcher(rt *Runtime) *Dispatcher {
 // Transaction evaluates the rules for one transaction. The timers due by its time must have fired.
 func (d *Dispatcher) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
 	rt := d.runtime
-	rt.Advance(txn.Commit.Time)
+	rt.Advance(cmp.Or(txn.Clock, txn.Commit.Time))
 	rt.record.position = txn.Commit.Position
 	rt.begin(txn.Commit, nil)
 	rt.Moment.End, rt.Moment.cause = txn.End, byTransaction

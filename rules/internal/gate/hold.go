@@ -49,6 +49,8 @@ func (h *hold) Offer(o *core.Occurrence) {
 	case c.Op == change.Delete:
 		if left, ok := h.keyBefore(o); ok {
 			h.leave(left, o)
+		} else if cause := h.rule.Context.Failing; cause != nil && !h.empty() {
+			h.rule.Fail(o, cause)
 		}
 	default:
 		left, knewLeft := h.keyBefore(o)

@@ -69,7 +69,12 @@ func Compile(c *core.Context, owner Owner, with config.Map[config.Lookup]) (look
 				typ, read = program.Type(), func() (change.Value, error) { return program.Eval(c.Frame) }
 			}
 		}
-		l.Slot = c.Declare(entry.Name, typ, read)
+		l.Slot = c.Declare(entry.Name, typ, func() (change.Value, error) {
+			if c.Failing != nil {
+				return change.Value{}, c.Failing
+			}
+			return read()
+		})
 		if l.Copy != nil {
 			l.Copy.ReadsIn(c, l.Slot)
 		}

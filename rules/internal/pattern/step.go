@@ -142,6 +142,10 @@ func (p *pattern) considers(s *step, o *core.Occurrence) (by change.Value, ok bo
 			}
 		}
 	}
+	if cause := p.rule.Context.Failing; cause != nil && s.needs != 0 { // it would be tested against every open match
+		p.fail(s, o, cause)
+		return by, false
+	}
 	if s.by == nil {
 		return by, true
 	}
