@@ -11,6 +11,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"ecad/internal/authoring/ruletest"
 	"ecad/internal/config"
 	"ecad/internal/plan"
 )
@@ -103,6 +104,20 @@ func TestTheManualsRulesCompile(t *testing.T) {
 	}
 	if checked < 5 {
 		t.Errorf("only %d blocks were checked", checked)
+	}
+}
+
+// The guide's YAML blocks are a config, and then its test.
+func TestTheGuidesTestPasses(t *testing.T) {
+	blocks, dir := yamlBlock.FindAllStringSubmatch(read(t, root+"/docs/getting-started.md"), -1), t.TempDir()
+	for i, name := range []string{"ecad.yaml", "unpaid.test.yaml"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(blocks[i][1]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	results, err := ruletest.Run(filepath.Join(dir, "unpaid.test.yaml"), ruletest.Options{})
+	if err != nil || len(results) != 1 || !results[0].Passed {
+		t.Errorf("the test gives %+v, %v", results, err)
 	}
 }
 
