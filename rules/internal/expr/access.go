@@ -14,18 +14,18 @@ func (c *compiler) member(n *node) {
 	name, named := key.constantText()
 	switch t := object.typ; {
 	case named && t.is(change.ListKind):
-		c.errorf(key.at, "%s is %s, which has no field %q; pick an item with [0], or use map(…, .%[3]s)", clip(object.String()), t, clip(name))
-	case named && !t.may(maps), !t.may(lists | maps):
-		c.errorf(n.at, "%s is %s, which has no fields or items", clip(object.String()), t)
+		c.errorf(key.at, "%s is %s, which has no field %q; pick an item with [0], or use map(…, .%[3]s)", abbreviate(object.String()), t, abbreviate(name))
+	case named && !t.mayBe(maps), !t.mayBe(lists | maps):
+		c.errorf(n.at, "%s is %s, which has no fields or items", abbreviate(object.String()), t)
 	case named:
 		n.typ, n.isColumn = c.fieldType(t, name, key.at), t.shape == rowShape || t.shape == keyShape
-	case t.is(change.ListKind) || t.nests:
+	case t.is(change.ListKind) || t.mayBeList:
 		c.expect(key, numbers, "an index")
 		n.typ = t.Element()
 	case t.shape != openShape:
 		c.expect(key, texts, "a field's name")
 	default:
-		n.typ = t.entry()
+		n.typ = t.valueType()
 	}
 	switch {
 	case named && object.typ.shape == rowShape:
@@ -54,12 +54,12 @@ func (n *node) index(f *Frame) (change.Value, error) {
 
 // wholeNumber reads an index or a count, clamped to beyond any length.
 func wholeNumber(v change.Value) (int, error) {
-	const far = 1<<31 - 1
+	const limit = 1<<31 - 1
 	whole, ok := v.Int()
 	if !ok {
-		return 0, fmt.Errorf("%s is not a whole number of 64 bits", clip(string(v.AppendJSON(nil))))
+		return 0, fmt.Errorf("%s is not a whole number of 64 bits", abbreviate(string(v.AppendJSON(nil))))
 	}
-	return int(min(max(whole, -far), far)), nil
+	return int(min(max(whole, -limit), limit)), nil
 }
 
 func (t Type) fieldNames() (names []string) {
@@ -68,7 +68,7 @@ func (t Type) fieldNames() (names []string) {
 	}
 	for _, table := range t.tables {
 		for i, column := range table.Columns {
-			if !column.Redacted && t.holds(table, i) && !slices.Contains(names, column.Name) {
+			if !column.Redacted && t.hasColumn(table, i) && !slices.Contains(names, column.Name) {
 				names = append(names, column.Name)
 			}
 		}
@@ -76,8 +76,8 @@ func (t Type) fieldNames() (names []string) {
 	return names
 }
 
-// holds reports whether a row or key type has the table's column at that index.
-func (t Type) holds(table *change.Table, index int) bool {
+// hasColumn reports whether a row or key type has the table's column at that index.
+func (t Type) hasColumn(table *change.Table, index int) bool {
 	return index >= 0 && (t.shape == rowShape || slices.Contains(table.Key, index))
 }
 
@@ -86,16 +86,16 @@ func (c *compiler) fieldType(t Type, name string, at int) Type {
 		if i := slices.IndexFunc(t.fields, func(f Field) bool { return f.Name == name }); i >= 0 {
 			return t.fields[i].Type
 		}
-		c.errorf(at, "unknown field %q%s", clip(name), suggest.Hint(name, t.fieldNames()))
+		c.errorf(at, "unknown field %q%s", abbreviate(name), suggest.Hint(name, t.fieldNames()))
 		return Dynamic
 	}
 	if len(t.tables) == 0 || c.reportUnsent(at, name, t.tables) {
-		return t.entry()
+		return t.valueType()
 	}
 	result, tableNames := typeOfKind(change.NullKind), []string(nil)
 	for _, table := range t.tables {
 		tableNames = append(tableNames, table.String())
-		if i := table.ColumnIndex(name); t.holds(table, i) {
+		if i := table.ColumnIndex(name); t.hasColumn(table, i) {
 			column := table.Columns[i]
 			if column.Redacted {
 				c.errorf(at, "column %q of %s is redacted, so rules cannot read it; take it out of redact, or test %[1]q in changed", name, table)
@@ -109,11 +109,11 @@ func (c *compiler) fieldType(t Type, name string, at int) Type {
 	}
 	switch where, valid := strings.Join(tableNames, " or "), t.fieldNames(); {
 	case t.shape == rowShape:
-		c.errorf(at, "unknown column %q in %s%s", clip(name), where, suggest.Hint(name, valid))
+		c.errorf(at, "unknown column %q in %s%s", abbreviate(name), where, suggest.Hint(name, valid))
 	case len(valid) == 0:
-		c.errorf(at, "%s has no key to read; name one under tables, or read row.%s", where, clip(name))
+		c.errorf(at, "%s has no key to read; name one under tables, or read row.%s", where, abbreviate(name))
 	default:
-		c.errorf(at, "column %q is not in the key of %s%s", clip(name), where, suggest.Hint(name, valid))
+		c.errorf(at, "column %q is not in the key of %s%s", abbreviate(name), where, suggest.Hint(name, valid))
 	}
 	return Dynamic
 }
@@ -133,10 +133,10 @@ type columnReader struct {
 	node   *node
 	object evaluator
 	name   string
-	shapes [4]columnPlace // the latest first
+	shapes [4]columnIndex // a cache, the latest first
 }
 
-type columnPlace struct {
+type columnIndex struct {
 	table *change.Table
 	index int // -1 for null
 }
@@ -161,9 +161,9 @@ func (r *columnReader) read(f *Frame) (change.Value, error) {
 }
 
 func (r *columnReader) find(table *change.Table) (int, error) {
-	for _, place := range r.shapes {
-		if place.table == table {
-			return place.index, nil
+	for _, known := range r.shapes {
+		if known.table == table {
+			return known.index, nil
 		}
 	}
 	index := table.ColumnIndex(r.name)
@@ -174,7 +174,7 @@ func (r *columnReader) find(table *change.Table) (int, error) {
 		return 0, fmt.Errorf("column %q of %s is redacted", r.name, table)
 	}
 	copy(r.shapes[1:], r.shapes[:])
-	r.shapes[0] = columnPlace{table, index}
+	r.shapes[0] = columnIndex{table, index}
 	return index, nil
 }
 

@@ -87,7 +87,7 @@ func (c *compiler) tryOverResults(n *node) bool {
 		return true
 	}
 	c.errors, c.window.aggregates = c.errors[:errors], slices.Clip(c.window.aggregates[:aggregates])
-	*n = node{syntax: n.syntax, needs: needsNothing}
+	*n = node{syntax: n.syntax, outermost: readsNothing}
 	return false
 }
 

@@ -71,9 +71,10 @@ func (n *node) hasPredicate() bool {
 }
 
 // Guard returns a field and distinct constants such that, if the field can be read and is change.Equal to none of
-// them, the condition is false and does not fail. Text comes with the time, bytes and so on that it spells, the
-// column's own kind first, so the guard still holds after the column's type is altered. A row that lacks the field
-// makes the condition fail: evaluate it.
+// them, the condition is false and does not fail. For new.tenant in [7, 8] && …, they are new.tenant, 7 and 8.
+//
+// A text constant is listed with each time, bytes and so on that it parses as, the column's own kind first, so the
+// guard still holds after the column's type is altered. A row that lacks the field makes the condition fail: evaluate it.
 func (p *Program) Guard() (Use, []change.Value, bool) {
 	n := p.root
 	for n.isOperator("&&") {
@@ -86,13 +87,14 @@ func (p *Program) Guard() (Use, []change.Value, bool) {
 	var values []change.Value
 	seen := map[string]bool{}
 	for _, constant := range constants {
-		all, ok := readings(constant)
+		all, ok := equalValues(constant)
 		if !ok {
 			return Use{}, nil, false
 		}
 		for _, v := range slices.Insert(all, 0, field.typ.Coerce(constant)) {
 			if key := string(v.AppendHashKey(nil)); !seen[key] {
-				seen[key], values = true, append(values, v)
+				seen[key] = true
+				values = append(values, v)
 			}
 		}
 	}

@@ -35,7 +35,7 @@ func withTimes(operate operation, a, b change.Value) (change.Value, error) {
 	a, b = Time.Coerce(a), Time.Coerce(b)
 	for _, v := range [...]change.Value{a, b} {
 		if v.Kind() == change.TextKind {
-			return change.Value{}, misspelt(change.TimeKind, v.Text())
+			return change.Value{}, parseError(change.TimeKind, v.Text())
 		}
 	}
 	return operate(a, b)
@@ -54,7 +54,7 @@ func resultType(operate operation, a, b Type) (result Type, possible bool) {
 	result = typeOfKind(change.NullKind)
 	for _, x := range samples {
 		for _, y := range samples {
-			if !a.may(setOf(x.Kind())) || !b.may(setOf(y.Kind())) {
+			if !a.mayBe(setOf(x.Kind())) || !b.mayBe(setOf(y.Kind())) {
 				continue
 			}
 			if v, err := operate(x, y); err == nil {
@@ -70,8 +70,9 @@ func resultType(operate operation, a, b Type) (result Type, possible bool) {
 
 func (c *compiler) arithmetic(n *node) {
 	operate, left, right := operations[n.name], n.args[0], n.args[1]
-	var possible bool
-	if n.typ, possible = resultType(operate, left.typ, right.typ); !possible {
+	result, possible := resultType(operate, left.typ, right.typ)
+	n.typ = result
+	if !possible {
 		c.errorf(n.at, "cannot apply %s to %s and %s%s", n.name, left.typ, right.typ, conversionHint(left.typ, right.typ))
 	} else if (times | durations).has(left.typ.kind) {
 		c.checkTimeText(right)
@@ -106,7 +107,7 @@ func (c *compiler) checkTimeText(operand *node) {
 	if _, isDuration := parseDuration(text); isDuration {
 		c.errorf(operand.at, "%q is text; write duration(%[1]q)", text)
 	} else {
-		c.errorf(operand.at, "%v", misspelt(change.TimeKind, text))
+		c.errorf(operand.at, "%v", parseError(change.TimeKind, text))
 	}
 }
 
@@ -119,7 +120,7 @@ func (f *Frame) chargeOperands(a, b change.Value) error {
 	case a.Kind() == change.TextKind:
 		return f.reserve(excess, 1)
 	}
-	return f.step(excess)
+	return f.chargeSteps(excess)
 }
 
 func negate(v change.Value) (change.Value, error) {
@@ -129,8 +130,8 @@ func negate(v change.Value) (change.Value, error) {
 	return change.Subtract(change.IntValue(0), v)
 }
 
-// computed drops the zeros that end a number's fraction.
-func computed(v change.Value) (change.Value, error) {
+// trimZeros drops the zeros that end a number's fraction.
+func trimZeros(v change.Value) (change.Value, error) {
 	if v.Kind() != change.NumberKind {
 		return v, nil
 	}
@@ -138,7 +139,7 @@ func computed(v change.Value) (change.Value, error) {
 }
 
 func (c *compiler) sign(n *node) {
-	operate := computed
+	operate := trimZeros
 	if n.name == "-" {
 		operate = negate
 	}

@@ -17,13 +17,13 @@ type function struct {
 	variadic  bool // the last param repeats
 	takesNull bool // else a null argument makes the result null
 	result    func(args []*node) Type
-	check     func(c *compiler, n *node) // what params cannot say
+	check     func(c *compiler, n *node) // further checks of the call; it may also set a faster n.eval
 
 	// run gets arguments that fit params. It must not keep the slice.
 	run func(f *Frame, args []change.Value) (change.Value, error)
 	// each is used when a second argument is given, which is then a predicate.
-	each  func(p pass) (change.Value, error)
-	tests bool // the predicate is a condition
+	each           func(p iteration) (change.Value, error)
+	takesCondition bool // the predicate is a condition
 }
 
 func (fn *function) param(i int) kindSet { return fn.params[min(i, len(fn.params)-1)] }
@@ -45,7 +45,7 @@ func (c *compiler) tableCall(n *node, tables []string) {
 	if d, ok := c.scope.find(n.name, table); ok {
 		n.setSlot(d.slot, d.typ)
 	} else {
-		c.errorf(n.parts[0].at, "%s reads only the rule's tables, %q, and not %q%s", n.name, tables, clip(table), suggest.Hint(table, tables))
+		c.errorf(n.parts[0].at, "%s reads only the rule's tables, %q, and not %q%s", n.name, tables, abbreviate(table), suggest.Hint(table, tables))
 	}
 }
 
@@ -63,7 +63,7 @@ func (c *compiler) builtin(n *node) {
 	}
 	switch count := len(n.args); {
 	case !known:
-		c.errorf(n.at, "unknown function %q%s", clip(n.name), c.functionHint(n.name))
+		c.errorf(n.at, "unknown function %q%s", abbreviate(n.name), c.functionHint(n.name))
 	case count < len(fn.params)-fn.optional, count > len(fn.params) && !fn.variadic:
 		c.errorf(n.at, "wrong number of arguments; write %s", fn.usage)
 	default:
@@ -71,8 +71,8 @@ func (c *compiler) builtin(n *node) {
 	}
 }
 
-// otherNames says what to write for functions of SQL and of expr-lang.
-var otherNames = map[string]string{
+// functionHints says what to write for functions of SQL and of expr-lang.
+var functionHints = map[string]string{
 	"now": "rules have no wall clock, so use txn.time", "coalesce": "write a ?? b", "ifnull": "write a ?? b",
 	"int": "use number, and round or floor", "float": "use number", "date": "use timestamp", "length": "use len",
 	"mean": "use avg", "substr": "write text[from:to]", "substring": "write text[from:to]", "toJSON": "use string",
@@ -80,7 +80,7 @@ var otherNames = map[string]string{
 }
 
 func (c *compiler) functionHint(name string) string {
-	if hint, ok := otherNames[name]; ok {
+	if hint, ok := functionHints[name]; ok {
 		return "; " + hint
 	}
 	if name == "inserted" || name == "updated" || name == "deleted" {
@@ -126,7 +126,8 @@ func (c *compiler) apply(n *node, fn function) {
 				f.arguments = f.arguments[:base]
 				return change.Value{}, err
 			}
-			f.arguments, null = append(f.arguments, v), null || v.IsNull()
+			f.arguments = append(f.arguments, v)
+			null = null || v.IsNull()
 		}
 		args := f.arguments[base:]
 		f.arguments = f.arguments[:base]
@@ -137,6 +138,6 @@ func (c *compiler) apply(n *node, fn function) {
 	}
 }
 
-func wrongKind(user string, want kindSet, got change.Value) error {
-	return fmt.Errorf("%s needs %s, not %s", user, want, got.Kind())
+func wrongKind(consumer string, want kindSet, got change.Value) error {
+	return fmt.Errorf("%s needs %s, not %s", consumer, want, got.Kind())
 }

@@ -7,10 +7,11 @@ import (
 	"ecad/change"
 )
 
-// spelt is the kinds that text can stand for in a comparison.
-const spelt = times | clocks | durations | binaries
+// parsedFromText is the kinds that text is parsed as when it is compared with one, as in new.at > "2026-03-01".
+const parsedFromText = times | timesOfDay | durations | binaries
 
-func readAs(kind change.Kind, text string) (change.Value, bool) {
+// ParseAs reads text as a time, a time of day, a duration or bytes, as a comparison with that kind does.
+func ParseAs(kind change.Kind, text string) (change.Value, bool) {
 	switch kind {
 	case change.TimeKind:
 		return change.ParseTime(text)
@@ -24,7 +25,7 @@ func readAs(kind change.Kind, text string) (change.Value, bool) {
 	return change.Value{}, false
 }
 
-func misspelt(kind change.Kind, text string) error {
+func parseError(kind change.Kind, text string) error {
 	example := `ISO 8601, such as "2026-03-01" or "2026-03-01T09:30:00Z"`
 	switch kind {
 	case change.TimeOfDayKind:
@@ -32,14 +33,14 @@ func misspelt(kind change.Kind, text string) error {
 	case change.DurationKind:
 		example = `it like "90s", "1h30m" or "7d"`
 	}
-	return fmt.Errorf("%q is not %s; write %s", clip(text), kind, example)
+	return fmt.Errorf("%q is not %s; write %s", abbreviate(text), kind, example)
 }
 
-// Coerce returns v as a comparison with a value of type t reads it: text becomes the time, time of day, duration or
-// bytes that it spells. Anything else is unchanged. An index on values of type t is probed with the result.
+// Coerce returns v as a comparison with a value of type t reads it: text is parsed as a time, time of day, duration
+// or bytes if t is that. Anything else is unchanged. An index on values of type t is probed with the result.
 func (t Type) Coerce(v change.Value) change.Value {
-	if v.Kind() == change.TextKind && spelt.has(t.kind) {
-		if read, ok := readAs(t.kind, v.Text()); ok {
+	if v.Kind() == change.TextKind && parsedFromText.has(t.kind) {
+		if read, ok := ParseAs(t.kind, v.Text()); ok {
 			return read
 		}
 	}
@@ -48,7 +49,7 @@ func (t Type) Coerce(v change.Value) change.Value {
 
 // coerced returns a constant, or each item of a constant list, after t.Coerce. Any other node is unchanged.
 func coerced(n *node, t Type) *node {
-	if !n.constant || !spelt.has(t.kind) {
+	if !n.constant || !parsedFromText.has(t.kind) {
 		return n
 	}
 	result := *n
@@ -66,32 +67,33 @@ func coerced(n *node, t Type) *node {
 	return &result
 }
 
-// readings returns the values that equal a constant. It fails where those are too many to list.
-func readings(constant change.Value) ([]change.Value, bool) {
+// equalValues returns the values that == finds equal to a constant. It fails where those are too many to list.
+func equalValues(constant change.Value) ([]change.Value, bool) {
 	switch kind := constant.Kind(); {
 	case kind == change.BytesKind:
 		return []change.Value{constant, change.TextValue(constant.Text())}, true
 	case kind == change.ListKind:
 		for item := range constant.All() {
-			if all, ok := readings(item); !ok || len(all) > 1 {
+			if all, ok := equalValues(item); !ok || len(all) > 1 {
 				return nil, false
 			}
 		}
 		return []change.Value{constant}, true
 	case kind != change.TextKind:
-		return []change.Value{constant}, !spelt.has(kind)
+		return []change.Value{constant}, !parsedFromText.has(kind)
 	}
 	all := []change.Value{constant}
 	for _, kind := range []change.Kind{change.TimeKind, change.TimeOfDayKind, change.DurationKind, change.BytesKind} {
-		if v, ok := readAs(kind, constant.Text()); ok {
+		if v, ok := ParseAs(kind, constant.Text()); ok {
 			all = append(all, v)
 		}
 	}
 	return all, true
 }
 
-// beyond places the database's own text for a time that ISO 8601 cannot hold: -1 before all others, 1 after, else 0.
-func beyond(kind change.Kind, text string) int {
+// outOfRange orders the database's own text for a time that ISO 8601 cannot hold, such as "infinity". It returns -1
+// for one that is before all others, 1 for one after, and 0 for any other text.
+func outOfRange(kind change.Kind, text string) int {
 	digits := len(text) - len(strings.TrimLeft(text, "0123456789"))
 	switch kind {
 	case change.TimeKind:

@@ -20,12 +20,12 @@ func evalAll(f *Frame, nodes []*node) ([]change.Value, error) {
 	return values, nil
 }
 
-// built accounts for a list or map of so many items.
-func (f *Frame) built(items int, v change.Value) (change.Value, error) {
+// chargeCollection accounts for a new list or map of that many items, and returns it.
+func (f *Frame) chargeCollection(items int, v change.Value) (change.Value, error) {
 	if err := f.reserve(items, itemSize); err != nil {
 		return change.Value{}, err
 	}
-	return f.bounded(v)
+	return f.checkSize(v)
 }
 
 func unifyAll(nodes []*node) Type {
@@ -43,7 +43,7 @@ func (c *compiler) list(n *node) {
 		if err != nil {
 			return change.Value{}, err
 		}
-		return n.result(f.built(len(items), change.ListValue(items)))
+		return n.result(f.chargeCollection(len(items), change.ListValue(items)))
 	}
 }
 
@@ -57,9 +57,10 @@ func (c *compiler) mapLiteral(n *node) {
 		if key := pair[0].value; !key.IsNull() {
 			name := key.String()
 			if seen[name] {
-				c.errorf(pair[0].at, "the key %q is repeated", clip(name))
+				c.errorf(pair[0].at, "the key %q is repeated", abbreviate(name))
 			}
-			seen[name], names, fields = true, append(names, name), append(fields, Field{name, pair[1].typ})
+			seen[name] = true
+			names, fields = append(names, name), append(fields, Field{name, pair[1].typ})
 		}
 		values = append(values, pair[1])
 	}
@@ -76,7 +77,7 @@ func (c *compiler) mapLiteral(n *node) {
 		if err != nil {
 			return change.Value{}, err
 		}
-		return n.result(f.built(len(items), change.MapValue(names, items)))
+		return n.result(f.chargeCollection(len(items), change.MapValue(names, items)))
 	}
 }
 
@@ -99,7 +100,7 @@ func (n *node) computedMap(f *Frame) (change.Value, error) {
 			names, values = append(names, name), append(values, pair[1])
 		}
 	}
-	return n.result(f.built(len(parts), change.MapValue(names, values)))
+	return n.result(f.chargeCollection(len(parts), change.MapValue(names, values)))
 }
 
 func (c *compiler) wholeRange(n *node) {
@@ -114,7 +115,7 @@ func (c *compiler) wholeRange(n *node) {
 		case from > to:
 			return change.ListValue(nil), nil
 		}
-		count := int(min(uint64(to-from), mostBuilt)) + 1
+		count := int(min(uint64(to-from), maxBuiltBytes)) + 1
 		if err := f.reserve(count, itemSize); err != nil {
 			return change.Value{}, n.fail(err)
 		}
@@ -142,7 +143,7 @@ func (n *node) bounds(f *Frame) (from, to int64, ok bool, err error) {
 
 func (c *compiler) slice(n *node) {
 	result := func(args []*node) Type {
-		if args[0].typ.nests {
+		if args[0].typ.mayBeList {
 			return Dynamic
 		}
 		return args[0].typ

@@ -16,8 +16,8 @@ func equal(a, b change.Value) bool {
 	switch {
 	case a.Kind() == change.TextKind && b.Kind() == change.BytesKind:
 		return a.Text() == b.Text()
-	case a.Kind() == change.TextKind && spelt.has(b.Kind()):
-		read, ok := readAs(b.Kind(), a.Text())
+	case a.Kind() == change.TextKind && parsedFromText.has(b.Kind()):
+		read, ok := ParseAs(b.Kind(), a.Text())
 		return ok && change.Equal(read, b)
 	case a.Kind() == change.ListKind && b.Kind() == change.ListKind:
 		return slices.EqualFunc(a.Items(), b.Items(), equal)
@@ -33,27 +33,27 @@ func order(a, b change.Value) (int, error) {
 		return change.Compare(a, b), nil
 	case (texts | binaries).has(x) && (texts | binaries).has(y):
 		return strings.Compare(a.Text(), b.Text()), nil
-	case y == change.TextKind && spelt.has(x):
+	case y == change.TextKind && parsedFromText.has(x):
 		reversed, err := order(b, a)
 		return -reversed, err
-	case x == change.TextKind && spelt.has(y):
-		if read, ok := readAs(y, a.Text()); ok {
+	case x == change.TextKind && parsedFromText.has(y):
+		if read, ok := ParseAs(y, a.Text()); ok {
 			return change.Compare(read, b), nil
 		}
-		if side := beyond(y, a.Text()); side != 0 {
+		if side := outOfRange(y, a.Text()); side != 0 {
 			return side, nil
 		}
-		return 0, misspelt(y, a.Text())
+		return 0, parseError(y, a.Text())
 	}
 	return 0, fmt.Errorf("cannot compare %s with %s", x, y)
 }
 
 func canCompare(a, b Type) bool {
 	oneWay := func(a, b Type) bool {
-		return a.integer && b.kind == change.BoolKind || a.kind == change.TextKind && spelt.has(b.kind) ||
-			a.nests && b.kind == change.ListKind
+		return a.integer && b.kind == change.BoolKind || a.kind == change.TextKind && parsedFromText.has(b.kind) ||
+			a.mayBeList && b.kind == change.ListKind
 	}
-	return a.vague() || b.vague() || a.kind == b.kind || oneWay(a, b) || oneWay(b, a)
+	return a.isDynamicOrNull() || b.isDynamicOrNull() || a.kind == b.kind || oneWay(a, b) || oneWay(b, a)
 }
 
 // checkOperand reports an operand that no value of the other type can be compared with.
@@ -62,9 +62,9 @@ func (c *compiler) checkOperand(at int, other Type, operand *node) bool {
 		c.errorf(at, "cannot compare %s with %s%s", other, operand.typ, conversionHint(other, operand.typ))
 		return false
 	}
-	if text, ok := operand.constantText(); ok && spelt.has(other.kind) {
-		if _, ok := readAs(other.kind, text); !ok && beyond(other.kind, text) == 0 {
-			c.errorf(operand.at, "%v", misspelt(other.kind, text))
+	if text, ok := operand.constantText(); ok && parsedFromText.has(other.kind) {
+		if _, ok := ParseAs(other.kind, text); !ok && outOfRange(other.kind, text) == 0 {
+			c.errorf(operand.at, "%v", parseError(other.kind, text))
 			return false
 		}
 	}

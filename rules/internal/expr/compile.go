@@ -14,10 +14,10 @@ type (
 	tester    func(*Frame) (bool, error)
 )
 
-// Besides the index of a local, a node can need these.
+// The values of node.outermost that are not the index of a local.
 const (
-	needsFrame   = -1
-	needsNothing = math.MaxInt
+	readsFrame   = -1
+	readsNothing = math.MaxInt
 )
 
 // node is checked and compiled syntax.
@@ -28,20 +28,22 @@ type node struct {
 	eval evaluator
 	test tester // set if the result is always a boolean
 
-	needs    int // the outermost thing that it reads; for a local, that is its index
-	constant bool
-	value    change.Value // if constant
-	isSlot   bool
-	slot     Slot
-	isColumn bool
+	// outermost is the outermost thing that the node reads: the index of a local, readsFrame or readsNothing. A node
+	// that reads nothing from outside itself is folded into a constant.
+	outermost int
+	constant  bool
+	value     change.Value // if constant
+	isSlot    bool
+	slot      Slot
+	isColumn  bool // a number is then a valid condition, as for MySQL's BOOLEAN
 }
 
-// fail says where an error arose.
-func (n *node) fail(err error) error { return fmt.Errorf("%s: %w", clip(n.String()), err) }
+// fail prefixes an error with the node's source.
+func (n *node) fail(err error) error { return fmt.Errorf("%s: %w", abbreviate(n.String()), err) }
 
 func (n *node) failf(format string, args ...any) error { return n.fail(fmt.Errorf(format, args...)) }
 
-// result passes on what an operation returned, placing its error.
+// result returns an operation's result, and passes its error through fail.
 func (n *node) result(v change.Value, err error) (change.Value, error) {
 	if err != nil {
 		return change.Value{}, n.fail(err)
@@ -58,12 +60,12 @@ func (n *node) setTest(test tester) {
 }
 
 func (n *node) setConstant(v change.Value) {
-	n.constant, n.value, n.needs, n.test = true, v, needsNothing, nil
+	n.constant, n.value, n.outermost, n.test = true, v, readsNothing, nil
 	n.eval = func(*Frame) (change.Value, error) { return v, nil }
 }
 
 func (n *node) setSlot(slot Slot, t Type) {
-	n.isSlot, n.slot, n.typ, n.needs, n.args = true, slot, t, needsFrame, nil
+	n.isSlot, n.slot, n.typ, n.outermost, n.args = true, slot, t, readsFrame, nil
 	n.eval = func(f *Frame) (change.Value, error) {
 		v, err := f.Get(slot)
 		if err != nil {
@@ -102,7 +104,7 @@ func (c *compiler) errorf(at int, format string, args ...any) {
 
 // compile always returns a node. One with a mistake in it cannot be evaluated, and its type causes no further errors.
 func (c *compiler) compile(s *syntax) *node {
-	n, errorsBefore := &node{syntax: s, needs: needsNothing}, len(c.errors)
+	n, errorsBefore := &node{syntax: s, outermost: readsNothing}, len(c.errors)
 	switch s.form {
 	case literalForm:
 		n.typ = typeOfKind(s.literal.Kind())
@@ -122,10 +124,10 @@ func (c *compiler) compile(s *syntax) *node {
 		c.combine(n)
 	}
 	for _, arg := range n.args {
-		n.needs = min(n.needs, arg.needs)
+		n.outermost = min(n.outermost, arg.outermost)
 	}
 	if len(c.errors) > errorsBefore {
-		n.needs = needsFrame
+		n.outermost = readsFrame
 	}
 	c.fold(n)
 	return n
@@ -152,13 +154,13 @@ func (c *compiler) combine(n *node) {
 
 // fold computes a node that reads nothing from outside itself. If that fails, it fails at run time, if reached.
 func (c *compiler) fold(n *node) {
-	if n.constant || n.needs < len(c.locals) {
+	if n.constant || n.outermost < len(c.locals) {
 		return
 	}
 	if v, err := n.eval(c.folding); err == nil {
 		n.setConstant(v)
 	} else {
-		n.needs = needsFrame
+		n.outermost = readsFrame
 	}
 }
 
@@ -166,7 +168,7 @@ func (c *compiler) local(n *node, name string) bool {
 	for i, local := range slices.Backward(c.locals) {
 		if local.Name == name {
 			fromTop := len(c.locals) - i
-			n.typ, n.needs = local.Type, i
+			n.typ, n.outermost = local.Type, i
 			n.eval = func(f *Frame) (change.Value, error) { return f.locals[len(f.locals)-fromTop], nil }
 			return true
 		}
@@ -188,7 +190,7 @@ func (c *compiler) name(n *node) {
 			return
 		}
 	}
-	c.errorf(n.at, "unknown name %q%s", clip(n.name), c.nameHint(n.name))
+	c.errorf(n.at, "unknown name %q%s", abbreviate(n.name), c.nameHint(n.name))
 }
 
 func (c *compiler) nameHint(name string) string {
@@ -211,7 +213,7 @@ func (c *compiler) pointer(n *node) {
 	switch {
 	case c.local(n, "#"+n.name):
 	case n.name != "" && n.name != "index":
-		c.errorf(n.at, "unknown name #%s; a predicate sees # and #index", clip(n.name))
+		c.errorf(n.at, "unknown name #%s; a predicate sees # and #index", abbreviate(n.name))
 	default:
 		c.errorf(n.at, "# and .field belong in a predicate, as in sum(items, .price) or max(map(items, .price))")
 	}
@@ -235,9 +237,9 @@ func (c *compiler) let(n *node) {
 	}
 }
 
-// expect reports an operand that can never be of the kinds that its user needs.
-func (c *compiler) expect(operand *node, want kindSet, user string) {
-	if !operand.typ.may(want) {
-		c.errorf(operand.at, "%s needs %s, but %s is %s", user, want, clip(operand.String()), operand.typ)
+// expect reports an operand that can never be of the kinds that an operator or function needs.
+func (c *compiler) expect(operand *node, want kindSet, consumer string) {
+	if !operand.typ.mayBe(want) {
+		c.errorf(operand.at, "%s needs %s, but %s is %s", consumer, want, abbreviate(operand.String()), operand.typ)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"ecad/change"
 )
 
-const longestDuration = 200 // in bytes of text
+const maxDurationBytes = 200
 
 // unitNanos has Go's units, d and w, and the days of a Postgres interval.
 var unitNanos = map[string]int64{
@@ -17,7 +17,7 @@ var unitNanos = map[string]int64{
 // parseDuration reads Go's form with d and w, and the databases' forms "2 days 03:00:00" and "-838:59:59". Months
 // and years have no fixed length, and are refused.
 func parseDuration(text string) (change.Value, bool) {
-	if len(text) > longestDuration {
+	if len(text) > maxDurationBytes {
 		return change.Value{}, false
 	}
 	parse := parseUnits
@@ -38,7 +38,7 @@ func addUnits(seconds change.Value, count, unit string, sign int64) (change.Valu
 	if !ok || strings.Trim(count, "0123456789.") != "" || strings.ContainsAny(count, "eE") || unitNanos[unit] == 0 {
 		return change.Value{}, false
 	}
-	// longestDuration keeps these far from the limits of arithmetic.
+	// maxDurationBytes keeps these far from the limits of arithmetic.
 	number, _ = change.Multiply(number, change.IntValue(sign*unitNanos[unit]))
 	number, _ = change.Divide(number, change.IntValue(1e9))
 	seconds, _ = change.Add(seconds, number)
@@ -93,7 +93,7 @@ func parseInterval(text string) (change.Value, bool) {
 func parseClockSpan(text string) (change.Value, bool) {
 	text, sign := cutSign(text)
 	hours, rest, _ := strings.Cut(text, ":")
-	if len(text) > longestDuration {
+	if len(text) > maxDurationBytes {
 		return change.Value{}, false
 	}
 	clock, ok := change.ParseTimeOfDay("00:" + rest)

@@ -17,7 +17,7 @@ type Frame struct {
 	slots      []slotState
 	generation uint64
 
-	// Both stacks are addressed from the top, so an evaluation can start inside another.
+	// locals and arguments are stacks addressed from the top, so one evaluation can start inside another.
 	locals    []change.Value // let, # and #index
 	arguments []change.Value
 	hashKey   []byte
@@ -25,7 +25,7 @@ type Frame struct {
 }
 
 type slotState struct {
-	generation uint64 // the rest counts only in the frame's current one
+	generation uint64 // value and err are valid only while this equals the frame's
 	value      change.Value
 	err        error
 }

@@ -25,7 +25,7 @@ func init() {
 
 		"string":    {usage: "string(value)", params: []kindSet{anything}, result: always(Text), run: toText},
 		"number":    {usage: "number(value)", params: []kindSet{scalars &^ binaries}, result: always(Number), check: checkConversion, run: toNumber},
-		"duration":  {usage: `duration("30m")`, params: []kindSet{texts | numbers | clocks | durations}, result: always(Duration), check: checkConversion, run: toTemporal(change.DurationKind)},
+		"duration":  {usage: `duration("30m")`, params: []kindSet{texts | numbers | timesOfDay | durations}, result: always(Duration), check: checkConversion, run: toTemporal(change.DurationKind)},
 		"timestamp": {usage: `timestamp("2026-03-01T09:30:00Z")`, params: []kindSet{texts | numbers | times}, result: always(Time), check: checkConversion, run: toTemporal(change.TimeKind)},
 
 		"abs":   {usage: "abs(number)", params: []kindSet{numbers | durations}, result: quantityOfFirst, run: onFirst(abs)},
@@ -37,12 +37,12 @@ func init() {
 		"max":   {usage: "max(list) or max(a, b, …)", params: []kindSet{scalars | lists}, variadic: true, takesNull: true, result: extremeType, check: checkExtreme, run: extreme(1)},
 		"sum":   {usage: "sum(list) or sum(list, .field)", params: predicate, optional: 1, takesNull: true, result: totalType, check: checkTotal, run: sumItems, each: sumEach},
 		"avg":   {usage: "avg(list) or avg(map(list, .field))", params: list, result: totalType, check: checkTotal, run: average},
-		"count": {usage: "count(list) or count(list, condition)", params: predicate, optional: 1, takesNull: true, result: always(Number), run: countItems, each: countEach, tests: true},
+		"count": {usage: "count(list) or count(list, condition)", params: predicate, optional: 1, takesNull: true, result: always(Number), run: countItems, each: countEach, takesCondition: true},
 
-		"any":     {usage: "any(list, condition)", params: predicate, takesNull: true, result: always(Bool), each: quantifier(true, true), tests: true},
-		"all":     {usage: "all(list, condition)", params: predicate, takesNull: true, result: always(Bool), each: quantifier(false, false), tests: true},
-		"none":    {usage: "none(list, condition)", params: predicate, takesNull: true, result: always(Bool), each: quantifier(true, false), tests: true},
-		"filter":  {usage: "filter(list, condition)", params: predicate, result: sameList, each: filter, tests: true},
+		"any":     {usage: "any(list, condition)", params: predicate, takesNull: true, result: always(Bool), each: quantifier(true, true), takesCondition: true},
+		"all":     {usage: "all(list, condition)", params: predicate, takesNull: true, result: always(Bool), each: quantifier(false, false), takesCondition: true},
+		"none":    {usage: "none(list, condition)", params: predicate, takesNull: true, result: always(Bool), each: quantifier(true, false), takesCondition: true},
+		"filter":  {usage: "filter(list, condition)", params: predicate, result: sameList, each: filter, takesCondition: true},
 		"map":     {usage: "map(list, expression)", params: predicate, result: func(args []*node) Type { return ListOf(args[1].typ) }, each: mapEach},
 		"groupBy": {usage: "groupBy(list, key)", params: predicate, result: func(args []*node) Type { return mapOf(sameList(args)) }, each: groupBy},
 		"sortBy":  {usage: `sortBy(list, key) or sortBy(list, key, "desc")`, params: []kindSet{lists, anything, texts}, optional: 1, result: sameList, check: checkDirection(2), each: sortBy},
@@ -56,8 +56,8 @@ func init() {
 		"last":   {usage: "last(list)", params: list, result: itemOfFirst, run: itemAt(-1)},
 
 		"point":       {usage: "point(x, y)", params: []kindSet{numbers, numbers}, result: always(mapOf(Dynamic)), run: makePoint},
-		"distance":    {usage: "distance(point, point)", params: points, result: always(Number), check: measure(planarDistance)},
-		"geoDistance": {usage: "geoDistance(point, point)", params: points, result: always(Number), check: measure(sphereDistance)},
+		"distance":    {usage: "distance(point, point)", params: points, result: always(Number), check: distanceCall(planarDistance)},
+		"geoDistance": {usage: "geoDistance(point, point)", params: points, result: always(Number), check: distanceCall(sphereDistance)},
 	}
 }
 
@@ -66,12 +66,12 @@ type runner = func(f *Frame, args []change.Value) (change.Value, error)
 func always(t Type) func([]*node) Type  { return func([]*node) Type { return t } }
 func sameList(args []*node) Type        { return ListOf(args[0].typ.Element()) }
 func itemOfFirst(args []*node) Type     { return args[0].typ.Element() }
-func valuesType(args []*node) Type      { return ListOf(args[0].typ.entry()) }
+func valuesType(args []*node) Type      { return ListOf(args[0].typ.valueType()) }
 func quantityOfFirst(args []*node) Type { return quantity(args[0].typ) }
 
-// quantity is the type of what is computed from numbers or from durations.
+// quantity is the type of arithmetic on a t, which is a number or a duration.
 func quantity(t Type) Type {
-	if t.vague() {
+	if t.isDynamicOrNull() {
 		return Dynamic
 	}
 	return typeOfKind(t.kind)
@@ -101,7 +101,7 @@ func abs(v change.Value) (change.Value, error) {
 	if change.Compare(v, zero) <= 0 {
 		return negate(v)
 	}
-	return computed(v)
+	return trimZeros(v)
 }
 
 func round(f *Frame, args []change.Value) (change.Value, error) {
@@ -128,7 +128,7 @@ func toText(f *Frame, args []change.Value) (change.Value, error) {
 	if args[0].Kind() == change.TextKind {
 		return args[0], nil
 	}
-	if err := f.reserve(args[0].Size(mostBuilt), 1); err != nil {
+	if err := f.reserve(args[0].Size(maxBuiltBytes), 1); err != nil {
 		return change.Value{}, err
 	}
 	return change.TextValue(args[0].String()), nil
@@ -139,7 +139,7 @@ var nonFinite = map[string]float64{"NaN": math.NaN(), "Infinity": math.Inf(1), "
 func toNumber(_ *Frame, args []change.Value) (change.Value, error) {
 	switch v := args[0]; {
 	case v.IsNumber():
-		return computed(v)
+		return trimZeros(v)
 	case v.Bool():
 		return change.IntValue(1), nil
 	case v.Kind() == change.BoolKind:
@@ -149,12 +149,12 @@ func toNumber(_ *Frame, args []change.Value) (change.Value, error) {
 	}
 	text := strings.TrimSpace(args[0].Text())
 	if number, ok := change.ParseNumber(text); ok {
-		return computed(number)
+		return trimZeros(number)
 	}
 	if float, ok := nonFinite[text]; ok {
 		return change.FloatValue(float), nil
 	}
-	return change.Value{}, fmt.Errorf("%q is not a number", clip(text))
+	return change.Value{}, fmt.Errorf("%q is not a number", abbreviate(text))
 }
 
 // toTemporal reads text, and numbers as seconds.
@@ -168,9 +168,9 @@ func toTemporal(kind change.Kind) runner {
 		case v.Kind() != change.TextKind:
 			return change.FromSeconds(kind, v.Seconds())
 		}
-		if v, ok := readAs(kind, args[0].Text()); ok {
+		if v, ok := ParseAs(kind, args[0].Text()); ok {
 			return v, nil
 		}
-		return change.Value{}, misspelt(kind, args[0].Text())
+		return change.Value{}, parseError(kind, args[0].Text())
 	}
 }

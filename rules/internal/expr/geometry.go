@@ -77,7 +77,7 @@ func (n *node) asPoint(f *Frame) (p point, err error) {
 	return p, nil
 }
 
-func measure(distance func(a, b point) (float64, error)) func(*compiler, *node) {
+func distanceCall(distance func(a, b point) (float64, error)) func(*compiler, *node) {
 	return func(_ *compiler, n *node) {
 		n.eval = func(f *Frame) (change.Value, error) {
 			a, err := n.args[0].asPoint(f)

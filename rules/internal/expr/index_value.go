@@ -2,13 +2,13 @@ package expr
 
 import "ecad/change"
 
-// IndexValue returns values that are change.Equal for any two that == finds equal, whatever their types. It may do
-// so for others too, so test what an index on it finds.
+// IndexValue normalises a value for a hash index: any two that == finds equal, whatever their types, become
+// change.Equal. So may two that it does not, so test what the index finds.
 func IndexValue(v change.Value) change.Value {
 	switch v.Kind() {
 	case change.TextKind, change.BytesKind:
 		for _, kind := range [...]change.Kind{change.TimeKind, change.TimeOfDayKind, change.DurationKind} {
-			if read, ok := readAs(kind, v.Text()); ok {
+			if read, ok := ParseAs(kind, v.Text()); ok {
 				return read.Seconds()
 			}
 		}

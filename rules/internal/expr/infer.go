@@ -9,7 +9,7 @@ type Expectation struct {
 	Point bool
 }
 
-// Expect notes what the program expects of a slot's fields. A field that is in found already stays as it is.
+// Expect infers types for a slot's fields from how the program uses them, and adds those that found does not have yet.
 func (p *Program) Expect(slot Slot, found map[string]Expectation) {
 	inference{slot, found}.expect(p.root, Expectation{Type: Bool})
 }
@@ -20,7 +20,7 @@ type inference struct {
 }
 
 func (in inference) expect(n *node, want Expectation) {
-	if want.Type.vague() || want.Type.is(change.MapKind) {
+	if want.Type.isDynamicOrNull() || want.Type.is(change.MapKind) {
 		want.Type = Dynamic
 	}
 	if use, isField := n.field(); isField {

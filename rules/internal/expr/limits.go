@@ -8,13 +8,13 @@ import (
 
 // docs/expressions.md lists these.
 const (
-	longestSource  = 4 << 20
-	mostParts      = 200_000
-	deepestNesting = 1000
-	longestPattern = 64 << 10
-	mostSteps      = 100_000_000
-	mostBuilt      = 256 << 20
-	largestValue   = 1 << 30
+	maxSourceBytes  = 4 << 20
+	maxParts        = 200_000
+	maxNesting      = 1000
+	maxPatternBytes = 64 << 10
+	maxSteps        = 100_000_000
+	maxBuiltBytes   = 256 << 20
+	maxValueBytes   = 1 << 30
 
 	itemSize     = 32 // of a change.Value
 	bytesPerStep = 128
@@ -29,9 +29,9 @@ var (
 // cost is what one evaluation has used. It counts work and not time, so a replay fails at the same place.
 type cost struct{ steps, built int }
 
-func (f *Frame) step(steps int) error {
+func (f *Frame) chargeSteps(steps int) error {
 	f.spent.steps += steps
-	if f.spent.steps > mostSteps {
+	if f.spent.steps > maxSteps {
 		return errTooManySteps
 	}
 	return nil
@@ -39,18 +39,18 @@ func (f *Frame) step(steps int) error {
 
 // reserve accounts for count things of that size, before they are allocated.
 func (f *Frame) reserve(count, size int) error {
-	if size > 0 && count > (mostBuilt-f.spent.built)/size {
+	if size > 0 && count > (maxBuiltBytes-f.spent.built)/size {
 		return errTooMuchBuilt
 	}
 	f.spent.built += count * size
-	return f.step(count * size / bytesPerStep)
+	return f.chargeSteps(count * size / bytesPerStep)
 }
 
-// bounded refuses a collection that is cheap to build from shared parts, but too large to print or compare.
-func (f *Frame) bounded(v change.Value) (change.Value, error) {
-	size := v.Size(largestValue)
-	if size > largestValue {
+// checkSize refuses a collection that is cheap to build from shared parts, but too large to print or compare.
+func (f *Frame) checkSize(v change.Value) (change.Value, error) {
+	size := v.Size(maxValueBytes)
+	if size > maxValueBytes {
 		return change.Value{}, errTooLarge
 	}
-	return v, f.step(size / bytesPerStep)
+	return v, f.chargeSteps(size / bytesPerStep)
 }

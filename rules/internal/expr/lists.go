@@ -35,7 +35,7 @@ func (t *total) value() (change.Value, error) {
 	if t.count == 0 {
 		return change.IntValue(0), nil
 	}
-	return computed(t.sum)
+	return trimZeros(t.sum)
 }
 
 func totalOf(f *Frame, list change.Value) (t total, err error) {
@@ -45,7 +45,7 @@ func totalOf(f *Frame, list change.Value) (t total, err error) {
 			return t, err
 		}
 	}
-	return t, f.step(len(items))
+	return t, f.chargeSteps(len(items))
 }
 
 func addend(args []*node) Type {
@@ -58,7 +58,7 @@ func addend(args []*node) Type {
 func totalType(args []*node) Type { return quantity(addend(args)) }
 
 func checkTotal(c *compiler, n *node) {
-	if t := addend(n.args); !t.may(numbers | durations) {
+	if t := addend(n.args); !t.mayBe(numbers | durations) {
 		c.errorf(n.at, "%s needs numbers or durations, not %s; write %s", n.name, t.plural(), functions[n.name].usage)
 	} else if n.name == "sum" && len(n.args) == 1 && t.is(change.DurationKind) {
 		n.eval = func(f *Frame) (change.Value, error) { // the sum of no durations is a duration too
@@ -99,7 +99,7 @@ func countItems(f *Frame, args []change.Value) (change.Value, error) {
 			count++
 		}
 	}
-	return change.IntValue(count), f.step(len(items))
+	return change.IntValue(count), f.chargeSteps(len(items))
 }
 
 // candidateType is the type of what one argument of min or max offers.
@@ -141,7 +141,7 @@ func extreme(sign int) runner {
 			if arg.Kind() == change.ListKind {
 				candidates = arg.Items()
 			}
-			if err := f.step(len(candidates)); err != nil {
+			if err := f.chargeSteps(len(candidates)); err != nil {
 				return best, err
 			}
 			for _, v := range candidates {
@@ -173,11 +173,11 @@ func direction(v change.Value) (sign int, err error) {
 	return 0, errors.New(`the order must be "asc" or "desc"`)
 }
 
-func checkDirection(place int) func(*compiler, *node) {
+func checkDirection(argument int) func(*compiler, *node) {
 	return func(c *compiler, n *node) {
-		if len(n.args) > place && n.args[place].constant {
-			if _, err := direction(n.args[place].value); err != nil {
-				c.errorf(n.args[place].at, "%v", err)
+		if len(n.args) > argument && n.args[argument].constant {
+			if _, err := direction(n.args[argument].value); err != nil {
+				c.errorf(n.args[argument].at, "%v", err)
 			}
 		}
 	}
@@ -185,7 +185,7 @@ func checkDirection(place int) func(*compiler, *node) {
 
 func sortItems(f *Frame, args []change.Value) (change.Value, error) {
 	items := args[0].Items()
-	sign, err := 1, errors.Join(f.reserve(len(items), itemSize), f.step(len(items)))
+	sign, err := 1, errors.Join(f.reserve(len(items), itemSize), f.chargeSteps(len(items)))
 	if len(args) > 1 && err == nil {
 		sign, err = direction(args[1])
 	}
@@ -206,14 +206,14 @@ func concatType(args []*node) Type {
 	switch {
 	case hasList(args):
 		return unifyAll(args)
-	case slices.ContainsFunc(args, func(arg *node) bool { return !arg.typ.may(lists) }):
+	case slices.ContainsFunc(args, func(arg *node) bool { return !arg.typ.mayBe(lists) }):
 		return Text
 	}
 	return Dynamic
 }
 
 func checkConcat(c *compiler, n *node) {
-	if i := slices.IndexFunc(n.args, func(arg *node) bool { return !arg.typ.may(lists) }); i >= 0 && hasList(n.args) {
+	if i := slices.IndexFunc(n.args, func(arg *node) bool { return !arg.typ.mayBe(lists) }); i >= 0 && hasList(n.args) {
 		c.errorf(n.args[i].at, mixedConcat)
 	}
 }
@@ -237,7 +237,7 @@ func concat(f *Frame, args []change.Value) (change.Value, error) {
 		}
 		items = append(items, more...)
 	}
-	return f.bounded(change.ListValue(items))
+	return f.checkSize(change.ListValue(items))
 }
 
 func entryParts(part func(change.Entry) change.Value) runner {
@@ -256,7 +256,7 @@ func uniq(f *Frame, args []change.Value) (change.Value, error) {
 	seen := map[string]bool{}
 	for _, item := range args[0].Items() {
 		f.hashKey = item.AppendHashKey(f.hashKey[:0])
-		err := f.step(1)
+		err := f.chargeSteps(1)
 		if err == nil && !seen[string(f.hashKey)] {
 			seen[string(f.hashKey)], kept = true, append(kept, item)
 			err = f.reserve(itemSize+len(f.hashKey), 1)

@@ -7,8 +7,8 @@ import (
 	"ecad/internal/suggest"
 )
 
-// longestScan is the longest constant list that is searched without a hash table.
-const longestScan = 8
+// maxLinearSearch is the longest constant list that is searched without a hash table.
+const maxLinearSearch = 8
 
 func (c *compiler) membership(n *node) {
 	c.checkMembership(n)
@@ -37,7 +37,7 @@ func (c *compiler) membership(n *node) {
 			return false, n.failf("in needs a list or a map, not %s", collection.Kind())
 		}
 		found, steps := search(collection, v)
-		if err := f.step(steps); err != nil {
+		if err := f.chargeSteps(steps); err != nil {
 			return false, n.fail(err)
 		}
 		return found, nil
@@ -57,7 +57,7 @@ func search(list, v change.Value) (found bool, steps int) {
 func (c *compiler) checkMembership(n *node) {
 	needle, haystack := n.args[0], n.args[1]
 	switch {
-	case haystack.typ.is(change.TextKind) && !haystack.typ.nests:
+	case haystack.typ.is(change.TextKind) && !haystack.typ.mayBeList:
 		c.errorf(n.at, "in needs a list, as in x in [a, b]; to search text, write text contains part")
 	case haystack.form == listForm:
 		for _, item := range haystack.args {
@@ -83,18 +83,18 @@ func (c *compiler) checkColumnName(n *node, tables []*change.Table) {
 		}
 	}
 	if !slices.Contains(valid, name) && !c.reportUnsent(n.at, name, tables) {
-		c.errorf(n.at, "unknown column %q%s", clip(name), suggest.Hint(name, valid))
+		c.errorf(n.at, "unknown column %q%s", abbreviate(name), suggest.Hint(name, valid))
 	}
 }
 
 // hashKeys returns the keys of all the values that are in a long constant list.
 func hashKeys(list *node) (map[string]bool, bool) {
-	if list.value.Kind() != change.ListKind || list.value.Len() <= longestScan {
+	if list.value.Kind() != change.ListKind || list.value.Len() <= maxLinearSearch {
 		return nil, false
 	}
 	keys := map[string]bool{}
 	for item := range list.value.All() {
-		values, ok := readings(item)
+		values, ok := equalValues(item)
 		if !ok {
 			return nil, false
 		}

@@ -52,7 +52,7 @@ var spellings = map[string]string{"and": "&&", "or": "||", "not": "!", "^": "**"
 
 func parse(source string) (*syntax, []Error) {
 	switch {
-	case len(source) > longestSource:
+	case len(source) > maxSourceBytes:
 		return nil, []Error{{0, "the expression is longer than 4 MiB"}}
 	case !utf8.ValidString(source):
 		return nil, []Error{{0, "the expression is not valid UTF-8"}}
@@ -60,7 +60,7 @@ func parse(source string) (*syntax, []Error) {
 	runes := []rune(source)
 	tokens, err := lexer.Lex(file.NewSource(source))
 	if err != nil {
-		problem := located(err, 0, len(runes))
+		problem := parserError(err, 0, len(runes))
 		if problem.Message == "invalid char escape" {
 			problem.Message = "invalid escape; double the backslash, or write the text in `backquotes`"
 		}
@@ -69,32 +69,32 @@ func parse(source string) (*syntax, []Error) {
 	if len(tokens) < 2 {
 		return nil, []Error{{0, "the expression is empty"}}
 	}
-	text, originals, problem := disguise(runes, tokens)
+	text, originals, problem := maskTokens(runes, tokens)
 	if problem != nil {
 		return nil, []Error{*problem}
 	}
 	config := conf.CreateNew()
-	config.MaxNodes = 2 * mostParts
+	config.MaxNodes = 2 * maxParts
 	tree, err := parser.ParseWithConfig(sourcePrefix+text+sourceSuffix, config)
 	if err != nil {
-		return nil, []Error{reword(located(err, len(sourcePrefix), len(runes)), originals)}
+		return nil, []Error{reword(parserError(err, len(sourcePrefix), len(runes)), originals)}
 	}
 	c := converter{tokens: originals}
 	root := c.convert(tree.Node.(*ast.BuiltinNode).Arguments[1].(*ast.PredicateNode).Node)
-	if c.parts > mostParts {
+	if c.parts > maxParts {
 		return nil, []Error{{0, tooManyParts}}
 	}
 	return root, c.errors
 }
 
-func located(err error, prefix, length int) Error {
+func parserError(err error, prefix, length int) Error {
 	if e, ok := errors.AsType[*file.Error](err); ok {
 		return Error{min(max(e.From-prefix, 0), length), e.Message}
 	}
 	return Error{0, err.Error()}
 }
 
-// reword speaks of the user's tokens where the parser speaks of their disguises.
+// reword rewrites a parser's message in terms of the user's tokens, and not the masked ones that the parser saw.
 func reword(e Error, originals map[int]lexer.Token) Error {
 	token, inSource := originals[e.Offset]
 	switch {
@@ -126,7 +126,7 @@ type converter struct {
 func (c *converter) convert(n ast.Node) *syntax {
 	at := max(n.Location().From-len(sourcePrefix), 0)
 	c.parts++
-	if c.parts > mostParts {
+	if c.parts > maxParts {
 		return &syntax{}
 	}
 	build := func(form form, name string, parts ...ast.Node) *syntax {
@@ -146,7 +146,7 @@ func (c *converter) convert(n ast.Node) *syntax {
 		if v, ok := parseNumberLiteral(c.tokens[at].Value); ok {
 			return literal(v)
 		}
-		return c.refuse(at, fmt.Sprintf("%q is not a number", clip(c.tokens[at].Value)))
+		return c.refuse(at, fmt.Sprintf("%q is not a number", abbreviate(c.tokens[at].Value)))
 	case *ast.StringNode:
 		return literal(change.TextValue(c.tokens[at].Value))
 	case *ast.BytesNode:

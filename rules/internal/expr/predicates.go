@@ -9,17 +9,17 @@ import (
 // predicateLocals counts #index and #.
 const predicateLocals = 2
 
-// pass is one run of a function with a predicate over a list. Errors that a pass returns are already placed.
-type pass struct {
+// iteration is one run of a function with a predicate over a list. Its errors have been through node.fail already.
+type iteration struct {
 	frame     *Frame
 	call      *node
-	predicate evaluator // gives a boolean if the function tests
+	predicate evaluator // gives a boolean if the function takes a condition
 	items     []change.Value
 }
 
 func (c *compiler) applyEach(n *node, fn function) {
 	predicate := n.args[1].eval
-	if fn.tests {
+	if fn.takesCondition {
 		var asValue node
 		asValue.setTest(c.condition(n.args[1]))
 		predicate = asValue.eval
@@ -32,14 +32,14 @@ func (c *compiler) applyEach(n *node, fn function) {
 		case !list.IsNull() && list.Kind() != change.ListKind:
 			return change.Value{}, n.fail(wrongKind(n.name, lists, list))
 		}
-		return fn.each(pass{f, n, predicate, list.Items()})
+		return fn.each(iteration{f, n, predicate, list.Items()})
 	}
 }
 
 // at evaluates the predicate for one item.
-func (p pass) at(i int) (change.Value, error) {
+func (p iteration) at(i int) (change.Value, error) {
 	f := p.frame
-	if err := f.step(1); err != nil {
+	if err := f.chargeSteps(1); err != nil {
 		return change.Value{}, p.call.fail(err)
 	}
 	built := f.spent.built
@@ -53,7 +53,7 @@ func (p pass) at(i int) (change.Value, error) {
 }
 
 // results evaluates the predicate for every item.
-func (p pass) results() ([]change.Value, error) {
+func (p iteration) results() ([]change.Value, error) {
 	if err := p.frame.reserve(len(p.items), itemSize); err != nil {
 		return nil, p.call.fail(err)
 	}
@@ -72,9 +72,9 @@ func (p pass) results() ([]change.Value, error) {
 	return results, nil
 }
 
-// quantifier gives verdict at the first item whose condition is decisive, and else its opposite.
-func quantifier(decisive, verdict bool) func(pass) (change.Value, error) {
-	return func(p pass) (change.Value, error) {
+// quantifier makes any, all and none. It returns verdict at the first item whose condition equals decisive, else !verdict.
+func quantifier(decisive, verdict bool) func(iteration) (change.Value, error) {
+	return func(p iteration) (change.Value, error) {
 		for i := range p.items {
 			if v, err := p.at(i); err != nil || v.Bool() == decisive {
 				return change.BoolValue(verdict), err
@@ -84,7 +84,7 @@ func quantifier(decisive, verdict bool) func(pass) (change.Value, error) {
 	}
 }
 
-func countEach(p pass) (change.Value, error) {
+func countEach(p iteration) (change.Value, error) {
 	var count int64
 	for i := range p.items {
 		v, err := p.at(i)
@@ -98,7 +98,7 @@ func countEach(p pass) (change.Value, error) {
 	return change.IntValue(count), nil
 }
 
-func sumEach(p pass) (change.Value, error) {
+func sumEach(p iteration) (change.Value, error) {
 	var t total
 	for i := range p.items {
 		v, err := p.at(i)
@@ -115,7 +115,7 @@ func sumEach(p pass) (change.Value, error) {
 	return p.call.result(t.value())
 }
 
-func filter(p pass) (change.Value, error) {
+func filter(p iteration) (change.Value, error) {
 	var kept []change.Value
 	for i, item := range p.items {
 		v, err := p.at(i)
@@ -129,32 +129,32 @@ func filter(p pass) (change.Value, error) {
 	return p.call.result(change.ListValue(kept), p.frame.reserve(len(kept), itemSize))
 }
 
-func mapEach(p pass) (change.Value, error) {
+func mapEach(p iteration) (change.Value, error) {
 	results, err := p.results()
 	if err != nil {
 		return change.Value{}, err
 	}
-	return p.call.result(p.frame.bounded(change.ListValue(results)))
+	return p.call.result(p.frame.checkSize(change.ListValue(results)))
 }
 
-func groupBy(p pass) (change.Value, error) {
+func groupBy(p iteration) (change.Value, error) {
 	itemKeys, err := p.results()
 	if err != nil {
 		return change.Value{}, err
 	}
-	items, places := sortedBy(p.items, itemKeys, 1)
+	items, indexes := sortedBy(p.items, itemKeys, 1)
 	var keys, groups []change.Value
 	start := 0
 	for i := range items {
-		if i+1 == len(items) || !change.Equal(itemKeys[places[i]], itemKeys[places[i+1]]) {
-			keys, groups = append(keys, itemKeys[places[start]]), append(groups, change.ListValue(items[start:i+1]))
+		if i+1 == len(items) || !change.Equal(itemKeys[indexes[i]], itemKeys[indexes[i+1]]) {
+			keys, groups = append(keys, itemKeys[indexes[start]]), append(groups, change.ListValue(items[start:i+1]))
 			start = i + 1
 		}
 	}
-	return p.call.result(p.frame.built(2*len(keys), change.KeyedValue(keys, groups)))
+	return p.call.result(p.frame.chargeCollection(2*len(keys), change.KeyedValue(keys, groups)))
 }
 
-func sortBy(p pass) (change.Value, error) {
+func sortBy(p iteration) (change.Value, error) {
 	sign := 1
 	if args := p.call.args; len(args) > 2 {
 		v, err := args[2].eval(p.frame)
@@ -173,20 +173,20 @@ func sortBy(p pass) (change.Value, error) {
 	return change.ListValue(items), nil
 }
 
-// sortedBy sorts a copy of items, keeping the order of equal keys, and tells the place that each came from.
-func sortedBy(items, keys []change.Value, sign int) (sorted []change.Value, places []int) {
-	sorted, places = make([]change.Value, len(items)), make([]int, len(items))
-	for i := range places {
-		places[i] = i
+// sortedBy returns a stably sorted copy of items, and each one's index in the original.
+func sortedBy(items, keys []change.Value, sign int) (sorted []change.Value, indexes []int) {
+	sorted, indexes = make([]change.Value, len(items)), make([]int, len(items))
+	for i := range indexes {
+		indexes[i] = i
 	}
-	slices.SortFunc(places, func(a, b int) int {
+	slices.SortFunc(indexes, func(a, b int) int {
 		if side := change.Compare(keys[a], keys[b]); side != 0 {
 			return sign * side
 		}
 		return a - b
 	})
-	for i, place := range places {
-		sorted[i] = items[place]
+	for i, index := range indexes {
+		sorted[i] = items[index]
 	}
-	return sorted, places
+	return sorted, indexes
 }

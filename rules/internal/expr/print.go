@@ -25,20 +25,20 @@ func (s *syntax) String() string {
 	return p.String()
 }
 
-// clip shortens text for a message.
-func clip(text string) string {
-	const longest = 100
-	if len(text) <= longest {
+// abbreviate shortens text for a message.
+func abbreviate(text string) string {
+	const maxBytes = 100
+	if len(text) <= maxBytes {
 		return text
 	}
-	end := longest
+	end := maxBytes
 	for end > 0 && !utf8.RuneStart(text[end]) {
 		end--
 	}
 	return text[:end] + "…"
 }
 
-func (s *syntax) binding() int {
+func (s *syntax) precedence() int {
 	switch {
 	case s.form == conditionalForm, s.form == letForm:
 		return loosest
@@ -54,9 +54,9 @@ func (s *syntax) binding() int {
 
 type printer struct{ strings.Builder }
 
-// print adds parentheses if s binds less tightly than least.
-func (p *printer) print(s *syntax, least int) {
-	if s.binding() < least {
+// print adds parentheses if the precedence of s is below minPrecedence.
+func (p *printer) print(s *syntax, minPrecedence int) {
+	if s.precedence() < minPrecedence {
 		p.WriteByte('(')
 		defer p.WriteByte(')')
 	}
@@ -97,9 +97,9 @@ func (p *printer) print(s *syntax, least int) {
 	}
 }
 
-func (p *printer) after(text string, s *syntax, least int) {
+func (p *printer) after(text string, s *syntax, minPrecedence int) {
 	p.WriteString(text)
-	p.print(s, least)
+	p.print(s, minPrecedence)
 }
 
 func (p *printer) literal(v change.Value) {
@@ -118,13 +118,13 @@ func (p *printer) literal(v change.Value) {
 }
 
 func (p *printer) binary(s *syntax) {
-	left, right := s.binding(), s.binding()+1
+	left, right := s.precedence(), s.precedence()+1
 	switch {
 	case s.name == "??":
 		left, right = tightest, tightest
 	case s.name == "**":
 		left, right = right, left
-	case s.binding() == operator.Binary["=="].Precedence:
+	case s.precedence() == operator.Binary["=="].Precedence:
 		left = right // a < b < c would be a chain
 	}
 	p.print(s.parts[0], left)

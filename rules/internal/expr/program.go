@@ -1,6 +1,8 @@
 // Package expr compiles the expressions of rules, as docs/expressions.md describes them: it parses expr-lang's
-// syntax, checks types against tables, and builds closures over change.Value. Evaluation does no I/O and reads no
-// clock: its result depends on the Frame alone.
+// syntax, checks types against tables, and builds closures over change.Value.
+//
+// A caller declares names in a Scope, and gets a Slot for each. It compiles source into a Program, puts values in a
+// Frame's slots, and evaluates. Evaluation does no I/O and reads no clock: its result depends on the Frame alone.
 package expr
 
 import (

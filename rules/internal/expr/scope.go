@@ -5,24 +5,24 @@ import "slices"
 // Slot is the place in a Frame of a declared name's value.
 type Slot int
 
-// Scope is the names that an expression may use.
+// Scope is the names that an expression may use. A root scope and its descendants number their slots together.
 type Scope struct {
 	parent       *Scope
-	slots        *int // how many the family has handed out
+	slots        *int // how many slots the root and its descendants have handed out
 	declarations []declaration
 }
 
-// declaration is a variable, or with a function, that function's result for the table of that name.
+// declaration is a variable or, if function is set, a call such as inserted("orders"), where name is the table.
 type declaration struct {
 	function, name string
 	slot           Slot
 	typ            Type
 }
 
-// NewScope returns an empty scope, the first of its family.
+// NewScope returns an empty root scope.
 func NewScope() *Scope { return &Scope{slots: new(int)} }
 
-// Child returns a scope that sees the names of s and may shadow them. One Frame serves a whole family.
+// Child returns a scope that sees the names of s and may shadow them. One Frame serves a root and all its descendants.
 func (s *Scope) Child() *Scope { return &Scope{parent: s, slots: s.slots} }
 
 // Declare adds a variable. It may be named like a function.
@@ -60,7 +60,7 @@ func (s *Scope) find(function, name string) (declaration, bool) {
 	return declaration{}, false
 }
 
-// names returns the tables of a function, or for "", the variables.
+// names returns the tables that a function takes, or the variables if function is "".
 func (s *Scope) names(function string) (names []string) {
 	for d := range s.visible {
 		if d.function == function {

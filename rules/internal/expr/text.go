@@ -42,12 +42,12 @@ func (c *compiler) matches(n *node) {
 }
 
 func compilePattern(pattern string) (*regexp.Regexp, error) {
-	if len(pattern) > longestPattern {
+	if len(pattern) > maxPatternBytes {
 		return nil, errors.New("the regular expression is longer than 64 KiB")
 	}
 	compiled, err := regexp.Compile(pattern)
 	if err != nil {
-		return nil, fmt.Errorf("invalid regular expression: %s", clip(strings.TrimPrefix(err.Error(), "error parsing regexp: ")))
+		return nil, fmt.Errorf("invalid regular expression: %s", abbreviate(strings.TrimPrefix(err.Error(), "error parsing regexp: ")))
 	}
 	return compiled, nil
 }
@@ -68,7 +68,7 @@ func (c *compiler) textTest(n *node, test func(left, right string) (bool, error)
 				return false, n.fail(wrongKind(n.name, texts, v))
 			}
 		}
-		if err = f.step(len(a.Text()) / bytesPerStep); err == nil {
+		if err = f.chargeSteps(len(a.Text()) / bytesPerStep); err == nil {
 			holds, err = test(a.Text(), b.Text())
 		}
 		if err != nil {
@@ -110,21 +110,21 @@ func trim(_ *Frame, args []change.Value) (change.Value, error) {
 
 func split(f *Frame, args []change.Value) (change.Value, error) {
 	text, separator := args[0].Text(), args[1].Text()
-	most := strings.Count(text, separator) + 1
+	count := strings.Count(text, separator) + 1
 	if len(args) > 2 {
 		limit, err := wholeNumber(args[2])
 		if err != nil {
 			return change.Value{}, err
 		}
 		if limit >= 0 {
-			most = min(most, limit)
+			count = min(count, limit)
 		}
 	}
-	if err := f.reserve(most, itemSize); err != nil {
+	if err := f.reserve(count, itemSize); err != nil {
 		return change.Value{}, err
 	}
-	items := make([]change.Value, 0, most)
-	for _, part := range strings.SplitN(text, separator, most) {
+	items := make([]change.Value, 0, count)
+	for _, part := range strings.SplitN(text, separator, count) {
 		items = append(items, change.TextValue(part))
 	}
 	return change.ListValue(items), nil
@@ -145,7 +145,7 @@ func joinValues(f *Frame, items []change.Value, separator string) (change.Value,
 		if item.IsNull() {
 			continue
 		}
-		if err := f.reserve(len(before)+item.Size(mostBuilt), 1); err != nil {
+		if err := f.reserve(len(before)+item.Size(maxBuiltBytes), 1); err != nil {
 			return change.Value{}, err
 		}
 		text, before = item.AppendText(append(text, before...)), separator

@@ -7,10 +7,10 @@ import (
 	"github.com/expr-lang/expr/parser/lexer"
 )
 
-// disguise rewrites source for expr-lang's parser, with every token left at its offset. Numbers become 0, since the
-// parser would round them. Functions become _, since it has its own ideas of their arguments. The braces around a
-// predicate become parentheses. It also returns the tokens by offset.
-func disguise(source []rune, tokens []lexer.Token) (string, map[int]lexer.Token, *Error) {
+// maskTokens rewrites source for expr-lang's parser, with every token left at its offset. Numbers become 0, since the
+// parser would round them. Function names become _, since it would check their arguments against its own built-ins.
+// The braces around a predicate become parentheses. It also returns the original tokens by offset.
+func maskTokens(source []rune, tokens []lexer.Token) (string, map[int]lexer.Token, *Error) {
 	closers, problem := matchBrackets(tokens)
 	if problem != nil {
 		return "", nil, problem
@@ -62,14 +62,15 @@ func matchBrackets(tokens []lexer.Token) (map[int]int, *Error) {
 		}
 		closing := strings.Index(")]}", token.Value)
 		switch {
-		case closing < 0 && len(open) == deepestNesting:
+		case closing < 0 && len(open) == maxNesting:
 			return nil, &Error{token.From, "brackets are nested more than 1,000 deep"}
 		case closing < 0:
 			open = append(open, i)
 		case len(open) == 0 || tokens[open[len(open)-1]].Value[0] != "([{"[closing]:
 			return nil, &Error{token.From, fmt.Sprintf("unexpected %q", token.Value)}
 		default:
-			closers[open[len(open)-1]], open = i, open[:len(open)-1]
+			closers[open[len(open)-1]] = i
+			open = open[:len(open)-1]
 		}
 	}
 	if len(open) > 0 {
@@ -79,8 +80,8 @@ func matchBrackets(tokens []lexer.Token) (map[int]int, *Error) {
 	return closers, nil
 }
 
-// sqlHabits says how to write what SQL writes otherwise.
-var sqlHabits = map[string]string{
+// sqlHints tells someone who has written an SQL operator what to write here.
+var sqlHints = map[string]string{
 	"=":       "compare with ==",
 	"&":       "write && or and",
 	">":       "for \"not equal\" write !=, and for a JSON field a.b",
@@ -96,9 +97,9 @@ var sqlHabits = map[string]string{
 }
 
 func unexpected(token lexer.Token) string {
-	message := fmt.Sprintf("unexpected %q", clip(token.Value))
-	if habit, ok := sqlHabits[strings.ToLower(token.Value)]; ok && !token.Is(lexer.String) && !token.Is(lexer.Operator, "and", "or", "not", "in") {
-		return message + "; " + habit
+	message := fmt.Sprintf("unexpected %q", abbreviate(token.Value))
+	if hint, ok := sqlHints[strings.ToLower(token.Value)]; ok && !token.Is(lexer.String) && !token.Is(lexer.Operator, "and", "or", "not", "in") {
+		return message + "; " + hint
 	}
 	return message
 }

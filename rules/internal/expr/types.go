@@ -10,17 +10,17 @@ import (
 
 // Type is what is known of a value before it is computed. Every type allows null. The zero Type is Dynamic.
 type Type struct {
-	known   bool
-	kind    change.Kind // never FloatKind: floats are numbers
-	shape   shape
-	integer bool // of an integer column, which may be MySQL's BOOLEAN
-	nests   bool // of an array column's item, which may be an array in turn
-	element *Type
-	fields  []Field
-	tables  []*change.Table
+	known     bool
+	kind      change.Kind // never FloatKind: floats are numbers
+	shape     shape
+	integer   bool // of an integer column, which may be MySQL's BOOLEAN
+	mayBeList bool // an array column's item, since arrays may have several dimensions
+	element   *Type
+	fields    []Field
+	tables    []*change.Table
 }
 
-// shape tells which names a map has.
+// shape tells where a map's field names come from: nowhere (any name is allowed), Type.fields, or Type.tables.
 type shape uint8
 
 const (
@@ -101,7 +101,7 @@ func columnType(kind, element change.ColumnKind) Type {
 		return mapOf(Dynamic)
 	case change.ListColumn:
 		item := columnType(element, change.JSONColumn)
-		item.nests = item.known
+		item.mayBeList = item.known
 		return ListOf(item)
 	}
 	return Dynamic
@@ -113,7 +113,7 @@ func (t Type) Kind() (change.Kind, bool) { return t.kind, t.known }
 // Element returns the type of a list's items, and Dynamic if t is no list.
 func (t Type) Element() Type {
 	switch {
-	case t.nests:
+	case t.mayBeList:
 		return t
 	case t.is(change.ListKind) && t.element != nil:
 		return *t.element
@@ -121,8 +121,8 @@ func (t Type) Element() Type {
 	return Dynamic
 }
 
-// entry returns the type of a map's values.
-func (t Type) entry() Type {
+// valueType returns the type of a map's values.
+func (t Type) valueType() Type {
 	if t.is(change.MapKind) && t.element != nil {
 		return *t.element
 	}
@@ -132,12 +132,12 @@ func (t Type) entry() Type {
 // Fits reports whether a value of type t may stand where want is expected. Dynamic and null fit anything.
 func (t Type) Fits(want Type) bool {
 	switch {
-	case t.vague() || !want.known, t.integer && want.kind == change.BoolKind:
+	case t.isDynamicOrNull() || !want.known, t.integer && want.kind == change.BoolKind:
 		return true
-	case want.kind == change.ListKind && !t.nests:
+	case want.kind == change.ListKind && !t.mayBeList:
 		return t.kind == change.ListKind && t.Element().Fits(want.Element())
 	}
-	return t.may(setOf(want.kind))
+	return t.mayBe(setOf(want.kind))
 }
 
 // String names the type as a message would.
@@ -147,7 +147,7 @@ func (t Type) String() string {
 		return "any value"
 	case t.shape == rowShape:
 		return "a row"
-	case t.kind == change.ListKind && !t.Element().vague():
+	case t.kind == change.ListKind && !t.Element().isDynamicOrNull():
 		return "a list of " + t.Element().plural()
 	}
 	return t.kind.String()
@@ -167,11 +167,11 @@ func (t Type) plural() string {
 
 func (t Type) is(kind change.Kind) bool { return t.known && t.kind == kind }
 
-// vague reports a type that no operation can refuse.
-func (t Type) vague() bool { return !t.known || t.kind == change.NullKind }
+// isDynamicOrNull reports a type that every operation must accept at compile time.
+func (t Type) isDynamicOrNull() bool { return !t.known || t.kind == change.NullKind }
 
-func (t Type) may(set kindSet) bool {
-	return t.vague() || set.has(t.kind) || t.nests && set.has(change.ListKind)
+func (t Type) mayBe(set kindSet) bool {
+	return t.isDynamicOrNull() || set.has(t.kind) || t.mayBeList && set.has(change.ListKind)
 }
 
 // unify returns a type that holds the values of both.
@@ -184,17 +184,17 @@ func unify(a, b Type) Type {
 	case !a.known || !b.known || a.kind != b.kind:
 		return Dynamic
 	case a.kind == change.ListKind:
-		if a.element == b.element || a.Element().nests && a.Element().kind == b.Element().kind {
+		if a.element == b.element || a.Element().mayBeList && a.Element().kind == b.Element().kind {
 			return ListOf(a.Element())
 		}
 		return ListOf(unify(a.Element(), b.Element()))
 	case a.kind != change.MapKind:
-		a.integer, a.nests = a.integer || b.integer, a.nests || b.nests
+		a.integer, a.mayBeList = a.integer || b.integer, a.mayBeList || b.mayBeList
 		return a
 	case a.shape != b.shape:
 		return mapOf(Dynamic)
 	case a.shape == openShape:
-		return mapOf(unify(a.entry(), b.entry()))
+		return mapOf(unify(a.valueType(), b.valueType()))
 	case a.shape == recordShape:
 		return unifyRecords(a, b)
 	case len(a.tables) == 0 || len(b.tables) == 0:
@@ -228,17 +228,17 @@ func unifyRecords(a, b Type) Type {
 type kindSet uint16
 
 const (
-	numbers   kindSet = 1<<change.NumberKind | 1<<change.FloatKind
-	booleans  kindSet = 1 << change.BoolKind
-	texts     kindSet = 1 << change.TextKind
-	binaries  kindSet = 1 << change.BytesKind
-	times     kindSet = 1 << change.TimeKind
-	clocks    kindSet = 1 << change.TimeOfDayKind
-	durations kindSet = 1 << change.DurationKind
-	lists     kindSet = 1 << change.ListKind
-	maps      kindSet = 1 << change.MapKind
-	scalars           = numbers | booleans | texts | binaries | times | clocks | durations
-	anything          = scalars | lists | maps
+	numbers    kindSet = 1<<change.NumberKind | 1<<change.FloatKind
+	booleans   kindSet = 1 << change.BoolKind
+	texts      kindSet = 1 << change.TextKind
+	binaries   kindSet = 1 << change.BytesKind
+	times      kindSet = 1 << change.TimeKind
+	timesOfDay kindSet = 1 << change.TimeOfDayKind
+	durations  kindSet = 1 << change.DurationKind
+	lists      kindSet = 1 << change.ListKind
+	maps       kindSet = 1 << change.MapKind
+	scalars            = numbers | booleans | texts | binaries | times | timesOfDay | durations
+	anything           = scalars | lists | maps
 )
 
 func setOf(kind change.Kind) kindSet { return 1 << kind }

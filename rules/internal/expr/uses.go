@@ -7,8 +7,8 @@ import (
 	"ecad/change"
 )
 
-// Use is something that a program reads: all that is under a path of fields in a slot. A path passes through lists,
-// so sum(items, .price) reads ["price"] of items. An empty path is the whole value.
+// Use is something that a program reads: a slot's value, or all that is under a path of fields in it. A path passes
+// through lists, so sum(items, .price) reads ["price"] of items.
 type Use struct {
 	Slot Slot
 	Path []string
@@ -22,9 +22,27 @@ func (p *Program) Uses() []Use { return p.uses(true) }
 // A field that is counted or tested must be there, so it is read.
 func (p *Program) Reads() []Use { return p.uses(false) }
 
+// FieldsRead returns the fields of a slot that the programs read, sorted, and whether any reads the whole value.
+func FieldsRead(slot Slot, programs []*Program) (names []string, whole bool) {
+	for _, program := range programs {
+		if program == nil {
+			continue
+		}
+		for _, use := range program.Reads() {
+			if use.Slot == slot && len(use.Path) == 0 {
+				whole = true
+			} else if use.Slot == slot {
+				names = append(names, use.Path[0])
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), whole
+}
+
 func (p *Program) uses(withBareSlots bool) []Use {
 	var t tracer
-	t.escape(t.trace(p.root))
+	t.markRead(t.trace(p.root))
 	all := sortUses(append(slices.Clone(t.read), t.touched...))
 	for i, use := range all {
 		innermost := i+1 == len(all) || !use.covers(all[i+1])
@@ -45,16 +63,16 @@ func sortUses(uses []Use) []Use {
 	return slices.CompactFunc(uses, func(a, b Use) bool { return compare(a, b) == 0 })
 }
 
-// Beyond these, tracing gives up and reports the whole of what it has.
+// Past these limits, tracing stops and counts the values that it was following as read whole.
 const (
-	mostOrigins = 16
-	longestPath = 32
+	maxOrigins    = 16
+	maxPathLength = 32
 )
 
-// origin says that a value may be what Use names, inside so many lists or groups that the expression made.
+// origin says that a value may come from a Use. In groupBy(items, .sku), the origin is items, at a depth of 2.
 type origin struct {
 	Use
-	boxes int
+	depth int // how many lists or groups, made by the expression, are around it
 }
 
 // tracer follows values from slots to where they are consumed.
@@ -64,7 +82,7 @@ type tracer struct {
 	touched []Use // which must at least be there
 }
 
-func (t *tracer) escape(origins []origin) {
+func (t *tracer) markRead(origins []origin) {
 	for _, o := range origins {
 		t.read = append(t.read, o.Use)
 	}
@@ -72,8 +90,8 @@ func (t *tracer) escape(origins []origin) {
 
 func (t *tracer) trace(n *node) []origin {
 	origins := t.originsOf(n)
-	if len(origins) > mostOrigins {
-		t.escape(origins)
+	if len(origins) > maxOrigins {
+		t.markRead(origins)
 		return nil
 	}
 	for _, o := range origins {
@@ -88,13 +106,13 @@ func (t *tracer) originsOf(n *node) []origin {
 	case n.isSlot:
 		return []origin{{Use: Use{Slot: n.slot}}}
 	case n.form == nameForm, n.form == pointerForm:
-		return t.locals[n.needs]
+		return t.locals[n.outermost]
 	case n.form == letForm:
 		return t.with(n.args[1], t.trace(n.args[0]))
 	case n.form == memberForm:
 		return t.member(n)
 	case n.form == conditionalForm:
-		t.escape(t.trace(n.args[0]))
+		t.markRead(t.trace(n.args[0]))
 		return slices.Concat(t.trace(n.args[1]), t.trace(n.args[2]))
 	case n.isOperator("??"):
 		return slices.Concat(t.trace(n.args[0]), t.trace(n.args[1]))
@@ -102,21 +120,21 @@ func (t *tracer) originsOf(n *node) []origin {
 		t.trace(n.args[0])
 		t.trace(n.args[1])
 	case n.form == sliceForm:
-		t.escapeAll(n.args[1:])
-		return boxed(t.items(n.args[0]), 1)
+		t.markAllRead(n.args[1:])
+		return nested(t.items(n.args[0]), 1)
 	case n.form == callForm:
 		return t.call(n)
 	default:
-		t.escapeAll(n.args)
+		t.markAllRead(n.args)
 	}
 	return nil
 }
 
 func (n *node) isNull() bool { return n.constant && n.value.IsNull() }
 
-func (t *tracer) escapeAll(nodes []*node) {
+func (t *tracer) markAllRead(nodes []*node) {
 	for _, n := range nodes {
-		t.escape(t.trace(n))
+		t.markRead(t.trace(n))
 	}
 }
 
@@ -126,20 +144,21 @@ func (t *tracer) with(body *node, locals ...[]origin) []origin {
 	return t.trace(body)
 }
 
-func boxed(origins []origin, boxes int) []origin {
+func nested(origins []origin, levels int) []origin {
 	origins = slices.Clone(origins)
 	for i := range origins {
-		origins[i].boxes += boxes
+		origins[i].depth += levels
 	}
 	return origins
 }
 
-// items returns the origins of what a collection holds. Only a declared list is seen through.
+// items returns the origins of a collection's items. A collection from a slot counts as read whole, unless it is
+// a list of rows or records.
 func (t *tracer) items(n *node) (origins []origin) {
 	for _, o := range t.trace(n) {
 		switch {
-		case o.boxes > 0:
-			origins = append(origins, origin{o.Use, o.boxes - 1})
+		case o.depth > 0:
+			origins = append(origins, origin{o.Use, o.depth - 1})
 		case n.typ.is(change.ListKind) && n.typ.Element().shape != openShape:
 			origins = append(origins, o)
 		default:
@@ -152,14 +171,14 @@ func (t *tracer) items(n *node) (origins []origin) {
 func (t *tracer) member(n *node) (origins []origin) {
 	name, named := n.args[1].constantText()
 	if !named {
-		t.escapeAll(n.args[1:])
+		t.markAllRead(n.args[1:])
 		return t.items(n.args[0])
 	}
 	for _, o := range t.trace(n.args[0]) {
 		switch {
-		case o.boxes > 0:
-			origins = append(origins, origin{o.Use, o.boxes - 1})
-		case len(o.Path) < longestPath:
+		case o.depth > 0:
+			origins = append(origins, origin{o.Use, o.depth - 1})
+		case len(o.Path) < maxPathLength:
 			origins = append(origins, origin{Use: Use{o.Slot, append(slices.Clip(o.Path), name)}})
 		default:
 			t.read = append(t.read, o.Use)
@@ -173,15 +192,15 @@ func (t *tracer) call(n *node) []origin {
 		items := t.items(n.args[0])
 		results := t.with(n.args[1], nil, items)
 		if n.name == "map" {
-			return boxed(results, 1)
+			return nested(results, 1)
 		}
-		t.escape(results)
-		t.escapeAll(n.args[2:])
+		t.markRead(results)
+		t.markAllRead(n.args[2:])
 		switch n.name {
 		case "filter", "sortBy":
-			return boxed(items, 1)
+			return nested(items, 1)
 		case "groupBy":
-			return boxed(items, 2)
+			return nested(items, 2)
 		}
 		return nil
 	}
@@ -189,17 +208,17 @@ func (t *tracer) call(n *node) []origin {
 	case n.name == "first", n.name == "last":
 		return t.items(n.args[0])
 	case n.name == "values":
-		return boxed(t.items(n.args[0]), 1)
+		return nested(t.items(n.args[0]), 1)
 	case n.name == "len", n.name == "count" && n.args[0].typ.Element().shape == rowShape:
 		t.items(n.args[0])
 	case n.name == "concat" && hasList(n.args):
 		var origins []origin
 		for _, arg := range n.args {
-			origins = append(origins, boxed(t.items(arg), 1)...)
+			origins = append(origins, nested(t.items(arg), 1)...)
 		}
 		return origins
 	default:
-		t.escapeAll(n.args)
+		t.markAllRead(n.args)
 	}
 	return nil
 }

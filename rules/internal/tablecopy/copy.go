@@ -97,22 +97,13 @@ func (c *Copy) need() *layout {
 	need.ForeignKeys = slices.SortedFunc(slices.Values(c.foreignKeys), func(a, b foreignKey) int { return strings.Compare(a.Name, b.Name) })
 	names := slices.Concat(c.key, c.keyColumns)
 	for _, r := range c.readers {
-		need.Whole = need.Whole || r.programs == nil
-		if r.programs == nil {
+		if r.programs == nil { // from ReadsAll
+			need.Whole = true
 			continue
 		}
-		for _, program := range *r.programs {
-			if program == nil {
-				continue
-			}
-			for _, use := range program.Reads() {
-				if use.Slot == r.slot && len(use.Path) == 0 {
-					need.Whole = true
-				} else if use.Slot == r.slot {
-					names = append(names, use.Path[0])
-				}
-			}
-		}
+		read, whole := expr.FieldsRead(r.slot, *r.programs)
+		names = append(names, read...)
+		need.Whole = need.Whole || whole
 	}
 	if c.Shape != nil {
 		for _, known := range c.Shape.Columns {

@@ -3,7 +3,6 @@ package window
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"ecad/change"
 	"ecad/rules/internal/expr"
@@ -68,16 +67,7 @@ func equalitiesOf(l *lookup.Lookup) (found []equality) {
 func (s *standing) startWatches() {
 	described := ""
 	for _, w := range s.watches {
-		for _, program := range s.fields.Programs {
-			for _, use := range program.Reads() {
-				if use.Slot == w.Slot && len(use.Path) == 0 {
-					w.whole = true
-				} else if use.Slot == w.Slot && !slices.Contains(w.columns, use.Path[0]) {
-					w.columns = append(w.columns, use.Path[0])
-				}
-			}
-		}
-		slices.Sort(w.columns)
+		w.columns, w.whole = expr.FieldsRead(w.Slot, s.fields.Programs)
 		described += fmt.Sprintf("%q %t %q\n", w.Copy.Name, w.whole, w.columns)
 		s.basis.Looked = append(s.basis.Looked, w.Copy.Generation())
 	}

@@ -63,7 +63,7 @@ func (e *equality) addReadings(value change.Value, whole bool) {
 	case kind == change.TextKind:
 		for _, other := range [...]change.Kind{change.BytesKind, change.TimeKind, change.TimeOfDayKind, change.DurationKind} {
 			if e.kinds.has(other) {
-				if reading := readAs(other, value); reading.Kind() == other {
+				if reading, ok := expr.ParseAs(other, value.Text()); ok {
 					add(reading)
 				}
 			}
@@ -73,20 +73,4 @@ func (e *equality) addReadings(value change.Value, whole bool) {
 		own, known := e.typ.Kind()
 		e.anyText = e.anyText || e.kinds.has(change.TextKind) && (!known || own != kind)
 	}
-}
-
-// readAs returns what text spells, or else the text.
-func readAs(kind change.Kind, text change.Value) change.Value {
-	switch kind {
-	case change.BytesKind:
-		return change.BytesValue([]byte(text.Text()))
-	case change.TimeKind:
-		return expr.Time.Coerce(text)
-	case change.DurationKind:
-		return expr.Duration.Coerce(text)
-	}
-	if clock, ok := change.ParseTimeOfDay(text.Text()); ok {
-		return clock
-	}
-	return text
 }
