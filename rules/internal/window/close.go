@@ -5,79 +5,80 @@ import (
 	"slices"
 )
 
-// ranking is the head of a member's last close. The next close looks only at that and at the groups that have
-// changed, and at all groups only if too few are left. It is never stored, since it can be found again.
+// ranking is the first groups of a rule's last close, in firing order. The next close looks at those and at the groups
+// that have changed, and at all groups only if too few are left. It is not stored, since search can rebuild it.
 type ranking struct {
-	plan
+	pruning
 	valid   bool
 	end     int64
 	leaders []item
-	spare   []item // the leaders before those, whose room is used again
+	spare   []item // the previous leaders' memory, to use again
 	// complete means that no other group can fire. Otherwise they all come after cutoff, if there is one.
 	complete bool
 	cutoff   *item
-	// stragglers is how many of the share's it has seen.
-	stragglers int
+	// outOfOrderSeen is how much of the changeTracker's outOfOrder list the last close covered.
+	outOfOrderSeen int
 }
 
 // close fires for the window [start, end).
-func (m *member) close(start, end int64) {
-	r := &m.ranking
-	if m.rule.Paused() {
+func (w *windowRule) close(start, end int64) {
+	r := &w.ranking
+	if w.rule.Paused() {
 		r.valid = false
 		return
 	}
-	if !r.made {
-		r.plan = m.makePlan()
+	if !r.ready {
+		r.pruning = w.newPruning()
 	}
-	m.begin(start, end)
-	if !m.refresh(start, end) {
-		r.leaders, r.complete, r.cutoff = nil, m.oldest >= end, nil
+	w.begin(start, end)
+	if !w.refresh(start, end) {
+		r.leaders, r.complete, r.cutoff = nil, w.oldest >= end, nil
 	}
 	wanted := r.wanted
 	for i := 0; i < len(r.leaders) && wanted > 0; i++ {
-		if m.pass(&r.leaders[i]) {
+		if w.offerAtClose(&r.leaders[i]) {
 			wanted--
 		}
 	}
 	if wanted > 0 && !r.complete {
-		m.search(start, end, wanted)
+		w.search(start, end, wanted)
 	}
-	r.valid, r.end, r.stragglers = r.reusable, end, m.share.recent.noteClose(end)
+	r.valid, r.end = r.reusable, end
+	r.outOfOrderSeen = w.shared.tracker.noteClose(end)
 	if !r.valid {
 		r.leaders = nil
 	}
-	if m.waits {
-		m.offerLapsed(start, end)
+	if w.hasFor {
+		w.offerLapsed(start, end)
 	}
-	if m.rule.OnClose != nil {
-		m.rule.OnClose()
+	if w.rule.OnClose != nil {
+		w.rule.OnClose()
 	}
 }
 
-// refresh brings the ranking from the window before to this one, if it can.
-func (m *member) refresh(start, end int64) bool {
-	s, r := m.share, &m.ranking
-	stragglers, known := s.recent.stragglersSince(r.stragglers)
+// refresh updates the previous window's ranking for this one, from the groups that changed. It reports whether it could.
+func (w *windowRule) refresh(start, end int64) bool {
+	s, r := w.shared, &w.ranking
+	outOfOrder, known := s.tracker.outOfOrderSince(r.outOfOrderSeen)
 	if !r.valid || r.end != end-s.advance || !known || !r.complete && r.cutoff == nil {
 		return false
 	}
-	entering, leaving, shrinks := s.changedIn(r.end, end), &changed{}, r.onlyShrinks()
+	entering, leaving, shrinks := s.changedIn(r.end, end), &changedGroups{}, r.onlyShrinks()
 	if !shrinks {
 		leaving = s.changedIn(start-s.advance, start)
 	}
 	if entering == nil || leaving == nil {
 		return false
 	}
-	best := m.sorter(r.room)
+	best := w.sorter(r.maxLeaders)
 	best.items = r.spare
 	if !r.complete {
-		best.bar = r.cutoff
+		best.cutoff = r.cutoff
 	}
 	leaders := make(map[string]struct{}, len(r.leaders))
 	consider := func(group *record) {
 		if _, done := leaders[group.Key]; !done {
-			m.consider(group, start, end, nil, &best)
+			w.consider(group, start, end, nil, &best)
 		}
 	}
 	peek := func(key string) {
@@ -89,44 +90,45 @@ func (m *member) refresh(start, end int64) bool {
 		peek(leader.key)
 		leaders[leader.key] = struct{}{}
 	}
-	for _, key := range stragglers {
+	for _, key := range outOfOrder {
 		peek(key)
 	}
-	var floors []floor
+	var bounds []lowerBound
 	if shrinks {
-		floors = r.floorsUnder(best.bar)
+		bounds = r.boundsToBeat(best.cutoff)
 	}
-	entering.eachAbove(s, floors, start, consider)
+	entering.eachAbove(s, bounds, start, consider)
 	leaving.eachAbove(s, nil, start, consider)
 	best.sort()
 	clear(r.leaders)
-	r.spare, r.leaders, r.cutoff, r.complete = r.leaders[:0], best.items, best.bar, best.bar == nil
+	r.spare, r.leaders, r.cutoff, r.complete = r.leaders[:0], best.items, best.cutoff, best.cutoff == nil
 	return true
 }
 
-// search fires for the groups after the cutoff, and adds the first of them to the leaders.
-func (m *member) search(start, end int64, wanted int) {
-	r, full := &m.ranking, false
+// search reads all groups, fires for those after the cutoff, and adds the first of them to the leaders.
+func (w *windowRule) search(start, end int64, wanted int) {
+	r, full := &w.ranking, false
 	after, keep := r.cutoff, 0
-	if r.wanted < r.room {
-		keep = r.room // mostly enough, unless having refuses them
+	if r.wanted < r.maxLeaders {
+		keep = r.maxLeaders // usually enough; if having refuses too many, the second pass keeps all
 	}
-	for ; wanted > 0 && !r.complete; keep = 0 {
-		best := m.sorter(keep)
-		m.eachGroup(start, end, func(group *record) { m.consider(group, start, end, after, &best) })
+	for wanted > 0 && !r.complete {
+		best := w.sorter(keep)
+		keep = 0
+		w.eachGroup(start, end, func(group *record) { w.consider(group, start, end, after, &best) })
 		best.drain(func(next *item) bool {
 			kept := *next
-			full = full || len(r.leaders) >= r.room
+			full = full || len(r.leaders) >= r.maxLeaders
 			if !full {
 				r.leaders, r.cutoff = append(r.leaders, kept), &kept
 			}
 			after = &kept
-			if wanted > 0 && m.pass(next) {
+			if wanted > 0 && w.offerAtClose(next) {
 				wanted--
 			}
-			return (wanted > 0 || !full) && m.share.runtime.State.Err() == nil
+			return (wanted > 0 || !full) && w.shared.runtime.State.Err() == nil
 		})
-		if best.bar == nil {
+		if best.cutoff == nil {
 			r.complete = !full
 			return
 		}
@@ -134,15 +136,15 @@ func (m *member) search(start, end int64, wanted int) {
 }
 
 // eachGroup visits at least the groups that have events in [start, end), some maybe twice.
-func (m *member) eachGroup(start, end int64, visit func(*record)) {
-	s := m.share
-	if s.groupRoster.listsOver(start, end, s.groupCount.Value()/2) {
+func (w *windowRule) eachGroup(start, end int64, visit func(*record)) {
+	s := w.shared
+	if s.groupIndex.listsMoreThan(start, end, s.groupCount.Value()/2) {
 		s.groups.Each(visit)
 		return
 	}
-	s.groupRoster.scan(start, end, func(_ []byte, chunk rosterChunk) bool {
-		if m.hears[chunk.audience] {
-			s.groupRoster.eachKey(chunk, func(key []byte) {
+	s.groupIndex.scan(start, end, func(_ []byte, chunk indexChunk) bool {
+		if w.inSet[chunk.ruleSet] {
+			s.groupIndex.eachKey(chunk, func(key []byte) {
 				if group := s.groups.Peek(key); group != nil {
 					visit(group)
 				}
@@ -152,30 +154,30 @@ func (m *member) eachGroup(start, end int64, visit func(*record)) {
 	})
 }
 
-// consider adds a group to best if it may fire, and its place is between after and best's bar.
-func (m *member) consider(group *record, start, end int64, after *item, best *sorter) {
-	if !m.compute(&group.Value, start, end) {
+// consider adds a group to best if it may fire, and it ranks between after and best's cutoff.
+func (w *windowRule) consider(group *record, start, end int64, after *item, best *sorter) {
+	if !w.compute(&group.Value, start, end) {
 		return
 	}
-	it := item{key: group.Key, values: m.results}
-	it.rank, it.unranked = m.rankOf(m.results)
-	if after != nil && best.compare(&it, after) <= 0 || best.bar != nil && best.compare(&it, best.bar) > 0 {
+	it := item{key: group.Key, values: w.results}
+	it.rank, it.rankFailed = w.rankOf(w.results)
+	if after != nil && best.compare(&it, after) <= 0 || best.cutoff != nil && best.compare(&it, best.cutoff) > 0 {
 		return
 	}
-	if !m.ranking.filters || m.mayHold(m.results) {
-		it.values = slices.Clone(m.results)
+	if !w.ranking.prefilter || w.mayHold(w.results) {
+		it.values = slices.Clone(w.results)
 		best.add(it)
 	}
 }
 
-func (m *member) sorter(keep int) sorter {
-	return sorter{runtime: m.share.runtime, space: m.space, groups: m.groups, keep: keep}
+func (w *windowRule) sorter(keep int) sorter {
+	return sorter{runtime: w.shared.runtime, space: w.space, groups: w.groups, keep: keep}
 }
 
-// floorsUnder adds what a group needs in order to come before the bar.
-func (p *plan) floorsUnder(bar *item) []floor {
-	if bar == nil || p.rank == nil || math.IsNaN(bar.rank.Float()) {
-		return p.floors
+// boundsToBeat returns the bounds that a group must meet to pass having and rank before the cutoff.
+func (p *pruning) boundsToBeat(cutoff *item) []lowerBound {
+	if cutoff == nil || p.rank == nil || math.IsNaN(cutoff.rank.Float()) {
+		return p.havingBounds
 	}
-	return append(slices.Clip(p.floors), floor{p.rank.column, bar.rank.Float()})
+	return append(slices.Clip(p.havingBounds), lowerBound{p.rank.column, cutoff.rank.Float()})
 }

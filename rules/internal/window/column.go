@@ -12,17 +12,17 @@ import (
 type measure uint8
 
 const (
-	matching measure = iota // how often a condition held
-	filled                  // how often a value was not null
-	total                   // a sum; text is the cause of its failure
-	least
-	greatest
-	earliest // position, serial, value
-	latest
-	runs // how many runs of a distinct value end here, and how many begin
+	trueCount    measure = iota // how often a condition held
+	nonNullCount                // how often a value was not null
+	sumOf                       // text stands for a failure, and is its cause
+	minOf
+	maxOf
+	firstOf // timestamp, event number, value
+	lastOf
+	runCounts // for distinct: how many runs end in the slice, and how many begin
 )
 
-// The places in a column of runs.
+// The two values of a runCounts column.
 const (
 	runEnds = iota
 	runStarts
@@ -30,9 +30,9 @@ const (
 
 func (m measure) width() int {
 	switch m {
-	case earliest, latest:
+	case firstOf, lastOf:
 		return 3
-	case runs:
+	case runCounts:
 		return 2
 	}
 	return 1
@@ -40,21 +40,21 @@ func (m measure) width() int {
 
 // measures lists what each aggregate is computed from. count() needs only the number of rows.
 var measures = map[string][]measure{
-	"count": {matching}, "sum": {total}, "avg": {total, filled}, "min": {least}, "max": {greatest},
-	"first": {earliest}, "last": {latest}, "distinct": {runs},
+	"count": {trueCount}, "sum": {sumOf}, "avg": {sumOf, nonNullCount}, "min": {minOf}, "max": {maxOf},
+	"first": {firstOf}, "last": {lastOf}, "distinct": {runCounts},
 }
 
 // column is one part of a partial aggregate, which is a row of values, all null at first.
 type column struct {
 	measure  measure
 	argument *expr.Program
-	key      string // the same for columns that hold the same
+	key      string // equal for columns that compute the same
 	label    string // for messages
 	at       int    // in a partial
 	id       uint64 // in stored records
-	readers  []*member
-	// erratic marks a total that has met a negative or inexact value, so that a part of it may exceed the whole.
-	erratic bool
+	readers  []*windowRule
+	// nonMonotonic means that a sum has met a value that is negative or not an exact number, so a part may exceed the whole.
+	nonMonotonic bool
 }
 
 func columnsOf(call *expr.Aggregate, label string) (columns []column) {
@@ -72,7 +72,7 @@ var one = change.IntValue(1)
 // evaluate returns the argument's value for the bound event: for a count, 1 or null.
 func (c *column) evaluate(frame *expr.Frame) (value change.Value, err error) {
 	counts := false
-	if c.measure == matching {
+	if c.measure == trueCount {
 		counts, err = c.argument.Test(frame)
 	} else {
 		value, err = c.argument.Eval(frame)
@@ -80,9 +80,9 @@ func (c *column) evaluate(frame *expr.Frame) (value change.Value, err error) {
 	switch {
 	case err != nil:
 		return change.Value{}, fmt.Errorf("%s: %w", c.label, err)
-	case counts, c.measure == filled && !value.IsNull():
+	case counts, c.measure == nonNullCount && !value.IsNull():
 		return one, nil
-	case c.measure != total || value.IsNull() || value.IsNumber() || value.Kind() == change.DurationKind:
+	case c.measure != sumOf || value.IsNull() || value.IsNumber() || value.Kind() == change.DurationKind:
 		return value, nil
 	}
 	return change.Value{}, fmt.Errorf("%s: needs numbers or durations, not %s", c.label, value.Kind())
@@ -92,28 +92,29 @@ func (c *column) evaluate(frame *expr.Frame) (value change.Value, err error) {
 func (c *column) merge(into, from []change.Value) {
 	a, b := &into[c.at], from[c.at]
 	switch c.measure {
-	case runs:
-		add(&into[c.at+1], from[c.at+1])
-		add(a, b)
-	case least:
+	case runCounts:
+		addTo(&into[c.at+1], from[c.at+1])
+		addTo(a, b)
+	case minOf:
 		if !b.IsNull() && (a.IsNull() || change.Compare(b, *a) < 0) {
 			*a = b
 		}
-	case greatest:
+	case maxOf:
 		if !b.IsNull() && (a.IsNull() || change.Compare(b, *a) > 0) {
 			*a = b
 		}
-	case earliest, latest:
+	case firstOf, lastOf:
 		order := cmp.Or(change.Compare(b, *a), change.Compare(from[c.at+1], into[c.at+1]))
-		if !b.IsNull() && (a.IsNull() || (order < 0) == (c.measure == earliest)) {
+		if !b.IsNull() && (a.IsNull() || (order < 0) == (c.measure == firstOf)) {
 			copy(into[c.at:c.at+3], from[c.at:])
 		}
 	default:
-		add(a, b)
+		addTo(a, b)
 	}
 }
 
-func add(sum *change.Value, more change.Value) {
+// addTo adds to a sum. A failure turns the sum into text, its cause, which is reported if a window reads it.
+func addTo(sum *change.Value, more change.Value) {
 	switch {
 	case more.IsNull() || sum.Kind() == change.TextKind:
 	case sum.IsNull() || more.Kind() == change.TextKind:
@@ -127,8 +128,8 @@ func add(sum *change.Value, more change.Value) {
 	}
 }
 
-// whole reads a count, of which null is none.
-func whole(count change.Value) int64 {
+// countOf reads a count, taking null for 0.
+func countOf(count change.Value) int64 {
 	n, _ := count.Int()
 	return n
 }
@@ -139,7 +140,7 @@ func finishSum(sum change.Value, call *expr.Aggregate) change.Value {
 	if kind, _ := call.Argument.Type().Kind(); sum.Kind() == change.DurationKind || sum.IsNull() && kind == change.DurationKind {
 		result = change.DurationValue(0)
 	}
-	add(&result, sum)
+	addTo(&result, sum)
 	return result
 }
 

@@ -1,8 +1,17 @@
 // Package window builds the trigger of a rule that has a window.
 //
-// Rules with one input, grouping and advance are the members of a share. The share cuts time, or the count of rows,
-// into slices, and keeps a partial aggregate for each group and slice. A member closes its windows by merging
-// ranges of those. A window with size: all is a standing aggregate instead, which follows a table's copy.
+// Time (or the count of rows) is cut into slices, so that every window is a range of whole slices. An event is added
+// to the partial aggregate of its group and slice. Closing a window merges the partials in its range. With size: 3m,
+// advance: 1m and count():
+//
+//	slice    09:00  09:01  09:02  09:03
+//	partial      2      0      5      1     [09:00, 09:03) closes with 7, and [09:01, 09:04) with 6
+//
+// Rules with the same input, grouping and advance use one sharedAggregate, which owns the partials. Each has its own
+// windowRule, which decides when its windows close, and its own output, which fires for a group.
+//
+// A trailing window (advance: each) never closes: after each transaction, it fires for the groups that were touched.
+// A standing aggregate (size: all) has no slices: it keeps totals for the current rows of a table's copy.
 package window
 
 import (
@@ -23,19 +32,19 @@ var limits = struct{ cacheBytes, sortBytes, leaders, spareLeaders, changedGroups
 	cacheBytes: 128 << 20, sortBytes: 8 << 20, leaders: 4096, spareLeaders: 8, changedGroups: 1 << 16,
 }
 
-// windows is all of one Runtime's.
-type windows struct {
-	pool   *cache.Pool
-	shares []*share
-	byKey  map[string]*share
+// registry holds what all the windows of one runtime share.
+type registry struct {
+	pool       *cache.Pool
+	aggregates []*sharedAggregate
+	byKey      map[string]*sharedAggregate
 }
 
-func windowsOf(rt *core.Runtime) *windows {
-	return core.Shared(rt, func() *windows {
-		all := &windows{byKey: map[string]*share{}}
+func registryOf(rt *core.Runtime) *registry {
+	return core.Shared(rt, func() *registry {
+		all := &registry{byKey: map[string]*sharedAggregate{}}
 		rt.OnStart(func() {
 			all.pool.Limit = cmp.Or(rt.CacheBytes, limits.cacheBytes)
-			for _, s := range all.shares {
+			for _, s := range all.aggregates {
 				s.open()
 			}
 		})
@@ -52,25 +61,25 @@ func Compile(rule *core.Rule, source *config.Rule) (watch func([]*lookup.Lookup)
 	case size.Unit == config.AllRows && len(source.On.Table) > 0:
 		return compileStanding(rule, source).watch
 	case size.Count == 0 || advance.Count == 0 && advance.Unit != config.EachTransaction:
-		compileOutput(rule, source, compileInput(rule.Runtime, source, false)) // refused already, but it may have more mistakes
+		compileOutput(rule, source, compileInput(rule.Runtime, source, false)) // the config is refused already; this finds further mistakes
 	default:
-		compileMember(rule, source, size, advance)
+		compileWindowRule(rule, source, size, advance)
 	}
 	return func([]*lookup.Lookup) {}
 }
 
 // Finish must follow the last Compile.
 func Finish(rt *core.Runtime) {
-	for _, s := range windowsOf(rt).shares {
+	for _, s := range registryOf(rt).aggregates {
 		s.finish()
 	}
 }
 
-// shareFor returns the share that a rule joins, and what its members have in common.
-func shareFor(rule *core.Rule, source *config.Rule, size, advance config.Extent) (*share, string) {
+// sharedAggregateFor finds or makes the aggregate for a rule. It also returns the key that its rules have in common.
+func sharedAggregateFor(rule *core.Rule, source *config.Rule, size, advance config.Extent) (*sharedAggregate, string) {
 	rt := rule.Runtime
-	all := windowsOf(rt)
-	s := &share{
+	all := registryOf(rt)
+	s := &sharedAggregate{
 		input: compileInput(rt, source, false), runtime: rt, pool: all.pool,
 		trailing: advance.Unit == config.EachTransaction, advance: max(1, advance.Count),
 	}
@@ -82,49 +91,50 @@ func shareFor(rule *core.Rule, source *config.Rule, size, advance config.Extent)
 		s.axis = eventAxis
 	}
 	if all.byKey[key] == nil {
-		all.byKey[key], all.shares = s, append(all.shares, s)
+		all.byKey[key], all.aggregates = s, append(all.aggregates, s)
 	}
 	return all.byKey[key], key
 }
 
-func compileMember(rule *core.Rule, source *config.Rule, size, advance config.Extent) {
-	w := source.Window
-	s, key := shareFor(rule, source, size, advance)
-	m := &member{
-		output: compileOutput(rule, source, s.input), share: s, size: size.Count,
-		lateness: w.Grace().Microseconds(), idle: time.Duration(w.Idle.Value).Microseconds(),
-		progress: progress{closed: distantPast, seen: [...]int64{clockAxis: distantFuture, eventAxis: distantPast, rowAxis: 0}[s.axis]},
+func compileWindowRule(rule *core.Rule, source *config.Rule, size, advance config.Extent) {
+	settings := source.Window
+	s, key := sharedAggregateFor(rule, source, size, advance)
+	w := &windowRule{
+		output: compileOutput(rule, source, s.input), shared: s, size: size.Count,
+		lateness: settings.Grace().Microseconds(), idle: time.Duration(settings.Idle.Value).Microseconds(),
+		progress: progress{closed: distantPast, maxSeen: [...]int64{clockAxis: distantFuture, eventAxis: distantPast, rowAxis: 0}[s.axis]},
 	}
-	m.timed, m.closes = s.axis != rowAxis, !s.trailing
-	s.claim(m, "window-input/"+digest(key))
-	var kept []string
-	for i, call := range m.calls {
+	w.timed, w.closes = s.axis != rowAxis, !s.trailing
+	s.addRule(w, "window-input/"+digest(key))
+	var columnKeys []string
+	for i, call := range w.calls {
 		var sources []*column
-		for _, wanted := range columnsOf(&call, m.labels[i]) {
-			sources, kept = append(sources, s.column(m, wanted)), append(kept, wanted.key)
+		for _, wanted := range columnsOf(&call, w.labels[i]) {
+			sources, columnKeys = append(sources, s.column(w, wanted)), append(columnKeys, wanted.key)
 		}
-		m.sources = append(m.sources, sources)
+		w.sources = append(w.sources, sources)
 	}
-	slices.Sort(kept)
-	fingerprint := fmt.Sprintf("%q %d %q", key, m.size, slices.Compact(kept))
-	m.space = rule.Space(core.SpaceClaim{Name: "window/" + rule.Name, Fingerprint: fingerprint, Pending: true})
-	m.space.OnTimer, m.openWindows, m.touched = m.onTimer, m.space.Gauge("open_windows"), m.sorter(0)
+	slices.Sort(columnKeys)
+	fingerprint := fmt.Sprintf("%q %d %q", key, w.size, slices.Compact(columnKeys))
+	w.space = rule.Space(core.SpaceClaim{Name: "window/" + rule.Name, Fingerprint: fingerprint, Pending: true})
+	w.space.OnTimer = w.onTimer
+	w.openWindows, w.touched = w.space.Gauge("open_windows"), w.sorter(0)
 	if s.trailing {
-		rule.Kind, m.hook = "trailing", rule.NewHook(core.AfterRows, m.fireTouched)
-		rule.Expired, m.touched.timed = m.emptied, s.axis == eventAxis
+		rule.Kind, w.hook = "trailing", rule.NewHook(core.AfterRows, w.fireTouched)
+		rule.Expired, w.touched.timed = w.emptied, s.axis == eventAxis
 	} else {
-		rule.Kind, m.hook = "window", rule.NewHook(core.Between, m.closeDue)
+		rule.Kind, w.hook = "window", rule.NewHook(core.Between, w.closeDue)
 	}
 	if s.selector.Event == "" && s.selector.Ops.Has(change.Insert) {
 		rule.Backfills, rule.OnBackfill = s.selector.Tables, func(o *core.Occurrence) {
 			if !rule.Paused() {
-				s.take(o, m)
+				s.addEvent(o, w)
 			}
 		}
 	}
-	if s.axis == clockAxis && m.idle > 0 {
-		rule.Runtime.Warnings.Add(w.Idle.At, "without time, windows close on the clock anyway; idle closes them early, and makes the rest of their events dead letters")
+	if s.axis == clockAxis && w.idle > 0 {
+		rule.Runtime.Warnings.Add(settings.Idle.At, "without time, windows close on the clock anyway; idle closes them early, and makes the rest of their events dead letters")
 	}
-	rule.Inspectors = append(rule.Inspectors, m.inspect)
-	rule.Runtime.OnStart(m.start)
+	rule.Inspectors = append(rule.Inspectors, w.inspect)
+	rule.Runtime.OnStart(w.start)
 }

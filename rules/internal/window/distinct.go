@@ -9,9 +9,10 @@ import (
 	"ecad/rules/internal/window/cache"
 )
 
-// run is a stretch of slices in which a value recurs at gaps below the window's size. A window holds the value
-// exactly if it overlaps one of the value's runs, and never overlaps two. So the distinct values of [start, end) are
-// the runs that end from start on, less those that begin from end on: two sums, which slices can hold.
+// run is a stretch of slices in which one value recurs at gaps below the window's size. Distinct counts cannot be
+// added up across slices, but runs can: a window holds the value exactly if it overlaps one of its runs, and never
+// overlaps two. So the count for [start, end) is the runs that end from start on, less those that begin from end on.
+// With a size of 5m, a value at 09:00, 09:03 and 09:10 has the runs 09:00–09:03 and 09:10–09:10.
 type run struct{ first, last int64 }
 
 var runsFormat = cache.Format[[]run]{
@@ -32,11 +33,11 @@ var runsFormat = cache.Format[[]run]{
 
 var minusOne = change.IntValue(-1)
 
-// noteDistinct finds the value in the partial, and replaces it with what its slice adds to the runs.
-func (s *share) noteDistinct(c *column, group *record, e *entry, partial []change.Value) {
-	m, value := c.readers[0], partial[c.at]
+// noteDistinct adds the partial's value to its runs, and replaces it with the run starts and ends that its slice gains.
+func (s *sharedAggregate) noteDistinct(c *column, group *record, e *entry, partial []change.Value) {
+	w, value := c.readers[0], partial[c.at]
 	partial[c.at+runEnds], partial[c.at+runStarts] = change.Value{}, change.Value{}
-	if value.IsNull() || !m.hears[e.audience] {
+	if value.IsNull() || !w.inSet[e.ruleSet] {
 		return
 	}
 	s.scratch.value = value.AppendHashKey(append(binary.AppendUvarint(s.scratch.value[:0], c.id), group.Key...))
@@ -50,16 +51,16 @@ func (s *share) noteDistinct(c *column, group *record, e *entry, partial []chang
 		return
 	}
 	to, joined, listed := from, run{slice, slice}, false
-	if from > 0 && slice-list[from-1].last < m.size {
+	if from > 0 && slice-list[from-1].last < w.size {
 		from--
 		joined.first, listed = list[from].first, s.bucket(list[from].last) == s.bucket(slice)
-		s.withdraw(c, runEnds, &group.Value, list[from].last, e.audience)
+		s.retractRunEdge(c, runEnds, &group.Value, list[from].last, e.ruleSet)
 	} else {
 		partial[c.at+runStarts] = one
 	}
-	if to < len(list) && list[to].first-slice < m.size {
+	if to < len(list) && list[to].first-slice < w.size {
 		joined.last, listed = list[to].last, true
-		s.withdraw(c, runStarts, &group.Value, list[to].first, e.audience)
+		s.retractRunEdge(c, runStarts, &group.Value, list[to].first, e.ruleSet)
 		to++
 	} else {
 		partial[c.at+runEnds] = one
@@ -67,27 +68,27 @@ func (s *share) noteDistinct(c *column, group *record, e *entry, partial []chang
 	stored.Value = slices.Replace(list, from, to, joined)
 	s.values.Changed(stored)
 	if !listed {
-		s.valueRoster.add(s.bucket(slice), nobody, stored.Key)
+		s.valueIndex.add(s.bucket(slice), noRules, stored.Key)
 	}
 }
 
-// withdraw takes back the end or the start of a run, unless no window will see its slice again.
-func (s *share) withdraw(c *column, place int, root *node, slice int64, heard audience) {
+// retractRunEdge takes back the end or the start of a run that has grown, unless no window will see that slice again.
+func (s *sharedAggregate) retractRunEdge(c *column, edge int, root *node, slice int64, set ruleSet) {
 	if slice >= c.readers[0].earliest() {
-		partial := s.scratch.withdrawal
+		partial := s.scratch.retraction
 		clear(partial)
-		partial[c.at+place] = minusOne
-		s.insert(root, &entry{first: slice, last: slice, audience: heard}, partial)
+		partial[c.at+edge] = minusOne
+		s.insert(root, &entry{first: slice, last: slice, ruleSet: set}, partial)
 	}
 }
 
-func (s *share) expireValue(key []byte, horizon int64) {
+func (s *sharedAggregate) expireValue(key []byte, retainFrom int64) {
 	if s.values.Peek(key) == nil {
 		return
 	}
 	stored := s.values.Edit(key)
-	if stored.Value[0].last < horizon {
-		stored.Value = slices.DeleteFunc(stored.Value, func(r run) bool { return r.last < horizon })
+	if stored.Value[0].last < retainFrom {
+		stored.Value = slices.DeleteFunc(stored.Value, func(r run) bool { return r.last < retainFrom })
 		s.values.Changed(stored)
 	}
 }

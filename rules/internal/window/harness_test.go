@@ -195,8 +195,11 @@ func (w *world) take() (actions []action) {
 		var a action
 		if output.Letter != nil {
 			a = action{Type: output.Letter.Rule, Data: json.RawMessage("dead: " + output.Letter.Cause)}
-		} else if w.check(json.Unmarshal(output.Action.Body, &a)); w.ids[a.ID] {
-			w.t.Fatalf("two actions have the id of %s", output.Action.Body)
+		} else {
+			w.check(json.Unmarshal(output.Action.Body, &a))
+			if w.ids[a.ID] {
+				w.t.Fatalf("two actions have the id of %s", output.Action.Body)
+			}
 		}
 		w.ids[a.ID], actions = true, append(actions, a)
 	}

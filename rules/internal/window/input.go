@@ -12,7 +12,7 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// input is the expressions that see a rule's events.
+// input is the expressions that see a rule's events: when, time, group_by and the aggregates' arguments.
 type input struct {
 	context    *core.Context
 	selector   *core.Selector
@@ -41,23 +41,22 @@ func compileInput(rt *core.Runtime, source *config.Rule, standing bool) *input {
 	for _, entry := range source.Window.GroupBy {
 		program := in.context.Compile(&entry.Value)
 		in.grouping = append(in.grouping, program)
-		in.check(program, &entry.Value)
+		in.checkReadsOnlyRow(program, &entry.Value)
 	}
-	in.check(in.when, source.When)
+	in.checkReadsOnlyRow(in.when, source.When)
 	in.group = make([]change.Value, len(in.grouping))
 	return in
 }
 
-// note takes in the argument of an aggregate call.
-func (in *input) note(argument *expr.Program, source *config.Expr) {
+func (in *input) addArgument(argument *expr.Program, source *config.Expr) {
 	if argument != nil {
 		in.context.Programs = append(in.context.Programs, argument)
-		in.check(argument, source)
+		in.checkReadsOnlyRow(argument, source)
 	}
 }
 
-// check makes sure that a row which leaves a standing aggregate takes back what it gave.
-func (in *input) check(program *expr.Program, source *config.Expr) {
+// checkReadsOnlyRow refuses other names in a standing aggregate, where a row that leaves must retract just what it added.
+func (in *input) checkReadsOnlyRow(program *expr.Program, source *config.Expr) {
 	if in.standing && program != nil && slices.ContainsFunc(program.Uses(), func(use expr.Use) bool { return use.Slot != in.rowSlot }) {
 		in.context.Runtime.Mistakes.Add(source.At, "size: all covers the table's current rows, not its changes, so this can read only row; write row.column")
 	}
@@ -97,8 +96,8 @@ func (in *input) cloneGroup() []change.Value {
 	return group
 }
 
-// farthestSecond keeps positions well between distantPast and distantFuture.
-const farthestSecond = 1 << 40
+// maxUnixSeconds keeps timestamps well between distantPast and distantFuture.
+const maxUnixSeconds = 1 << 40
 
 var errNullTime = errors.New("time: it is null, so the event is in no window; leave such events out with when, or give a default with ??")
 
@@ -114,7 +113,7 @@ func (in *input) evaluateTime() (int64, error) {
 		return 0, fmt.Errorf("time: %w", err)
 	case value.IsNull():
 		return 0, errNullTime
-	case value.Kind() != change.TimeKind || max(at.Unix(), -at.Unix()) > farthestSecond:
+	case value.Kind() != change.TimeKind || max(at.Unix(), -at.Unix()) > maxUnixSeconds:
 		return 0, fmt.Errorf("time: %.60q is not a time that a window can hold; leave such events out with when", value.String())
 	default:
 		return at.UnixMicro(), nil

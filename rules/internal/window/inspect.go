@@ -9,16 +9,16 @@ import (
 	"ecad/rules/internal/window/cache"
 )
 
-// keyOf returns the group that a person means by a key.
-func (o *output) keyOf(asked change.Value) []byte {
-	if o.groups == 1 && (asked.Kind() != change.MapKind || asked.Len() != 1) {
-		return asked.AppendHashKey(nil)
+// keyOf turns a key that a user gave, a map of the group's names or its one value, into the group's stored key.
+func (o *output) keyOf(given change.Value) []byte {
+	if o.groups == 1 && (given.Kind() != change.MapKind || given.Len() != 1) {
+		return given.AppendHashKey(nil)
 	}
 	values := make([]change.Value, o.groups)
 	for i := range values {
 		var found bool
-		if values[i], found = asked.Field(o.names[i]); !found {
-			return asked.AppendHashKey(nil)
+		if values[i], found = given.Field(o.names[i]); !found {
+			return given.AppendHashKey(nil)
 		}
 	}
 	return groupKey(values)
@@ -56,33 +56,33 @@ func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value,
 	return found
 }
 
-func (m *member) inspect(keys []change.Value) []core.Waiting {
-	return inspectGroups(m.output, m.share.groups, keys, func(root *node) (core.Waiting, bool) {
+func (w *windowRule) inspect(keys []change.Value) []core.Waiting {
+	return inspectGroups(w.output, w.shared.groups, keys, func(root *node) (core.Waiting, bool) {
 		waiting := core.Waiting{State: "open", For: "an event of the group"}
-		if m.share.trailing {
-			now := max(m.closed, m.now())
-			m.begin(now-m.size, now)
-			found := m.compute(root, now-m.size+1, now+1)
-			m.values = m.results
+		if w.shared.trailing {
+			now := max(w.closed, w.now())
+			w.begin(now-w.size, now)
+			found := w.compute(root, now-w.size+1, now+1)
+			w.values = w.results
 			return waiting, found
 		}
-		end := m.nextEnd()
-		for i := 0; !m.compute(root, end-m.size, end); i++ {
+		end := w.nextEnd()
+		for i := 0; !w.compute(root, end-w.size, end); i++ {
 			if i == len(root.entries) {
 				return waiting, false
 			}
-			end = max(end, floorTo(root.entries[i].last, m.share.advance)+m.share.advance)
+			end = max(end, floorTo(root.entries[i].last, w.shared.advance)+w.shared.advance)
 		}
-		m.begin(end-m.size, end)
-		m.values = m.results
-		switch m.share.axis {
+		w.begin(end-w.size, end)
+		w.values = w.results
+		switch w.shared.axis {
 		case rowAxis:
-			waiting.For = fmt.Sprintf("%d more rows", end-m.seen)
+			waiting.For = fmt.Sprintf("%d more rows", end-w.maxSeen)
 		case clockAxis:
-			waiting.For, waiting.Until = "the window to end", time.UnixMicro(end+m.lateness).UTC()
+			waiting.For, waiting.Until = "the window to end", time.UnixMicro(end+w.lateness).UTC()
 		case eventAxis:
-			waiting.For = fmt.Sprintf("an event with a time from %s on", timeAt(end+m.lateness))
-			if due := m.due(); end == m.nextEnd() && due != distantFuture {
+			waiting.For = fmt.Sprintf("an event with a time from %s on", timeAt(end+w.lateness))
+			if due := w.due(); end == w.nextEnd() && due != distantFuture {
 				waiting.For, waiting.Until = waiting.For+", or the clock", time.UnixMicro(due).UTC()
 			}
 		}

@@ -10,73 +10,75 @@ import (
 	"ecad/rules/internal/window/cache"
 )
 
-// entry is a group's partial aggregate for one slice and audience, or else for all that is under a page.
+// entry describes one partial of a group: that of one slice and rule set, or the merge of all that is under a page.
 type entry struct {
-	first, last int64 // slices, each named by its first position
+	first, last int64 // slices, each named by its first timestamp
 	rows        int64
-	page        uint64   // or 0
-	audience    audience // those that took all of it
-	height      uint8    // of the page, from 1
+	page        uint64  // or 0
+	ruleSet     ruleSet // the rules that took all of its events
+	height      uint8   // of the page, from 1
 }
 
 // node is a list of entries in the order of their slices: a group's root, or a page.
 type node struct {
-	entries  []entry
-	partials []change.Value // a row for each entry
-	group    []change.Value // of a root
-	held     int            // about how much memory the values point to
-	intact   int            // how many of the first entries are as they were last written
-	noted    uint64         // the last close after which it was noted as a straggler
+	entries      []entry
+	partials     []change.Value // one partial for each entry, end to end
+	group        []change.Value // the group's values; only in a root
+	heldBytes    int            // about how much memory the values point to
+	unchanged    int            // how many of the first entries are as they were last written
+	notedAtClose uint64         // changeTracker.closes when the group was last listed as out of order
 }
 
 type record = cache.Record[node]
 
-func (s *share) partial(n *node, i int) []change.Value { return n.partials[i*s.width : (i+1)*s.width] }
+func (s *sharedAggregate) partial(n *node, i int) []change.Value {
+	return n.partials[i*s.width : (i+1)*s.width]
+}
 
 // replace puts one entry in place of those from i up to j.
-func (s *share) replace(n *node, i, j int, e entry, partial []change.Value) {
-	n.entries, n.intact = slices.Replace(n.entries, i, j, e), min(n.intact, i)
+func (s *sharedAggregate) replace(n *node, i, j int, e entry, partial []change.Value) {
+	n.entries, n.unchanged = slices.Replace(n.entries, i, j, e), min(n.unchanged, i)
 	n.partials = slices.Replace(n.partials, i*s.width, j*s.width, partial...)
 }
 
-func (s *share) remove(n *node, i, j int) {
+func (s *sharedAggregate) remove(n *node, i, j int) {
 	if i < j {
-		n.entries, n.intact = slices.Delete(n.entries, i, j), min(n.intact, i)
+		n.entries, n.unchanged = slices.Delete(n.entries, i, j), min(n.unchanged, i)
 		n.partials = slices.Delete(n.partials, i*s.width, j*s.width)
 	}
 }
 
 const valueBytes = int(unsafe.Sizeof(change.Value{}))
 
-func (s *share) nodeFormat() cache.Format[node] {
+func (s *sharedAggregate) nodeFormat() cache.Format[node] {
 	return cache.Format[node]{Append: s.appendNode, Read: s.readNode, AppendPatch: s.appendPatch, ReadPatch: s.readPatch, Size: func(n *node) int {
 		if len(n.entries) == 0 {
 			return 0
 		}
-		return int(unsafe.Sizeof(*n)) + cap(n.entries)*int(unsafe.Sizeof(entry{})) + (cap(n.partials)+len(n.group))*valueBytes + n.held
+		return int(unsafe.Sizeof(*n)) + cap(n.entries)*int(unsafe.Sizeof(entry{})) + (cap(n.partials)+len(n.group))*valueBytes + n.heldBytes
 	}}
 }
 
-func (s *share) appendNode(dst []byte, n *node) []byte {
+func (s *sharedAggregate) appendNode(dst []byte, n *node) []byte {
 	begin := len(dst)
 	dst = binary.AppendUvarint(dst, uint64(len(n.group)))
 	for _, value := range n.group {
 		dst = s.runtime.AppendValue(dst, value)
 	}
 	dst = s.appendEntries(dst, n, 0)
-	n.held = len(dst) - begin
+	n.heldBytes = len(dst) - begin
 	return dst
 }
 
-func (s *share) appendPatch(dst []byte, n *node) []byte {
-	if n.intact == 0 {
+func (s *sharedAggregate) appendPatch(dst []byte, n *node) []byte {
+	if n.unchanged == 0 {
 		return dst
 	}
-	return s.appendEntries(binary.AppendUvarint(dst, uint64(n.intact)), n, n.intact)
+	return s.appendEntries(binary.AppendUvarint(dst, uint64(n.unchanged)), n, n.unchanged)
 }
 
-// appendEntries names the columns, since rules that bring their own come and go.
-func (s *share) appendEntries(dst []byte, n *node, from int) []byte {
+// appendEntries writes each column's id with its values, since columns come and go with the rules that read them.
+func (s *sharedAggregate) appendEntries(dst []byte, n *node, from int) []byte {
 	dst = binary.AppendUvarint(dst, uint64(len(n.entries)-from))
 	var previous int64
 	if from > 0 {
@@ -84,7 +86,7 @@ func (s *share) appendEntries(dst []byte, n *node, from int) []byte {
 	}
 	for _, e := range n.entries[from:] {
 		dst = binary.AppendUvarint(binary.AppendVarint(dst, e.first-previous), uint64(e.rows))
-		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.audience)), e.page)
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.ruleSet)), e.page)
 		if e.page != 0 {
 			dst = append(binary.AppendVarint(dst, e.last-e.first), e.height)
 		}
@@ -99,11 +101,11 @@ func (s *share) appendEntries(dst []byte, n *node, from int) []byte {
 			}
 		}
 	}
-	n.intact = len(n.entries)
+	n.unchanged = len(n.entries)
 	return dst
 }
 
-func (s *share) readNode(r *codec.Reader, n *node) {
+func (s *sharedAggregate) readNode(r *codec.Reader, n *node) {
 	n.group = make([]change.Value, r.Count())
 	for i := range n.group {
 		n.group[i] = s.runtime.ReadValue(r).Clone()
@@ -111,7 +113,7 @@ func (s *share) readNode(r *codec.Reader, n *node) {
 	s.readEntries(r, n)
 }
 
-func (s *share) readPatch(r *codec.Reader, n *node) {
+func (s *sharedAggregate) readPatch(r *codec.Reader, n *node) {
 	if kept := r.Uvarint(); kept > uint64(len(n.entries)) {
 		r.Fail()
 	} else {
@@ -120,9 +122,9 @@ func (s *share) readPatch(r *codec.Reader, n *node) {
 	}
 }
 
-// readEntries adds to those that the node has.
-func (s *share) readEntries(r *codec.Reader, n *node) {
-	n.held += r.Len()
+// readEntries appends to the node's entries. It skips the columns that no rule reads any more.
+func (s *sharedAggregate) readEntries(r *codec.Reader, n *node) {
+	n.heldBytes += r.Len()
 	from, count := len(n.entries), r.Count()
 	var previous int64
 	if from > 0 {
@@ -130,18 +132,18 @@ func (s *share) readEntries(r *codec.Reader, n *node) {
 	}
 	n.entries = slices.Grow(n.entries, count)
 	for range count {
-		e := entry{first: previous + r.Varint(), rows: int64(r.Uvarint()), audience: audience(r.Uvarint()), page: r.Uvarint()}
+		e := entry{first: previous + r.Varint(), rows: int64(r.Uvarint()), ruleSet: ruleSet(r.Uvarint()), page: r.Uvarint()}
 		e.last = e.first
 		if e.page != 0 {
 			e.last, e.height = e.first+r.Varint(), r.Byte()
 		}
-		if int(e.audience) >= len(s.audiences.sets) {
+		if int(e.ruleSet) >= len(s.ruleSets.sets) {
 			r.Fail()
-			e.audience = nobody
+			e.ruleSet = noRules
 		}
 		n.entries, previous = append(n.entries, e), e.first
 	}
-	n.partials, n.intact = append(n.partials, make([]change.Value, count*s.width)...), len(n.entries)
+	n.partials, n.unchanged = append(n.partials, make([]change.Value, count*s.width)...), len(n.entries)
 	for r.Len() > 0 {
 		c, width := s.columnsByID[r.Uvarint()], int(r.Byte())
 		if c != nil && width != c.measure.width() {

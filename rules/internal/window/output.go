@@ -12,10 +12,11 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// output turns a group's values and the results of its aggregate calls into the rule's occurrence.
+// output fires a rule for a group: from the group's values and the results of its aggregate calls, it makes the
+// occurrence that having and do see. Call begin for each window, then offer for each group.
 type output struct {
 	rule   *core.Rule
-	groups int
+	groups int // how many names group_by has
 	calls  []expr.Aggregate
 	labels []string // for each call, its place in the config
 	// names lists the groups, the aggregates, then boundNames. slots are those of the first two, in inner.
@@ -26,18 +27,18 @@ type output struct {
 	rank          *expr.Program
 	top           int
 	timed         bool // the bounds are times
-	closes        bool
-	waits         bool // the rule has for
+	closes        bool // the window is neither trailing nor standing
+	hasFor        bool
 
-	// What is being fired.
-	bounds     []change.Value
-	window     change.Value
-	identity   []byte
-	moment     uint64
-	round      uint64
-	values     []change.Value
-	occurrence core.Occurrence
-	failures   []error // by name
+	// The window and group being fired.
+	bounds        []change.Value
+	window        change.Value
+	identity      []byte
+	cycle         uint64
+	firingInCycle uint64
+	values        []change.Value
+	occurrence    core.Occurrence
+	failures      []error // by name
 }
 
 // scope is a context, and what is known of its slots.
@@ -70,7 +71,7 @@ var (
 func compileOutput(rule *core.Rule, source *config.Rule, in *input) *output {
 	w := source.Window
 	o := &output{
-		rule: rule, groups: len(w.GroupBy), waits: source.For != nil, bounds: make([]change.Value, 2),
+		rule: rule, groups: len(w.GroupBy), hasFor: source.For != nil, bounds: make([]change.Value, 2),
 		inner: newScope(rule.Runtime.NewContext()), fields: newScope(rule.Context),
 	}
 	o.inner.Explain, rule.Context.Explain = explainGroupSide(source), explainGroupSide(source)
@@ -142,7 +143,7 @@ func (o *output) compileAggregate(entry *config.Entry[config.Expr], in *input) {
 		})
 		o.inner.pure[call.Slot], o.inner.calls[call.Slot] = true, len(o.calls)
 		o.calls, o.labels = append(o.calls, call), append(o.labels, label)
-		in.note(call.Argument, &entry.Value)
+		in.addArgument(call.Argument, &entry.Value)
 	}
 	o.declare(entry.Name, program, o.inner.isPure(program), o.inner.callOf(program), func() (change.Value, error) {
 		value, err := program.Eval(o.inner.Frame)
@@ -168,13 +169,13 @@ func (o *output) setBounds(start, end change.Value) {
 	o.window = change.MapValue(startEnd, o.bounds)
 }
 
-// identify gives the firings that follow an identity. Derived events can make a trailing window fire twice in a moment.
+// identify sets what tells the next firings' ids from all others. An emit can make a trailing window fire twice in a cycle.
 func (o *output) identify(start, end int64) {
-	if serial := o.rule.Runtime.Moment.Serial; o.closes || serial != o.moment {
-		o.moment, o.round = serial, 0
+	if serial := o.rule.Runtime.Moment.Serial; o.closes || serial != o.cycle {
+		o.cycle, o.firingInCycle = serial, 0
 	}
-	o.round++
-	o.identity = binary.AppendUvarint(binary.AppendVarint(binary.AppendVarint(o.identity[:0], start), end), o.round)
+	o.firingInCycle++
+	o.identity = binary.AppendUvarint(binary.AppendVarint(binary.AppendVarint(o.identity[:0], start), end), o.firingInCycle)
 	if latest := &o.rule.Runtime.Moment.Latest; !o.closes && *latest != (core.Mark{}) {
 		o.identity = append(o.identity, latest[:]...)
 	}
@@ -214,9 +215,9 @@ func (o *output) bind(values []change.Value) (failure error) {
 	return failure
 }
 
-// mayHold reports whether having holds or fails, without a dead letter.
+// mayHold reports whether having is true or fails. It makes no dead letter.
 func (o *output) mayHold(values []change.Value) bool {
-	_ = o.bind(values) // having fails if it reads that
+	_ = o.bind(values) // having fails in turn if it reads the aggregate that failed
 	holds, err := o.fields.Holds("having", o.rule.When)
 	return holds || err != nil
 }
@@ -224,7 +225,7 @@ func (o *output) mayHold(values []change.Value) bool {
 // offer fires for a group if having holds, and reports whether it does.
 func (o *output) offer(group *item) bool {
 	failure := o.bind(group.values)
-	if group.unranked && failure == nil {
+	if group.rankFailed && failure == nil {
 		_, err := o.rank.Eval(o.inner.Frame)
 		failure = fmt.Errorf("top.by: %w", err)
 	}
@@ -241,11 +242,11 @@ func (o *output) offerBound(key string, failure error) bool {
 			return false
 		}
 		occurrence.Lapsed = true
-		if o.waits {
+		if o.hasFor {
 			rule.Gate.Offer(occurrence)
 		}
 		return false
-	case o.waits && (!o.closes || occurrence.Lapsed):
+	case o.hasFor && (!o.closes || occurrence.Lapsed):
 		rule.Gate.Offer(occurrence) // also during a pause, since this may end a wait
 		return false
 	case rule.Paused():

@@ -10,7 +10,7 @@ import (
 	"ecad/rules/internal/core"
 )
 
-// sortKeys is the first byte of the keys, in any space, that hold sorted runs. They never outlast a moment.
+// sortKeys is the first byte of the keys, in any space, that hold sorted runs. They never outlast a cycle.
 const sortKeys = 's'
 
 const (
@@ -20,25 +20,25 @@ const (
 
 // item is a group that may fire.
 type item struct {
-	key      string
-	values   []change.Value // the group's, then any results of the aggregate calls
-	rank     change.Value
-	unranked bool // top.by has failed, which must not go unnoticed, so it comes first
+	key        string
+	values     []change.Value // the group's, then any results of the aggregate calls
+	rank       change.Value
+	rankFailed bool // it then sorts first, so that its dead letter is not cut off by top.n
 }
 
-// sorter puts items in firing order, each group once, in bounded memory.
+// sorter puts items in firing order, each group once. It keeps only the first few, or else spills to the store.
 type sorter struct {
 	runtime *core.Runtime
 	space   *core.Space
-	groups  int // how many of an item's values
-	// timed means that a position follows those, and that of a group's items the latest is wanted.
+	groups  int // how many of an item's values are the group's
+	// timed means that a timestamp follows those values, and that of a group's items only the latest is kept.
 	timed bool
-	// keep, unless 0, is how many of the first are wanted. bar is the last of them so far, once others were dropped.
-	keep  int
-	bar   *item
-	items []item
-	bytes int
-	runs  []*sortedRun
+	// keep, unless 0, is how many of the first items are wanted. Once others were dropped, cutoff is the last that was not.
+	keep   int
+	cutoff *item
+	items  []item
+	bytes  int
+	runs   []*sortedRun
 }
 
 type sortedRun struct {
@@ -49,9 +49,9 @@ type sortedRun struct {
 
 func (s *sorter) compare(a, b *item) int {
 	switch {
-	case a.unranked && !b.unranked:
+	case a.rankFailed && !b.rankFailed:
 		return -1
-	case b.unranked && !a.unranked:
+	case b.rankFailed && !a.rankFailed:
 		return 1
 	}
 	if order := change.Compare(b.rank, a.rank); order != 0 {
@@ -92,8 +92,8 @@ func (s *sorter) sort() {
 	slices.SortFunc(s.items, func(a, b item) int { return s.compare(&a, &b) })
 	s.items = slices.CompactFunc(s.items, func(a, b item) bool { return a.key == b.key })
 	if s.keep > 0 && len(s.items) > s.keep {
-		bar := s.items[s.keep-1]
-		s.items, s.bar = s.items[:s.keep], &bar
+		cutoff := s.items[s.keep-1]
+		s.items, s.cutoff = s.items[:s.keep], &cutoff
 	}
 }
 
@@ -105,7 +105,7 @@ func (s *sorter) spill() {
 	s.sort()
 	run, chunk := &sortedRun{number: uint32(len(s.runs)), reader: codec.NewReader(nil)}, []byte(nil)
 	for i, it := range s.items {
-		chunk = s.runtime.AppendValue(s.runtime.AppendValue(codec.AppendString(chunk, it.key), it.rank), change.BoolValue(it.unranked))
+		chunk = s.runtime.AppendValue(s.runtime.AppendValue(codec.AppendString(chunk, it.key), it.rank), change.BoolValue(it.rankFailed))
 		chunk = s.runtime.AppendValue(chunk, change.ListValue(it.values))
 		if len(chunk) >= sortChunkBytes || i == len(s.items)-1 {
 			s.space.Set(run.key(run.chunks), chunk)
@@ -125,7 +125,7 @@ func (s *sorter) read(run *sortedRun) bool {
 		run.next++
 	}
 	rt, r := s.runtime, run.reader
-	run.head = item{key: r.String(), rank: rt.ReadValue(r), unranked: rt.ReadValue(r).Bool(), values: rt.ReadValue(r).Items()}
+	run.head = item{key: r.String(), rank: rt.ReadValue(r), rankFailed: rt.ReadValue(r).Bool(), values: rt.ReadValue(r).Items()}
 	return !rt.Damaged("a window's sorted groups", r.Err())
 }
 
@@ -136,7 +136,10 @@ func (s *sorter) drain(visit func(*item) bool) {
 		s.merge(visit)
 	}
 	s.sort()
-	for i := 0; i < len(s.items) && visit(&s.items[i]); i++ {
+	for i := range s.items {
+		if !visit(&s.items[i]) {
+			break
+		}
 	}
 	clear(s.items)
 	s.items, s.bytes = s.items[:0], 0

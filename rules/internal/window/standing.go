@@ -18,59 +18,60 @@ import (
 
 // The first byte of a standing aggregate's keys. They are stored in data_dir: never reuse one.
 const (
-	basisKey    = 'l'
+	inputsKey   = 'l'
 	totalsKeys  = 't'
 	countKeys   = 'v'
 	extremeKeys = 'm'
 	watcherKeys = 'w'
 )
 
-// standing is size: all. It keeps each group's totals as rows of a table's copy come and go.
+// standing is a window of size: all. The table's copy calls apply with each change, which updates the totals of the
+// row's group. After the cycle's rows, fireTouched offers the groups whose aggregates or lookups differ from before.
 type standing struct {
 	*output
 	*input
-	runtime *core.Runtime
-	space   *core.Space
-	pool    *cache.Pool
-	hook    *core.Hook
-	copy    *tablecopy.Copy // nil while the rule is disabled
-	columns []column        // one for each call; that of count() has no argument
-	totals  *cache.Table[totals]
-	counts  *cache.Table[occurrences] // of each distinct value
-	basis   basis
-	started uint64 // the moment
+	runtime    *core.Runtime
+	space      *core.Space
+	pool       *cache.Pool
+	hook       *core.Hook
+	copy       *tablecopy.Copy // nil while the rule is disabled
+	columns    []column        // one for each call; that of count() has no argument
+	totals     *cache.Table[totals]
+	counts     *cache.Table[refCount] // of each distinct value
+	inputs     standingInputs
+	startCycle uint64
 
-	row       change.Row
-	old, new  contribution
-	touched   sorter
-	lookups   []*lookup.Lookup
-	watches   []*watch
-	touchAll  bool
-	reoffer   bool // for starts anew, so it must hear of every group
-	rewatched bool // the lookups were edited, which is no change to the data
-	scratch   []byte
+	row           change.Row
+	old, new      contribution
+	touched       sorter
+	lookups       []*lookup.Lookup
+	watches       []*lookupWatch
+	touchAll      bool // every group is to be looked at
+	reoffer       bool // the for was edited and has lost its waits, so every group must be offered
+	lookupsEdited bool // a group is then not offered merely because its lookups' hash differs
+	scratch       []byte
 }
 
-// basis is what the stored totals were derived from.
-type basis struct {
-	Generation uint64   `json:"generation"` // of the copy
-	Lookups    string   `json:"lookups"`
-	Awaited    string   `json:"awaited"` // the digest of what for waits on
-	Looked     []uint64 `json:"looked"`  // the generations of the lookups' copies
+// standingInputs is what the stored totals were derived from. Its values, in this order, go into the ids of a start's actions.
+type standingInputs struct {
+	Generation        uint64   `json:"generation"` // of the copy
+	Lookups           string   `json:"lookups"`    // a digest of their definitions
+	Condition         string   `json:"awaited"`    // the digest of what for waits on
+	LookupGenerations []uint64 `json:"looked"`
 }
 
-// contribution is what one row gives.
+// contribution is what one row adds to its group.
 type contribution struct {
-	counts bool
-	row    change.Row
-	key    []byte
-	group  []change.Value
-	values []change.Value // by column
+	included bool // the row exists, passes when and did not fail
+	row      change.Row
+	key      []byte
+	group    []change.Value
+	values   []change.Value // by column
 }
 
 func compileStanding(rule *core.Rule, source *config.Rule) *standing {
 	rt := rule.Runtime
-	s := &standing{runtime: rt, pool: windowsOf(rt).pool, input: compileInput(rt, source, true)}
+	s := &standing{runtime: rt, pool: registryOf(rt).pool, input: compileInput(rt, source, true)}
 	s.context.Provide(s.rowSlot, func() (change.Value, error) { return change.RowValue(s.row), nil })
 	s.output, rule.Kind = compileOutput(rule, source, s.input), "standing"
 	s.setBounds(change.Value{}, change.Value{})
@@ -85,7 +86,7 @@ func compileStanding(rule *core.Rule, source *config.Rule) *standing {
 	fingerprint += fmt.Sprintf("%q %q", s.names, s.inner.Programs)
 	s.space = rule.Space(core.SpaceClaim{Name: "standing/" + rule.Name, Fingerprint: fingerprint})
 	s.totals = cache.NewTable(s.pool, rt, s.space, totalsKeys, s.space.Gauge("groups"), s.totalsFormat())
-	s.counts = cache.NewTable(s.pool, rt, s.space, countKeys, s.space.Gauge("distinct_values"), occurrencesFormat)
+	s.counts = cache.NewTable(s.pool, rt, s.space, countKeys, s.space.Gauge("distinct_values"), refCountFormat)
 	s.touched = sorter{runtime: rt, space: s.space, groups: s.groups}
 	s.hook = rule.NewHook(core.AfterRows, s.fireTouched)
 	if rule.Enabled {
@@ -98,41 +99,41 @@ func compileStanding(rule *core.Rule, source *config.Rule) *standing {
 	return s
 }
 
-// start derives the totals from the copy, if that is new. Only the groups that then differ fire.
+// start computes the totals from the copy, if either is new. Only the groups that then differ fire.
 func (s *standing) start() {
-	var old basis
-	if stored := s.space.Get([]byte{basisKey}); stored != nil {
+	var old standingInputs
+	if stored := s.space.Get([]byte{inputsKey}); stored != nil {
 		s.runtime.Damaged("a standing aggregate", json.Unmarshal(stored, &old))
 	}
-	s.basis, s.started = basis{Generation: s.copy.Generation()}, s.runtime.Moment.Serial
+	s.inputs, s.startCycle = standingInputs{Generation: s.copy.Generation()}, s.runtime.Moment.Serial
 	s.startWatches()
-	if s.waits {
-		s.basis.Awaited = digest(fmt.Sprintf("%q", []*expr.Program{s.rule.When, s.rule.ByProgram()}))
+	if s.hasFor {
+		s.inputs.Condition = digest(fmt.Sprintf("%q", []*expr.Program{s.rule.When, s.rule.ByProgram()}))
 	}
-	stored, _ := json.Marshal(s.basis) // numbers and names cannot fail
-	s.space.Set([]byte{basisKey}, stored)
-	isNew := s.space.Fresh || old.Generation != s.basis.Generation
+	stored, _ := json.Marshal(s.inputs) // numbers and names cannot fail
+	s.space.Set([]byte{inputsKey}, stored)
+	isNew := s.space.Fresh || old.Generation != s.inputs.Generation
 	if isNew {
 		if !s.space.Fresh {
 			s.space.Discard(extremesPrefix(old.Generation))
 			s.dropCounts()
 		}
 		s.copy.Scan(func(row change.Row) bool {
-			s.move(&change.Change{Op: change.Insert, Table: row.Table, New: row})
+			s.replaceRow(&change.Change{Op: change.Insert, Table: row.Table, New: row})
 			return true
 		})
 	}
-	s.rewatched, s.reoffer = old.Lookups != s.basis.Lookups, s.waits && old.Awaited != s.basis.Awaited
-	s.touchAll = isNew || s.rewatched || s.reoffer || !slices.Equal(old.Looked, s.basis.Looked)
+	s.lookupsEdited, s.reoffer = old.Lookups != s.inputs.Lookups, s.hasFor && old.Condition != s.inputs.Condition
+	s.touchAll = isNew || s.lookupsEdited || s.reoffer || !slices.Equal(old.LookupGenerations, s.inputs.LookupGenerations)
 	if s.touchAll {
 		s.hook.Touch()
 	}
 }
 
-// dropCounts uses the sorter as a list on disk, since a table cannot be edited while it is walked.
+// dropCounts lists the keys in a sorter first, since a cache.Table cannot be edited during Each.
 func (s *standing) dropCounts() {
 	keys := sorter{runtime: s.runtime, space: s.space}
-	s.counts.Each(func(count *cache.Record[occurrences]) { keys.addKey(count.Key) })
+	s.counts.Each(func(count *cache.Record[refCount]) { keys.addKey(count.Key) })
 	keys.drain(func(next *item) bool {
 		count := s.counts.Edit([]byte(next.key))
 		count.Value = 0
@@ -145,38 +146,38 @@ func (s *standing) dropCounts() {
 func (s *standing) apply(c *change.Change) {
 	if c.Op != change.Truncate {
 		if !sameRow(c.Old, c.New) {
-			s.move(c)
+			s.replaceRow(c)
 		}
 		return
 	}
 	s.copy.Scan(func(row change.Row) bool {
-		s.move(&change.Change{Op: change.Delete, Table: row.Table, Old: row})
+		s.replaceRow(&change.Change{Op: change.Delete, Table: row.Table, Old: row})
 		return true
 	})
 }
 
 func sameRow(a, b change.Row) bool { return a.Table == b.Table && bytes.Equal(a.Data, b.Data) }
 
-// move retracts the old row and adds the new one.
-func (s *standing) move(c *change.Change) {
+// replaceRow retracts the old row and adds the new one.
+func (s *standing) replaceRow(c *change.Change) {
 	_ = s.evaluate(c.Old, &s.old) // a row that fails was never added, and had its dead letter then
 	if err := s.evaluate(c.New, &s.new); err != nil {
 		s.rule.Fail(&core.Occurrence{Change: c}, err)
 	}
-	if s.old.counts && s.new.counts && bytes.Equal(s.old.key, s.new.key) {
+	if s.old.included && s.new.included && bytes.Equal(s.old.key, s.new.key) {
 		s.edit(&s.old, &s.new)
 		return
 	}
-	if s.old.counts {
+	if s.old.included {
 		s.edit(&s.old, nil)
 	}
-	if s.new.counts {
+	if s.new.included {
 		s.edit(nil, &s.new)
 	}
 }
 
 func (s *standing) evaluate(row change.Row, into *contribution) error {
-	into.counts, into.row, s.row = false, row, row
+	into.included, into.row, s.row = false, row, row
 	if !row.Exists() {
 		return nil
 	}
@@ -198,15 +199,15 @@ func (s *standing) evaluate(row change.Row, into *contribution) error {
 		}
 		into.values = append(into.values, value)
 	}
-	into.counts = true
+	into.included = true
 	return nil
 }
 
-// editTotals returns a group's record. Totals from an earlier copy count for nothing.
+// editTotals returns a group's record, zeroed if its totals are from an earlier generation of the copy.
 func (s *standing) editTotals(key []byte) *cache.Record[totals] {
 	group := s.totals.Edit(key)
-	if t := &group.Value; t.generation != s.basis.Generation || t.tallies == nil {
-		t.generation, t.rows, t.tallies = s.basis.Generation, 0, make([]tally, len(s.columns))
+	if t := &group.Value; t.generation != s.inputs.Generation || t.accumulators == nil {
+		t.generation, t.rows, t.accumulators = s.inputs.Generation, 0, make([]accumulator, len(s.columns))
 	}
 	return group
 }
@@ -223,14 +224,14 @@ func (s *standing) edit(out, in *contribution) {
 		t.exists, t.group = true, change.ListValue(either.group).Clone().Items()
 	}
 	for i := range s.columns {
-		if in != nil && out != nil && same(in.values[i], out.values[i]) {
+		if in != nil && out != nil && identicalValues(in.values[i], out.values[i]) {
 			continue
 		}
 		if out != nil {
-			s.count(i, &t.tallies[i], out, -1)
+			s.accumulate(i, &t.accumulators[i], out, -1)
 		}
 		if in != nil {
-			s.count(i, &t.tallies[i], in, +1)
+			s.accumulate(i, &t.accumulators[i], in, +1)
 		}
 	}
 	if out == nil {
@@ -243,15 +244,15 @@ func (s *standing) edit(out, in *contribution) {
 	s.pool.Trim()
 }
 
-// same tells 1 from 1.0, which print differently.
-func same(a, b change.Value) bool {
+// identicalValues tells 1 from 1.0, which print differently.
+func identicalValues(a, b change.Value) bool {
 	var x, y [32]byte
 	return a.Kind() == b.Kind() && change.Equal(a, b) && bytes.Equal(a.AppendText(x[:0]), b.AppendText(y[:0]))
 }
 
 func (s *standing) touch(group *cache.Record[totals]) {
-	if t, serial := &group.Value, s.runtime.Moment.Serial; t.touched != serial {
-		t.touched = serial
+	if t, serial := &group.Value, s.runtime.Moment.Serial; t.touchedCycle != serial {
+		t.touchedCycle = serial
 		s.touched.add(item{key: group.Key, values: t.group})
 		s.hook.Touch()
 	}
@@ -261,17 +262,17 @@ func (s *standing) fireTouched() {
 	if s.touchAll {
 		s.totals.Each(func(group *cache.Record[totals]) { s.touched.add(item{key: group.Key, values: group.Value.group}) })
 	}
-	// A start has no position of its own, and the clock may not have moved since the last.
+	// Two starts can have the same position and clock, so more must tell their actions' ids apart.
 	s.identify(0, 0)
-	if s.runtime.Moment.Serial == s.started {
-		s.identity = fmt.Append(s.identity, s.runtime.Started.UnixMicro(), s.basis, digest(s.space.Fingerprint))
+	if s.runtime.Moment.Serial == s.startCycle {
+		s.identity = fmt.Append(s.identity, s.runtime.Started.UnixMicro(), s.inputs, digest(s.space.Fingerprint))
 	}
 	s.touched.drain(func(touched *item) bool {
 		s.fire(s.editTotals([]byte(touched.key)))
 		s.pool.Trim()
 		return s.runtime.State.Err() == nil
 	})
-	s.touchAll, s.rewatched, s.reoffer = false, false, false
+	s.touchAll, s.lookupsEdited, s.reoffer = false, false, false
 }
 
 // fire offers a group if it differs from what it was when last offered.
@@ -283,26 +284,29 @@ func (s *standing) fire(group *cache.Record[totals]) {
 	if failure != nil {
 		s.scratch = append(s.scratch, failure.Error()...)
 	}
-	told, looked := markOf(s.scratch), s.rewatch(group)
-	differs := told != t.told || looked != t.looked && !s.rewatched || s.reoffer
+	aggregatesHash := shortHashOf(s.scratch)
+	lookupsHash := s.rewatch(group) // which overwrites scratch
+	differs := aggregatesHash != t.aggregatesHash || lookupsHash != t.lookupsHash && !s.lookupsEdited || s.reoffer
 	if t.rows == 0 {
-		differs = t.told != mark{}
+		differs = t.aggregatesHash != shortHash{}
 	}
 	if differs {
 		s.offerBound(group.Key, failure)
 	}
 	if t.rows == 0 {
 		*t = totals{}
-	} else if t.looked = looked; !s.rule.Paused() || t.told == (mark{}) {
-		t.told = told
+	} else {
+		t.lookupsHash = lookupsHash
+		if !s.rule.Paused() || t.aggregatesHash == (shortHash{}) {
+			t.aggregatesHash = aggregatesHash
+		}
 	}
 	s.totals.Changed(group)
 }
 
-// mark stands for some values.
-type mark [12]byte
+type shortHash [12]byte
 
-func markOf(encoded []byte) mark {
+func shortHashOf(encoded []byte) shortHash {
 	sum := sha256.Sum256(encoded)
-	return mark(sum[:len(mark{})])
+	return shortHash(sum[:len(shortHash{})])
 }

@@ -12,13 +12,13 @@ import (
 	"ecad/internal/codec"
 )
 
-// layout is what a share stores at each start.
+// layout is what a sharedAggregate stores at each start, so that ids keep their meaning as rules come and go.
 type layout struct {
-	Grain   int64             `json:"grain"`
-	LastID  uint64            `json:"last_id"`
-	Members map[string]uint64 `json:"members"` // ids by rule
-	Columns map[string]uint64 `json:"columns"` // ids by the digest of their key
-	Erratic []uint64          `json:"erratic,omitempty"`
+	BucketSize   int64             `json:"grain"`
+	LastID       uint64            `json:"last_id"`
+	Rules        map[string]uint64 `json:"members"` // ids by rule
+	Columns      map[string]uint64 `json:"columns"` // ids by the digest of their key
+	NonMonotonic []uint64          `json:"erratic,omitempty"`
 }
 
 // bucketsPerWindow is in how many steps a trailing window's slices expire.
@@ -30,17 +30,17 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// open gives members and columns their ids. Those that are gone are forgotten, and a reset rule is a new member.
-func (s *share) open() {
-	old := layout{Grain: 1}
+// open gives rules and columns their ids, and loads the stored state. A rule that was reset gets a new id.
+func (s *sharedAggregate) open() {
+	old := layout{BucketSize: 1}
 	if s.trailing {
-		old.Grain = max(1, s.members[0].size/bucketsPerWindow)
+		old.BucketSize = max(1, s.rules[0].size/bucketsPerWindow)
 	}
 	if stored := s.space.Get([]byte{layoutKey}); stored != nil {
 		s.runtime.Damaged("a window's layout", json.Unmarshal(stored, &old))
 	}
-	s.grain, s.columnsByID = max(1, old.Grain), map[uint64]*column{}
-	s.layout = layout{Grain: s.grain, LastID: old.LastID, Members: map[string]uint64{}, Columns: map[string]uint64{}}
+	s.bucketSize, s.columnsByID = max(1, old.BucketSize), map[uint64]*column{}
+	s.layout = layout{BucketSize: s.bucketSize, LastID: old.LastID, Rules: map[string]uint64{}, Columns: map[string]uint64{}}
 	idOr := func(id uint64) uint64 {
 		if id == 0 {
 			s.layout.LastID++
@@ -48,73 +48,73 @@ func (s *share) open() {
 		}
 		return id
 	}
-	for _, m := range s.members {
-		if m.space.Fresh {
-			delete(old.Members, m.rule.Name)
+	for _, w := range s.rules {
+		if w.space.Fresh {
+			delete(old.Rules, w.rule.Name)
 		}
-		m.id = idOr(old.Members[m.rule.Name])
-		s.layout.Members[m.rule.Name] = m.id
+		w.id = idOr(old.Rules[w.rule.Name])
+		s.layout.Rules[w.rule.Name] = w.id
 	}
-	slices.SortFunc(s.members, func(a, b *member) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(s.rules, func(a, b *windowRule) int { return cmp.Compare(a.id, b.id) })
 	for _, c := range s.columns {
 		name := digest(c.key)
-		if c.measure == runs {
+		if c.measure == runCounts {
 			name = fmt.Sprint(name, "/", c.readers[0].id)
 		}
 		c.id = idOr(old.Columns[name])
 		s.layout.Columns[name], s.columnsByID[c.id] = c.id, c
-		c.erratic = slices.Contains(old.Erratic, c.id)
-		if c.erratic {
-			s.layout.Erratic = append(s.layout.Erratic, c.id)
+		c.nonMonotonic = slices.Contains(old.NonMonotonic, c.id)
+		if c.nonMonotonic {
+			s.layout.NonMonotonic = append(s.layout.NonMonotonic, c.id)
 		}
 	}
 	s.saveLayout()
-	s.audiences.open(s)
+	s.ruleSets.open(s)
 	s.loadProgress()
 }
 
-func (s *share) saveLayout() {
+func (s *sharedAggregate) saveLayout() {
 	stored, _ := json.Marshal(s.layout) // numbers and names cannot fail
 	s.space.Set([]byte{layoutKey}, stored)
 }
 
-func (s *share) loadProgress() {
+func (s *sharedAggregate) loadProgress() {
 	stored := s.space.Get([]byte{progressKey})
 	if stored == nil {
 		return
 	}
 	r := codec.NewReader(stored)
-	s.serial, s.lastPage, s.lastChunk = r.Uvarint(), r.Uvarint(), r.Uvarint()
-	s.groupRoster.floor, s.valueRoster.floor = r.Varint(), r.Varint()
+	s.lastEventNumber, s.lastPage, s.lastChunk = r.Uvarint(), r.Uvarint(), r.Uvarint()
+	s.groupIndex.lowest, s.valueIndex.lowest = r.Varint(), r.Varint()
 	for r.Len() > 0 {
 		id := r.Uvarint()
-		p := progress{closed: r.Varint(), seen: r.Varint(), lastEvent: r.Varint(), shown: r.Byte() == 1}
+		p := progress{closed: r.Varint(), maxSeen: r.Varint(), lastEvent: r.Varint(), mustCloseNext: r.Byte() == 1}
 		p.hasTimer = copy(p.timer[:], r.Bytes()) > 0
-		if at := slices.IndexFunc(s.members, func(m *member) bool { return m.id == id }); at >= 0 {
-			s.members[at].progress = p
+		if at := slices.IndexFunc(s.rules, func(w *windowRule) bool { return w.id == id }); at >= 0 {
+			s.rules[at].progress = p
 		}
 	}
 	s.runtime.Damaged("a window's progress", r.Err())
 }
 
-func (s *share) flush() {
+func (s *sharedAggregate) flush() {
 	if !s.changed {
 		return
 	}
 	s.changed = false
-	s.groupRoster.flush()
-	s.valueRoster.flush()
-	stored := binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(s.scratch.progress[:0], s.serial), s.lastPage), s.lastChunk)
-	stored = binary.AppendVarint(binary.AppendVarint(stored, s.groupRoster.floor), s.valueRoster.floor)
-	for _, m := range s.members {
-		stored = binary.AppendUvarint(stored, m.id)
-		stored = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(stored, m.closed), m.seen), m.lastEvent)
-		shown, timer := byte(0), m.timer[:0]
-		if m.shown {
+	s.groupIndex.flush()
+	s.valueIndex.flush()
+	stored := binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(s.scratch.progress[:0], s.lastEventNumber), s.lastPage), s.lastChunk)
+	stored = binary.AppendVarint(binary.AppendVarint(stored, s.groupIndex.lowest), s.valueIndex.lowest)
+	for _, w := range s.rules {
+		stored = binary.AppendUvarint(stored, w.id)
+		stored = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(stored, w.closed), w.maxSeen), w.lastEvent)
+		shown, timer := byte(0), w.timer[:0]
+		if w.mustCloseNext {
 			shown = 1
 		}
-		if m.hasTimer {
-			timer = m.timer[:]
+		if w.hasTimer {
+			timer = w.timer[:]
 		}
 		stored = codec.AppendBytes(append(stored, shown), timer)
 	}

@@ -15,106 +15,106 @@ import (
 
 // totals is one group of a standing aggregate.
 type totals struct {
-	exists     bool
-	group      []change.Value
-	generation uint64
-	rows       int64
-	tallies    []tally
-	// told and looked stand for the aggregates and the lookups as they were last offered.
-	told, looked mark
-	watching     []string // by watch, the values that its lookup asks for
-	touched      uint64   // the last moment; not stored
+	exists       bool
+	group        []change.Value
+	generation   uint64 // of the copy that they were computed from
+	rows         int64
+	accumulators []accumulator
+	// The hashes are of what the group had when it was last offered. It is offered again when one differs.
+	aggregatesHash, lookupsHash shortHash
+	watchKeys                   []string // by watch, the hash under which the group is listed
+	touchedCycle                uint64   // the last cycle that changed it; not stored
 }
 
-// The sorts of addend that a sum counts, since a row must be able to take back exactly what it gave.
+// A sum counts its addends of these kinds, so that retracting the last NaN, say, makes it a number again.
 const (
 	floats = iota
 	durations
 	notANumber
 	plusInfinity
 	minusInfinity
-	sorts
+	addendKinds
 )
 
-// tally is one aggregate call's state.
-type tally struct {
+// accumulator is one aggregate call's state.
+type accumulator struct {
 	count int64
-	// value is the exact sum, or the extreme, whose place among the group's ordered values is place.
-	value change.Value
-	sorts [sorts]int64
-	place string
-	lost  bool // the extreme has gone, and the next lies beyond place
+	// value is the exact sum or, for min, max, first and last, the extreme, which is stored under extremeKey.
+	value       change.Value
+	addends     [addendKinds]int64
+	extremeKey  string
+	extremeGone bool // its row was retracted, so findExtremes must seek the next from extremeKey on
 }
 
-// occurrences is how many rows of a group have one value.
-type occurrences int64
+// refCount is how many rows of a group have one value.
+type refCount int64
 
-var occurrencesFormat = cache.Format[occurrences]{
-	Append: func(dst []byte, n *occurrences) []byte { return binary.AppendVarint(dst, int64(*n)) },
-	Read:   func(r *codec.Reader, n *occurrences) { *n = occurrences(r.Varint()) },
-	Size:   func(n *occurrences) int { return int(min(*n, 1)) },
+var refCountFormat = cache.Format[refCount]{
+	Append: func(dst []byte, n *refCount) []byte { return binary.AppendVarint(dst, int64(*n)) },
+	Read:   func(r *codec.Reader, n *refCount) { *n = refCount(r.Varint()) },
+	Size:   func(n *refCount) int { return int(min(*n, 1)) },
 }
 
-// count adds a row's value to a column, or with a sign of -1 takes it back.
-func (s *standing) count(column int, t *tally, from *contribution, sign int64) {
+// accumulate adds a row's value to a column or, with a sign of -1, retracts it.
+func (s *standing) accumulate(column int, acc *accumulator, from *contribution, sign int64) {
 	value, measure := from.values[column], s.columns[column].measure
-	if value.IsNull() && measure != earliest && measure != latest {
+	if value.IsNull() && measure != firstOf && measure != lastOf {
 		return
 	}
 	switch measure {
-	case total:
-		t.addToSum(value, sign)
-	case runs:
+	case sumOf:
+		acc.addToSum(value, sign)
+	case runCounts:
 		s.scratch = value.AppendHashKey(append(binary.AppendUvarint(s.scratch[:0], uint64(column)), from.key...))
 		known := s.counts.Edit(s.scratch)
-		known.Value += occurrences(sign)
+		known.Value += refCount(sign)
 		s.counts.Changed(known)
-		if known.Value > occurrences(max(sign, 0)) {
+		if known.Value > refCount(max(sign, 0)) {
 			return
 		}
-	case least, greatest, earliest, latest:
-		s.countOrdered(column, t, from, sign)
+	case minOf, maxOf, firstOf, lastOf:
+		s.accumulateOrdered(column, acc, from, sign)
 	}
-	t.count += sign
+	acc.count += sign
 }
 
-// addToSum takes a float as the decimal that it prints as, so that no rounding is left behind when it goes.
-func (t *tally) addToSum(value change.Value, sign int64) {
+// addToSum adds a float as the decimal that it prints as, so that retracting it leaves no rounding error.
+func (acc *accumulator) addToSum(value change.Value, sign int64) {
 	switch f := value.Float(); {
 	case value.Kind() == change.DurationKind:
-		t.sorts[durations] += sign
+		acc.addends[durations] += sign
 		value = value.Seconds()
 	case value.Kind() != change.FloatKind:
 	case math.IsNaN(f):
-		t.sorts[notANumber] += sign
+		acc.addends[notANumber] += sign
 		return
 	case math.IsInf(f, 1):
-		t.sorts[plusInfinity] += sign
+		acc.addends[plusInfinity] += sign
 		return
 	case math.IsInf(f, -1):
-		t.sorts[minusInfinity] += sign
+		acc.addends[minusInfinity] += sign
 		return
 	default:
-		t.sorts[floats] += sign
+		acc.addends[floats] += sign
 		value, _ = change.ParseNumber(change.FloatValue(f).String())
 	}
 	addend, err := change.Multiply(value, change.IntValue(sign))
 	if err != nil {
 		addend = change.TextValue(err.Error())
 	}
-	add(&t.value, addend)
+	addTo(&acc.value, addend)
 }
 
-func (t *tally) sum() change.Value {
-	switch n := &t.sorts; {
-	case t.count == 0:
+func (acc *accumulator) sum() change.Value {
+	switch n := &acc.addends; {
+	case acc.count == 0:
 		return change.Value{}
-	case t.value.Kind() == change.TextKind:
-		return t.value
-	case n[durations] > 0 && n[durations] < t.count:
+	case acc.value.Kind() == change.TextKind:
+		return acc.value
+	case n[durations] > 0 && n[durations] < acc.count:
 		return change.TextValue("cannot add numbers and durations")
 	case n[durations] > 0:
-		sum, err := change.FromSeconds(change.DurationKind, t.value)
+		sum, err := change.FromSeconds(change.DurationKind, acc.value)
 		if err != nil {
 			return change.TextValue(err.Error())
 		}
@@ -126,9 +126,9 @@ func (t *tally) sum() change.Value {
 	case n[minusInfinity] > 0:
 		return change.FloatValue(math.Inf(-1))
 	case n[floats] > 0:
-		return change.FloatValue(t.value.Float())
+		return change.FloatValue(acc.value.Float())
 	}
-	return t.value
+	return acc.value
 }
 
 func extremesPrefix(generation uint64) []byte {
@@ -137,16 +137,16 @@ func extremesPrefix(generation uint64) []byte {
 
 // orderedPrefix begins the keys of a group's values in one column.
 func (s *standing) orderedPrefix(column int, group []byte) []byte {
-	return append(binary.AppendUvarint(extremesPrefix(s.basis.Generation), uint64(column)), group...)
+	return append(binary.AppendUvarint(extremesPrefix(s.inputs.Generation), uint64(column)), group...)
 }
 
-// countOrdered keeps a group's values in order, so that the next is at hand when the extreme goes. For first and
-// last, that is the order of the rows' keys.
-func (s *standing) countOrdered(column int, t *tally, from *contribution, sign int64) {
+// accumulateOrdered stores a group's values in order, so that the next is at hand when the extreme is retracted. For
+// first and last, the order is that of the rows' keys.
+func (s *standing) accumulateOrdered(column int, acc *accumulator, from *contribution, sign int64) {
 	value, measure := from.values[column], s.columns[column].measure
 	key := s.orderedPrefix(column, from.key)
 	begins := len(key)
-	if row := from.row; measure == earliest || measure == latest {
+	if row := from.row; measure == firstOf || measure == lastOf {
 		for _, at := range row.Table.Key {
 			part, _ := change.CellValue(&row.Table.Columns[at], row.Cell(at)) // a document past the limits is its own text
 			key = ordered.Append(key, part)
@@ -161,39 +161,39 @@ func (s *standing) countOrdered(column int, t *tally, from *contribution, sign i
 	} else {
 		s.space.Delete(key)
 	}
-	order := bytes.Compare(key[begins:], []byte(t.place))
-	if measure == greatest || measure == latest {
+	order := bytes.Compare(key[begins:], []byte(acc.extremeKey))
+	if measure == maxOf || measure == lastOf {
 		order = -order
 	}
-	if sign > 0 && (t.count == 0 || order <= 0) {
-		t.value, t.place, t.lost = value.Clone(), string(key[begins:]), false
+	if sign > 0 && (acc.count == 0 || order <= 0) {
+		acc.value, acc.extremeKey, acc.extremeGone = value.Clone(), string(key[begins:]), false
 	} else if rows <= 0 && order == 0 {
-		t.value, t.lost = change.Value{}, true
+		acc.value, acc.extremeGone = change.Value{}, true
 	}
 }
 
-// findExtremes replaces those that have gone. It begins where they were, clear of the deleted keys.
+// findExtremes replaces the extremes that were retracted. It scans on from each one's key, to pass few deleted keys.
 func (s *standing) findExtremes(group *cache.Record[totals]) {
-	for i := range group.Value.tallies {
-		t := &group.Value.tallies[i]
-		if !t.lost || t.count == 0 {
+	for i := range group.Value.accumulators {
+		acc := &group.Value.accumulators[i]
+		if !acc.extremeGone || acc.count == 0 {
 			continue
 		}
 		prefix := s.orderedPrefix(i, []byte(group.Key))
-		was := append(bytes.Clone(prefix), t.place...)
+		was := append(bytes.Clone(prefix), acc.extremeKey...)
 		take := func(key, stored []byte) bool {
 			r := codec.NewReader(bytes.Clone(stored))
 			r.Varint()
-			t.value, t.place = s.runtime.ReadValue(r), string(key[len(prefix):])
-			t.lost = r.Err() != nil
+			acc.value, acc.extremeKey = s.runtime.ReadValue(r), string(key[len(prefix):])
+			acc.extremeGone = r.Err() != nil
 			return false
 		}
-		if measure := s.columns[i].measure; measure == greatest || measure == latest {
+		if measure := s.columns[i].measure; measure == maxOf || measure == lastOf {
 			s.space.ScanBack(prefix, was, take)
 		} else {
 			s.space.Scan(was, state.PrefixEnd(prefix), take)
 		}
-		if t.lost {
+		if acc.extremeGone {
 			s.runtime.Damaged("a standing aggregate's values", codec.ErrCorrupt)
 		}
 	}
@@ -201,16 +201,16 @@ func (s *standing) findExtremes(group *cache.Record[totals]) {
 
 func (s *standing) results(group *totals) []change.Value {
 	results := append(make([]change.Value, 0, s.groups+len(s.calls)), group.group...)
-	for i := range group.tallies {
-		t, call := &group.tallies[i], &s.calls[i]
-		result := t.value
+	for i := range group.accumulators {
+		acc, call := &group.accumulators[i], &s.calls[i]
+		result := acc.value
 		switch call.Function {
 		case "count", "distinct":
-			result = change.IntValue(t.count)
+			result = change.IntValue(acc.count)
 		case "sum":
-			result = finishSum(t.sum(), call)
+			result = finishSum(acc.sum(), call)
 		case "avg":
-			result = finishAverage(t.sum(), t.count)
+			result = finishAverage(acc.sum(), acc.count)
 		}
 		results = append(results, result)
 	}
@@ -223,11 +223,11 @@ func (s *standing) totalsFormat() cache.Format[totals] {
 			return 0
 		}
 		size := int(unsafe.Sizeof(*group)) + change.ListValue(group.group).Size(math.MaxInt32)
-		for i := range group.tallies {
-			size += int(unsafe.Sizeof(tally{})) + 2*len(group.tallies[i].place)
+		for i := range group.accumulators {
+			size += int(unsafe.Sizeof(accumulator{})) + 2*len(group.accumulators[i].extremeKey)
 		}
-		for _, asked := range group.watching {
-			size += 16 + len(asked)
+		for _, hash := range group.watchKeys {
+			size += 16 + len(hash)
 		}
 		return size
 	}}
@@ -236,38 +236,38 @@ func (s *standing) totalsFormat() cache.Format[totals] {
 func (s *standing) appendTotals(dst []byte, group *totals) []byte {
 	dst = s.runtime.AppendValue(dst, change.ListValue(group.group))
 	dst = binary.AppendVarint(binary.AppendUvarint(dst, group.generation), group.rows)
-	dst = codec.AppendBytes(codec.AppendBytes(dst, group.told[:]), group.looked[:])
-	for i := range group.tallies {
-		t := &group.tallies[i]
-		dst = codec.AppendString(s.runtime.AppendValue(binary.AppendVarint(dst, t.count), t.value), t.place)
-		dst = s.runtime.AppendValue(dst, change.BoolValue(t.lost))
-		if s.columns[i].measure == total {
-			for _, count := range t.sorts {
+	dst = codec.AppendBytes(codec.AppendBytes(dst, group.aggregatesHash[:]), group.lookupsHash[:])
+	for i := range group.accumulators {
+		acc := &group.accumulators[i]
+		dst = codec.AppendString(s.runtime.AppendValue(binary.AppendVarint(dst, acc.count), acc.value), acc.extremeKey)
+		dst = s.runtime.AppendValue(dst, change.BoolValue(acc.extremeGone))
+		if s.columns[i].measure == sumOf {
+			for _, count := range acc.addends {
 				dst = binary.AppendVarint(dst, count)
 			}
 		}
 	}
-	for _, asked := range group.watching {
-		dst = codec.AppendString(dst, asked)
+	for _, hash := range group.watchKeys {
+		dst = codec.AppendString(dst, hash)
 	}
 	return dst
 }
 
 func (s *standing) readTotals(r *codec.Reader, group *totals) {
 	*group = totals{exists: true, group: s.runtime.ReadValue(r).Items(), generation: r.Uvarint(), rows: r.Varint()}
-	copy(group.told[:], r.Bytes())
-	copy(group.looked[:], r.Bytes())
-	group.tallies = make([]tally, len(s.columns))
-	for i := range group.tallies {
-		t := tally{count: r.Varint(), value: s.runtime.ReadValue(r), place: r.String(), lost: s.runtime.ReadValue(r).Bool()}
-		if s.columns[i].measure == total {
-			for sort := range t.sorts {
-				t.sorts[sort] = r.Varint()
+	copy(group.aggregatesHash[:], r.Bytes())
+	copy(group.lookupsHash[:], r.Bytes())
+	group.accumulators = make([]accumulator, len(s.columns))
+	for i := range group.accumulators {
+		acc := accumulator{count: r.Varint(), value: s.runtime.ReadValue(r), extremeKey: r.String(), extremeGone: s.runtime.ReadValue(r).Bool()}
+		if s.columns[i].measure == sumOf {
+			for kind := range acc.addends {
+				acc.addends[kind] = r.Varint()
 			}
 		}
-		group.tallies[i] = t
+		group.accumulators[i] = acc
 	}
 	for r.Len() > 0 {
-		group.watching = append(group.watching, r.String())
+		group.watchKeys = append(group.watchKeys, r.String())
 	}
 }

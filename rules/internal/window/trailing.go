@@ -5,29 +5,29 @@ import (
 	"ecad/rules/internal/core"
 )
 
-// trailingEnd returns the last position of a touched group's window. That is now, unless the group has events a
-// little ahead of the clock: then it is the latest that leaves the transaction's own in the window. Now itself stays,
-// so nothing expires or is late any sooner.
-func (m *member) trailingEnd(group *node, touched *item) int64 {
-	if m.share.axis != eventAxis || m.seen <= m.closed {
-		return m.closed
+// trailingEnd returns where a touched group's window ends: now, unless the group has events slightly ahead of the
+// clock. Then it ends at the latest of those that keeps the transaction's last event inside. With a size of 30s,
+// events at :20 and :40, and a new one at :02, it ends at :20. Now does not move, so nothing expires or is late sooner.
+func (w *windowRule) trailingEnd(group *node, touched *item) int64 {
+	if w.shared.axis != eventAxis || w.maxSeen <= w.closed {
+		return w.closed
 	}
-	own := whole(touched.values[m.groups])
-	return m.latestIn(group, m.closed, min(m.seen, own+m.size-1))
+	lastEvent := countOf(touched.values[w.groups])
+	return w.latestIn(group, w.closed, min(w.maxSeen, lastEvent+w.size-1))
 }
 
-// latestIn returns the position of the member's last event in (after, upTo], or else after.
-func (m *member) latestIn(n *node, after, upTo int64) int64 {
+// latestIn returns the timestamp of the rule's last event in (after, upTo], or else after.
+func (w *windowRule) latestIn(n *node, after, upTo int64) int64 {
 	for i := len(n.entries) - 1; i >= 0 && n.entries[i].last > after; i-- {
 		switch e := &n.entries[i]; {
 		case e.first > upTo:
 		case e.page != 0:
-			page := m.share.peekPage(e.page)
+			page := w.shared.peekPage(e.page)
 			if page == nil {
 				return after
 			}
-			after = m.latestIn(&page.Value, after, upTo)
-		case e.rows > 0 && m.hears[e.audience]:
+			after = w.latestIn(&page.Value, after, upTo)
+		case e.rows > 0 && w.inSet[e.ruleSet]:
 			return e.first
 		}
 	}
@@ -35,11 +35,11 @@ func (m *member) latestIn(n *node, after, upTo int64) int64 {
 }
 
 // emptied reports whether all events of an earlier firing's group have left the trailing window.
-func (m *member) emptied(o *core.Occurrence) bool {
-	values := make([]change.Value, m.groups)
+func (w *windowRule) emptied(o *core.Occurrence) bool {
+	values := make([]change.Value, w.groups)
 	for i := range values {
-		values[i], _ = o.Fields.Field(m.names[i])
+		values[i], _ = o.Fields.Field(w.names[i])
 	}
-	group := m.share.groups.Peek(groupKey(values))
-	return group == nil || m.collectAnew(&group.Value, m.now()-m.size+1, m.seen+1) == 0
+	group := w.shared.groups.Peek(groupKey(values))
+	return group == nil || w.collectPartial(&group.Value, w.now()-w.size+1, w.maxSeen+1) == 0
 }

@@ -8,21 +8,21 @@ import (
 	"ecad/internal/codec"
 )
 
-// A group's partials form a B-tree in which each page's entry sums up the page, so that any range of slices takes
-// few merges, whatever the aggregate. The root holds entries of every height, the tallest first: events in order
-// touch nothing else, and pages are written once.
+// A group's partials form a B-tree, in which the entry that points to a page holds the merge of that page. So any
+// range of slices takes few merges, whatever the aggregate. The root holds entries of every height, the tallest
+// (oldest) first. Events that come in order therefore touch only the root, and each page is written once.
 const (
 	pageEntries = 16
-	// unpacked is how many of the newest entries of each height stay in the root, for events a little out of order.
-	unpacked = 2
+	// keptInRoot is how many of the newest entries of each height stay in the root, for events a little out of order.
+	keptInRoot = 2
 )
 
-func (s *share) pageKey(number uint64) []byte {
+func (s *sharedAggregate) pageKey(number uint64) []byte {
 	return binary.BigEndian.AppendUint64(s.scratch.page[:0], number)
 }
 
 // peekPage returns nil only for a damaged store.
-func (s *share) peekPage(number uint64) *record {
+func (s *sharedAggregate) peekPage(number uint64) *record {
 	page := s.pages.Peek(s.pageKey(number))
 	if page == nil {
 		s.runtime.Damaged("a window's page", codec.ErrCorrupt)
@@ -30,7 +30,7 @@ func (s *share) peekPage(number uint64) *record {
 	return page
 }
 
-func (s *share) editPage(number uint64) *record {
+func (s *sharedAggregate) editPage(number uint64) *record {
 	page := s.pages.Edit(s.pageKey(number))
 	if len(page.Value.entries) == 0 {
 		s.runtime.Damaged("a window's page", codec.ErrCorrupt)
@@ -38,21 +38,21 @@ func (s *share) editPage(number uint64) *record {
 	return page
 }
 
-func (s *share) merge(e *entry, into []change.Value, more *entry, from []change.Value) {
+func (s *sharedAggregate) merge(e *entry, into []change.Value, more *entry, from []change.Value) {
 	e.first, e.last, e.rows = min(e.first, more.first), max(e.last, more.last), e.rows+more.rows
-	e.audience = s.audiences.overlap(e.audience, more.audience)
+	e.ruleSet = s.ruleSets.intersect(e.ruleSet, more.ruleSet)
 	for _, c := range s.columns {
 		c.merge(into, from)
 	}
 }
 
-func (s *share) mergeAt(n *node, i int, more *entry, partial []change.Value) {
+func (s *sharedAggregate) mergeAt(n *node, i int, more *entry, partial []change.Value) {
 	s.merge(&n.entries[i], s.partial(n, i), more, partial)
-	n.intact = min(n.intact, i)
+	n.unchanged = min(n.unchanged, i)
 }
 
-// insert adds one slice's partial to a group, and reports whether that is the first of its slice and audience.
-func (s *share) insert(root *node, e *entry, partial []change.Value) bool {
+// insert adds one slice's partial to a group, and reports whether it is the first of its slice and rule set.
+func (s *sharedAggregate) insert(root *node, e *entry, partial []change.Value) bool {
 	isNew := s.insertUnder(root, true, e, partial)
 	if isNew {
 		s.pack(root)
@@ -60,15 +60,15 @@ func (s *share) insert(root *node, e *entry, partial []change.Value) bool {
 	return isNew
 }
 
-func (s *share) insertUnder(n *node, isRoot bool, e *entry, partial []change.Value) (isNew bool) {
-	n.held += s.scratch.held
+func (s *sharedAggregate) insertUnder(n *node, isRoot bool, e *entry, partial []change.Value) (isNew bool) {
+	n.heldBytes += s.scratch.heldBytes
 	i := len(n.entries) - 1
 	for i >= 0 && n.entries[i].first > e.first {
 		i--
 	}
 	for j := i; j >= 0 && n.entries[j].page == 0 && n.entries[j].first == e.first; j-- {
-		if n.entries[j].audience == e.audience {
-			isNew = n.entries[j].rows == 0 // it held only a withdrawal
+		if n.entries[j].ruleSet == e.ruleSet {
+			isNew = n.entries[j].rows == 0 // it held only a retraction
 			s.mergeAt(n, j, e, partial)
 			return isNew
 		}
@@ -94,14 +94,14 @@ func (s *share) insertUnder(n *node, isRoot bool, e *entry, partial []change.Val
 	return isNew
 }
 
-// pack moves the oldest entries of any height of which the root has too many to a page.
-func (s *share) pack(root *node) {
-	for end := len(root.entries); end >= pageEntries+unpacked; {
+// pack moves the root's oldest entries of one height to a new page, wherever the root has too many of that height.
+func (s *sharedAggregate) pack(root *node) {
+	for end := len(root.entries); end >= pageEntries+keptInRoot; {
 		begin := end - 1
 		for begin > 0 && root.entries[begin-1].height == root.entries[begin].height {
 			begin--
 		}
-		if end-begin < pageEntries+unpacked {
+		if end-begin < pageEntries+keptInRoot {
 			end = begin
 			continue
 		}
@@ -111,17 +111,17 @@ func (s *share) pack(root *node) {
 	}
 }
 
-func (s *share) newPage(n *node, i, j int) (entry, []change.Value) {
+func (s *sharedAggregate) newPage(n *node, i, j int) (entry, []change.Value) {
 	s.lastPage++
 	page := s.pages.Create(s.pageKey(s.lastPage))
 	page.Value = node{
-		entries: slices.Clone(n.entries[i:j]), partials: slices.Clone(n.partials[i*s.width : j*s.width]), held: n.held,
+		entries: slices.Clone(n.entries[i:j]), partials: slices.Clone(n.partials[i*s.width : j*s.width]), heldBytes: n.heldBytes,
 	}
 	s.pages.Changed(page)
 	return s.summarize(&page.Value, s.lastPage)
 }
 
-func (s *share) summarize(page *node, number uint64) (entry, []change.Value) {
+func (s *sharedAggregate) summarize(page *node, number uint64) (entry, []change.Value) {
 	e, partial := page.entries[0], slices.Clone(s.partial(page, 0))
 	e.page, e.height = number, e.height+1
 	for i := 1; i < len(page.entries); i++ {
@@ -130,17 +130,17 @@ func (s *share) summarize(page *node, number uint64) (entry, []change.Value) {
 	return e, partial
 }
 
-// dropBefore removes the entries that end before a position, and reports whether there were any in the node itself.
-// What sums up a page that has lost some is never used whole again, since no window reaches back that far.
-func (s *share) dropBefore(n *node, horizon int64) bool {
+// dropBefore removes the entries that end before a timestamp, and reports whether the node itself lost any. The entry
+// that sums up a partly dropped page is left as it is: no window reaches back far enough to use it whole.
+func (s *sharedAggregate) dropBefore(n *node, retainFrom int64) bool {
 	count := 0
-	for i := 0; i < len(n.entries) && n.entries[i].first < horizon; i++ {
+	for i := 0; i < len(n.entries) && n.entries[i].first < retainFrom; i++ {
 		e := &n.entries[i]
-		if e.last < horizon {
+		if e.last < retainFrom {
 			count++
 		}
-		if e.page != 0 && (e.last < horizon || e.height > 1) {
-			if page := s.editPage(e.page); s.dropBefore(&page.Value, horizon) {
+		if e.page != 0 && (e.last < retainFrom || e.height > 1) {
+			if page := s.editPage(e.page); s.dropBefore(&page.Value, retainFrom) {
 				s.pages.Changed(page)
 			}
 		}
@@ -149,17 +149,17 @@ func (s *share) dropBefore(n *node, horizon int64) bool {
 	return count > 0
 }
 
-// collect merges the member's columns of the slices in [from, to), and returns their number of rows.
-func (m *member) collect(n *node, from, to int64, into []change.Value) (rows int64) {
-	s := m.share
+// collect merges the rule's columns of the slices in [from, to), and returns their number of rows.
+func (w *windowRule) collect(n *node, from, to int64, into []change.Value) (rows int64) {
+	s := w.shared
 	for i := range n.entries {
 		switch e := &n.entries[i]; {
 		case e.last < from:
 		case e.first >= to:
 			return rows
-		case e.first >= from && e.last < to && m.hears[e.audience]:
+		case e.first >= from && e.last < to && w.inSet[e.ruleSet]:
 			rows += e.rows
-			for _, c := range m.columns {
+			for _, c := range w.columns {
 				c.merge(into, s.partial(n, i))
 			}
 		case e.page != 0:
@@ -167,7 +167,7 @@ func (m *member) collect(n *node, from, to int64, into []change.Value) (rows int
 			if page == nil {
 				return rows
 			}
-			rows += m.collect(&page.Value, from, to, into)
+			rows += w.collect(&page.Value, from, to, into)
 		}
 	}
 	return rows

@@ -11,9 +11,10 @@ import (
 	"ecad/rules/internal/window/cache"
 )
 
-// watch finds the groups of a standing aggregate whose row or rows lookup a changed row may concern. Each group is
-// listed under what it asks for in the lookup's equalities; without any, every group is a candidate.
-type watch struct {
+// lookupWatch finds the groups of a standing aggregate for which a changed row may alter a row or rows lookup. With
+// where: it.sku == sku, each group is listed under the hash of its sku, and a changed row finds it by the hash of its
+// own. Without an equality, every group is a candidate.
+type lookupWatch struct {
 	*lookup.Lookup
 	number     int
 	equalities []equality
@@ -21,7 +22,7 @@ type watch struct {
 	whole      bool
 }
 
-// equality has one side that reads only it, and one that does not read it.
+// equality is an == in a lookup's where. Its row side reads only the name it, and its group side does not read that.
 type equality struct{ row, group *expr.Program }
 
 func (s *standing) watch(lookups []*lookup.Lookup) {
@@ -30,8 +31,8 @@ func (s *standing) watch(lookups []*lookup.Lookup) {
 		if l.Copy == nil || s.copy == nil {
 			continue
 		}
-		w := &watch{Lookup: l, number: len(s.watches), equalities: equalitiesOf(l)}
-		l.Copy.Listen(tablecopy.Listener{After: func(c *change.Change) { s.lookedUpChanged(w, c) }})
+		w := &lookupWatch{Lookup: l, number: len(s.watches), equalities: equalitiesOf(l)}
+		l.Copy.Listen(tablecopy.Listener{After: func(c *change.Change) { s.onLookupChange(w, c) }})
 		s.watches = append(s.watches, w)
 		if len(w.equalities) == 0 && s.groups > 0 {
 			s.runtime.Warnings.Add(s.rule.At, "with %s: each change to %s is tested against every group; if those are many, have where compare one of its columns with ==",
@@ -63,26 +64,26 @@ func equalitiesOf(l *lookup.Lookup) (found []equality) {
 	return found
 }
 
-// startWatches notes the lookups in the basis, once it is known what the rule reads of them.
+// startWatches adds the lookups to s.inputs. It must wait for the start, when all that the rule reads of them is known.
 func (s *standing) startWatches() {
 	described := ""
 	for _, w := range s.watches {
 		w.columns, w.whole = expr.FieldsRead(w.Slot, s.fields.Programs)
 		described += fmt.Sprintf("%q %t %q\n", w.Copy.Name, w.whole, w.columns)
-		s.basis.Looked = append(s.basis.Looked, w.Copy.Generation())
+		s.inputs.LookupGenerations = append(s.inputs.LookupGenerations, w.Copy.Generation())
 	}
 	for _, l := range s.lookups {
 		described += fmt.Sprintf("%q %q\n", l.Name, l.Programs)
 	}
-	s.basis.Lookups = digest(described)
+	s.inputs.Lookups = digest(described)
 }
 
-func watchersPrefix(number int, asked string) []byte {
-	return append(binary.AppendUvarint([]byte{watcherKeys}, uint64(number)), asked...)
+func watchersPrefix(number int, hash string) []byte {
+	return append(binary.AppendUvarint([]byte{watcherKeys}, uint64(number)), hash...)
 }
 
-// sides evaluates one side of each equality. The result is empty if one fails.
-func (s *standing) sides(w *watch, ofRow bool) string {
+// equalityHash hashes the row's side, or the group's, of each equality. It returns "" if one fails.
+func (s *standing) equalityHash(w *lookupWatch, ofRow bool) string {
 	var key []byte
 	for _, e := range w.equalities {
 		side, other := e.group, e.row
@@ -95,11 +96,11 @@ func (s *standing) sides(w *watch, ofRow bool) string {
 		}
 		key = other.Type().Coerce(value).AppendHashKey(key)
 	}
-	asked := markOf(key)
-	return string(asked[:])
+	hash := shortHashOf(key)
+	return string(hash[:])
 }
 
-func (s *standing) lookedUpChanged(w *watch, c *change.Change) {
+func (s *standing) onLookupChange(w *lookupWatch, c *change.Change) {
 	if s.touchAll || c.Op == change.Update && sameRow(c.Old, c.New) {
 		return
 	}
@@ -110,11 +111,11 @@ func (s *standing) lookedUpChanged(w *watch, c *change.Change) {
 			continue
 		}
 		s.fields.Frame.Set(w.It, change.RowValue(row))
-		asked := s.sides(w, true)
+		hash := s.equalityHash(w, true)
 		s.fields.Frame.Unset(w.It)
-		if asked == "" {
+		if hash == "" {
 			s.touchAll = true
-		} else if prefix := watchersPrefix(w.number, asked); asked != last {
+		} else if prefix := watchersPrefix(w.number, hash); hash != last {
 			s.space.ScanPrefix(prefix, func(key, _ []byte) bool {
 				if group := s.totals.Peek(key[len(prefix):]); group != nil {
 					s.touch(group)
@@ -122,44 +123,44 @@ func (s *standing) lookedUpChanged(w *watch, c *change.Change) {
 				return true
 			})
 		}
-		last = asked
+		last = hash
 	}
 	if s.touchAll {
 		s.hook.Touch()
 	}
 }
 
-// rewatch lists the bound group under what its lookups now ask for, and returns the mark of their answers.
-func (s *standing) rewatch(group *cache.Record[totals]) (answers mark) {
+// rewatch lists the bound group under its lookups' present keys, and returns the hash of their answers.
+func (s *standing) rewatch(group *cache.Record[totals]) (answers shortHash) {
 	t := &group.Value
 	var watching []string
 	encoded := s.scratch[:0]
 	for i := 0; i < len(s.watches) && t.rows > 0; i++ {
-		w, asked := s.watches[i], ""
+		w, hash := s.watches[i], ""
 		if len(w.equalities) > 0 {
-			asked = s.sides(w, false)
+			hash = s.equalityHash(w, false)
 		}
-		watching, encoded = append(watching, asked), w.appendAnswer(encoded, s.fields.Frame)
+		watching, encoded = append(watching, hash), w.appendAnswer(encoded, s.fields.Frame)
 	}
-	for i, asked := range t.watching {
-		if asked != "" && (i >= len(watching) || watching[i] != asked) {
-			s.space.Delete(append(watchersPrefix(i, asked), group.Key...))
-		}
-	}
-	for i, asked := range watching {
-		if asked != "" && (i >= len(t.watching) || t.watching[i] != asked) {
-			s.space.Set(append(watchersPrefix(i, asked), group.Key...), []byte{1})
+	for i, hash := range t.watchKeys {
+		if hash != "" && (i >= len(watching) || watching[i] != hash) {
+			s.space.Delete(append(watchersPrefix(i, hash), group.Key...))
 		}
 	}
-	t.watching, s.scratch = watching, encoded
+	for i, hash := range watching {
+		if hash != "" && (i >= len(t.watchKeys) || t.watchKeys[i] != hash) {
+			s.space.Set(append(watchersPrefix(i, hash), group.Key...), []byte{1})
+		}
+	}
+	t.watchKeys, s.scratch = watching, encoded
 	if len(encoded) == 0 {
 		return answers
 	}
-	return markOf(encoded)
+	return shortHashOf(encoded)
 }
 
-// appendAnswer leaves out the columns that the copy holds only for other rules.
-func (w *watch) appendAnswer(dst []byte, frame *expr.Frame) []byte {
+// appendAnswer encodes a lookup's answer, without the columns that the copy holds only for other rules.
+func (w *lookupWatch) appendAnswer(dst []byte, frame *expr.Frame) []byte {
 	answer, err := frame.Get(w.Slot)
 	if err != nil {
 		return append(dst, err.Error()...)

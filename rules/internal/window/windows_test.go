@@ -156,7 +156,7 @@ func TestWindowsFeedWindows(t *testing.T) {
 	w.expect("hours {busiest:2,window_start:10:00:00,window_end:11:00:00}")
 }
 
-func TestTwoFiringsInAMomentHaveTwoIDs(t *testing.T) {
+func TestTwoFiringsInACycleHaveTwoIDs(t *testing.T) {
 	w := start(t, `
 - {name: first, on: {table: t}, do: [{emit: ping}, {emit: relay}]}
 - {name: second, on: {event: relay}, do: {emit: ping}}

@@ -13,8 +13,8 @@ const (
 	batchBytes    = 64 << 10
 	batchOverhead = 64
 	// The journal may be as long as its table's memory, within these bounds.
-	shortestJournal = 16 << 10
-	longestJournal  = 32 << 20
+	minJournalBytes = 16 << 10
+	maxJournalBytes = 32 << 20
 )
 
 type journal[T any] struct {
@@ -44,30 +44,32 @@ func (t *Table[T]) batchKey(number uint64) []byte {
 // encode returns nothing for an empty record.
 func (t *Table[T]) encode(record *Record[T]) []byte {
 	t.encoded = t.encoded[:0]
-	if record.filled {
+	if record.nonEmpty {
 		t.encoded = t.format.Append(t.encoded, &record.Value)
 	}
 	return t.encoded
 }
 
-// patch returns nothing if the record is to be written whole, as it is well before its batch is retired.
+// patch encodes a record's changes, or returns nothing if it is to be written whole. That includes a record whose whole
+// version is in the oldest quarter of a half-full journal, so that a busy record is never in a batch that is retired.
 func (t *Table[T]) patch(record *Record[T]) []byte {
 	j := &t.journal
-	if t.format.AppendPatch == nil || record.batch == 0 || !record.filled || j.bytes > t.journalLimit()/2 && record.batch < j.last-uint64(len(j.batches))*3/4 {
+	if t.format.AppendPatch == nil || record.batch == 0 || !record.nonEmpty || j.bytes > t.journalLimit()/2 && record.batch < j.last-uint64(len(j.batches))*3/4 {
 		return nil
 	}
 	t.encoded = t.format.AppendPatch(t.encoded[:0], &record.Value)
 	return t.encoded
 }
 
-func (t *Table[T]) journalLimit() int { return min(max(t.bytes, shortestJournal), longestJournal) }
+func (t *Table[T]) journalLimit() int { return min(max(t.bytes, minJournalBytes), maxJournalBytes) }
 
 func (t *Table[T]) flush() {
 	j := &t.journal
 	for rest := t.dirty; len(rest) > 0; {
 		j.last++
 		written := batch[T]{number: j.last}
-		for j.buffer = j.buffer[:0]; len(rest) > 0 && len(j.buffer) < batchBytes; rest = rest[1:] {
+		j.buffer = j.buffer[:0]
+		for ; len(rest) > 0 && len(j.buffer) < batchBytes; rest = rest[1:] {
 			record, form := rest[0], byte(asPatch)
 			encoded := t.patch(record)
 			record.dirty = false
@@ -86,8 +88,8 @@ func (t *Table[T]) flush() {
 	t.retire(func(int) bool { return j.bytes > t.journalLimit() })
 }
 
-// retire removes the oldest batches while more holds, which is told the memory that can then be evicted. No record
-// may be dirty.
+// retire removes the oldest batches, and writes their records to their own keys. It goes on while more returns true,
+// given the bytes that have become evictable. No record may be dirty.
 func (t *Table[T]) retire(more func(freed int) bool) {
 	j, freed := &t.journal, 0
 	var leaving []*Record[T]
@@ -95,7 +97,7 @@ func (t *Table[T]) retire(more func(freed int) bool) {
 		oldest := j.batches[0]
 		for _, record := range oldest.records {
 			if record.batch == oldest.number {
-				record.batch, record.used = 0, false
+				record.batch, record.recentlyUsed = 0, false
 				leaving, freed = append(leaving, record), freed+record.bytes
 			}
 		}
@@ -106,7 +108,7 @@ func (t *Table[T]) retire(more func(freed int) bool) {
 	// The store takes keys in order several times as fast.
 	slices.SortFunc(leaving, func(a, b *Record[T]) int { return strings.Compare(a.Key, b.Key) })
 	for _, record := range leaving {
-		if record.filled {
+		if record.nonEmpty {
 			t.space.Set(t.ownKey(record.Key), t.encode(record))
 			record.stored = true
 			continue
@@ -118,7 +120,7 @@ func (t *Table[T]) retire(more func(freed int) bool) {
 	}
 }
 
-// open reads the journal. A patch with no whole record before it is already part of what that record's own key holds.
+// open replays the journal. It skips a patch with no whole record before it: the record's own key includes that patch.
 func (t *Table[T]) open() {
 	j, prefix := &t.journal, []byte{t.prefix, journalKeys}
 	t.space.ScanPrefix(prefix, func(key, value []byte) bool {

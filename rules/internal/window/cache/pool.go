@@ -1,29 +1,34 @@
 // Package cache keeps records that change often in a Space, behind a bounded write-back cache.
 //
-// A commit comes every few milliseconds, and a key costs the store some microseconds. So a flush writes the changed
-// records together, as one batch of a journal: whole, or as a patch on a whole one in a recent batch. A record goes
-// to its own key only when the last batch that holds it whole is retired, which for a busy record is never. A start
-// reads the journal back.
+// A commit comes every few milliseconds, and each key that it writes costs the store some microseconds. So a flush
+// writes all the changed records under one key, as a batch of a journal. A batch holds a record whole, or as a patch
+// on an earlier whole one. When the journal grows too long its oldest batch is retired, and the records whose last
+// whole version was there are written to their own keys. For a busy record that never happens:
+//
+//	batch 1: A, B    batch 2: patch of A    batch 3: A    retiring batch 1 writes only B
+//
+// A start replays the journal.
 package cache
 
 import "ecad/rules/internal/core"
 
-// Pool is the memory that some tables share.
+// Pool is a memory limit that several tables share. It opens and flushes them; their users call Trim between edits.
 type Pool struct {
 	// Limit is in bytes. Set it before the start.
 	Limit  int
 	bytes  int
-	tables []tenant
+	tables []anyTable
 }
 
-type tenant interface {
+// anyTable is a Table of any type.
+type anyTable interface {
 	open()
 	flush()
 	size() int
 	shrink(to int)
 }
 
-// NewPool has its tables read at the start, before whatever is registered after it, and written at each flush.
+// NewPool returns a pool that opens its tables at the start, before any later OnStart, and flushes them at each flush.
 func NewPool(rt *core.Runtime) *Pool {
 	p := &Pool{}
 	rt.OnStart(func() {

@@ -10,7 +10,7 @@ import (
 // recordOverhead is about what a record and its place in the map take.
 const recordOverhead = 112
 
-// Format says how to keep a T.
+// Format says how to encode, decode and size a T.
 type Format[T any] struct {
 	Append func(dst []byte, value *T) []byte
 	// Read may keep the reader's memory.
@@ -28,15 +28,15 @@ type Record[T any] struct {
 	Value T
 	Key   string
 
-	batch  uint64 // the last one of the journal that holds it whole, or 0
-	bytes  int
-	filled bool
-	dirty  bool // changed since the last flush
-	stored bool // its own key may exist
-	used   bool
+	batch        uint64 // the last batch that holds it whole, or 0; while there is one, it cannot be evicted
+	bytes        int
+	nonEmpty     bool
+	dirty        bool // changed since the last flush
+	stored       bool // its own key may exist
+	recentlyUsed bool
 }
 
-// Table is the records of one kind.
+// Table is the records of one kind. Read one with Peek. To write one, call Edit, change its Value, and call Changed.
 type Table[T any] struct {
 	pool    *Pool
 	runtime *core.Runtime
@@ -45,16 +45,16 @@ type Table[T any] struct {
 	format  Format[T]
 	count   *core.Gauge
 
-	records map[string]*Record[T]
-	filled  int64
-	bytes   int
-	dirty   []*Record[T]
-	journal journal[T]
-	key     []byte
-	encoded []byte
+	records  map[string]*Record[T]
+	nonEmpty int64 // how many of the records in memory
+	bytes    int
+	dirty    []*Record[T]
+	journal  journal[T]
+	key      []byte
+	encoded  []byte
 }
 
-// NewTable takes the space's keys that begin with prefix. It keeps count, which may be nil, at the number of records.
+// NewTable uses the space's keys that begin with prefix. It keeps the gauge count, which may be nil, at the number of records.
 func NewTable[T any](pool *Pool, rt *core.Runtime, space *core.Space, prefix byte, count *core.Gauge, format Format[T]) *Table[T] {
 	t := &Table[T]{pool: pool, runtime: rt, space: space, prefix: prefix, format: format, count: count, records: map[string]*Record[T]{}}
 	pool.tables = append(pool.tables, t)
@@ -72,8 +72,8 @@ func (t *Table[T]) ownKey(key string) []byte {
 	return t.key
 }
 
-// AllInMemory reports whether no record has to be read from the store, nor a new one sought there.
-func (t *Table[T]) AllInMemory() bool { return t.count != nil && t.count.Value() == t.filled }
+// AllInMemory reports whether every record is in memory, so that a miss needs no read of the store.
+func (t *Table[T]) AllInMemory() bool { return t.count != nil && t.count.Value() == t.nonEmpty }
 
 func (t *Table[T]) decode(key string, stored []byte) *Record[T] {
 	record := &Record[T]{Key: key, stored: true}
@@ -99,20 +99,20 @@ func (t *Table[T]) load(key []byte) *Record[T] {
 }
 
 func (t *Table[T]) admit(record *Record[T]) *Record[T] {
-	t.records[record.Key], record.used = record, true
+	t.records[record.Key], record.recentlyUsed = record, true
 	t.measure(record)
 	return record
 }
 
-// measure returns by how much the number of filled records has changed.
+// measure accounts for a record's present size. It returns 1 if the record has ceased to be empty, and -1 if it has become so.
 func (t *Table[T]) measure(record *Record[T]) (more int64) {
 	size := t.format.Size(&record.Value)
-	if filled := size > 0; filled != record.filled {
-		record.filled, more = filled, -1
-		if filled {
+	if nonEmpty := size > 0; nonEmpty != record.nonEmpty {
+		record.nonEmpty, more = nonEmpty, -1
+		if nonEmpty {
 			more = 1
 		}
-		t.filled += more
+		t.nonEmpty += more
 	}
 	size += recordOverhead + len(record.Key)
 	t.bytes += size - record.bytes
@@ -121,7 +121,7 @@ func (t *Table[T]) measure(record *Record[T]) (more int64) {
 	return more
 }
 
-// Peek returns a record to read, or nil. It stays true until the record is next edited.
+// Peek returns a record to read, or nil. The record is valid until its key is next edited.
 func (t *Table[T]) Peek(key []byte) *Record[T] {
 	record := t.records[string(key)]
 	if record == nil {
@@ -131,8 +131,8 @@ func (t *Table[T]) Peek(key []byte) *Record[T] {
 		}
 		return record
 	}
-	record.used = true
-	if !record.filled {
+	record.recentlyUsed = true
+	if !record.nonEmpty {
 		return nil
 	}
 	return record
@@ -141,7 +141,7 @@ func (t *Table[T]) Peek(key []byte) *Record[T] {
 // Edit returns a record, empty if it is new. After changing it, call Changed.
 func (t *Table[T]) Edit(key []byte) *Record[T] {
 	if record := t.records[string(key)]; record != nil {
-		record.used = true
+		record.recentlyUsed = true
 		return record
 	}
 	if record := t.load(key); record != nil {
@@ -156,7 +156,8 @@ func (t *Table[T]) Create(key []byte) *Record[T] { return t.admit(&Record[T]{Key
 // Changed ends an edit. To delete a record, empty it.
 func (t *Table[T]) Changed(record *Record[T]) {
 	if !record.dirty {
-		record.dirty, t.dirty = true, append(t.dirty, record)
+		record.dirty = true
+		t.dirty = append(t.dirty, record)
 	}
 	if more := t.measure(record); more != 0 && t.count != nil {
 		t.count.Add(more)
@@ -166,7 +167,7 @@ func (t *Table[T]) Changed(record *Record[T]) {
 // Each visits every record, in no order. Meanwhile this table must not be used, nor its pool trimmed.
 func (t *Table[T]) Each(visit func(*Record[T])) {
 	for _, record := range t.records {
-		if record.filled {
+		if record.nonEmpty {
 			visit(record)
 		}
 	}
@@ -191,27 +192,27 @@ func (t *Table[T]) evict(record *Record[T]) {
 	delete(t.records, record.Key)
 	t.bytes -= record.bytes
 	t.pool.bytes -= record.bytes
-	if record.filled {
-		t.filled--
+	if record.nonEmpty {
+		t.nonEmpty--
 	}
 }
 
-// shrink evicts what was not used since it last looked, and retires batches until there is enough of that.
+// shrink evicts by the second-chance algorithm. Records that the journal pins are freed by retiring its oldest batches.
 func (t *Table[T]) shrink(to int) {
 	t.flush()
 	for t.bytes > to {
-		saved := 0
+		spared := 0
 		for _, record := range t.records {
 			switch {
 			case t.bytes <= to:
 				return
 			case record.batch != 0:
-			case record.used:
-				record.used, saved = false, saved+record.bytes
+			case record.recentlyUsed:
+				record.recentlyUsed, spared = false, spared+record.bytes
 			default:
 				t.evict(record)
 			}
 		}
-		t.retire(func(freed int) bool { return t.bytes-saved-freed > to })
+		t.retire(func(freed int) bool { return t.bytes-spared-freed > to })
 	}
 }

@@ -1,0 +1,271 @@
+package window
+
+import (
+	"fmt"
+	"time"
+
+	"ecad/change"
+	"ecad/rules/internal/core"
+)
+
+// progress is the stored part of a windowRule.
+type progress struct {
+	// closed is the end of the last closed window; for a trailing window, its last now.
+	closed int64
+	// maxSeen is the greatest event time that was within maxClockSkew, or the number of rows. On clockAxis it is distantFuture.
+	maxSeen   int64
+	lastEvent int64 // on the clock
+	// mustCloseNext means that the next window must close even if it is empty, so that for or OnClose learns of that.
+	mustCloseNext bool
+	hasTimer      bool
+	timer         core.Timer
+}
+
+// windowRule is one rule's windows over a sharedAggregate. Its hook runs closeDue between cycles or, for a trailing
+// window, fireTouched after each cycle's rows.
+type windowRule struct {
+	progress
+	*output
+	shared               *sharedAggregate
+	space                *core.Space
+	hook                 *core.Hook
+	openWindows          *core.Gauge
+	id                   uint64
+	size, lateness, idle int64
+	columns              []*column
+	sources              [][]*column // for each of the output's calls
+
+	inSet       []bool // by ruleSet: whether this rule is in it
+	active      bool   // it takes the events of this batch
+	hasNewSlice bool   // since its hook last ran, an event may have begun a slice, so the timer may be wrong
+	// oldest is the first slice of the open windows that has events, or distantFuture.
+	oldest  int64
+	ranking ranking
+	touched sorter // in a trailing window, the groups that this cycle gave an event
+	partial []change.Value
+	results []change.Value
+}
+
+func (w *windowRule) start() {
+	w.findOldest()
+	w.hook.Touch() // lateness or idle may have been edited
+}
+
+// now is the watermark: a window closes when it reaches the window's end plus lateness.
+func (w *windowRule) now() int64 {
+	if w.shared.axis == rowAxis {
+		return w.maxSeen
+	}
+	return min(w.maxSeen, w.shared.runtime.Clock.UnixMicro())
+}
+
+// earliest is the first timestamp that an open window holds. An event before it is late.
+func (w *windowRule) earliest() int64 { return w.closed + w.shared.advance - w.size }
+
+// retainFrom is the first timestamp that the rule may read. A sliding close also reads the slices that have just left.
+func (w *windowRule) retainFrom() int64 {
+	if w.shared.trailing || w.size == w.shared.advance {
+		return w.earliest()
+	}
+	return w.closed - w.size
+}
+
+func timeAt(timestamp int64) change.Value { return change.TimeValue(time.UnixMicro(timestamp)) }
+
+func (w *windowRule) lateError(timestamp int64) error {
+	remedy := "raise lateness to wait longer"
+	if w.shared.trailing {
+		remedy = "raise size to take older events"
+	}
+	return fmt.Errorf("the event is late: its time is %s, and the open windows begin at %s; %s", timeAt(timestamp), timeAt(w.earliest()), remedy)
+}
+
+func (w *windowRule) findOldest() {
+	first := w.shared.firstFrom(w.earliest())
+	w.oldest = first.slice
+	if w.inSet[first.ruleSet] || first.slice == distantFuture {
+		return
+	}
+	w.oldest = distantFuture
+	w.shared.groupIndex.scan(w.earliest(), distantFuture, func(_ []byte, chunk indexChunk) bool {
+		if w.inSet[chunk.ruleSet] {
+			w.oldest = chunk.slice
+		}
+		return w.oldest == distantFuture
+	})
+}
+
+// nextEnd returns the end of the next window that needs closing. Without one, it is beyond distantFuture.
+func (w *windowRule) nextEnd() int64 {
+	if w.mustCloseNext {
+		return w.closed + w.shared.advance
+	}
+	return max(w.closed, floorTo(w.oldest, w.shared.advance)) + w.shared.advance
+}
+
+// skipEmpty closes, in one step, the empty windows that now has passed.
+func (w *windowRule) skipEmpty() {
+	switch reached := w.now() - w.lateness; {
+	case reached < w.closed+w.shared.advance:
+	case w.shared.trailing:
+		w.closed = reached
+	default:
+		w.closed = min(floorTo(reached, w.shared.advance), w.nextEnd()-w.shared.advance)
+	}
+}
+
+// needsHook reports whether a window may be due, or the timer may be set too late.
+func (w *windowRule) needsHook(clock int64) bool {
+	reached := w.maxSeen
+	if w.shared.axis == clockAxis {
+		reached = clock
+	}
+	return w.hasNewSlice || reached-w.lateness >= w.closed+w.shared.advance ||
+		w.idle > 0 && w.hasTimer && w.timer.Due().UnixMicro() > clock+w.idle
+}
+
+// due returns when on the clock the next window closes, if no more events come.
+func (w *windowRule) due() int64 {
+	due, end := distantFuture, w.nextEnd()
+	if end < distantFuture && end+w.lateness <= w.maxSeen {
+		if w.shared.axis == rowAxis {
+			return distantPast
+		}
+		due = end + w.lateness
+	}
+	if w.idle > 0 && w.oldest < distantFuture {
+		idled := w.lastEvent + w.idle
+		if begins := floorTo(w.oldest, w.shared.advance); begins > w.maxSeen {
+			idled = max(idled, begins) // an event from the future waits for the clock
+		}
+		due = min(due, idled)
+	}
+	return due
+}
+
+// closeDue closes the windows whose time has come, and sets the timer for the next.
+func (w *windowRule) closeDue() {
+	s, due := w.shared, w.due()
+	for due <= s.runtime.Clock.UnixMicro() && s.runtime.State.Err() == nil {
+		w.closed = w.nextEnd()
+		w.mustCloseNext = w.oldest < w.closed && (w.rule.OnClose != nil || w.hasFor)
+		w.close(w.closed-w.size, w.closed)
+		if w.oldest < w.earliest() {
+			w.findOldest()
+		}
+		s.pool.Trim()
+		due = w.due()
+	}
+	w.skipEmpty()
+	w.wakeAt(due)
+	var open int64
+	if w.oldest < distantFuture {
+		open = max(1, (floorTo(w.now()+w.size, s.advance)-w.nextEnd())/s.advance+1)
+	}
+	w.finishHook(open)
+}
+
+func (w *windowRule) finishHook(open int64) {
+	if more := open - w.openWindows.Value(); more != 0 {
+		w.openWindows.Add(more)
+	}
+	w.hasNewSlice, w.shared.changed = false, true
+	w.shared.expiryHook.Touch()
+}
+
+// wakeAt makes sure that a timer fires by due. It leaves an earlier one alone, so that a busy rule rarely sets one.
+func (w *windowRule) wakeAt(due int64) {
+	if w.hasTimer && (due == distantFuture || due < w.timer.Due().UnixMicro()) {
+		w.space.CancelTimer(w.timer)
+		w.hasTimer = false
+	}
+	if !w.hasTimer && due != distantFuture {
+		w.timer, w.hasTimer = w.space.SetTimer(time.UnixMicro(due), nil), true
+	}
+}
+
+func (w *windowRule) onTimer(time.Time, []byte) {
+	w.hasTimer = false
+	w.hook.Touch()
+}
+
+// fireTouched fires a trailing window for the groups that the cycle has given an event.
+func (w *windowRule) fireTouched() {
+	s := w.shared
+	s.endBatch()
+	w.skipEmpty()
+	open := w.openWindows.Value()
+	w.begin(w.closed-w.size, w.closed)
+	w.touched.drain(func(touched *item) bool {
+		open = 1
+		group := s.groups.Peek([]byte(touched.key))
+		if group == nil {
+			return true
+		}
+		if end := w.trailingEnd(&group.Value, touched); w.compute(&group.Value, end-w.size+1, end+1) {
+			if s.axis == eventAxis {
+				w.setBounds(timeAt(end-w.size), timeAt(end))
+			}
+			w.offer(&item{key: touched.key, values: w.results})
+		}
+		return true
+	})
+	due := distantFuture
+	if s.axis == clockAxis && open > 0 {
+		// A timer frees the slices once the last of them has expired.
+		due = w.lastEvent + w.size + s.bucketSize
+		if due <= w.closed {
+			open, due = 0, distantFuture
+		}
+	}
+	w.wakeAt(due)
+	w.finishHook(open)
+}
+
+// compute sets results to a group's values and aggregates over [start, end), and reports whether it has events there.
+func (w *windowRule) compute(group *node, start, end int64) bool {
+	rows := w.collectPartial(group, start, end)
+	if rows > 0 {
+		w.finishResults(group, rows, end)
+	}
+	return rows > 0
+}
+
+func (w *windowRule) collectPartial(group *node, start, end int64) (rows int64) {
+	for _, c := range w.columns {
+		clear(w.partial[c.at : c.at+c.measure.width()])
+	}
+	return w.collect(group, start, end, w.partial)
+}
+
+func (w *windowRule) finishResults(group *node, rows, end int64) {
+	partial := w.partial
+	w.results = append(w.results[:0], group.group...)
+	for i, columns := range w.sources {
+		call, result := &w.calls[i], change.IntValue(rows)
+		if len(columns) > 0 {
+			result = partial[columns[0].at]
+		}
+		switch call.Function {
+		case "count":
+			result = change.IntValue(countOf(result))
+		case "sum":
+			result = finishSum(result, call)
+		case "avg":
+			result = finishAverage(result, countOf(partial[columns[1].at]))
+		case "first", "last":
+			result = partial[columns[0].at+2]
+		case "distinct":
+			result = change.IntValue(countOf(result) + w.runsAcross(group, columns[0], end))
+		}
+		w.results = append(w.results, result)
+	}
+}
+
+// runsAcross counts the runs that begin before a timestamp, and end at it or later.
+func (w *windowRule) runsAcross(group *node, c *column, timestamp int64) int64 {
+	ahead := w.shared.scratch.retraction
+	clear(ahead)
+	w.collect(group, timestamp, distantFuture, ahead)
+	return countOf(ahead[c.at+runEnds]) - countOf(ahead[c.at+runStarts])
+}

@@ -1,0 +1,128 @@
+package window
+
+import (
+	"encoding/binary"
+
+	"ecad/internal/codec"
+)
+
+const indexChunkBytes = 64 << 10
+
+// sliceIndex lists, by slice, the keys of the records that have events there. It finds a slice's groups, the next
+// slice that has any, and what has expired, without a scan of all records. A key may be listed twice.
+type sliceIndex struct {
+	shared *sharedAggregate
+	prefix byte
+	// lowest is a slice below which nothing is listed. Scans begin there, so that they do not pass over deleted keys.
+	lowest  int64
+	pending []*indexChunk
+	bytes   int
+}
+
+type indexChunk struct {
+	slice   int64
+	ruleSet ruleSet
+	count   uint64
+	keys    []byte
+}
+
+// maxPendingChunks keeps the linear search in add short.
+const maxPendingChunks = 64
+
+// add lists a key, and reports whether it may be the first of its slice and rule set.
+func (r *sliceIndex) add(slice int64, set ruleSet, key string) (first bool) {
+	if r.bytes >= indexChunkBytes || len(r.pending) > maxPendingChunks {
+		r.flush()
+	}
+	at := len(r.pending) - 1
+	for at >= 0 && (r.pending[at].slice != slice || r.pending[at].ruleSet != set) {
+		at--
+	}
+	first = at < 0
+	if first {
+		at, r.pending = len(r.pending), append(r.pending, &indexChunk{slice: slice, ruleSet: set})
+		r.lowest = min(r.lowest, slice)
+	}
+	chunk := r.pending[at]
+	chunk.keys = codec.AppendString(chunk.keys, key)
+	chunk.count++
+	r.bytes += len(key) + 1
+	return first
+}
+
+func (r *sliceIndex) key(slice int64) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 17), r.prefix), uint64(slice)^1<<63)
+}
+
+func (r *sliceIndex) flush() {
+	s := r.shared
+	for _, chunk := range r.pending {
+		s.lastChunk++
+		value := binary.AppendUvarint(make([]byte, 0, len(chunk.keys)+10), uint64(chunk.ruleSet))
+		value = append(binary.AppendUvarint(value, chunk.count), chunk.keys...)
+		s.space.Set(binary.BigEndian.AppendUint64(r.key(chunk.slice), s.lastChunk), value)
+	}
+	clear(r.pending)
+	r.pending, r.bytes = r.pending[:0], 0
+}
+
+// scan visits the chunks of the slices in [from, to) in order. A chunk is valid during the visit.
+func (r *sliceIndex) scan(from, to int64, visit func(storedKey []byte, chunk indexChunk) bool) {
+	from = max(from, r.lowest)
+	if from >= to {
+		return
+	}
+	r.flush()
+	s := r.shared
+	s.space.Scan(r.key(from), r.key(to), func(key, value []byte) bool {
+		reader := codec.NewReader(value)
+		chunk := indexChunk{ruleSet: ruleSet(reader.Uvarint()), count: reader.Uvarint(), keys: reader.Rest()}
+		if len(key) != 17 || int(chunk.ruleSet) >= len(s.ruleSets.sets) {
+			reader.Fail()
+		}
+		if s.runtime.Damaged("a window's slices", reader.Err()) {
+			return false
+		}
+		chunk.slice = int64(binary.BigEndian.Uint64(key[1:]) ^ 1<<63)
+		return visit(key, chunk) && s.runtime.State.Err() == nil
+	})
+}
+
+func (r *sliceIndex) eachKey(chunk indexChunk, visit func(key []byte)) {
+	reader := codec.NewReader(chunk.keys)
+	for reader.Len() > 0 {
+		visit(reader.Bytes())
+	}
+	r.shared.runtime.Damaged("a window's slices", reader.Err())
+}
+
+// listsMoreThan reports whether the slices in [from, to) list more keys than the limit.
+func (r *sliceIndex) listsMoreThan(from, to, limit int64) bool {
+	r.scan(from, to, func(_ []byte, chunk indexChunk) bool {
+		limit -= int64(chunk.count)
+		return limit >= 0
+	})
+	return limit < 0
+}
+
+// expire removes the slices before a timestamp, and visits their keys. Unless the records are in memory it sorts
+// the keys first, since the store reads faster in order.
+func (r *sliceIndex) expire(before int64, inMemory bool, visit func(key []byte)) {
+	if before <= r.lowest {
+		return
+	}
+	keys, take := sorter{runtime: r.shared.runtime, space: r.shared.space}, visit
+	if !inMemory {
+		take = func(key []byte) { keys.addKey(string(key)) }
+	}
+	r.scan(r.lowest, before, func(key []byte, chunk indexChunk) bool {
+		r.eachKey(chunk, take)
+		r.shared.space.Delete(key)
+		return true
+	})
+	keys.drain(func(next *item) bool {
+		visit([]byte(next.key))
+		return true
+	})
+	r.lowest = before
+}
