@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"ecad/internal/backoff"
+	"ecad/sinks/internal/health"
 )
 
 // Options adjusts a Dispatcher.
@@ -20,8 +22,8 @@ type tuning struct {
 	memory    int // for actions and lanes; a read may go past it
 	readBytes int
 	laneBytes int // the most that one lane holds, unless its batches need more
-	retry     backoff
-	hold      backoff
+	retry     backoff.Policy
+	hold      backoff.Policy
 	downPace  time.Duration // between retries, while a sink fails every request
 	grace     time.Duration
 	inspect   func(*run) // lets tests check the loop's invariants
@@ -31,8 +33,8 @@ var defaultTuning = tuning{
 	memory:    16 << 20,
 	readBytes: 256 << 10,
 	laneBytes: 256 << 10,
-	retry:     backoff{first: 100 * time.Millisecond, most: 5 * time.Second},
-	hold:      backoff{first: time.Second, most: 15 * time.Second},
+	retry:     health.RetryDelay,
+	hold:      health.HoldDelay,
 	downPace:  50 * time.Millisecond,
 	grace:     3 * time.Second,
 }
@@ -42,23 +44,16 @@ type Dispatcher struct {
 	sink        Sink
 	queue       Queue
 	maxAttempts int
-	log         *slog.Logger
+	health      *health.Tracker
 	tuning      tuning
 	running     atomic.Bool
-
-	mu     sync.Mutex
-	status Status
 }
 
 // NewDispatcher joins a queue to a sink. The caller still owns both, and closes them.
 func NewDispatcher(name string, sink Sink, queue Queue, options Options) *Dispatcher {
-	log := options.Logger
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
 	return &Dispatcher{
-		sink: sink, queue: queue, maxAttempts: options.MaxAttempts, log: log.With("sink", name),
-		tuning: defaultTuning, status: Status{State: OK},
+		sink: sink, queue: queue, maxAttempts: options.MaxAttempts, tuning: defaultTuning,
+		health: health.NewTracker(name, options.Logger),
 	}
 }
 
@@ -72,7 +67,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	defer d.running.Store(false)
 
 	limits := d.sink.Limits()
-	refusals, err := loadRefusals(d.queue, limits.MaxRefusals, d.tuning.hold.most)
+	refusals, err := loadRefusals(d.queue, limits.MaxRefusals, d.tuning.hold.Max)
 	if err != nil {
 		return err
 	}
@@ -80,8 +75,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	defer stopSending()
 	r := &run{
 		Dispatcher: d, limits: limits, sending: sending, refusals: refusals,
-		results: make(chan result, limits.InFlight), streams: map[string]*stream{},
-		unseen: true, logged: OK,
+		results: make(chan result, limits.InFlight), streams: map[string]*stream{}, unseen: true,
 	}
 	err = r.loop(ctx)
 	if err != nil || errors.Is(context.Cause(ctx), ErrAbort) {
@@ -93,7 +87,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 			err = outcome.queueErr
 		}
 	}
-	r.publish()
+	r.publishStatus()
 	return err
 }
 
@@ -126,10 +120,7 @@ type run struct {
 	mended   int // retries that succeeded since the last failure
 	throttle throttle
 
-	blocked, held   int
-	logged          State
-	warnedAt        time.Time
-	burialsLoggedAt time.Time
+	blocked, held int
 }
 
 func (r *run) loop(ctx context.Context) error {
@@ -147,7 +138,7 @@ func (r *run) loop(ctx context.Context) error {
 			break
 		}
 		progressed = r.launch(now) || progressed
-		r.publish()
+		r.publishStatus()
 		if r.tuning.inspect != nil {
 			r.tuning.inspect(r)
 		}

@@ -44,6 +44,23 @@ func TestRetries(t *testing.T) {
 			t.Fatalf("%d tries, dead letters %v", tries.Load(), dead)
 		}
 	})
+	inFakeTime(t, "giving up on every action is not a recovery", func(t *testing.T) {
+		run := Start(t, keyed(func(_ context.Context, action *sinks.Action) error {
+			if action.Sequence <= 2 {
+				return errors.New("down")
+			}
+			return nil
+		}), 3)
+		run.Drain(Actions(1, 2, 1)...)
+		if log := run.Log(); !strings.Contains(log, "being retried") || strings.Contains(log, "recovered") {
+			t.Fatalf("with only dead letters, the log is:\n%s", log)
+		}
+		run.Drain(Actions(3, 2, 1)...)
+		if log := run.Log(); strings.Count(log, "recovered") != 1 {
+			t.Fatalf("after a delivery, the log is:\n%s", log)
+		}
+	})
+
 	inFakeTime(t, "a hold outlasts max_attempts, slowly and with one line of log", func(t *testing.T) {
 		var mended atomic.Bool
 		run := Start(t, keyed(func(context.Context, *sinks.Action) error {

@@ -164,8 +164,8 @@ func (r *run) finish(outcome result) error {
 	}
 	if failure != nil {
 		r.throttle.failed(failure, now, &r.tuning)
-		r.noteFailure(failure, outcome.buried, now)
 	}
+	r.report(outcome)
 	if failure != nil && (outcome.buried == 0 || outcome.heldBy != nil) {
 		l.heldBy = outcome.heldBy
 		r.rest(l, failure, now)
@@ -181,6 +181,17 @@ func (r *run) finish(outcome result) error {
 	return nil
 }
 
+func (r *run) report(outcome result) {
+	if outcome.delivered > 0 {
+		r.health.Delivered()
+	}
+	if outcome.buried > 0 {
+		r.health.DeadLettered(outcome.failure.Error())
+	} else if outcome.failure != nil {
+		r.health.Failed(outcome.failure.Error())
+	}
+}
+
 // rest keeps a lane from trying again for a while.
 func (r *run) rest(l *lane, failure *Failure, now time.Time) {
 	l.failures++
@@ -188,10 +199,10 @@ func (r *run) rest(l *lane, failure *Failure, now time.Time) {
 		r.blocked++
 	}
 	r.setHeld(l, failure.Fault == BadSink)
-	delay := r.tuning.retry.after(l.failures)
+	delay := r.tuning.retry.After(l.failures)
 	if l.held {
 		l.holds++
-		delay = r.tuning.hold.after(l.holds)
+		delay = r.tuning.hold.After(l.holds)
 	} else {
 		l.attempts++
 	}

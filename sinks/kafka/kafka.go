@@ -11,6 +11,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/compress"
 
+	"ecad/internal/backoff"
 	"ecad/internal/config"
 	"ecad/sinks"
 	"ecad/sinks/internal/clienttls"
@@ -21,6 +22,8 @@ const (
 	inFlight       = 64
 	batchBytes     = 512 << 10
 )
+
+var quickRetryDelay = backoff.Policy{First: 50 * time.Millisecond, Max: 800 * time.Millisecond}
 
 type sink struct {
 	topic       []byte
@@ -89,10 +92,8 @@ func (s *sink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) 
 	const quickRetries = 4
 	most, retries, movedAt := len(batch), 0, time.Now()
 	for delivered < len(batch) {
-		if retries > 1 {
-			if err := sleep(ctx, 50*time.Millisecond<<min(retries-2, 4)); err != nil {
-				return delivered, err
-			}
+		if retries > 1 && !backoff.Sleep(ctx, quickRetryDelay.After(retries-1)) {
+			return delivered, ctx.Err()
 		}
 		known, err := s.layoutOf(ctx, t, lane.Index)
 		if err != nil {

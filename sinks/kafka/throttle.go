@@ -11,6 +11,8 @@ import (
 	"github.com/segmentio/kafka-go/protocol/initproducerid"
 	"github.com/segmentio/kafka-go/protocol/metadata"
 	"github.com/segmentio/kafka-go/protocol/produce"
+
+	"ecad/internal/backoff"
 )
 
 // longestThrottle keeps one mistaken reply from stopping delivery for days.
@@ -61,17 +63,8 @@ func (t *throttles) await(ctx context.Context, broker address) error {
 		if left <= 0 {
 			return nil
 		}
-		if err := sleep(ctx, left); err != nil {
-			return err
+		if !backoff.Sleep(ctx, left) {
+			return ctx.Err()
 		}
-	}
-}
-
-func sleep(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

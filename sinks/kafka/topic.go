@@ -9,6 +9,8 @@ import (
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
+
+	"ecad/internal/backoff"
 )
 
 // layout is what the cluster said of a topic at one time. It is never changed.
@@ -140,13 +142,15 @@ func (s *sink) find(ctx context.Context, name string, earlier description, suspe
 		return found, err
 	}
 	// Brokers hear of a new topic a moment after the controller.
-	for pause := 10 * time.Millisecond; pause < 2*time.Second; pause *= 2 {
+	const maxTries = 9
+	delay := backoff.Policy{First: 10 * time.Millisecond, Max: time.Second}
+	for tries := 1; tries <= maxTries; tries++ {
 		found, err = s.cluster.describe(ctx, name, description{}, suspect)
 		if !errors.Is(err, kafkago.UnknownTopicOrPartition) && !errors.Is(err, kafkago.LeaderNotAvailable) {
 			return found, err
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return found, err
+		if !backoff.Sleep(ctx, delay.After(tries)) {
+			return found, ctx.Err()
 		}
 	}
 	return found, kafkago.LeaderNotAvailable

@@ -98,7 +98,7 @@ func (s *session) apply(ctx context.Context, groups []*group) error {
 func (s *session) noteReplacing(row *applied, g *group) (current []string) {
 	for _, table := range g.replaces {
 		if g.again && row.replaced[table] > g.ID {
-			s.logRarely(slog.LevelWarn, "a window close that was queued again is passed over, since a later one has replaced its table", "table", table)
+			s.health.Warn("a window close that was queued again is passed over, since a later one has replaced its table", slog.String("table", table))
 			continue
 		}
 		replaced := map[string]uint64{}

@@ -3,22 +3,15 @@ package sql
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"math/rand/v2"
-	"sync"
 	"time"
 
+	"ecad/internal/backoff"
 	"ecad/sinks"
+	"ecad/sinks/internal/health"
 )
 
-const (
-	firstRetry, mostRetry = 100 * time.Millisecond, 5 * time.Second
-	firstHold, mostHold   = time.Second, 15 * time.Second
-	// grace is how long a transaction may go on after a stop.
-	grace = 3 * time.Second
-	// logEvery keeps a sink that flaps, or refuses every action, from flooding the log.
-	logEvery = time.Minute
-)
+// stopGrace is how long a transaction may go on after a stop.
+const stopGrace = 3 * time.Second
 
 // Letters makes dead letters of whole groups.
 type Letters interface {
@@ -48,27 +41,16 @@ type Runner struct {
 	sink    *Sink
 	queue   sinks.Queue
 	options Options
-	log     *slog.Logger
-	created bool
-
-	mu       sync.Mutex
-	status   sinks.Status
-	loggedAt map[string]time.Time
+	health  *health.Tracker
+	created bool // it has had to create ecad_applied
 }
 
 // NewRunner joins a queue to a sink.
 func NewRunner(sink *Sink, queue sinks.Queue, options Options) *Runner {
-	log := options.Logger
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
 	if options.DataDir == nil {
 		options.DataDir = unknownDataDir{}
 	}
-	return &Runner{
-		sink: sink, queue: queue, options: options, log: log.With("sink", sink.name),
-		status: sinks.Status{State: sinks.OK}, loggedAt: map[string]time.Time{},
-	}
+	return &Runner{sink: sink, queue: queue, options: options, health: health.NewTracker(sink.name, options.Logger)}
 }
 
 // Run is like a Dispatcher's: it returns nil when ctx ends, or an error if the store fails, and can then be called again.
@@ -77,7 +59,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	defer abort()
 	defer context.AfterFunc(ctx, func() {
 		if !errors.Is(context.Cause(ctx), sinks.ErrAbort) {
-			sleep(working, grace)
+			backoff.Sleep(working, stopGrace)
 		}
 		abort()
 	})()
@@ -98,70 +80,28 @@ func (r *Runner) Run(ctx context.Context) error {
 		case storeFailed:
 			return err
 		case errors.Is(err, errIdle):
-			r.noteRecovery()
+			r.health.SetState(sinks.OK, 0)
 			s.await(ctx)
 		case err != nil:
 			failures++
-			sleep(ctx, r.noteFailure(err, failures))
+			backoff.Sleep(ctx, r.noteFailure(err, failures))
 		case failures == 0:
-			r.noteRecovery()
+			r.health.SetState(sinks.OK, 0)
 		}
 	}
 	return nil
 }
 
 // Status may be called at any time, from any goroutine.
-func (r *Runner) Status() sinks.Status {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.status
-}
+func (r *Runner) Status() sinks.Status { return r.health.Status() }
 
-func (r *Runner) edit(change func(*sinks.Status)) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	change(&r.status)
-}
-
-func (r *Runner) noteError(cause string) {
-	r.edit(func(s *sinks.Status) {
-		s.LastError, s.LastErrorAt = cause, time.Now()
-		s.FailedAttempts++
-	})
-}
-
-// noteFailure returns how long to wait.
+// noteFailure returns how long to wait after so many failures in a row.
 func (r *Runner) noteFailure(err error, failures int) time.Duration {
-	r.noteError(err.Error())
-	state, first, most := sinks.Retrying, firstRetry, mostRetry
+	r.health.Failed(err.Error())
 	if faultOf(err) == sinks.BadSink {
-		state, first, most = sinks.Held, firstHold, mostHold
-		r.logRarely(slog.LevelError, "delivery is held until the sink is put right; actions stay queued", "error", err.Error())
-	} else {
-		r.logRarely(slog.LevelWarn, "delivery failed and is being retried", "error", err.Error())
+		r.health.SetState(sinks.Held, 1)
+		return health.HoldDelay.After(failures)
 	}
-	r.edit(func(s *sinks.Status) { s.State, s.BlockedKeys = state, 1 })
-	delay := min(first<<min(failures-1, 20), most)
-	return delay - rand.N(delay/4)
-}
-
-func (r *Runner) noteRecovery() {
-	if r.Status().State != sinks.OK {
-		r.logRarely(slog.LevelInfo, "delivery has recovered")
-		r.edit(func(s *sinks.Status) { s.State, s.BlockedKeys = sinks.OK, 0 })
-	}
-}
-
-func (r *Runner) logRarely(level slog.Level, message string, attributes ...any) {
-	if time.Since(r.loggedAt[message]) >= logEvery {
-		r.loggedAt[message] = time.Now()
-		r.log.Log(context.Background(), level, message, attributes...)
-	}
-}
-
-func sleep(ctx context.Context, length time.Duration) {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
+	r.health.SetState(sinks.Retrying, 1)
+	return health.RetryDelay.After(failures)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"ecad/sinks"
@@ -139,9 +138,9 @@ func (s *session) attempt(ctx context.Context, groups []*group) error {
 	// Only then is a refusal surely this group's, and not due to a table that has been altered.
 	conclusive := len(groups) == 1 && s.unused
 	s.unused = false
-	s.edit(func(status *sinks.Status) { status.InFlight = 1 })
+	s.health.SetInFlight(1)
 	err := s.apply(ctx, groups)
-	s.edit(func(status *sinks.Status) { status.InFlight = 0 })
+	s.health.SetInFlight(0)
 	if err == nil {
 		s.window, s.stride = min(2*s.window, mostWindow), min(2*s.stride, mostStride)
 		return s.settle(len(groups))
@@ -177,7 +176,13 @@ func (s *session) attempt(ctx context.Context, groups []*group) error {
 	return err
 }
 
+// settle takes the first groups out of the queue, as applied.
 func (s *session) settle(count int) error {
+	s.health.Delivered()
+	return s.dequeue(count)
+}
+
+func (s *session) dequeue(count int) error {
 	var small []sinks.Action
 	deliver := func(actions []sinks.Action) error {
 		if err := s.queue.Delivered(actions); err != nil {
@@ -201,8 +206,7 @@ func (s *session) settle(count int) error {
 }
 
 func (s *session) bury(ctx context.Context, g *group, cause string) error {
-	s.noteError(cause)
-	s.logRarely(slog.LevelWarn, "undeliverable actions became dead letters; see ecad dlq list", "error", cause)
+	s.health.DeadLettered(cause)
 	if g.count > 1 {
 		cause = fmt.Sprintf("%s; none of the %d actions that commit together was applied", cause, g.count)
 	}
@@ -210,5 +214,5 @@ func (s *session) bury(ctx context.Context, g *group, cause string) error {
 	if err := s.options.Letters.Bury(ctx, each, cause); err != nil {
 		return queueError{fmt.Errorf("recording dead letters: %w", err)}
 	}
-	return s.settle(1)
+	return s.dequeue(1)
 }

@@ -3,7 +3,6 @@ package sql
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"ecad/internal/sqlaction"
@@ -69,7 +68,7 @@ func (s *session) findPlace(ctx context.Context, row *applied) error {
 			if s.identity, err = s.options.DataDir.Rename(ctx, last.Sequence); err != nil {
 				return queueError{fmt.Errorf("recording that data_dir was restored: %w", err)}
 			}
-			s.log.Warn("data_dir is older than what ecad_applied shows to have been applied from it, so it is taken to be a restored backup")
+			s.health.Warn("data_dir is older than what ecad_applied shows to have been applied from it, so it is taken to be a restored backup")
 		}
 	}
 	return nil
@@ -107,7 +106,7 @@ func (s *session) settleOld(ctx context.Context, g *group) error {
 			return s.bury(ctx, g, causeLessState)
 		}
 	}
-	s.logRarely(slog.LevelWarn, "passing over actions that ecad_applied shows to have been applied from another data_dir, or a later copy of this one")
+	s.health.Warn("passing over actions that ecad_applied shows to have been applied from another data_dir, or a later copy of this one")
 	return s.settle(1)
 }
 

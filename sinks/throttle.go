@@ -2,18 +2,9 @@ package sinks
 
 import (
 	"container/heap"
-	"math/rand/v2"
 	"slices"
 	"time"
 )
-
-type backoff struct{ first, most time.Duration }
-
-// after doubles with each failure, and takes off up to a quarter at random so that lanes drift apart.
-func (b backoff) after(failures int) time.Duration {
-	delay := min(b.first<<min(failures-1, 20), b.most)
-	return delay - rand.N(delay/4+1)
-}
 
 // downAfter is how many failures in a row, over all lanes, show that the whole sink is down.
 const downAfter = 32
@@ -58,7 +49,7 @@ func (t *throttle) failed(failure *Failure, now time.Time, tuning *tuning) {
 		t.notBefore = later(t.notBefore, now.Add(failure.RetryAfter))
 	}
 	if failure.AllLanes && failure.Fault == BadSink {
-		t.pace = tuning.hold.first
+		t.pace = tuning.hold.First
 		t.launched(now)
 	}
 }
