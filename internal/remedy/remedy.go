@@ -9,11 +9,17 @@ import (
 
 // Error is a cause with its remedy. Unlike a replication.Problem, it does not say that trying again is useless.
 type Error struct {
-	Cause  error
-	Remedy string
+	Cause   error
+	Remedy  string
+	OneLine bool // print the remedy on the cause's line, as suits an error that is logged at each retry
 }
 
-func (e *Error) Error() string { return e.Cause.Error() + "\n  fix: " + e.Remedy }
+func (e *Error) Error() string {
+	if e.OneLine {
+		return e.Cause.Error() + "; fix: " + e.Remedy
+	}
+	return e.Cause.Error() + "\n  fix: " + e.Remedy
+}
 
 func (e *Error) Unwrap() error { return e.Cause }
 

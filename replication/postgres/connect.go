@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"ecad/internal/remedy"
 	"ecad/internal/sqlconn"
 	"ecad/replication"
 )
@@ -108,7 +109,7 @@ func (s *source) explainConnect(err error) error {
 	if errors.Is(err, sqlconn.ErrStandby) {
 		// After a stream, or beside a host that is away, it is more likely a failover than a mistake.
 		if _, away := errors.AsType[*net.OpError](err); away || s.hasStreamed.Load() {
-			return fmt.Errorf("there is no primary: %w; fix: promote the standby, or point source.url at the primary", withoutRepeats{err})
+			return retryable("promote the standby, or point source.url at the primary", "there is no primary", withoutRepeats{err})
 		}
 		return problem(replication.Blocking, "point source.url at the primary", "%v", sqlconn.ErrStandby)
 	}
@@ -128,23 +129,28 @@ func (s *source) explainConnect(err error) error {
 			"Postgres refused the login: %s", refusal.Message)
 	case codeNoDatabase:
 		return problem(replication.Blocking, "correct the database in source.url", "Postgres refused the login: %s", refusal.Message)
-	case codeNoConnections: // no Problem, since it may pass
+	case codeNoConnections:
 		if strings.Contains(refusal.Message, "max_wal_senders") {
-			return fmt.Errorf("no WAL sender is free: %w; fix: %s", refusal, moreSendersRemedy)
+			return retryable(moreSendersRemedy, "no WAL sender is free", refusal)
 		}
-		return fmt.Errorf("no connection is free: %w; fix: close other sessions, or raise max_connections or the role's CONNECTION LIMIT", refusal)
+		return retryable("close other sessions, or raise max_connections or the role's CONNECTION LIMIT", "no connection is free", refusal)
 	case codeNoPrivilege:
 		if refusal.File == "guc.c" {
 			return problem(replication.Blocking, "remove that parameter from source.url", "Postgres refused a setting: %s", refusal.Message)
 		}
 		role := quoteName(s.address.User())
-		remedy := fmt.Sprintf("ALTER ROLE %s REPLICATION; (on Amazon RDS: GRANT rds_replication TO %[1]s;)", role)
+		grant := fmt.Sprintf("ALTER ROLE %s REPLICATION; (on Amazon RDS: GRANT rds_replication TO %[1]s;)", role)
 		if strings.Contains(refusal.Detail, "CONNECT") {
-			remedy = fmt.Sprintf("GRANT CONNECT ON DATABASE %s TO %s;", quoteName(s.address.Database()), role)
+			grant = fmt.Sprintf("GRANT CONNECT ON DATABASE %s TO %s;", quoteName(s.address.Database()), role)
 		}
-		return problem(replication.Blocking, remedy, "the role %s lacks a privilege: %s", s.address.User(), refusal.Message)
+		return problem(replication.Blocking, grant, "the role %s lacks a privilege: %s", s.address.User(), refusal.Message)
 	}
 	return fmt.Errorf("cannot reach Postgres: %w", withoutRepeats{err})
+}
+
+// retryable is an error that has a remedy but may clear by itself, so it is not a replication.Problem.
+func retryable(fix, summary string, cause error) error {
+	return &remedy.Error{Cause: fmt.Errorf("%s: %w", summary, cause), Remedy: fix, OneLine: true}
 }
 
 // withoutRepeats says once what the driver says for each attempt at an address, with TLS and without.

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"ecad/change"
+	"ecad/internal/backoff"
 	"ecad/replication"
 )
 
@@ -66,8 +67,8 @@ func (s *source) Head(ctx context.Context) (head replication.Head, err error) {
 		if end.flushed >= end.inserted {
 			return nil
 		}
-		if err := pause(ctx, flushPatience); err != nil {
-			return err
+		if !backoff.Sleep(ctx, flushPatience) {
+			return context.Cause(ctx)
 		}
 		_, err = conn.Exec(ctx, `select pg_logical_emit_message(true, 'ecad', '') where pg_current_wal_flush_lsn() < $1::text::pg_lsn`,
 			end.inserted.String())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/backoff"
 	"ecad/replication"
 )
 
@@ -213,7 +214,8 @@ func (p *preparation) waitOutWriters(ctx context.Context, tables []change.TableN
 	}
 	var writers []string // nil means any
 	notice := time.Now().Add(noticeDelay)
-	for interval := pollInterval; ; interval = min(2*interval, time.Second) {
+	delay := backoff.Policy{First: pollInterval, Max: time.Second}
+	for polls := 1; ; polls++ {
 		var processes []int32
 		err := p.conn.QueryRow(ctx, `
 			select array_agg(distinct virtualtransaction), array_agg(distinct pid) filter (where pid is not null) from pg_locks
@@ -228,8 +230,8 @@ func (p *preparation) waitOutWriters(ctx context.Context, tables []change.TableN
 				"tables", fmt.Sprint(tables), "pids", processes)
 			notice = time.Now().Add(time.Minute)
 		}
-		if err := pause(ctx, interval); err != nil {
-			return err
+		if !backoff.Sleep(ctx, delay.After(polls)) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"ecad/change"
+	"ecad/internal/backoff"
 	"ecad/replication"
 )
 
@@ -26,7 +27,7 @@ func (s *source) newPublicationWatch(tables []change.TableName) *publicationWatc
 
 // run returns why the stream must end.
 func (w *publicationWatch) run(ctx context.Context, from position) error {
-	for failures := 0; pause(ctx, w.source.timing.audit) == nil; {
+	for failures := 0; backoff.Sleep(ctx, w.source.timing.audit); {
 		notes, err := w.check(ctx)
 		if err == nil {
 			if gap, _ := w.source.lapseGap(notes, from, w.tables); gap != nil {

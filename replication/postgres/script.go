@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"ecad/internal/backoff"
 	"ecad/replication"
 )
 
@@ -63,8 +64,8 @@ func (s *script) execute(ctx context.Context, statement string) error {
 		case attempt == lockAttempts:
 			return fmt.Errorf("%s: another transaction holds a lock on the table (see pg_locks); try again once it has ended", statement)
 		}
-		if err := pause(ctx, s.lockWait/3); err != nil {
-			return err
+		if !backoff.Sleep(ctx, s.lockWait/3) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"ecad/change"
+	"ecad/internal/backoff"
 	"ecad/replication"
 )
 
@@ -86,8 +87,8 @@ func (s *source) idleSlot(ctx context.Context) (*slot, error) {
 		if time.Now().After(deadline) {
 			return nil, &busySlot{name: s.name, holder: found.holder}
 		}
-		if err := pause(ctx, pollInterval); err != nil {
-			return nil, err
+		if !backoff.Sleep(ctx, pollInterval) {
+			return nil, context.Cause(ctx)
 		}
 	}
 }

@@ -2,7 +2,6 @@
 package postgres
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -116,13 +115,4 @@ func joinProblems(problems []*replication.Problem, severity replication.Severity
 		}
 	}
 	return errors.Join(found...)
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(length):
-		return nil
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"ecad/change"
+	"ecad/internal/backoff"
 	"ecad/replication"
 	"ecad/replication/internal/result"
 )
@@ -71,7 +72,8 @@ func (u *userSession) awaitVisible(ctx context.Context, id string) error {
 	const query = `
 		select pg_visible_in_snapshot(greatest(3, next + (($1 - next + 2147483648) & 4294967295) - 2147483648)::text::xid8, now)
 		from pg_current_snapshot() now, lateral (select pg_snapshot_xmax(now)::text::bigint) x(next)`
-	for wait := time.Millisecond / 2; ; wait = min(2*wait, 20*time.Millisecond) {
+	delay := backoff.Policy{First: time.Millisecond / 2, Max: 20 * time.Millisecond}
+	for polls := 1; ; polls++ {
 		var visible bool
 		if err := u.conn.QueryRow(ctx, query, int64(xid)).Scan(&visible); err != nil {
 			return err
@@ -80,7 +82,7 @@ func (u *userSession) awaitVisible(ctx context.Context, id string) error {
 			u.visible = id
 			return nil
 		}
-		if pause(ctx, wait) != nil {
+		if !backoff.Sleep(ctx, delay.After(polls)) {
 			return fmt.Errorf("other sessions do not see the transaction %s yet; is a synchronous standby away?", id)
 		}
 	}
