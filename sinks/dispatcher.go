@@ -19,24 +19,24 @@ type Options struct {
 
 // tuning holds the sizes and delays that tests shrink.
 type tuning struct {
-	memory    int // for actions and lanes; a read may go past it
-	readBytes int
-	laneBytes int // the most that one lane holds, unless its batches need more
-	retry     backoff.Policy
-	hold      backoff.Policy
-	downPace  time.Duration // between retries, while a sink fails every request
-	grace     time.Duration
-	inspect   func(*run) // lets tests check the loop's invariants
+	memory       int // bytes for actions and lanes together; one read may exceed it
+	readBytes    int
+	maxLaneBytes int // the most that one lane holds, unless its batches need more
+	retry        backoff.Policy
+	hold         backoff.Policy
+	downPace     time.Duration // between retries, while a sink fails every request
+	grace        time.Duration
+	inspect      func(*run) // lets tests check the loop's invariants
 }
 
 var defaultTuning = tuning{
-	memory:    16 << 20,
-	readBytes: 256 << 10,
-	laneBytes: 256 << 10,
-	retry:     health.RetryDelay,
-	hold:      health.HoldDelay,
-	downPace:  50 * time.Millisecond,
-	grace:     3 * time.Second,
+	memory:       16 << 20,
+	readBytes:    256 << 10,
+	maxLaneBytes: 256 << 10,
+	retry:        health.RetryDelay,
+	hold:         health.HoldDelay,
+	downPace:     50 * time.Millisecond,
+	grace:        3 * time.Second,
 }
 
 // Dispatcher moves one queue's actions to one sink: at least once, in order within a lane, in bounded memory.
@@ -75,7 +75,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	defer stopSending()
 	r := &run{
 		Dispatcher: d, limits: limits, sending: sending, refusals: refusals,
-		results: make(chan result, limits.InFlight), streams: map[string]*stream{}, unseen: true,
+		results: make(chan result, limits.InFlight), streams: map[string]*stream{}, mayHaveMore: true,
 	}
 	err = r.loop(ctx)
 	if err != nil || errors.Is(context.Cause(ctx), ErrAbort) {
@@ -91,36 +91,41 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	return err
 }
 
-// run is the state of one call of Run. Only its loop touches it; senders report through results.
+// run is the state of one call of Run. Only its loop touches it; the goroutines that send report through results.
+//
+// The loop reads the queue in order and deals each action to its lane. A lane that is full overflows: its further
+// actions stay in the queue, and a refill reads them again when the lane has room. So a blocked lane holds up no other,
+// and memory stays bounded.
 type run struct {
 	*Dispatcher
 	limits   Limits
 	sending  context.Context
 	results  chan result
-	refusals *refusals // shared with the senders
+	refusals *refusals // shared with the goroutines that send
 
-	streams map[string]*stream
-	recent  *stream // spares a lookup for runs of one stream
-	lanes   int     // those with unsettled actions
-	keeping int     // bytes that those lanes take themselves
-	holding int     // bytes of their actions
+	streams     map[string]*stream
+	recent      *stream // the last one used, which saves a map lookup for consecutive actions of one stream
+	lanes       int     // how many lanes have unsettled actions
+	laneBytes   int     // memory taken by those lanes, without their actions
+	actionBytes int     // memory taken by their actions
 
-	head      uint64   // every action before it is settled, in a lane, or in a lane's overflow
-	unseen    bool     // the queue may have more from head on
-	unplaced  []Action // read, and waiting at head for room in stalledOn
-	stalledOn *lane
-	overflown []*lane
-	hunger    bool // one of overflown may want a refill
-	refills   int
+	head          uint64   // every action before it is settled, in a lane, or in a lane's overflow
+	mayHaveMore   bool     // the queue may have more from head on
+	unplaced      []Action // read, and waiting at head for room in stalledOn
+	stalledOn     *lane
+	overflowed    []*lane
+	mayNeedRefill bool // one of overflowed may need a refill
+	refills       int
 
-	ready    []*lane
-	resting  restingLanes
-	inFlight int
-	retrying int // lanes between the end of a rest and the outcome of their next try
-	mended   int // retries that succeeded since the last failure
-	throttle throttle
+	ready       []*lane
+	backingOff  retryHeap
+	inFlight    int
+	retrying    int // lanes whose backoff has ended, and whose retry has no outcome yet
+	goodRetries int // retries that succeeded since the last failure
+	throttle    throttle
 
-	blocked, held int
+	blocked int // lanes whose last request failed
+	held    int // those of them that failed with BadSink
 }
 
 func (r *run) loop(ctx context.Context) error {
@@ -154,7 +159,7 @@ func (r *run) loop(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-wake:
 		case <-r.queue.Arrived():
-			r.unseen = true
+			r.mayHaveMore = true
 		case outcome := <-r.results:
 			err = r.finish(outcome)
 		}
@@ -172,7 +177,7 @@ func (r *run) loop(ctx context.Context) error {
 func (r *run) nextDeadline() (at time.Time) {
 	if r.inFlight < r.limits.InFlight {
 		if len(r.ready) > 0 {
-			at = r.throttle.opens()
+			at = r.throttle.nextRequestAt()
 		} else if r.mayRetry() {
 			at = r.nextRetry()
 		}

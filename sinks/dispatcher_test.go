@@ -171,7 +171,7 @@ func TestStopping(t *testing.T) {
 				}
 			}), queue, sinks.Options{MaxAttempts: 1}).Run(ctx))
 			if time.Since(began) != c.takes || queue.Unsettled() != c.left || len(queue.Dead()) > 0 {
-				t.Fatalf("took %s, left %d, buried %d", time.Since(began), queue.Unsettled(), len(queue.Dead()))
+				t.Fatalf("took %s, left %d, dead letters %d", time.Since(began), queue.Unsettled(), len(queue.Dead()))
 			}
 		})
 	}

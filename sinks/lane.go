@@ -20,6 +20,7 @@ type stream struct {
 	splitTo  int // if not 0, nothing is launched until the split is done
 }
 
+// deal gives the stream so many new, empty lanes.
 func (s *stream) deal(lanes int) {
 	s.lanes, s.splitTo = make([]*lane, lanes), 0
 	for i := range s.lanes {
@@ -31,14 +32,14 @@ type phase uint8
 
 const (
 	idle    phase = iota // nothing unsettled
-	starved              // nothing in memory, or waiting for a split
+	starved              // waiting for a refill, or for its stream to be split
 	ready
 	sending
-	resting // after a failure
+	backingOff // waiting to retry
 )
 
-// lane is a window on one ordered part of the queue. Its oldest unsettled actions are in memory. If it has
-// overflowed, the others are all within [resume, last], and none within that range is in memory.
+// lane is a part of the queue that is delivered in order. Its oldest unsettled actions are in memory. If it has
+// overflowed, the rest are only in the queue, with sequences in [resume, last].
 type lane struct {
 	stream  *stream
 	index   int
@@ -52,13 +53,13 @@ type lane struct {
 
 	overflowed   bool
 	resume, last uint64
-	refusedIn    int // the refill in which it had no more room
+	fullInRefill int // the number of the last refill during which it became full
 
 	failures int // in a row
-	attempts int // those that count against MaxAttempts
+	attempts int // failures that count against MaxAttempts
 	holds    int // failures since the hold began
 	held     bool
-	heldBy   *streak // if the hold is for refusals
+	heldBy   *streak // set if the lane is held because too many actions were refused
 	retrying bool
 	due      time.Time
 }
@@ -85,21 +86,22 @@ func (r *run) laneOf(action *Action, create bool) *lane {
 func (r *run) activate(l *lane, now time.Time) {
 	l.phase, l.movedAt = starved, now
 	r.lanes++
-	r.keeping += laneOverhead + len(l.stream.name)
+	r.laneBytes += laneOverhead + len(l.stream.name)
 }
 
 func (r *run) deactivate(l *lane) {
-	r.forgive(l)
+	r.clearFailures(l)
 	r.endRetry(l)
 	l.phase, l.slab, l.actions = idle, nil, nil
 	r.lanes--
-	r.keeping -= laneOverhead + len(l.stream.name)
+	r.laneBytes -= laneOverhead + len(l.stream.name)
 }
 
-// advance moves on a lane that is neither queued, sending nor resting.
+// advance gives a lane its next phase: ready if it has actions in memory, idle if it has none at all, else starved. The
+// lane must not be in r.ready, sending or backing off.
 func (r *run) advance(l *lane) {
 	l.phase = starved
-	r.hunger = r.hunger || l.overflowed
+	r.mayNeedRefill = r.mayNeedRefill || l.overflowed
 	switch s := l.stream; {
 	case s.splitTo != 0:
 	case len(l.actions) > 0:
@@ -114,7 +116,8 @@ func (r *run) advance(l *lane) {
 	}
 }
 
-// keep appends an action to a lane. It copies the bytes, lest one blocked action pin a whole read.
+// keep appends an action to a lane. It copies the bytes, so that one blocked action does not keep the buffer of a whole
+// read alive.
 func (r *run) keep(l *lane, action *Action) {
 	l.actions = append(l.actions, *action)
 	if size := action.footprint() - actionOverhead; size < r.tuning.readBytes {
@@ -126,16 +129,16 @@ func (r *run) keep(l *lane, action *Action) {
 			l.slab = make([]byte, 0, room)
 		}
 		kept := &l.actions[len(l.actions)-1]
-		kept.Key, kept.Topic, kept.Body = l.own(action.Key), l.own(action.Topic), l.own(action.Body)
+		kept.Key, kept.Topic, kept.Body = l.copyToSlab(action.Key), l.copyToSlab(action.Topic), l.copyToSlab(action.Body)
 	}
 	l.bytes += action.footprint()
-	r.holding += action.footprint()
+	r.actionBytes += action.footprint()
 	if l.phase == starved {
 		r.advance(l)
 	}
 }
 
-func (l *lane) own(b []byte) []byte {
+func (l *lane) copyToSlab(b []byte) []byte {
 	if len(b) == 0 {
 		return nil
 	}
@@ -144,14 +147,14 @@ func (l *lane) own(b []byte) []byte {
 	return l.slab[start:len(l.slab):len(l.slab)]
 }
 
-// forget takes actions[from:to] out of memory.
-func (r *run) forget(l *lane, from, to int) {
+// release takes actions[from:to] out of memory.
+func (r *run) release(l *lane, from, to int) {
 	size := 0
 	for i := from; i < to; i++ {
 		size += l.actions[i].footprint()
 	}
 	l.bytes -= size
-	r.holding -= size
+	r.actionBytes -= size
 	l.actions = slices.Delete(l.actions, from, to)
 }
 
@@ -159,20 +162,20 @@ func (r *run) forget(l *lane, from, to int) {
 func (r *run) overflow(l *lane, first, last uint64) {
 	if !l.overflowed {
 		l.overflowed, l.resume, l.last = true, first, last
-		r.overflown = append(r.overflown, l)
+		r.overflowed = append(r.overflowed, l)
 	}
 	l.resume, l.last = min(l.resume, first), max(l.last, last)
 }
 
-// shed leaves all but a lane's first actions to a later refill.
+// shed drops all but a lane's first actions from memory. A later refill reads them again.
 func (r *run) shed(l *lane, keep int) {
 	if keep >= len(l.actions) {
 		return
 	}
 	r.overflow(l, l.actions[keep].Sequence, l.actions[len(l.actions)-1].Sequence)
-	r.forget(l, keep, len(l.actions))
+	r.release(l, keep, len(l.actions))
 	l.actions, l.slab = append([]Action(nil), l.actions...), nil
-	r.hunger = true
+	r.mayNeedRefill = true
 }
 
 // fitting counts the lane's first actions that fit in so many bytes: at least one, if it has any.
@@ -201,13 +204,13 @@ func (r *run) split(s *stream, now time.Time) {
 		r.deactivate(l)
 	}
 	ofStream := func(l *lane) bool { return l.stream == s }
-	r.overflown = slices.DeleteFunc(r.overflown, ofStream)
+	r.overflowed = slices.DeleteFunc(r.overflowed, ofStream)
 	r.ready = slices.DeleteFunc(r.ready, ofStream)
-	r.resting.remove(ofStream)
+	r.backingOff.remove(ofStream)
 	s.deal(s.splitTo)
 	for _, l := range s.lanes {
 		r.activate(l, now)
 		r.overflow(l, first, last)
 	}
-	r.hunger = true
+	r.mayNeedRefill = true
 }

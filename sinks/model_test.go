@@ -198,16 +198,16 @@ func runModel(t *testing.T, seed uint64) {
 		t.Errorf("with nothing left, the status is %+v", status)
 	}
 
-	buried := map[string]bool{}
+	isDead := map[string]bool{}
 	for _, dead := range queue.Dead() {
-		buried[string(dead.Action.Body)] = true
+		isDead[string(dead.Action.Body)] = true
 		if gaveUp := maxAttempts > 0 && strings.Contains(dead.Cause, "max_attempts"); !gaveUp && !sink.poison[dead.Action.Sequence] {
-			t.Errorf("action %d was buried for %s", dead.Action.Sequence, dead.Cause)
+			t.Errorf("action %d was given up for %s", dead.Action.Sequence, dead.Cause)
 		}
 	}
-	repeats, err := Judge(
-		slices.DeleteFunc(slices.Clone(actions), func(a sinks.Action) bool { return buried[string(a.Body)] }),
-		slices.DeleteFunc(sink.got, func(body []byte) bool { return buried[string(body)] }))
+	repeats, err := Compare(
+		slices.DeleteFunc(slices.Clone(actions), func(a sinks.Action) bool { return isDead[string(a.Body)] }),
+		slices.DeleteFunc(sink.got, func(body []byte) bool { return isDead[string(body)] }))
 	if err != nil {
 		t.Fatalf("after %d repeats: %v", repeats, err)
 	}
@@ -220,7 +220,7 @@ func TestJudgeNoticesPlantedFaults(t *testing.T) {
 		for _, i := range order {
 			got = append(got, Actions(1, 5, 2)[i].Body)
 		}
-		if _, err := Judge(actions, got); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := Compare(actions, got); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%v: got %v, want %s", order, err, want)
 		}
 	}

@@ -6,32 +6,32 @@ import (
 	"time"
 )
 
-// read takes one step at the head of the queue and one for the lanes that fell behind it, as memory allows.
+// read reads the queue once at its head, and once for the lanes that have overflowed, as memory allows.
 func (r *run) read(now time.Time) (progressed bool, err error) {
 	if len(r.unplaced) > 0 {
 		progressed = r.place(now)
 	}
 	// With plenty ready to send, reading on would only make lanes overflow.
 	plenty := len(r.ready) >= r.limits.InFlight
-	if r.hunger && (!plenty || r.retrying > 0) && r.makeRoom() {
+	if r.mayNeedRefill && (!plenty || r.retrying > 0) && r.makeRoom() {
 		refilled, err := r.refill()
 		if err != nil {
 			return false, err
 		}
 		progressed = progressed || refilled
 	}
-	if r.unseen && len(r.unplaced) == 0 && !plenty && r.roomForLanes() && r.makeRoom() {
+	if r.mayHaveMore && len(r.unplaced) == 0 && !plenty && r.roomForLanes() && r.makeRoom() {
 		if r.unplaced, err = r.readQueue(r.head); err != nil {
 			return false, err
 		}
-		r.unseen = len(r.unplaced) > 0
+		r.mayHaveMore = len(r.unplaced) > 0
 		progressed = r.place(now) || progressed
 	}
 	return progressed, nil
 }
 
-// roomForLanes gives lanes themselves half the memory at most, so that each can always be refilled.
-func (r *run) roomForLanes() bool { return r.keeping < r.tuning.memory/2 }
+// roomForLanes limits the lanes' own overhead to half the memory, so that there is always room to refill them.
+func (r *run) roomForLanes() bool { return r.laneBytes < r.tuning.memory/2 }
 
 func (r *run) readQueue(from uint64) ([]Action, error) {
 	actions, err := r.queue.Read(from, r.tuning.readBytes)
@@ -41,25 +41,26 @@ func (r *run) readQueue(from uint64) ([]Action, error) {
 	return actions, nil
 }
 
-// share is how many bytes a lane may hold. All shares together leave room for new lanes.
-func (r *run) share() int {
-	most := max(r.tuning.laneBytes, 4*r.limits.BatchBytes)
-	return max(1, min(most, (r.tuning.memory-r.keeping)*3/4/max(r.lanes, 1)))
+// laneQuota is how many bytes one lane may hold. The quotas add up to less than the memory, to leave room for new lanes.
+func (r *run) laneQuota() int {
+	limit := max(r.tuning.maxLaneBytes, 4*r.limits.BatchBytes)
+	return max(1, min(limit, (r.tuning.memory-r.laneBytes)*3/4/max(r.lanes, 1)))
 }
 
-// place deals the actions at the head to their lanes, passing over the lanes that are full.
+// place deals the actions at the head to their lanes. At a full lane it waits up to Limits.Patience for the lane's
+// request, and then lets the lane overflow.
 func (r *run) place(now time.Time) (progressed bool) {
 	r.stalledOn = nil
-	share := r.share()
+	quota := r.laneQuota()
 	for i := range r.unplaced {
 		action := &r.unplaced[i]
 		l := r.laneOf(action, true)
 		if l.phase == idle {
 			r.activate(l, now)
-			share = r.share()
+			quota = r.laneQuota()
 		}
 		switch {
-		case !l.overflowed && l.bytes < share:
+		case !l.overflowed && l.bytes < quota:
 			r.keep(l, action)
 		case !l.overflowed && l.failures == 0 && now.Sub(l.movedAt) < r.limits.Patience:
 			r.unplaced, r.stalledOn = r.unplaced[i:], l
@@ -74,16 +75,16 @@ func (r *run) place(now time.Time) (progressed bool) {
 	return progressed
 }
 
-// refill reads once from where a hungry lane resumes, for every lane that resumes within that read.
+// refill reads the queue from where one overflowed lane resumes, and also refills every other lane that resumes within that read.
 func (r *run) refill() (progressed bool, err error) {
 	r.refills++
-	share := r.share()
-	hungry := r.hungriest(share)
-	if hungry == nil {
-		r.hunger = false
+	quota := r.laneQuota()
+	chosen := r.nextToRefill(quota)
+	if chosen == nil {
+		r.mayNeedRefill = false
 		return false, nil
 	}
-	from, end := hungry.resume, r.head
+	from, end := chosen.resume, r.head
 	actions, err := r.readQueue(from)
 	if err != nil {
 		return false, err
@@ -92,19 +93,19 @@ func (r *run) refill() (progressed bool, err error) {
 		end = min(end, actions[len(actions)-1].Sequence+1)
 	}
 	served := func(l *lane) bool {
-		return l.overflowed && from <= l.resume && l.resume < end && l.refusedIn != r.refills
+		return l.overflowed && from <= l.resume && l.resume < end && l.fullInRefill != r.refills
 	}
 	for i := 0; i < len(actions) && actions[i].Sequence < end; i++ {
 		action := &actions[i]
 		switch l := r.laneOf(action, false); {
 		case l == nil || !served(l) || action.Sequence < l.resume:
-		case l.bytes < share && l.phase != resting:
+		case l.bytes < quota && l.phase != backingOff:
 			r.keep(l, action)
 		default:
-			l.resume, l.refusedIn = action.Sequence, r.refills
+			l.resume, l.fullInRefill = action.Sequence, r.refills
 		}
 	}
-	r.overflown = slices.DeleteFunc(r.overflown, func(l *lane) bool {
+	r.overflowed = slices.DeleteFunc(r.overflowed, func(l *lane) bool {
 		if served(l) {
 			l.resume = end
 		}
@@ -120,17 +121,17 @@ func (r *run) refill() (progressed bool, err error) {
 	return true, nil
 }
 
-// hungriest picks the lane to refill. Mostly that is the one furthest behind, which gathers the others as it
-// reaches them. Now and then it is the next in turn, so that none waits for the whole of another's long search.
-func (r *run) hungriest(share int) (chosen *lane) {
-	const turnEvery = 4
-	inTurn := r.refills%turnEvery == 0
-	for i, l := range r.overflown {
-		if l.phase == resting || l.stream.splitTo != 0 || l.bytes > share/2 {
+// nextToRefill usually picks the lane that is furthest behind, since its reads also serve the others once they get that
+// far. Every fourth pick is round robin, so that no lane waits while another scans a long stretch of the queue.
+func (r *run) nextToRefill(quota int) (chosen *lane) {
+	const roundRobinEvery = 4
+	roundRobin := r.refills%roundRobinEvery == 0
+	for i, l := range r.overflowed {
+		if l.phase == backingOff || l.stream.splitTo != 0 || l.bytes > quota/2 {
 			continue
 		}
-		if inTurn {
-			r.overflown = append(slices.Delete(r.overflown, i, i+1), l)
+		if roundRobin {
+			r.overflowed = append(slices.Delete(r.overflowed, i, i+1), l)
 			return l
 		}
 		if chosen == nil || l.resume < chosen.resume {
@@ -140,31 +141,31 @@ func (r *run) hungriest(share int) (chosen *lane) {
 	return chosen
 }
 
-// makeRoom reports whether there is memory for a read. If there is none, and nothing to send either, it takes
-// back what blocked lanes hold and what slow ones hold beyond their share.
+// makeRoom reports whether there is memory for a read. If there is none, and nothing to send either, it frees what
+// blocked lanes hold and what slow ones hold beyond their quota.
 func (r *run) makeRoom() bool {
-	full := func() bool { return r.keeping+r.holding >= r.tuning.memory && r.holding > 0 }
+	full := func() bool { return r.laneBytes+r.actionBytes >= r.tuning.memory && r.actionBytes > 0 }
 	if !full() || len(r.ready) > 0 {
 		return !full()
 	}
-	for _, l := range r.resting {
-		// A batch that is repeated whole lets the sink drop it as a duplicate, so it goes last.
+	for _, l := range r.backingOff {
+		// The failed batch is shed last: if it is repeated unchanged, the receiver can drop it as a duplicate.
 		r.shed(l, l.batch)
 	}
-	share := r.share()
+	quota := r.laneQuota()
 	for _, s := range r.streams {
 		for _, l := range s.lanes {
 			switch l.phase {
 			case sending:
-				// It keeps the action that takes it past its share, which a refill would only bring back.
-				r.shed(l, max(l.batch, l.fitting(share)+1))
+				// Keep the action that crosses the quota, since a refill would only bring it back.
+				r.shed(l, max(l.batch, l.fitting(quota)+1))
 			case starved:
 				r.shed(l, 0)
 			}
 		}
 	}
 	if full() {
-		for _, l := range r.resting {
+		for _, l := range r.backingOff {
 			r.shed(l, 0)
 		}
 	}

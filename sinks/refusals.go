@@ -10,8 +10,8 @@ import (
 
 const defaultMaxRefusals = 100
 
-// refusalStore is a Queue that keeps the counts of refusals in a row, by topic. Without one, each restart would
-// let a broken sink make as many dead letters again.
+// refusalStore is a Queue that stores each topic's count of refusals in a row. Without it, a broken sink could make
+// max_refusals more dead letters after every restart.
 type refusalStore interface {
 	Refusals() (map[string]int, error)
 	SetRefusals(map[string]int) error
@@ -19,18 +19,18 @@ type refusalStore interface {
 
 // streak is a topic's refusals since it last accepted an action. A sink without topics has one.
 type streak struct {
-	deadLetters int
-	nextLetter  time.Time   // when a full streak may make one more; zero until it has held a lane
-	ended       atomic.Bool // by an accepted action
+	deadLetters    int
+	nextDeadLetter time.Time   // when a streak at its limit may make another dead letter; zero until it has held a lane
+	ended          atomic.Bool // by an accepted action
 }
 
-// refusals tells bad actions from a sink that refuses everything, which look the same one at a time.
+// refusals distinguishes bad actions from a receiver that refuses everything. One refusal looks the same either way.
 //
-// A streak makes dead letters up to a limit. Then it is full, and a refused action holds its lane instead. Other
-// lanes are still tried, and the first action that is accepted shows that the sink works.
+// A streak makes dead letters up to a limit. After that, a refused action holds its lane instead. Other lanes are still
+// tried, and the first action that is accepted shows that the receiver works.
 type refusals struct {
 	limit int
-	pace  time.Duration // between the dead letters of a full streak
+	pace  time.Duration // between the dead letters of a streak at its limit
 	store refusalStore  // may be nil
 
 	mu      sync.Mutex
@@ -97,11 +97,11 @@ func (r *refusals) refused(topic []byte, try attempt, now time.Time) (deadLetter
 	case s.deadLetters < r.limit:
 		s.deadLetters++
 		return true, nil, r.save()
-	case s.nextLetter.IsZero():
-		s.nextLetter = now.Add(r.pace)
-	case try.blocksOthers && !now.Before(s.nextLetter):
-		// The action that would be accepted may be waiting behind this one.
-		s.nextLetter = now.Add(r.pace)
+	case s.nextDeadLetter.IsZero():
+		s.nextDeadLetter = now.Add(r.pace)
+	case try.blocksOthers && !now.Before(s.nextDeadLetter):
+		// An action that the receiver would accept may be waiting behind this one.
+		s.nextDeadLetter = now.Add(r.pace)
 		return true, s, nil
 	}
 	return false, s, nil

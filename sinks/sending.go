@@ -17,28 +17,28 @@ type attempt struct {
 
 // result is the outcome of one request, after its actions were settled in the queue.
 type result struct {
-	lane      *lane
-	delivered int
-	buried    int // the actions after the delivered ones
-	failure   *Failure
-	heldBy    *streak
-	splitTo   int
-	queueErr  error
+	lane         *lane
+	delivered    int
+	deadLettered int // how many of the actions after the delivered ones
+	failure      *Failure
+	heldBy       *streak
+	splitTo      int
+	queueErr     error
 }
 
-// mayRetry keeps half the requests for lanes that have not failed, since failing ones may take long to do so.
-// Each retry that succeeds allows one more, so after an outage lanes come back together and share their reads.
+// mayRetry reserves half the requests for lanes that have not failed, since a failing request may hang until its
+// timeout. Each retry that succeeds allows one more, so after an outage lanes come back together and share reads.
 func (r *run) mayRetry() bool {
-	return len(r.resting) > 0 && r.retrying < max(1, r.limits.InFlight/2)+r.mended
+	return len(r.backingOff) > 0 && r.retrying < max(1, r.limits.InFlight/2)+r.goodRetries
 }
 
-func (r *run) nextRetry() time.Time { return later(r.resting[0].due, r.throttle.opensToRetries()) }
+func (r *run) nextRetry() time.Time { return later(r.backingOff[0].due, r.throttle.nextRetryAt()) }
 
 // launch starts as many requests as the limits allow.
 func (r *run) launch(now time.Time) (progressed bool) {
-	for r.inFlight < r.limits.InFlight && !now.Before(r.throttle.opens()) {
+	for r.inFlight < r.limits.InFlight && !now.Before(r.throttle.nextRequestAt()) {
 		if r.mayRetry() && !now.Before(r.nextRetry()) {
-			l := heap.Pop(&r.resting).(*lane)
+			l := heap.Pop(&r.backingOff).(*lane)
 			l.retrying = true
 			r.retrying++
 			r.throttle.retried(now, &r.tuning)
@@ -116,18 +116,18 @@ func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 			return result{queueErr: err}
 		}
 		if deadLetter {
-			outcome.buried = 1
+			outcome.deadLettered = 1
 		}
 		if heldBy != nil {
 			outcome.failure, outcome.heldBy = r.refusals.hold(failure), heldBy
 		}
 	case failure.Fault == BadAction:
-		outcome.buried = 1
+		outcome.deadLettered = 1
 	case failure.Fault == Transient && r.maxAttempts > 0 && try.number >= r.maxAttempts:
-		outcome.buried = len(batch) - delivered
+		outcome.deadLettered = len(batch) - delivered
 		cause = fmt.Sprintf("gave up at attempt %d (max_attempts): %s", try.number, cause)
 	}
-	for _, action := range batch[delivered : delivered+outcome.buried] {
+	for _, action := range batch[delivered : delivered+outcome.deadLettered] {
 		if err := r.queue.Bury(action, cause); err != nil {
 			return result{queueErr: fmt.Errorf("recording a dead letter: %w", err)}
 		}
@@ -135,7 +135,7 @@ func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 	return outcome
 }
 
-// finish takes in a request's outcome.
+// finish applies a request's outcome to its lane.
 func (r *run) finish(outcome result) error {
 	l, s, failure, now := outcome.lane, outcome.lane.stream, outcome.failure, time.Now()
 	r.inFlight--
@@ -144,18 +144,18 @@ func (r *run) finish(outcome result) error {
 		return outcome.queueErr
 	}
 	if failure != nil {
-		r.mended = 0
+		r.goodRetries = 0
 	} else if l.retrying {
-		r.mended++
+		r.goodRetries++
 	}
 	r.endRetry(l)
 	l.movedAt = now
-	settled := outcome.delivered + outcome.buried
-	r.forget(l, 0, settled)
+	settled := outcome.delivered + outcome.deadLettered
+	r.release(l, 0, settled)
 	if settled > 0 {
 		remaining := l.batch - settled
-		r.forgive(l)
-		if failure != nil && outcome.buried == 0 {
+		r.clearFailures(l)
+		if failure != nil && outcome.deadLettered == 0 {
 			l.batch = remaining
 		}
 	}
@@ -166,9 +166,9 @@ func (r *run) finish(outcome result) error {
 		r.throttle.failed(failure, now, &r.tuning)
 	}
 	r.report(outcome)
-	if failure != nil && (outcome.buried == 0 || outcome.heldBy != nil) {
+	if failure != nil && (outcome.deadLettered == 0 || outcome.heldBy != nil) {
 		l.heldBy = outcome.heldBy
-		r.rest(l, failure, now)
+		r.backOff(l, failure, now)
 	} else {
 		if outcome.splitTo > 0 {
 			s.splitTo = outcome.splitTo
@@ -185,15 +185,15 @@ func (r *run) report(outcome result) {
 	if outcome.delivered > 0 {
 		r.health.Delivered()
 	}
-	if outcome.buried > 0 {
+	if outcome.deadLettered > 0 {
 		r.health.DeadLettered(outcome.failure.Error())
 	} else if outcome.failure != nil {
 		r.health.Failed(outcome.failure.Error())
 	}
 }
 
-// rest keeps a lane from trying again for a while.
-func (r *run) rest(l *lane, failure *Failure, now time.Time) {
+// backOff counts a lane's failure, and schedules its retry.
+func (r *run) backOff(l *lane, failure *Failure, now time.Time) {
 	l.failures++
 	if l.failures == 1 {
 		r.blocked++
@@ -206,12 +206,11 @@ func (r *run) rest(l *lane, failure *Failure, now time.Time) {
 	} else {
 		l.attempts++
 	}
-	l.phase, l.due = resting, now.Add(max(delay, failure.RetryAfter))
-	heap.Push(&r.resting, l)
+	l.phase, l.due = backingOff, now.Add(max(delay, failure.RetryAfter))
+	heap.Push(&r.backingOff, l)
 }
 
-// forgive forgets a lane's failures.
-func (r *run) forgive(l *lane) {
+func (r *run) clearFailures(l *lane) {
 	if l.failures > 0 {
 		r.blocked--
 	}

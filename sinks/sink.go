@@ -61,9 +61,10 @@ const (
 type Failure struct {
 	Fault      Fault
 	Err        error
-	RetryAfter time.Duration // the least time before the next try
-	AllLanes   bool          // other lanes would fare no better
-	// Refused marks a BadAction on the receiver's word alone. A broken receiver may say so of every action.
+	RetryAfter time.Duration // the minimum delay before the next try
+	AllLanes   bool          // every other lane would fail in the same way
+	// Refused is set on a BadAction when the only evidence is that the receiver rejected it. A broken receiver may
+	// reject every action, so these count against MaxRefusals.
 	Refused bool
 }
 

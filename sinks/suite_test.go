@@ -134,7 +134,7 @@ var promises = map[string]func(*testing.T, destination, sinks.Sink){
 			}
 		}
 		Start(t, Closing(t)(to.open()), 0).Drain(actions...)
-		if repeats, err := Judge(actions, to.received()); err != nil || repeats == 0 {
+		if repeats, err := Compare(actions, to.received()); err != nil || repeats == 0 {
 			t.Fatalf("%d repeats, %v", repeats, err)
 		}
 	},

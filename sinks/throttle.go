@@ -12,19 +12,19 @@ const downAfter = 32
 // throttle spaces out the requests to a sink that fails as a whole. Each lane's own backoff cannot do that,
 // since there may be a new lane for every action.
 //
-// Failures in a row slow down retries alone: they may all be of keys that are blocked, and a first try that
-// waited behind those would let them hold back a healthy key.
+// A run of failures slows down only retries, not first tries. The failures may all belong to a few blocked keys, which
+// must not delay a healthy one.
 type throttle struct {
 	failures  int
 	nextRetry time.Time
-	pace      time.Duration // of all requests, while the sink refuses everything
+	pace      time.Duration // the gap between any two requests, while the sink refuses everything
 	next      time.Time
-	notBefore time.Time // asked for by the sink, so no success lifts it
+	notBefore time.Time // from the receiver's Retry-After, so a success does not lift it
 }
 
-func (t *throttle) opens() time.Time { return later(t.next, t.notBefore) }
+func (t *throttle) nextRequestAt() time.Time { return later(t.next, t.notBefore) }
 
-func (t *throttle) opensToRetries() time.Time { return later(t.opens(), t.nextRetry) }
+func (t *throttle) nextRetryAt() time.Time { return later(t.nextRequestAt(), t.nextRetry) }
 
 func (t *throttle) retried(now time.Time, tuning *tuning) {
 	if t.failures >= downAfter {
@@ -54,22 +54,22 @@ func (t *throttle) failed(failure *Failure, now time.Time, tuning *tuning) {
 	}
 }
 
-// restingLanes is a heap with the lane that is due first on top.
-type restingLanes []*lane
+// retryHeap is a heap with the lane that is due first on top.
+type retryHeap []*lane
 
-func (h restingLanes) Len() int           { return len(h) }
-func (h restingLanes) Less(i, j int) bool { return h[i].due.Before(h[j].due) }
-func (h restingLanes) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *restingLanes) Push(l any)        { *h = append(*h, l.(*lane)) }
+func (h retryHeap) Len() int           { return len(h) }
+func (h retryHeap) Less(i, j int) bool { return h[i].due.Before(h[j].due) }
+func (h retryHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *retryHeap) Push(l any)        { *h = append(*h, l.(*lane)) }
 
-func (h *restingLanes) Pop() any {
+func (h *retryHeap) Pop() any {
 	last := len(*h) - 1
 	l := (*h)[last]
 	*h = slices.Delete(*h, last, last+1)
 	return l
 }
 
-func (h *restingLanes) remove(unwanted func(*lane) bool) {
+func (h *retryHeap) remove(unwanted func(*lane) bool) {
 	*h = slices.DeleteFunc(*h, unwanted)
 	heap.Init(h)
 }

@@ -20,12 +20,12 @@ import (
 
 const batchBytes = 1 << 20
 
-// turns holds a lock for each path, so that sinks which share one never mix their lines.
-var turns sync.Map
+// pathLocks holds a lock for each path, so that sinks which share a file never mix their lines.
+var pathLocks sync.Map
 
 type sink struct {
 	path string
-	turn chan struct{} // held while the fields below are in use
+	lock chan struct{} // held while the fields below are in use
 
 	out    output
 	buffer []byte
@@ -37,8 +37,8 @@ func New(settings config.File) (sinks.Sink, error) {
 		return nil, errors.New("path is empty: name a file, or - for standard output")
 	}
 	s := &sink{path: string(settings.Path)}
-	turn, _ := turns.LoadOrStore(filepath.Clean(s.path), make(chan struct{}, 1))
-	s.turn = turn.(chan struct{})
+	lock, _ := pathLocks.LoadOrStore(filepath.Clean(s.path), make(chan struct{}, 1))
+	s.lock = lock.(chan struct{})
 	s.out.path = s.path
 	if settings.Path == config.StandardOutput {
 		s.out = output{file: os.Stdout}
@@ -54,16 +54,16 @@ func (*sink) Route(*sinks.Action) ([]byte, uint32) { return nil, 0 }
 
 func (s *sink) Send(ctx context.Context, _ sinks.Lane, batch []sinks.Action) (int, error) {
 	select {
-	case s.turn <- struct{}{}:
+	case s.lock <- struct{}{}:
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
 	lines := s.lines(batch)
-	// Nothing interrupts a write to a pipe that is not being read, so it must not be this goroutine's.
+	// A write to a pipe that nobody reads cannot be interrupted, so another goroutine makes it.
 	done := make(chan error, 1)
 	go func() {
 		err := s.out.append(lines)
-		<-s.turn
+		<-s.lock
 		done <- err
 	}()
 	select {
@@ -118,8 +118,8 @@ func (s *sink) Probe(context.Context) error {
 
 func (s *sink) Close() error {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 		return s.out.close()
 	case <-time.After(time.Second):
 		return nil // an abandoned write still has the file, whose finalizer will close it

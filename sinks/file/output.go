@@ -10,11 +10,11 @@ import (
 	"syscall"
 )
 
-// output appends whole lines to whatever file has a name now.
+// output appends whole lines to the file that is at the path now, so it follows log rotation.
 type output struct {
-	path string // empty for standard output
-	file *os.File
-	owed []byte // the rest of a line cut short where it cannot be taken back
+	path      string // empty for standard output
+	file      *os.File
+	unwritten []byte // the rest of a line whose write to a pipe or device was cut short
 }
 
 func (o *output) append(pieces [][]byte) error {
@@ -58,21 +58,21 @@ func (o *output) write(pieces [][]byte, size int64) (err error) {
 	return err
 }
 
-// removed reports whether what was just written went to a file that no name leads to.
+// removed reports whether the open file has been deleted, and so what was just written is lost.
 func (o *output) removed() bool {
 	info, err := o.file.Stat()
 	if err != nil {
 		return false
 	}
 	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && stat.Nlink == 0 && !o.current()
+	return ok && stat.Nlink == 0 && !o.isAtPath()
 }
 
 // stream writes to a pipe, a device or standard output.
 func (o *output) stream(pieces [][]byte, sync bool) error {
-	if len(o.owed) > 0 {
-		n, err := o.file.Write(o.owed)
-		o.owed = o.owed[n:]
+	if len(o.unwritten) > 0 {
+		n, err := o.file.Write(o.unwritten)
+		o.unwritten = o.unwritten[n:]
 		if err != nil {
 			return err
 		}
@@ -84,10 +84,10 @@ func (o *output) stream(pieces [][]byte, sync bool) error {
 		}
 		if torn := n > 0 && piece[n-1] != '\n' || n == 0 && i > 0; torn {
 			rest, _, _ := bytes.Cut(piece[n:], []byte{'\n'})
-			o.owed = append(bytes.Clone(rest), '\n')
+			o.unwritten = append(bytes.Clone(rest), '\n')
 		}
 		if errors.Is(err, syscall.EPIPE) { // the next reader starts afresh
-			o.owed = nil
+			o.unwritten = nil
 			_ = o.close()
 		}
 		return err
@@ -98,7 +98,7 @@ func (o *output) stream(pieces [][]byte, sync bool) error {
 	return nil
 }
 
-func (o *output) current() bool {
+func (o *output) isAtPath() bool {
 	named, err := os.Stat(o.path)
 	if err != nil {
 		return false
@@ -109,7 +109,7 @@ func (o *output) current() bool {
 
 // open makes sure that the open file is the one at the path.
 func (o *output) open() error {
-	if o.path == "" || o.file != nil && o.current() {
+	if o.path == "" || o.file != nil && o.isAtPath() {
 		return nil
 	}
 	_ = o.close() // all that was written to it is synced
@@ -142,7 +142,7 @@ func (o *output) close() error {
 	return file.Close()
 }
 
-// makeFolder is os.MkdirAll, made to outlast a power cut.
+// makeFolder is os.MkdirAll, but syncs each new folder so that it survives a power cut.
 func makeFolder(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
 		return err

@@ -17,7 +17,7 @@ import (
 	"ecad/sinks/internal/envelope"
 )
 
-// Offsets in a record batch of format 2, as a request carries it: behind its size.
+// Offsets in a record batch of format 2, counting the four bytes of size that precede it in a request.
 const (
 	batchAt      = 4
 	checksumAt   = batchAt + 17
@@ -28,7 +28,7 @@ const (
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	batches    = sync.Pool{New: func() any { return new(recordBatch) }}
-	// compressors bounds memory: each holds megabytes, and more of them than cores gain nothing.
+	// compressors is a semaphore that bounds memory: each compressor holds megabytes, and more than one a core gains nothing.
 	compressors = make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))
 
 	structuredHeader = appendBytes(appendBytes(nil, []byte(contentType)), []byte(envelope.Structured))
@@ -107,7 +107,7 @@ func (b *recordBatch) binaryHeaders(action *sinks.Action) (headers []byte, count
 	return headers, count
 }
 
-// compress leaves records as they are if that is smaller, so a batch that fitted still does.
+// compress leaves the records uncompressed if that is smaller, so a batch never grows past its limit.
 func (b *recordBatch) compress(codec compress.Codec) error {
 	if codec == nil {
 		return nil
@@ -128,7 +128,7 @@ func (b *recordBatch) compress(codec compress.Codec) error {
 }
 
 // seal writes the header, and returns the bytes to send.
-func (b *recordBatch) seal(producer identity, sequence int32, now time.Time) []byte {
+func (b *recordBatch) seal(producer producerID, sequence int32, now time.Time) []byte {
 	const magic, noLeaderEpoch, afterLength = 2, math.MaxUint32, 12
 	order := binary.BigEndian
 	header := order.AppendUint32(b.bytes[:0], uint32(b.size()))

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// undatedTokenLife is how long a token is used if it does not say when it expires.
-	undatedTokenLife = time.Minute
+	// defaultTokenLife is how long a token is used if it does not say when it expires.
+	defaultTokenLife = time.Minute
 	// These keep a sink with many lanes from flooding the issuer, which may charge by the token.
 	pauseAfterFetch   = time.Second
 	pauseAfterRefusal = 30 * time.Second
@@ -22,11 +22,11 @@ const (
 type bearer struct {
 	fetch      func(context.Context) (*oauth2.Token, error) // fails with a *sinks.Failure
 	timeout    time.Duration                                // for fetch
-	extensions string                                       // as the message has them
+	extensions string                                       // already encoded for the SASL message
 	remedy     string                                       // for a token that the broker refuses
 	refused    atomic.Bool                                  // by a broker, since it was fetched
 
-	fetching  turn // guards the rest
+	fetching  contextMutex // guards the rest
 	current   oauth2.Token
 	renewAt   time.Time
 	fetchedAt time.Time
@@ -40,7 +40,7 @@ func (b *bearer) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
 	return b, []byte("n,,\x01auth=Bearer " + token + "\x01" + b.extensions + "\x01"), err
 }
 
-// Next takes any challenge for a refusal: a broker accepts a token with an empty one.
+// Next treats any challenge as a refusal, since a broker that accepts the token sends an empty one.
 func (*bearer) Next(_ context.Context, challenge []byte) (done bool, response []byte, err error) {
 	if len(challenge) > 0 {
 		return false, nil, errors.New("the token was refused")
@@ -50,10 +50,10 @@ func (*bearer) Next(_ context.Context, challenge []byte) (done bool, response []
 
 // token renews early, and goes on with the old token while that fails, so that the issuer may be down for a while.
 func (b *bearer) token(ctx context.Context) (string, error) {
-	if err := b.fetching.take(ctx); err != nil {
+	if err := b.fetching.lock(ctx); err != nil {
 		return "", err
 	}
-	defer b.fetching.give()
+	defer b.fetching.unlock()
 	since := time.Since(b.fetchedAt)
 	if since >= pauseAfterFetch && time.Now().After(b.renewAt) || since >= pauseAfterRefusal && b.refused.Load() {
 		limited, cancel := context.WithTimeout(ctx, b.timeout)
@@ -75,7 +75,7 @@ func (b *bearer) token(ctx context.Context) (string, error) {
 
 func (b *bearer) use(fresh oauth2.Token) {
 	if fresh.Expiry.IsZero() {
-		fresh.Expiry = b.fetchedAt.Add(undatedTokenLife)
+		fresh.Expiry = b.fetchedAt.Add(defaultTokenLife)
 	}
 	b.current, b.renewAt = fresh, renewal(b.fetchedAt, fresh.Expiry.Sub(b.fetchedAt))
 	b.refused.Store(false)

@@ -33,9 +33,9 @@ func (s encodingOnly) Send(_ context.Context, lane sinks.Lane, actions []sinks.A
 	}
 	batch := newRecordBatch()
 	defer batch.release()
-	count := batch.fill(actions, s.raw, largestBatch)
+	count := batch.fill(actions, s.raw, maxBatchBytes)
 	err := batch.compress(s.codec)
-	batch.seal(identity{}, 0, time.Now())
+	batch.seal(producerID{}, 0, time.Now())
 	return count, err
 }
 

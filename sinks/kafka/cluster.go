@@ -17,13 +17,13 @@ import (
 	"ecad/internal/config"
 )
 
-// cluster asks the questions that any broker can answer.
+// cluster makes the requests that any broker can answer, such as for metadata.
 type cluster struct {
 	connections
 	seeds []address
 
-	known   sync.Mutex
-	brokers []address
+	brokersMu sync.Mutex
+	brokers   []address
 }
 
 // description is what one broker knows of a topic.
@@ -35,8 +35,8 @@ type description struct {
 	readOnly   bool      // the broker says that we may not write
 }
 
-// doubt ranks an answer by the signs that its broker is out of date. 0 is none.
-func (d description) doubt(err error, earlier description) int {
+// staleness scores how likely it is that the broker which gave this answer is out of date. 0 means no sign of that.
+func (d description) staleness(err error, earlier description) int {
 	older := len(d.epochs) < len(earlier.epochs)
 	for i, epoch := range earlier.epochs {
 		older = older || d.epochs[i] < epoch
@@ -54,21 +54,21 @@ func (d description) doubt(err error, earlier description) int {
 
 // describe reads a topic's metadata, or only the cluster's if the name is empty. It never creates the topic.
 //
-// A broker that is cut off from its cluster goes on answering with what it last knew. So an answer in doubt gets a
-// second opinion, and the suspect, whose earlier answer has led to a failure, is asked only if no other answers.
+// A broker that is cut off from its cluster goes on answering with what it last knew. So if an answer looks stale, a
+// second broker is asked. The suspect, whose earlier answer led to a failure, is asked only if no other answers.
 func (c *cluster) describe(ctx context.Context, name string, earlier description, suspect address) (description, error) {
 	brokers := c.candidates(suspect)
 	if suspect != "" {
 		brokers = append(brokers, suspect)
 	}
 	first, err := c.describeBy(ctx, brokers, name)
-	doubt, others := first.doubt(err, earlier), c.candidates(suspect, first.source)
-	if doubt == 0 || first.source == "" || len(others) == 0 {
+	staleness, others := first.staleness(err, earlier), c.candidates(suspect, first.source)
+	if staleness == 0 || first.source == "" || len(others) == 0 {
 		return first, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 4*headStart)
 	defer cancel()
-	if second, secondErr := c.describeBy(ctx, others, name); second.doubt(secondErr, earlier) < doubt {
+	if second, secondErr := c.describeBy(ctx, others, name); second.staleness(secondErr, earlier) < staleness {
 		return second, secondErr
 	}
 	return first, err
@@ -79,7 +79,7 @@ func (c *cluster) describeBy(ctx context.Context, candidates []address, name str
 	if name != "" {
 		request.TopicNames = []string{name}
 	}
-	reply, source, err := ask[*metadata.Response](ctx, c, candidates, request)
+	reply, source, err := askAny[*metadata.Response](ctx, c, candidates, request)
 	if err != nil {
 		return found, err
 	}
@@ -90,10 +90,10 @@ func (c *cluster) describeBy(ctx context.Context, candidates []address, name str
 		brokers = append(brokers, addresses[broker.NodeID])
 	}
 	found.source, found.controller = source, cmp.Or(addresses[reply.ControllerID], source)
-	c.known.Lock()
+	c.brokersMu.Lock()
 	former := c.brokers
 	c.brokers = brokers
-	c.known.Unlock()
+	c.brokersMu.Unlock()
 	for _, broker := range former {
 		if !slices.Contains(brokers, broker) {
 			c.discard(broker)

@@ -24,15 +24,15 @@ import (
 const (
 	clientID       = "ecad"
 	connectTimeout = 10 * time.Second
-	// longestIdle is below the time after which clouds' load balancers drop a quiet connection without a word.
-	longestIdle    = 3 * time.Minute
-	longestSession = 365 * 24 * time.Hour
+	// maxIdle is below the time after which cloud load balancers silently drop an idle connection.
+	maxIdle    = 3 * time.Minute
+	maxSession = 365 * 24 * time.Hour
 )
 
 // address is a broker's host:port.
 type address string
 
-// connections sends a request to the broker that it is told to.
+// connections pools the connections to brokers, and sends a request to the broker that the caller names.
 //
 // kafka-go's own transport routes by a cache that cannot be refreshed on demand, polls every topic of the cluster,
 // reports a forbidden topic as missing, and may read a request's bytes after it has returned.
@@ -40,7 +40,7 @@ type connections struct {
 	tls       *tls.Config
 	sasl      sasl.Mechanism
 	timeout   time.Duration
-	zstd      bool // batches are compressed so
+	zstd      bool // batches are compressed with zstd
 	throttles throttles
 
 	mu   sync.Mutex
@@ -53,7 +53,7 @@ type connection struct {
 	usedAt  time.Time
 }
 
-// roundTrip sends a request twice if a kept connection turns out to be closed, so all must be safe to repeat.
+// roundTrip sends a request again if a pooled connection turns out to be closed, so every request must be safe to repeat.
 func (c *connections) roundTrip(ctx context.Context, broker address, request protocol.Message) (reply protocol.Message, err error) {
 	if err := c.throttles.await(ctx, broker); err != nil {
 		return nil, c.explain(broker, err)
@@ -62,7 +62,7 @@ func (c *connections) roundTrip(ctx context.Context, broker address, request pro
 	defer cancel()
 	exchange := func(conn *connection) error {
 		rewind(request)
-		err := guard(ctx, conn, func() (err error) {
+		err := interruptible(ctx, conn, func() (err error) {
 			reply, err = conn.RoundTrip(request)
 			return err
 		})
@@ -99,8 +99,8 @@ func rewind(request protocol.Message) {
 	}
 }
 
-// guard lets the context interrupt work on a connection, and closes the connection if the work fails.
-func guard(ctx context.Context, conn net.Conn, work func() error) error {
+// interruptible lets the context interrupt work on a connection, and closes the connection if the work fails.
+func interruptible(ctx context.Context, conn net.Conn, work func() error) error {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err := work()
 	stop()
@@ -142,7 +142,7 @@ func (c *connections) connect(ctx context.Context, broker address) (_ *connectio
 		return nil, err
 	}
 	conn, began := &connection{Conn: protocol.NewConn(socket, clientID)}, time.Now()
-	return conn, guard(ctx, conn, func() error {
+	return conn, interruptible(ctx, conn, func() error {
 		if err := c.negotiate(conn.Conn); err != nil || c.sasl == nil {
 			return err
 		}
@@ -209,11 +209,11 @@ func (c *connections) explain(broker address, err error) error {
 	return &brokerError{broker: broker, err: err}
 }
 
-// reuse returns a kept connection, or nil. One whose session is ending is replaced, which is simpler than to
-// authenticate again on it.
+// reuse returns a pooled connection, or nil. One whose SASL session is ending is closed, which is simpler than
+// authenticating again on it.
 func (c *connections) reuse(broker address) *connection {
 	for conn := c.takeIdle(broker); conn != nil; conn = c.takeIdle(broker) {
-		if time.Since(conn.usedAt) < longestIdle && (conn.renewAt.IsZero() || time.Now().Before(conn.renewAt)) {
+		if time.Since(conn.usedAt) < maxIdle && (conn.renewAt.IsZero() || time.Now().Before(conn.renewAt)) {
 			return conn
 		}
 		_ = conn.Close()

@@ -54,8 +54,8 @@ func blamesSize(err error) bool {
 
 func blamesRecords(err error) bool { return blamesSize(err) || isAny(err, kafkago.InvalidRecord) }
 
-// blamesIdentity reports that the broker has forgotten or fenced our producer id, or lost count of its records.
-func blamesIdentity(err error) bool {
+// blamesProducerID reports that the broker has forgotten or fenced our producer id, or lost count of its records.
+func blamesProducerID(err error) bool {
 	return isAny(err, kafkago.UnknownProducerId, kafkago.OutOfOrderSequenceNumber, kafkago.InvalidProducerEpoch,
 		kafkago.ProducerFenced, kafkago.InvalidProducerIDMapping)
 }
@@ -65,8 +65,8 @@ func isLoading(err error) bool {
 	return isAny(err, kafkago.GroupLoadInProgress, kafkago.GroupCoordinatorNotAvailable, kafkago.NotCoordinatorForGroup)
 }
 
-func mendsAtOnce(err error) bool {
-	return blamesIdentity(err) || errors.Is(err, errLimitChanged) ||
+func isCuredByRefresh(err error) bool {
+	return blamesProducerID(err) || errors.Is(err, errLimitChanged) ||
 		isAny(err, kafkago.NotLeaderForPartition, kafkago.LeaderNotAvailable, kafkago.UnknownTopicOrPartition, kafkago.FencedLeaderEpoch)
 }
 
@@ -96,7 +96,7 @@ func (s *sink) classify(topic string, err error) error {
 		remedy = "choose another compression"
 	case code == kafkago.InvalidTimestamp:
 		remedy = "check this machine's clock, and the topic's message.timestamp limits"
-	case !coded, code.Temporary(), blamesIdentity(err),
+	case !coded, code.Temporary(), blamesProducerID(err),
 		isAny(err, kafkago.Unknown, kafkago.BrokerNotAvailable, kafkago.ReplicaNotAvailable, kafkago.ConcurrentTransactions):
 		failure.Fault = sinks.Transient
 	}

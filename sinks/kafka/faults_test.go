@@ -94,8 +94,8 @@ func TestDuplicateSequenceIsAnAcknowledgement(t *testing.T) {
 func TestSequenceWrapsToZero(t *testing.T) {
 	cluster, s, sent := onePartition(t)
 	p := s.topics[string(s.topic)].partition(0)
-	s.producer.newest = &identity{id: 4711}
-	p.identity, p.sequence = s.producer.newest, math.MaxInt32-1
+	s.producer.newest = &producerID{id: 4711}
+	p.producerID, p.sequence = s.producer.newest, math.MaxInt32-1
 	mustSend(t, s, Actions(2, 3, 1)...)
 	mustSend(t, s, Actions(5, 1, 1)...)
 	if third := sent()[2]; third.ProducerID != 4711 || third.FirstSequence != 1 {

@@ -34,11 +34,11 @@ type sink struct {
 	maxRefusals int
 	producer    producer
 
-	layoutLife time.Duration // how long it takes to notice new partitions or another size limit
-	mu         sync.Mutex
-	topics     map[string]*topic
+	metadataMaxAge time.Duration // how long it takes to notice new partitions or another size limit
+	mu             sync.Mutex
+	topics         map[string]*topic
 
-	open       context.Context
+	lifetime   context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -61,9 +61,9 @@ func New(settings config.Kafka) (sinks.Sink, error) {
 	s := &sink{
 		topic: []byte(settings.Topic), raw: settings.Raw, codec: codec, create: settings.CreateTopics,
 		cluster: brokers, maxRefusals: settings.MaxRefusals,
-		producer: producer{cluster: brokers, turn: newTurn()}, layoutLife: 30 * time.Second, topics: map[string]*topic{},
+		producer: producer{cluster: brokers, mu: newContextMutex()}, metadataMaxAge: 30 * time.Second, topics: map[string]*topic{},
 	}
-	s.open, s.stop = context.WithCancel(context.Background())
+	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
 
@@ -87,36 +87,36 @@ func (s *sink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) 
 	t := s.acquire(lane.Stream)
 	defer s.release(t)
 
-	// What a fresh layout or producer id mends is tried again here, so that it costs no attempt. The pauses are
-	// for brokers that have yet to hear of a new leader or topic.
+	// Errors that fresh metadata or a new producer id will cure are retried here, so that they do not count against
+	// max_attempts. The delays are for brokers that have yet to hear of a new leader or topic.
 	const quickRetries = 4
-	most, retries, movedAt := len(batch), 0, time.Now()
+	maxRecords, retries, movedAt := len(batch), 0, time.Now()
 	for delivered < len(batch) {
 		if retries > 1 && !backoff.Sleep(ctx, quickRetryDelay.After(retries-1)) {
 			return delivered, ctx.Err()
 		}
-		known, err := s.layoutOf(ctx, t, lane.Index)
+		known, err := s.metadataOf(ctx, t, lane.Index)
 		if err != nil {
 			return delivered, s.classify(t.name, err)
 		}
 		if len(known.leaders) != lane.Of {
 			return delivered, &sinks.Split{Lanes: len(known.leaders)}
 		}
-		count, err := s.produce(ctx, t, known, lane.Index, batch[delivered:], most)
+		count, err := s.produce(ctx, t, known, lane.Index, batch[delivered:], maxRecords)
 		switch {
 		case err == nil:
 			delivered += count
 			retries, movedAt = 0, time.Now()
 		case blamesRecords(err) && count > 1:
-			most = count / 2 // narrows down to a size that fits, or to the record at fault
+			maxRecords = count / 2 // narrows down to a size that fits, or to the record at fault
 		case blamesRecords(err):
 			return delivered, s.classify(t.name, err)
 		case isLoading(err) && time.Since(movedAt) < s.cluster.timeout:
 			retries++
 		default:
-			t.partition(lane.Index).distrusted = known
+			t.partition(lane.Index).failedWith = known
 			retries++
-			if retries > quickRetries || !mendsAtOnce(err) {
+			if retries > quickRetries || !isCuredByRefresh(err) {
 				return delivered, s.classify(t.name, err)
 			}
 		}
@@ -167,18 +167,18 @@ func (s *sink) Close() error {
 	return nil
 }
 
-// turn is a lock that can be waited for under a context.
-type turn chan struct{}
+// contextMutex is a mutex whose lock gives up when a context ends.
+type contextMutex chan struct{}
 
-func newTurn() turn { return make(turn, 1) }
+func newContextMutex() contextMutex { return make(contextMutex, 1) }
 
-func (t turn) take(ctx context.Context) error {
+func (m contextMutex) lock(ctx context.Context) error {
 	select {
-	case t <- struct{}{}:
+	case m <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (t turn) give() { <-t }
+func (m contextMutex) unlock() { <-m }

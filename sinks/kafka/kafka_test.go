@@ -258,7 +258,7 @@ func TestATimestampOutsideTheTopicsLimitsHoldsTheQueue(t *testing.T) {
 	settings := newTopic(t, cluster.Kafka, 1, limit)
 	s := open(t, settings)
 	mustSend(t, s, Actions(1, 2, 1)...) // though they are of a commit long ago
-	batch, known := newRecordBatch(), s.topics[settings.Topic].layout.Load()
+	batch, known := newRecordBatch(), s.topics[settings.Topic].metadata.Load()
 	batch.fill(Actions(3, 2, 1), false, batchBytes)
 	err := s.cluster.write(t.Context(), known.leaders[0], settings.Topic, 0, batch.seal(*s.producer.newest, 2, time.Now().Add(-time.Hour)))
 	WantFault(t, s.classify(settings.Topic, err), sinks.BadSink, "clock")
@@ -268,7 +268,7 @@ func TestNewPartitionsAreNoticed(t *testing.T) {
 	cluster := anyCluster(t)
 	settings := newTopic(t, cluster, 2)
 	s := open(t, settings)
-	s.layoutLife = time.Millisecond
+	s.metadataMaxAge = time.Millisecond
 	run, next := Start(t, s, 0), 21
 	run.Drain(Actions(1, 20, 20)...)
 	Must(t, cluster.GrowTopic(settings.Topic, 3))
@@ -289,7 +289,7 @@ func TestEncodingAllocatesNothing(t *testing.T) {
 	for _, raw := range []bool{false, true} {
 		if allocations := testing.AllocsPerRun(3, func() {
 			batch.fill(actions, raw, batchBytes)
-			batch.seal(identity{}, 0, time.Now())
+			batch.seal(producerID{}, 0, time.Now())
 		}); allocations > 1 { // the race detector adds one for the header
 			t.Errorf("raw %v: %v allocations for %d records", raw, allocations, len(actions))
 		}

@@ -86,7 +86,7 @@ func TestOversizeIsJudgedAfterCompressionAndByTheLimitOfToday(t *testing.T) {
 	_, err := send(t, s, big)
 	WantFault(t, err, sinks.BadAction, "no more than 5000 fit")
 	Must(t, cluster.ConfigureTopic(settings.Topic, "max.message.bytes", "100000"))
-	s.layoutLife = 0
+	s.metadataMaxAge = 0
 	mustSend(t, s, big)
 }
 

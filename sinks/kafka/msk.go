@@ -12,8 +12,8 @@ import (
 	"ecad/sinks"
 )
 
-// mskToken signs a token for Amazon MSK with the credentials of AWS's standard chain. It leaves the token undated,
-// so that it is soon signed anew: temporary credentials may expire before their signature does.
+// mskToken signs a token for Amazon MSK with the credentials of AWS's standard chain. It sets no expiry, so that the
+// token is renewed soon: temporary credentials may expire before their signature does.
 func mskToken(ctx context.Context, region string) (*oauth2.Token, error) {
 	token, _, err := signer.GenerateAuthToken(ctx, region)
 	if err == nil {

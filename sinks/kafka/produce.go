@@ -18,32 +18,32 @@ import (
 	"ecad/sinks"
 )
 
-// largestBatch is just under a broker's default limit for a request, past which it hangs up without a word.
-const largestBatch = 100<<20 - 4<<10
+// maxBatchBytes is just under a broker's default limit for a request, past which it closes the connection without an error.
+const maxBatchBytes = 100<<20 - 4<<10
 
-// identity is a producer id that the cluster gave us.
-type identity struct {
+// producerID is a producer id that the cluster gave us.
+type producerID struct {
 	id    int64
 	epoch int16
 }
 
-// producer hands out identities. Partitions share one until they need another.
+// producer gets producer ids from the cluster. Partitions share one until they need another.
 type producer struct {
 	cluster *cluster
-	turn    turn
-	newest  *identity
+	mu      contextMutex
+	newest  *producerID
 }
 
-// after returns an identity that a partition, whose last was used, has never had.
-func (p *producer) after(ctx context.Context, used *identity) (*identity, error) {
-	if err := p.turn.take(ctx); err != nil {
+// after returns a producer id that is newer than used, a partition's last one.
+func (p *producer) after(ctx context.Context, used *producerID) (*producerID, error) {
+	if err := p.mu.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer p.turn.give()
+	defer p.mu.unlock()
 	if p.newest != used {
 		return p.newest, nil
 	}
-	reply, _, err := ask[*initproducerid.Response](ctx, p.cluster, p.cluster.candidates(), &initproducerid.Request{
+	reply, _, err := askAny[*initproducerid.Response](ctx, p.cluster, p.cluster.candidates(), &initproducerid.Request{
 		TransactionTimeoutMs: math.MaxInt32, ProducerID: -1, ProducerEpoch: -1,
 	})
 	if err == nil && reply.ErrorCode != 0 {
@@ -52,23 +52,23 @@ func (p *producer) after(ctx context.Context, used *identity) (*identity, error)
 	if err != nil {
 		return nil, fmt.Errorf("getting a producer id: %w", err)
 	}
-	p.newest = &identity{id: reply.ProducerID, epoch: reply.ProducerEpoch}
+	p.newest = &producerID{id: reply.ProducerID, epoch: reply.ProducerEpoch}
 	return p.newest, nil
 }
 
-// partition numbers the records for one partition. Only the Send for its lane touches it.
+// partition assigns the sequence numbers of one partition's records. Only the Send for its lane touches it.
 //
-// The broker drops a batch whose numbers it has seen, and says that all is well. So numbers that have been
-// sent stay bound to their records: if those are not the next to go, the partition takes a new identity.
+// The broker silently drops a batch whose sequence numbers it has seen. So numbers that have been sent must never be
+// used for other records: if the next batch differs from an unacknowledged one, it gets a new producer id.
 type partition struct {
-	identity *identity
-	spent    bool // the identity may not be used again
-	sequence int32
+	producerID *producerID
+	needsNewID bool // the producer id may not be used again
+	sequence   int32
 
 	unanswered  int // records sent under sequence, and not acknowledged
 	fingerprint uint64
 
-	distrusted *layout // the one under which its last request failed
+	failedWith *topicMetadata // the metadata with which its last request failed
 }
 
 var fingerprintSeed = maphash.MakeSeed()
@@ -90,22 +90,22 @@ func (p *partition) repeats(actions []sinks.Action) bool {
 	return p.unanswered > 0 && p.unanswered <= len(actions) && fingerprint(actions[:p.unanswered]) == p.fingerprint
 }
 
-// produce makes one request, of the first actions but no more than most. It returns how many it tried to send.
-func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, actions []sinks.Action, most int) (int, error) {
+// produce sends the first actions, up to maxRecords, in one request. It returns how many it tried to send.
+func (s *sink) produce(ctx context.Context, t *topic, known *topicMetadata, index int, actions []sinks.Action, maxRecords int) (int, error) {
 	leader := known.leaders[index]
 	if leader == "" {
 		return 0, fmt.Errorf("partition %d: %w", index, kafkago.LeaderNotAvailable)
 	}
 	p := t.partition(index)
-	limit, room := known.limits()
-	actions = actions[:min(len(actions), most)]
+	limit, fillTo := known.limits()
+	actions = actions[:min(len(actions), maxRecords)]
 	repeat := p.repeats(actions)
 	if repeat {
-		actions, room = actions[:p.unanswered], math.MaxInt
+		actions, fillTo = actions[:p.unanswered], math.MaxInt
 	}
 	batch := newRecordBatch()
 	defer batch.release()
-	count := batch.fill(actions, s.raw, room)
+	count := batch.fill(actions, s.raw, fillTo)
 	uncompressed := batch.size()
 	if err := batch.compress(s.codec); err != nil {
 		return count, err
@@ -114,15 +114,15 @@ func (s *sink) produce(ctx context.Context, t *topic, known *layout, index int, 
 		return count, s.refuseOversize(ctx, t, known, size)
 	}
 
-	if p.identity == nil || p.spent || p.unanswered > 0 && !repeat {
-		fresh, err := s.producer.after(ctx, p.identity)
+	if p.producerID == nil || p.needsNewID || p.unanswered > 0 && !repeat {
+		fresh, err := s.producer.after(ctx, p.producerID)
 		if err != nil {
 			return count, err
 		}
-		*p = partition{identity: fresh}
+		*p = partition{producerID: fresh}
 	}
-	if err := s.cluster.write(ctx, leader, t.name, index, batch.seal(*p.identity, p.sequence, time.Now())); err != nil {
-		p.unanswered, p.fingerprint, p.spent = count, fingerprint(actions[:count]), blamesIdentity(err)
+	if err := s.cluster.write(ctx, leader, t.name, index, batch.seal(*p.producerID, p.sequence, time.Now())); err != nil {
+		p.unanswered, p.fingerprint, p.needsNewID = count, fingerprint(actions[:count]), blamesProducerID(err)
 		if blamesSize(err) {
 			t.learnLimit(known, uncompressed)
 		}
@@ -154,10 +154,10 @@ func (c *cluster) write(ctx context.Context, leader address, topic string, index
 	return nil
 }
 
-// refuseOversize does not make a dead letter on old news: the limit may have been raised for this very record.
-func (s *sink) refuseOversize(ctx context.Context, t *topic, known *layout, size int) error {
+// refuseOversize reads the size limit again before it blames a record: the limit may have been raised for this very record.
+func (s *sink) refuseOversize(ctx context.Context, t *topic, known *topicMetadata, size int) error {
 	limit, _ := known.limits()
-	if time.Since(known.readAt) > min(s.layoutLife, time.Second) {
+	if time.Since(known.readAt) > min(s.metadataMaxAge, time.Second) {
 		fresh, err := s.renew(ctx, t, known, "")
 		if err != nil {
 			return err

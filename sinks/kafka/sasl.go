@@ -27,12 +27,12 @@ var (
 	awsRegion      = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
 )
 
-// parseSASL gives a token's issuer half the timeout, so that its silence is not taken for the broker's.
+// parseSASL gives the token issuer half the timeout, so that a slow issuer is not reported as a slow broker.
 func parseSASL(settings *config.SASL, timeout time.Duration) (sasl.Mechanism, error) {
 	if settings == nil {
 		return nil, nil
 	}
-	tokens := &bearer{timeout: min(timeout/2, connectTimeout), fetching: newTurn()}
+	tokens := &bearer{timeout: min(timeout/2, connectTimeout), fetching: newContextMutex()}
 	switch settings.Mechanism {
 	case "plain", "scram-sha-256", "scram-sha-512":
 		mechanism, err := passwordMechanism(settings)
@@ -134,7 +134,7 @@ func (l login) run(ctx context.Context, conn *protocol.Conn) (lifetime time.Dura
 		if done, answer, err = l.session.Next(ctx, reply.AuthBytes); err != nil {
 			return 0, l.refused()
 		}
-		lifetime = time.Duration(min(reply.SessionLifetimeMs, longestSession.Milliseconds())) * time.Millisecond
+		lifetime = time.Duration(min(reply.SessionLifetimeMs, maxSession.Milliseconds())) * time.Millisecond
 	}
 	return lifetime, nil
 }

@@ -59,7 +59,7 @@ func TestABrokerWithStaleMetadataIsLeft(t *testing.T) {
 		Must(t, cluster.GrowTopic(name, 2))
 		topic, partitions := s.topics[name], 1
 		for range 50 {
-			known, err := s.renew(t.Context(), topic, topic.layout.Load(), "")
+			known, err := s.renew(t.Context(), topic, topic.metadata.Load(), "")
 			Must(t, err)
 			if len(known.leaders) < partitions {
 				t.Fatal("ecad went back to one partition")

@@ -15,8 +15,8 @@ import (
 	"ecad/internal/backoff"
 )
 
-// longestThrottle keeps one mistaken reply from stopping delivery for days.
-const longestThrottle = time.Hour
+// maxThrottle keeps one mistaken reply from stopping delivery for days.
+const maxThrottle = time.Hour
 
 // throttles keeps ecad within its quotas. A broker only stops reading the connection that it has throttled
 // (KIP-219), so a request there would time out, and one on another connection would get round the quota.
@@ -43,7 +43,7 @@ func (t *throttles) note(broker address, reply protocol.Message) {
 	if milliseconds <= 0 {
 		return
 	}
-	end := time.Now().Add(min(time.Duration(milliseconds)*time.Millisecond, longestThrottle))
+	end := time.Now().Add(min(time.Duration(milliseconds)*time.Millisecond, maxThrottle))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.until == nil {

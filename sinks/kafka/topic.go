@@ -13,8 +13,8 @@ import (
 	"ecad/internal/backoff"
 )
 
-// layout is what the cluster said of a topic at one time. It is never changed.
-type layout struct {
+// topicMetadata is a topic's metadata as it was read at one time. It is immutable.
+type topicMetadata struct {
 	description
 	sizeLimit int // 0 if unknown
 	refused   int // the size, before compression, of a batch that the broker found too large nonetheless, or 0
@@ -23,25 +23,25 @@ type layout struct {
 
 // limits returns the size past which a batch is not worth sending, and the size to fill one to.
 //
-// A refusal only makes batches smaller. It says nothing sure of other records, since a topic with a codec of its
-// own judges them by their size in that.
-func (l *layout) limits() (most, room int) {
-	most = min(cmp.Or(l.sizeLimit, largestBatch), largestBatch)
+// A batch that the broker refused lowers only the second. It proves nothing about other records, since a topic with a
+// compression of its own measures them after recompressing.
+func (l *topicMetadata) limits() (maxSize, fillTo int) {
+	maxSize = min(cmp.Or(l.sizeLimit, maxBatchBytes), maxBatchBytes)
 	if l.refused > 0 {
-		return most, min(most, l.refused/2)
+		return maxSize, min(maxSize, l.refused/2)
 	}
-	return most, most
+	return maxSize, maxSize
 }
 
 type topic struct {
-	name    string
-	users   int // under the sink's lock
-	layout  atomic.Pointer[layout]
-	reading turn
-	// refusal is why the last reading failed. It spares the lanes that waited for that reading one each.
-	refusal   error
-	refusedAt time.Time
-	nextLook  atomic.Int64 // in Unix nanoseconds
+	name     string
+	users    int // under the sink's lock
+	metadata atomic.Pointer[topicMetadata]
+	reading  contextMutex
+	// readErr is why the last read of metadata failed. Lanes that waited for that read share its error, and do not repeat it.
+	readErr     error
+	readErrAt   time.Time
+	nextRefresh atomic.Int64 // in Unix nanoseconds
 
 	mu         sync.Mutex
 	partitions map[int]*partition
@@ -52,7 +52,7 @@ func (s *sink) acquire(name string) *topic {
 	defer s.mu.Unlock()
 	t := s.topics[name]
 	if t == nil {
-		t = &topic{name: name, reading: newTurn(), partitions: map[int]*partition{}}
+		t = &topic{name: name, reading: newContextMutex(), partitions: map[int]*partition{}}
 		s.topics[name] = t
 	}
 	t.users++
@@ -65,7 +65,7 @@ func (s *sink) release(t *topic) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t.users--
-	if t.users == 0 && t.layout.Load() == nil {
+	if t.users == 0 && t.metadata.Load() == nil {
 		delete(s.topics, t.name)
 	}
 }
@@ -79,42 +79,42 @@ func (t *topic) partition(index int) *partition {
 	return t.partitions[index]
 }
 
-// learnLimit remembers a refusal until the layout is renewed, since each one costs a producer id.
-func (t *topic) learnLimit(known *layout, refused int) {
+// learnLimit remembers the size of a refused batch until the metadata is renewed, since each refusal costs a producer id.
+func (t *topic) learnLimit(known *topicMetadata, refused int) {
 	learnt := *known
 	learnt.refused = min(refused, cmp.Or(known.refused, refused))
-	t.layout.CompareAndSwap(known, &learnt)
+	t.metadata.CompareAndSwap(known, &learnt)
 }
 
-// layoutOf waits for the cluster only if no layout is known, or the known one has failed this partition. One
-// that is merely old is renewed in the background, so that no action is delayed for it.
-func (s *sink) layoutOf(ctx context.Context, t *topic, index int) (*layout, error) {
-	known, now := t.layout.Load(), time.Now()
+// metadataOf waits for the cluster only if there is no metadata yet, or a request to this partition has failed with it.
+// Metadata that is merely old is renewed in the background, so that it delays no action.
+func (s *sink) metadataOf(ctx context.Context, t *topic, index int) (*topicMetadata, error) {
+	known, now := t.metadata.Load(), time.Now()
 	if known == nil {
 		return s.renew(ctx, t, nil, "")
 	}
-	if known == t.partition(index).distrusted {
+	if known == t.partition(index).failedWith {
 		return s.renew(ctx, t, known, known.source)
 	}
-	due := t.nextLook.Load()
-	if now.Sub(known.readAt) > s.layoutLife && now.UnixNano() > due && t.nextLook.CompareAndSwap(due, now.Add(s.layoutLife).UnixNano()) {
-		s.background.Go(func() { _, _ = s.renew(s.open, t, known, "") }) // if it fails, so will a request, which reports it
+	due := t.nextRefresh.Load()
+	if now.Sub(known.readAt) > s.metadataMaxAge && now.UnixNano() > due && t.nextRefresh.CompareAndSwap(due, now.Add(s.metadataMaxAge).UnixNano()) {
+		s.background.Go(func() { _, _ = s.renew(s.lifetime, t, known, "") }) // if it fails, so will a request, which reports it
 	}
 	return known, nil
 }
 
-// renew returns a layout other than old, and if it can from a broker other than the suspect.
-func (s *sink) renew(ctx context.Context, t *topic, old *layout, suspect address) (*layout, error) {
+// renew returns metadata that is newer than old, if possible from a broker other than the suspect.
+func (s *sink) renew(ctx context.Context, t *topic, old *topicMetadata, suspect address) (*topicMetadata, error) {
 	asked := time.Now()
-	if err := t.reading.take(ctx); err != nil {
+	if err := t.reading.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer t.reading.give()
-	if known := t.layout.Load(); known != old {
+	defer t.reading.unlock()
+	if known := t.metadata.Load(); known != old {
 		return known, nil
 	}
-	if t.refusedAt.After(asked) {
-		return nil, t.refusal
+	if t.readErrAt.After(asked) {
+		return nil, t.readErr
 	}
 	var earlier description
 	if old != nil {
@@ -123,12 +123,12 @@ func (s *sink) renew(ctx context.Context, t *topic, old *layout, suspect address
 	found, err := s.find(ctx, t.name, earlier, suspect)
 	if err != nil {
 		if ctx.Err() == nil {
-			t.refusal, t.refusedAt = err, time.Now()
+			t.readErr, t.readErrAt = err, time.Now()
 		}
 		return nil, err
 	}
-	fresh := &layout{description: found, sizeLimit: s.cluster.sizeLimit(ctx, found.source, t.name), readAt: time.Now()}
-	t.layout.Store(fresh)
+	fresh := &topicMetadata{description: found, sizeLimit: s.cluster.sizeLimit(ctx, found.source, t.name), readAt: time.Now()}
+	t.metadata.Store(fresh)
 	return fresh, nil
 }
 

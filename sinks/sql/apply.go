@@ -13,8 +13,8 @@ import (
 	"ecad/sinks"
 )
 
-// strideBytes bounds the actions that wait for one round trip.
-const strideBytes = 1 << 20
+// maxPipelinedBytes bounds the actions that wait for one round trip.
+const maxPipelinedBytes = 1 << 20
 
 var errTakenOver = &sinks.Failure{Fault: sinks.BadSink, Err: errors.New(
 	"another ecad with this source.name and sink name has written to ecad_applied; stop one of them, or give each its own source.name, and restart this one")}
@@ -29,9 +29,9 @@ func (s *session) claim(ctx context.Context) error {
 	}
 	row, err := s.sink.readApplied(ctx, s.connection)
 	if err != nil {
-		return s.sink.aboutApplied(err)
+		return s.sink.explainAppliedError(err)
 	}
-	if s.everOurs && row.store != s.identity.Store && row.version > s.row.version {
+	if s.everClaimed && row.store != s.identity.Store && row.version > s.row.version {
 		return errTakenOver
 	}
 	if err := s.findPlace(ctx, &row); err != nil {
@@ -40,9 +40,9 @@ func (s *session) claim(ctx context.Context) error {
 	row.handTo(s.identity.Store)
 	row.depth = 0
 	if err := transact(ctx, s.connection, func() error { return s.compareAndSet(ctx, &row) }); err != nil {
-		return s.sink.aboutApplied(err)
+		return s.sink.explainAppliedError(err)
 	}
-	s.row, s.claimed, s.everOurs = row, true, true
+	s.row, s.claimed, s.everClaimed = row, true, true
 	return nil
 }
 
@@ -51,10 +51,10 @@ func (s *session) connect(ctx context.Context) (err error) {
 		return err
 	}
 	// It ends before the server would end it for being idle.
-	s.tables, s.unused, s.expires = map[string]*table{}, true, time.Now().Add(min(connectionAge, max(s.sink.timeout, time.Second)*3/4))
+	s.tables, s.cachesEmpty, s.expires = map[string]*table{}, true, time.Now().Add(min(maxConnectionAge, max(s.sink.timeout, time.Second)*3/4))
 	statements, err := s.sink.ensureApplied(ctx, s.connection, false)
 	if err != nil {
-		return s.sink.aboutApplied(err)
+		return s.sink.explainAppliedError(err)
 	}
 	s.created = s.created || statements != nil
 	if s.created && s.options.Created != nil {
@@ -64,12 +64,13 @@ func (s *session) connect(ctx context.Context) (err error) {
 }
 
 // compareAndSet writes the row with its next version, if the database still has the present one.
-func (s *session) compareAndSet(ctx context.Context, row *applied) error {
+func (s *session) compareAndSet(ctx context.Context, row *appliedRow) error {
 	row.version++
 	return s.connection.compareAndSet(ctx, s.update, append(append(row.values(), s.sink.key()...), change.IntValue(row.version-1)))
 }
 
-// apply gives each group a transaction, which begins with its row: that takes the lock, and is where rules look for the depth.
+// apply runs each group in a transaction of its own. The transaction first updates the sink's row, which takes the lock
+// and tells rules the cascade depth of the writes that follow.
 func (s *session) apply(ctx context.Context, groups []*group) error {
 	row, out := s.row, sender{session: s}
 	for i, g := range groups {
@@ -94,10 +95,10 @@ func (s *session) apply(ctx context.Context, groups []*group) error {
 	return nil
 }
 
-// noteReplacing returns the tables that the group replaces, but for those that a later close has replaced since.
-func (s *session) noteReplacing(row *applied, g *group) (current []string) {
+// noteReplacing returns the tables that the group replaces, except those that a later window close has replaced since.
+func (s *session) noteReplacing(row *appliedRow, g *group) (current []string) {
 	for _, table := range g.replaces {
-		if g.again && row.replaced[table] > g.ID {
+		if g.requeued && row.replaced[table] > g.ID {
 			s.health.Warn("a window close that was queued again is passed over, since a later one has replaced its table", slog.String("table", table))
 			continue
 		}
@@ -174,7 +175,7 @@ func (o *sender) send(ctx context.Context, statement string, args []change.Value
 		return err
 	}
 	o.statements++
-	if o.statements < o.stride && o.bytes < strideBytes {
+	if o.statements < o.pipelineDepth && o.bytes < maxPipelinedBytes {
 		return nil
 	}
 	o.statements, o.bytes = 0, 0

@@ -14,22 +14,22 @@ import (
 )
 
 const (
-	// longestLockWait bounds how long the locks that a group has taken keep others waiting while it waits itself.
-	longestLockWait = 10 * time.Second
-	// mostPrepared bounds the statements that a connection keeps, since a row's columns may come from JSON.
-	mostPrepared = 256
+	// maxLockWait bounds how long the locks that a group has taken keep others waiting while it waits itself.
+	maxLockWait = 10 * time.Second
+	// maxPrepared bounds the statements that a connection keeps, since a row's columns may come from JSON.
+	maxPrepared = 256
 )
 
-// connection is one session, for one goroutine. Its errors are a sinks.Failure if the server refused, and may
-// otherwise pass. After one that is not a BadAction, it can only be closed.
+// connection is one database session, for one goroutine. An error from the server is a sinks.Failure; any other is
+// transient. After an error that is not a BadAction, the connection can only be closed.
 //
-// begin, send, compareAndSet and commit may wait for flush. After an error, none of the later ones has run.
+// begin, send, compareAndSet and commit may be buffered until flush. If one fails, none of the later ones has run.
 type connection interface {
 	begin()
 	send(ctx context.Context, statement string, args []change.Value) error
 	// compareAndSet sends an update, which fails with errConflict unless it changes a row.
 	compareAndSet(ctx context.Context, update string, args []change.Value) error
-	// commit need not wait for the disk unless it is the last, which then vouches for those before it.
+	// commit need not wait for the disk unless it is the last, whose sync also covers those before it.
 	commit(ctx context.Context, isLast bool) error
 	flush(ctx context.Context) error
 	// reset rolls back, and forgets the prepared statements.
@@ -64,7 +64,7 @@ func faultOf(err error) sinks.Fault {
 	return sinks.Transient
 }
 
-// held blames the sink for a refusal of what no action asked for.
+// held turns the server's refusal of one of ecad's own statements into a BadSink, since no action is to blame.
 func held(err error, remedy string) error {
 	if err == nil || faultOf(err) == sinks.Transient {
 		return err
@@ -72,8 +72,8 @@ func held(err error, remedy string) error {
 	return &sinks.Failure{Fault: sinks.BadSink, Err: fmt.Errorf("%w; %s", err, remedy)}
 }
 
-// ofAppliedRow keeps a refused write to ecad_applied from being blamed on the actions.
-func ofAppliedRow(err error) error {
+// blameAppliedRow keeps a refused write to ecad_applied from being blamed on the actions.
+func blameAppliedRow(err error) error {
 	if faultOf(err) != sinks.BadAction {
 		return err
 	}
@@ -107,8 +107,8 @@ func (d dialect) pick(forPostgres, forMySQL string) string {
 }
 
 func (d dialect) quote(name string) string {
-	mark := d.pick(`"`, "`")
-	return mark + strings.ReplaceAll(name, mark, mark+mark) + mark
+	quote := d.pick(`"`, "`")
+	return quote + strings.ReplaceAll(name, quote, quote+quote) + quote
 }
 
 func (d dialect) quoteTable(name change.TableName) string {

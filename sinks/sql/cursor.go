@@ -10,20 +10,19 @@ import (
 type cursor struct {
 	Position string `json:"position"`
 	Ordinal  int64  `json:"ordinal"`
-	// Clock is the latest time of any group so far, in Unix microseconds. It tells a position that is read again
-	// from one that a restored source has reached anew, and it orders timers.
+	// Clock is the latest time of any group so far, in Unix microseconds. It orders timers. It also distinguishes a
+	// position that is read twice from the same position reached again by a source that was restored from a backup.
 	Clock int64 `json:"clock"`
 	// Store and Sequence name the data_dir and the group that moved the cursor last.
 	Store    string `json:"store"`
 	Sequence uint64 `json:"sequence"`
 }
 
-// Reached reports whether everything logged before the position of the token mark is also before that of token.
-// It is false if either cannot be read.
-type Reached func(token, mark string) bool
+// Reached reports whether the position token is at or past the position target. It is false if either cannot be parsed.
+type Reached func(token, target string) bool
 
-// follows reports whether the group is the store's own, and later than the one that moved the cursor. Such a group
-// is new, whatever became of the source's positions.
+// follows reports whether this store moved the cursor last, and the group comes later in its queue. Such a group is new
+// even if the source's positions have gone back.
 func (c cursor) follows(g *group, store string) bool { return c.Store == store && g.ID > c.Sequence }
 
 // covers reports whether the group's place in the log is at or before the cursor.
@@ -39,13 +38,13 @@ func (c cursor) covers(g *group, reached Reached) bool {
 	return reached(c.Position, g.Position) && (g.Ordinal <= c.Ordinal || !reached(g.Position, c.Position))
 }
 
-// mostClockLead is how far the cursor's clock can be ahead of a later commit's time without being wrong.
-const mostClockLead = time.Hour
+// maxClockLead is how far the cursor's clock can be ahead of a later commit's time without being wrong.
+const maxClockLead = time.Hour
 
-// isBehind reports whether a new group leaves nothing at or before the cursor to come, timers included.
+// isBehind reports whether the group is so far past the cursor that no later group, not even a timer's, can fall at or before it.
 func (c cursor) isBehind(g *group, reached Reached) bool {
 	return g.Origin == sqlaction.Transaction && reached(g.Position, c.Position) &&
-		(g.Time >= c.Clock || c.Clock-g.Time > mostClockLead.Microseconds())
+		(g.Time >= c.Clock || c.Clock-g.Time > maxClockLead.Microseconds())
 }
 
 // after returns the cursor once the group is applied.
@@ -53,7 +52,7 @@ func (c cursor) after(g *group, store string, reached Reached) cursor {
 	switch {
 	case g.Origin == sqlaction.Request:
 		return c
-	case g.again && (g.Time < c.Clock || c.covers(g, reached)):
+	case g.requeued && (g.Time < c.Clock || c.covers(g, reached)):
 		return c
 	}
 	if g.Position != "" {

@@ -45,7 +45,7 @@ func TestWhatLeavesAnotherStoresCursorAlone(t *testing.T) {
 	c := cursor{Position: "5", Clock: 50, Store: "lost", Sequence: 1}
 	for name, g := range map[string]group{
 		"a request": {Group: sqlaction.Group{Origin: sqlaction.Request}},
-		"a retry":   {Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "4", Time: 40}, again: true},
+		"a retry":   {Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "4", Time: 40}, requeued: true},
 	} {
 		if got := c.after(&g, "new", inOrder); got != c {
 			t.Errorf("%s moved it to %+v", name, got)

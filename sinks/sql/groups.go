@@ -12,21 +12,22 @@ import (
 
 const readBytes = 256 << 10
 
-// group is a run of the queue that commits together. The store publishes it whole, so the queue's end ends one.
+// group is consecutive actions that commit together. The store publishes a group whole, so the end of the queue is also
+// the end of a group.
 type group struct {
 	sqlaction.Group
 	first, last uint64 // in the queue
 	lastID      string
 	count       int
-	again       bool     // a person queued it again
+	requeued    bool     // an operator queued it again, by a replay or a retry of dead letters
 	replaces    []string // tables
 	unreadable  error
 	// actions is nil if the group goes beyond one read. It is then read again as it is sent.
 	actions []sinks.Action
-	latest  uint64 // the last action's first sequence
+	latest  uint64 // the sequence that the last action had when it was first queued
 }
 
-// queueError ends a run.
+// queueError is a failure of ecad's own store. It ends Run.
 type queueError struct{ error }
 
 func (e queueError) Unwrap() error { return e.error }
@@ -41,15 +42,15 @@ func read(queue sinks.Queue, from uint64) ([]sinks.Action, error) {
 
 func beginGroup(action *sinks.Action) *group {
 	stamp, write, err := sqlaction.StampOf(action)
-	g := &group{Group: stamp.Group, first: action.Sequence, again: stamp.Sequence != action.Sequence, unreadable: err}
+	g := &group{Group: stamp.Group, first: action.Sequence, requeued: stamp.Sequence != action.Sequence, unreadable: err}
 	g.add(action, stamp, write)
 	return g
 }
 
-// take adds the action if it belongs to the group. A group that is queued twice in a row is two.
+// take adds the action if it belongs to the group. A group that was queued twice in a row counts as two groups.
 func (g *group) take(action *sinks.Action) bool {
 	stamp, write, err := sqlaction.StampOf(action)
-	if err != nil || g.unreadable != nil || stamp.ID != g.ID || stamp.Sequence <= g.latest || g.again != (stamp.Sequence != action.Sequence) {
+	if err != nil || g.unreadable != nil || stamp.ID != g.ID || stamp.Sequence <= g.latest || g.requeued != (stamp.Sequence != action.Sequence) {
 		return false
 	}
 	g.add(action, stamp, write)

@@ -6,17 +6,17 @@ import (
 	"ecad/internal/sqlaction"
 )
 
-// mostRemembered bounds the earlier spans and the other stores in a row, which each transaction writes whole.
-// What a forgotten span held is no longer known to be applied, so it would become dead letters.
-const mostRemembered = 4
+// maxRemembered bounds the earlier spans and the other stores in a row, since each transaction writes them all. Groups
+// in a span that was dropped are no longer known to be applied, so they would become dead letters.
+const maxRemembered = 4
 
-// history is what a row remembers beside its cursor. The cursor alone would vouch for the whole log before it,
+// history records which parts of the log before the cursor were applied. The cursor alone would imply all of it,
 // although a store that took over may have begun anywhere.
 //
 // Say store A applies transactions 1 to 10 and stops, and B begins at 21 and applies up to 30. The spans are 1-10 and
 // 21-30. When A returns, 11 to 20 are missed and become dead letters, 21 to 30 are passed over, and 31 is applied.
 type history struct {
-	// Start is that of the span that ends at the cursor. It is nil in the row of a release that kept no history.
+	// Start is where the span that ends at the cursor began. It is nil in a row written by a release that kept no history.
 	Start *spanStart `json:"start,omitempty"`
 	// Spans are the earlier ones, the oldest first.
 	Spans []span `json:"spans,omitempty"`
@@ -59,24 +59,25 @@ func (s *spanStart) precedes(g *group, reached Reached) bool {
 	return reached(g.Position, s.Position) && (g.Ordinal >= s.Ordinal || !reached(s.Position, g.Position))
 }
 
-// hadLessStateThan reports whether the reader's rules may remember transactions that those of the span's store never saw.
+// hadLessStateThan reports whether the span's store began to read later than r did, so that its rules may have lacked
+// state that r's have.
 func (s *spanStart) hadLessStateThan(r reader) bool {
 	return s != nil && (s.Position == "" || s.StateSince != "" && !r.reached(r.First, s.StateSince))
 }
 
-// reader is the store on whose behalf a row is read or moved.
+// reader is the store that is consulting or advancing the row.
 type reader struct {
 	store   string
 	reached Reached
 	Reading
 }
 
-// standing is what a row shows of a group.
-type standing uint8
+// coverage says whether a group has been applied, as far as the row shows.
+type coverage uint8
 
 const (
 	// ahead: it is new.
-	ahead standing = iota
+	ahead coverage = iota
 	// missed: it lies before a span's end, and in no span.
 	missed
 	// inSpanOfLessState: its span's store began later than the reader, whose rules may remember more.
@@ -85,17 +86,16 @@ const (
 	inSpan
 )
 
-// standingOf asks every span about a group from the log. The highest standing wins, so a group is ahead only if it
-// is ahead of all.
-func (a *applied) standingOf(g *group, r reader) standing {
-	most := span{Start: a.history.Start, End: a.cursor}.standingOf(g, r, false)
+// coverageOf compares a group with every span. The highest result wins, so a group is ahead only if it is ahead of all.
+func (a *appliedRow) coverageOf(g *group, r reader) coverage {
+	highest := span{Start: a.history.Start, End: a.cursor}.coverageOf(g, r, false)
 	for _, s := range a.history.Spans {
-		most = max(most, s.standingOf(g, r, a.cursor.Store == r.store))
+		highest = max(highest, s.coverageOf(g, r, a.cursor.Store == r.store))
 	}
-	return most
+	return highest
 }
 
-func (s span) standingOf(g *group, r reader, hasTakenOver bool) standing {
+func (s span) coverageOf(g *group, r reader, hasTakenOver bool) coverage {
 	switch {
 	case s.End.follows(g, r.store), s.PassedBy == r.store, !s.End.covers(g, r.reached):
 		return ahead
@@ -111,9 +111,9 @@ func (s span) standingOf(g *group, r reader, hasTakenOver bool) standing {
 
 // advance moves the cursor over a group that is being applied, and begins a new span after a takeover or a gap.
 // It replaces slices and pointers, and never edits them: if the transaction fails, the session keeps the earlier row.
-func (a *applied) advance(g *group, r reader) {
+func (a *appliedRow) advance(g *group, r reader) {
 	before, h := a.cursor, &a.history
-	if g.again && a.standingOf(g, r) != ahead {
+	if g.requeued && a.coverageOf(g, r) != ahead {
 		return
 	}
 	a.cursor = before.after(g, r.store, r.reached)
@@ -141,8 +141,8 @@ func (a *applied) advance(g *group, r reader) {
 	}
 }
 
-// handTo makes the row a store's, and gives back to it the last action that it applied itself.
-func (a *applied) handTo(store string) {
+// handTo makes a store the row's owner, and restores from the history the last action that this store applied.
+func (a *appliedRow) handTo(store string) {
 	if a.store == store {
 		return
 	}
@@ -158,9 +158,9 @@ func (a *applied) handTo(store string) {
 	a.history.Stores, a.store, a.sequence, a.action = others, store, own.Sequence, own.Action
 }
 
-func (a *applied) last() lastApplied { return lastApplied{a.store, a.sequence, a.action} }
+func (a *appliedRow) last() lastApplied { return lastApplied{a.store, a.sequence, a.action} }
 
 // remember returns a new list, without the oldest if it is full.
 func remember[T any](list []T, newest T) []T {
-	return append(slices.Clone(list[max(0, len(list)+1-mostRemembered):]), newest)
+	return append(slices.Clone(list[max(0, len(list)+1-maxRemembered):]), newest)
 }

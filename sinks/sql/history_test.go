@@ -11,7 +11,7 @@ import (
 )
 
 // stored returns a row as the next session reads it.
-func stored(t *testing.T, row applied) applied {
+func stored(t *testing.T, row appliedRow) appliedRow {
 	t.Helper()
 	var cells []string
 	for _, value := range row.values() {
@@ -31,7 +31,7 @@ func TestATransactionIsPassedOverOnlyIfSettledAndAppliedOnlyOnce(t *testing.T) {
 		next     int
 		sequence uint64
 	}
-	outcomes := map[standing]int{}
+	outcomes := map[coverage]int{}
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		const length = 40
@@ -43,9 +43,9 @@ func TestATransactionIsPassedOverOnlyIfSettledAndAppliedOnlyOnce(t *testing.T) {
 		for i := range stores {
 			stores[i] = &store{reader: reader{store: fmt.Sprint(i), reached: inOrder}, next: random.IntN(length / 2), sequence: 1}
 		}
-		var row applied
+		var row appliedRow
 		var isApplied, isBuried [length]bool
-		for range mostRemembered + 1 {
+		for range maxRemembered + 1 {
 			s := stores[random.IntN(len(stores))]
 			if random.IntN(4) == 0 {
 				s.next, s.Gap = s.next+random.IntN(6), s.sequence
@@ -54,15 +54,15 @@ func TestATransactionIsPassedOverOnlyIfSettledAndAppliedOnlyOnce(t *testing.T) {
 			for end := min(length, s.next+random.IntN(15)); s.next < end; s.next++ {
 				s.sequence++
 				g := &group{Group: sqlaction.Group{ID: s.sequence, Origin: sqlaction.Transaction, Position: fmt.Sprintf("%02d", s.next), Time: times[s.next]}}
-				standing := row.standingOf(g, s.reader)
-				outcomes[standing]++
+				covered := row.coverageOf(g, s.reader)
+				outcomes[covered]++
 				switch {
-				case standing == ahead && isApplied[s.next]:
+				case covered == ahead && isApplied[s.next]:
 					t.Fatalf("seed %d: %d is applied twice: %+v", seed, s.next, row)
-				case standing == ahead:
+				case covered == ahead:
 					isApplied[s.next] = true
 					row.advance(g, s.reader)
-				case standing == missed:
+				case covered == missed:
 					isBuried[s.next] = true
 				case !isApplied[s.next] && !isBuried[s.next]:
 					t.Fatalf("seed %d: %d is passed over, and was never applied: %+v", seed, s.next, row)
@@ -85,13 +85,13 @@ func TestWhichTimersAnotherStoreHasFired(t *testing.T) {
 	beganAt := func(store, first string) reader {
 		return reader{store: store, reached: inOrder, Reading: Reading{First: first}}
 	}
-	var row applied
+	var row appliedRow
 	row.advance(transaction("4", 40), beganAt("standby", "3"))
 	row.advance(timer("5", 60), beganAt("standby", "3"))
 	older, younger := beganAt("older", "1"), beganAt("younger", "4")
-	want := func(what string, g *group, r reader, want standing) {
+	want := func(what string, g *group, r reader, want coverage) {
 		t.Helper()
-		if got := row.standingOf(g, r); got != want {
+		if got := row.coverageOf(g, r); got != want {
 			t.Errorf("%s: got %d, want %d", what, got, want)
 		}
 	}
@@ -114,21 +114,21 @@ func TestARowWithoutHistoryVouchesForAllBeforeItsCursor(t *testing.T) {
 	}
 	row.advance(at("8", 80), r)
 	row, r.store = stored(t, row), "third"
-	if got := fmt.Sprint(row.standingOf(at("1", 10), r), row.standingOf(at("6", 60), r), row.replaced); got != fmt.Sprint(inSpan, missed, map[string]int{"latest": 8}) {
+	if got := fmt.Sprint(row.coverageOf(at("1", 10), r), row.coverageOf(at("6", 60), r), row.replaced); got != fmt.Sprint(inSpan, missed, map[string]int{"latest": 8}) {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestAHistoryIsBounded(t *testing.T) {
-	var row applied
-	for i := range 3 * mostRemembered {
+	var row appliedRow
+	for i := range 3 * maxRemembered {
 		r := reader{store: fmt.Sprint(i), reached: inOrder}
 		row.handTo(r.store)
 		row.sequence = 1
 		row.advance(&group{Group: sqlaction.Group{ID: 1, Origin: sqlaction.Transaction, Position: fmt.Sprintf("%02d", i), Time: 1}}, r)
 	}
-	forgotten := row.standingOf(&group{Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "00", Time: 1}}, reader{store: "late", reached: inOrder})
-	if h := row.history; len(h.Spans) != mostRemembered || len(h.Stores) != mostRemembered || forgotten != missed {
-		t.Errorf("a forgotten group's standing is %d, in %+v", forgotten, h)
+	forgotten := row.coverageOf(&group{Group: sqlaction.Group{Origin: sqlaction.Transaction, Position: "00", Time: 1}}, reader{store: "late", reached: inOrder})
+	if h := row.history; len(h.Spans) != maxRemembered || len(h.Stores) != maxRemembered || forgotten != missed {
+		t.Errorf("a forgotten group's coverage is %d, in %+v", forgotten, h)
 	}
 }

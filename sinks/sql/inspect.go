@@ -34,7 +34,7 @@ type inspection struct {
 	mistakes   *config.Errors
 }
 
-// note takes a refusal for a mistake, and returns any other error.
+// note records the server's refusal as a mistake in the config, and returns any other error.
 func (in inspection) note(at config.Place, err error) error {
 	if faultOf(err) != sinks.BadAction {
 		return err

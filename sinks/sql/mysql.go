@@ -26,11 +26,11 @@ var dialer = net.Dialer{
 
 // mysql runs each statement at once. Autocommit is off, so a transaction begins by itself.
 type mysql struct {
-	client     *client.Conn
-	socket     net.Conn
-	timeout    time.Duration
-	prepared   map[string]*client.Stmt
-	mostPacket int
+	client    *client.Conn
+	socket    net.Conn
+	timeout   time.Duration
+	prepared  map[string]*client.Stmt
+	maxPacket int
 }
 
 func openMySQL(ctx context.Context, address *sqlconn.MySQLAddress, timeout time.Duration) (connection, error) {
@@ -54,13 +54,13 @@ func openMySQL(ctx context.Context, address *sqlconn.MySQLAddress, timeout time.
 
 // configure overrides the server's defaults and its init_connect.
 func (m *mysql) configure(ctx context.Context, database string) error {
-	// Users' statements are written for the server's sql_mode, so that stays, but for what would change a bound value:
-	// without a strict mode one that does not fit is cut short, and MariaDB can turn empty text into NULL.
+	// Users' statements are written for the server's sql_mode, so it is kept, except where it would change a bound
+	// value: without a strict mode a value that does not fit is cut short, and MariaDB can turn empty text into NULL.
 	const mode = "CONCAT_WS(',', NULLIF(REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')"
 	// wait_timeout frees the locks of a session that we have lost.
 	set := fmt.Sprintf("SET %s, sql_mode = %s, autocommit = 0, sql_safe_updates = 0, unique_checks = 1, foreign_key_checks = 1, "+
 		"innodb_lock_wait_timeout = %d, lock_wait_timeout = %[3]d, wait_timeout = %d /*M! , idle_write_transaction_timeout = 0 */",
-		sqlconn.MySQLSettings(m.isMariaDB()), mode, max(1, min(m.timeout/2, longestLockWait)/time.Second), m.timeout/time.Second+1)
+		sqlconn.MySQLSettings(m.isMariaDB()), mode, max(1, min(m.timeout/2, maxLockWait)/time.Second), m.timeout/time.Second+1)
 	for _, statement := range []string{set, "COMMIT", "USE " + mysqlDialect.quote(database)} {
 		if err := m.exec(ctx, statement); err != nil {
 			return err
@@ -72,7 +72,7 @@ func (m *mysql) configure(ctx context.Context, database string) error {
 	} else if len(rows) == 0 || rows[0][1] != "1" {
 		return refuse("the session does not keep the settings that ecad gave it, as behind a proxy or a query router, so a group might not commit as one")
 	}
-	m.mostPacket, _ = strconv.Atoi(rows[0][0])
+	m.maxPacket, _ = strconv.Atoi(rows[0][0])
 	return nil
 }
 
@@ -130,13 +130,13 @@ func (m *mysql) commit(ctx context.Context, _ bool) error { return m.exec(ctx, "
 func (m *mysql) flush(context.Context) error              { return nil }
 
 func (m *mysql) reset(ctx context.Context) error {
-	if err := m.forget(ctx); err != nil {
+	if err := m.closePrepared(ctx); err != nil {
 		return err
 	}
 	return m.exec(ctx, "ROLLBACK")
 }
 
-func (m *mysql) forget(ctx context.Context) error {
+func (m *mysql) closePrepared(ctx context.Context) error {
 	defer clear(m.prepared)
 	return m.roundTrip(ctx, func() (err error) {
 		for _, prepared := range m.prepared {
@@ -150,8 +150,8 @@ func (m *mysql) prepare(ctx context.Context, statement string) (prepared *client
 	if known := m.prepared[statement]; known != nil {
 		return known, nil
 	}
-	if len(m.prepared) == mostPrepared {
-		if err := m.forget(ctx); err != nil {
+	if len(m.prepared) == maxPrepared {
+		if err := m.closePrepared(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -182,7 +182,7 @@ func (m *mysql) compareAndSet(ctx context.Context, update string, args []change.
 	if err == nil && changed == 0 {
 		return errConflict
 	}
-	return ofAppliedRow(err)
+	return blameAppliedRow(err)
 }
 
 func (m *mysql) run(ctx context.Context, statement string, args []change.Value) (changed uint64, err error) {
@@ -195,8 +195,8 @@ func (m *mysql) run(ctx context.Context, statement string, args []change.Value) 
 	}
 	bound := sqlconn.MySQLArguments(args)
 	// The server would hang up, which looks like an outage.
-	if size := packetSize(bound); size > m.mostPacket {
-		return 0, refuse("the values have about %d bytes, and the server's max_allowed_packet is %d; raise that", size, m.mostPacket)
+	if size := packetSize(bound); size > m.maxPacket {
+		return 0, refuse("the values have about %d bytes, and the server's max_allowed_packet is %d; raise that", size, m.maxPacket)
 	}
 	err = m.roundTrip(ctx, func() error {
 		return prepared.ExecuteProcedureMultiResults(func(result *gomysql.Result, err error) error {

@@ -20,19 +20,19 @@ func postgresSession(timeout time.Duration) sqlconn.PostgresSession {
 	milliseconds := func(length time.Duration) string { return strconv.FormatInt(max(1, length.Milliseconds()), 10) }
 	return sqlconn.PostgresSession{Application: "ecad sink", Primary: true, Settings: map[string]string{
 		"timezone": "UTC", "array_nulls": "on", "idle_session_timeout": "0",
-		"statement_timeout": milliseconds(timeout), "lock_timeout": milliseconds(min(timeout/2, longestLockWait)),
+		"statement_timeout": milliseconds(timeout), "lock_timeout": milliseconds(min(timeout/2, maxLockWait)),
 		"idle_in_transaction_session_timeout": milliseconds(timeout), // frees the locks of a session that we have lost
 	}}
 }
 
-// postgres sends all that it is given in one round trip, at flush.
+// postgres buffers statements, and sends them in one round trip at flush.
 type postgres struct {
-	conn     *pgconn.PgConn
-	timeout  time.Duration
-	prepared map[string]*postgresStatement
-	types    map[uint32]sqlconn.PostgresType
-	batch    *pgconn.Batch
-	guards   []bool // for each statement of the batch, whether it is a compare-and-set
+	conn            *pgconn.PgConn
+	timeout         time.Duration
+	prepared        map[string]*postgresStatement
+	types           map[uint32]sqlconn.PostgresType
+	batch           *pgconn.Batch
+	isCompareAndSet []bool // for each statement of the batch, whether it is a compare-and-set
 }
 
 type postgresStatement struct {
@@ -80,7 +80,7 @@ func (p *postgres) roundTrip(ctx context.Context, call func(context.Context) err
 
 func (p *postgres) add(statement string) {
 	p.batch.ExecParams(statement, nil, nil, nil, nil)
-	p.guards = append(p.guards, false)
+	p.isCompareAndSet = append(p.isCompareAndSet, false)
 }
 
 func (p *postgres) begin() { p.add("BEGIN") }
@@ -110,25 +110,26 @@ func (p *postgres) send(ctx context.Context, statement string, args []change.Val
 	} else {
 		p.batch.ExecPrepared(prepared.name, texts, nil, nil)
 	}
-	p.guards = append(p.guards, false)
+	p.isCompareAndSet = append(p.isCompareAndSet, false)
 	return nil
 }
 
-// compareAndSet has the server fail, since the statements behind it are sent before its answer is read.
+// compareAndSet makes the server divide by zero if no row changed. It must fail there, since the statements after it
+// are sent before its result is read.
 func (p *postgres) compareAndSet(ctx context.Context, update string, args []change.Value) error {
 	err := p.send(ctx, "WITH changed AS ("+update+" RETURNING 1) SELECT 1 / count(*) FROM changed", args)
 	if err == nil {
-		p.guards[len(p.guards)-1] = true
+		p.isCompareAndSet[len(p.isCompareAndSet)-1] = true
 	}
-	return ofAppliedRow(err)
+	return blameAppliedRow(err)
 }
 
 func (p *postgres) flush(ctx context.Context) error {
-	batch, guards, done := p.batch, p.guards, 0
-	if len(guards) == 0 {
+	batch, isCompareAndSet, done := p.batch, p.isCompareAndSet, 0
+	if len(isCompareAndSet) == 0 {
 		return nil
 	}
-	p.batch, p.guards = &pgconn.Batch{}, guards[:0]
+	p.batch, p.isCompareAndSet = &pgconn.Batch{}, isCompareAndSet[:0]
 	dividedByZero := false
 	err := p.roundTrip(ctx, func(ctx context.Context) error {
 		results := p.conn.ExecBatch(ctx, batch)
@@ -143,16 +144,16 @@ func (p *postgres) flush(ctx context.Context) error {
 		return err
 	})
 	switch {
-	case err == nil || done >= len(guards) || !guards[done]:
+	case err == nil || done >= len(isCompareAndSet) || !isCompareAndSet[done]:
 		return err
 	case dividedByZero:
 		return errConflict
 	}
-	return ofAppliedRow(err)
+	return blameAppliedRow(err)
 }
 
 func (p *postgres) reset(ctx context.Context) error {
-	p.batch, p.guards = &pgconn.Batch{}, p.guards[:0]
+	p.batch, p.isCompareAndSet = &pgconn.Batch{}, p.isCompareAndSet[:0]
 	clear(p.prepared)
 	return p.roundTrip(ctx, func(ctx context.Context) error { return p.conn.Exec(ctx, "ROLLBACK; DEALLOCATE ALL").Close() })
 }
@@ -170,7 +171,7 @@ func (p *postgres) prepare(ctx context.Context, statement string) (*postgresStat
 		return known, nil
 	}
 	prepared := &postgresStatement{}
-	if len(p.prepared) < mostPrepared {
+	if len(p.prepared) < maxPrepared {
 		prepared.name = "ecad" + strconv.Itoa(len(p.prepared))
 	}
 	var described *pgconn.StatementDescription

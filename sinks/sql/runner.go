@@ -15,24 +15,24 @@ const stopGrace = 3 * time.Second
 
 // Letters makes dead letters of whole groups.
 type Letters interface {
-	// Bury stores a letter for each action that each visits, and the last one's sequence, all or nothing. It returns
+	// Bury atomically stores a dead letter for every action that each visits, and the last one's sequence. It returns
 	// once that is durable. The actions stay in the queue.
 	Bury(ctx context.Context, each func(visit func([]sinks.Action) error) error, cause string) error
 	// Buried returns that sequence, or 0.
 	Buried(ctx context.Context) (uint64, error)
 }
 
-// Options is what a Runner needs of its ecad.
+// Options is what a Runner needs from the daemon.
 type Options struct {
 	sinks.Options
-	// Store tells this data_dir from every other, in at most 64 characters.
+	// Store identifies this data_dir, in at most 64 characters.
 	Store string
 	// DataDir may be nil if the store is never restored from a backup, and accepts no gap.
 	DataDir    DataDir
 	MaxCascade int
 	Reached    Reached
 	Letters    Letters
-	// Created, if set, is asked before each connection once the Runner has had to create ecad_applied. An error holds the queue.
+	// Created, if set, is called on each new connection once the Runner has had to create ecad_applied. An error holds the queue.
 	Created func(context.Context) error
 }
 
@@ -64,13 +64,13 @@ func (r *Runner) Run(ctx context.Context) error {
 		abort()
 	})()
 	s := newSession(r)
-	defer s.hangUp()
+	defer s.disconnect()
 	if err := s.load(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
 	for failures := 0; ctx.Err() == nil; {
 		before := s.from
-		err := s.step(working)
+		err := s.advance(working)
 		if s.from != before {
 			failures = 0
 		}

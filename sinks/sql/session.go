@@ -11,48 +11,48 @@ import (
 )
 
 const (
-	// mostStride is how many statements go in one round trip, and mostWindow how many groups are settled at once.
-	mostStride, mostWindow = 1024, 256
-	// connectionAge bounds how long a table's earlier definition is trusted.
-	connectionAge = 30 * time.Second
+	// maxPipelined is how many statements go in one round trip, and maxGroups how many groups are settled at once.
+	maxPipelined, maxGroups = 1024, 256
+	// maxConnectionAge bounds how long a table's earlier definition is trusted.
+	maxConnectionAge = 30 * time.Second
 )
 
 var errIdle = errors.New("the queue is empty")
 
 // session is the state of one call of Run.
 //
-// A failure leaves open what was committed. So after each, the session claims its row anew, which waits for or
-// fences out what may be in flight, and only then settles a group or gives it up.
+// After a failure it is not known what was committed. So the session claims its row again, which waits for or fences
+// out any transaction still in flight, and only then settles a group or gives it up.
 type session struct {
 	*Runner
 	identity Identity
 
 	groups  []*group // read, and not settled
 	from    uint64   // where they begin
-	settled uint64   // the groups through this sequence are applied or buried
+	settled uint64   // the groups through this sequence are applied, or are dead letters
 
-	connection connection
-	expires    time.Time
-	tables     map[string]*table
-	unused     bool // nothing has been prepared or described that could be out of date
-	update     string
-	row        applied
-	claimed    bool // row is the database's
-	everOurs   bool
+	connection  connection
+	expires     time.Time
+	tables      map[string]*table
+	cachesEmpty bool // nothing has been prepared or described that could be out of date
+	update      string
+	row         appliedRow
+	claimed     bool // row is known to match the database
+	everClaimed bool
 
-	window, stride int
-	verdict        verdict
+	groupLimit, pipelineDepth int
+	verdict                   verdict
 }
 
-// verdict is what the failures of one group come to.
+// verdict sums up the failures of one group.
 type verdict struct {
-	group    uint64 // its first
+	group    uint64 // the sequence of its first action
 	attempts int
 	cause    string // empty while it is worth another try
 }
 
 func newSession(r *Runner) *session {
-	return &session{Runner: r, update: r.sink.updateApplied(), window: mostWindow, stride: mostStride}
+	return &session{Runner: r, update: r.sink.updateApplied(), groupLimit: maxGroups, pipelineDepth: maxPipelined}
 }
 
 // load reads what earlier sessions left in the store.
@@ -65,7 +65,7 @@ func (s *session) load(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *session) hangUp() {
+func (s *session) disconnect() {
 	if s.connection != nil {
 		s.connection.close()
 	}
@@ -82,12 +82,12 @@ func (s *session) await(ctx context.Context) {
 	case <-ctx.Done():
 	case <-s.queue.Arrived():
 	case <-expired:
-		s.hangUp()
+		s.disconnect()
 	}
 }
 
-// step settles the first groups, or comes closer to that.
-func (s *session) step(ctx context.Context) (err error) {
+// advance does the next thing towards settling the first groups: it claims the row, applies them, or gives one up.
+func (s *session) advance(ctx context.Context) (err error) {
 	if len(s.groups) == 0 {
 		if s.groups, err = readGroups(s.queue, s.from); err != nil {
 			return err
@@ -100,29 +100,29 @@ func (s *session) step(ctx context.Context) (err error) {
 		return s.settle(1)
 	}
 	if time.Now().After(s.expires) {
-		s.hangUp()
+		s.disconnect()
 	}
 	if !s.claimed {
 		if err = s.claim(ctx); err != nil {
-			s.hangUp()
+			s.disconnect()
 		}
 		return err
 	}
 	if !s.isNew(head) {
 		return s.settleOld(ctx, head)
 	}
-	if cause := s.whyNot(head); cause != "" {
-		return s.bury(ctx, head, cause)
+	if cause := s.deadLetterCause(head); cause != "" {
+		return s.deadLetter(ctx, head, cause)
 	}
 	count := 1
-	for count < min(s.window, len(s.groups)) && s.whyNot(s.groups[count]) == "" && s.isNew(s.groups[count]) {
+	for count < min(s.groupLimit, len(s.groups)) && s.deadLetterCause(s.groups[count]) == "" && s.isNew(s.groups[count]) {
 		count++
 	}
 	return s.attempt(ctx, s.groups[:count])
 }
 
-// whyNot returns the cause for which a group must become dead letters, if there is one.
-func (s *session) whyNot(g *group) string {
+// deadLetterCause returns the cause for which a group must become dead letters, if there is one.
+func (s *session) deadLetterCause(g *group) string {
 	switch {
 	case g.unreadable != nil:
 		return g.unreadable.Error()
@@ -135,17 +135,18 @@ func (s *session) whyNot(g *group) string {
 }
 
 func (s *session) attempt(ctx context.Context, groups []*group) error {
-	// Only then is a refusal surely this group's, and not due to a table that has been altered.
-	conclusive := len(groups) == 1 && s.unused
-	s.unused = false
+	// A refusal is surely this group's fault only if it ran alone, and with no cached definition of a table that may
+	// have been altered.
+	conclusive := len(groups) == 1 && s.cachesEmpty
+	s.cachesEmpty = false
 	s.health.SetInFlight(1)
 	err := s.apply(ctx, groups)
 	s.health.SetInFlight(0)
 	if err == nil {
-		s.window, s.stride = min(2*s.window, mostWindow), min(2*s.stride, mostStride)
+		s.groupLimit, s.pipelineDepth = min(2*s.groupLimit, maxGroups), min(2*s.pipelineDepth, maxPipelined)
 		return s.settle(len(groups))
 	}
-	s.claimed, s.window = false, 1
+	s.claimed, s.groupLimit = false, 1
 	if s.verdict.group != groups[0].first {
 		s.verdict = verdict{group: groups[0].first}
 	}
@@ -154,14 +155,14 @@ func (s *session) attempt(ctx context.Context, groups []*group) error {
 		if conclusive {
 			s.verdict.cause = err.Error()
 		}
-		s.tables, s.unused = map[string]*table{}, true
+		s.tables, s.cachesEmpty = map[string]*table{}, true
 		if s.connection.reset(ctx) != nil {
-			s.hangUp()
+			s.disconnect()
 		}
 		return nil
 	case sinks.Transient:
 		if errors.Is(err, errTimeout) {
-			s.stride = max(1, s.stride/32)
+			s.pipelineDepth = max(1, s.pipelineDepth/32)
 		}
 		if len(groups) == 1 && !errors.Is(err, errConflict) {
 			s.verdict.attempts++
@@ -172,7 +173,7 @@ func (s *session) attempt(ctx context.Context, groups []*group) error {
 	case sinks.BadSink:
 		err = held(err, "grant the privilege, or make the database writable")
 	}
-	s.hangUp()
+	s.disconnect()
 	return err
 }
 
@@ -205,7 +206,7 @@ func (s *session) dequeue(count int) error {
 	return err
 }
 
-func (s *session) bury(ctx context.Context, g *group, cause string) error {
+func (s *session) deadLetter(ctx context.Context, g *group, cause string) error {
 	s.health.DeadLettered(cause)
 	if g.count > 1 {
 		cause = fmt.Sprintf("%s; none of the %d actions that commit together was applied", cause, g.count)

@@ -28,7 +28,7 @@ func (s *Sink) Setup(ctx context.Context, dryRun bool) (statements []string, err
 		if statements, err = s.ensureApplied(ctx, c, dryRun); err == nil && !dryRun {
 			_, err = s.readApplied(ctx, c) // the row keeps another ecad's teardown from dropping the table
 		}
-		return s.aboutApplied(err)
+		return s.explainAppliedError(err)
 	})
 	return statements, err
 }

@@ -9,8 +9,8 @@ import (
 	"ecad/sinks"
 )
 
-// DataDir tells a Runner how its store came to be where it is. The Runner needs that after a takeover or a
-// restore, when its row in ecad_applied tells of actions that this store did not apply.
+// DataDir tells a Runner the history of its store. The Runner needs that after a takeover or a restore, when its row in
+// ecad_applied records actions that this store did not apply.
 type DataDir interface {
 	// Identity returns the one that Rename gave, or the zero value.
 	Identity(ctx context.Context) (Identity, error)
@@ -20,7 +20,7 @@ type DataDir interface {
 	// LastSettled returns the highest sequence that has left the sink's queue.
 	LastSettled() uint64
 	Reading() Reading
-	// IsStateless reports whether a rule fires alike wherever in the log its store began.
+	// IsStateless reports whether a rule fires the same way wherever in the log its store began.
 	IsStateless(rule string) bool
 }
 
@@ -54,9 +54,10 @@ func (s *session) reader() reader {
 	return reader{store: s.identity.Store, reached: s.options.Reached, Reading: s.options.DataDir.Reading()}
 }
 
-// findPlace looks in the queue for the row's last actions, and so learns which groups a crash left applied but queued.
-// If the row says that this store applied an action that it has never held, the store is a restored backup.
-func (s *session) findPlace(ctx context.Context, row *applied) error {
+// findPlace looks in the queue for the last actions that the row records, to learn which groups were applied but left
+// queued by a crash. If the row says that this store applied an action that it has never held, the store is a restored
+// backup.
+func (s *session) findPlace(ctx context.Context, row *appliedRow) error {
 	for _, last := range append(slices.Clone(row.history.Stores), row.last()) {
 		queued, err := s.queue.Read(last.Sequence, 1)
 		if err != nil {
@@ -86,24 +87,24 @@ const (
 
 // isNew reports whether a group can be applied whatever other stores have done.
 func (s *session) isNew(g *group) bool {
-	if g.again || g.Origin == sqlaction.Request {
+	if g.requeued || g.Origin == sqlaction.Request {
 		return g.first > s.identity.Shared
 	}
-	return s.row.standingOf(g, s.reader()) == ahead
+	return s.row.coverageOf(g, s.reader()) == ahead
 }
 
-// settleOld passes over a group that is not new if it was surely applied, and else leaves the choice to a person.
+// settleOld skips a group that is not new if it was surely applied. Otherwise it makes dead letters, for a person to decide.
 func (s *session) settleOld(ctx context.Context, g *group) error {
-	switch standing := s.row.standingOf(g, s.reader()); {
-	case g.again, g.Origin == sqlaction.Request:
-		return s.bury(ctx, g, causeRestored)
-	case standing == missed:
-		return s.bury(ctx, g, causeMissed)
-	case standing == inSpanOfLessState:
+	switch covered := s.row.coverageOf(g, s.reader()); {
+	case g.requeued, g.Origin == sqlaction.Request:
+		return s.deadLetter(ctx, g, causeRestored)
+	case covered == missed:
+		return s.deadLetter(ctx, g, causeMissed)
+	case covered == inSpanOfLessState:
 		if stateless, err := s.isStateless(g); err != nil {
 			return err
 		} else if !stateless {
-			return s.bury(ctx, g, causeLessState)
+			return s.deadLetter(ctx, g, causeLessState)
 		}
 	}
 	s.health.Warn("passing over actions that ecad_applied shows to have been applied from another data_dir, or a later copy of this one")

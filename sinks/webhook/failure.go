@@ -24,8 +24,8 @@ const (
 	proxyRemedy       = "check HTTP_PROXY or HTTPS_PROXY, and the credentials in it"
 )
 
-// verdict classifies a reply. Only its status is quoted: the rest may echo the URL or a header.
-func (s *sink) verdict(reply *http.Response) error {
+// classify classifies a reply. Only its status is quoted: the rest may echo the URL or a header.
+func (s *sink) classify(reply *http.Response) error {
 	code := reply.StatusCode
 	if code >= 200 && code < 300 {
 		return nil
@@ -61,7 +61,7 @@ func (s *sink) verdict(reply *http.Response) error {
 			remedy = ": redirects are not followed, so set url to the final address"
 		case code >= 500:
 			failure.Fault, failure.AllLanes = sinks.Transient, false
-		case code == http.StatusRequestHeaderFieldsTooLarge && !s.raw: // only then are they alike for all actions
+		case code == http.StatusRequestHeaderFieldsTooLarge && !s.raw: // without raw, every action has the same headers
 			remedy = ": shorten the sink's headers"
 		default:
 			failure.Fault, failure.AllLanes, failure.Refused = sinks.BadAction, false, true
@@ -75,8 +75,8 @@ func statusText(code int) string {
 	return strings.TrimSpace(fmt.Sprintf("%d %s", code, http.StatusText(code)))
 }
 
-// tunnelVerdict holds the sink if its proxy will not open a tunnel to an https URL.
-func tunnelVerdict(_ context.Context, proxy *url.URL, _ *http.Request, reply *http.Response) error {
+// classifyTunnel holds the sink if its proxy will not open a tunnel to an https URL.
+func classifyTunnel(_ context.Context, proxy *url.URL, _ *http.Request, reply *http.Response) error {
 	if reply.StatusCode != http.StatusProxyAuthRequired && reply.StatusCode != http.StatusForbidden {
 		return nil
 	}

@@ -65,7 +65,7 @@ func New(settings config.Webhook) (sinks.Sink, error) {
 	}
 	s.transport = &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
-		OnProxyConnectResponse: tunnelVerdict,
+		OnProxyConnectResponse: classifyTunnel,
 		DialContext:            (&net.Dialer{Timeout: s.timeout}).DialContext,
 		TLSClientConfig:        tlsConfig,
 		TLSHandshakeTimeout:    s.timeout,
@@ -105,7 +105,7 @@ func (s *sink) post(ctx context.Context, action *sinks.Action) error {
 	// The status decides. The body is read only to keep the connection, which is not worth a long wait.
 	defer time.AfterFunc(time.Second, cancel).Stop()
 	_, _ = io.CopyN(io.Discard, reply.Body, maxReplyBytes)
-	return s.verdict(reply)
+	return s.classify(reply)
 }
 
 func (s *sink) request(action *sinks.Action) (*http.Request, error) {
@@ -163,7 +163,7 @@ func percentEncode(value []byte) string {
 	return string(encoded)
 }
 
-// Probe connects, and shakes hands for https. It sends no request, since a receiver may act on any.
+// Probe connects, with a TLS handshake for https. It sends no request, since a receiver may act on any.
 func (s *sink) Probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()

@@ -25,7 +25,8 @@ func Attributes(action *sinks.Action) iter.Seq2[[]byte, []byte] {
 		for {
 			var name, value []byte
 			name, rest = nextString(rest)
-			if value, rest = nextString(rest); rest == nil || !yield(name, value) {
+			value, rest = nextString(rest)
+			if rest == nil || !yield(name, value) {
 				return
 			}
 		}

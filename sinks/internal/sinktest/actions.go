@@ -26,13 +26,13 @@ func Actions(first, count, keys int) []sinks.Action {
 	return actions
 }
 
-// Judge compares the bodies that a consumer got, in order, with the actions that it should have got. It returns
+// Compare compares the bodies that a consumer got, in order, with the actions that it should have got. It returns
 // the number of repeats, and an error if an action is lost, altered, invented or first seen out of its key's order.
-func Judge(want []sinks.Action, got [][]byte) (repeats int, err error) {
-	keys, owed := map[string]string{}, map[string][][]byte{}
+func Compare(want []sinks.Action, got [][]byte) (repeats int, err error) {
+	keys, pending := map[string]string{}, map[string][][]byte{}
 	for _, action := range want {
 		keys[string(action.Body)] = string(action.Key)
-		owed[string(action.Key)] = append(owed[string(action.Key)], action.Body)
+		pending[string(action.Key)] = append(pending[string(action.Key)], action.Body)
 	}
 	seen := map[string]bool{}
 	for _, body := range got {
@@ -42,13 +42,13 @@ func Judge(want []sinks.Action, got [][]byte) (repeats int, err error) {
 			return repeats, fmt.Errorf("invented or altered: %.300s", body)
 		case seen[string(body)]:
 			repeats++
-		case !bytes.Equal(owed[key][0], body):
-			return repeats, fmt.Errorf("out of order: %.300s\ncame before %.300s", body, owed[key][0])
+		case !bytes.Equal(pending[key][0], body):
+			return repeats, fmt.Errorf("out of order: %.300s\ncame before %.300s", body, pending[key][0])
 		default:
-			seen[string(body)], owed[key] = true, owed[key][1:]
+			seen[string(body)], pending[key] = true, pending[key][1:]
 		}
 	}
-	for _, bodies := range owed {
+	for _, bodies := range pending {
 		if len(bodies) > 0 {
 			return repeats, fmt.Errorf("lost: %.300s", bodies[0])
 		}

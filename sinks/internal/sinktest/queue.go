@@ -10,7 +10,7 @@ import (
 	"ecad/sinks"
 )
 
-// DeadLetter is a buried action.
+// DeadLetter is an action that was given up, and why.
 type DeadLetter struct {
 	Action sinks.Action
 	Cause  string
@@ -104,7 +104,7 @@ func (q *Queue) SetRefusals(byTopic map[string]int) error {
 	return nil
 }
 
-// Unsettled counts the actions that are neither delivered nor buried.
+// Unsettled counts the actions that are neither delivered nor dead letters.
 func (q *Queue) Unsettled() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -118,7 +118,7 @@ func (q *Queue) Reads() int {
 	return q.read
 }
 
-// Dead returns the dead letters, in order of burial.
+// Dead returns the dead letters, the oldest first.
 func (q *Queue) Dead() []DeadLetter {
 	q.mu.Lock()
 	defer q.mu.Unlock()

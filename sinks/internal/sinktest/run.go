@@ -96,7 +96,7 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Closing returns what checks a constructor's results, and closes the sink at the end of the test.
+// Closing returns a function that checks a constructor's results, and closes the sink at the end of the test.
 func Closing(t testing.TB) func(sinks.Sink, error) sinks.Sink {
 	return func(sink sinks.Sink, err error) sinks.Sink {
 		t.Helper()
@@ -121,7 +121,7 @@ func WantFault(t testing.TB, err error, want sinks.Fault, phrase string) {
 // WantOnce checks that a consumer got every action once, in its key's order.
 func WantOnce(t testing.TB, want []sinks.Action, got [][]byte) {
 	t.Helper()
-	if repeats, err := Judge(want, got); err != nil || repeats > 0 {
+	if repeats, err := Compare(want, got); err != nil || repeats > 0 {
 		t.Fatalf("%d repeats, %v", repeats, err)
 	}
 }

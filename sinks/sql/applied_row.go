@@ -14,10 +14,10 @@ import (
 	"ecad/sinks"
 )
 
-// applied is a sink's row in ecad_applied. Later releases must read it.
-type applied struct {
+// appliedRow is a sink's row in ecad_applied. Later releases must read it.
+type appliedRow struct {
 	version int64 // rises with each write, for compare-and-set
-	depth   int
+	depth   int   // of the group in a cascade of rules and their writes; see max_cascade
 	// store names the data_dir that wrote last. sequence and action are the queue's number and the id of the last
 	// action that was applied.
 	store    string
@@ -29,8 +29,8 @@ type applied struct {
 	history  history
 }
 
-// historyPrefix begins the key of the column replaced that holds the history's JSON. That column is a map of numbers,
-// whose keys every release keeps. A column of its own would need a privilege that the sink's user may lack.
+// The history is stored in the column "replaced", as a map key: historyPrefix and then its JSON. Every release
+// preserves that map's keys, and adding a column would need a privilege that the sink's user may lack.
 const historyPrefix = "history:"
 
 // appliedColumns follow the key, which is source and sink. The types are Postgres's, then MySQL's.
@@ -48,7 +48,7 @@ var appliedColumns = []struct{ name, postgres, mysql string }{
 	{"replaced", "text", "mediumtext"},
 }
 
-func (a *applied) values() []change.Value {
+func (a *appliedRow) values() []change.Value {
 	entries := map[string]uint64{}
 	maps.Copy(entries, a.replaced)
 	// Neither can fail: both hold only strings and numbers.
@@ -63,13 +63,13 @@ func (a *applied) values() []change.Value {
 	}
 }
 
-func parseApplied(cells []string) (a applied, err error) {
+func parseApplied(cells []string) (a appliedRow, err error) {
 	number := func(at int) int64 {
 		n, bad := strconv.ParseInt(cells[at], 10, 64)
 		err = errors.Join(err, bad)
 		return n
 	}
-	a = applied{
+	a = appliedRow{
 		version: number(0), depth: int(number(1)), store: cells[2], sequence: uint64(number(3)), action: cells[4],
 		cursor: cursor{Position: cells[5], Ordinal: number(6), Clock: number(7), Store: cells[8], Sequence: uint64(number(9))},
 	}
@@ -93,7 +93,7 @@ func appliedNames() (names []string) {
 	return names
 }
 
-// ownRow is the condition for the sink's row, with placeholders from that number on.
+// ownRow is the WHERE clause for the sink's row, with placeholders numbered from first.
 func (s *Sink) ownRow(first int) string {
 	d := s.dialect
 	return fmt.Sprintf(" WHERE %s = %s AND sink = %s", d.quote("source"), d.placeholder(first), d.placeholder(first+1))
@@ -103,7 +103,7 @@ func (s *Sink) key() []change.Value {
 	return []change.Value{change.TextValue(s.source), change.TextValue(s.name)}
 }
 
-// updateApplied takes the new values, the key and the old version.
+// updateApplied returns an UPDATE whose arguments are the new values, the key and the old version.
 func (s *Sink) updateApplied() string {
 	d, settings := s.dialect, appliedNames()
 	for i, name := range settings {
@@ -114,15 +114,15 @@ func (s *Sink) updateApplied() string {
 }
 
 // readApplied returns the sink's row, which it adds if it is missing.
-func (s *Sink) readApplied(ctx context.Context, c connection) (applied, error) {
+func (s *Sink) readApplied(ctx context.Context, c connection) (appliedRow, error) {
 	d := s.dialect
 	rows, err := c.query(ctx, "SELECT "+d.quoteAll(appliedNames())+" FROM "+d.quoteTable(s.AppliedTable())+s.ownRow(1), s.source, s.name)
 	if err != nil {
-		return applied{}, err
+		return appliedRow{}, err
 	} else if len(rows) > 0 {
 		return parseApplied(rows[0])
 	}
-	var row applied
+	var row appliedRow
 	t := table{name: s.AppliedTable(), dialect: d, keys: [][]string{{"source", "sink"}}}
 	names := slices.Concat(t.keys[0], appliedNames())
 	for _, name := range names {
@@ -148,7 +148,7 @@ func transact(ctx context.Context, c connection, send func() error) error {
 	return c.flush(ctx)
 }
 
-func (s *Sink) aboutApplied(err error) error {
+func (s *Sink) explainAppliedError(err error) error {
 	if faultOf(err) == sinks.Transient {
 		return err
 	}

@@ -13,11 +13,11 @@ import (
 // headStart is how long a broker may be silent before the next is asked too.
 const headStart = 500 * time.Millisecond
 
-// candidates lists the brokers to ask, but for those left out. The order is random, so that ecad does not cling to
-// one that is cut off from its cluster. Seeds come last, since they may be other names of the same brokers.
+// candidates lists the brokers to ask. The order is random, so that ecad does not keep asking one that is cut off from
+// its cluster. Seeds come last, since they may be other names of the same brokers.
 func (c *cluster) candidates(leftOut ...address) (list []address) {
-	c.known.Lock()
-	defer c.known.Unlock()
+	c.brokersMu.Lock()
+	defer c.brokersMu.Unlock()
 	for _, group := range [][]address{c.brokers, c.seeds} {
 		for _, i := range rand.Perm(len(group)) {
 			if !slices.Contains(leftOut, group[i]) && !slices.Contains(list, group[i]) {
@@ -34,9 +34,9 @@ type answer struct {
 	err     error
 }
 
-// ask returns the first reply of any of the brokers, of which there must be one. It turns to the next when one
-// fails or is slow, so a frozen broker costs no timeout.
-func ask[Reply protocol.Message](ctx context.Context, c *cluster, brokers []address, request protocol.Message) (reply Reply, from address, err error) {
+// askAny returns the first reply from any of the brokers, which must not be empty. It asks the next one when one fails or
+// is slow, so a frozen broker costs no timeout.
+func askAny[Reply protocol.Message](ctx context.Context, c *cluster, brokers []address, request protocol.Message) (reply Reply, from address, err error) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	ctx, cancel := context.WithCancel(ctx)
