@@ -2,7 +2,7 @@ package replication
 
 import "ecad/change"
 
-// Alteration is what a source knows about an Altered event. Its parts happened in the order of its fields.
+// Alteration is what a source knows about an Altered event. Apply its fields in the order in which they are declared.
 type Alteration struct {
 	// Replaced means that the name may now belong to another table. Former is the name that this one had, if any.
 	Replaced bool
@@ -11,7 +11,8 @@ type Alteration struct {
 	Columns []ColumnChange
 	// OnlyColumns means that nothing has changed but Columns.
 	OnlyColumns bool
-	// DroppedConstraints names those that are gone and may have been foreign keys, perhaps in another case.
+	// DroppedConstraints names the dropped constraints that may have been foreign keys. Their upper and lower case may
+	// differ from the catalog's.
 	DroppedConstraints []string
 }
 

@@ -6,9 +6,9 @@ import (
 	"ecad/change"
 )
 
-// Auditor is a Source that can find in its catalog what the log does not show.
+// Auditor is a Source that can find, by comparing its catalog with earlier records, changes that the log does not show.
 type Auditor interface {
-	// Audit is called at a start and every few seconds, and also for a check or a status, which store nothing.
+	// Audit is called at startup and then every few seconds. ecad check and ecad status call it too, and store nothing.
 	Audit(ctx context.Context, request AuditRequest) (Audit, error)
 }
 
@@ -19,9 +19,9 @@ type AuditRequest struct {
 	Records map[change.TableName][]byte
 	// Read is how far the log has been read, or nil.
 	Read change.Position
-	// AcceptGap has the new records forget the gap that this audit reports. Otherwise every later one reports it too.
+	// AcceptGap leaves the gap that this audit reports out of the new records. Otherwise every later audit reports it too.
 	AcceptGap bool
-	// Preview means that the log will not be read on, so a doubt that only the log can settle is a warning.
+	// Preview means that the log will not be read further, so what only the log could decide is reported as a warning.
 	Preview bool
 }
 
@@ -29,10 +29,10 @@ type AuditRequest struct {
 type Audit struct {
 	// Records are the ones that have changed. They are stored, so later releases must read them.
 	Records map[change.TableName][]byte
-	// Altered has the tables whose rows have changed since their records without being logged, each with the old and
-	// new names of the columns that did, or with nil if anything may have.
+	// Altered has the tables whose rows have changed without being logged since their records were made. Each has the
+	// old and new names of the columns affected, or nil if any may be.
 	Altered map[change.TableName][]string
-	// Problems are all that hold now or happened lately. A Blocking one stops the daemon; the rest are warnings.
+	// Problems are the current and the recent ones. A Blocking one stops the daemon; the rest are warnings.
 	Problems []*Problem
 	Gap      *Gap
 }

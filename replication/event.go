@@ -25,7 +25,7 @@ const (
 	Altered                               // Change.Table (only its name), Alteration: its rows or columns may have changed unlogged
 )
 
-// Event is one step of the log. The receiver owns every byte that it points to.
+// Event is one entry of the log. The receiver owns every byte that it points to.
 type Event struct {
 	Kind    EventKind
 	Change  change.Change
@@ -33,7 +33,7 @@ type Event struct {
 	Payload []byte
 	Commit  change.Commit
 	End     change.Position // a stream opened here continues with the next transaction
-	// Logged is when this server logged the commit, where Commit.Time may be much earlier. Else it is zero.
+	// Logged is when this server logged the commit. Only a source whose Commit.Time may be much earlier sets it, as MariaDB does.
 	Logged time.Time
 	// Alteration is nil if the source knows only that the table was altered.
 	Alteration *Alteration

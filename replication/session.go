@@ -13,9 +13,9 @@ type Querier interface {
 
 // Session is one connection, for one goroutine.
 type Session interface {
-	// Query runs one statement in a read-only transaction that sees the given commit, if that has an ID. The
-	// arguments are bound, and the rows' cells are as a stream's. An error that holds a *Problem is the
-	// statement's fault. After any error the Session must be closed.
+	// Query runs one statement in a read-only transaction that sees the given commit, if that has an ID. The arguments
+	// are bound, and the rows' cells are encoded as in a stream. An error that holds a *Problem is the statement's
+	// fault. After any error the Session must be closed.
 	Query(ctx context.Context, statement Statement, after change.Commit) ([]change.Row, error)
 	Close()
 }

@@ -136,7 +136,7 @@ func streamsCommitsInOrder(t *testing.T, f *sourcetest.Fixture) {
 		t.Errorf("key: %v", key)
 	}
 	first, second := events[3], events[5]
-	if age := time.Since(first.Commit.Time); age < -time.Second || age > sourcetest.Patience || first.Commit.Time.Location() != time.UTC {
+	if age := time.Since(first.Commit.Time); age < -time.Second || age > sourcetest.Timeout || first.Commit.Time.Location() != time.UTC {
 		t.Errorf("committed at %v", first.Commit.Time)
 	}
 	if first.Commit.Position == second.Commit.Position || first.End.Reached(second.End) || !second.End.Reached(first.End) {

@@ -23,7 +23,8 @@ func (s *shapes) alteration(parsed statement.Statement, name change.TableName) *
 	if former != name {
 		result.Former = former
 	}
-	// The name that a table leaves keeps its columns as they were, which is how a table that takes it is judged.
+	// Column changes belong to the table's final name. The name that it leaves keeps its old columns, against which a
+	// table that later takes that name is compared.
 	if last := len(parsed.Renames) - 1; last < 0 || s.fold(parsed.Renames[last].To) == s.fold(name) {
 		result.Columns = parsed.Columns
 	}

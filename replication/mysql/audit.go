@@ -8,26 +8,26 @@ import (
 	"ecad/replication"
 )
 
-const auditPeriod, auditPatience = 10 * time.Second, 2 * time.Second
+const auditPeriod, auditTimeout = 10 * time.Second, 2 * time.Second
 
-// audit looks for changes that the server has made and not logged, of which a stream would never learn: a server
+// audit looks for changes that the server has made and not logged, which a stream would never see. Either the server
 // has become a replica that does not log what it applies, or MySQL's gtid_purged has grown, as when a dump is restored.
 type audit struct {
 	ctx    context.Context
 	source *source
 	due    time.Time
 
-	logsUpdates bool // known to be so; the setting changes only with a restart
+	logsUpdates bool // log_replica_updates was seen to be on; it changes only with a restart
 	byGTID      bool // on MySQL
 	purged      gtidSet
-	end         *position // of the log, read after purged; nil between audits
+	end         *position // the end of the log, read after purged; nil between audits
 }
 
-// read fails only for what it has found. If it cannot look, the next audit will do.
+// read returns only the problems that it finds. If the server cannot be queried, the next audit tries again.
 func (a *audit) read() error {
-	ctx, cancel := context.WithTimeout(a.ctx, auditPatience)
+	ctx, cancel := context.WithTimeout(a.ctx, auditTimeout)
 	defer cancel()
-	unlogged, err := ask(ctx, a.source, func(c *connection) (*replication.Problem, error) {
+	unlogged, err := withConn(ctx, a.source, func(c *connection) (*replication.Problem, error) {
 		if !a.logsUpdates {
 			state, err := c.replicaState(ctx)
 			if err != nil {
@@ -63,8 +63,9 @@ func (a *audit) readPurged(ctx context.Context, c *connection) (err error) {
 	return err
 }
 
-// step judges gtid_purged only once the stream has passed the end, since a purged file may still be on its way to us.
-func (a *audit) step(at *position) error {
+// poll runs an audit if one is due. It compares gtid_purged with the position only once the stream has passed a.end,
+// since a file that was purged may still be on its way to us.
+func (a *audit) poll(at *position) error {
 	if a == nil || a.logsUpdates && !a.byGTID {
 		return nil
 	}
@@ -83,7 +84,7 @@ func (a *audit) step(at *position) error {
 	}
 	resume := *at
 	resume.gtids = at.gtids.union(a.purged)
-	return &breach{resume: &resume, gap: &replication.Gap{
+	return &jumpGap{resume: &resume, gap: &replication.Gap{
 		Cause:  "gtid_purged has gained " + a.purged.minus(at.gtids).String() + ", which was never in the binlog: a dump was restored",
 		Remedy: "backfill the rules on the tables that were restored; dump with --set-gtid-purged=OFF to have the rows logged"}}
 }

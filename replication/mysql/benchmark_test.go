@@ -85,7 +85,7 @@ func BenchmarkRead(b *testing.B) {
 			})
 		}
 		measure("decode", func() error {
-			out := &reporter{ctx: b.Context(), at: *from, request: countingRequest(f, from, rows)}
+			out := &emitter{ctx: b.Context(), at: *from, request: countingRequest(f, from, rows)}
 			shapes := newShapes(out.request.Tables, false, false, d.charsets, emptyCatalog{})
 			return newDecoder(out, from.file.server, shapes, slog.Default()).follow(newPacketReader(bytes.NewReader(packets)))
 		})

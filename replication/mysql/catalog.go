@@ -49,7 +49,7 @@ var catalogTypes = map[string]cell.Type{
 const userTables = " FROM information_schema.TABLES WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')"
 
 func (s *source) Tables(ctx context.Context) (tables []change.TableName, err error) {
-	rows, err := ask(ctx, s, func(c *connection) ([][]string, error) {
+	rows, err := withConn(ctx, s, func(c *connection) ([][]string, error) {
 		return c.query(ctx, "SELECT TABLE_SCHEMA, TABLE_NAME"+userTables+" AND (TABLE_SCHEMA = "+quoteText(s.address.Database)+
 			" OR TABLE_SCHEMA NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')) ORDER BY 1, 2")
 	})
@@ -80,7 +80,7 @@ func (s *source) CascadingKeys(ctx context.Context, tables []change.TableName) (
 }
 
 func (s *source) describeAll(ctx context.Context, names []change.TableName) ([]*catalogTable, error) {
-	return ask(ctx, s, func(c *connection) (tables []*catalogTable, err error) {
+	return withConn(ctx, s, func(c *connection) (tables []*catalogTable, err error) {
 		for _, name := range names {
 			table, err := c.describe(ctx, name)
 			if err != nil {
@@ -106,7 +106,7 @@ func (c *connection) describe(ctx context.Context, name change.TableName) (*cata
 	}
 	row, err := c.queryRow(ctx, "SHOW CREATE TABLE "+quoteTable(name))
 	if err != nil {
-		return nil, c.needing("SELECT", quoteTable(name), err)
+		return nil, c.explainDenial("SELECT", quoteTable(name), err)
 	}
 	definition := statement.ParseDefinition(row[1])
 	if table.cascadingKeys, err = c.unlogged(ctx, definition.CascadingKeys); err != nil {
@@ -204,21 +204,21 @@ func (t *catalogTable) shape() *change.Table {
 	return table
 }
 
-// liveCatalog serves one stream.
+// liveCatalog implements catalog for one stream, by querying the server.
 type liveCatalog struct {
 	ctx    context.Context
 	source *source
 
-	savepointNames map[[2]string]bool // whether the server takes two for the same
+	savepointNames map[[2]string]bool // whether the server treats two names as the same
 }
 
 func (l *liveCatalog) describe(name change.TableName) (*catalogTable, error) {
-	return ask(l.ctx, l.source, func(c *connection) (*catalogTable, error) { return c.describe(l.ctx, name) })
+	return withConn(l.ctx, l.source, func(c *connection) (*catalogTable, error) { return c.describe(l.ctx, name) })
 }
 
 func (l *liveCatalog) createdBefore(name change.TableName, seconds uint32) (bool, error) {
 	sql := fmt.Sprintf("SELECT 1 FROM information_schema.TABLES WHERE%s AND CREATE_TIME < FROM_UNIXTIME(%d)", whereTable(name), seconds)
-	rows, err := ask(l.ctx, l.source, func(c *connection) ([][]string, error) { return c.query(l.ctx, sql) })
+	rows, err := withConn(l.ctx, l.source, func(c *connection) ([][]string, error) { return c.query(l.ctx, sql) })
 	return len(rows) > 0, err
 }
 

@@ -38,7 +38,7 @@ func (s *source) charset(ctx context.Context, name string) (*cell.Charset, error
 	if charset := s.charsets[name]; charset != nil {
 		return charset, nil
 	}
-	codes, err := ask(ctx, s, func(c *connection) ([]cell.Code, error) { return c.codes(ctx, name) })
+	codes, err := withConn(ctx, s, func(c *connection) ([]cell.Code, error) { return c.codes(ctx, name) })
 	if err != nil {
 		return nil, fmt.Errorf("read the character set %s: %w", name, err)
 	}
@@ -57,11 +57,11 @@ func (c *connection) codes(ctx context.Context, charset string) (codes []cell.Co
 	}
 	all, high, digit := byteRange{0, 0xff}, byteRange{0x80, 0xff}, byteRange{'0', '9'}
 	forms := [][]byteRange{{all}, {high, all}}
-	switch longest := row[0]; {
-	case longest == "1":
+	switch maxLength := row[0]; {
+	case maxLength == "1":
 		forms = forms[:1]
-	case longest == "2":
-	case longest == "3": // EUC-JP
+	case maxLength == "2":
+	case maxLength == "3": // EUC-JP
 		forms = append(forms, []byteRange{{0x8f, 0x8f}, high, high})
 	case strings.HasPrefix(charset, "gb18030"):
 		forms = append(forms, []byteRange{{0x81, 0x84}, digit, high, digit})
@@ -114,7 +114,7 @@ func (s *source) loadCharsets(ctx context.Context, table *catalogTable) (err err
 	return nil
 }
 
-// ambiguousKey returns the warning for a key that SELECT, too, would show as equal to another.
+// ambiguousKey returns a function that warns of a key whose text converts to the same UTF-8 as another's.
 func (s *source) ambiguousKey(table change.TableName, column string) func() {
 	return func() {
 		s.warnOnce("a key holds a code that is not assigned, or that converts to the same character as another code: "+

@@ -20,7 +20,7 @@ type inspection struct {
 }
 
 func (s *source) Check(ctx context.Context, tables []change.TableName) ([]*replication.Problem, error) {
-	problems, err := ask(ctx, s, func(c *connection) ([]*replication.Problem, error) {
+	problems, err := withConn(ctx, s, func(c *connection) ([]*replication.Problem, error) {
 		in := &inspection{connection: c}
 		err := in.inspect(ctx, s, tables)
 		return in.problems, err
@@ -164,7 +164,7 @@ func (s *source) probeDump(ctx context.Context) error {
 	if errorCode(err) == gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return nil
 	}
-	return c.needing("REPLICATION SLAVE", "*.*", err)
+	return c.explainDenial("REPLICATION SLAVE", "*.*", err)
 }
 
 func (in *inspection) table(ctx context.Context, s *source, name change.TableName) error {
@@ -203,7 +203,7 @@ func (in *inspection) lockPrivilege(ctx context.Context, database string) error 
 	case gomysql.ER_NO_SUCH_TABLE, gomysql.ER_TABLEACCESS_DENIED_ERROR: // the second is about SELECT, which may be granted table by table
 	case gomysql.ER_DBACCESS_DENIED_ERROR:
 		in.add(replication.Warning, fmt.Sprintf("%s lacks the privilege LOCK TABLES on %s, which lookups, channels and backfills need", in.account, database),
-			in.lacking("LOCK TABLES", quoteName(database)+".*").Remedy)
+			in.missingGrant("LOCK TABLES", quoteName(database)+".*").Remedy)
 	default:
 		in.add(replication.Warning, fmt.Sprintf("ecad cannot check that it may lock tables in %s, which lookups, channels and backfills need: %v", database, err),
 			"see that "+in.account+" can run LOCK TABLES there")

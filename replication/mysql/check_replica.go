@@ -12,7 +12,7 @@ import (
 	"ecad/replication"
 )
 
-// replicaState is what a server tells of the changes that it takes from other servers.
+// replicaState is what a server reports about the changes that it replicates from other servers.
 type replicaState struct {
 	setting     string // log_replica_updates, as this server calls it
 	logsUpdates bool
@@ -54,7 +54,7 @@ func (c *connection) replicaState(ctx context.Context) (*replicaState, error) {
 	if !isDenial(err) {
 		return state, err
 	}
-	state.denied = c.lacking(c.pick("REPLICATION CLIENT", "SLAVE MONITOR"), "*.*")
+	state.denied = c.missingGrant(c.pick("REPLICATION CLIENT", "SLAVE MONITOR"), "*.*")
 	values, err = c.namedValues(ctx, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
 	state.applying = cmp.Or(values["Slaves_running"], "0") != "0"
 	return state, err

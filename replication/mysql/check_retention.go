@@ -23,7 +23,7 @@ const rdsRetention = "binlog retention hours"
 func (in *inspection) retention(ctx context.Context, variables namedRow) error {
 	settings, err := in.namedValues(ctx, "CALL mysql.rds_show_configuration()")
 	if hours, listed := settings[rdsRetention]; listed {
-		in.judgeRDSRetention(hours)
+		in.checkRDSRetention(hours)
 		return nil
 	}
 	// The privilege is checked before the procedure is looked for, so a denial alone does not mean that this is RDS.
@@ -35,7 +35,7 @@ func (in *inspection) retention(ctx context.Context, variables namedRow) error {
 	case err != nil && errorCode(err) == 0:
 		return err
 	case denied && onRDS:
-		grant := in.lacking("EXECUTE", "PROCEDURE mysql.rds_show_configuration")
+		grant := in.missingGrant("EXECUTE", "PROCEDURE mysql.rds_show_configuration")
 		in.add(replication.Warning, unknown+grant.Cause, grant.Remedy+" or see that it has been set: "+setRDSRetention())
 	case onRDS || err != nil && !denied && !absent:
 		answer := "no " + rdsRetention
@@ -44,7 +44,7 @@ func (in *inspection) retention(ctx context.Context, variables namedRow) error {
 		}
 		in.add(replication.Warning, unknown+"mysql.rds_show_configuration gave "+answer, setRDSRetention())
 	default:
-		in.judgeExpiry(variables)
+		in.checkExpiry(variables)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func setRDSRetention() string {
 	return fmt.Sprintf("CALL mysql.rds_set_configuration('%s', %.0f);", rdsRetention, advisedRetention.Hours())
 }
 
-func (in *inspection) judgeRDSRetention(value string) {
+func (in *inspection) checkRDSRetention(value string) {
 	if hours, _ := strconv.ParseFloat(value, 64); hours <= 0 {
 		in.add(replication.Warning, rdsRetention+" is not set, so RDS purges the binlog as soon as it can: if ecad is down or behind for minutes, changes are lost",
 			setRDSRetention())
@@ -62,7 +62,7 @@ func (in *inspection) judgeRDSRetention(value string) {
 	}
 }
 
-func (in *inspection) judgeExpiry(variables namedRow) {
+func (in *inspection) checkExpiry(variables namedRow) {
 	seconds, _ := strconv.ParseFloat(variables["binlog_expire_logs_seconds"], 64)
 	if days, _ := strconv.ParseFloat(variables["expire_logs_days"], 64); seconds == 0 {
 		seconds = days * 24 * 3600

@@ -17,15 +17,15 @@ type collationID struct {
 	name    string
 }
 
-// knownCollations saves each reload some 130,000 weights.
+// knownCollations is a cache, which saves each reload from reading some 130,000 weights.
 var knownCollations = struct {
 	sync.Mutex
 	byID map[collationID]*foreignkey.Collation
 }{byID: map[collationID]*foreignkey.Collation{}}
 
 const (
-	// ideographPage is the first page past the alphabets and the emoji. From there on a collation tells all
-	// characters apart, or none; but for the compatibility ideographs, the tags and the variation selectors.
+	// ideographPage is the first page past the alphabets and the emoji. From there on, a collation either distinguishes
+	// all characters or none, except for the compatibility ideographs, the tags and the variation selectors.
 	ideographPage  = 0x200
 	weightedPages  = "page.n <= 0x200 OR page.n BETWEEN 0x2f8 AND 0x2fa OR page.n IN (0xe00, 0xe01)"
 	basicPlaneOnly = "page.n < 0x100"

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	defaultPatience = 15 * time.Second
-	// forEver is the longest timeout that the server takes, in seconds.
-	forEver = "31536000"
+	defaultTimeout = 15 * time.Second
+	// maxServerTimeout is the longest timeout that the server accepts, in seconds.
+	maxServerTimeout = "31536000"
 )
 
 // sessionSettings are what the source's queries depend on, beside sqlconn.MySQLSettings. settingsHold is a condition
@@ -34,14 +34,14 @@ const (
 // socket fails a read or a write that makes no progress for a while. Time spent between calls does not count.
 type socket struct {
 	net.Conn
-	patience time.Duration // 0 for no limit
+	timeout time.Duration // 0 for no limit
 }
 
 func (s *socket) deadline() time.Time {
-	if s.patience == 0 {
+	if s.timeout == 0 {
 		return time.Time{}
 	}
-	return time.Now().Add(s.patience)
+	return time.Now().Add(s.timeout)
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -77,7 +77,7 @@ func (s *source) connect(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, s.explainRefusal(err)
 	}
-	if err := c.introduce(ctx); err != nil {
+	if err := c.initSession(ctx); err != nil {
 		c.close()
 		return nil, err
 	}
@@ -86,11 +86,11 @@ func (s *source) connect(ctx context.Context) (*connection, error) {
 
 func (s *source) handshake(ctx context.Context, config *tls.Config) (*connection, error) {
 	a := s.address
-	raw, err := (&net.Dialer{Timeout: s.patience}).DialContext(ctx, a.Network, a.Host)
+	raw, err := (&net.Dialer{Timeout: s.timeout}).DialContext(ctx, a.Network, a.Host)
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{socket: &socket{raw, s.patience}}
+	c := &connection{socket: &socket{raw, s.timeout}}
 	dialed := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
 	err = c.do(ctx, func() (err error) {
 		c.client, err = client.ConnectWithDialer(ctx, a.Network, a.Host, a.User, a.Password, "", dialed,
@@ -124,7 +124,7 @@ func (s *source) explainRefusal(err error) error {
 	return err
 }
 
-func (c *connection) introduce(ctx context.Context) error {
+func (c *connection) initSession(ctx context.Context) error {
 	c.version = strings.TrimPrefix(c.client.GetServerVersion(), "5.5.5-")
 	c.mariaDB = strings.Contains(c.version, "MariaDB")
 	// An init_connect may have left a transaction open.
@@ -259,22 +259,22 @@ func (c *connection) exec(ctx context.Context, statements ...string) error {
 // abort may be called from any goroutine.
 func (c *connection) abort() { _ = c.socket.Close() }
 
-// close says goodbye, without which the server logs an aborted connection.
+// close sends COM_QUIT, without which the server logs an aborted connection.
 func (c *connection) close() {
-	c.socket.patience = time.Second
+	c.socket.timeout = time.Second
 	_ = c.client.Quit()
 	c.abort()
 }
 
-// needing turns the server's refusal into the grant that is missing.
-func (c *connection) needing(privilege, on string, err error) error {
+// explainDenial turns an "access denied" error into a Problem that names the missing grant. Other errors pass through.
+func (c *connection) explainDenial(privilege, on string, err error) error {
 	if isDenial(err) {
-		return c.lacking(privilege, on)
+		return c.missingGrant(privilege, on)
 	}
 	return err
 }
 
-func (c *connection) lacking(privilege, on string) *replication.Problem {
+func (c *connection) missingGrant(privilege, on string) *replication.Problem {
 	return &replication.Problem{Cause: fmt.Sprintf("%s lacks the privilege %s on %s", c.account, privilege, on),
 		Remedy: fmt.Sprintf("GRANT %s ON %s TO %s;", privilege, on, c.account)}
 }

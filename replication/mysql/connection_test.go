@@ -62,7 +62,7 @@ func TestSilenceIsNoticed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, mariaDB.ownServer(t))
 	proxy := f.Proxied()
-	f.Source.(*source).patience = 5 * heartbeatPeriod
+	f.Source.(*source).timeout = 5 * heartbeatPeriod
 	lease, err := f.Source.Lock(f.Context())
 	f.Must(err)
 	defer lease.Release()

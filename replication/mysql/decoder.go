@@ -21,25 +21,25 @@ const (
 	checksumSize = binlog.BinlogChecksumLength
 )
 
-// damage is why an event cannot be read. It never holds the event's bytes.
-type damage string
+// badEvent is why an event cannot be read. It never holds the event's bytes.
+type badEvent string
 
-func (d damage) Error() string { return string(d) }
+func (d badEvent) Error() string { return string(d) }
 
 const (
-	errChecksum  damage = "fails its checksum"
-	errMalformed damage = "is malformed"
+	errChecksum  badEvent = "fails its checksum"
+	errMalformed badEvent = "is malformed"
 )
 
-// decoder turns one connection's binlog events into the source's.
+// decoder turns one connection's binlog events into replication.Events.
 type decoder struct {
-	out      *reporter
-	shapes   *shapes
-	log      *slog.Logger
-	server   string
-	adoption *adoption
-	audit    *audit
-	until    *position // where follow ends, if anywhere
+	out        *emitter
+	shapes     *shapes
+	log        *slog.Logger
+	server     string
+	gtidSwitch *gtidSwitch
+	audit      *audit
+	until      *position // where follow ends, if anywhere
 
 	temporary temporaryTables
 
@@ -54,7 +54,7 @@ type decoder struct {
 	inflated []byte
 }
 
-func newDecoder(out *reporter, server string, shapes *shapes, log *slog.Logger) *decoder {
+func newDecoder(out *emitter, server string, shapes *shapes, log *slog.Logger) *decoder {
 	return &decoder{out: out, shapes: shapes, log: log, server: server, file: out.at.file}
 }
 
@@ -71,7 +71,7 @@ func (d *decoder) follow(packets *packetReader) error {
 			if err := d.out.flush(); err != nil {
 				return err
 			}
-			if err := d.audit.step(&d.out.at); err != nil {
+			if err := d.audit.poll(&d.out.at); err != nil {
 				return err
 			}
 		}
@@ -80,14 +80,14 @@ func (d *decoder) follow(packets *packetReader) error {
 			return err
 		}
 		if event != nil {
-			err = d.checked(event)
+			err = d.verifyEvent(event)
 		} else {
-			err = d.long(packets)
+			err = d.longEvent(packets)
 		}
 		if err == nil {
 			continue
 		}
-		if cause, ok := errors.AsType[damage](err); !ok {
+		if cause, ok := errors.AsType[badEvent](err); !ok {
 			return err
 		} else if err := d.damaged(cause); err != nil {
 			return err
@@ -96,16 +96,16 @@ func (d *decoder) follow(packets *packetReader) error {
 	return nil
 }
 
-func (d *decoder) damaged(cause damage) error {
+func (d *decoder) damaged(cause badEvent) error {
 	d.temporary.missed()
-	err := d.out.ask(&replication.Gap{
+	err := d.out.offerGap(&replication.Gap{
 		Cause:  fmt.Sprintf("the binlog event after %s:%d %s", d.file.name, d.offset, cause),
 		Remedy: "if a restart meets it again the file is damaged: point source.url at a replica, which has a binlog of its own"})
 	d.txn.damaged, d.lostGTID = true, d.lostGTID || !d.txn.begun
 	return err
 }
 
-func (d *decoder) checked(event []byte) error {
+func (d *decoder) verifyEvent(event []byte) error {
 	if len(event) < headerSize+d.trailerSize() || uint64(binary.LittleEndian.Uint32(event[9:])) != uint64(len(event)) {
 		return errMalformed
 	}
@@ -133,8 +133,8 @@ func parseHeader(event []byte) (header binlog.EventHeader) {
 }
 
 func (d *decoder) format(header *binlog.EventHeader, event []byte) error {
-	const shortest = headerSize + 57 + int(binlog.TABLE_MAP_EVENT) + 1 + checksumSize
-	if len(event) < shortest {
+	const minSize = headerSize + 57 + int(binlog.TABLE_MAP_EVENT) + 1 + checksumSize
+	if len(event) < minSize {
 		return errMalformed
 	}
 	d.checksums = binlog.BinlogChecksum(event[len(event)-checksumSize-1]) == binlog.BINLOG_CHECKSUM_ALG_CRC32
@@ -145,10 +145,10 @@ func (d *decoder) format(header *binlog.EventHeader, event []byte) error {
 	if binary.LittleEndian.Uint32(event[startTimeAt:]) != 0 && !d.behind() {
 		d.temporary.restarted()
 	}
-	return d.pass()
+	return d.skipEvent()
 }
 
-// advance follows an event's offset past the 32 bits that the header has for it.
+// advance moves the offset to an event's end. The header has only its low 32 bits, so a wrap-around is carried over.
 func (d *decoder) advance(header *binlog.EventHeader) {
 	if header.LogPos == 0 || header.Flags&binlog.LOG_EVENT_ARTIFICIAL_F != 0 {
 		return
@@ -163,11 +163,12 @@ func (d *decoder) advance(header *binlog.EventHeader) {
 // behind reports whether the position's file and offset are past the last event.
 func (d *decoder) behind() bool { return d.out.at.passed(d.file, d.offset) }
 
-// alreadyRead is true on the way to an offset that the server could not be asked for.
+// alreadyRead reports that the last event is before the position. That happens when the dump had to begin at the start
+// of the file, since the offset did not fit in 32 bits.
 func (d *decoder) alreadyRead() bool { return !d.out.at.byGTID && d.behind() }
 
-// pass moves the position over an event between transactions.
-func (d *decoder) pass() error {
+// skipEvent moves the position over an event between transactions.
+func (d *decoder) skipEvent() error {
 	at := &d.out.at
 	if d.txn.begun || d.txn.damaged || d.behind() {
 		return nil
@@ -198,7 +199,7 @@ func (d *decoder) event(header *binlog.EventHeader, body []byte) error {
 	if err != nil {
 		return err
 	}
-	return d.settle()
+	return d.finishIfComplete()
 }
 
 func (d *decoder) rotate(body []byte) error {
@@ -209,10 +210,10 @@ func (d *decoder) rotate(body []byte) error {
 		return err
 	}
 	d.file, d.offset = newLogFile(d.server, string(body[8:])), binary.LittleEndian.Uint64(body)
-	return d.pass()
+	return d.skipEvent()
 }
 
-// heartbeat comes when the server has sent all that it has, or skips what the position holds already.
+// heartbeat handles the event that the server sends when it is idle, or after skipping GTIDs that the position already has.
 func (d *decoder) heartbeat(header *binlog.EventHeader) error {
 	if d.txn.damaged {
 		d.offset = max(d.offset, uint64(header.LogPos))
@@ -221,7 +222,7 @@ func (d *decoder) heartbeat(header *binlog.EventHeader) error {
 	if d.out.at.byGTID && !d.txn.begun {
 		d.offset = max(d.offset, uint64(header.LogPos))
 	}
-	return d.pass()
+	return d.skipEvent()
 }
 
 // content handles the events that may also be inside a compressed transaction.
@@ -250,11 +251,11 @@ func (d *decoder) content(header *binlog.EventHeader, body []byte) error {
 			Cause:  "the server logged an incident at " + d.place() + ": it made changes that are missing from the binlog",
 			Remedy: "see the server's error log for the cause, such as a full disk or max_binlog_stmt_cache_size"})
 	case binlog.PREVIOUS_GTIDS_EVENT:
-		if err := d.pass(); err != nil {
+		if err := d.skipEvent(); err != nil {
 			return err
 		}
 		if !d.out.at.byGTID {
-			d.adoption.apply(&d.out.at, body)
+			d.gtidSwitch.apply(&d.out.at, body)
 			d.out.unreported++
 		}
 	case binlog.STOP_EVENT, binlog.INTVAR_EVENT, binlog.RAND_EVENT, binlog.USER_VAR_EVENT, binlog.BEGIN_LOAD_QUERY_EVENT,
@@ -263,7 +264,7 @@ func (d *decoder) content(header *binlog.EventHeader, body []byte) error {
 		binlog.MARIADB_BINLOG_CHECKPOINT_EVENT, binlog.MARIADB_GTID_LIST_EVENT, binlog.MARIADB_START_ENCRYPTION_EVENT:
 	default:
 		if header.Flags&binlog.LOG_EVENT_IGNORABLE_F == 0 {
-			return damage(fmt.Sprintf("is of type %d, which this ecad does not know", header.EventType))
+			return badEvent(fmt.Sprintf("is of type %d, which this ecad does not know", header.EventType))
 		}
 	}
 	return nil
@@ -278,7 +279,7 @@ func (d *decoder) skipGap(gap *replication.Gap) error {
 		return nil
 	}
 	d.txn.acceptedGap = gap.Cause
-	return d.out.ask(gap)
+	return d.out.offerGap(gap)
 }
 
 // place names the transaction being read.

@@ -87,7 +87,7 @@ func (emptyCatalog) charset(name string) (*cell.Charset, error) {
 func (emptyCatalog) ambiguousKey(change.TableName, string) func() { return func() {} }
 
 func decode(dump []byte, offset uint64, accept bool) (events []replication.Event, err error) {
-	out := &reporter{ctx: context.Background(), at: position{file: newLogFile("", "f.1"), offset: offset}, request: replication.StreamRequest{
+	out := &emitter{ctx: context.Background(), at: position{file: newLogFile("", "f.1"), offset: offset}, request: replication.StreamRequest{
 		AcceptGap: func(*replication.Gap) bool { return accept },
 		Emit: func(_ context.Context, event *replication.Event) error {
 			if event.Kind != replication.Progress {

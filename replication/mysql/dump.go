@@ -53,7 +53,7 @@ func (d *dump) request(ctx context.Context, from *position) (err error) {
 	}
 	// NONE says that we understand checksums, and applies only to the event that precedes the file's own format.
 	settings := fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', "+
-		"@master_heartbeat_period = %d, @source_heartbeat_period = %[1]d, net_write_timeout = %s", heartbeatPeriod, forEver)
+		"@master_heartbeat_period = %d, @source_heartbeat_period = %[1]d, net_write_timeout = %s", heartbeatPeriod, maxServerTimeout)
 	if c.mariaDB {
 		settings += ", @mariadb_slave_capability = 4"
 		if from.byGTID {
@@ -68,7 +68,7 @@ func (d *dump) request(ctx context.Context, from *position) (err error) {
 		return err
 	}
 	d.packetReader = newPacketReader(c.client.Conn.Conn)
-	return c.needing("REPLICATION SLAVE", "*.*", d.awaitEvent())
+	return c.explainDenial("REPLICATION SLAVE", "*.*", d.awaitEvent())
 }
 
 func (d *dump) identify(ctx context.Context) error {
@@ -85,7 +85,7 @@ func (d *dump) identify(ctx context.Context) error {
 	return err
 }
 
-func (d *dump) decoder(out *reporter, catalog catalog, log *slog.Logger) *decoder {
+func (d *dump) decoder(out *emitter, catalog catalog, log *slog.Logger) *decoder {
 	c := d.connection
 	events := newDecoder(out, c.server, newShapes(out.request.Tables, c.mariaDB, c.foldsNames, d.charsets, catalog), log)
 	// Thread ids rise, so a session with a higher one than ours has logged nothing before the stream.
@@ -94,7 +94,7 @@ func (d *dump) decoder(out *reporter, catalog catalog, log *slog.Logger) *decode
 }
 
 func dumpCommand(from *position) []byte {
-	// Two readers with one id evict each other. Configured ids are nearly always below this range.
+	// The server disconnects a reader when another arrives with the same id. Configured ids are nearly always below this range.
 	serverID := rand.Uint32() | 1<<31
 	order, command := binary.LittleEndian, make([]byte, packetHeaderSize)
 	if from.byGTID && !from.gtids.mariaDB {

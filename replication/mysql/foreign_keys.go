@@ -17,7 +17,7 @@ import (
 
 // ForeignKeys describes the tables, and every table from which an unlogged cascade can reach one of them.
 func (s *source) ForeignKeys(ctx context.Context, tables []change.TableName) (*foreignkey.Catalog, error) {
-	return ask(ctx, s, func(c *connection) (*foreignkey.Catalog, error) {
+	return withConn(ctx, s, func(c *connection) (*foreignkey.Catalog, error) {
 		reader := keyReader{connection: c, columns: map[change.TableName]declaredColumns{}, catalog: &foreignkey.Catalog{
 			Tables: map[change.TableName]*foreignkey.Table{}, Collations: map[string]*foreignkey.Collation{},
 		}}
@@ -93,11 +93,12 @@ func (r *keyReader) addTable(ctx context.Context, name change.TableName) error {
 	return nil
 }
 
-// describeReadable tells a table that the user may not read, which is a Problem, from one that does not exist.
+// describeReadable is describe, but returns a Problem for a table that the user may not read, and nil only for one that
+// does not exist.
 func (c *connection) describeReadable(ctx context.Context, name change.TableName) (*catalogTable, error) {
 	err := c.exec(ctx, "SELECT * FROM "+quoteTable(name)+" LIMIT 0")
 	if code := errorCode(err); err != nil && code != gomysql.ER_NO_SUCH_TABLE && code != gomysql.ER_BAD_DB_ERROR {
-		return nil, c.needing("SELECT", quoteTable(name), err)
+		return nil, c.explainDenial("SELECT", quoteTable(name), err)
 	}
 	return c.describe(ctx, name)
 }

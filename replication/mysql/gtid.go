@@ -12,14 +12,14 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 )
 
-// origin is what numbers its transactions: a server and a tag on MySQL, a domain on MariaDB.
+// origin is the source of one sequence of transaction numbers: a server and a tag on MySQL, a domain on MariaDB.
 type origin struct {
 	uuid   [16]byte
 	tag    string
 	domain uint32
 }
 
-// span is a run of an origin's transactions. On MariaDB it starts at 0, and server wrote the last one.
+// span is a range of an origin's transactions. On MariaDB it starts at 0, and server is the one that wrote the last of them.
 type span struct {
 	origin
 	first, last uint64
@@ -30,11 +30,12 @@ func compareSpans(a, b span) int {
 	return cmp.Or(bytes.Compare(a.uuid[:], b.uuid[:]), cmp.Compare(a.tag, b.tag), cmp.Compare(a.domain, b.domain), cmp.Compare(a.first, b.first))
 }
 
-// gtidSet is immutable. The next transaction nearly always extends the tip, which takes no copy of the spans.
+// gtidSet is immutable. The next transaction nearly always extends the same span as the last did, so that span's end is
+// kept in tipLast, and adding one copies no spans.
 type gtidSet struct {
 	mariaDB bool
 	spans   []span // in order, and apart from each other
-	tip     int    // the index of the span that really ends at tipLast, if that is not 0
+	tip     int    // if tipLast is not 0, it overrides spans[tip].last
 	tipLast uint64
 }
 

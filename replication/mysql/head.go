@@ -19,7 +19,7 @@ func binlogIsOff() *replication.Problem {
 }
 
 func (s *source) Head(ctx context.Context) (replication.Head, error) {
-	return ask(ctx, s, func(c *connection) (replication.Head, error) {
+	return withConn(ctx, s, func(c *connection) (replication.Head, error) {
 		now, end, err := c.head(ctx)
 		if err != nil {
 			return replication.Head{}, err
@@ -29,7 +29,7 @@ func (s *source) Head(ctx context.Context) (replication.Head, error) {
 }
 
 func (s *source) Start(ctx context.Context) (change.Position, error) {
-	return ask(ctx, s, func(c *connection) (change.Position, error) {
+	return withConn(ctx, s, func(c *connection) (change.Position, error) {
 		_, end, err := c.head(ctx)
 		if err != nil {
 			return nil, err
@@ -72,7 +72,7 @@ func (c *connection) logStatus(ctx context.Context) (logStatus, error) {
 	}
 	rows, err := c.query(ctx, sql)
 	if err != nil {
-		return logStatus{}, c.needingMonitor(err)
+		return logStatus{}, c.explainMonitorDenial(err)
 	}
 	if len(rows) == 0 {
 		return logStatus{}, binlogIsOff()
@@ -83,8 +83,8 @@ func (c *connection) logStatus(ctx context.Context) (logStatus, error) {
 	return logStatus{row[0], offset, row[2], row[3], row[4]}, err
 }
 
-func (c *connection) needingMonitor(err error) error {
-	return c.needing(c.pick("REPLICATION CLIENT", "BINLOG MONITOR"), "*.*", err)
+func (c *connection) explainMonitorDenial(err error) error {
+	return c.explainDenial(c.pick("REPLICATION CLIENT", "BINLOG MONITOR"), "*.*", err)
 }
 
 type keptFile struct {
@@ -102,7 +102,7 @@ func (c *connection) keptFiles(ctx context.Context) (files []keptFile, err error
 		size, _ := strconv.ParseUint(row[1], 10, 64)
 		files = append(files, keptFile{newLogFile(c.server, row[0]), size})
 	}
-	return files, c.needingMonitor(err)
+	return files, c.explainMonitorDenial(err)
 }
 
 func indexOfFile(files []keptFile, file *logFile) int {
@@ -111,7 +111,7 @@ func indexOfFile(files []keptFile, file *logFile) int {
 
 // Backlog counts all the log as unread for a position that was read from another server, until a stream moves it.
 func (s *source) Backlog(ctx context.Context, at change.Position) (backlog replication.Backlog, err error) {
-	files, err := ask(ctx, s, func(c *connection) ([]keptFile, error) { return c.keptFiles(ctx) })
+	files, err := withConn(ctx, s, func(c *connection) ([]keptFile, error) { return c.keptFiles(ctx) })
 	if err != nil {
 		return backlog, err
 	}

@@ -9,10 +9,10 @@ import (
 	"ecad/replication"
 )
 
-// A holder that hears nothing gives up well before the server, hearing nothing, frees the lock.
+// After a lost connection, the holder gives up the lock (leaseTimeout) well before the server frees it (leaseSeconds).
 const (
 	leaseCheckPeriod = time.Second
-	leasePatience    = 10 * time.Second
+	leaseTimeout     = 10 * time.Second
 	leaseSeconds     = 20
 )
 
@@ -35,7 +35,7 @@ func (s *source) Lock(ctx context.Context) (replication.Lease, error) {
 		c.close()
 		return nil, err
 	}
-	c.socket.patience = min(s.patience, leasePatience)
+	c.socket.timeout = min(s.timeout, leaseTimeout)
 	held, cancel := context.WithCancel(context.Background())
 	l := &lease{cancel: cancel, lost: make(chan struct{})}
 	go func() {
@@ -64,7 +64,7 @@ func (c *connection) holdLock(held context.Context, name string) {
 	for {
 		select {
 		case <-held.Done():
-			c.socket.patience = 2 * time.Second
+			c.socket.timeout = 2 * time.Second
 			_ = c.exec(context.Background(), "DO RELEASE_LOCK("+name+")")
 			c.close()
 			return

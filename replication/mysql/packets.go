@@ -85,7 +85,8 @@ func (r *packetReader) next() ([]byte, error) {
 	return packet[packetHeaderSize+1:], err
 }
 
-// Read gives a long event, then io.EOF. Trouble with the connection stays in failure, to tell it from damage.
+// Read gives a long event, then io.EOF. A connection error is also kept in failure, so that it is not mistaken for a
+// damaged event.
 func (r *packetReader) Read(p []byte) (n int, err error) {
 	for r.left == 0 && r.continued && err == nil {
 		var header [packetHeaderSize]byte

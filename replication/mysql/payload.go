@@ -12,14 +12,14 @@ import (
 	"ecad/replication/mysql/internal/cell"
 )
 
-// longestEvent is what max_allowed_packet lets a server send, and some room for the event's own fields.
-const longestEvent = 1<<30 + 1<<20
+// maxEventSize is what max_allowed_packet lets a server send, and some room for the event's own fields.
+const maxEventSize = 1<<30 + 1<<20
 
-// long reads an event that does not fit the buffer. A compressed transaction, which is one event however large,
+// longEvent reads an event that does not fit the buffer. A compressed transaction, which is one event however large,
 // is decoded as it arrives; it ends only once its checksum has been seen.
-func (d *decoder) long(packets *packetReader) error {
+func (d *decoder) longEvent(packets *packetReader) error {
 	err := d.readLong(packets)
-	if _, isDamage := err.(damage); err == nil || isDamage { //nolint:errorlint // damage is never wrapped
+	if _, isBad := err.(badEvent); err == nil || isBad { //nolint:errorlint // badEvent is never wrapped
 		_, _ = io.Copy(io.Discard, packets)
 	}
 	if packets.failure != nil {
@@ -40,7 +40,7 @@ func (d *decoder) readLong(packets io.Reader) error {
 		if err != nil {
 			return err
 		}
-		return d.checked(event)
+		return d.verifyEvent(event)
 	}
 	d.advance(&header)
 	if d.txn.damaged || d.alreadyRead() {
@@ -49,7 +49,7 @@ func (d *decoder) readLong(packets io.Reader) error {
 	sum.Write(start)
 	body := io.TeeReader(io.LimitReader(packets, int64(header.EventSize)-int64(headerSize+d.trailerSize())), sum)
 	failure := d.payload(body)
-	if _, isDamage := failure.(damage); failure != nil && !isDamage { //nolint:errorlint // damage is never wrapped
+	if _, isBad := failure.(badEvent); failure != nil && !isBad { //nolint:errorlint // badEvent is never wrapped
 		return failure
 	}
 	var trailer [checksumSize]byte
@@ -60,13 +60,13 @@ func (d *decoder) readLong(packets io.Reader) error {
 	if failure != nil {
 		return failure
 	}
-	return d.settle()
+	return d.finishIfComplete()
 }
 
 // readEvent adds to an event's header the rest of the event.
 func readEvent(r io.Reader, header []byte) ([]byte, error) {
 	size := int(binary.LittleEndian.Uint32(header[9:]))
-	if size < headerSize || size > longestEvent {
+	if size < headerSize || size > maxEventSize {
 		return nil, errMalformed
 	}
 	event := header

@@ -59,8 +59,8 @@ func (p *position) Token() string {
 	return fmt.Sprintf("%s;%s;%s;%d;%s", kind, p.gtids, p.file.server, p.offset, p.file.name)
 }
 
-func (p *position) Reached(mark change.Position) bool {
-	other, ok := mark.(*position)
+func (p *position) Reached(target change.Position) bool {
+	other, ok := target.(*position)
 	switch {
 	case !ok:
 		return false

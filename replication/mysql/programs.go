@@ -11,15 +11,15 @@ import (
 )
 
 func (l *liveCatalog) programs(name change.TableName) ([]string, error) {
-	rows, err := ask(l.ctx, l.source, func(c *connection) ([][]string, error) {
-		visible, err := c.holds(l.ctx, name.Schema, "TRIGGER", "SHOW VIEW")
+	rows, err := withConn(l.ctx, l.source, func(c *connection) ([][]string, error) {
+		visible, err := c.hasPrivileges(l.ctx, name.Schema, "TRIGGER", "SHOW VIEW")
 		if err != nil {
 			return nil, err
 		}
 		if !visible {
 			l.source.warnOnce("a write to a table that is not watched was logged as a statement, and ecad cannot check that no trigger or view leads it to a watched one",
 				change.TableName{}, "database", name.Schema,
-				"fix", "let no session override binlog_format, or "+c.lacking("TRIGGER, SHOW VIEW", quoteName(name.Schema)+".*").Remedy)
+				"fix", "let no session override binlog_format, or "+c.missingGrant("TRIGGER, SHOW VIEW", quoteName(name.Schema)+".*").Remedy)
 		}
 		return c.query(l.ctx, "SELECT ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = "+quoteText(name.Schema)+
 			" AND EVENT_OBJECT_TABLE = "+quoteText(name.Name)+" UNION ALL SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE"+whereTable(name))
@@ -27,8 +27,8 @@ func (l *liveCatalog) programs(name change.TableName) ([]string, error) {
 	return slices.Concat(rows...), err
 }
 
-// holds reports whether the user has the privileges on a database, or with "" on all. It does not see those of roles.
-func (c *connection) holds(ctx context.Context, database string, privileges ...string) (bool, error) {
+// hasPrivileges reports whether the user has the privileges on a database, or with "" on all. It does not see those of roles.
+func (c *connection) hasPrivileges(ctx context.Context, database string, privileges ...string) (bool, error) {
 	own := " WHERE GRANTEE = " + quoteText(c.account)
 	rows, err := c.query(ctx, "SELECT PRIVILEGE_TYPE FROM information_schema.USER_PRIVILEGES"+own+
 		" UNION SELECT PRIVILEGE_TYPE FROM information_schema.SCHEMA_PRIVILEGES"+own+" AND TABLE_SCHEMA = "+quoteText(database))
@@ -37,8 +37,8 @@ func (c *connection) holds(ctx context.Context, database string, privileges ...s
 }
 
 func (l *liveCatalog) mayNestSavepoints() (bool, error) {
-	return ask(l.ctx, l.source, func(c *connection) (bool, error) {
-		if visible, err := c.holds(l.ctx, "", "SELECT", "TRIGGER"); !visible {
+	return withConn(l.ctx, l.source, func(c *connection) (bool, error) {
+		if visible, err := c.hasPrivileges(l.ctx, "", "SELECT", "TRIGGER"); !visible {
 			return true, err
 		}
 		rows, err := c.query(l.ctx, "SELECT 'TRIGGER', ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE TRIGGER_SCHEMA <> 'sys' UNION ALL "+
@@ -53,13 +53,14 @@ func (l *liveCatalog) mayNestSavepoints() (bool, error) {
 	})
 }
 
-// sameSavepoint lets the server show it, since the collation that it uses for these names is not to be had.
+// sameSavepoint finds out by trying whether the server treats two names as the same, since the collation that it uses
+// for them cannot be queried.
 func (l *liveCatalog) sameSavepoint(a, b string) (bool, error) {
 	pair := [2]string{a, b}
 	if same, known := l.savepointNames[pair]; known {
 		return same, nil
 	}
-	same, err := ask(l.ctx, l.source, func(c *connection) (bool, error) {
+	same, err := withConn(l.ctx, l.source, func(c *connection) (bool, error) {
 		err := c.exec(l.ctx, "START TRANSACTION READ ONLY", "SAVEPOINT "+quoteName(a), "RELEASE SAVEPOINT "+quoteName(b))
 		if err != nil && errorCode(err) != gomysql.ER_SP_DOES_NOT_EXIST {
 			return false, err

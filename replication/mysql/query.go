@@ -87,8 +87,9 @@ func (d *decoder) truncate(event *queryEvent, parsed statement.Statement) error 
 		return nil
 	}
 	name := watched[0]
-	// No CREATE TEMPORARY TABLE of this name was seen. MariaDB also flags some real TRUNCATEs as temporary, so there that
-	// settles it if none can have been missed. MySQL's flags are exact, so there the creation must have gone unlogged.
+	// No CREATE TEMPORARY TABLE of this name was seen, but the event may be flagged as using a temporary table. MariaDB
+	// flags some real TRUNCATEs too, so there the table is real if no creation can have been missed. MySQL's flags are
+	// exact, so there the creation must have gone unlogged, and that is a gap.
 	if !d.mayBeTemporary(event, parsed) || d.shapes.mariaDB && d.temporary.knowsAll(event.session, d.file) {
 		return d.out.write(&change.Change{Op: change.Truncate, Table: &change.Table{TableName: name}})
 	}

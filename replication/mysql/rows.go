@@ -143,7 +143,7 @@ func (d *decoder) emitRows(shape *shape, layout *rowsLayout, images []byte, noCa
 func (d *decoder) image(shape *shape, images []byte) (change.Row, []byte, error) {
 	data, rest, err := cell.AppendImage(d.slab.Next(), shape.formats, images)
 	if err != nil {
-		return change.Row{}, nil, damage("holds a row that does not fit " + shape.table.String())
+		return change.Row{}, nil, badEvent("holds a row that does not fit " + shape.table.String())
 	}
 	return d.slab.Keep(shape.table, data), rest, nil
 }

@@ -13,7 +13,7 @@ import (
 // maxSavepoints bounds the stack: the log shows no RELEASE, and some clients set a savepoint before every write.
 const maxSavepoints = 1 << 16
 
-// savepoints finds which SAVEPOINT each ROLLBACK TO means. The receiver knows them only by number.
+// savepoints finds which SAVEPOINT each ROLLBACK TO means. Events name savepoints by number, since names may repeat.
 type savepoints struct {
 	stack     []savepoint
 	count     int  // of numbers given out
@@ -23,7 +23,7 @@ type savepoints struct {
 type savepoint struct {
 	name   string
 	number int
-	writes uint64 // reporter.writes when it was set: two with the same count have no write between them
+	writes uint64 // emitter.writes when it was set: two with the same count have no write between them
 }
 
 func (d *decoder) setSavepoint(name string) error {
@@ -33,14 +33,15 @@ func (d *decoder) setSavepoint(name string) error {
 	}
 	s.count++
 	s.stack = append(s.stack, savepoint{name, s.count, d.out.writes})
-	return d.out.mark(replication.Savepoint, strconv.Itoa(s.count))
+	return d.out.emitNamed(replication.Savepoint, strconv.Itoa(s.count))
 }
 
 // rollBackTo handles what the server logs when it cannot cut the writes out itself: the transaction has also touched
 // a non-transactional or a temporary table.
 //
-// Of several savepoints with one name the latest counts, unless a trigger or a stored function set it: theirs end
-// with them, and the log shows no sign of that. With that gap accepted, all the writes in doubt are left out.
+// Of several savepoints with one name the latest counts, unless a trigger or a stored function set it. Such a savepoint
+// ends when the routine returns, which the log does not show. That is a gap; if it is accepted, all the writes in doubt
+// are left out.
 func (d *decoder) rollBackTo(name string) error {
 	s := &d.txn.savepoints
 	first, last, err := d.findSavepoints(name)
@@ -66,7 +67,7 @@ func (d *decoder) rollBackTo(name string) error {
 	s.stack = s.stack[:last+1]
 	s.merge(target, s.stack[target])
 	d.out.writes = s.stack[target].writes
-	return d.out.mark(replication.RollbackTo, strconv.Itoa(s.stack[target].number))
+	return d.out.emitNamed(replication.RollbackTo, strconv.Itoa(s.stack[target].number))
 }
 
 // merge makes the savepoints from an index on stand for one, since the writes between them are gone.
@@ -82,7 +83,7 @@ func (d *decoder) dropWrites() error {
 		return err
 	}
 	d.txn.savepoints.merge(0, savepoint{writes: d.out.writes})
-	return d.out.mark(replication.Savepoint, "0")
+	return d.out.emitNamed(replication.Savepoint, "0")
 }
 
 // savepointGap returns nil if the latest savepoint of a name is sure to be the one meant.

@@ -13,7 +13,7 @@ import (
 // maxRemembered bounds each cache, which a server that keeps making tables would grow for ever.
 const maxRemembered = 4096
 
-// catalog answers what the log does not say, as of now.
+// catalog supplies what the log does not say, from the server's present state.
 type catalog interface {
 	// describe returns nil for a table that no longer exists.
 	describe(change.TableName) (*catalogTable, error)

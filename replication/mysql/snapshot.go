@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// lockAttempts of a second each: a lock that is waited for holds up the application.
+	// lockAttempts is how many times to wait for a table's lock. Each wait is a second, since it holds up the application.
 	lockAttempts = 20
-	// rowPatience allows for a server that scans far between two rows.
-	rowPatience = 5 * time.Minute
+	// rowTimeout allows for a server that scans far between two rows.
+	rowTimeout = 5 * time.Minute
 )
 
 type snapshot struct {
@@ -47,7 +47,7 @@ func (s *source) Snapshot(ctx context.Context, request replication.SnapshotReque
 	return n, nil
 }
 
-// open leaves the query to the first Next: a sort may take any time, and callers limit how long they wait for a lock.
+// open does not run the query, which the first Next does: a sort may take any time, and callers put a timeout on opening.
 func (n *snapshot) open(ctx context.Context, s *source, request replication.SnapshotRequest) (err error) {
 	if n.table, err = n.reader.describe(ctx, request.Table); err != nil {
 		return err
@@ -73,7 +73,7 @@ func (n *snapshot) open(ctx context.Context, s *source, request replication.Snap
 		return err
 	}
 	n.next, n.stop = iter.Pull2(n.rows(rows))
-	n.reader.socket.patience = 0
+	n.reader.socket.timeout = 0
 	return nil
 }
 
@@ -95,11 +95,11 @@ func (n *snapshot) takePosition(ctx context.Context, s *source) (err error) {
 			return err
 		}
 		if err := n.reader.exec(ctx, "SELECT * FROM "+quoteTable(name)+" LIMIT 0"); err != nil {
-			return n.reader.needing("SELECT", quoteTable(name), err)
+			return n.reader.explainDenial("SELECT", quoteTable(name), err)
 		}
 	}
 	// The table can no longer be altered, but it may have been since it was described.
-	again, err := ask(ctx, s, func(c *connection) (*catalogTable, error) { return c.describeColumns(ctx, name) })
+	again, err := withConn(ctx, s, func(c *connection) (*catalogTable, error) { return c.describeColumns(ctx, name) })
 	if err == nil && (again == nil || again.engine != n.table.engine || !slices.EqualFunc(again.columns, n.table.columns, sameDefinition)) {
 		return errors.New("the table was altered meanwhile")
 	}
@@ -118,8 +118,8 @@ func (n *snapshot) unlock(ctx context.Context) error {
 	return err
 }
 
-// lockTable waits out the table's writers, and keeps new ones out. The server lets writers overtake a read lock
-// that waits, so a busy table takes a write lock, which for that moment keeps readers out too.
+// lockTable waits for the table's writers, and keeps new ones out. The server lets writers overtake a waiting read
+// lock, so on a busy table it takes a write lock, which briefly keeps readers out too.
 func (s *source) lockTable(ctx context.Context, c *connection, table change.TableName, mayExclude bool) error {
 	// Without autocommit InnoDB locks the table too, and so waits for prepared XA transactions.
 	if err := c.exec(ctx, "SET autocommit = 0, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1"); err != nil {
@@ -137,7 +137,7 @@ func (s *source) lockTable(ctx context.Context, c *connection, table change.Tabl
 			mayExclude = false
 		default:
 			s.readLockStarves.Store(exclusive)
-			return c.needing("SELECT, LOCK TABLES", quoteName(table.Schema)+".*", err)
+			return c.explainDenial("SELECT, LOCK TABLES", quoteName(table.Schema)+".*", err)
 		}
 	}
 	return errors.New("a long or prepared transaction keeps the table from being locked")
@@ -179,7 +179,7 @@ func (n *snapshot) Next(ctx context.Context) (row change.Row, err error) {
 			}
 			return err
 		})
-		n.reader.socket.patience = rowPatience
+		n.reader.socket.timeout = rowTimeout
 	}
 	if n.ended != nil && n.ended != io.EOF { //nolint:errorlint // a connection that broke may wrap io.EOF
 		return change.Row{}, n.ended

@@ -15,13 +15,14 @@ const longKeyPrefix = "3072"
 // keyColumn is a column as slices are ordered by it.
 type keyColumn struct {
 	column *catalogColumn
-	sql    string      // what is compared, and but for an ENUM also sorted
-	exact  cell.Format // reads that without loss: text as its bytes, labels as their numbers
-	// order changes with every ALTER that could sort the values anew. It only grows when labels are appended.
+	sql    string      // the expression that is compared and, except for an ENUM, sorted by
+	exact  cell.Format // reads its value without loss: text as its bytes, labels as their numbers
+	// order changes with every ALTER that could reorder the values. Appending labels only extends it, so the old one
+	// stays a prefix.
 	order string
 }
 
-// isStructured is true of values that the server does not sort and compare alike, if at all. Their bytes stand in.
+// isStructured reports a type that the server cannot sort, or sorts and compares differently. Its bytes are used instead.
 func (k keyColumn) isStructured() bool {
 	t := k.column.format.Type
 	return t == cell.BinaryJSON || t == cell.Geometry || t == cell.Vector
@@ -92,8 +93,8 @@ func (k key) literals(values [][]byte) ([]string, error) {
 	return literals, nil
 }
 
-// compare returns the conditions for the rows after a key, and for all others. They spell (a, b) > (x, y) out,
-// which is the only form that the server answers from an index. NULL sorts first.
+// compare returns the conditions for the rows after a key, and for all others. They write (a, b) > (x, y) with AND and
+// OR, which is the only form that the server answers from an index. NULL sorts first.
 func (k key) compare(values [][]byte) (after, upTo string, err error) {
 	literals, err := k.literals(values)
 	if err != nil {
@@ -144,8 +145,8 @@ func (k key) readCursor(cursor []byte) (values [][]byte, err error) {
 	return values, nil
 }
 
-// fromCells returns the exact values of a key that is known only by its cells. If they do not tell, it returns the
-// condition that finds rows with such cells.
+// fromCells returns the exact values of a key that is known only by its cells. If the cells are ambiguous, it returns a
+// condition that finds the rows with such cells.
 func (k key) fromCells(cells [][]byte) (values [][]byte, search string, err error) {
 	if len(cells) != len(k) {
 		return nil, "", fmt.Errorf("the key has %d columns, but %d were given to continue after", len(k), len(cells))

@@ -13,7 +13,7 @@ import (
 )
 
 // sliceSettings have text arrive unconverted, and sorted by as many bytes as an index may have.
-const sliceSettings = "SET character_set_results = NULL, max_sort_length = 4096, net_write_timeout = " + forEver
+const sliceSettings = "SET character_set_results = NULL, max_sort_length = 4096, net_write_timeout = " + maxServerTimeout
 
 // slice is the queries that read one snapshot, on a session with sliceSettings.
 type slice struct {
@@ -113,7 +113,8 @@ func (s *slice) eachRow(condition string, visit func(change.Row) error) error {
 	})
 }
 
-// statement must overtake MyISAM's writers, since they are waiting for the snapshot's lock.
+// statement builds a SELECT. It is HIGH_PRIORITY so as not to queue behind MyISAM's writers, which are waiting for the
+// snapshot's lock.
 func (s *slice) statement(selectors []string, condition string) string {
 	sql := "SELECT HIGH_PRIORITY " + strings.Join(selectors, ", ") + " FROM " + quoteTable(s.table.name) + " WHERE " + condition
 	if len(s.key) > 0 {
@@ -124,7 +125,7 @@ func (s *slice) statement(selectors []string, condition string) string {
 
 // query asks for as large a sort buffer as it turns out to need: MySQL puts whole JSON and geometry values in it.
 func (s *slice) query(sql string, visit func([]gomysql.FieldValue) error) error {
-	const firstSortBuffer, largestSortBuffer int64 = 4 << 20, 16 << 30
+	const firstSortBuffer, maxSortBuffer int64 = 4 << 20, 16 << 30
 	for size := firstSortBuffer; ; size *= 4 {
 		begun := false
 		var result gomysql.Result
@@ -133,9 +134,9 @@ func (s *slice) query(sql string, visit func([]gomysql.FieldValue) error) error 
 			return visit(fields)
 		}, nil)
 		if begun || errorCode(err) != gomysql.ER_OUT_OF_SORTMEMORY {
-			return s.reader.needing("SELECT", quoteTable(s.table.name), err)
+			return s.reader.explainDenial("SELECT", quoteTable(s.table.name), err)
 		}
-		if size > largestSortBuffer {
+		if size > maxSortBuffer {
 			return &replication.Problem{Cause: fmt.Sprintf("the server cannot sort %s: %v", s.table.name, err),
 				Remedy: "raise the server's limit on sort_buffer_size, or leave the table's key out of the config, so that its primary key gives the order"}
 		}

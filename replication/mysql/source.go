@@ -18,10 +18,10 @@ import (
 const maxIdleConnections = 2
 
 type source struct {
-	address  *sqlconn.MySQLAddress
-	name     string
-	log      *slog.Logger
-	patience time.Duration // how long a silent server is waited for
+	address *sqlconn.MySQLAddress
+	name    string
+	log     *slog.Logger
+	timeout time.Duration // how long a silent server is waited for
 
 	readLockStarves atomic.Bool
 	warned          sync.Map // of warning
@@ -45,7 +45,7 @@ func New(url, name string, log *slog.Logger) (replication.Source, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	return &source{address: address, name: name, log: log, patience: defaultPatience, charsets: map[string]*cell.Charset{}}, nil
+	return &source{address: address, name: name, log: log, timeout: defaultTimeout, charsets: map[string]*cell.Charset{}}, nil
 }
 
 type warning struct {
@@ -99,8 +99,8 @@ func (s *source) dropIdle() {
 	s.idle = nil
 }
 
-// ask reads something over a pooled connection, or over a new one if the server has closed that meanwhile.
-func ask[T any](ctx context.Context, s *source, read func(*connection) (T, error)) (answer T, err error) {
+// withConn calls read with a pooled connection. If the server has closed that meanwhile, it calls read again with a new one.
+func withConn[T any](ctx context.Context, s *source, read func(*connection) (T, error)) (answer T, err error) {
 	if c := s.takeIdle(); c != nil {
 		answer, err = read(c)
 		if usable := s.putBack(c, err); usable || ctx.Err() != nil {
@@ -127,7 +127,7 @@ func (s *source) takeIdle() *connection {
 	return c
 }
 
-// putBack reports whether the connection outlived the error. If not, its idle neighbours are suspect too.
+// putBack returns a connection to the pool, and reports whether it survived the error. If not, the idle ones are closed too.
 func (s *source) putBack(c *connection, err error) (usable bool) {
 	usable = err == nil || needsPerson(err)
 	s.mutex.Lock()
@@ -143,7 +143,7 @@ func (s *source) putBack(c *connection, err error) (usable bool) {
 	return usable
 }
 
-// forgetIdle is for when another connection has failed: the address may lead to another server now.
+// forgetIdle closes the idle connections after another has failed, since the address may now lead to another server.
 func (s *source) forgetIdle() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

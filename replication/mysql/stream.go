@@ -18,7 +18,7 @@ func (s *source) Stream(ctx context.Context, request replication.StreamRequest) 
 		return ctx.Err()
 	}
 	s.forgetIdle()
-	if b, ok := errors.AsType[*breach](err); ok {
+	if b, ok := errors.AsType[*jumpGap](err); ok {
 		return b.gap
 	}
 	return err
@@ -34,11 +34,11 @@ func (s *source) stream(ctx context.Context, request replication.StreamRequest) 
 	if err != nil {
 		return err
 	}
-	out := &reporter{ctx: ctx, request: request, at: *from}
+	out := &emitter{ctx: ctx, request: request, at: *from}
 	for {
 		err := s.readFrom(ctx, out)
-		b, ok := errors.AsType[*breach](err)
-		if !ok || out.ask(b.gap) != nil {
+		b, ok := errors.AsType[*jumpGap](err)
+		if !ok || out.offerGap(b.gap) != nil {
 			return err
 		}
 		if err := out.jump(b.resume); err != nil {
@@ -48,7 +48,7 @@ func (s *source) stream(ctx context.Context, request replication.StreamRequest) 
 }
 
 // readFrom follows the log over one connection, until an error.
-func (s *source) readFrom(ctx context.Context, out *reporter) error {
+func (s *source) readFrom(ctx context.Context, out *emitter) error {
 	from := out.at
 	d, err := s.openDump(ctx, &from)
 	if err != nil {
@@ -64,7 +64,7 @@ func (s *source) readFrom(ctx context.Context, out *reporter) error {
 	events.temporary.lookBack = func(until *position) (*temporaryTables, error) { return s.readTemporaryTables(ctx, until) }
 	defer events.close()
 	if !from.byGTID && !c.mariaDB {
-		if events.adoption, err = ask(ctx, s, func(c *connection) (*adoption, error) { return c.planAdoption(ctx) }); err != nil {
+		if events.gtidSwitch, err = withConn(ctx, s, func(c *connection) (*gtidSwitch, error) { return c.planGTIDSwitch(ctx) }); err != nil {
 			return err
 		}
 	}
@@ -77,27 +77,28 @@ func (s *source) readFrom(ctx context.Context, out *reporter) error {
 // progressEvery bounds how many transactions on other tables pass unreported while the stream is behind.
 const progressEvery = 1024
 
-// reporter emits events, and knows how far the log has been read.
-type reporter struct {
+// emitter emits events, and knows how far the log has been read.
+type emitter struct {
 	ctx        context.Context
 	request    replication.StreamRequest
 	event      replication.Event
 	at         position // after the last whole transaction
 	writes     uint64   // emitted and not rolled back to a savepoint
-	unreported int      // moves of at that no event has told
+	unreported int      // how many times at has moved without an event
 	open       bool     // events of an unfinished transaction have been emitted
 }
 
-// ask returns the gap, unless it is accepted.
-func (r *reporter) ask(gap *replication.Gap) error {
+// offerGap returns the gap as an error, unless AcceptGap accepts it.
+func (r *emitter) offerGap(gap *replication.Gap) error {
 	if r.request.AcceptGap != nil && r.request.AcceptGap(gap) {
 		return nil
 	}
 	return gap
 }
 
-// begin reports what came before a transaction, so that a position marked there is seen to precede it.
-func (r *reporter) begin() error {
+// begin emits any pending Progress before a transaction's first event, so that the receiver sees that position precede
+// the transaction.
+func (r *emitter) begin() error {
 	if r.open {
 		return nil
 	}
@@ -106,7 +107,7 @@ func (r *reporter) begin() error {
 	return err
 }
 
-func (r *reporter) write(c *change.Change) error {
+func (r *emitter) write(c *change.Change) error {
 	if err := r.begin(); err != nil {
 		return err
 	}
@@ -115,7 +116,7 @@ func (r *reporter) write(c *change.Change) error {
 	return r.request.Emit(r.ctx, &r.event)
 }
 
-func (r *reporter) altered(table change.TableName, how *replication.Alteration) error {
+func (r *emitter) altered(table change.TableName, how *replication.Alteration) error {
 	if err := r.begin(); err != nil {
 		return err
 	}
@@ -123,7 +124,7 @@ func (r *reporter) altered(table change.TableName, how *replication.Alteration) 
 	return r.request.Emit(r.ctx, &r.event)
 }
 
-func (r *reporter) mark(kind replication.EventKind, name string) error {
+func (r *emitter) emitNamed(kind replication.EventKind, name string) error {
 	if err := r.begin(); err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (r *reporter) mark(kind replication.EventKind, name string) error {
 }
 
 // end emits an event that carries the position.
-func (r *reporter) end(event replication.Event) error {
+func (r *emitter) end(event replication.Event) error {
 	at := r.at
 	r.open, r.unreported = false, 0
 	r.event = event
@@ -140,7 +141,7 @@ func (r *reporter) end(event replication.Event) error {
 	return r.request.Emit(r.ctx, &r.event)
 }
 
-func (r *reporter) moved() error {
+func (r *emitter) moved() error {
 	r.unreported++
 	if r.unreported < progressEvery {
 		return nil
@@ -148,7 +149,7 @@ func (r *reporter) moved() error {
 	return r.flush()
 }
 
-func (r *reporter) flush() error {
+func (r *emitter) flush() error {
 	if r.unreported == 0 || r.open {
 		return nil
 	}
@@ -156,7 +157,7 @@ func (r *reporter) flush() error {
 }
 
 // jump goes on from another position. Progress there follows once the server has accepted it.
-func (r *reporter) jump(to *position) (err error) {
+func (r *emitter) jump(to *position) (err error) {
 	if r.open {
 		err = r.end(replication.Event{Kind: replication.Rollback})
 	}

@@ -24,7 +24,7 @@ type shape struct {
 	jsonColumns int
 	fromCatalog bool
 
-	unreadable, remedy string // how it was logged, if its rows cannot be read
+	unreadable, remedy string // if its rows cannot be read: how it was logged, and the fix
 }
 
 // read returns nil for a table that is not watched.
@@ -43,7 +43,7 @@ func (s *shapes) read(body []byte) (*shape, error) {
 	}
 	found := &shape{table: &change.Table{TableName: name}}
 	var event *binlog.TableMapEvent
-	err := guarded(func() (err error) {
+	err := safeParse(func() (err error) {
 		var types []byte
 		if event, types, err = s.parse(body, len(body)-len(rest)); err != nil {
 			return err

@@ -16,8 +16,8 @@ import (
 // lookBackBytes bounds how much of the binlog before the present file is searched for a CREATE TEMPORARY TABLE.
 const lookBackBytes = 1 << 30
 
-// temporaryTables follows those of sessions whose binlog_format is not ROW. Such a table hides a real one of its
-// name from its session, and statements on it are logged as if they were on the real one.
+// temporaryTables tracks the temporary tables of sessions whose binlog_format is not ROW. Such a table hides a real one
+// of the same name from its session, and statements on it are logged as if they were on the real one.
 type temporaryTables struct {
 	open map[temporaryTable]bool
 	// open is known to be complete only for sessions that began on this server after the stream did: those with a
@@ -129,7 +129,7 @@ func (d *decoder) lookBack(event *queryEvent) error {
 
 // readTemporaryTables returns those that are open at a place in the log, or nil if the server will not send it.
 func (s *source) readTemporaryTables(ctx context.Context, until *position) (*temporaryTables, error) {
-	files, err := ask(ctx, s, func(c *connection) ([]keptFile, error) { return c.keptFiles(ctx) })
+	files, err := withConn(ctx, s, func(c *connection) ([]keptFile, error) { return c.keptFiles(ctx) })
 	first := indexOfFile(files, until.file)
 	if first < 0 {
 		return nil, err
@@ -137,7 +137,7 @@ func (s *source) readTemporaryTables(ctx context.Context, until *position) (*tem
 	for size := uint64(0); first > 0 && size < lookBackBytes; size += files[first].size {
 		first--
 	}
-	out := &reporter{ctx: ctx, at: position{file: files[first].logFile, offset: firstOffset}, request: replication.StreamRequest{
+	out := &emitter{ctx: ctx, at: position{file: files[first].logFile, offset: firstOffset}, request: replication.StreamRequest{
 		Emit: func(context.Context, *replication.Event) error { return nil }, AcceptGap: func(*replication.Gap) bool { return true }}}
 	s.log.Info("reading earlier binlog, to learn whether a statement was on a temporary table", "from", out.at.String(), "to", until.String())
 	d, err := s.openDump(ctx, &out.at)

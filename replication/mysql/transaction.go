@@ -65,11 +65,11 @@ func (t *transaction) readGTID(header *binlog.EventHeader, body []byte) error {
 		t.gtid = span{origin: origin{domain: binary.LittleEndian.Uint32(body[8:])}, last: binary.LittleEndian.Uint64(body), server: header.ServerID}
 		return nil
 	case binlog.GTID_TAGGED_LOG_EVENT:
-		if err := guarded(func() error { return event.Decode(body) }); err != nil {
+		if err := safeParse(func() error { return event.Decode(body) }); err != nil {
 			return err
 		}
 	default:
-		if err := guarded(func() error { return event.GTIDEvent.Decode(body) }); err != nil {
+		if err := safeParse(func() error { return event.GTIDEvent.Decode(body) }); err != nil {
 			return err
 		}
 	}
@@ -82,8 +82,8 @@ func (t *transaction) readGTID(header *binlog.EventHeader, body []byte) error {
 	return nil
 }
 
-// guarded runs one of go-mysql's parsers, which panic on short input and quote it in their errors.
-func guarded(parse func() error) (err error) {
+// safeParse runs one of go-mysql's parsers, which panic on short input and quote it in their errors.
+func safeParse(parse func() error) (err error) {
 	defer func() {
 		if recover() != nil || err != nil {
 			err = errMalformed
@@ -111,18 +111,18 @@ func (t *transaction) prepare(body []byte) error {
 	return nil
 }
 
-// settle ends the transaction if its last event has been read.
-func (d *decoder) settle() error {
+// finishIfComplete ends the transaction if its last event has been read.
+func (d *decoder) finishIfComplete() error {
 	txn, out := &d.txn, d.out
 	if txn.outcome == 0 {
 		if txn.begun {
 			return nil
 		}
-		return d.pass()
+		return d.skipEvent()
 	}
-	// The receiver is told of every XA step, since it alone knows whether rows were prepared.
-	told := out.open || txn.xaName != ""
-	if told {
+	// Every XA outcome is emitted, since only the receiver knows whether that transaction prepared any rows.
+	emitted := out.open || txn.xaName != ""
+	if emitted {
 		if err := out.flush(); err != nil {
 			return err
 		}
@@ -132,17 +132,17 @@ func (d *decoder) settle() error {
 	}
 	out.at.file, out.at.offset = d.file, d.offset
 	last := replication.Event{Kind: txn.outcome, Name: txn.xaName}
-	if told && (last.Kind == replication.Commit || last.Kind == replication.CommitPrepared) {
+	if emitted && (last.Kind == replication.Commit || last.Kind == replication.CommitPrepared) {
 		last.Commit, last.Logged = d.commit(), txn.logged
 	}
 	*txn = (transaction{})
-	if !told {
+	if !emitted {
 		return out.moved()
 	}
 	return out.end(last)
 }
 
-// commit uses nothing that a replica would log differently, if there is a GTID.
+// commit describes the transaction. With a GTID it uses nothing that a replica would log differently, so ids survive a failover.
 func (d *decoder) commit() change.Commit {
 	commit := change.Commit{Time: time.UnixMicro(d.txn.micros).UTC()}
 	if d.txn.hasGTID {
@@ -164,5 +164,5 @@ func (d *decoder) abandon() error {
 		return nil
 	}
 	d.txn = transaction{outcome: replication.Rollback, hasGTID: d.txn.hasGTID && d.txn.damaged, gtid: d.txn.gtid}
-	return d.settle()
+	return d.finishIfComplete()
 }

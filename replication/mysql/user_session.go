@@ -35,7 +35,7 @@ func (s *source) OpenSession(ctx context.Context) (replication.Session, error) {
 		c.close()
 		return nil, err
 	}
-	c.socket.patience = 0 // each statement has a deadline
+	c.socket.timeout = 0 // each statement has a deadline
 	return &userSession{connection: c, tables: map[change.TableName]*catalogTable{}}, nil
 }
 
@@ -110,7 +110,7 @@ func (u *userSession) read(ctx context.Context, statement replication.Statement,
 }
 
 func (u *userSession) begin(ctx context.Context, after change.Commit) error {
-	// Hanging up does not stop a statement.
+	// Closing the connection would not stop a statement, so the server gets the deadline too.
 	if deadline, limited := ctx.Deadline(); limited {
 		if limit := int(math.Ceil(time.Until(deadline).Seconds())) + 1; limit != u.limit {
 			u.limit = limit

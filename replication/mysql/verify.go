@@ -12,24 +12,24 @@ import (
 	"ecad/replication"
 )
 
-// breach is a gap that a stream can only jump over.
-type breach struct {
+// jumpGap is a gap that a stream can get past only by reconnecting at another position.
+type jumpGap struct {
 	gap    *replication.Gap
 	resume *position // the nearest point that can be read
 }
 
-func (b *breach) Error() string { return b.gap.Error() }
+func (b *jumpGap) Error() string { return b.gap.Error() }
 
-func (b *breach) Unwrap() error { return b.gap }
+func (b *jumpGap) Unwrap() error { return b.gap }
 
-func purged(from, resume *position) *breach {
-	return &breach{resume: resume, gap: &replication.Gap{
+func purged(from, resume *position) *jumpGap {
+	return &jumpGap{resume: resume, gap: &replication.Gap{
 		Cause:  fmt.Sprintf("the server has purged the binlog that follows ecad's position %s", from),
 		Remedy: "point source.url at a replica that still has it; raise binlog_expire_logs_seconds (on RDS, " + rdsRetention + ") above the longest time that ecad may be down"}}
 }
 
-func foreignHistory(from, resume *position, detail string) *breach {
-	return &breach{resume: resume, gap: &replication.Gap{
+func foreignHistory(from, resume *position, detail string) *jumpGap {
+	return &jumpGap{resume: resume, gap: &replication.Gap{
 		Cause: fmt.Sprintf("the server's history lacks ecad's position %s (%s): it is another server, a replica that is behind, "+
 			"or its binlog was reset or restored", from, detail),
 		Remedy: "point source.url at a server that has these transactions, or let this one catch up"}}
@@ -58,7 +58,7 @@ func (c *connection) verify(ctx context.Context, from *position) error {
 	case from.gtids.mariaDB != c.mariaDB:
 		return foreignHistory(from, end, "MySQL and MariaDB have different GTIDs")
 	case !end.byGTID:
-		return &breach{resume: end, gap: &replication.Gap{Cause: "ecad's position is a set of GTIDs, but gtid_mode is no longer ON",
+		return &jumpGap{resume: end, gap: &replication.Gap{Cause: "ecad's position is a set of GTIDs, but gtid_mode is no longer ON",
 			Remedy: "turn gtid_mode ON again; what was written without GTIDs meanwhile cannot be found"}}
 	case c.mariaDB:
 		return c.verifyMariaDB(ctx, from, end)
@@ -123,7 +123,7 @@ func (c *connection) verifyMariaDB(ctx context.Context, from, end *position) err
 	row, err := c.queryRow(ctx, fmt.Sprintf("SELECT BINLOG_GTID_POS(%s, %d), @@GLOBAL.gtid_binlog_state, @@GLOBAL.gtid_slave_pos",
 		quoteText(files[0].name), firstOffset))
 	if err != nil {
-		return c.needingMonitor(err)
+		return c.explainMonitorDenial(err)
 	}
 	gone, err := parseGTIDs(row[0], true)
 	if err != nil {
@@ -141,12 +141,12 @@ func (c *connection) verifyMariaDB(ctx context.Context, from, end *position) err
 	return nil
 }
 
-// explainDumpError turns the server's refusal to send the log from a position into a breach.
+// explainDumpError turns the server's refusal to send the log from a position into a jumpGap.
 func (s *source) explainDumpError(ctx context.Context, at *position, refusal error) error {
 	if errorCode(refusal) != gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return refusal
 	}
-	end, err := ask(ctx, s, func(c *connection) (*position, error) {
+	end, err := withConn(ctx, s, func(c *connection) (*position, error) {
 		if err := c.verify(ctx, at); err != nil {
 			return nil, err
 		}
@@ -160,6 +160,6 @@ func (s *source) explainDumpError(ctx context.Context, at *position, refusal err
 	if !at.byGTID && strings.Contains(refusal.Error(), "GTID_MODE") {
 		remedy = "keep gtid_mode at ON_PERMISSIVE until ecad has caught up"
 	}
-	return &breach{resume: end, gap: &replication.Gap{
+	return &jumpGap{resume: end, gap: &replication.Gap{
 		Cause: fmt.Sprintf("the server cannot send its binlog from ecad's position %s: %v", at, refusal), Remedy: remedy}}
 }

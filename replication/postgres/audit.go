@@ -15,10 +15,10 @@ import (
 	"ecad/replication"
 )
 
-// What has happened to a table is shown for a day, and only the latest few.
+// A table's incidents are shown for a day, and only the latest few.
 const (
-	incidentLife  = 24 * time.Hour
-	mostIncidents = 5
+	incidentLife = 24 * time.Hour
+	maxIncidents = 5
 )
 
 // tableRecord is a table as an audit saw it. It is stored, so later releases must read it.
@@ -30,13 +30,13 @@ type tableRecord struct {
 	Publication publicationRecord   `json:"publication"`
 
 	Partitions map[uint32]partitionRecord `json:"partitions,omitempty"`
-	// NextXID is after the transactions that wrote the partitions' rows.
+	// NextXID is later than every transaction that had written the partitions' rows.
 	NextXID uint32 `json:"next_xid,omitempty"`
-	// Emptied waits for the log, to learn whether it holds a TRUNCATE of the whole table.
+	// Emptied is pending until the log shows whether the whole table was truncated.
 	Emptied *emptiedPartitions `json:"emptied,omitempty"`
 
 	Incidents []incident `json:"incidents,omitempty"`
-	// Missed says why writes are missing from the log, until a person accepts that.
+	// Missed says why writes are missing from the log. It stays until an operator accepts the gap.
 	Missed string `json:"missed,omitempty"`
 }
 
@@ -54,7 +54,7 @@ type incident struct {
 	Gone    []uint32  `json:"gone,omitempty"` // partitions
 }
 
-// auditor is one audit, which sees the catalog as of one moment.
+// auditor is one audit, which reads the catalog in one snapshot.
 type auditor struct {
 	*survey
 	source  *source
@@ -68,14 +68,14 @@ type auditor struct {
 	publication publicationRecord
 	nextXID     uint32
 	end         logEnd
-	// sampleUntil keeps the looks at rows within the time that the whole audit has.
+	// sampleUntil is the deadline for sampling rows, which keeps the audit within its timeout.
 	sampleUntil time.Time
 }
 
 // Audit implements replication.Auditor.
 func (s *source) Audit(ctx context.Context, request replication.AuditRequest) (result replication.Audit, err error) {
-	written := s.partitions.writtenSoFar() // before the catalog is read, so that it has those that still exist
-	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	written := s.partitions.writtenSoFar() // first, so that any of these that the catalog lacks has really gone
+	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(pgx.Tx) error {
 			a := &auditor{source: s, conn: conn, request: request, written: written, sampleUntil: time.Now().Add(s.timing.query / 2)}
 			if err := a.read(ctx); err != nil {
@@ -112,7 +112,7 @@ func (a *auditor) read(ctx context.Context) (err error) {
 func (a *auditor) run(ctx context.Context) error {
 	a.result.Records, a.result.Altered = map[change.TableName][]byte{}, map[change.TableName][]string{}
 	var found findings
-	a.extensions.judge(&found)
+	a.extensions.check(&found)
 	byRoot := map[change.TableName][]*part{}
 	for i, p := range a.parts {
 		byRoot[p.root] = append(byRoot[p.root], &a.parts[i])
@@ -140,11 +140,11 @@ func (a *auditor) run(ctx context.Context) error {
 		}
 	}
 	a.result.Problems = found
-	return a.foreseeLapse(ctx)
+	return a.previewLapse(ctx)
 }
 
-// foreseeLapse tells a check of the gap that the next stream will report.
-func (a *auditor) foreseeLapse(ctx context.Context) error {
+// previewLapse lets ecad check report the gap that the next stream would find.
+func (a *auditor) previewLapse(ctx context.Context) error {
 	read, hasRead := a.request.Read.(position)
 	if !a.request.Preview || !hasRead || a.result.Gap != nil {
 		return nil
@@ -153,7 +153,7 @@ func (a *auditor) foreseeLapse(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.result.Gap, _ = a.source.lapseGap(&p.ledger, read, a.tables)
+	a.result.Gap, _ = a.source.lapseGap(&p.notes, read, a.tables)
 	return nil
 }
 
@@ -175,10 +175,10 @@ func (t *tableAudit) run(ctx context.Context, found *findings) error {
 	t.now.Incidents = slices.DeleteFunc(t.before.Incidents, func(old incident) bool { return t.end.time.Sub(old.Noticed) > incidentLife })
 	t.recordColumns()
 	t.recordPartitions()
-	t.judge(found)
+	t.check(found)
 	switch {
 	case t.before.OID == 0:
-	case t.before.OID != t.now.OID: // the publication's ledger shows the gap
+	case t.before.OID != t.now.OID: // the publication's notes show the gap
 		t.alterAll()
 	default:
 		t.compareColumns()
@@ -191,7 +191,7 @@ func (t *tableAudit) run(ctx context.Context, found *findings) error {
 				"every partition of %s was truncated or rewritten, which is in the log only if the whole table was truncated", t.root.name)
 		}
 	}
-	t.now.Incidents = t.now.Incidents[max(0, len(t.now.Incidents)-mostIncidents):]
+	t.now.Incidents = t.now.Incidents[max(0, len(t.now.Incidents)-maxIncidents):]
 	for _, past := range t.now.Incidents {
 		cause := fmt.Sprintf("%s (noticed at %s)", past.Cause, past.Noticed.UTC().Format(time.RFC3339))
 		if !slices.ContainsFunc(*found, func(known *replication.Problem) bool { return known.Cause == cause }) {
@@ -201,21 +201,21 @@ func (t *tableAudit) run(ctx context.Context, found *findings) error {
 	return nil
 }
 
-// judge stops the daemon only where writes are being lost. For the rest, stopping would mend nothing.
-func (t *tableAudit) judge(found *findings) {
+// check reports a Blocking problem only where writes are being lost. For the rest, stopping the daemon would not help.
+func (t *tableAudit) check(found *findings) {
 	var lesser findings
 	for _, p := range t.parts {
 		unlogged := t.extensions.unloggedWrites(p)
 		if unlogged == nil {
-			judgePart(&lesser, t.survey, p)
+			checkPart(&lesser, t.survey, p)
 			continue
 		}
 		*found = append(*found, unlogged)
 		if t.before.OID == t.now.OID {
-			t.miss("for a while, %s", strings.Replace(unlogged.Cause, " is ", " was ", 1))
+			t.recordGap("for a while, %s", strings.Replace(unlogged.Cause, " is ", " was ", 1))
 		}
 	}
-	judgeRelatives(&lesser, t.survey, t.root)
+	checkRelatives(&lesser, t.survey, t.root)
 	for _, p := range lesser {
 		p.Severity = replication.Warning
 	}
@@ -237,7 +237,7 @@ func (t *tableAudit) report(remedy, cause string, arguments ...any) *incident {
 	return &t.now.Incidents[len(t.now.Incidents)-1]
 }
 
-func (t *tableAudit) miss(cause string, arguments ...any) {
+func (t *tableAudit) recordGap(cause string, arguments ...any) {
 	t.alterAll()
 	if t.now.Missed == "" {
 		t.now.Missed = fmt.Sprintf(cause, arguments...)

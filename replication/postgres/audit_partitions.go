@@ -26,8 +26,9 @@ type partitionRecord struct {
 	Unlogged     bool   `json:"unlogged,omitempty"`
 }
 
-// emptiedPartitions got new files that VACUUM FULL does not explain. If all of a table's did so in one transaction,
-// the cause may be a TRUNCATE of the whole table, which is logged, so the verdict waits until the log is read.
+// emptiedPartitions got new files, and not from VACUUM FULL. If all of a table's partitions did so in one transaction,
+// the cause may be a TRUNCATE of the whole table, which is logged. So they are not reported until the log has been
+// read.
 type emptiedPartitions struct {
 	Truncated []string `json:"truncated,omitempty"`
 	Rewritten []string `json:"rewritten,omitempty"`
@@ -61,7 +62,7 @@ func (t *tableAudit) comparePartitions(ctx context.Context) error {
 	allRenewed := true
 	for _, p := range t.parts {
 		before, known := t.before.Partitions[p.oid]
-		if !p.holdsRows() || p.persistence != "p" || before.Unlogged { // judge has made a gap of that
+		if !p.holdsRows() || p.persistence != "p" || before.Unlogged { // check has already reported it as a gap
 			continue
 		}
 		if !known || before.Attached != p.attached.xid {
@@ -70,7 +71,7 @@ func (t *tableAudit) comparePartitions(ctx context.Context) error {
 				return err
 			}
 			// Only a partition that was created and attached in one go, and got no row in between, surely came empty.
-			mayHaveBroughtRows := !p.bornAttached || rows.earlier || rows.justBefore
+			mayHaveBroughtRows := !p.createdAttached || rows.earlier || rows.justBefore
 			if known || !rows.emptyFile && (rows.unread || mayHaveBroughtRows) {
 				attached = append(attached, p.name.String())
 			}
@@ -99,7 +100,8 @@ func (t *tableAudit) comparePartitions(ctx context.Context) error {
 	return err
 }
 
-// reportGone also finds a partition that came and went between two audits, by the stream's word of it.
+// reportGone reports the partitions that were detached or dropped. One that came and went between two audits is known
+// from the stream's writes to it.
 func (t *tableAudit) reportGone() {
 	gone := map[uint32]string{}
 	for oid, before := range t.before.Partitions {
@@ -145,7 +147,7 @@ func (t *tableAudit) explainNewFiles(ctx context.Context, renewed []*part, allRe
 			return err
 		}
 		hasToast := before.Toast != 0 && p.toast != 0
-		isCopy := hasToast && before.Toast != p.toast // made by ALTER TABLE; without a TOAST table, only the rows' ages tell
+		isCopy := hasToast && before.Toast != p.toast // made by ALTER TABLE; without a TOAST table, only the rows' ages show that
 		// TRUNCATE forgets how many rows there were, and VACUUM FULL counts them.
 		mayBeIntact := p.counted >= 0 || before.Tablespace != p.tablespace
 		switch {
@@ -167,7 +169,7 @@ func (t *tableAudit) explainNewFiles(ctx context.Context, renewed []*part, allRe
 	return nil
 }
 
-// settleEmptied drops the suspicion if the log has a TRUNCATE of the whole table, and reports it once the log is read
+// settleEmptied clears Emptied if the log has a TRUNCATE of the whole table, and reports it once the log has been read
 // far enough without one.
 func (t *tableAudit) settleEmptied() {
 	waiting := t.now.Emptied
@@ -193,19 +195,19 @@ func (t *tableAudit) reportEmptied(found emptiedPartitions) {
 		t.report("if it was unlogged, ecad backfill RULE shows a rule the table's rows",
 			"%s of %s was repacked, or else unlogged for a while, in which case its changes of that time are missing", somePartitions(found.Rewritten), t.root.name)
 	default:
-		t.miss("%s of %s was rewritten as by SET UNLOGGED and SET LOGGED, and what was written to it while it was unlogged is not in the log",
+		t.recordGap("%s of %s was rewritten as by SET UNLOGGED and SET LOGGED, and what was written to it while it was unlogged is not in the log",
 			somePartitions(found.Rewritten), t.root.name)
 	}
 }
 
 func somePartitions(names []string) string {
-	const most = 3
+	const maxNamed = 3
 	slices.Sort(names)
 	switch {
 	case len(names) == 1:
 		return "the partition " + names[0]
-	case len(names) > most:
-		return fmt.Sprintf("each of the partitions %s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	case len(names) > maxNamed:
+		return fmt.Sprintf("each of the partitions %s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
 	}
 	return "each of the partitions " + strings.Join(names, ", ")
 }

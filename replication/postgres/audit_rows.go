@@ -9,9 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// rowAges says who wrote a partition's first rows, compared with the command that attached it or gave it a new file.
-// VACUUM FULL keeps each row's transaction id, ALTER TABLE stamps every row with its own, and after TRUNCATE there are
-// only later ones.
+// rowAges says when a partition's first rows were written, relative to the command that attached it or gave it a new
+// file. VACUUM FULL keeps each row's transaction id, ALTER TABLE stamps every row with its own, and after TRUNCATE
+// there are only later ones.
 type rowAges struct {
 	unread     bool // the rows could not be read, for lack of a privilege, a lock or time
 	emptyFile  bool
@@ -26,7 +26,8 @@ select coalesce(bool_or(age > age($1::xid) or age < 0), false), coalesce(bool_or
 	coalesce(bool_or(age = age($1::xid) and command <= $2), false)
 from (select age(xmin), cmin::text::bigint from %s limit 10000) rows (age, command)`
 
-// sample never waits long for the application, which may be queueing behind it.
+// sample reads the ages of a partition's first rows. It waits only briefly for a lock, since the application's queries
+// may queue behind it.
 func (t *tableAudit) sample(ctx context.Context, p *part, against command) (rows rowAges, err error) {
 	if time.Now().After(t.sampleUntil) {
 		return rowAges{unread: true}, nil

@@ -66,7 +66,7 @@ func readTable(ctx context.Context, conn *pgx.Conn, name change.TableName) (*cat
 	return scanTable(rows, name)
 }
 
-// readTableByID finds a table that has been renamed too.
+// readTableByID also finds a table that has been renamed.
 func readTableByID(ctx context.Context, conn *pgx.Conn, oid uint32, name change.TableName) (*catalogTable, error) {
 	rows, _ := conn.Query(ctx, tableQuery+`c.oid = $1`, oid)
 	return scanTable(rows, name)
@@ -147,9 +147,9 @@ func (t *catalogTable) enforcedKeyAt(logged *relation) bool {
 
 // alteredAfter reports whether a column was last defined after the log described the table.
 func (t *catalogTable) alteredAfter(logged *relation) bool {
-	const longestBacklog = 1 << 28 // transaction ids wrap around, so a very old one may look new
+	const maxBacklog = 1 << 28 // transaction ids wrap around, so a very old one may look new
 	return slices.ContainsFunc(t.columns, func(column catalogColumn) bool {
-		return column.Version != logged.xid && column.Version-logged.xid < longestBacklog
+		return column.Version != logged.xid && column.Version-logged.xid < maxBacklog
 	})
 }
 
@@ -158,7 +158,7 @@ func columnIndex(columns []catalogColumn, name string) int {
 }
 
 func (s *source) Tables(ctx context.Context) (names []change.TableName, err error) {
-	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, `
 			select nspname, relname from pg_class c join pg_namespace n on n.oid = c.relnamespace
 			where relkind in ('r', 'p') and not relispartition and nspname !~ '^pg_' and nspname <> 'information_schema'
@@ -174,7 +174,7 @@ func (s *source) Describe(ctx context.Context, names []change.TableName) ([]*cha
 	var tables []*change.Table
 	types := newTypeCatalog()
 	for _, name := range names {
-		if err := s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		if err := s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 			table, err := readTable(ctx, conn, name)
 			if err != nil || table == nil {
 				return err
@@ -198,10 +198,10 @@ func (s *source) remember(table *catalogTable) {
 	s.described[table.TableName] = table
 }
 
-// loggedShape describes a table as the log has it. The log does not say what the key is, so that comes from the table
-// itself, or if it has been dropped from its successor, or else from what we last saw of it.
+// loggedShape describes a table with the columns that the log gives. The log does not give the key. That comes from the
+// table in the catalog; if it was dropped, from a new table of its name; or else from when it was last described.
 func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeCatalog) (found *shape, err error) {
-	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		table, err := readTableByID(ctx, conn, logged.oid, logged.name)
 		gone := table == nil
 		if err == nil && gone {
@@ -235,7 +235,7 @@ func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeC
 }
 
 func (s *source) nameNow(ctx context.Context, oid uint32) (name change.TableName, err error) {
-	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, `select nspname, relname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = $1`, oid).
 			Scan(&name.Schema, &name.Name)
 	})

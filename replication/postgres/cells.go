@@ -62,7 +62,7 @@ func appendPoint(cell, text []byte) []byte {
 
 // appendGeometry reads PostGIS's text, which is extended WKB in hexadecimal.
 func appendGeometry(cell, text []byte) []byte {
-	// The bytes are decoded in front of the GeoJSON, which then moves over them.
+	// To use one buffer, the WKB is decoded into cell, the GeoJSON is appended after it, and is then moved down over it.
 	if decoded, err := hex.AppendDecode(cell, text); err == nil {
 		if both, ok := wkb.AppendGeoJSON(decoded, decoded[len(cell):]); ok {
 			return append(both[:len(cell)], both[len(decoded):]...)
@@ -94,7 +94,7 @@ func (w *rowWriter) begin(size int) []byte {
 	return w.free
 }
 
-// finish takes the row's bytes out of the slab, unless it never was in it or has outgrown it.
+// finish marks the row's bytes as used in the slab, unless the row was never in it or has outgrown it.
 func (w *rowWriter) finish(table *change.Table, data []byte) change.Row {
 	if len(data) > 0 && cap(w.free) > 0 && &data[0] == &w.free[:1][0] {
 		w.free = data[len(data):]

@@ -23,7 +23,7 @@ const (
 
 func (s *source) Check(ctx context.Context, tables []change.TableName) ([]*replication.Problem, error) {
 	var v *survey
-	err := s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+	err := s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
 		v, err = s.survey(ctx, conn, tables)
 		return err
 	})
@@ -33,8 +33,8 @@ func (s *source) Check(ctx context.Context, tables []change.TableName) ([]*repli
 	if err != nil {
 		return nil, err
 	}
-	problems := s.judge(v)
-	if err := s.judgeSender(ctx); err != nil {
+	problems := s.checkSurvey(v)
+	if err := s.checkSender(ctx); err != nil {
 		refusal, ok := errors.AsType[*replication.Problem](err)
 		if !ok {
 			return problems, err
@@ -45,8 +45,8 @@ func (s *source) Check(ctx context.Context, tables []change.TableName) ([]*repli
 	return problems, ctx.Err()
 }
 
-// judgeSender returns a *Problem if a replication connection fails for a reason that will not pass.
-func (s *source) judgeSender(ctx context.Context) error {
+// checkSender returns a *Problem if a replication connection fails for a reason that retrying will not cure.
+func (s *source) checkSender(ctx context.Context) error {
 	err := s.trySender(ctx)
 	_, isProblem := errors.AsType[*replication.Problem](err)
 	switch code := errorCode(err); {
@@ -66,7 +66,7 @@ func (s *source) trySender(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer hangUp(conn.PgConn)
+	defer disconnect(conn.PgConn)
 	_, err = s.identify(ctx, conn)
 	return err
 }
@@ -78,23 +78,23 @@ func (f *findings) add(severity replication.Severity, remedy, cause string, argu
 	*f = append(*f, problem(severity, remedy, cause, arguments...))
 }
 
-func (s *source) judge(v *survey) []*replication.Problem {
+func (s *source) checkSurvey(v *survey) []*replication.Problem {
 	var found findings
 	if v.server.Version < version15 {
 		found.add(replication.Blocking, "upgrade the server", "this is Postgres %d, and ecad needs 15 or later", v.server.Version/10000)
 		return found
 	}
-	judgeSettings(&found, &v.server)
-	v.extensions.judge(&found)
-	s.judgeSlot(&found, v)
-	s.judgePublication(&found, v)
+	checkSettings(&found, &v.server)
+	v.extensions.check(&found)
+	s.checkSlot(&found, v)
+	s.checkPublication(&found, v)
 	for _, table := range v.tables {
-		s.judgeTable(&found, v, table)
+		s.checkTable(&found, v, table)
 	}
 	return found
 }
 
-func judgeSettings(found *findings, server *serverFacts) {
+func checkSettings(found *findings, server *serverFacts) {
 	if server.WALLevel != "logical" {
 		found.add(replication.Blocking, "ALTER SYSTEM SET wal_level = logical; then restart Postgres (on Amazon RDS, set rds.logical_replication = 1)",
 			"wal_level is %s, and ecad needs logical", server.WALLevel)
@@ -115,7 +115,7 @@ func couldBeSynchronous(setting, application string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return name == "*" || strings.EqualFold(name, application) })
 }
 
-func (s *source) judgeSlot(found *findings, v *survey) {
+func (s *source) checkSlot(found *findings, v *survey) {
 	if foreign := s.foreignSlot(v.slot); foreign != nil {
 		*found = append(*found, foreign)
 		return
@@ -139,7 +139,7 @@ func (s *source) judgeSlot(found *findings, v *survey) {
 	}
 }
 
-func (s *source) judgePublication(found *findings, v *survey) {
+func (s *source) checkPublication(found *findings, v *survey) {
 	p, role := v.publication, quoteName(v.server.Role)
 	switch {
 	case p.broad:
@@ -150,12 +150,12 @@ func (s *source) judgePublication(found *findings, v *survey) {
 			"the role %s may not create the publication %q", v.server.Role, s.name)
 	case !p.exists:
 		found.add(replication.NeedsSetup, setupOr+s.createPublicationSQL(v.server.Version)+";", "the publication %q does not exist", s.name)
-	case !p.whole:
+	case !p.hasOurOptions:
 		found.addFixable(p.owned, p.owner, s.resetPublicationSQL(v.server.Version), "the options of the publication %q leave out changes", s.name)
 	}
 }
 
-// addFixable adds what setup will fix if our role owns the object, and what otherwise its owner must.
+// addFixable adds a problem that ecad setup can fix if our role owns the object, and that otherwise its owner must fix.
 func (f *findings) addFixable(owned bool, owner, statement, cause string, arguments ...any) {
 	if owned {
 		f.add(replication.NeedsSetup, setupOr+statement+";", cause, arguments...)

@@ -14,7 +14,7 @@ const firstUserOID = 16384
 
 var unwatchableKinds = map[string]string{"v": "a view", "m": "a materialized view", "f": "a foreign table"}
 
-func (s *source) judgeTable(found *findings, v *survey, table change.TableName) {
+func (s *source) checkTable(found *findings, v *survey, table change.TableName) {
 	root := findRoot(v.parts, table)
 	switch {
 	case root == nil:
@@ -29,11 +29,11 @@ func (s *source) judgeTable(found *findings, v *survey, table change.TableName) 
 	}
 	for i := range v.parts {
 		if v.parts[i].root == table {
-			judgePart(found, v, &v.parts[i])
+			checkPart(found, v, &v.parts[i])
 		}
 	}
-	judgeRelatives(found, v, root)
-	s.judgeMembership(found, v, root)
+	checkRelatives(found, v, root)
+	s.checkMembership(found, v, root)
 
 	role := quoteName(v.server.Role)
 	if !root.readable {
@@ -45,17 +45,17 @@ func (s *source) judgeTable(found *findings, v *survey, table change.TableName) 
 	}
 }
 
-// judgeRelatives finds the tables under whose names this one's changes are logged.
-func judgeRelatives(found *findings, v *survey, root *part) {
+// checkRelatives finds the tables under whose names this one's changes are logged.
+func checkRelatives(found *findings, v *survey, root *part) {
 	for _, ancestor := range root.ancestors {
 		if slices.Contains(v.tables, ancestor) {
 			found.add(replication.Blocking, fmt.Sprintf("watch only %s, and pick the partition's rows with when", ancestor),
 				"%s is a partition of %s, under whose name Postgres reports its changes", root.name, ancestor)
 		}
 	}
-	if at := slices.IndexFunc(root.heirs, func(heir change.TableName) bool { return !slices.Contains(v.tables, heir) }); at >= 0 {
+	if at := slices.IndexFunc(root.descendants, func(descendant change.TableName) bool { return !slices.Contains(v.tables, descendant) }); at >= 0 {
 		found.add(replication.Warning, "watch each of them by its own name, or make them partitions",
-			"writes to the tables that inherit from %s, such as %s, are not writes to it, and fire none of its rules", root.name, root.heirs[at])
+			"writes to the tables that inherit from %s, such as %s, are not writes to it, and fire none of its rules", root.name, root.descendants[at])
 	}
 	if v.extensions.citusTranslates && slices.Contains(v.extensions.distributed, root.oid) {
 		found.add(replication.Warning, "run one ecad for each node that holds shards",
@@ -63,7 +63,7 @@ func judgeRelatives(found *findings, v *survey, root *part) {
 	}
 }
 
-func judgePart(found *findings, v *survey, p *part) {
+func checkPart(found *findings, v *survey, p *part) {
 	subject := p.subject()
 	switch unlogged := v.extensions.unloggedWrites(p); {
 	case unlogged != nil:
@@ -77,7 +77,7 @@ func judgePart(found *findings, v *survey, p *part) {
 	case p.needsIdentity():
 		found.addFixable(p.owned, p.owner, fullIdentitySQL(p.name), "%s does not have REPLICA IDENTITY FULL, so its old rows are not logged", subject)
 	}
-	for _, other := range v.rivals {
+	for _, other := range v.conflicting {
 		if other.Table != p.oid {
 			continue
 		}
@@ -95,7 +95,7 @@ func judgePart(found *findings, v *survey, p *part) {
 	}
 }
 
-func (s *source) judgeMembership(found *findings, v *survey, root *part) {
+func (s *source) checkMembership(found *findings, v *survey, root *part) {
 	p, table := v.publication, root.name
 	for _, ancestor := range root.ancestors {
 		if !slices.Contains(v.tables, ancestor) && p.member(ancestor) != nil {
@@ -114,7 +114,7 @@ func (s *source) judgeMembership(found *findings, v *survey, root *part) {
 		found.addFixable(owned, owner, s.publishSQL(table), "the table %s is not in the publication %q", table, s.name)
 	case now.Filtered:
 		found.addFixable(owned, owner, s.unpublishSQL(table)+"; "+s.publishSQL(table), "the publication %q has a row filter or a column list for %s", s.name, table)
-	case p.whole && p.lapsed(table):
+	case p.hasOurOptions && p.lapsed(table):
 		severity, remedy := replication.NeedsSetup, "run ecad setup"
 		if !p.owned {
 			severity, remedy = replication.Blocking, "run ecad setup as "+p.owner

@@ -19,8 +19,8 @@ import (
 	"ecad/replication"
 )
 
-// farewell is how long the server gets to take note of a goodbye.
-const farewell = time.Second
+// closeTimeout is how long closing a connection waits for the server.
+const closeTimeout = time.Second
 
 // The SQLSTATE codes that have a remedy of their own.
 const (
@@ -70,7 +70,7 @@ var pinnedSettings = map[string]string{
 	"jit":                                 "off",
 }
 
-// sessionOf asks for a session on the primary, with the pinned settings and these.
+// sessionOf describes a session on the primary, with the pinned settings and the given ones.
 func sessionOf(settings map[string]string) sqlconn.PostgresSession {
 	all := maps.Clone(pinnedSettings)
 	maps.Copy(all, settings)
@@ -80,13 +80,13 @@ func sessionOf(settings map[string]string) sqlconn.PostgresSession {
 func newPool(address *sqlconn.PostgresAddress) (*pgxpool.Pool, error) {
 	config := address.PoolConfig(sessionOf(nil))
 	config.MaxConns = 4
-	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // ask tries again instead
-	config.AfterConnect = allowStrayBytes
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // runQueries retries instead
+	config.AfterConnect = allowNonUTF8
 	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
-// allowStrayBytes keeps a SQL_ASCII database from refusing to send a name that is not UTF-8.
-func allowStrayBytes(ctx context.Context, conn *pgx.Conn) error {
+// allowNonUTF8 keeps a SQL_ASCII database from refusing to send a name that is not UTF-8.
+func allowNonUTF8(ctx context.Context, conn *pgx.Conn) error {
 	if conn.PgConn().ParameterStatus("server_encoding") != sqlASCII {
 		return nil
 	}
@@ -100,14 +100,14 @@ func errorCode(err error) string {
 	return ""
 }
 
-// explainConnect tells the refusals that need a person from those that may pass.
+// explainConnect makes a Problem of an error that needs a person, and leaves the others retryable.
 func (s *source) explainConnect(err error) error {
 	refusal, _ := errors.AsType[*pgconn.PgError](err)
 	if errors.Is(err, sqlconn.ErrTransactionPooler) {
 		return problem(replication.Blocking, directRemedy, "source.url leads to a pooler in transaction or statement mode, which keeps neither settings nor locks")
 	}
 	if errors.Is(err, sqlconn.ErrStandby) {
-		// After a stream, or beside a host that is away, it is more likely a failover than a mistake.
+		// If we have streamed before, or another host of the URL is unreachable, this is more likely a failover than a mistake.
 		if _, away := errors.AsType[*net.OpError](err); away || s.hasStreamed.Load() {
 			return retryable("promote the standby, or point source.url at the primary", "there is no primary", withoutRepeats{err})
 		}
@@ -153,7 +153,7 @@ func retryable(fix, summary string, cause error) error {
 	return &remedy.Error{Cause: fmt.Errorf("%s: %w", summary, cause), Remedy: fix, OneLine: true}
 }
 
-// withoutRepeats says once what the driver says for each attempt at an address, with TLS and without.
+// withoutRepeats removes the duplicate lines of the driver's error, which tries each address with TLS and without.
 type withoutRepeats struct{ error }
 
 func (w withoutRepeats) Unwrap() error { return w.error }
@@ -166,8 +166,8 @@ func (w withoutRepeats) Error() string {
 	return lines[0] + " " + strings.Join(lines[1:], "; ")
 }
 
-// ask runs short queries, which are safe to repeat, on a pooled connection.
-func (s *source) ask(ctx context.Context, queries func(context.Context, *pgx.Conn) error) error {
+// runQueries runs short queries on a pooled connection. If the connection was broken it runs them again, so they must be safe to repeat.
+func (s *source) runQueries(ctx context.Context, queries func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
 	defer cancel()
 	for retried := false; ; retried = true {
@@ -198,23 +198,23 @@ func (s *source) connectAs(ctx context.Context, session sqlconn.PostgresSession)
 	if err != nil {
 		return nil, s.explainConnect(err)
 	}
-	if err := allowStrayBytes(ctx, conn); err != nil {
-		hangUp(conn.PgConn())
+	if err := allowNonUTF8(ctx, conn); err != nil {
+		disconnect(conn.PgConn())
 		return nil, err
 	}
 	return conn, nil
 }
 
-// sender is a connection in replication mode.
-type sender struct {
+// replicationConn is a connection in replication mode.
+type replicationConn struct {
 	*pgconn.PgConn
 	socket *pacedConn
 }
 
-func (s *source) connectSender(ctx context.Context) (*sender, error) {
+func (s *source) connectSender(ctx context.Context) (*replicationConn, error) {
 	session := sessionOf(map[string]string{"wal_sender_timeout": milliseconds(s.timing.sender)})
 	session.Replication = true
-	config, conn := s.address.Config(session), &sender{}
+	config, conn := s.address.Config(session), &replicationConn{}
 	dial := config.DialFunc
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		socket, err := dial(ctx, network, address)
@@ -235,8 +235,8 @@ func (s *source) connectSender(ctx context.Context) (*sender, error) {
 	return conn, nil
 }
 
-func hangUp(conn *pgconn.PgConn) {
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+func disconnect(conn *pgconn.PgConn) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	conn.Close(ctx)
 	select {

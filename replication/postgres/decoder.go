@@ -31,17 +31,17 @@ type decoder struct {
 	partitions *partitionLog
 
 	at      position      // after the last transaction or progress emitted
-	emitted atomic.Uint64 // its LSN, for other goroutines
+	emitted atomic.Uint64 // the LSN of at, for other goroutines
 	skipped pglogrepl.LSN // the log holds nothing for us up to here
 
 	inTransaction bool
 	xid           uint32
 	commitLSN     pglogrepl.LSN
-	committed     moment
+	committed     pgTime
 	hasEvents     bool
 
 	relations map[uint32]*relation
-	announced *relation // by the previous message, types aside
+	announced *relation // the relation in the previous message, ignoring Type messages
 	types     *typeCatalog
 	text      *transcoder
 	rows      rowWriter
@@ -61,10 +61,10 @@ func newDecoder(request *replication.StreamRequest, from position, describe func
 }
 
 func (d *decoder) decode(ctx context.Context, message []byte) error {
-	in := cursor{rest: message}
+	in := wireReader{rest: message}
 	switch kind := in.byte(); kind {
 	case 'B':
-		d.commitLSN, d.committed, d.xid = in.lsn(), in.moment(), in.uint32()
+		d.commitLSN, d.committed, d.xid = in.lsn(), in.time(), in.uint32()
 		if in.short || d.inTransaction {
 			return errMalformed
 		}
@@ -90,7 +90,7 @@ func (d *decoder) decode(ctx context.Context, message []byte) error {
 	}
 }
 
-// isRepeat is true of a transaction from before the start. The server leaves those out; this does not depend on it.
+// isRepeat reports a transaction from before the stream's start. The server should not send one, but ecad does not rely on that.
 func (d *decoder) isRepeat() bool { return d.commitLSN < d.at.lsn }
 
 func (d *decoder) emitInTransaction(ctx context.Context) error {
@@ -104,8 +104,8 @@ func (d *decoder) emitInTransaction(ctx context.Context) error {
 	return d.emit(ctx, &d.event)
 }
 
-func (d *decoder) commit(ctx context.Context, in *cursor) error {
-	_, _, end, committed := in.byte(), in.lsn(), in.lsn(), in.moment()
+func (d *decoder) commit(ctx context.Context, in *wireReader) error {
+	_, _, end, committed := in.byte(), in.lsn(), in.lsn(), in.time()
 	if in.short || !d.inTransaction {
 		return errMalformed
 	}
@@ -138,7 +138,7 @@ func (d *decoder) skipTo(lsn pglogrepl.LSN) {
 	}
 }
 
-// reportProgress emits what skipTo has noted, if that is news.
+// reportProgress emits the position that skipTo has noted, if it is new.
 func (d *decoder) reportProgress(ctx context.Context) error {
 	if d.inTransaction || d.skipped <= d.at.lsn {
 		return nil
@@ -148,7 +148,7 @@ func (d *decoder) reportProgress(ctx context.Context) error {
 	return d.emit(ctx, &d.event)
 }
 
-func (d *decoder) message(ctx context.Context, in *cursor) error {
+func (d *decoder) message(ctx context.Context, in *wireReader) error {
 	flags, _, prefix, payload := in.byte(), in.lsn(), in.text(), in.counted()
 	if in.short {
 		return errMalformed
@@ -162,7 +162,7 @@ func (d *decoder) message(ctx context.Context, in *cursor) error {
 	return d.emitInTransaction(ctx)
 }
 
-func (d *decoder) relation(ctx context.Context, in *cursor) (err error) {
+func (d *decoder) relation(ctx context.Context, in *wireReader) (err error) {
 	r := readRelation(in)
 	if in.short {
 		return errMalformed
@@ -178,7 +178,7 @@ func (d *decoder) relation(ctx context.Context, in *cursor) (err error) {
 	if previous != nil {
 		r.partial = previous.partial
 	}
-	// The log has the name of the time. Writes from before a table got its watched name are still its writes.
+	// The log has the name that the table had then. Its writes from before it was renamed to a watched name count too.
 	if !d.watched[r.name] && d.nameNow != nil {
 		now, err := d.nameNow(ctx, r.oid)
 		if err != nil {
@@ -200,7 +200,7 @@ func (d *decoder) relation(ctx context.Context, in *cursor) (err error) {
 	return nil
 }
 
-func (d *decoder) truncate(ctx context.Context, in *cursor) error {
+func (d *decoder) truncate(ctx context.Context, in *wireReader) error {
 	d.announced = nil
 	count, _ := in.uint32(), in.byte()
 	for ; count > 0; count-- {

@@ -17,8 +17,9 @@ import (
 // sqlASCII is no encoding: the server stores and sends any bytes.
 const sqlASCII = "SQL_ASCII"
 
-// encoding turns a database's text into UTF-8. The server could do that as it sends, but would fail for ever at the
-// first character that Unicode lacks. So it sends its own bytes, and is asked once what each character is.
+// encoding turns a database's text into UTF-8. The server could do that as it sends, but the stream would then be stuck
+// at the first character that Unicode lacks. So the server sends raw bytes, and ecad asks it once what each character
+// is.
 type encoding struct {
 	source *source
 	name   string
@@ -28,15 +29,15 @@ type encoding struct {
 	warned     map[string]bool
 }
 
-// unconverted has the server take and send text in its own encoding. It returns nil if that is UTF-8.
-func (s *source) unconverted(ctx context.Context, conn *pgconn.PgConn) (*transcoder, error) {
+// useServerEncoding tells the server to take and send text in its own encoding. It returns nil if that is UTF-8.
+func (s *source) useServerEncoding(ctx context.Context, conn *pgconn.PgConn) (*transcoder, error) {
 	name := conn.ParameterStatus("server_encoding")
 	if name == "UTF8" {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
 	defer cancel()
-	results, err := conn.Exec(ctx, "set client_encoding = 'SQL_ASCII'; show server_encoding").ReadAll() // a proxy may not have said
+	results, err := conn.Exec(ctx, "set client_encoding = 'SQL_ASCII'; show server_encoding").ReadAll() // a proxy may not have passed the parameter on
 	if err != nil {
 		return nil, fmt.Errorf("asking for text in the database's encoding: %w", err)
 	}
@@ -56,7 +57,8 @@ func isASCII(text []byte) bool {
 	return !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })
 }
 
-// characterLength follows from the first byte. Of a server's encodings, only the EUC family has several to a character.
+// characterLength returns a character's length in bytes, given its first. Of the server encodings, only the EUC family
+// is multibyte.
 func (e *encoding) characterLength(first byte) int {
 	const shift2, shift3 = 0x8e, 0x8f
 	switch {
@@ -71,7 +73,7 @@ func (e *encoding) characterLength(first byte) int {
 }
 
 // appendKnown converts text, unless it has characters that the server has yet to be asked about.
-func (e *encoding) appendKnown(dst, text []byte) (_ []byte, unknown map[string]bool, stray bool) {
+func (e *encoding) appendKnown(dst, text []byte) (_ []byte, unknown map[string]bool, unmapped bool) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	for len(text) > 0 {
@@ -87,17 +89,17 @@ func (e *encoding) appendKnown(dst, text []byte) (_ []byte, unknown map[string]b
 		case !known:
 			unknown[string(character)] = true
 		case converted == "":
-			dst, stray = appendStray(dst, character), true
+			dst, unmapped = appendUnmapped(dst, character), true
 		default:
 			dst = append(dst, converted...)
 		}
 	}
-	return dst, unknown, stray
+	return dst, unknown, unmapped
 }
 
-// appendStray keeps the bytes of a character that Unicode lacks, so that keys which differ in it stay apart. They
-// must not read as UTF-8 by chance: JSON then shows each as U+FFFD.
-func appendStray(dst, character []byte) []byte {
+// appendUnmapped keeps the bytes of a character that Unicode lacks, so that keys which differ only in it stay distinct. It
+// makes sure that they are not valid UTF-8 by chance, so JSON shows each as U+FFFD.
+func appendUnmapped(dst, character []byte) []byte {
 	const neverInUTF8 = 0xc0
 	for _, b := range character {
 		if last := len(dst) - 1; last >= 0 && !utf8.RuneStart(b) && !utf8.FullRune(dst[last:]) {
@@ -110,7 +112,7 @@ func appendStray(dst, character []byte) []byte {
 
 const convertQuery = `select array(select pg_catalog.convert(text, $2, $3) from pg_catalog.unnest($1::pg_catalog.bytea[]) with ordinality given (text, place) order by place)`
 
-// learn halves the list wherever the server refuses it, down to the characters that it cannot convert.
+// learn asks the server to convert characters. If it refuses, learn bisects the list to find the ones that it cannot convert.
 func (e *encoding) learn(ctx context.Context, conn *pgx.Conn, characters [][]byte) error {
 	var converted [][]byte
 	err := conn.QueryRow(ctx, convertQuery, characters, e.name, "UTF8").Scan(&converted)
@@ -133,7 +135,7 @@ func (e *encoding) learn(ctx context.Context, conn *pgx.Conn, characters [][]byt
 	return nil
 }
 
-func (e *encoding) warnOfStrays(table change.TableName, column string) {
+func (e *encoding) warnOfUnmapped(table change.TableName, column string) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if subject := table.String() + "\x00" + column; !e.warned[subject] {
@@ -159,7 +161,7 @@ func (t *transcoder) failure() error {
 }
 
 // convert returns bytes that last until its next call, and whether some of them are not UTF-8.
-func (t *transcoder) convert(ctx context.Context, text []byte) (_ []byte, stray bool) {
+func (t *transcoder) convert(ctx context.Context, text []byte) (_ []byte, unmapped bool) {
 	if t == nil || isASCII(text) {
 		return text, false
 	}
@@ -171,7 +173,7 @@ func (t *transcoder) convert(ctx context.Context, text []byte) (_ []byte, stray 
 	}
 	for t.err == nil {
 		var unknown map[string]bool
-		t.buffer, unknown, stray = t.appendKnown(t.buffer[:0], text)
+		t.buffer, unknown, unmapped = t.appendKnown(t.buffer[:0], text)
 		if unknown == nil {
 			break
 		}
@@ -181,18 +183,18 @@ func (t *transcoder) convert(ctx context.Context, text []byte) (_ []byte, stray 
 				characters = append(characters, []byte(character))
 			}
 		}
-		t.err = t.source.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.learn(ctx, conn, characters) })
+		t.err = t.source.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.learn(ctx, conn, characters) })
 	}
-	return t.buffer, stray
+	return t.buffer, unmapped
 }
 
-// charactersPerQuery keeps a text that is all strays within the time of one question.
+// charactersPerQuery keeps learn within the query timeout, even if no character can be converted.
 const charactersPerQuery = 256
 
 func (t *transcoder) cell(ctx context.Context, text []byte, table *change.Table, column int) []byte {
-	text, stray := t.convert(ctx, text)
-	if stray {
-		t.warnOfStrays(table.TableName, table.Columns[column].Name)
+	text, unmapped := t.convert(ctx, text)
+	if unmapped {
+		t.warnOfUnmapped(table.TableName, table.Columns[column].Name)
 	}
 	return text
 }
@@ -205,14 +207,14 @@ func (t *transcoder) string(ctx context.Context, text string) string {
 	return string(converted)
 }
 
-// payload converts a logical message, of which the log does not say whether it was given as text or as bytea. Bytes
-// that read as UTF-8 are taken to be that, unless they read as well in an EUC encoding, where that is common.
+// payload converts a logical message. The log does not say whether it was given as text or as bytea. Valid UTF-8 is
+// left as it is, unless it is also valid in the database's EUC encoding, whose text often happens to be valid UTF-8.
 func (t *transcoder) payload(ctx context.Context, payload []byte) []byte {
 	if t == nil {
 		return payload
 	}
-	converted, stray := t.convert(ctx, payload)
-	if utf8.Valid(payload) && (stray || t.characterLength(0xff) == 1) {
+	converted, unmapped := t.convert(ctx, payload)
+	if utf8.Valid(payload) && (unmapped || t.characterLength(0xff) == 1) {
 		return payload
 	}
 	return converted

@@ -123,7 +123,7 @@ func slicer(f *fixture) func(replication.SnapshotRequest) ([]change.Row, error) 
 	s, ctx := f.Source.(*source), f.T.Context()
 	conn, err := s.connect(ctx, nil)
 	f.Must(err)
-	f.T.Cleanup(func() { hangUp(conn.PgConn()) })
+	f.T.Cleanup(func() { disconnect(conn.PgConn()) })
 	return func(request replication.SnapshotRequest) (rows []change.Row, err error) {
 		for range 1000 {
 			f.Must(conn.PgConn().Exec(ctx, "begin").Close())

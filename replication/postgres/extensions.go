@@ -55,7 +55,7 @@ func readExtensions(ctx context.Context, conn *pgx.Conn) (e extensions, err erro
 	return e, nil
 }
 
-func (e *extensions) judge(found *findings) {
+func (e *extensions) check(found *findings) {
 	for _, catalog := range e.unreadable {
 		found.add(replication.Warning, "GRANT SELECT ON "+catalog+" TO PUBLIC; and USAGE on its schema",
 			"the role may not read %s, so ecad cannot tell whether that extension keeps the rows of a watched table elsewhere", catalog)

@@ -99,7 +99,7 @@ func TestPromotionIsAGapOnlyPastTheFork(t *testing.T) {
 func TestPositionTokens(t *testing.T) {
 	const stored = "pg1:7412345678901234567:3:1016B3748:16B0000"
 	parsed, err := (&source{}).ParsePosition(stored)
-	want := position{history: history{system: 7412345678901234567, timeline: 3}, lsn: 0x1016B3748, mended: 0x16B0000}
+	want := position{history: history{system: 7412345678901234567, timeline: 3}, lsn: 0x1016B3748, lapsesKnownTo: 0x16B0000}
 	if err != nil || parsed != want || parsed.String() != "1/16B3748" || string(appendLSN(nil, want.lsn)) != "1/16B3748" {
 		t.Errorf("got %#v, %v", parsed, err)
 	}

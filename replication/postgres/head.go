@@ -19,8 +19,8 @@ const (
 	segmentHeader = 40
 )
 
-// flushPatience is how long another session gets to flush the log for us.
-const flushPatience = 10 * time.Millisecond
+// flushWait is how long Head waits for another session to flush the log, before it forces a flush itself.
+const flushWait = 10 * time.Millisecond
 
 // logEnd is where the server writes now.
 type logEnd struct {
@@ -46,8 +46,8 @@ func readLogEnd(ctx context.Context, conn *pgx.Conn) (end logEnd, err error) {
 	return end, nil
 }
 
-// lastRecordEnd steps back over a header. When a record fills its page, the next will begin behind the next page's
-// header, a place that no stream reaches until that record exists.
+// lastRecordEnd moves the insert position back over a page header. After a record that fills its page, the insert
+// position is past the next page's header, and no stream reaches it until another record is written.
 func lastRecordEnd(next, page, segment pglogrepl.LSN) pglogrepl.LSN {
 	if next%page <= pageHeader || next%segment <= segmentHeader {
 		return next - next%page
@@ -56,9 +56,10 @@ func lastRecordEnd(next, page, segment pglogrepl.LSN) pglogrepl.LSN {
 }
 
 // Head returns the insert position, since a commit with synchronous_commit off is not yet flushed. Streams read only
-// flushed log, and nothing may flush an open transaction's records for many seconds, so that can take a write of ours.
+// flushed log, and an open transaction's records may stay unflushed for many seconds, so Head may write to force a
+// flush.
 func (s *source) Head(ctx context.Context) (head replication.Head, err error) {
-	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		end, err := readLogEnd(ctx, conn)
 		if err != nil {
 			return err
@@ -67,7 +68,7 @@ func (s *source) Head(ctx context.Context) (head replication.Head, err error) {
 		if end.flushed >= end.inserted {
 			return nil
 		}
-		if !backoff.Sleep(ctx, flushPatience) {
+		if !backoff.Sleep(ctx, flushWait) {
 			return context.Cause(ctx)
 		}
 		_, err = conn.Exec(ctx, `select pg_logical_emit_message(true, 'ecad', '') where pg_current_wal_flush_lsn() < $1::text::pg_lsn`,
@@ -85,7 +86,7 @@ func (s *source) Backlog(ctx context.Context, at change.Position) (backlog repli
 	if err != nil {
 		return backlog, err
 	}
-	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, `
 			select greatest(pg_current_wal_lsn() - $1::text::pg_lsn, 0)::bigint,
 				greatest((select pg_current_wal_lsn() - restart_lsn from pg_replication_slots where slot_name = $2), 0)::bigint`,

@@ -34,7 +34,7 @@ func (s *source) Lock(ctx context.Context) (replication.Lease, error) {
 	}
 	var taken bool
 	if err := conn.QueryRow(ctx, `select pg_try_advisory_lock($1)`, s.lockKey("run")).Scan(&taken); err != nil || !taken {
-		hangUp(conn.PgConn())
+		disconnect(conn.PgConn())
 		if err != nil {
 			return nil, fmt.Errorf("taking the lock: %w", err)
 		}
@@ -51,15 +51,15 @@ func (s *source) Lock(ctx context.Context) (replication.Lease, error) {
 		close(l.lost)
 		s.leaseHolder.CompareAndSwap(holder, 0)
 		// Closing would free the lock too, but only some time after Release had returned.
-		ctx, cancel := context.WithTimeout(context.Background(), farewell)
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		_, _ = conn.Exec(ctx, `select pg_advisory_unlock_all()`)
-		hangUp(conn.PgConn())
+		disconnect(conn.PgConn())
 	}()
 	return l, nil
 }
 
-// stillHolds listens for a while, so that a closed connection is noticed at once, and then asks for a sign of life.
+// stillHolds waits on the connection for a while, so that its closing is noticed at once, and then pings the server.
 func (s *source) stillHolds(held context.Context, conn *pgx.Conn) bool {
 	listening, stop := context.WithTimeout(held, s.timing.ping)
 	defer stop()

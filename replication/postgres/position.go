@@ -9,7 +9,7 @@ import (
 	"ecad/change"
 )
 
-// history names one line of log: a cluster, and its timeline since the last promotion or recovery.
+// history identifies one line of WAL: a cluster, and its timeline since the last promotion or recovery.
 type history struct {
 	system   uint64
 	timeline int32
@@ -19,22 +19,25 @@ type history struct {
 type position struct {
 	history
 	lsn pglogrepl.LSN
-	// mended covers the lapses of the publication that ended up to here: they came before this reader, or were accepted.
-	mended pglogrepl.LSN
+	// Lapses of the publication that ended at or before lapsesKnownTo are no gap: they came before this reader began,
+	// or were accepted.
+	lapsesKnownTo pglogrepl.LSN
 }
 
 const tokenFormat = "pg1:%d:%d:%X:%X"
 
-func (h history) at(lsn pglogrepl.LSN) position { return position{history: h, lsn: lsn, mended: lsn} }
+func (h history) at(lsn pglogrepl.LSN) position {
+	return position{history: h, lsn: lsn, lapsesKnownTo: lsn}
+}
 
 func (p position) String() string { return p.lsn.String() }
 
 func (p position) Token() string {
-	return fmt.Sprintf(tokenFormat, p.system, p.timeline, uint64(p.lsn), uint64(p.mended))
+	return fmt.Sprintf(tokenFormat, p.system, p.timeline, uint64(p.lsn), uint64(p.lapsesKnownTo))
 }
 
-func (p position) Reached(mark change.Position) bool {
-	other, ok := mark.(position)
+func (p position) Reached(target change.Position) bool {
+	other, ok := target.(position)
 	if ok && p.system != other.system {
 		return p.system > other.system // a system id begins with the time of initdb
 	}
@@ -43,7 +46,7 @@ func (p position) Reached(mark change.Position) bool {
 
 func (s *source) ParsePosition(token string) (change.Position, error) {
 	var p position
-	_, err := fmt.Sscanf(token, tokenFormat, &p.system, &p.timeline, (*uint64)(&p.lsn), (*uint64)(&p.mended))
+	_, err := fmt.Sscanf(token, tokenFormat, &p.system, &p.timeline, (*uint64)(&p.lsn), (*uint64)(&p.lapsesKnownTo))
 	if err != nil || p.Token() != token {
 		return nil, fmt.Errorf("%q is not a Postgres position: does data_dir belong to another source?", token)
 	}

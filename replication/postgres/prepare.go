@@ -16,8 +16,8 @@ import (
 type preparation struct {
 	*script
 	*survey
-	source *source
-	noted  string // the ledger, as the server has it
+	source     *source
+	savedNotes string // the publication's notes, as the server has them
 }
 
 func (s *source) Prepare(ctx context.Context, tables []change.TableName, options replication.PrepareOptions) ([]string, error) {
@@ -40,7 +40,7 @@ func (s *source) Prepare(ctx context.Context, tables []change.TableName, options
 		run.statements = append(run.statements, s.createSlotSQL())
 	}
 	if options.DryRun && err == nil {
-		err = s.judgeSender(ctx) // the statements would not mend that
+		err = s.checkSender(ctx) // the statements would not fix that
 	}
 	return run.statements, err
 }
@@ -56,20 +56,20 @@ func (p *preparation) refuse(options replication.PrepareOptions) error {
 			v.parts[i].owned = true
 		}
 	}
-	if err := joinProblems(p.source.judge(&v), replication.Blocking); err != nil || options.AlterTables {
+	if err := joinProblems(p.source.checkSurvey(&v), replication.Blocking); err != nil || options.AlterTables {
 		return err
 	}
 	var found findings
 	for i := range p.parts {
-		judgePart(&found, p.survey, &p.parts[i])
+		checkPart(&found, p.survey, &p.parts[i])
 	}
 	return joinProblems(found, replication.NeedsSetup)
 }
 
-// prepare publishes no table before it has its identity, since the application's own updates would then fail.
+// prepare gives a table its replica identity before publishing it. The other order would make the application's updates fail.
 func (p *preparation) prepare(ctx context.Context, isSetup bool) error {
-	s, notes := p.source, &p.publication.ledger
-	p.noted = notes.String()
+	s, notes := p.source, &p.publication.notes
+	p.savedNotes = notes.String()
 	var lapsed []change.TableName
 	for _, table := range p.tables {
 		if p.publication.lapsed(table) || !p.publication.exists && p.slot != nil {
@@ -81,21 +81,21 @@ func (p *preparation) prepare(ctx context.Context, isSetup bool) error {
 		return err
 	}
 
-	// The ledger comes before the changes that it records, so the publication does too, with no tables yet.
+	// The notes are saved before the changes that they record. They are the publication's comment, so it is created first, empty.
 	if !p.publication.exists {
 		p.run(ctx, s.createPublicationSQL(p.server.Version))
 	}
 	p.noteIdentities()
 	p.noteLapses(ctx, lapsed)
 	notes.Published = slices.DeleteFunc(notes.Published, func(entry publishedTable) bool { return slices.Contains(unwanted, entry.table()) })
-	p.saveLedger(ctx)
+	p.saveNotes(ctx)
 
 	for _, part := range p.parts {
 		if part.needsIdentity() {
 			p.run(ctx, fullIdentitySQL(part.name))
 		}
 	}
-	if p.publication.exists && !p.publication.whole {
+	if p.publication.exists && !p.publication.hasOurOptions {
 		p.run(ctx, s.resetPublicationSQL(p.server.Version))
 	}
 	for _, table := range unwanted {
@@ -112,7 +112,7 @@ func (p *preparation) prepare(ctx context.Context, isSetup bool) error {
 		if now == nil || now.Filtered {
 			p.run(ctx, s.publishSQL(table))
 		}
-		// One that the ledger lacks was added by a call that was interrupted, or by a person.
+		// A table that the notes lack was added by a call that was interrupted, or by a person.
 		if now == nil || now.Filtered || slices.Contains(lapsed, table) || notes.published(table) == nil && p.publication.owned {
 			fresh = append(fresh, table)
 		}
@@ -127,7 +127,7 @@ func (p *preparation) prepare(ctx context.Context, isSetup bool) error {
 	return p.noteEntries(ctx, fresh)
 }
 
-// unwanted lists the tables to take out of the publication: none that a daemon may be watching.
+// unwanted lists the tables to take out of the publication. It never lists one that a running daemon may be watching.
 func (p *preparation) unwanted(ctx context.Context, isSetup bool) (tables []change.TableName, err error) {
 	running, err := p.source.daemonMayRun(ctx, p.conn)
 	if err != nil {
@@ -146,31 +146,31 @@ func (p *preparation) unwanted(ctx context.Context, isSetup bool) (tables []chan
 	for _, published := range p.publication.members {
 		consider(published.TableName)
 	}
-	for _, entry := range p.publication.ledger.Published {
+	for _, entry := range p.publication.notes.Published {
 		consider(entry.table())
 	}
 	return tables, err
 }
 
 func (p *preparation) noteIdentities() {
-	notes := &p.publication.ledger
+	notes := &p.publication.notes
 	for _, part := range p.parts {
 		if part.needsIdentity() {
 			notes.Altered = slices.DeleteFunc(notes.Altered, func(entry alteredTable) bool { return entry.table() == part.name })
-			notes.Altered = append(notes.Altered, alteredTable{ledgerName: ledgerName(part.name), Identity: part.identity, Index: part.identityIndex})
+			notes.Altered = append(notes.Altered, alteredTable{notedName: notedName(part.name), Identity: part.identity, Index: part.identityIndex})
 		}
 	}
 }
 
 func (p *preparation) entry(table change.TableName) *publishedTable {
-	notes := &p.publication.ledger
+	notes := &p.publication.notes
 	if notes.published(table) == nil {
-		notes.Published = append(notes.Published, publishedTable{ledgerName: ledgerName(table)})
+		notes.Published = append(notes.Published, publishedTable{notedName: notedName(table)})
 	}
 	return notes.published(table)
 }
 
-// noteLapses lets the next stream know that writes are missing, even though the publication is in order by then.
+// noteLapses records that writes are missing, so that the next stream reports a gap although the publication is repaired by then.
 func (p *preparation) noteLapses(ctx context.Context, tables []change.TableName) {
 	if p.err != nil || tables == nil {
 		return
@@ -178,7 +178,7 @@ func (p *preparation) noteLapses(ctx context.Context, tables []change.TableName)
 	var end logEnd
 	end, p.err = readLogEnd(ctx, p.conn)
 	for _, table := range tables {
-		p.entry(table).Mended = end.inserted
+		p.entry(table).LapseEnd = end.inserted
 	}
 }
 
@@ -192,14 +192,14 @@ func (p *preparation) noteEntries(ctx context.Context, tables []change.TableName
 			p.entry(table).Entry = published.Entry
 		}
 	}
-	p.saveLedger(ctx)
+	p.saveNotes(ctx)
 	return p.err
 }
 
-func (p *preparation) saveLedger(ctx context.Context) {
-	if notes := &p.publication.ledger; notes.String() != p.noted && (p.publication.owned || p.dryRun) {
-		p.run(ctx, p.source.ledgerSQL(notes))
-		p.noted = notes.String()
+func (p *preparation) saveNotes(ctx context.Context) {
+	if notes := &p.publication.notes; notes.String() != p.savedNotes && (p.publication.owned || p.dryRun) {
+		p.run(ctx, p.source.notesSQL(notes))
+		p.savedNotes = notes.String()
 	}
 }
 

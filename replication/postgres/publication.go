@@ -13,15 +13,15 @@ import (
 	"ecad/change"
 )
 
-// publication is the one of our name, as the catalog has it now.
+// publication is ecad's publication, as the catalog has it now.
 type publication struct {
-	exists  bool
-	owned   bool // we may alter it
-	owner   string
-	broad   bool // of all tables or of whole schemas, so someone else's
-	whole   bool // has the options that we give it
-	members []member
-	ledger  ledger
+	exists        bool
+	owned         bool // we may alter it
+	owner         string
+	broad         bool // of all tables or of whole schemas, so someone else's
+	hasOurOptions bool // has the options that we give it
+	members       []member
+	notes         publicationNotes
 }
 
 type member struct {
@@ -30,41 +30,41 @@ type member struct {
 	Filtered bool
 }
 
-// ledger is what ecad remembers on the server, as the publication's comment. Later releases must read it.
-type ledger struct {
+// publicationNotes is what ecad remembers on the server, as JSON in the publication's comment. Later releases must read it.
+type publicationNotes struct {
 	Altered   []alteredTable   `json:"ecad_altered,omitempty"`
 	Published []publishedTable `json:"ecad_published,omitempty"`
 }
 
-type ledgerName struct {
+type notedName struct {
 	Schema string `json:"schema"`
 	Name   string `json:"table"`
 }
 
-func (n ledgerName) table() change.TableName { return change.TableName(n) }
+func (n notedName) table() change.TableName { return change.TableName(n) }
 
 // alteredTable is a replica identity from before setup.
 type alteredTable struct {
-	ledgerName
+	notedName
 	Identity string `json:"identity"` // as in pg_class.relreplident
 	Index    string `json:"index,omitempty"`
 }
 
 type publishedTable struct {
-	ledgerName
+	notedName
 	Entry uint32 `json:"entry"`
-	// Mended is where the latest lapse ended: a time when the table should have been published, and was not.
-	Mended pglogrepl.LSN `json:"mended,omitempty"`
+	// LapseEnd is where the latest lapse ended. A lapse is a time when the table should have been published, and was not.
+	LapseEnd pglogrepl.LSN `json:"mended,omitempty"`
 }
 
-func (l *ledger) published(table change.TableName) *publishedTable {
+func (l *publicationNotes) published(table change.TableName) *publishedTable {
 	if at := slices.IndexFunc(l.Published, func(p publishedTable) bool { return p.table() == table }); at >= 0 {
 		return &l.Published[at]
 	}
 	return nil
 }
 
-func (l *ledger) String() string {
+func (l *publicationNotes) String() string {
 	text, _ := json.Marshal(l) // it holds only strings and numbers
 	return string(text)
 }
@@ -78,11 +78,11 @@ func (p *publication) member(table change.TableName) *member {
 
 // lapsed reports whether a table that we published has since gone unpublished, wholly or in part.
 func (p *publication) lapsed(table change.TableName) bool {
-	noted, now := p.ledger.published(table), p.member(table)
-	return noted != nil && (now == nil || now.Entry != noted.Entry || now.Filtered || !p.whole)
+	noted, now := p.notes.published(table), p.member(table)
+	return noted != nil && (now == nil || now.Entry != noted.Entry || now.Filtered || !p.hasOurOptions)
 }
 
-// One statement, so that the members and the ledger are of one moment.
+// One statement, so that the members and the notes are consistent.
 const publicationQuery = `
 select pg_has_role(pubowner, 'USAGE'), pubowner::regrole::text,
 	puballtables or exists (select from pg_publication_namespace where pnpubid = p.oid),
@@ -96,15 +96,15 @@ from pg_publication p where pubname = $1`
 func (s *source) readPublication(ctx context.Context, conn *pgx.Conn) (*publication, error) {
 	p := &publication{exists: true}
 	var comment []byte
-	err := conn.QueryRow(ctx, publicationQuery, s.name).Scan(&p.owned, &p.owner, &p.broad, &p.whole, &p.members, &comment)
+	err := conn.QueryRow(ctx, publicationQuery, s.name).Scan(&p.owned, &p.owner, &p.broad, &p.hasOurOptions, &p.members, &comment)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return &publication{owned: true}, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the publication %q: %w", s.name, err)
 	}
-	if json.Unmarshal(comment, &p.ledger) != nil {
-		p.ledger = ledger{} // a person made this publication
+	if json.Unmarshal(comment, &p.notes) != nil {
+		p.notes = publicationNotes{} // a person made this publication
 	}
 	return p, nil
 }
@@ -134,7 +134,7 @@ func (s *source) unpublishSQL(table change.TableName) string {
 	return "ALTER PUBLICATION " + quoteName(s.name) + " DROP TABLE ONLY " + quoteTable(table)
 }
 
-func (s *source) ledgerSQL(notes *ledger) string {
+func (s *source) notesSQL(notes *publicationNotes) string {
 	return "COMMENT ON PUBLICATION " + quoteName(s.name) + " IS " + quoteText(notes.String())
 }
 

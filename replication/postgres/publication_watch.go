@@ -11,14 +11,14 @@ import (
 	"ecad/replication"
 )
 
-// failedLooks in a row are worth a warning. Fewer are more likely a restart, which the stream reports.
-const failedLooks = 3
+// failuresToWarn is how many failed checks in a row are worth a warning. Fewer suggest a restart, which the stream reports.
+const failuresToWarn = 3
 
-// publicationWatch looks for the changes to the publication that make the server leave out writes without a word.
+// publicationWatch looks for changes to the publication that make the server silently leave out writes.
 type publicationWatch struct {
 	source  *source
 	tables  []change.TableName
-	entries map[change.TableName]uint32 // as first seen, for a publication that has no ledger
+	entries map[change.TableName]uint32 // as first seen, for a publication that has no notes
 }
 
 func (s *source) newPublicationWatch(tables []change.TableName) *publicationWatch {
@@ -43,7 +43,7 @@ func (w *publicationWatch) run(ctx context.Context, from position) error {
 			return err
 		}
 		failures++
-		if failures == failedLooks && ctx.Err() == nil {
+		if failures == failuresToWarn && ctx.Err() == nil {
 			w.source.log.Warn("cannot look at the publication, so a change to it would go unnoticed; trying again", "error", err.Error())
 		}
 	}
@@ -51,18 +51,18 @@ func (w *publicationWatch) run(ctx context.Context, from position) error {
 }
 
 // check returns a Problem unless every watched table that exists is published in full.
-func (w *publicationWatch) check(ctx context.Context) (notes *ledger, err error) {
+func (w *publicationWatch) check(ctx context.Context) (notes *publicationNotes, err error) {
 	s := w.source
-	err = s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		p, err := s.readPublication(ctx, conn)
 		if err != nil {
 			return err
 		}
-		notes = &p.ledger
+		notes = &p.notes
 		if !p.exists {
 			return problem(replication.NeedsSetup, "run ecad setup", "the publication %q does not exist", s.name)
 		}
-		if !p.whole {
+		if !p.hasOurOptions {
 			return problem(replication.NeedsSetup, "run ecad setup", "the options of the publication %q were changed, and leave out changes", s.name)
 		}
 		var doubtful []change.TableName

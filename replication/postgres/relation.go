@@ -25,7 +25,7 @@ type relation struct {
 	gapAccepted bool
 }
 
-func readRelation(in *cursor) *relation {
+func readRelation(in *wireReader) *relation {
 	r := &relation{oid: in.uint32(), name: change.TableName{Schema: in.text(), Name: in.text()}, full: in.byte() == identityFull}
 	for count := in.uint16(); count > 0 && !in.short; count-- {
 		r.identifies = append(r.identifies, in.byte()&1 != 0)

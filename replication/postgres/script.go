@@ -11,7 +11,7 @@ import (
 	"ecad/replication"
 )
 
-// lockAttempts is how often a statement queues for its lock. Between attempts, the application's queries get through.
+// lockAttempts is how many times a statement waits for its lock. Between attempts, the application's queries get through.
 const lockAttempts = 3
 
 // script runs statements, or only lists them, until the first error.
@@ -33,13 +33,13 @@ func (s *source) openScript(ctx context.Context, dryRun bool) (*script, error) {
 		err = conn.PgConn().Exec(ctx, fmt.Sprintf("select pg_advisory_lock(%d); set lock_timeout = %s", s.lockKey("setup"), milliseconds(s.timing.lockWait))).Close()
 	}
 	if err != nil {
-		hangUp(conn.PgConn())
+		disconnect(conn.PgConn())
 		return nil, fmt.Errorf("waiting for another ecad setup: %w", err)
 	}
 	return &script{conn: conn, dryRun: dryRun, lockWait: s.timing.lockWait}, nil
 }
 
-func (s *script) close() { hangUp(s.conn.PgConn()) }
+func (s *script) close() { disconnect(s.conn.PgConn()) }
 
 // run gives each statement a transaction of its own, so that we never hold one table while we wait for the next.
 func (s *script) run(ctx context.Context, statement string) {

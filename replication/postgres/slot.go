@@ -20,7 +20,7 @@ const (
 	plugin = "pgoutput"
 	// slotRelease is how long a slot may stay active after its reader has gone.
 	slotRelease = 2 * time.Second
-	// noticeDelay is how long we wait for others before saying so.
+	// noticeDelay is how long we wait for other sessions before logging that we do.
 	noticeDelay  = 5 * time.Second
 	pollInterval = 25 * time.Millisecond
 )
@@ -65,7 +65,7 @@ func (s *source) foreignSlot(found *slot) *replication.Problem {
 
 // ownSlot is readSlot, with an error for a foreign one.
 func (s *source) ownSlot(ctx context.Context) (found *slot, err error) {
-	if err := s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	if err := s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		found, err = s.readSlot(ctx, conn)
 		return err
 	}); err != nil {
@@ -77,7 +77,7 @@ func (s *source) ownSlot(ctx context.Context) (found *slot, err error) {
 	return found, nil
 }
 
-// idleSlot is ownSlot, once a reader that has just left has let go.
+// idleSlot is ownSlot, but waits briefly for a reader that has just left to release the slot.
 func (s *source) idleSlot(ctx context.Context) (*slot, error) {
 	for deadline := time.Now().Add(slotRelease); ; {
 		found, err := s.ownSlot(ctx)
@@ -93,7 +93,7 @@ func (s *source) idleSlot(ctx context.Context) (*slot, error) {
 	}
 }
 
-// busySlot may pass: the server frees the slot of a dead connection after wal_sender_timeout.
+// busySlot is retryable: the server frees the slot of a dead connection after wal_sender_timeout.
 type busySlot struct {
 	name   string
 	holder int32
@@ -120,7 +120,7 @@ func (s *source) Kept(ctx context.Context) (change.Position, error) {
 		return nil, &busySlot{name: s.name, holder: found.holder}
 	}
 	var end logEnd
-	if err := s.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	if err := s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		end, err = readLogEnd(ctx, conn)
 		return err
 	}); err != nil {
@@ -134,7 +134,7 @@ func (s *source) Start(ctx context.Context) (change.Position, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer hangUp(conn.PgConn)
+	defer disconnect(conn.PgConn)
 	start, err := s.replaceSlot(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (s *source) Start(ctx context.Context) (change.Position, error) {
 	return start, nil
 }
 
-func (s *source) replaceSlot(ctx context.Context, conn *sender) (position, error) {
+func (s *source) replaceSlot(ctx context.Context, conn *replicationConn) (position, error) {
 	found, err := s.idleSlot(ctx)
 	if err != nil {
 		return position{}, err
@@ -159,7 +159,7 @@ func (s *source) replaceSlot(ctx context.Context, conn *sender) (position, error
 func temporarySlotName() string { return "ecad_temporary_" + strings.ToLower(rand.Text()) }
 
 // createSlot returns where the slot begins, and the name of the snapshot if it exports one.
-func (s *source) createSlot(ctx context.Context, conn *sender, name string, options pglogrepl.CreateReplicationSlotOptions) (position, string, error) {
+func (s *source) createSlot(ctx context.Context, conn *replicationConn, name string, options pglogrepl.CreateReplicationSlotOptions) (position, string, error) {
 	server, err := s.identify(ctx, conn)
 	if err != nil {
 		return position{}, "", err

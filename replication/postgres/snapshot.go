@@ -16,8 +16,8 @@ import (
 	"ecad/replication"
 )
 
-// rowPatience is how long a snapshot that has begun to deliver may take over one row.
-const rowPatience = 2 * time.Minute
+// rowTimeout is how long a snapshot that has begun to deliver may take over one row.
+const rowTimeout = 2 * time.Minute
 
 // snapshot reads one query's rows as they arrive, so the socket's buffers bound its memory.
 type snapshot struct {
@@ -66,13 +66,14 @@ func (s *source) Snapshot(ctx context.Context, request replication.SnapshotReque
 	return opened, nil
 }
 
-// importSnapshot begins a transaction that sees exactly the commits before a position. The slot goes once it has.
+// importSnapshot begins a transaction that sees exactly the commits before a position. A temporary slot provides both,
+// and is then dropped.
 func (s *source) importSnapshot(ctx context.Context, conn *pgx.Conn) (position, error) {
 	exporter, err := s.connectSender(ctx)
 	if err != nil {
 		return position{}, err
 	}
-	defer hangUp(exporter.PgConn)
+	defer disconnect(exporter.PgConn)
 	name := temporarySlotName()
 	at, exported, err := s.createSlot(ctx, exporter, name, pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "EXPORT_SNAPSHOT"})
 	if err != nil {
@@ -83,7 +84,7 @@ func (s *source) importSnapshot(ctx context.Context, conn *pgx.Conn) (position, 
 	if _, err := conn.Exec(ctx, "begin isolation level repeatable read read only; set transaction snapshot "+quoteText(exported)); err != nil {
 		return at, err
 	}
-	// Hanging up would drop it too, but the next snapshot might need its place first.
+	// Closing the connection would drop it too, but only later, and the next snapshot may need a free slot before then.
 	return at, pglogrepl.DropReplicationSlot(ctx, exporter.PgConn, quoteName(name), pglogrepl.DropReplicationSlotOptions{})
 }
 
@@ -137,7 +138,7 @@ func (s *snapshot) prepare(ctx context.Context, request replication.SnapshotRequ
 	if _, err := conn.Prepare(ctx, sliceStatement, query.sql, query.types); err != nil {
 		return err
 	}
-	s.text, err = s.source.unconverted(ctx, conn)
+	s.text, err = s.source.useServerEncoding(ctx, conn)
 	return err
 }
 
@@ -159,7 +160,7 @@ func (s *snapshot) Next(ctx context.Context) (change.Row, error) {
 	if s.result == nil { // the first row may wait for a sort of the whole table, and the query outlives ctx
 		s.result = s.conn.PgConn().ExecPrepared(context.Background(), sliceStatement, s.arguments, nil, nil)
 	} else {
-		_ = s.conn.PgConn().Conn().SetReadDeadline(time.Now().Add(rowPatience)) // the read reports a closed connection
+		_ = s.conn.PgConn().Conn().SetReadDeadline(time.Now().Add(rowTimeout)) // the read reports a closed connection
 	}
 	if !s.result.NextRow() {
 		_, err := s.result.Close()
@@ -208,4 +209,4 @@ func (s *snapshot) finish(ctx context.Context, err error) error {
 // Cursor implements replication.Resumable.
 func (s *snapshot) Cursor() []byte { return s.cursor }
 
-func (s *snapshot) Close() { hangUp(s.conn.PgConn()) }
+func (s *snapshot) Close() { disconnect(s.conn.PgConn()) }

@@ -20,7 +20,8 @@ type keyColumn struct {
 	sorted, compared string // the expressions for ORDER BY and for >
 	parameterType    uint32
 	operatorSchema   string // quoted; empty for pg_catalog
-	// inArray is for operators that are out of reach. Arrays compare by the operator class, but use no index.
+	// inArray wraps the operands in arrays, for a type whose operators we cannot name. Arrays compare by the operator
+	// class, but use no index.
 	inArray bool
 	// inexact means that the text of a value may read back as another, so no slice can go on from it.
 	inexact bool

@@ -22,16 +22,16 @@ var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
 
 // timing holds the intervals that tests shorten.
 type timing struct {
-	query    time.Duration // for a question to the catalog
+	query    time.Duration // for a query of the catalog
 	silence  time.Duration // on a stream, before it counts as stalled
 	ping     time.Duration // between signs of life, on a stream and on the lock
 	sender   time.Duration // before the server gives up on a silent stream or lock
-	audit    time.Duration // between looks at the publication
+	audit    time.Duration // between checks of the publication
 	lockWait time.Duration // for the lock on a user's table
 }
 
 // The server must wait longer than we do: we stop using a slot or a lock before it can go to another.
-var usualTiming = timing{
+var defaultTiming = timing{
 	query:    10 * time.Second,
 	silence:  15 * time.Second,
 	ping:     3 * time.Second,
@@ -73,7 +73,7 @@ func New(url, name string, log *slog.Logger) (replication.Source, error) {
 		log = slog.New(slog.DiscardHandler)
 	}
 	return &source{
-		name: name, log: log, address: address, pool: pool, timing: usualTiming,
+		name: name, log: log, address: address, pool: pool, timing: defaultTiming,
 		described: map[change.TableName]*catalogTable{},
 	}, nil
 }
@@ -90,7 +90,7 @@ func (s *source) Close() {
 	}()
 	select {
 	case <-closed:
-	case <-time.After(farewell): // the driver takes long to give up on a server that does not answer
+	case <-time.After(closeTimeout): // the driver takes long to give up on a server that does not answer
 	}
 }
 

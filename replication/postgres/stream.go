@@ -11,17 +11,17 @@ import (
 	"ecad/replication"
 )
 
-// opening is where a stream begins.
-type opening struct {
+// streamStart is where a stream begins.
+type streamStart struct {
 	slot      string
 	temporary bool
 	from      position
-	confirmed pglogrepl.LSN // by the slot
-	moved     bool          // past a gap
+	confirmed pglogrepl.LSN // the slot's confirmed position
+	moved     bool          // from has been moved past a gap
 	watch     *publicationWatch
 }
 
-// detour is a way round a gap that showed only once the server tried to read the log.
+// detour is how to get past a gap that showed only once the server tried to read the log.
 type detour uint8
 
 const (
@@ -72,13 +72,13 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 	if err != nil {
 		return reached, err
 	}
-	defer hangUp(conn.PgConn)
-	start := &opening{slot: s.name, watch: s.newPublicationWatch(request.Tables)}
+	defer disconnect(conn.PgConn)
+	start := &streamStart{slot: s.name, watch: s.newPublicationWatch(request.Tables)}
 	notes, err := start.watch.check(ctx)
 	if err != nil {
 		return reached, err
 	}
-	text, err := s.unconverted(ctx, conn.PgConn)
+	text, err := s.useServerEncoding(ctx, conn.PgConn)
 	if err != nil {
 		return reached, err
 	}
@@ -105,14 +105,14 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 			return reached, err
 		}
 	}
-	running := &session{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
+	running := &streamSession{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
 	running.decoder.nameNow, running.decoder.text, running.decoder.partitions = s.nameNow, text, &s.partitions
 	err = running.run(ctx)
 	return running.decoder.at, err
 }
 
 // resume finds where to go on in our own slot, asking at each gap.
-func (s *source) resume(ctx context.Context, conn *sender, request *replication.StreamRequest, way detour, notes *ledger, start *opening) error {
+func (s *source) resume(ctx context.Context, conn *replicationConn, request *replication.StreamRequest, way detour, notes *publicationNotes, start *streamStart) error {
 	from, err := ownPosition(request.From)
 	if err != nil {
 		return err
@@ -141,18 +141,18 @@ func (s *source) resume(ctx context.Context, conn *sender, request *replication.
 	case gap != nil:
 		from = server.at(found.confirmed)
 	}
-	if gap, mended := s.lapseGap(notes, from, request.Tables); gap != nil {
+	if gap, lapseEnd := s.lapseGap(notes, from, request.Tables); gap != nil {
 		if !request.AcceptGap(gap) {
 			return gap
 		}
-		from.mended, start.moved = mended, true
+		from.lapsesKnownTo, start.moved = lapseEnd, true
 	}
 	from.history = server.history
 	start.from, start.confirmed = from, found.confirmed
 	return nil
 }
 
-func (s *source) startReplication(ctx context.Context, conn *sender, start *opening) error {
+func (s *source) startReplication(ctx context.Context, conn *replicationConn, start *streamStart) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
 	defer cancel()
 	err := pglogrepl.StartReplication(ctx, conn.PgConn, quoteName(start.slot), start.from.lsn, pglogrepl.StartReplicationOptions{
@@ -165,7 +165,7 @@ func (s *source) startReplication(ctx context.Context, conn *sender, start *open
 	if start.temporary {
 		return nil
 	}
-	// Only now is the slot ours alone. Had it moved since we looked, the server would skip ahead without a word.
+	// Only now do we hold the slot. If it has moved since we looked, the server would silently skip ahead.
 	found, err := s.ownSlot(ctx)
 	if err == nil && (found == nil || found.confirmed > start.from.lsn) {
 		return fmt.Errorf("the replication slot %q moved while ecad was connecting", s.name)

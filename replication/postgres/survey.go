@@ -22,7 +22,7 @@ type survey struct {
 	publication *publication
 	tables      []change.TableName
 	parts       []part
-	rivals      []rival
+	conflicting []conflictingPublication
 	extensions  extensions
 }
 
@@ -54,21 +54,21 @@ type part struct {
 	owner           string
 	owned, readable bool
 	filtered        bool               // by row security
-	heirs           []change.TableName // the tables that inherit from it, at any depth
+	descendants     []change.TableName // the tables that inherit from it, at any depth
 	virtual         []string           // generated columns that no publication can hold
 	ancestors       []change.TableName // of a watched table that is itself a partition
 
 	file, toast, tablespace uint32
 	accessMethod            string
-	altered                 command // last, in pg_class
-	attached                command // last, of itself or of a partition above it
-	bornAttached            bool    // in the transaction that made it
+	altered                 command // the last to change its row in pg_class
+	attached                command // the last to attach it, or a partition above it
+	createdAttached         bool    // it was attached in the transaction that created it
 	// The server's estimates: rows at the last VACUUM or ANALYZE, or -1; rows now; rows ever inserted.
 	counted        float32
 	live, inserted int64
 }
 
-// command is a step of a transaction.
+// command is one statement of a transaction, as in the system columns xmin and cmin.
 type command struct {
 	xid    uint32
 	number int64
@@ -128,9 +128,9 @@ func readParts(ctx context.Context, conn *pgx.Conn, tables []change.TableName) (
 	rows, _ := conn.Query(ctx, partsQuery, schemas, names)
 	parts, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (p part, err error) {
 		err = row.Scan(&p.root.Schema, &p.root.Name, &p.name.Schema, &p.name.Name, &p.oid, &p.kind, &p.persistence, &p.identity,
-			&p.identityIndex, &p.owner, &p.owned, &p.readable, &p.filtered, &p.heirs, &p.virtual, &p.ancestors,
+			&p.identityIndex, &p.owner, &p.owned, &p.readable, &p.filtered, &p.descendants, &p.virtual, &p.ancestors,
 			&p.file, &p.toast, &p.tablespace, &p.accessMethod, &p.altered.xid, &p.altered.number, &p.attached.xid, &p.attached.number,
-			&p.bornAttached, &p.counted, &p.live, &p.inserted)
+			&p.createdAttached, &p.counted, &p.live, &p.inserted)
 		return p, err
 	})
 	if err != nil {
@@ -177,18 +177,18 @@ func (s *source) surveyTables(ctx context.Context, conn *pgx.Conn, v *survey) (e
 	if v.extensions, err = readExtensions(ctx, conn); err != nil {
 		return err
 	}
-	v.rivals, err = s.readRivals(ctx, conn, v.parts)
+	v.conflicting, err = s.readConflicting(ctx, conn, v.parts)
 	return err
 }
 
-// rival is another publication, under which a table with a full identity would reject the application's updates.
-type rival struct {
+// conflictingPublication is another publication, under which a table with a full identity would reject the application's updates.
+type conflictingPublication struct {
 	Table       uint32
 	Publication string
 	ColumnList  bool // or else it leaves out generated columns
 }
 
-const rivalsQuery = `
+const conflictingQuery = `
 select c.oid, pubname, prattrs is not null
 from pg_class c
 cross join pg_publication p
@@ -198,11 +198,11 @@ where c.oid = any ($1) and c.relkind = 'r' and pubname <> $2 and (pubupdate or p
 	and (prattrs is not null or to_jsonb(p) ->> 'pubgencols' = 'n'
 		and exists (select from pg_attribute where attrelid = c.oid and attgenerated <> '' and not attisdropped))`
 
-func (s *source) readRivals(ctx context.Context, conn *pgx.Conn, parts []part) ([]rival, error) {
+func (s *source) readConflicting(ctx context.Context, conn *pgx.Conn, parts []part) ([]conflictingPublication, error) {
 	var oids []uint32
 	for _, p := range parts {
 		oids = append(oids, p.oid)
 	}
-	rows, _ := conn.Query(ctx, rivalsQuery, oids, s.name)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[rival])
+	rows, _ := conn.Query(ctx, conflictingQuery, oids, s.name)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[conflictingPublication])
 }

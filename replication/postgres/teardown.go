@@ -73,7 +73,7 @@ func (s *source) planRemoval(ctx context.Context, conn *pgx.Conn) (plan removal,
 	if err != nil || !p.exists || p.broad {
 		return plan, err
 	}
-	restorations, notOwned, err := s.restorations(ctx, conn, p.ledger.Altered)
+	restorations, notOwned, err := s.restorations(ctx, conn, p.notes.Altered)
 	if err != nil {
 		return plan, err
 	}
@@ -81,7 +81,8 @@ func (s *source) planRemoval(ctx context.Context, conn *pgx.Conn) (plan removal,
 	if !p.owned {
 		plan.notOwned = append(plan.notOwned, "the publication "+quoteName(s.name))
 	}
-	// A published table must keep its identity, and the publication holds the ledger: so empty it first, and drop it last.
+	// A published table must keep its replica identity, and the publication holds the notes. So it is emptied first,
+	// and dropped last.
 	if restorations != nil {
 		for _, published := range p.members {
 			plan.statements = append(plan.statements, s.unpublishSQL(published.TableName))
@@ -91,7 +92,8 @@ func (s *source) planRemoval(ctx context.Context, conn *pgx.Conn) (plan removal,
 	return plan, nil
 }
 
-// restorations leaves alone an identity that has been changed since, or that another publication may have come to need.
+// restorations returns the statements that restore replica identities. It skips one that has been changed since, or
+// that another publication may now need.
 func (s *source) restorations(ctx context.Context, conn *pgx.Conn, altered []alteredTable) (statements, notOwned []string, err error) {
 	for _, entry := range altered {
 		var shared, hasIndex, owned bool

@@ -8,7 +8,7 @@ import (
 	"ecad/replication"
 )
 
-func (d *decoder) write(ctx context.Context, kind byte, in *cursor) error {
+func (d *decoder) write(ctx context.Context, kind byte, in *wireReader) error {
 	r := d.relations[in.uint32()]
 	if r == nil {
 		return errMalformed
@@ -55,8 +55,9 @@ func (d *decoder) write(ctx context.Context, kind byte, in *cursor) error {
 	return d.emitInTransaction(ctx)
 }
 
-// readTuple takes the large values that an update left alone, which the server does not send again, from the old image.
-func (d *decoder) readTuple(ctx context.Context, in *cursor, of *shape, old []byte) (row change.Row, whole bool) {
+// readTuple reads a row. The server does not resend TOASTed values that an update left alone, so those are taken from
+// the old image.
+func (d *decoder) readTuple(ctx context.Context, in *wireReader, of *shape, old []byte) (row change.Row, whole bool) {
 	if int(in.uint16()) != len(of.types) {
 		in.short = true
 		return row, false

@@ -118,7 +118,7 @@ func (c *typeCatalog) lookUp(ctx context.Context, conn *pgx.Conn, oid uint32) (*
 	return found, nil
 }
 
-// lookUpDropped makes the most of the name of a type that only the backlog still has.
+// lookUpDropped guesses from its name how to read a type that has been dropped, but that the backlog still uses.
 func (c *typeCatalog) lookUpDropped(ctx context.Context, conn *pgx.Conn, name change.TableName) (*columnType, error) {
 	switch {
 	case name.Schema == "" && name.Name != "": // the log's way to say pg_catalog

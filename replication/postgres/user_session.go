@@ -38,15 +38,15 @@ func (s *source) OpenSession(ctx context.Context) (replication.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := s.unconverted(ctx, conn.PgConn())
+	text, err := s.useServerEncoding(ctx, conn.PgConn())
 	if err != nil {
-		hangUp(conn.PgConn())
+		disconnect(conn.PgConn())
 		return nil, err
 	}
 	return &userSession{conn: conn, types: newTypeCatalog(), text: text}, nil
 }
 
-func (u *userSession) Close() { hangUp(u.conn.PgConn()) }
+func (u *userSession) Close() { disconnect(u.conn.PgConn()) }
 
 func (u *userSession) Query(ctx context.Context, statement replication.Statement, after change.Commit) ([]change.Row, error) {
 	if err := u.awaitVisible(ctx, after.ID); err != nil {
@@ -54,8 +54,8 @@ func (u *userSession) Query(ctx context.Context, statement replication.Statement
 	}
 	rows, err := u.query(ctx, statement)
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	// These classes may pass: connection, rollback, resources, state, operator and system. A wrong number of
-	// arguments is a "protocol violation".
+	// These classes are retryable: connection, rollback, resources, state, operator and system. The exception is
+	// "protocol violation", which is how a wrong number of arguments is reported.
 	if refused && (refusal.Code == codeProtocol || !slices.Contains([]string{"08", "40", "53", "55", "57", "58"}, refusal.Code[:min(2, len(refusal.Code))])) {
 		err = result.Refused(u.text.string(ctx, refusal.Message))
 	}
@@ -68,7 +68,7 @@ func (u *userSession) awaitVisible(ctx context.Context, id string) error {
 	if id == u.visible || err != nil {
 		return nil //nolint:nilerr // not a transaction
 	}
-	// The log has only the low half of the number. The other is that of the nearest number to the snapshot's.
+	// The log has only the low 32 bits of the transaction id. The high bits are chosen to make it nearest to the snapshot's.
 	const query = `
 		select pg_visible_in_snapshot(greatest(3, next + (($1 - next + 2147483648) & 4294967295) - 2147483648)::text::xid8, now)
 		from pg_current_snapshot() now, lateral (select pg_snapshot_xmax(now)::text::bigint) x(next)`

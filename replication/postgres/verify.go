@@ -13,14 +13,14 @@ import (
 	"ecad/replication"
 )
 
-// lineage is a server's log: its present history, how far that goes, and where it left each earlier timeline.
+// lineage is a server's log: its present timeline, how far that goes, and where it forked from each earlier timeline.
 type lineage struct {
 	history
 	flushed pglogrepl.LSN
 	forks   map[int32]pglogrepl.LSN
 }
 
-func (s *source) identify(ctx context.Context, conn *sender) (lineage, error) {
+func (s *source) identify(ctx context.Context, conn *replicationConn) (lineage, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
 	defer cancel()
 	identity, err := pglogrepl.IdentifySystem(ctx, conn.PgConn)
@@ -38,7 +38,7 @@ func (s *source) identify(ctx context.Context, conn *sender) (lineage, error) {
 }
 
 // identifyFor also reads the forks, if they matter to a reader at that position.
-func (s *source) identifyFor(ctx context.Context, conn *sender, from position) (lineage, error) {
+func (s *source) identifyFor(ctx context.Context, conn *replicationConn, from position) (lineage, error) {
 	server, err := s.identify(ctx, conn)
 	if err != nil || from.system != server.system || from.timeline >= server.timeline {
 		return server, err
@@ -101,14 +101,14 @@ func (s *source) lostSlot(from position) *replication.Gap {
 	}
 }
 
-// lapseGap reports the tables that went unpublished for a while, unknown to a reader at that position, and when the
-// last such lapse ended.
-func (s *source) lapseGap(notes *ledger, from position, tables []change.TableName) (*replication.Gap, pglogrepl.LSN) {
+// lapseGap reports the tables that went unpublished for a while without a reader at that position knowing it. It also
+// returns where the last such lapse ended.
+func (s *source) lapseGap(notes *publicationNotes, from position, tables []change.TableName) (*replication.Gap, pglogrepl.LSN) {
 	var names []string
 	var last pglogrepl.LSN
 	for _, entry := range notes.Published {
-		if entry.Mended > from.mended && slices.Contains(tables, entry.table()) {
-			names, last = append(names, entry.table().String()), max(last, entry.Mended)
+		if entry.LapseEnd > from.lapsesKnownTo && slices.Contains(tables, entry.table()) {
+			names, last = append(names, entry.table().String()), max(last, entry.LapseEnd)
 		}
 	}
 	if names == nil {
@@ -130,7 +130,7 @@ func (s *source) Verify(ctx context.Context, at change.Position) error {
 	if err != nil {
 		return err
 	}
-	defer hangUp(conn.PgConn)
+	defer disconnect(conn.PgConn)
 	server, err := s.identifyFor(ctx, conn, from)
 	if err != nil {
 		return err

@@ -15,8 +15,8 @@ import (
 	"ecad/replication"
 )
 
-// Patience bounds every wait for something that must happen.
-const Patience = time.Minute
+// Timeout bounds every wait for something that must happen.
+const Timeout = time.Minute
 
 // Constructor is a source's New.
 type Constructor func(url, name string, log *slog.Logger) (replication.Source, error)
@@ -72,9 +72,9 @@ func (f *Fixture) Proxied() *testserver.Proxy {
 // Log returns what the sources have logged.
 func (f *Fixture) Log() string { return f.log.String() }
 
-// Context ends with the test, or when patience does.
+// Context ends with the test, or after Timeout.
 func (f *Fixture) Context() context.Context {
-	ctx, cancel := context.WithTimeout(f.T.Context(), Patience)
+	ctx, cancel := context.WithTimeout(f.T.Context(), Timeout)
 	f.T.Cleanup(cancel)
 	return ctx
 }
@@ -195,7 +195,7 @@ func (f *Fixture) Slices(request replication.SnapshotRequest) (all []change.Row)
 // Eventually waits for a condition.
 func (f *Fixture) Eventually(what string, holds func() bool) {
 	f.T.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			f.T.Fatalf("waited in vain until %s", what)
 		}

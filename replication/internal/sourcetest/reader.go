@@ -64,7 +64,7 @@ func (f *Fixture) Open(request replication.StreamRequest) *Reader {
 	select {
 	case <-started:
 	case <-r.ended:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		f.T.Fatal("the stream neither started nor failed")
 	}
 	return r
@@ -101,7 +101,7 @@ func (r *Reader) receive(deadline <-chan time.Time) (event replication.Event, ok
 // Next returns the next event, of any kind.
 func (r *Reader) Next() replication.Event {
 	r.fixture.T.Helper()
-	event, ok := r.receive(time.After(Patience))
+	event, ok := r.receive(time.After(Timeout))
 	if !ok {
 		r.fixture.T.Fatalf("the stream ended: %v", r.err)
 	}
@@ -141,7 +141,7 @@ func (r *Reader) Expect(want ...string) []replication.Event {
 // Failure discards events until the stream ends by itself, and returns why.
 func (r *Reader) Failure() error {
 	r.fixture.T.Helper()
-	for deadline := time.After(Patience); ; {
+	for deadline := time.After(Timeout); ; {
 		if _, ok := r.receive(deadline); !ok {
 			return r.err
 		}

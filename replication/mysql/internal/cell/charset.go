@@ -20,7 +20,7 @@ type Charset struct {
 	longer       map[uint32]character
 	keepsASCII   bool
 	allOfUnicode bool // gb18030
-	collapses    bool // texts that are in real use can differ, and be equal in UTF-8
+	collapses    bool // two different texts that occur in practice can convert to the same UTF-8
 }
 
 type character struct {

@@ -52,7 +52,7 @@ type Format struct {
 	Width      int // of BINARY(n), whose trailing zero bytes are not logged
 	Charset    *Charset
 	Labels     []string // of an ENUM or SET, in UTF-8
-	// OnAmbiguous, if set, is called for a text that is not the only one to give its cell.
+	// OnAmbiguous, if set, is called for a text that converts to the same cell as some other text.
 	OnAmbiguous func()
 }
 

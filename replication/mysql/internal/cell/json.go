@@ -28,8 +28,8 @@ const (
 	jsonOpaque = 15
 )
 
-// deepestJSON is above the server's own limit of 100.
-const deepestJSON = 200
+// maxJSONDepth is above the server's own limit of 100.
+const maxJSONDepth = 200
 
 var (
 	jsonScalarSize = [...]int{jsonLiteral: 1, jsonInt16: 2, jsonUint16: 2, jsonInt32: 4, jsonUint32: 4, jsonInt64: 8, jsonUint64: 8, jsonDouble: 8}
@@ -55,7 +55,7 @@ func appendBinaryJSON(dst, raw []byte) ([]byte, error) {
 
 func (p *jsonPrinter) value(kind byte, raw []byte, depth int) bool {
 	switch {
-	case depth > deepestJSON || len(p.out) > p.limit:
+	case depth > maxJSONDepth || len(p.out) > p.limit:
 		return false
 	case kind <= jsonLargeArray:
 		return p.container(kind, raw, depth)
@@ -186,11 +186,11 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) bool {
 		p.out, err = appendDecimal(p.out, data[2:], int(data[0]), int(data[1]))
 		return err == nil
 	case gomysql.MYSQL_TYPE_DATE:
-		return p.moment(Date, data)
+		return p.temporal(Date, data)
 	case gomysql.MYSQL_TYPE_TIME:
-		return p.moment(Time, data)
+		return p.temporal(Time, data)
 	case gomysql.MYSQL_TYPE_DATETIME, gomysql.MYSQL_TYPE_TIMESTAMP:
-		return p.moment(DateTime, data)
+		return p.temporal(DateTime, data)
 	case gomysql.MYSQL_TYPE_VAR_STRING:
 		p.text(data)
 	default:
@@ -200,7 +200,7 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) bool {
 	return true
 }
 
-func (p *jsonPrinter) moment(t Type, data []byte) bool {
+func (p *jsonPrinter) temporal(t Type, data []byte) bool {
 	if len(data) != 8 {
 		return false
 	}
@@ -209,7 +209,7 @@ func (p *jsonPrinter) moment(t Type, data []byte) bool {
 	if negative {
 		n = -n
 	}
-	m := unpackMoment(t, n>>24, n&(1<<24-1), negative)
+	m := unpackTemporal(t, n>>24, n&(1<<24-1), negative)
 	p.out = append(m.appendText(append(p.out, '"'), t, ' ', 6), '"')
 	return true
 }

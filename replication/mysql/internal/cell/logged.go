@@ -90,7 +90,7 @@ func (f *Format) appendLogged(dst, raw []byte) ([]byte, error) {
 	case Double:
 		return appendFloat(dst, math.Float64frombits(LittleEndian(raw)), 64), nil
 	case Date, Time, DateTime, Timestamp:
-		m := f.loggedMoment(raw)
+		m := f.loggedTemporal(raw)
 		return m.append(dst, f.Type, f.Scale), nil
 	case Enum:
 		return f.appendEnum(dst, LittleEndian(raw))

@@ -64,7 +64,7 @@ func (f *Format) appendPrinted(dst, text []byte) ([]byte, error) {
 		}
 		return append(dst, text...), nil
 	case Date, Time, DateTime, Timestamp:
-		m := parseMoment(f.Type, text)
+		m := parseTemporal(f.Type, text)
 		return m.append(dst, f.Type, f.Scale), nil
 	case Enum:
 		return f.AppendText(dst, text), nil
@@ -99,7 +99,7 @@ func (f *Format) Literal(cell []byte) (string, error) {
 			return strconv.FormatFloat(n, 'e', -1, 64), nil
 		}
 	case Date, Time, DateTime, Timestamp:
-		m := parseMoment(f.Type, cell)
+		m := parseTemporal(f.Type, cell)
 		text := "'" + string(m.appendText(nil, f.Type, ' ', f.Scale)) + "'"
 		if f.Type == Time {
 			return "TIME" + text, nil

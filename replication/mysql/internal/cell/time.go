@@ -2,8 +2,8 @@ package cell
 
 import "time"
 
-// moment is any of MySQL's dates and times, which need not be on the calendar or within a day.
-type moment struct {
+// temporal is any of MySQL's dates and times. It need not be a valid date, nor a time within one day.
+type temporal struct {
 	negative                    bool
 	year, month, day            uint64
 	hour, minute, second, micro uint64
@@ -21,10 +21,10 @@ func TemporalSize(t Type, scale int) int {
 	return 5 + fraction
 }
 
-func (f *Format) loggedMoment(raw []byte) moment {
+func (f *Format) loggedTemporal(raw []byte) temporal {
 	if f.Type == Date {
 		n := LittleEndian(raw)
-		return moment{year: n >> 9, month: n >> 5 & 15, day: n & 31}
+		return temporal{year: n >> 9, month: n >> 5 & 15, day: n & 31}
 	}
 	fractionSize := (f.Scale + 1) / 2
 	n, negative := bigEndian(raw), false
@@ -37,26 +37,26 @@ func (f *Format) loggedMoment(raw []byte) moment {
 	whole, micro := n>>(8*fractionSize), n&(1<<(8*fractionSize)-1)*powerOfTen[6-2*fractionSize]
 	switch {
 	case f.Type != Timestamp:
-		return unpackMoment(f.Type, whole, micro, negative)
+		return unpackTemporal(f.Type, whole, micro, negative)
 	case n == 0:
-		return moment{}
+		return temporal{}
 	}
 	year, month, day := time.Unix(int64(whole), 0).UTC().Date()
-	return moment{year: uint64(year), month: uint64(month), day: uint64(day),
+	return temporal{year: uint64(year), month: uint64(month), day: uint64(day),
 		hour: whole / 3600 % 24, minute: whole / 60 % 60, second: whole % 60, micro: micro}
 }
 
-func unpackMoment(t Type, whole, micro uint64, negative bool) moment {
-	m := moment{negative: negative, hour: whole >> 12, minute: whole >> 6 & 63, second: whole & 63, micro: micro}
+func unpackTemporal(t Type, whole, micro uint64, negative bool) temporal {
+	m := temporal{negative: negative, hour: whole >> 12, minute: whole >> 6 & 63, second: whole & 63, micro: micro}
 	if t != Time {
 		m.year, m.month, m.day, m.hour = whole>>22/13, whole>>22%13, whole>>17&31, m.hour&31
 	}
 	return m
 }
 
-// parseMoment reads the server's text, or a cell.
-func parseMoment(t Type, text []byte) moment {
-	m := moment{negative: len(text) > 0 && text[0] == '-'}
+// parseTemporal reads the server's text, or a cell.
+func parseTemporal(t Type, text []byte) temporal {
+	m := temporal{negative: len(text) > 0 && text[0] == '-'}
 	if m.negative {
 		text = text[1:]
 	}
@@ -80,7 +80,7 @@ func parseMoment(t Type, text []byte) moment {
 	return m
 }
 
-func (m *moment) isOrdinary(t Type) bool {
+func (m *temporal) isOrdinary(t Type) bool {
 	switch {
 	case t == Time:
 		return !m.negative && m.hour < 24
@@ -90,8 +90,8 @@ func (m *moment) isOrdinary(t Type) bool {
 	return m.day <= 28 || time.Date(int(m.year), time.Month(m.month), int(m.day), 0, 0, 0, 0, time.UTC).Day() == int(m.day)
 }
 
-// append writes the cell: ISO 8601 where that can hold the moment, else the server's text.
-func (m *moment) append(dst []byte, t Type, scale int) []byte {
+// append writes the cell: in ISO 8601 if that can express the value, else as the server prints it.
+func (m *temporal) append(dst []byte, t Type, scale int) []byte {
 	if t == Date || !m.isOrdinary(t) {
 		return m.appendText(dst, t, ' ', scale)
 	}
@@ -105,7 +105,7 @@ func (m *moment) append(dst []byte, t Type, scale int) []byte {
 	return dst
 }
 
-func (m *moment) appendText(dst []byte, t Type, separator byte, scale int) []byte {
+func (m *temporal) appendText(dst []byte, t Type, separator byte, scale int) []byte {
 	if m.negative {
 		dst = append(dst, '-')
 	}

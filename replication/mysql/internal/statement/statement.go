@@ -1,5 +1,5 @@
-// Package statement finds out what logged SQL does to transactions and to tables' rows. The server has accepted
-// the text, so nothing here judges it, and one reader serves both dialects.
+// Package statement finds out what logged SQL does to transactions and to tables' rows. The server has accepted the
+// text, so nothing here validates it, and one parser serves both dialects.
 package statement
 
 import (
@@ -105,7 +105,7 @@ func (p *parser) statement(verb string) Statement {
 		return p.alter()
 	case "DROP":
 		return p.drop()
-	case "REPAIR": // it drops the rows that it cannot mend
+	case "REPAIR": // it drops the rows that it cannot repair
 		if p.seek("TABLE", "TABLES") {
 			p.advance()
 			return Statement{Kind: Alter, Tables: tablesOf(p.references())}

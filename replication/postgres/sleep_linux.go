@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// nap bypasses Go's timers, which would round it up to a millisecond.
-func nap(length time.Duration) {
+// preciseSleep sleeps without Go's timers, which would round the time up to a millisecond.
+func preciseSleep(length time.Duration) {
 	span := unix.NsecToTimespec(length.Nanoseconds())
 	_ = unix.Nanosleep(&span, nil) // a signal only shortens it
 }

@@ -6,24 +6,24 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 )
 
-// adoption moves a file position over to GTIDs once the server has them, so that it survives a failover. It
-// happens at the start of a file, where the server lists the GTIDs of all earlier files.
-type adoption struct {
+// gtidSwitch switches a position from file and offset to GTIDs once the server has them, so that it survives a failover.
+// That happens at the start of a file, where the server lists the GTIDs of all earlier files.
+type gtidSwitch struct {
 	firstFile uint64  // from this file on, every transaction has a GTID
 	purged    gtidSet // may hold GTIDs that were never logged here
 }
 
-// planAdoption returns nil while gtid_mode is not ON. Changing that mode starts a new file.
-func (c *connection) planAdoption(ctx context.Context) (*adoption, error) {
+// planGTIDSwitch returns nil while gtid_mode is not ON. Changing that mode starts a new file.
+func (c *connection) planGTIDSwitch(ctx context.Context) (*gtidSwitch, error) {
 	_, end, err := c.head(ctx)
 	if err != nil || !end.byGTID {
 		return nil, err
 	}
 	gone, err := c.gtidVariable(ctx, "gtid_purged")
-	return &adoption{end.file.number, gone}, err
+	return &gtidSwitch{end.file.number, gone}, err
 }
 
-func (a *adoption) apply(at *position, previousGTIDs []byte) {
+func (a *gtidSwitch) apply(at *position, previousGTIDs []byte) {
 	if a == nil || at.byGTID || at.file.number < a.firstFile {
 		return
 	}

@@ -22,38 +22,38 @@ const (
 	// We look for a new confirmed position this often while it keeps moving, and less often when it does not.
 	confirmInterval     = 100 * time.Millisecond
 	idleConfirmInterval = 500 * time.Millisecond
-	// shutdownDemands is how many demands for a reply in quick succession show that the server waits for us to leave.
+	// shutdownDemands is how many demands for a reply in quick succession show that the server is shutting down.
 	shutdownDemands = 5
 )
 
 var errShuttingDown = errors.New("the Postgres server is shutting down")
 
-// session is a running stream. One goroutine reads and emits, one writes, so that the server hears from us while
-// Emit blocks, and one watches the catalog.
-type session struct {
+// streamSession is a running stream, with three goroutines. One reads and emits. One writes status updates, so that the
+// server hears from us while Emit blocks. One watches the publication.
+type streamSession struct {
 	source  *source
-	conn    *sender
+	conn    *replicationConn
 	request *replication.StreamRequest
-	start   *opening
+	start   *streamStart
 	decoder *decoder
 
 	replyDue   chan struct{}
 	demands    int
-	lastDemand moment
+	lastDemand pgTime
 }
 
-func (s *session) run(ctx context.Context) error {
+func (s *streamSession) run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	s.replyDue = make(chan struct{}, 1)
-	s.conn.socket.patience.Store(int64(s.source.timing.silence))
-	// A server that does not hang up after our goodbye must not keep us waiting.
-	context.AfterFunc(ctx, func() { time.AfterFunc(farewell, func() { s.conn.socket.Close() }) })
+	s.conn.socket.readTimeout.Store(int64(s.source.timing.silence))
+	// Do not wait long for a server that keeps the connection open after our Terminate.
+	context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, func() { s.conn.socket.Close() }) })
 
 	var helpers sync.WaitGroup
 	helpers.Go(func() { stop(s.report(ctx)) })
 	helpers.Go(func() { stop(s.start.watch.run(ctx, s.start.from)) })
 	stop(s.read(ctx))
-	// Once the server hangs up, it has taken the last confirmation and freed the slot.
+	// Once the server closes the connection, it has taken the last confirmation and freed the slot.
 	for {
 		if _, err := s.conn.Frontend().Receive(); err != nil {
 			break
@@ -64,7 +64,7 @@ func (s *session) run(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (s *session) read(ctx context.Context) error {
+func (s *streamSession) read(ctx context.Context) error {
 	if s.start.moved {
 		if err := s.request.Emit(ctx, &replication.Event{Kind: replication.Progress, End: s.start.from}); err != nil {
 			return err
@@ -77,8 +77,8 @@ func (s *session) read(ctx context.Context) error {
 			return ctx.Err()
 		default:
 		}
-		// Progress waits while there is more to read, since what follows usually says more.
-		if frontend.ReadBufferLen() == 0 && !s.conn.socket.holding.Load() {
+		// Progress is reported only when there is nothing left to read, since the next message usually supersedes it.
+		if frontend.ReadBufferLen() == 0 && !s.conn.socket.hasUnread.Load() {
 			if err := s.decoder.reportProgress(ctx); err != nil {
 				return err
 			}
@@ -109,17 +109,17 @@ func (s *session) read(ctx context.Context) error {
 	}
 }
 
-func (s *session) handle(ctx context.Context, data []byte) error {
-	in := cursor{rest: data}
+func (s *streamSession) handle(ctx context.Context, data []byte) error {
+	in := wireReader{rest: data}
 	switch in.byte() {
 	case pglogrepl.XLogDataByteID:
-		_, _, sent := in.lsn(), in.lsn(), in.moment()
+		_, _, sent := in.lsn(), in.lsn(), in.time()
 		if err := s.decoder.decode(ctx, in.rest); err != nil {
 			return err
 		}
 		s.conn.socket.pace(sent - s.decoder.committed)
 	case pglogrepl.PrimaryKeepaliveMessageByteID:
-		read, sent, demandsReply := in.lsn(), in.moment(), in.byte() != 0
+		read, sent, demandsReply := in.lsn(), in.time(), in.byte() != 0
 		if in.short {
 			return errMalformed
 		}
@@ -132,9 +132,9 @@ func (s *session) handle(ctx context.Context, data []byte) error {
 	return nil
 }
 
-// answer has the writer reply. A server that is shutting down asks again after each reply, until we have confirmed
-// all that it sent, which we may not be free to do.
-func (s *session) answer(sent moment) error {
+// answer asks the writing goroutine to reply. A server that is shutting down demands another reply after each, until we
+// confirm all that it has sent. We cannot do that while actions are undelivered, so we disconnect.
+func (s *streamSession) answer(sent pgTime) error {
 	if sent.time().Sub(s.lastDemand.time()) > min(time.Second, s.source.timing.sender/4) {
 		s.demands = 0
 	}
@@ -150,12 +150,12 @@ func (s *session) answer(sent moment) error {
 	return nil
 }
 
-// serverIsBusy tells a sender that is working through a huge transaction from one that we are cut off from.
-// Reconnecting to the first would only make it begin again.
-func (s *session) serverIsBusy(ctx context.Context) (busy bool) {
+// serverIsBusy distinguishes a WAL sender that is working through a huge transaction from a connection that is lost.
+// Reconnecting to the former would only make it begin again.
+func (s *streamSession) serverIsBusy(ctx context.Context) (busy bool) {
 	ctx, cancel := context.WithTimeout(ctx, s.source.timing.ping)
 	defer cancel()
-	err := s.source.ask(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err := s.source.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, `
 			select exists (select from pg_stat_activity where pid = $1 and backend_type = 'walsender'
 				and coalesce(wait_event_type, '') not in ('Client', 'Activity'))`, int64(sqlconn.PostgresBackend(s.conn.PgConn))).Scan(&busy)
@@ -163,7 +163,7 @@ func (s *session) serverIsBusy(ctx context.Context) (busy bool) {
 	return err == nil && busy
 }
 
-func (s *session) explain(refusal *pgconn.PgError) error {
+func (s *streamSession) explain(refusal *pgconn.PgError) error {
 	name, at, cutShort := s.source.name, s.decoder.at, s.decoder.inTransaction && s.decoder.hasEvents
 	switch {
 	case refusal.Code == codeNoObject && strings.Contains(refusal.Message, name):
@@ -177,11 +177,11 @@ func (s *session) explain(refusal *pgconn.PgError) error {
 	return fmt.Errorf("reading the replication slot %q: %w", s.start.slot, refusal)
 }
 
-// report keeps the server informed until ctx ends, and then says goodbye.
-func (s *session) report(ctx context.Context) error {
+// report sends status updates until ctx ends, and then Terminate.
+func (s *streamSession) report(ctx context.Context) error {
 	ticker := time.NewTicker(confirmInterval)
 	defer ticker.Stop()
-	// It is never zero, which the library would replace with the position that we have merely received.
+	// confirmed is never zero, which the library would replace with the position that we have merely received.
 	confirmed, pinged := s.start.confirmed, time.Now()
 	for {
 		due := false
@@ -207,14 +207,14 @@ func (s *session) report(ctx context.Context) error {
 			}
 		}
 		if leaving {
-			goodbye, _ := (&pgproto3.Terminate{}).Encode(nil)
-			_, err := s.conn.Conn().Write(goodbye)
+			terminate, _ := (&pgproto3.Terminate{}).Encode(nil)
+			_, err := s.conn.Conn().Write(terminate)
 			return err
 		}
 	}
 }
 
-func (s *session) confirmable() pglogrepl.LSN {
+func (s *streamSession) confirmable() pglogrepl.LSN {
 	emitted := pglogrepl.LSN(s.decoder.emitted.Load())
 	if s.start.temporary {
 		return emitted
@@ -227,7 +227,7 @@ func (s *session) confirmable() pglogrepl.LSN {
 	return 0
 }
 
-func (s *session) sendStatus(ctx context.Context, confirmed pglogrepl.LSN, ping bool) error {
+func (s *streamSession) sendStatus(ctx context.Context, confirmed pglogrepl.LSN, ping bool) error {
 	if err := s.conn.socket.SetWriteDeadline(time.Now().Add(s.source.timing.silence)); err != nil {
 		return err
 	}
