@@ -31,14 +31,14 @@ func (op Op) String() string {
 // Change is one write as logged, or a transaction's net effect on one key. Images are always whole.
 type Change struct {
 	Op Op
-	// NoCascade marks a write whose foreign keys have changed nothing unlogged, on a server where they can: their
-	// checks were off, or their actions are in the log.
+	// NoCascade is set, on a server that cascades foreign keys without logging it, for a write that had no such
+	// cascade: foreign key checks were off, or the cascaded changes are in the log.
 	NoCascade bool
 	Table     *Table // the shape of New, or of Old for a delete; a truncate's may have no columns
 	Old       Row
 	New       Row
-	// Place counts from 0 among the transaction's writes to this table, so it does not depend on which other
-	// tables are watched. Sources leave it unset.
+	// Place numbers the transaction's writes to this table from 0, so it does not depend on which other tables are
+	// watched. Sources leave it unset.
 	Place uint64
 }
 
@@ -81,8 +81,8 @@ type Position interface {
 	String() string
 	// Token is for the store: the source's ParsePosition reads it back, in this release and every later one.
 	Token() string
-	// Reached reports whether everything logged before mark is also before this position.
-	Reached(mark Position) bool
+	// Reached reports whether this position is at or past target: everything logged before target is also before it.
+	Reached(target Position) bool
 }
 
 // Commit identifies a committed transaction. Reading the transaction again gives the same Commit.

@@ -71,7 +71,7 @@ func endOfString(text string, i int) int {
 	return i + 1
 }
 
-// endOfValue is for a value inside an array or object, which something always follows.
+// endOfValue finds the end of a value inside an array or object. It needs no bounds check, since a bracket always follows.
 func endOfValue(text string, i int) int {
 	for depth := 0; ; i++ {
 		switch text[i] {

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-const deepestJSON = 10_000
+const maxJSONDepth = 10_000
 
 var (
 	errJSONDepth    = errors.New("the JSON is nested more than 10,000 levels deep")
@@ -25,7 +25,7 @@ type jsonScan struct {
 
 func (s *jsonScan) checkLimits() error {
 	switch {
-	case s.depth > deepestJSON:
+	case s.depth > maxJSONDepth:
 		return errJSONDepth
 	case s.hugeExponent:
 		return errJSONExponent
@@ -40,7 +40,7 @@ func scanJSON(text string) jsonScan {
 	return s
 }
 
-// document keeps its own stack, so depth costs a byte a level.
+// document scans without recursion, so nesting costs only one byte a level.
 func (s *jsonScan) document(text string) bool {
 	closers := make([]byte, 0, 64)
 	for {
@@ -104,7 +104,7 @@ func (s *jsonScan) scalar(text string, first byte) bool {
 		if end < 0 {
 			return false
 		}
-		s.hugeExponent = s.hugeExponent || len(strings.TrimLeft(exponent, "0")) > longestExponent
+		s.hugeExponent = s.hugeExponent || len(strings.TrimLeft(exponent, "0")) > maxExponentDigits
 		s.at = end
 		return true
 	}

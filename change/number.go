@@ -14,11 +14,11 @@ import (
 const (
 	// smallScale is the most decimals that the int64 form holds.
 	smallScale = 18
-	// longestPadding is the most zeros written out before a number takes an exponent. Postgres's largest scale
-	// is below it.
-	longestPadding = 20_000
-	// longestExponent, in digits, keeps exponents inside an int32.
-	longestExponent = 9
+	// maxPadding is how many zeros are written out before a number is printed with an exponent instead. Postgres's
+	// largest scale is below it.
+	maxPadding = 20_000
+	// maxExponentDigits, in digits, keeps exponents inside an int32.
+	maxExponentDigits = 9
 )
 
 var powersOfTen = func() (powers [smallScale + 1]int64) {
@@ -88,7 +88,7 @@ func parseLongNumber(text string) (Value, bool) {
 	var exponent int64
 	if at := strings.IndexAny(text, "eE"); at >= 0 {
 		var err error
-		if exponent, err = strconv.ParseInt(text[at+1:], 10, 32); err != nil || max(exponent, -exponent) >= powersOfTen[longestExponent] {
+		if exponent, err = strconv.ParseInt(text[at+1:], 10, 32); err != nil || max(exponent, -exponent) >= powersOfTen[maxExponentDigits] {
 			return Value{}, false
 		}
 		text = text[:at]
@@ -105,7 +105,7 @@ func parseLongNumber(text string) (Value, bool) {
 func numberValue(negative bool, digits string, exponent int64) Value {
 	digits = strings.TrimLeft(digits, "0")
 	if digits == "" {
-		if exponent > 0 || exponent < -longestPadding {
+		if exponent > 0 || exponent < -maxPadding {
 			exponent = 0
 		}
 		negative = false
@@ -126,8 +126,8 @@ func numberValue(negative bool, digits string, exponent int64) Value {
 	return bigValue(&bigNumber{negative, strings.Clone(digits), exponent})
 }
 
-// computed converts a result, dropping the zeros that end its fraction.
-func computed(d decimal.Decimal) Value {
+// fromDecimal converts a result, dropping the zeros that end its fraction.
+func fromDecimal(d decimal.Decimal) Value {
 	digits, negative := strings.CutPrefix(d.Coefficient().String(), "-")
 	exponent := int64(d.Exponent())
 	if digits == "0" {
@@ -234,8 +234,8 @@ func compareExact(a, b Value) int {
 		strings.Compare(strings.TrimRight(x.digits, "0"), strings.TrimRight(y.digits, "0")))
 }
 
-// beyond places a number outside the finite ones: -1 and 1 for the infinities, 2 for NaN, else 0.
-func (v Value) beyond() int {
+// nonFiniteRank ranks a number that is not finite: -1 and 1 for the infinities, 2 for NaN. It is 0 for a finite one.
+func (v Value) nonFiniteRank() int {
 	switch {
 	case !v.nonFinite():
 		return 0
@@ -247,7 +247,7 @@ func (v Value) beyond() int {
 
 func compareNumbers(a, b Value) int {
 	if a.nonFinite() || b.nonFinite() {
-		return cmp.Compare(a.beyond(), b.beyond())
+		return cmp.Compare(a.nonFiniteRank(), b.nonFiniteRank())
 	}
 	if a.kind == FloatKind && b.kind == FloatKind {
 		return cmp.Compare(a.float(), b.float())
@@ -258,7 +258,7 @@ func compareNumbers(a, b Value) int {
 // appendNumberKey writes the significant digits and the magnitude.
 func (v Value) appendNumberKey(dst []byte) []byte {
 	if v.nonFinite() {
-		return append(dst, byte('B'+v.beyond()))
+		return append(dst, byte('B'+v.nonFiniteRank()))
 	}
 	var magnitude int64
 	v = v.exact()
@@ -306,7 +306,7 @@ func appendDigits(dst []byte, negative bool, digits string, exponent int64) []by
 		dst = append(dst, '-')
 	}
 	switch whole := int64(len(digits)) + exponent; {
-	case exponent > longestPadding || whole < -longestPadding:
+	case exponent > maxPadding || whole < -maxPadding:
 		return strconv.AppendInt(append(append(dst, digits...), 'e'), exponent, 10)
 	case exponent >= 0:
 		return appendZeros(append(dst, digits...), exponent)

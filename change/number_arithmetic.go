@@ -11,8 +11,8 @@ import (
 
 const (
 	quotientScale = 18
-	// mostDigits bounds either side of the point in arithmetic. Postgres's largest number has 131,072.
-	mostDigits = 300_000
+	// maxDigits bounds either side of the point in arithmetic. Postgres's largest number has 131,072.
+	maxDigits = 300_000
 )
 
 var (
@@ -162,7 +162,7 @@ func Round(v Value, decimals int) (Value, error) {
 		if decimals >= -int(d.Exponent()) {
 			return d
 		}
-		return d.Round(int32(max(decimals, -mostDigits-1)))
+		return d.Round(int32(max(decimals, -maxDigits-1)))
 	})
 }
 
@@ -185,11 +185,11 @@ func adjust(v Value, round func(decimal.Decimal) decimal.Decimal) (Value, error)
 	case !v.IsNumber():
 		return Value{}, fmt.Errorf("cannot round %s", v.kind)
 	case v.kind == FloatKind:
-		return FloatValue(computed(round(v.exact().decimal())).Float()), nil
+		return FloatValue(fromDecimal(round(v.exact().decimal())).Float()), nil
 	case v.tooLong():
 		return Value{}, errTooManyDigits
 	}
-	return computed(round(v.decimal())), nil
+	return fromDecimal(round(v.decimal())), nil
 }
 
 func calculate(operator string, a, b Value, float func(x, y float64) float64, exact func(x, y decimal.Decimal) decimal.Decimal) (Value, error) {
@@ -201,7 +201,7 @@ func calculate(operator string, a, b Value, float func(x, y float64) float64, ex
 	case a.tooLong() || b.tooLong():
 		return Value{}, errTooManyDigits
 	}
-	result := computed(exact(a.decimal(), b.decimal()))
+	result := fromDecimal(exact(a.decimal(), b.decimal()))
 	if result.tooLong() {
 		return Value{}, errTooManyDigits
 	}
@@ -236,7 +236,7 @@ func (v Value) isZero() bool {
 }
 
 func (v Value) tooLong() bool {
-	return v.form == bigForm && (v.big().magnitude() > mostDigits || v.big().exponent < -mostDigits)
+	return v.form == bigForm && (v.big().magnitude() > maxDigits || v.big().exponent < -maxDigits)
 }
 
 // aligned returns the coefficients of two small numbers at a common scale, if they fit.

@@ -1,16 +1,16 @@
 package change
 
-// Numbering tells a table's columns apart whatever they are called. It is what a catalog that numbers its columns
-// said when a shape was made, which in a backlog is later than the shape's rows were written.
+// Numbering identifies a table's columns by number, whatever their names. It is read from the catalog when a shape is
+// made, so in a backlog it may be newer than the shape's rows.
 //
 // Columns are numbered from 1 in their order, and a number is never given out again.
 type Numbering struct {
-	Table   uint32           `json:"table"`   // stays through a rename; a table that takes the name has another
+	Table   uint32           `json:"table"`   // the table's id, which a rename keeps; a new table of the same name has another
 	Last    int              `json:"last"`    // the highest number given out, dropped columns included
 	Columns []NumberedColumn `json:"columns"` // those that are logged; none if the table is gone
 	// Logged means that the shape came from the log, and so need not have these columns.
 	Logged bool `json:"-"`
-	// Newer means that a column's Version is of a later transaction than such a shape.
+	// Newer means that some column's Version is from a later transaction than the logged shape.
 	Newer bool `json:"-"`
 }
 

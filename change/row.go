@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 )
 
-// Row is one image of a row. The zero Row is no row. Data is never changed once the row is handed on, but it
-// may share an allocation with its neighbours: copy it to keep it beyond its transaction.
+// Row is one version of a row, such as its image before or after a write. The zero Row is no row. Data never changes
+// once the row is handed on, but it may share an allocation with other rows: copy it to keep it beyond its transaction.
 type Row struct {
 	Table *Table
 	Data  []byte // for each column a uvarint, 0 for NULL or else the cell's length plus one, then the cell

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// Shapes gives the shapes of stored rows numbers that last as long as the rows.
+// Shapes numbers the shapes of stored rows. A number must stay valid for as long as a row that uses it is stored.
 type Shapes interface {
 	Number(*Table) uint64
 	// Shape returns nil for an unknown number.
@@ -33,8 +33,8 @@ const (
 	storedRow
 )
 
-// deepestStored is far above what JSON and expressions may nest.
-const deepestStored = 100_000
+// maxStoredDepth is far above what JSON and expressions may nest.
+const maxStoredDepth = 100_000
 
 var storedTimes = map[byte]tag{
 	storedInstant: {kind: TimeKind}, storedDateTime: {kind: TimeKind, form: dateTimeForm},
@@ -126,9 +126,9 @@ func (r *storedReader) require(ok bool) bool {
 	return !r.failed
 }
 
-func (r *storedReader) number(least, most int64) int64 {
+func (r *storedReader) number(lowest, highest int64) int64 {
 	n, width := binary.Varint(r.data)
-	if !r.require(width > 0 && least <= n && n <= most) {
+	if !r.require(width > 0 && lowest <= n && n <= highest) {
 		return 0
 	}
 	r.data = r.data[width:]
@@ -150,7 +150,7 @@ func (r *storedReader) sized() []byte { return r.take(r.number(0, math.MaxInt64)
 
 func (r *storedReader) value(depth int) Value {
 	code := r.take(1)
-	if !r.require(depth < deepestStored) {
+	if !r.require(depth < maxStoredDepth) {
 		return Value{}
 	}
 	switch code[0] {
@@ -184,7 +184,7 @@ func (r *storedReader) value(depth int) Value {
 	}
 	kind, known := storedTimes[code[0]]
 	r.require(known)
-	seconds := r.number(-longestSpan, longestSpan)
+	seconds := r.number(-maxSeconds, maxSeconds)
 	kind.small = int32(r.number(0, nanosPerSecond-1))
 	return Value{tag: kind, n: seconds}
 }

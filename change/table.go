@@ -42,7 +42,8 @@ type Column struct {
 	Redacted bool
 }
 
-// Table is the shape that a row arrived with. It is immutable: a schema change makes a new Table.
+// Table is a table's shape: its columns and key, as they were when a row was written. It is immutable, so a schema
+// change makes a new Table.
 type Table struct {
 	TableName
 	Columns []Column

@@ -53,7 +53,7 @@ const (
 // Value is what an expression reads and yields. The zero Value is null. A Value is immutable and shares the
 // memory it was made from: Clone one that must outlive its row. Use Equal, not ==.
 //
-// Four words pass in registers, which is worth the unsafe pointers. Only this file touches them:
+// A Value is four words, so that it is passed in registers. That takes unsafe pointers, which only this file touches:
 //
 //	kind, form            data          extra     n            small
 //	number                                        coefficient  scale
@@ -149,7 +149,7 @@ func (v Value) IsNull() bool { return v.kind == NullKind }
 // JSONNull returns the value of a JSON column that holds JSON's null. It computes, prints and is stored as any null.
 func JSONNull() Value { return Value{tag: tag{small: 1}} }
 
-// IsJSONNull tells that value from SQL's NULL, for whoever writes it to a database.
+// IsJSONNull distinguishes JSONNull from SQL's NULL, which matters only when writing to a database.
 func (v Value) IsJSONNull() bool { return v.kind == NullKind && v.small == 1 }
 
 // IsNumber reports whether v is an exact number or a float.

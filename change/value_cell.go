@@ -6,8 +6,8 @@ import (
 	"strconv"
 )
 
-// longestFloat bounds the text of a float cell; the shortest form of any float64 is far below it.
-const longestFloat = 400
+// maxFloatText bounds the text of a float cell; the shortest form of any float64 is far below it.
+const maxFloatText = 400
 
 // CellValue decodes a cell, whose memory the value shares. A redacted cell is null. What the column's kind cannot
 // hold, such as the date "infinity", is text. The only errors are JSON too deep or with too large an exponent.
@@ -35,7 +35,7 @@ func scalarValue(kind ColumnKind, text string) Value {
 			return scalarValue(FloatColumn, text)
 		}
 	case FloatColumn:
-		if f, err := strconv.ParseFloat(text, 64); err == nil && len(text) <= longestFloat {
+		if f, err := strconv.ParseFloat(text, 64); err == nil && len(text) <= maxFloatText {
 			return floatCell(f, text)
 		}
 	case BooleanColumn:
@@ -79,7 +79,7 @@ func documentValue(column *Column, text string) (Value, error) {
 	return v, nil
 }
 
-// typedElement gives an array's elements back the kind that JSON lost.
+// typedElement restores the kind of an array's elements, which their JSON form does not show.
 func typedElement(kind ColumnKind, v Value) Value {
 	switch {
 	case v.form == jsonForm && v.kind == ListKind:
@@ -117,7 +117,7 @@ func (r Row) KeyValue() Value {
 	return MapValue(names, values)
 }
 
-// cellOrText is for callers that cannot fail: a document past the limits stands for itself as text.
+// cellOrText is CellValue for callers that cannot fail: a JSON document that exceeds the limits is returned as text.
 func cellOrText(column *Column, cell []byte) Value {
 	v, _ := CellValue(column, cell)
 	return v

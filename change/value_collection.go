@@ -69,7 +69,7 @@ func (v Value) Size(limit int) int {
 	switch {
 	case v.form == bigForm:
 		b := v.big()
-		return header + len(b.digits) + int(min(max(b.exponent, -b.exponent), mostDigits))
+		return header + len(b.digits) + int(min(max(b.exponent, -b.exponent), maxDigits))
 	case v.kind == TextKind, v.kind == BytesKind, v.form == jsonForm, v.form == rowForm:
 		return header + int(v.n)
 	case v.kind != ListKind && v.kind != MapKind:

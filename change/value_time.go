@@ -13,8 +13,8 @@ const (
 	secondsPerDay  = 24 * 60 * 60
 	firstSecond    = -62167219200 // 0000-01-01T00:00:00Z
 	lastSecond     = 253402300799 // 9999-12-31T23:59:59Z
-	// longestSpan, about 30 million years, keeps sums of seconds far from overflow.
-	longestSpan = 1e15
+	// maxSeconds, about 30 million years, keeps sums of seconds far from overflow.
+	maxSeconds = 1e15
 )
 
 var (
@@ -61,7 +61,7 @@ func FromSeconds(kind Kind, seconds Value) (Value, error) {
 	if kind != TimeKind && kind != TimeOfDayKind && kind != DurationKind {
 		return Value{}, errors.New(kind.String() + " is not measured in seconds")
 	}
-	if f := seconds.Float(); !(math.Abs(f) <= longestSpan) {
+	if f := seconds.Float(); !(math.Abs(f) <= maxSeconds) {
 		if kind == TimeKind {
 			return Value{}, errTimeRange
 		}
@@ -82,7 +82,7 @@ func (v Value) inRange() (Value, error) {
 		v.n = (v.n%secondsPerDay + secondsPerDay) % secondsPerDay
 	case v.kind == TimeKind && (v.n < firstSecond || v.n > lastSecond):
 		return Value{}, errTimeRange
-	case max(v.n, -v.n) > longestSpan:
+	case max(v.n, -v.n) > maxSeconds:
 		return Value{}, errDurationRange
 	}
 	return v, nil

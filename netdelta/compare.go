@@ -31,8 +31,8 @@ func between(old, new change.Row, place uint64) change.Change {
 	return c
 }
 
-// unchanged reports whether new says nothing that old did not. A column that has gone is no change to the row,
-// but one that has come may hold news, even if it is NULL.
+// unchanged reports whether every column of new has the same value in old. A dropped column is no change to the row,
+// but an added one is, even if it is NULL.
 func unchanged(old, new change.Row) bool {
 	if old.Table.SameColumns(new.Table) {
 		return bytes.Equal(old.Data, new.Data)

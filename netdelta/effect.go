@@ -8,12 +8,14 @@ import (
 	"ecad/txnassembler"
 )
 
-// Step is one write, and the net changes that stand at its place in the order.
+// Step is one write, and the net changes that are reported at that write.
 type Step struct {
 	Write change.Change // as logged
-	// Net has at most two changes, with the write's Place: that of the key it left, then that of the key it took.
-	// A key's net change stands at the first write to it. Net changes of one key, which a key that is not unique
-	// can have several of, differ in Place; in a table without a key, those of one Op do.
+	// Net has at most two changes, both with the write's Place: that of its old key, then that of its new key. A key's
+	// net change is reported at the first write to the key.
+	//
+	// A key that is not unique can have several net changes, and they differ in Place. So do the net changes of one Op
+	// in a table without a key.
 	Net []change.Change
 }
 
@@ -109,7 +111,7 @@ func (w *walk) addContested(c contest) error {
 	if write.New.Exists() && !c.new {
 		w.add(change.Row{}, write.New)
 	}
-	// A table that got its key in mid-transaction was folded as a bag.
+	// A table that got its key in mid-transaction was folded as if it had none, so its updates are joined here.
 	if net := w.step.Net; len(net) == 2 && net[0].Op == change.Delete && net[1].Op == change.Insert && sameKey(net[0].Old, net[1].New) {
 		w.step.Net = append(net[:0], between(net[0].Old, net[1].New, write.Place))
 	}

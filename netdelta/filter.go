@@ -6,18 +6,17 @@ import (
 )
 
 const (
-	keptBloomWords = 1 << 17 // a larger filter is not kept for the next transaction
-	hashBatch      = 256
+	maxKeptBloomWords = 1 << 17 // a larger filter is not kept for the next transaction
+	hashBatch         = 256
 )
 
-// repeatFilter knows every key that was added more than once, and mistakes a few others for such keys, the more
-// the fuller it is.
+// repeatFilter finds the keys that were added more than once. It misses none, but has false positives, more as it fills.
 type repeatFilter struct {
 	seed        maphash.Seed
 	maxWords    int
 	once        bloom
 	again       bloom    // small, so that it stays in the processor's cache
-	pending     []uint64 // added in one tight loop, their cache misses overlap
+	pending     []uint64 // hashes are added in batches, so that their cache misses overlap
 	anyRepeated bool
 }
 
@@ -32,7 +31,7 @@ func (f *repeatFilter) start(writes int) {
 }
 
 func (f *repeatFilter) release() {
-	if cap(f.once) > keptBloomWords {
+	if cap(f.once) > maxKeptBloomWords {
 		f.once, f.again = nil, nil
 	}
 }

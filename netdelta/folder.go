@@ -135,7 +135,8 @@ func (f *Folder) collectImage(table *table, row change.Row, at slot) (contested 
 		return false
 	}
 	key := table.identify(row, &f.newKey)
-	// The survey could not yet know what identifies a row of a reshaped table, so all its keys are contested.
+	// During the survey it was not yet known what identifies a row of a table whose shape changed, so all its keys
+	// count as contested.
 	if !table.reshaped() && !f.filter.repeated(f.filter.hash(table.number, key)) {
 		return false
 	}

@@ -21,7 +21,7 @@ func newSlot(write int) slot { return slot(write)*2 + 1 }
 func (s slot) write() int    { return int(s / 2) }
 func (s slot) isNew() bool   { return s%2 == 1 }
 
-// digest stands for bytes of any length: they themselves if short, else 127 bits of their SHA-256.
+// digest identifies bytes of any length: it holds the bytes themselves if they are short, else 127 bits of their SHA-256.
 type digest struct{ low, high uint64 }
 
 func digestOf(data []byte) digest {
@@ -51,7 +51,7 @@ func (d digest) compare(other digest) int {
 // image stands for a row that a write removed or added under a contested key.
 type image struct {
 	key     digest
-	row     digest // of the enforced key, if the table is followed by one
+	row     digest // the digest of the enforced key, if the table has one
 	content digest
 	slot    slot
 	table   uint32
@@ -60,7 +60,7 @@ type image struct {
 
 func newImage(table *table, row change.Row, key []byte, at slot) image {
 	i := image{key: digestOf(key), slot: at, table: table.number, shape: uint32(table.shapeIndex(row.Table))}
-	if !table.bag || table.reshaped() { // else the key is the content
+	if !table.keyless || table.reshaped() { // else the key is the content
 		i.content = digestOf(row.Data)
 	}
 	if table.enforced {
@@ -84,7 +84,7 @@ func (i *image) compareContent(other *image) int {
 	return i.content.compare(other.content)
 }
 
-// byContent brings equal images together, the latest first: those cancel first, and the earliest are left.
+// byContent sorts equal images together, the latest first, so that cancelling leaves the earliest.
 var byContent = imageFormat(func(a, b image) int {
 	if order := a.compareKey(&b); order != 0 {
 		return order
@@ -95,7 +95,7 @@ var byContent = imageFormat(func(a, b image) int {
 	return cmp.Compare(b.slot, a.slot)
 })
 
-// byRow is byContent, but for the images of an enforced key, which it puts in the order of their writes.
+// byRow is byContent, except that images with an enforced key are sorted by that key and then in the order of their writes.
 var byRow = imageFormat(func(a, b image) int {
 	if a.row == (digest{}) || b.row == (digest{}) {
 		return byContent.Compare(a, b)
@@ -135,7 +135,7 @@ func imageFormat(compare func(a, b image) int) spill.Format[image] {
 
 func readSlot(data []byte) slot { return slot(little.Uint64(data)) }
 
-// contest says which of a write's images have contested keys. These count only through outcomes.
+// contest says which of a write's images have contested keys. The net changes of those keys are outcomes, not the write itself.
 type contest struct {
 	write    int
 	old, new bool
@@ -157,7 +157,7 @@ func boolByte(b bool) byte {
 	return 0
 }
 
-// outcome is a net change of a contested key: where it stands in the order, and where its images are.
+// outcome is a net change of a contested key: the slot at which it is reported, and the slots of its images.
 type outcome struct{ at, old, new slot }
 
 var outcomeFormat = spill.Format[outcome]{

@@ -10,8 +10,8 @@ import (
 // more rows than this can hide a match, and then both images are reported: redundant, but nothing is lost.
 const windowSize = 32
 
-// cancelAcrossShapes goes on from a cancelEqual that was addedFirst. Rows are followed across the change of shape
-// before anything else cancels, so that a row's last image is the one that is left.
+// cancelAcrossShapes follows a cancelEqual with addedFirst. Rows are matched across the change of shape before anything
+// else cancels, so that a row's last image is the one that is left.
 func (r *resolver) cancelAcrossShapes(key *image) error {
 	if err := r.cancelMatching(true, r.recount); err != nil {
 		return err
@@ -21,7 +21,7 @@ func (r *resolver) cancelAcrossShapes(key *image) error {
 
 // cancelMatching drops images of different shapes that match, and puts the others in rest. With addedFirst it
 // drops a row that was added and later removed; without, one that was removed and later put back.
-func (r *resolver) cancelMatching(addedFirst bool, rest *ledger) error {
+func (r *resolver) cancelMatching(addedFirst bool, rest *imageSet) error {
 	left := r.left.open()
 	r.window = r.window[:0]
 	for left.removed.Valid() {

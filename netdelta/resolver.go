@@ -6,16 +6,16 @@ import (
 	"ecad/internal/spill"
 )
 
-// resolver turns the images of contested keys into outcomes. It counts whole images before it looks at keys,
-// because two rows may share a key: for a while if it is deferrable, and for good if it is only configured.
+// resolver turns the images of contested keys into outcomes. It first cancels equal images, and only then pairs the
+// rest by key, because two rows may share a key: briefly if it is deferrable, and for good if it is only configured.
 // Where the database enforces a key, it goes by the order of the writes instead: see followRows.
 type resolver struct {
 	effect *Effect
-	all    *ledger // by row
+	all    *imageSet // by row
 
-	// These hold one key's images, between steps.
-	left, spare *ledger // by slot
-	recount     *ledger // by content
+	// These hold one key's images, between passes.
+	left, spare *imageSet // by slot
+	recount     *imageSet // by content
 	window      []image
 
 	earliest outcome // of the key, held back until it is known to be the earliest
@@ -24,10 +24,10 @@ type resolver struct {
 func newResolver(scratch spill.Scratch, limit int, effect *Effect) resolver {
 	return resolver{
 		effect:  effect,
-		all:     newLedger(&byRow, scratch, limit/2),
-		left:    newLedger(&bySlot, scratch, limit/8),
-		spare:   newLedger(&bySlot, scratch, limit/8),
-		recount: newLedger(&byContent, scratch, limit/8),
+		all:     newImageSet(&byRow, scratch, limit/2),
+		left:    newImageSet(&bySlot, scratch, limit/8),
+		spare:   newImageSet(&bySlot, scratch, limit/8),
+		recount: newImageSet(&byContent, scratch, limit/8),
 	}
 }
 
@@ -43,7 +43,7 @@ func (r *resolver) reset() {
 func (r *resolver) resolve() error {
 	all := r.all.open()
 	for all.more() {
-		key := all.leastKey()
+		key := all.nextKey()
 		if err := r.resolveKey(&all, &key); err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func (r *resolver) resolve() error {
 	return all.err()
 }
 
-func (r *resolver) resolveKey(all *ledgerReader, key *image) error {
+func (r *resolver) resolveKey(all *imageReader, key *image) error {
 	table := r.effect.tables.written[key.table]
 	r.left.reset()
 	var first slot
@@ -68,7 +68,7 @@ func (r *resolver) resolveKey(all *ledgerReader, key *image) error {
 	if err != nil {
 		return err
 	}
-	if table.bag {
+	if table.keyless {
 		return r.listUnpaired()
 	}
 	return r.pair(first)
@@ -77,7 +77,7 @@ func (r *resolver) resolveKey(all *ledgerReader, key *image) error {
 // followRows puts in rest each row's image from before the transaction and its image after it, and returns the key's
 // first slot. The images between are dropped even if they do not match, for a row can change without being logged:
 // by a foreign key's cascade, an ALTER TABLE or a virtual column.
-func followRows(from *ledgerReader, key *image, rest *ledger) (first slot) {
+func followRows(from *imageReader, key *image, rest *imageSet) (first slot) {
 	first = math.MaxInt64
 	next, more := from.takeWrite(key)
 	for more {
@@ -97,7 +97,7 @@ func followRows(from *ledgerReader, key *image, rest *ledger) (first slot) {
 	return first
 }
 
-// cancelRestored moves the images from recount to left, but for rows that were removed and later put back as they were.
+// cancelRestored moves the images from recount to left, except for rows that were removed and later put back unchanged.
 func (r *resolver) cancelRestored(key *image, reshaped bool) error {
 	r.left.reset()
 	recount := r.recount.open()
@@ -113,7 +113,7 @@ func (r *resolver) cancelRestored(key *image, reshaped bool) error {
 
 // cancelEqual drops equal images of one key, one removed for one added, and puts the others in rest. With
 // addedFirst it drops only a row that was added and later removed. It returns the key's first slot.
-func cancelEqual(from *ledgerReader, key *image, addedFirst bool, rest *ledger) (first slot) {
+func cancelEqual(from *imageReader, key *image, addedFirst bool, rest *imageSet) (first slot) {
 	first = math.MaxInt64
 	for {
 		removed, added := from.peek(key)

@@ -22,9 +22,9 @@ type table struct {
 	written      bool
 	number       uint32
 	lastTruncate int     // index of the write, or -1
-	shapes       []shape // since then
+	shapes       []shape // those seen since the last truncate
 	current      int     // the shape last asked for
-	bag          bool    // rows have no key, so nothing pairs into an update
+	keyless      bool    // rows have no key, so nothing pairs into an update
 	enforced     bool    // all its shapes have the same enforced key, by which a row is followed from write to write
 }
 
@@ -87,7 +87,7 @@ func (t *table) shapeIndex(wanted *change.Table) int {
 	})
 	if t.current < 0 {
 		t.enforced = len(wanted.Enforced) > 0 && (len(t.shapes) == 0 || t.enforced && sameEnforcedKey(t.shapes[0].Table, wanted))
-		t.current, t.bag = len(t.shapes), len(wanted.Key) == 0
+		t.current, t.keyless = len(t.shapes), len(wanted.Key) == 0
 		t.shapes = append(t.shapes, shape{identity: wanted.Key})
 	}
 	t.shapes[t.current].Table = wanted
@@ -97,7 +97,7 @@ func (t *table) shapeIndex(wanted *change.Table) int {
 // identify returns what tells the row from others: its key, or all of it. The result may lie in buffer.
 func (t *table) identify(row change.Row, buffer *[]byte) []byte {
 	identity := t.shapes[t.shapeIndex(row.Table)].identity
-	if t.bag && !t.reshaped() {
+	if t.keyless && !t.reshaped() {
 		return row.Data
 	}
 	*buffer = appendCells((*buffer)[:0], row, identity)
@@ -122,8 +122,8 @@ func sameEnforcedKey(a, b *change.Table) bool {
 // unifyShapes identifies rows by the latest key whose columns every shape has. Without one, or if the table ends
 // without a key, it identifies them by all the columns that no shape differs in.
 func (t *table) unifyShapes() {
-	t.bag = len(t.shapes[t.current].Key) == 0
-	if !t.bag {
+	t.keyless = len(t.shapes[t.current].Key) == 0
+	if !t.keyless {
 		if t.identifyByKeyOf(t.shapes[t.current].Table) {
 			return
 		}
@@ -139,7 +139,7 @@ func (t *table) unifyShapes() {
 			common = append(common, column.Name)
 		}
 	}
-	t.bag = true
+	t.keyless = true
 	t.identifyBy(common)
 }
 

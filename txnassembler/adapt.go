@@ -27,10 +27,10 @@ var redactionSecret = sync.OnceValue(func() []byte { return []byte(rand.Text()) 
 type TableSettings struct {
 	// Key replaces the table's key, in every shape that has all these columns.
 	Key []string
-	// Redact names columns whose values, NULL apart, are replaced by digests. Only digests made by one process
-	// can be compared. A column stays redacted under another name, once a shape that has this name has been adapted.
+	// Redact names columns whose values, except NULL, are replaced by digests. Only digests made by one process can be
+	// compared. Once a shape with such a column has been adapted, the column stays redacted even if it is renamed.
 	Redact []string
-	// Reveal names columns that are not redacted on the mere suspicion of a migration.
+	// Reveal names columns that stay visible even if a migration may have put redacted values in them.
 	Reveal []string
 }
 
@@ -75,7 +75,7 @@ type adapter struct {
 	mutex       sync.Mutex
 	settings    map[change.TableName]TableSettings
 	shapes      map[*change.Table]*adaptation // by source shape
-	epoch       int                           // the tracker's, for which shapes holds
+	epoch       int                           // the tracker's epoch when shapes was filled
 	tracker     *redaction.Tracker
 	ownsTracker bool
 	digester    hash.Hash

@@ -26,7 +26,8 @@ type Options struct {
 	Prepared    PreparedStore // with nil, prepared transactions are kept in memory
 	Scratch     Scratch       // with nil, nothing spills
 	MemoryLimit int           // bytes held before spilling; 0 for 16 MiB
-	// Redactions, if set, is the caller's to bind and to keep. Else what is learnt lasts until the next SetTables.
+	// Redactions, if set, is used in place of a Tracker of the Assembler's own, and the caller must call its Bind and
+	// Keep. The Assembler's own forgets what it has learnt at each SetTables.
 	Redactions *redaction.Tracker
 }
 
@@ -100,7 +101,7 @@ func (a *Assembler) apply(event *replication.Event) error {
 		return a.alter(event.Change.Table, event.Alteration)
 	case replication.Savepoint:
 		a.open = true
-		return a.savepoints.set(event.Name, mark{a.txn.Len(), len(a.txn.Messages)})
+		return a.savepoints.set(event.Name, txnSize{a.txn.Len(), len(a.txn.Messages)})
 	case replication.RollbackTo:
 		a.open = true
 		return a.rollBackTo(event.Name)
@@ -164,14 +165,14 @@ func (a *Assembler) rollBackTo(name string) error {
 	return err
 }
 
-func (a *Assembler) cut(to mark) {
+func (a *Assembler) cut(to txnSize) {
 	a.txn.writes.Cut(to.writes)
 	clear(a.txn.Messages[to.messages:])
 	a.txn.Messages = a.txn.Messages[:to.messages]
 }
 
 func (a *Assembler) discard() {
-	a.cut(mark{})
+	a.cut(txnSize{})
 	a.places.reset()
 	a.savepoints.reset()
 	a.txn.Altered, a.txn.AlteredColumns, a.txn.DroppedConstraints = nil, nil, nil

@@ -2,7 +2,7 @@ package txnassembler
 
 import "ecad/change"
 
-// fewTables is how many tables are found faster by looking than by hashing.
+// fewTables is how many tables a linear search finds faster than a map.
 const fewTables = 8
 
 // places counts a transaction's writes to each table.

@@ -35,7 +35,7 @@ const (
 	shapeItem   = iota + 1 // a table, which takes the next number
 	writeItem              // a change with numbered shapes
 	messageItem            // a name and a payload
-	endItem                // nothing was lost after this
+	endItem                // the last item; without it, the transaction is incomplete
 )
 
 // Done says that the transaction has been applied in full, so a prepared one may leave the PreparedStore.

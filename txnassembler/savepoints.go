@@ -9,16 +9,16 @@ import (
 	"ecad/internal/spill"
 )
 
-// mark is how much a transaction held at some moment.
-type mark struct{ writes, messages int }
+// txnSize is how many writes and messages a transaction held at a savepoint.
+type txnSize struct{ writes, messages int }
 
-// savepoints is a stack. The log does not show a RELEASE, and some clients set a savepoint before every write,
-// so the stack can be as long as the transaction: it spills in the same way, each entry dressed as an insert.
+// savepoints is a stack. The log does not show a RELEASE, and some clients set a savepoint before every write, so the
+// stack can be as long as the transaction. It therefore spills to disk too, with each entry encoded as an insert.
 type savepoints struct{ stack *spill.Log }
 
 var savepointShape = &change.Table{}
 
-func (s savepoints) set(name string, at mark) error {
+func (s savepoints) set(name string, at txnSize) error {
 	data := make([]byte, 0, 8+len(name))
 	data = binary.AppendUvarint(data, uint64(at.writes))
 	data = binary.AppendUvarint(data, uint64(at.messages))
@@ -27,20 +27,20 @@ func (s savepoints) set(name string, at mark) error {
 }
 
 // unwind returns the latest savepoint of that name, and drops those after it.
-func (s savepoints) unwind(name string) (mark, error) {
+func (s savepoints) unwind(name string) (txnSize, error) {
 	for index := s.stack.Len() - 1; index >= 0; index-- {
 		entry, err := s.stack.At(index)
 		if err != nil {
-			return mark{}, err
+			return txnSize{}, err
 		}
 		reader := codec.NewReader(entry.New.Data)
-		at := mark{int(reader.Uvarint()), int(reader.Uvarint())}
+		at := txnSize{int(reader.Uvarint()), int(reader.Uvarint())}
 		if string(reader.Rest()) == name {
 			s.stack.Cut(index + 1)
 			return at, nil
 		}
 	}
-	return mark{}, fmt.Errorf("the log rolls back to savepoint %q, which its transaction has not set", name)
+	return txnSize{}, fmt.Errorf("the log rolls back to savepoint %q, which its transaction has not set", name)
 }
 
 func (s savepoints) reset() {

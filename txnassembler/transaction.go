@@ -25,8 +25,8 @@ type Transaction struct {
 	// Altered names, once each, the tables whose rows or columns the transaction may have changed without logging
 	// that. A transaction may hold nothing else.
 	Altered []change.TableName
-	// AlteredColumns has an entry for each of them in which nothing changed but some columns: their old and new names,
-	// perhaps in another case.
+	// AlteredColumns has an entry for each Altered table in which only some columns changed. It lists their old and new
+	// names, whose upper and lower case may differ from the catalog's.
 	AlteredColumns map[change.TableName][]string
 	// DroppedConstraints are as in replication.Alteration. They are of one table, since each ALTER commits by itself.
 	DroppedConstraints []string

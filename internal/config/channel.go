@@ -32,8 +32,8 @@ type SubscriptionTable struct {
 	Broker *Expr           `key:"broker" help:"An expression for the name of a sink. Default: none, so results must be fetched."`
 }
 
-// mostFrom bounds a join, which is planned from each of its tables.
-const mostFrom = 16
+// maxFrom bounds a join, which is planned from each of its tables.
+const maxFrom = 16
 
 func (c *Config) validateChannels(mistakes *Errors) {
 	var names Map[struct{}]
@@ -68,8 +68,8 @@ func (c *Channel) validateNames(mistakes *Errors) {
 		}
 	}
 	validateUnique(params, "parameter", mistakes)
-	if len(c.From) == 0 || len(c.From) > mostFrom {
-		mistakes.Add(c.At, "from must name 1 to %d tables, as in from: {home: listings}", mostFrom)
+	if len(c.From) == 0 || len(c.From) > maxFrom {
+		mistakes.Add(c.At, "from must name 1 to %d tables, as in from: {home: listings}", maxFrom)
 	}
 	for _, entry := range c.From {
 		if !identifier.MatchString(entry.Name) || slices.Contains(keywords, entry.Name) || entry.Name == "params" || entry.Name == "txn" {

@@ -52,7 +52,7 @@ func (d *decoder) fail(node *yaml.Node, format string, args ...any) {
 	d.mistakes.Add(d.place(node), format, args...)
 }
 
-// enter counts a node against the limits. On true, the caller must leave.
+// enter counts a node against the limits. If it returns true, the caller must call leave.
 func (d *decoder) enter() bool {
 	d.nodes++
 	if d.nodes > maxNodes || d.depth >= maxDepth {
@@ -180,7 +180,7 @@ func (d *decoder) structure(node *yaml.Node, target reflect.Value, f field) {
 		}
 		at := slices.Index(keys, name)
 		switch {
-		case node == d.root && strings.HasPrefix(name, "x-"): // a home for anchors
+		case node == d.root && strings.HasPrefix(name, "x-"): // ignored, so that users can define anchors there
 		case !d.hasValue(member):
 		case at < 0:
 			d.fail(member.key, "unknown key %q%s", name, suggest.Hint(name, keys))

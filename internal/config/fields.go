@@ -15,7 +15,7 @@ type field struct {
 	required bool
 	isSwitch bool
 	choices  []string
-	least    *int
+	minimum  *int
 	help     string
 }
 
@@ -34,15 +34,15 @@ func fieldsOf(structType reflect.Type) []field {
 		if choices, ok := member.Tag.Lookup("enum"); ok {
 			f.choices = strings.Split(choices, ",")
 		}
-		if least, err := strconv.Atoi(member.Tag.Get("min")); err == nil {
-			f.least = &least
+		if minimum, err := strconv.Atoi(member.Tag.Get("min")); err == nil {
+			f.minimum = &minimum
 		}
 		fields = append(fields, f)
 	}
 	return fields
 }
 
-// The generic wrappers are told apart by these marks, since reflection cannot name a generic type.
+// The generic wrappers are recognised by these marker methods, since reflection cannot name a generic type.
 type (
 	locatedType interface{ isLocated() }
 	mapType     interface{ isMap() }

@@ -23,7 +23,7 @@ type Lookup struct {
 }
 
 var (
-	// keywords cannot be read as names, and it is the row that where tests.
+	// keywords cannot be used as names. The first, "it", is the row that where tests.
 	keywords   = strings.Fields("it null nil true false and or not in let if else contains matches startsWith endsWith")
 	headerName = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 )

@@ -15,16 +15,16 @@ type origin struct {
 	environment Environment
 }
 
-// Remembered returns a valid config's rules and tables as YAML that holds no secret: without sinks, comments and
-// what lookups send, and with its variables unexpanded.
+// Remembered returns a valid config's rules and tables as YAML that is safe to store. It leaves out the sinks, the
+// comments, and the URLs and headers of lookups, and does not expand variables.
 func (c *Config) Remembered() ([]byte, error) {
 	root := c.unexpanded()
 	eachSecret(root, nil, func(_ []string, secret *yaml.Node) { *secret = yaml.Node{Kind: yaml.ScalarNode, Value: Withheld} })
 	return yaml.Marshal(root)
 }
 
-// Recall returns this config with remembered rules and tables in place of its own. What was withheld is taken from
-// the lookup of the same name, if there still is one.
+// Recall returns this config with the rules and tables of an earlier Remembered in place of its own. A withheld URL or
+// header is taken from this config's lookup of the same name, if there is one.
 func (c *Config) Recall(remembered []byte) (*Config, Errors) {
 	doc, mistakes := parseDocument("the previous rules", remembered)
 	if mistakes != nil {
@@ -44,7 +44,7 @@ func (c *Config) Recall(remembered []byte) (*Config, Errors) {
 	return &previous, mistakes
 }
 
-// unexpanded merges the files' parts, but for their sinks.
+// unexpanded merges the rules, channels and tables of all files into one YAML tree, without expanding variables.
 func (c *Config) unexpanded() *yaml.Node {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	sections := map[string]*yaml.Node{}
@@ -95,7 +95,7 @@ func (d *decoder) flattened(node *yaml.Node) *yaml.Node {
 	return flat
 }
 
-// eachSecret visits the URL and headers of each lookup. A path names a rule or a channel, not its place.
+// eachSecret visits the URL and headers of each lookup. A path identifies a rule or a channel by its name, not its index.
 func eachSecret(node *yaml.Node, path []string, visit func(path []string, secret *yaml.Node)) {
 	switch {
 	case node.Kind == yaml.SequenceNode && len(path) == 1:

@@ -2,7 +2,7 @@ package config
 
 import "reflect"
 
-// Same reports whether two parts of configs say the same, wherever in their files they stand.
+// Same reports whether two parts of configs are equal, ignoring where in their files they are.
 func Same[T any](a, b T) bool { return same(reflect.ValueOf(a), reflect.ValueOf(b)) }
 
 func same(a, b reflect.Value) bool {

@@ -20,7 +20,7 @@ import (
 
 var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
-// scalar quotes the file's own text in its messages, never what a variable held.
+// scalar decodes a single value. Its messages quote the file's own text, never a variable's value, which may be secret.
 func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 	if node.Kind != yaml.ScalarNode {
 		d.fail(node, "%s must be a single value, but YAML read a list or mapping; if it is text, put it in quotes", f.key)
@@ -47,13 +47,13 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 		*value = number
 		if err != nil {
 			d.fail(node, "%s must be a whole number, not %q", f.key, node.Value)
-		} else if f.least != nil && number < *f.least {
-			d.fail(node, "%s must be at least %d", f.key, *f.least)
+		} else if f.minimum != nil && number < *f.minimum {
+			d.fail(node, "%s must be at least %d", f.key, *f.minimum)
 		}
 	case *Duration:
 		duration, err := ParseDuration(text)
 		*value = Duration(duration)
-		if err != nil || duration < 0 || duration == 0 && f.least == nil {
+		if err != nil || duration < 0 || duration == 0 && f.minimum == nil {
 			d.fail(node, "%s must be a positive duration such as 500ms, 30s, 5m, 1h30m, 2d or 1w, not %q", f.key, node.Value)
 		} else if duration%time.Microsecond != 0 {
 			d.fail(node, "%s must be a whole number of microseconds, which the log's clock counts in, not %q", f.key, node.Value)

@@ -131,7 +131,7 @@ func (g generator) object(kind reflect.Type) *schema {
 			required = append(required, f.key)
 		}
 	}
-	if required != nil { // a merge may bring them, in a tool that does not apply merges
+	if required != nil { // a YAML merge may supply them, and some editors do not apply merges
 		object.If, object.Else = &schema{Required: []string{mergeKey}}, &schema{Required: required}
 	}
 	return object
@@ -152,7 +152,7 @@ func (g generator) scalar(kind reflect.Type, f field) *schema {
 			return orVariable(ofType("boolean"), matching(anyCase(slices.Sorted(maps.Keys(booleans)))))
 		})
 	case kind.Kind() == reflect.Int:
-		return orVariable(&schema{Type: []string{"integer"}, Minimum: f.least}, matching(`^[-+]?[0-9_]+$`))
+		return orVariable(&schema{Type: []string{"integer"}, Minimum: f.minimum}, matching(`^[-+]?[0-9_]+$`))
 	case f.choices != nil:
 		return orVariable(&schema{Enum: f.choices}, matching(anyCase(f.choices)))
 	}

@@ -65,7 +65,7 @@ func (c *Config) applySQLDefaults() {
 	}
 }
 
-// validateWrite takes an action whose sink, if it has one, may be unknown.
+// validateWrite checks the parts of an action that are for a sql sink. The action's sink may be unknown.
 func (c *Config) validateWrite(action Action, mistakes *Errors) {
 	sink, found := c.Sinks.Get(action.Sink.Value)
 	if !found && action.Emit.At.Line == 0 {
@@ -99,7 +99,7 @@ func (c *Config) validateWrite(action Action, mistakes *Errors) {
 	}
 }
 
-// validateReplacing sees that each replaced table is filled by the whole closes of one rule.
+// validateReplacing checks that each table with mode: replace is filled by one rule, with whole window closes.
 func (c *Config) validateReplacing(mistakes *Errors) {
 	type target struct{ sink, table string }
 	owners := map[target]*Rule{}

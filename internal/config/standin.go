@@ -8,11 +8,11 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// standInValue can be a host, a port, a name, a number and a size.
+// standInValue is the placeholder for an unset variable. It is valid as a host, a port, a name, a number and a size.
 const standInValue = "1"
 
-// outwardSections say where ecad connects, and have no bearing on what rules do.
-var outwardSections = []string{"source", "sinks", "token", "listen", "data_dir", "max_outbox"}
+// connectionSections say where ecad connects, and have no bearing on what rules do.
+var connectionSections = []string{"source", "sinks", "token", "listen", "data_dir", "max_outbox"}
 
 // WithStandIns lets a config be read without its secrets and addresses, to run its rules with no connection. A
 // variable that the rules depend on must still be set.
@@ -28,7 +28,7 @@ func (e Environment) WithStandIns() Environment {
 // standIn returns a valid text for a value that needs a variable which is not set, if the environment allows that.
 func (d *decoder) standIn(node *yaml.Node, kind reflect.Type, f field) (text string, needed bool) {
 	isSecret, isURL := kind == reflect.TypeFor[Secret](), kind == reflect.TypeFor[DatabaseURL]()
-	if d.environment == nil || !isSecret && !slices.Contains(outwardSections, d.section) {
+	if d.environment == nil || !isSecret && !slices.Contains(connectionSections, d.section) {
 		return "", false
 	}
 	text = variable.ReplaceAllStringFunc(node.Value, func(written string) string {

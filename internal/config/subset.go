@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// RuleNames lists all that can be the type of an action.
+// RuleNames lists the names of the rules and the channels.
 func (c *Config) RuleNames() (names []string) {
 	for name := range c.Lookups() {
 		names = append(names, name)
@@ -37,5 +37,5 @@ func (c *Config) Only(names []string) *Config {
 	return &only
 }
 
-// Asks reports whether the lookup goes outside ecad.
+// Asks reports whether the lookup calls an outside service, by a query or a get.
 func (l Lookup) Asks() bool { return l.Query.At.Line > 0 || l.Get.At.Line > 0 }

@@ -35,7 +35,7 @@ func FindTable[T any](written, defaultSchema string, known map[change.TableName]
 	return names[max(0, slices.IndexFunc(names, func(name change.TableName) bool { return known[name] != nil }))]
 }
 
-// WrittenName is the shortest way to write a table's name in a config that can mean no table before it.
+// WrittenName is the shortest way to write a table's name in a config so that it is the first of TableNames.
 func WrittenName(name change.TableName, defaultSchema string) string {
 	switch {
 	case name.Schema == defaultSchema && !strings.Contains(name.Name, "."):

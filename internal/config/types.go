@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Place is where something stands in a file. A struct's untagged field of this type gets the struct's place.
+// Place is a position in a config file. The decoder sets a struct's field At to the place of the struct.
 type Place struct {
 	File   string
 	Line   int
@@ -15,7 +15,7 @@ type Place struct {
 
 func (p Place) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
 
-// Located is a value that later checks can point at.
+// Located is a value with its place, so that later checks can point at it. At.Line is 0 if it was not given, or was invalid.
 type Located[T any] struct {
 	Value T
 	At    Place

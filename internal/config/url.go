@@ -61,7 +61,7 @@ func unescapeIfEscaped(text string) string {
 	return text
 }
 
-// escapeCredential makes a variable that stands for the password mean exactly its own text.
+// escapeCredential percent-encodes a variable's value if it is in the password part of a URL, so that it is taken literally.
 func escapeCredential(before, value string) string {
 	if _, credentials, ok := strings.Cut(before, "://"); !ok || !strings.Contains(credentials, ":") || strings.Contains(credentials, "@") {
 		return value

@@ -13,7 +13,7 @@ var (
 	plainName  = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}$`)
 )
 
-// validate checks what needs no schema. A value without a place was refused already, or is a default.
+// validate makes the checks that need no database. It skips a value without a place, which is a default or was already reported.
 func (c *Config) validate() (mistakes Errors) {
 	if c.Version.At.Line > 0 && c.Version.Value != 1 {
 		mistakes.Add(c.Version.At, "this ecad reads version 1, not %d", c.Version.Value)

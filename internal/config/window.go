@@ -47,8 +47,8 @@ type Extent struct {
 	Count int64
 }
 
-// mostOverlap bounds how many windows hold one event, since each of them fires.
-const mostOverlap = 1_000_000
+// maxOverlap bounds how many windows one event is in, since each of them fires.
+const maxOverlap = 1_000_000
 
 var (
 	rowCount   = regexp.MustCompile(`^([0-9][0-9_]{0,14}) *rows?$`)
@@ -118,8 +118,8 @@ func (w *Window) validate(on *Trigger, mistakes *Errors) {
 		mistakes.Add(w.Advance.At, "size and advance must both be durations or both be numbers of rows; or write advance: each")
 	case advance.Count > size.Count:
 		mistakes.Add(w.Advance.At, "advance is greater than size, so the events between windows would be lost; make it at most the size")
-	case size.Count/advance.Count > mostOverlap:
-		mistakes.Add(w.Advance.At, "with this advance each event would be in over %d windows; make it greater, or write advance: each", mostOverlap)
+	case size.Count/advance.Count > maxOverlap:
+		mistakes.Add(w.Advance.At, "with this advance each event would be in over %d windows; make it greater, or write advance: each", maxOverlap)
 	}
 	if size.Unit == Rows {
 		w.refuse(mistakes, "a size in rows, which counts events as they come", "time", "lateness", "idle")

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// Collation tells which texts a server takes for equal, by the weight that it gives each character.
+// Collation says which texts a server treats as equal, by the weight that it gives each character.
 type Collation struct {
 	// Levels are the letter, then perhaps its accent and its case. A binary collation has none.
 	Levels []Weights
@@ -47,7 +47,7 @@ func (c *Collation) AppendKey(dst, text []byte) []byte {
 		for _, r := range string(text) {
 			before := len(dst)
 			dst = level.appendWeight(dst, r)
-			// Other characters than the space may weigh as it does, or weigh nothing.
+			// Padding is recognised by weight: other characters may have the weight of a space, or none.
 			if weight := dst[before:]; len(weight) > 0 && (!c.PadSpace || string(weight) != space) {
 				end = len(dst)
 			}

@@ -11,7 +11,7 @@ import (
 // Bind takes a config, and the shapes that its tables have at the end of the log. A name that the config adds is
 // redacted at once. One that it removes stays redacted until Settle, since the backlog may still use it.
 //
-// It reports whether the config differs from the last. If so it has reverted, and the stream must go back to the last Keep.
+// It reports whether the config differs from the last. If so it has called Revert, and the stream must go back to the last Keep.
 func (t *Tracker) Bind(settings map[change.TableName]Settings, shapes []*change.Table) bool {
 	if t.wanted != nil && reflect.DeepEqual(settings, t.wanted) {
 		return false
@@ -36,8 +36,9 @@ func (t *Tracker) Bind(settings map[change.TableName]Settings, shapes []*change.
 	return true
 }
 
-// orphans is for a table that is new in the config, and may be one that has left it, renamed. It returns the secrets
-// of such tables whose columns this one has too, as suspects. With column numbers there is no need to guess.
+// orphans handles a table that is new in the config, and may be a redacted table under a new name. It returns as
+// suspects the secret columns of the tables that have gone, if this one has columns of those names. With column numbers
+// there is no need to guess.
 func (t *Tracker) orphans(present *change.Table) (secrets []secretColumn) {
 	if present == nil || present.Numbering != nil {
 		return nil
@@ -52,8 +53,9 @@ func (t *Tracker) orphans(present *change.Table) (secrets []secretColumn) {
 	return secrets
 }
 
-// releases reports which secrets a config lets go: those of the columns that it has taken out of redact or put into
-// reveal, and the suspects of the former, since whoever edits that name knows where the values are.
+// releases returns a test for the secret columns that a config stops redacting: those that it has taken out of redact
+// or put into reveal. Taking a name out of redact also releases its suspects, since whoever does that knows where the
+// values are.
 func releases(lost, revealed []string) func(secretColumn) bool {
 	return func(s secretColumn) bool {
 		return slices.Contains(lost, s.Column) || slices.Contains(revealed, s.Column) || s.Suspect && slices.Contains(lost, s.From)
@@ -77,7 +79,7 @@ func (k knowledge) bind(name change.TableName, wanted Settings, present *change.
 			known.Redact = missing(known.Redact, lost)
 		}
 	} else if present != nil && gained == nil {
-		// A name that is only taken out, and stands where it stood, is no rename.
+		// If the config adds no name, and the column that it takes out is still in the same place, this is not a rename.
 		known.Redact = without(known.Redact, func(name string) bool {
 			return slices.Contains(lost, name) && present.ColumnIndex(name) >= 0 && present.ColumnIndex(name) == slices.Index(known.Columns, name)
 		})
@@ -88,8 +90,8 @@ func (k knowledge) bind(name change.TableName, wanted Settings, present *change.
 // Pending reports whether a config waits for Settle.
 func (t *Tracker) Pending() bool { return t.catalog != nil }
 
-// Settle says that the last Keep has reached the place where the log ended at Bind, so that the config's names are
-// now the log's. It reports whether a transaction that was read since that Keep must be read again.
+// Settle says that the last Keep has reached the position where the log ended at Bind, so the log now uses the config's
+// column names. It reports whether a transaction that was read since that Keep must be read again.
 func (t *Tracker) Settle() (again bool) {
 	if !t.Pending() {
 		return false
@@ -114,7 +116,7 @@ func (k knowledge) settle(name change.TableName, wanted Settings, present *chang
 	case present == nil:
 	case present.Numbering != nil:
 		now, numbers := present.Numbering, k.relations[present.Numbering.Table]
-		if numbers.Base == nil || numbers.Base.Last <= now.Last || known.Relation != now.Table { // else the stream knows better
+		if numbers.Base == nil || numbers.Base.Last <= now.Last || known.Relation != now.Table { // else the stream has seen a newer shape
 			known, numbers, _ = known.meet(present, numbers, wanted)
 		}
 		numbers.Secrets = without(numbers.Secrets, func(s secretNumber) bool {

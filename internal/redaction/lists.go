@@ -2,7 +2,7 @@ package redaction
 
 import "slices"
 
-// These never change a list, since checkpoints share them.
+// These functions never modify a list, since checkpoints share them.
 
 // merged is append without repeats.
 func merged[T comparable](list, more []T) []T {

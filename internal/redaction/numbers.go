@@ -8,7 +8,7 @@ import (
 
 // relation is what is known of a table whose catalog numbers its columns. It is stored in data_dir.
 type relation struct {
-	// Name is the one under which its last shape came.
+	// Name is the table's name in its last shape.
 	Name change.TableName `json:"name"`
 	// Base has its columns as they were at or before the stream's position, if that is known.
 	Base    *change.Numbering `json:"base,omitempty"`
@@ -31,7 +31,7 @@ func relationOf(shape *change.Table) uint32 {
 // places holds, for each column of a shape, the numbers that it may have.
 type places [][]int
 
-// slot is what is known of one number at the time of a logged shape.
+// slot is what is known of one column number at the time of a logged shape.
 type slot struct {
 	may      bool   // the shape may have it
 	must     bool   // the column still exists, so the shape has it if it has any with a higher number
@@ -39,9 +39,10 @@ type slot struct {
 	name     string // the column's, if that is known
 }
 
-// align numbers a shape's columns, or returns nil if it cannot. The log gives only their names, in the order of their
-// numbers. But the shape dates from between Base and the present catalog, so it has every column that both have. The
-// only doubt is whether it still has those that were dropped in between, and already has those that were added.
+// align finds the numbers of a shape's columns, or returns nil if it cannot. The log gives only their names, in the
+// order of their numbers. But the shape dates from between Base and the present catalog, so it has every column that
+// both have. The only doubt is whether it still has those that were dropped in between, and already has those that were
+// added.
 //
 // exact is false if the shape fits no such history, as when the catalog does not show its transaction yet.
 func (r relation) align(shape *change.Table) (found places, exact bool) {
@@ -204,7 +205,7 @@ func (r relation) named(now *change.Numbering, redact []string) relation {
 	return r
 }
 
-// released drops the secrets that a config lets go by their present names.
+// released drops the secrets that a config stops redacting, going by their present names.
 func (r relation) released(now *change.Numbering, releases func(secretColumn) bool) relation {
 	for _, column := range now.Columns {
 		r.Secrets = without(r.Secrets, func(s secretNumber) bool {

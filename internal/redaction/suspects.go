@@ -2,8 +2,9 @@ package redaction
 
 import "slices"
 
-// carried returns the secrets for a shape with these names, judging what no statement has explained by names and
-// places alone. With replaced, the shape is another table's, whose every new column may hold any old one's values.
+// carried returns the secret columns of a new shape with these names. It is for changes that no logged statement
+// explains, so it goes by column names and order alone. With replaced, the shape is another table's, and any new column
+// may hold the values of any old one.
 func (t table) carried(names []string, replaced bool) (secrets []secretColumn) {
 	for _, secret := range t.allSecrets() {
 		if slices.Contains(names, secret.Column) && (secret.Column != secret.From || !slices.Contains(t.Redact, secret.Column)) {
@@ -26,7 +27,7 @@ func (t table) suspects(secret string, names []string, replaced bool) (found []s
 	isNew := func(name string) bool {
 		return !slices.Contains(t.Columns, name) && (is < 0 || !slices.Contains(t.Added, name))
 	}
-	// crossed reports whether two columns that both shapes have changed sides, as they would by swapping names.
+	// crossed reports whether two columns are in the opposite order in the two shapes, as they would be after swapping names.
 	crossed := func(a, b string) bool {
 		oldA, oldB, newA, newB := slices.Index(before, a), slices.Index(before, b), slices.Index(names, a), slices.Index(names, b)
 		return !t.Altered && min(oldA, oldB, newA, newB) >= 0 && oldA < oldB != (newA < newB)

@@ -8,7 +8,7 @@ import (
 	"ecad/replication"
 )
 
-// table is what is known of a table's name at the stream's position. It is stored in data_dir.
+// table is what is known, at the stream's position, of the table that has a certain name. It is stored in data_dir.
 type table struct {
 	Name change.TableName `json:"name"`
 	// Redact and Reveal are the config's lists. From Bind until Settle, Redact may also have the previous config's
@@ -67,7 +67,7 @@ func (t table) meet(shape *change.Table, numbers relation, wanted Settings) (_ t
 	places, exact := numbers.align(shape)
 	var secrets []secretColumn
 	var added []string
-	// Numbers say nothing of what a table was filled with before it got this name.
+	// Column numbers decide only if the table had this name before: they say nothing of what another table was filled with.
 	if exact && numbers.Name == shape.TableName && t.Relation == id {
 		added = numbers.added(names, places, t.Unproven)
 	} else {
@@ -86,7 +86,7 @@ func (t table) meet(shape *change.Table, numbers relation, wanted Settings) (_ t
 	}, numbers, places != nil
 }
 
-// withoutCleared drops the suspects that the config reveals, and those in the key, which no redacted column is.
+// withoutCleared drops the suspects that the config reveals, and those in the key, since a key column is never a redacted one.
 func withoutCleared(secrets []secretColumn, shape *change.Table, reveal []string) []secretColumn {
 	return without(secrets, func(s secretColumn) bool {
 		return s.Suspect && (slices.Contains(reveal, s.Column) || slices.Contains(shape.Key, shape.ColumnIndex(s.Column)))
@@ -112,7 +112,8 @@ func (t table) altered(step []replication.ColumnChange) table {
 	// next returns a column's name after the statement, or "".
 	next := func(name string) string {
 		at := slices.IndexFunc(step, func(c replication.ColumnChange) bool { return strings.EqualFold(c.From, name) })
-		// The table that takes another's place is filled by the user, who may put a dropped column's values anywhere.
+		// In a replaced table a dropped column keeps its name: the user filled the new table, and may have put its
+		// values anywhere.
 		if at < 0 || step[at].To == "" && t.Replaced {
 			return name
 		}

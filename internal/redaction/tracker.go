@@ -1,8 +1,9 @@
 // Package redaction knows which columns hold redacted values. A config names them, but a migration can put the
 // values under another name, and the log is read later than it was written. The package does no I/O.
 //
-// It goes by the best evidence that there is: the catalog's column numbers (Postgres), the logged statements
-// (MySQL), or else the names and places in two shapes, which only give suspects. A suspect is redacted too.
+// It uses the best evidence available: the catalog's column numbers (Postgres), the logged statements (MySQL), or else
+// a comparison of two shapes by column names and order. A column that only may hold redacted values is a suspect, and
+// is redacted too.
 //
 // A shape is a table's columns as some rows have them. A config's names are those of the present schema, so they may
 // be wrong for a backlog. Say that password was renamed to hash, and the config changed to match:
@@ -25,14 +26,14 @@ import (
 // Settings are a config's for one table.
 type Settings struct {
 	Redact []string
-	Reveal []string // are never suspects
+	Reveal []string // columns that are never redacted as suspects
 }
 
-// Tracker follows one stream, and is for one goroutine. What the stream tells it holds at once, but is saved only
-// after Keep, since a transaction that is read twice must not count twice.
+// Tracker follows one stream, and is for one goroutine. What it learns from a transaction takes effect at once, but is
+// saved only by Keep, since a transaction that is read twice must not be applied twice.
 type Tracker struct {
 	wanted map[change.TableName]Settings
-	// catalog holds the shapes that the config was checked against. It is nil but from Bind until Settle.
+	// catalog holds the shapes that the config was checked against. It is set only from Bind until Settle.
 	catalog map[change.TableName]*change.Table
 
 	now, kept knowledge // with the open transaction, and without it
@@ -40,7 +41,7 @@ type Tracker struct {
 	epoch     int
 }
 
-// knowledge's values are replaced, never changed, so a shallow copy is a checkpoint.
+// knowledge is all that a Tracker has learnt. Its map values are replaced, never modified, so a shallow copy is a checkpoint.
 type knowledge struct {
 	tables    map[change.TableName]table
 	relations map[uint32]relation // by Numbering.Table
@@ -52,7 +53,7 @@ type Saved struct {
 	Relations map[uint32]relation `json:"relations,omitempty"`
 }
 
-// Assume stands in for what an older release did not save, given the shapes that it last saw.
+// Assume builds a Saved for a data_dir from a release that saved none, given the shapes that it last saw.
 func Assume(settings map[change.TableName]Settings, shapes []*change.Table) (saved Saved) {
 	for _, shape := range shapes {
 		if redact, names := settings[shape.TableName].Redact, namesOf(shape); len(redact) > 0 {
@@ -78,14 +79,15 @@ func (t *Tracker) Saved() Saved {
 	return Saved{slices.SortedFunc(maps.Values(t.kept.tables), byName), maps.Clone(t.kept.relations)}
 }
 
-// Fork returns a Tracker that goes on by itself from the last Keep.
+// Fork returns an independent Tracker that continues from the last Keep.
 func (t *Tracker) Fork() *Tracker {
 	fork := New(t.Saved())
 	fork.wanted, fork.catalog = t.wanted, t.catalog
 	return fork
 }
 
-// Keep says that the stream is between two transactions, and will not go back. It reports whether it kept any news.
+// Keep commits what has been learnt, at the end of a transaction that will not be read again. It reports whether
+// anything changed.
 func (t *Tracker) Keep() bool {
 	if !t.forked {
 		return false
@@ -94,7 +96,7 @@ func (t *Tracker) Keep() bool {
 	return true
 }
 
-// Revert forgets what the stream has told since the last Keep.
+// Revert forgets what has been learnt since the last Keep.
 func (t *Tracker) Revert() {
 	t.now, t.forked = t.kept, false
 	t.epoch++
@@ -121,8 +123,9 @@ func (k knowledge) put(known table, numbers relation) {
 	}
 }
 
-// Meet takes the shape of the next rows, and names the columns to redact in them. It also names the new columns,
-// which a migration may yet fill from those: the caller compares their values, and calls Filled or Trust.
+// Meet takes the shape of the next rows, and returns the columns to redact in them. It also returns the unproven
+// columns: new ones, which a migration may yet fill from a redacted one. The caller compares their values, and calls
+// Filled or Trust.
 func (t *Tracker) Meet(shape *change.Table) (redacted, unproven []string) {
 	before, tracked := t.now.tables[shape.TableName]
 	id := relationOf(shape)
@@ -145,7 +148,7 @@ func (t *Tracker) Meet(shape *change.Table) (redacted, unproven []string) {
 	return redacted, missing(after.Unproven, slices.Concat(redacted, wanted.Reveal))
 }
 
-// Filled says that an unproven column of the shape that was met last has the value of a redacted one.
+// Filled says that an unproven column of the last shape given to Meet has the value of a redacted one.
 func (t *Tracker) Filled(shape *change.Table, column, from string) {
 	known, numbers := t.now.tables[shape.TableName], t.now.relations[relationOf(shape)]
 	filled := []secretColumn{{column, origin{From: from}}}
@@ -167,7 +170,7 @@ func (t *Tracker) Trust(name change.TableName, column string) {
 	t.edit().tables[name] = known
 }
 
-// Alter takes an Altered event. One without details is left to the next Meet to judge.
+// Alter takes an Altered event. One without details is ignored, and the next Meet compares the shapes.
 func (t *Tracker) Alter(name change.TableName, alteration *replication.Alteration) {
 	if alteration == nil {
 		return

@@ -34,7 +34,7 @@ func (t *Tracker) Withheld(tables []change.TableName) (list []Withheld) {
 		named, first := slices.Concat(t.wanted[name].Redact, known.Redact), len(list)
 		secrets := slices.Concat(known.Secrets, known.Earlier)
 		for _, s := range slices.Concat(without(secrets, func(s secretColumn) bool { return s.Suspect }), secrets) {
-			// A name that has just left the config is on its way out.
+			// A name that has just left the config is not listed, since Settle will release it.
 			if leaving := t.Pending() && slices.Contains(known.Fresh, s.Column); !leaving && !slices.Contains(named, s.Column) {
 				list, named = append(list, Withheld{name, s.Column, s.From, s.Suspect}), append(named, s.Column)
 			}

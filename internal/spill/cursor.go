@@ -25,7 +25,7 @@ func (s *Sorter[T]) merge(runs []run) Cursor[T] {
 		}
 	}
 	for i := len(c.heap)/2 - 1; i >= 0; i-- {
-		c.sink(i)
+		c.siftDown(i)
 	}
 	return c
 }
@@ -54,7 +54,7 @@ func (c *Cursor[T]) Next() {
 		last := len(c.heap) - 1
 		c.heap[0], c.heap = c.heap[last], c.heap[:last]
 	}
-	c.sink(0)
+	c.siftDown(0)
 }
 
 // Take returns the record of a Valid cursor and moves on.
@@ -70,7 +70,7 @@ func (c *Cursor[T]) advance(r *runReader[T]) bool {
 		if len(r.unread) == 0 {
 			return false
 		}
-		if err := c.sorter.tape.read(r.unread, r.rest.start); err != nil {
+		if err := c.sorter.file.read(r.unread, r.rest.start); err != nil {
 			c.err = err
 			return false
 		}
@@ -81,7 +81,7 @@ func (c *Cursor[T]) advance(r *runReader[T]) bool {
 	return true
 }
 
-func (c *Cursor[T]) sink(parent int) {
+func (c *Cursor[T]) siftDown(parent int) {
 	heap, compare := c.heap, c.sorter.format.Compare
 	for child := 2*parent + 1; child < len(heap); parent, child = child, 2*child+1 {
 		if child+1 < len(heap) && compare(heap[child+1].record, heap[child].record) < 0 {

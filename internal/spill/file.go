@@ -41,9 +41,9 @@ func spillPoint(scratch Scratch, limit int) int {
 	return limit
 }
 
-// tape is a buffered File, created by the first write. After a failed write its offsets mean nothing, so the
-// failure stays until close.
-type tape struct {
+// bufferedFile is a buffered File, created by the first write. After a failed write its offsets are wrong, so it keeps
+// returning that error until close.
+type bufferedFile struct {
 	scratch Scratch
 	file    File
 	written int64
@@ -51,58 +51,58 @@ type tape struct {
 	err     error
 }
 
-func (t *tape) size() int64 { return t.written + int64(len(t.buffer)) }
+func (f *bufferedFile) size() int64 { return f.written + int64(len(f.buffer)) }
 
 // append leaves a failure for flush to return.
-func (t *tape) append(data []byte) {
-	if len(t.buffer)+len(data) > writeBufferSize {
-		t.write(t.buffer)
-		t.buffer = t.buffer[:0]
+func (f *bufferedFile) append(data []byte) {
+	if len(f.buffer)+len(data) > writeBufferSize {
+		f.write(f.buffer)
+		f.buffer = f.buffer[:0]
 	}
 	if len(data) > writeBufferSize {
-		t.write(data)
+		f.write(data)
 	} else {
-		t.buffer = append(t.buffer, data...)
+		f.buffer = append(f.buffer, data...)
 	}
 }
 
-func (t *tape) flush() error {
-	t.write(t.buffer)
-	t.buffer = t.buffer[:0]
-	return t.err
+func (f *bufferedFile) flush() error {
+	f.write(f.buffer)
+	f.buffer = f.buffer[:0]
+	return f.err
 }
 
-func (t *tape) write(data []byte) {
-	if t.err != nil || len(data) == 0 {
+func (f *bufferedFile) write(data []byte) {
+	if f.err != nil || len(data) == 0 {
 		return
 	}
-	if t.file == nil {
-		file, err := t.scratch.Create()
+	if f.file == nil {
+		file, err := f.scratch.Create()
 		if err != nil {
-			t.err = fmt.Errorf("create a temporary file for a large transaction: %w", err)
+			f.err = fmt.Errorf("create a temporary file for a large transaction: %w", err)
 			return
 		}
-		t.file = file
+		f.file = file
 	}
-	if _, err := t.file.Write(data); err != nil {
-		t.err = fmt.Errorf("write a large transaction to a temporary file: %w", err)
+	if _, err := f.file.Write(data); err != nil {
+		f.err = fmt.Errorf("write a large transaction to a temporary file: %w", err)
 	}
-	t.written += int64(len(data))
+	f.written += int64(len(data))
 }
 
-func (t *tape) read(into []byte, offset int64) error {
-	if t.err != nil {
-		return t.err
+func (f *bufferedFile) read(into []byte, offset int64) error {
+	if f.err != nil {
+		return f.err
 	}
-	if n, err := t.file.ReadAt(into, offset); n < len(into) {
+	if n, err := f.file.ReadAt(into, offset); n < len(into) {
 		return fmt.Errorf("read a large transaction from its temporary file: %w", err)
 	}
 	return nil
 }
 
-func (t *tape) close() {
-	if t.file != nil {
-		_ = t.file.Close() // nothing in it is needed any more
+func (f *bufferedFile) close() {
+	if f.file != nil {
+		_ = f.file.Close() // nothing in it is needed any more
 	}
-	*t = tape{scratch: t.scratch}
+	*f = bufferedFile{scratch: f.scratch}
 }

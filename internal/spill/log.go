@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// pageSize weighs the cost of reading one change against the index, which takes 1.5 MB for each GB spilled.
+	// pageSize trades the cost of reading one change against the size of the index, which takes 1.5 MB for each GB spilled.
 	pageSize = 16 << 10
 	// changeSize is what a change.Change takes beside its rows.
 	changeSize = 88
@@ -24,14 +24,14 @@ type Log struct {
 	tail      []change.Change
 	tailBytes int
 
-	tape    tape
+	file    bufferedFile
 	shapes  codec.Shapes
 	pages   []page
 	spilled int // how many changes are in pages
 	cached  cachedPage
 }
 
-// page is a stretch of the file. Its changes end at the next page's first, and any beyond were cut off.
+// page is a range of the file. Its changes end where the next page's begin; any further ones in its bytes were removed by Cut.
 type page struct {
 	first  int
 	offset int64
@@ -48,7 +48,7 @@ type cachedPage struct {
 
 // NewLog returns a log that holds about limit bytes in memory, or everything if scratch is nil.
 func NewLog(scratch Scratch, limit int) *Log {
-	return &Log{limit: spillPoint(scratch, limit), tape: tape{scratch: scratch}}
+	return &Log{limit: spillPoint(scratch, limit), file: bufferedFile{scratch: scratch}}
 }
 
 // Len returns the number of changes.
@@ -70,23 +70,23 @@ func (l *Log) Append(c *change.Change) error {
 
 func (l *Log) spillTail() error {
 	var head []byte
-	open := page{first: l.spilled, offset: l.tape.size()}
+	open := page{first: l.spilled, offset: l.file.size()}
 	for i := range l.tail {
 		c := &l.tail[i]
 		if open.size > 0 && open.size+footprint(c) > pageSize {
 			l.pages = append(l.pages, open)
-			open = page{first: l.spilled + i, offset: l.tape.size()}
+			open = page{first: l.spilled + i, offset: l.file.size()}
 		}
 		head = l.shapes.AppendHead(head[:0], c)
-		l.tape.append(head)
-		l.tape.append(c.Old.Data)
-		l.tape.append(c.New.Data)
+		l.file.append(head)
+		l.file.append(c.Old.Data)
+		l.file.append(c.New.Data)
 		open.size += len(head) + len(c.Old.Data) + len(c.New.Data)
 	}
 	l.pages = append(l.pages, open)
 	l.spilled += len(l.tail)
 	l.cutTail(0)
-	return l.tape.flush()
+	return l.file.flush()
 }
 
 func (l *Log) cutTail(length int) {
@@ -107,7 +107,7 @@ func (l *Log) Cut(length int) {
 	switch {
 	case length >= l.spilled:
 	case length == 0:
-		l.tape.close()
+		l.file.close()
 		l.shapes, l.pages, l.spilled, l.cached = codec.Shapes{}, nil, 0, cachedPage{}
 	default:
 		l.pages, l.spilled = l.pages[:l.pageOf(length-1)+1], length
@@ -141,7 +141,7 @@ func (l *Log) eachSpilled(from int, visit func(*change.Change) error) error {
 			end = l.pages[p+1].first
 		}
 		data := make([]byte, page.size)
-		if err := l.tape.read(data, page.offset); err != nil {
+		if err := l.file.read(data, page.offset); err != nil {
 			return err
 		}
 		reader := codec.NewReader(data)
@@ -176,7 +176,7 @@ func (l *Log) At(index int) (change.Change, error) {
 	page, cached := l.pages[l.pageOf(index)], &l.cached
 	if page != cached.page {
 		*cached = cachedPage{data: slices.Grow(cached.data[:0], page.size)[:page.size]}
-		if err := l.tape.read(cached.data, page.offset); err != nil {
+		if err := l.file.read(cached.data, page.offset); err != nil {
 			return change.Change{}, err
 		}
 	}
@@ -190,7 +190,7 @@ func (l *Log) At(index int) (change.Change, error) {
 		}
 	}
 	if page.size > pageSize {
-		*cached = cachedPage{} // the page is this one change, which takes the buffer along
+		*cached = cachedPage{} // the page holds only this change, so the caller gets the buffer itself
 	} else {
 		c.Old.Data, c.New.Data = bytes.Clone(c.Old.Data), bytes.Clone(c.New.Data)
 	}

@@ -18,7 +18,7 @@ type Sorter[T any] struct {
 	format   *Format[T]
 	capacity int // of records, before they go to the file as a run
 	records  []T
-	tape     tape
+	file     bufferedFile
 	runs     []run
 	encoded  []byte
 }
@@ -28,7 +28,7 @@ type run struct{ start, end int64 }
 
 // NewSorter returns a sorter that holds about limit bytes in memory, or everything if scratch is nil.
 func NewSorter[T any](format *Format[T], scratch Scratch, limit int) *Sorter[T] {
-	return &Sorter[T]{format: format, capacity: max(1, spillPoint(scratch, limit)/format.Size), tape: tape{scratch: scratch}}
+	return &Sorter[T]{format: format, capacity: max(1, spillPoint(scratch, limit)/format.Size), file: bufferedFile{scratch: scratch}}
 }
 
 // Add adds a record. Sort reports a failure.
@@ -40,20 +40,20 @@ func (s *Sorter[T]) Add(record T) {
 }
 
 func (s *Sorter[T]) writeRun() {
-	if s.tape.err == nil {
+	if s.file.err == nil {
 		slices.SortFunc(s.records, s.format.Compare)
-		start := s.tape.size()
+		start := s.file.size()
 		for _, record := range s.records {
 			s.write(record)
 		}
-		s.runs = append(s.runs, run{start, s.tape.size()})
+		s.runs = append(s.runs, run{start, s.file.size()})
 	}
 	s.records = s.records[:0]
 }
 
 func (s *Sorter[T]) write(record T) {
 	s.encoded = s.format.Append(s.encoded[:0], record)
-	s.tape.append(s.encoded)
+	s.file.append(s.encoded)
 }
 
 // Sort ends the adding.
@@ -66,9 +66,9 @@ func (s *Sorter[T]) Sort() error {
 	}
 	s.writeRun()
 	s.records = nil // cursors need the memory now
-	for s.tape.flush() == nil && len(s.runs) > fanIn {
+	for s.file.flush() == nil && len(s.runs) > fanIn {
 		count := min(fanIn, len(s.runs)-fanIn+1)
-		start := s.tape.size()
+		start := s.file.size()
 		cursor := s.merge(s.runs[:count])
 		for ; cursor.Valid(); cursor.Next() {
 			s.write(*cursor.Record())
@@ -76,9 +76,9 @@ func (s *Sorter[T]) Sort() error {
 		if cursor.Err() != nil {
 			return cursor.Err()
 		}
-		s.runs = append(s.runs[count:], run{start, s.tape.size()})
+		s.runs = append(s.runs[count:], run{start, s.file.size()})
 	}
-	return s.tape.err
+	return s.file.err
 }
 
 // Reset empties the sorter and removes its file.
@@ -86,7 +86,7 @@ func (s *Sorter[T]) Reset() {
 	s.records = s.records[:0]
 	if len(s.runs) > 0 {
 		s.runs = nil
-		s.tape.close()
+		s.file.close()
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package sqlaction is the form in which rules hand actions to a sql sink.
 //
-// An action's body is a CloudEvent for people. The sink reads a record in its Topic, which keeps the values' types:
-// a Stamp, then a Write. Both are stored in data_dir.
+// An action's body is a CloudEvent, for people to read. The sink instead reads a binary record in the action's Topic,
+// which keeps the values' types: a Stamp, then a Write. Both are stored in data_dir.
 package sqlaction
 
 import (
@@ -47,14 +47,15 @@ type Group struct {
 	Time int64
 	// Ordinal is 0 for a transaction and counts its closes from 1. For timers it counts the groups at one Time.
 	Ordinal int64
-	// Depth is that of the transaction that the actions make.
+	// Depth is the cascade depth of the transaction that the actions will make; see max_cascade.
 	Depth int
 }
 
 // Stamp places an action in its group.
 type Stamp struct {
 	Group
-	// Sequence is the action's first. One that is queued again has another.
+	// Sequence is the one that the action had when it was first queued. Queuing it again gives it a new one in the
+	// queue, but not here.
 	Sequence uint64
 }
 
@@ -135,7 +136,7 @@ func StampOf(action *sinks.Action) (stamp Stamp, write []byte, err error) {
 	return stamp, r.Rest(), r.Err()
 }
 
-// WriteOf's values share the action's memory.
+// WriteOf decodes an action's Write, whose values share the action's memory.
 func WriteOf(action *sinks.Action) (w Write, err error) {
 	_, record, err := StampOf(action)
 	if err != nil {

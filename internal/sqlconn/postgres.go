@@ -96,8 +96,8 @@ func PostgresLiteral(text string) string {
 	return quoted
 }
 
-// unhurried begins a query that the role's own timeouts must not cut short, and changes nothing that outlasts it.
-func unhurried(version string) string {
+// withoutTimeouts returns SQL that turns off the role's timeouts for the query that follows it, and for that query only.
+func withoutTimeouts(version string) string {
 	if hasTransactionTimeout(version) {
 		return "set local transaction_timeout = 0; set local statement_timeout = 0; "
 	}
@@ -119,12 +119,12 @@ func settingsSQL(settings map[string]string, version string) string {
 	if hasTransactionTimeout(version) {
 		calls = append(calls, "pg_catalog.set_config('transaction_timeout', '0', false)")
 	}
-	return unhurried(version) + "select " + strings.Join(calls, ", ")
+	return withoutTimeouts(version) + "select " + strings.Join(calls, ", ")
 }
 
 // firstValue runs a query before the settings are in force.
 func firstValue(ctx context.Context, conn *pgconn.PgConn, query string) (string, error) {
-	results, err := conn.Exec(ctx, unhurried(conn.ParameterStatus("server_version"))+query).ReadAll()
+	results, err := conn.Exec(ctx, withoutTimeouts(conn.ParameterStatus("server_version"))+query).ReadAll()
 	if err != nil {
 		return "", err
 	}
@@ -153,26 +153,26 @@ func backendPID(ctx context.Context, conn *pgconn.PgConn) (uint32, error) {
 	return uint32(pid), err
 }
 
-// rivalPatience is how long a second client waits for a server. A full pool in session mode never gives it one.
-const rivalPatience = time.Second
+// probeTimeout is how long the second client waits for a server connection. A full pool in session mode never gives it one.
+const probeTimeout = time.Second
 
-// requireOwnSession has a second client open a transaction while ours is idle. A transaction pooler then either gives
-// that client our server process, or has given it to someone else and gives us another.
+// requireOwnSession detects a pooler in transaction mode. A second client opens a transaction while ours is idle. Such
+// a pooler then either gives that client our server process, or has given it to someone else and gives us another.
 func (a *PostgresAddress) requireOwnSession(ctx context.Context, config *pgconn.Config, conn *pgconn.PgConn, backend uint32) error {
 	config = config.Copy()
 	config.AfterConnect = nil
-	waiting, cancel := context.WithTimeout(ctx, rivalPatience)
+	waiting, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	var rivalBackend string
-	rival, rivalErr := pgconn.ConnectConfig(waiting, config)
-	if rivalErr == nil {
-		defer rival.Close(waiting)
+	var probeBackend string
+	probe, probeErr := pgconn.ConnectConfig(waiting, config)
+	if probeErr == nil {
+		defer probe.Close(waiting)
 		// Left in a transaction, a server connection would be closed, and not go back to the pool.
-		defer func() { _ = rival.Exec(waiting, "rollback").Close() }()
-		rivalBackend, rivalErr = firstValue(waiting, rival, "begin; select pg_catalog.pg_backend_pid()")
+		defer func() { _ = probe.Exec(waiting, "rollback").Close() }()
+		probeBackend, probeErr = firstValue(waiting, probe, "begin; select pg_catalog.pg_backend_pid()")
 	}
-	refusal, refused := errors.AsType[*pgconn.PgError](rivalErr)
-	if rivalBackend == strconv.FormatUint(uint64(backend), 10) || refused && strings.Contains(refusal.Message, "statement pooling") {
+	refusal, refused := errors.AsType[*pgconn.PgError](probeErr)
+	if probeBackend == strconv.FormatUint(uint64(backend), 10) || refused && strings.Contains(refusal.Message, "statement pooling") {
 		return ErrTransactionPooler
 	}
 	for range 3 { // a busy pool may hand out the same one by chance
@@ -182,6 +182,6 @@ func (a *PostgresAddress) requireOwnSession(ctx context.Context, config *pgconn.
 			return ErrTransactionPooler
 		}
 	}
-	a.keepsSessions.Store(rivalErr == nil)
+	a.keepsSessions.Store(probeErr == nil)
 	return nil
 }

@@ -7,11 +7,11 @@ import (
 	"ecad/change"
 )
 
-// shortestCompared is in bytes. Shorter values are often equal by chance.
-const shortestCompared = 3
+// minComparedBytes is in bytes. Shorter values are often equal by chance.
+const minComparedBytes = 3
 
-// findFills looks for a migration that fills a new column from a redacted one, which no schema shows. It takes a
-// write's images as the source sent them; either may be no row.
+// findFills looks for a migration that fills a new column from a redacted one, which only the values can show. It takes
+// a write's images as the source sent them; either may be no row.
 func (a *adapter) findFills(shape *change.Table, old, new change.Row) {
 	known := a.adaptation(shape)
 	if len(known.unproven) == 0 {
@@ -26,7 +26,7 @@ func (a *adapter) findFills(shape *change.Table, old, new change.Row) {
 				continue
 			}
 			for secret, redacted := range known.redact {
-				if redacted && slices.ContainsFunc(images, func(other change.Row) bool { return holds(cell, other.Cell(secret)) }) {
+				if redacted && slices.ContainsFunc(images, func(other change.Row) bool { return containsSecret(cell, other.Cell(secret)) }) {
 					a.tracker.Filled(shape, column.Name, shape.Columns[secret].Name)
 					return true
 				}
@@ -40,15 +40,16 @@ func (a *adapter) findFills(shape *change.Table, old, new change.Row) {
 	})
 }
 
-// holds reports whether a cell gives a secret away. A column of fixed width pads it, and a migration may wrap it,
-// as in '{bcrypt}' || password. A short secret would be found inside other values by chance.
-func holds(cell, secret []byte) bool {
-	const padding, shortestInside = " \x00", 8
+// containsSecret reports whether a cell contains a secret. A column of fixed width pads it, and a migration may wrap it, as in
+// '{bcrypt}' || password. Only a long secret is searched for inside the cell, since a short one could be there by
+// chance.
+func containsSecret(cell, secret []byte) bool {
+	const padding, minSubstringBytes = " \x00", 8
 	cell, secret = bytes.TrimRight(cell, padding), bytes.TrimRight(secret, padding)
-	return len(secret) >= shortestCompared && bytes.Equal(cell, secret) || len(secret) >= shortestInside && bytes.Contains(cell, secret)
+	return len(secret) >= minComparedBytes && bytes.Equal(cell, secret) || len(secret) >= minSubstringBytes && bytes.Contains(cell, secret)
 }
 
 // distinctive leaves out what two columns often share by chance: truth values, zeros and very short cells.
 func distinctive(column *change.Column, cell []byte) bool {
-	return len(cell) >= shortestCompared && column.Kind != change.BooleanColumn && len(bytes.Trim(cell, "0.-:TZ")) > 0
+	return len(cell) >= minComparedBytes && column.Kind != change.BooleanColumn && len(bytes.Trim(cell, "0.-:TZ")) > 0
 }

@@ -25,7 +25,7 @@ func Length(d *Located[Duration]) time.Duration {
 	return time.Duration(d.Value)
 }
 
-// refuse notes a mistake at a duration that was given, and was not refused already.
+// refuse notes a mistake at a duration, if it was given and has no other mistake.
 func refuse(d *Located[Duration], mistakes *Errors, message string) {
 	if d != nil && d.At.Line > 0 {
 		mistakes.Add(d.At, "%s", message)
@@ -70,10 +70,10 @@ type Step struct {
 	Absent bool         `key:"absent" help:"This event must not happen between the step's neighbours."`
 }
 
-// A match is one record, and its steps are a bit set.
+// A match is stored as one record, with a 64-bit set of its steps.
 const (
-	mostSteps = 64
-	mostTimes = 1000
+	maxSteps = 64
+	maxTimes = 1000
 )
 
 var (
@@ -90,8 +90,8 @@ func (t *Trigger) validatePattern(mistakes *Errors) {
 	case t.Within == nil && len(t.Sequence)+len(t.All) > 0:
 		mistakes.Add(t.At, "this pattern has no bound, so its matches would pile up for ever; add one, such as within: 30m")
 	}
-	if len(steps) > mostSteps {
-		mistakes.Add(t.At, "a pattern can have %d steps; split it, and join the parts with emit", mostSteps)
+	if len(steps) > maxSteps {
+		mistakes.Add(t.At, "a pattern can have %d steps; split it, and join the parts with emit", maxSteps)
 	}
 	var names Map[struct{}]
 	correlated := slices.ContainsFunc(steps, func(s Step) bool { return s.By != nil })
@@ -129,8 +129,8 @@ func (s *Step) validate(mistakes *Errors) {
 	}
 	if s.Times.Value > 0 && s.Absent {
 		mistakes.Add(s.Times.At, "one absent event drops the match, so it cannot have times; remove one of the two")
-	} else if s.Times.Value > mostTimes {
-		mistakes.Add(s.Times.At, "times can be up to %d, since a match keeps its events; to count more, use a window with count()", mostTimes)
+	} else if s.Times.Value > maxTimes {
+		mistakes.Add(s.Times.At, "times can be up to %d, since a match keeps its events; to count more, use a window with count()", maxTimes)
 	}
 }
 
