@@ -31,7 +31,7 @@ func lookupRate(s *site) {
 		"insert into customers select a.n * 1000 + b.n, 'gold', md5(concat(a.n, '-', b.n)) from numbers a, numbers b")
 	plain, looking, rows := s.trial(plainRule), s.trial(lookupRule), s.size(bulkRows)
 	s.insertBulk("events", 0, rows, rowsPerEventSecond)
-	costs := s.race(draining(looking, rows), draining(plain, rows))
+	costs := s.interleave(draining(looking, rows), draining(plain, rows))
 	reportRate(s.label+", one `row` lookup into a million rows", rows, costs[0], "a plain rule", costs[1], 0.6)
 }
 
@@ -70,7 +70,7 @@ func savedSearches(s *site) {
 	prepare := func(table string, count int) (trial []*instance, load cost) {
 		s.exec("create table " + table + " (id bigint primary key, city int, price int)")
 		trial = s.trial(fmt.Sprintf(searchChannel, table))
-		load = s.race(func(run int) cost {
+		load = s.interleave(func(run int) cost {
 			return trial[run].subscribe("homes", count, func(i int) string {
 				return fmt.Sprintf(`{"city":%d,"low":%d,"high":%d}`, i/100, i%100*10, i%100*10+9)
 			})
@@ -80,7 +80,7 @@ func savedSearches(s *site) {
 	count := s.size(subscribers)
 	few, _ := prepare("few", max(100, count/100))
 	many, load := prepare("many", count)
-	restart := s.race(func(run int) (took cost) {
+	restart := s.interleave(func(run int) (took cost) {
 		began := time.Now()
 		daemon := many[run].start()
 		took.wall, took.memory = time.Since(began), daemon.PeakMemory()
@@ -92,7 +92,7 @@ func savedSearches(s *site) {
 			s.exec(fmt.Sprintf("insert into %s select n + %d, floor(random() * %d), floor(random() * 1000) from numbers", table, id, cities))
 		}
 	}
-	costs := s.race(func(run int) cost { return many[run].drainOnceStarted(rows) }, func(run int) cost { return few[run].drainOnceStarted(rows) })
+	costs := s.interleave(func(run int) cost { return many[run].drainOnceStarted(rows) }, func(run int) cost { return few[run].drainOnceStarted(rows) })
 	reportRate("Saved searches, with "+countOf(count)+" subscriptions", rows, costs[0], "with "+countOf(count/100), costs[1], 0.5)
 	reportTime("… they load in", load.wall, 30*time.Second)
 	reportMemory("… memory", max(load.memory, restart.memory, costs[0].memory), 1000)
@@ -156,10 +156,10 @@ func emergency(s *site) {
 		fmt.Sprintf("%.0f× polling (%s)", float64(users)/float64(polled), countOf(polled)), target{"100×", users >= 100*polled})
 }
 
-// followDelays measures each action from its commit time. The result waits for so many.
+// followDelays measures each action's delay from its commit. The function that it returns waits for count of them.
 func (in *instance) followDelays() func(count int) []time.Duration {
 	ctx, cancel := context.WithCancel(context.Background())
-	in.site.later(cancel)
+	in.site.onCleanup(cancel)
 	var mu sync.Mutex
 	var delays []time.Duration
 	go func() {

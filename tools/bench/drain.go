@@ -16,13 +16,13 @@ const (
 	memoryGoal = 256 // MB
 )
 
-func (s *site) reportDrain(load string, rows int, trial []*instance, reader *baseline, least float64) cost {
+func (s *site) reportDrain(load string, rows int, trial []*instance, reader *baseline, minRatio float64) cost {
 	contestants := []func(int) cost{draining(trial, rows), reader.read}
 	if s.isPostgres() {
 		contestants = append(contestants, reader.decodeInServer)
 	}
-	costs := s.race(contestants...)
-	reportRate(s.label+" "+load, rows, costs[0], reader.name, costs[1], least)
+	costs := s.interleave(contestants...)
+	reportRate(s.label+" "+load, rows, costs[0], reader.name, costs[1], minRatio)
 	if s.isPostgres() {
 		report("… as a share of the server's own decoding", fmt.Sprintf("%.0f%%", 100*costs[2].wall.Seconds()/costs[0].wall.Seconds()), perSecond(rows, costs[2].wall), target{})
 	}
@@ -52,7 +52,7 @@ func drainBulk(s *site) {
 	s.insertBulk("events", 0, rows, rowsPerEventSecond)
 
 	s.reportDrain("bulk", rows, plain, reader, 1)
-	costs := s.race(draining(thousand, rows), draining(one, rows), draining(unwatched, 0), idleReader.read)
+	costs := s.interleave(draining(thousand, rows), draining(one, rows), draining(unwatched, 0), idleReader.read)
 	reportRate(s.label+", 1,000 rules on one table", rows, costs[0], "one rule", costs[1], 0.7)
 	reportRate(s.label+", unwatched tables only", rows, costs[2], reader.name, costs[3], 1)
 }
@@ -63,7 +63,7 @@ func webhooks(s *site) {
 	trial, rows := s.trial(strings.Replace(plainRule, "sink: out", "sink: hook", 1)), s.size(60_000)
 	s.insertBulk("events", 0, rows, rowsPerEventSecond)
 	s.hook.Always(testserver.WebhookReply{Status: 204, Delay: delay})
-	costs := s.race(draining(trial, 0))
+	costs := s.interleave(draining(trial, 0))
 	if got := s.hook.Count(); got != rows*s.runs {
 		must(fmt.Errorf("%d requests arrived, and %d were due", got, rows*s.runs))
 	}
@@ -76,7 +76,7 @@ func longBacklog(s *site) {
 	rows := s.size(hugeRows / 10)
 	usual, tenfold, stuck := s.trial(plainRule), s.instance(plainRule), s.instance(plainRule)
 	s.insertBulk("events", 0, rows, rowsPerEventSecond)
-	short := s.race(draining(usual, rows))[0]
+	short := s.interleave(draining(usual, rows))[0]
 	s.insertBulk("events", rows, 9*rows, rowsPerEventSecond)
 	long := tenfold.drain(10 * rows)
 	reportScaling("Ten times the backlog", rows, short, long)
@@ -105,7 +105,7 @@ func hugeTransaction(s *site) {
 	s.createEvents("events")
 	rows, usual := s.size(hugeRows/10), s.trial(plainRule)
 	s.insertAtOnce("events", 0, rows)
-	short := s.race(draining(usual, rows))[0]
+	short := s.interleave(draining(usual, rows))[0]
 	tenfold := s.instance(plainRule)
 	s.insertAtOnce("events", rows, 10*rows)
 	long := tenfold.drain(10 * rows)

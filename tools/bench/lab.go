@@ -50,7 +50,7 @@ func (l *lab) try(run func(*lab)) (err error) {
 	return nil
 }
 
-func (l *lab) later(cleanup func()) { l.cleanups = append(l.cleanups, cleanup) }
+func (l *lab) onCleanup(cleanup func()) { l.cleanups = append(l.cleanups, cleanup) }
 
 // size scales a number of rows, in whole thousands.
 func (l *lab) size(rows int) int { return max(1, int(float64(rows)*l.scale/1000)) * 1000 }
@@ -79,17 +79,17 @@ func (l *lab) mysql() *site {
 }
 
 func (l *lab) site(label string, server testserver.Database) *site {
-	l.later(server.Close)
+	l.onCleanup(server.Close)
 	s := &site{lab: l, server: server, label: label, database: get(server.Create())}
 	s.db = get(server.Open(s.database))
-	l.later(func() { s.db.Close() })
+	l.onCleanup(func() { s.db.Close() })
 	s.kafka = get(testserver.StartFakeKafka(testserver.KafkaOptions{Brokers: 1, Discard: true}))
-	l.later(s.kafka.Close)
+	l.onCleanup(s.kafka.Close)
 	s.hook = get(testserver.StartWebhook(testserver.WebhookOptions{Discard: true}))
-	l.later(s.hook.Close)
+	l.onCleanup(s.hook.Close)
 	// Not the system's temporary folder, which may be in memory and would make syncs free.
 	s.dir = get(os.MkdirTemp(testserver.ToolsDir(), "bench"))
-	l.later(func() { os.RemoveAll(s.dir) })
+	l.onCleanup(func() { os.RemoveAll(s.dir) })
 	s.exec("create table numbers (n int primary key)", "insert into numbers values "+list(1000, "(%d)"))
 	return s
 }
@@ -155,7 +155,7 @@ func (s *site) trial(body string) (instances []*instance) {
 
 func (in *instance) start() *testdaemon.Process {
 	process := get(in.Start())
-	in.site.later(process.Kill)
+	in.site.onCleanup(process.Kill)
 	return process
 }
 
@@ -186,12 +186,12 @@ func (in *instance) drain(actions int) cost {
 	return cost{took, process.CPU(), process.PeakMemory()}
 }
 
-// drainOnceStarted goes by the rate from the first actions on, for rules whose start is measured by itself.
+// drainOnceStarted is drain without the time to start, which it leaves out by extrapolating from the first actions on.
 func (in *instance) drainOnceStarted(actions int) cost {
 	daemon := get(in.Spawn("run"))
-	in.site.later(daemon.Kill)
-	await := func(least int) (count int, at time.Time) {
-		for deadline := time.Now().Add(in.Timeout); count < least; time.Sleep(10 * time.Millisecond) {
+	in.site.onCleanup(daemon.Kill)
+	await := func(minCount int) (count int, at time.Time) {
+		for deadline := time.Now().Add(in.Timeout); count < minCount; time.Sleep(10 * time.Millisecond) {
 			count, at = in.delivered(), time.Now()
 			if !daemon.Running() || at.After(deadline) {
 				must(fmt.Errorf("%d actions arrived, and %d were due: %s", count, actions, daemon.Log()))
@@ -211,9 +211,9 @@ func (in *instance) drainOnceStarted(actions int) cost {
 	return took
 }
 
-// race runs each contestant in turn, again and again, so that a noisy machine slows them alike. It returns each
+// interleave runs each contestant in turn, again and again, so that a noisy machine slows them alike. It returns each
 // one's median times and its highest memory.
-func (l *lab) race(contestants ...func(run int) cost) []cost {
+func (l *lab) interleave(contestants ...func(run int) cost) []cost {
 	runs := make([][]cost, len(contestants))
 	for run := range l.runs {
 		for i, contestant := range contestants {

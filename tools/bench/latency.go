@@ -18,7 +18,7 @@ import (
 	"ecad/replication"
 )
 
-// stopwatch times numbered things, from just before each is committed until it is seen.
+// stopwatch times numbered rows, from just before each is committed until it is seen.
 type stopwatch struct {
 	mu      sync.Mutex
 	sent    map[int]time.Time
@@ -82,7 +82,7 @@ func paced(total, perSecond, workers int, do func(i int) error) error {
 // keepingKafka is a broker that a consumer can read.
 func (s *site) keepingKafka() {
 	s.kafka = get(testserver.StartFakeKafka(testserver.KafkaOptions{Brokers: 1}))
-	s.later(s.kafka.Close)
+	s.onCleanup(s.kafka.Close)
 }
 
 func latency(s *site) {
@@ -101,7 +101,7 @@ func latency(s *site) {
 		samples := w.finish()
 		return cost{wall: quantile(samples, 0.99), cpu: quantile(samples, 0.5)}
 	}
-	costs := s.race(func(int) cost { return s.throughEcad(measure) },
+	costs := s.interleave(func(int) cost { return s.throughEcad(measure) },
 		func(int) cost { return s.throughBareReader(measure, true) }, func(int) cost { return s.throughBareReader(measure, false) })
 	ours, synced, bare := costs[0], costs[1], costs[2]
 	over := ours.wall - synced.wall

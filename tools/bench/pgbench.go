@@ -30,7 +30,7 @@ func applicationCost(s *site) {
 		return output
 	}
 	pgbench("-i", "-q", "-s", "10")
-	// The time that a transaction takes stands for the rate, since race compares times.
+	// The time that a transaction takes stands for the rate, since interleave compares times.
 	run := func(int) cost {
 		s.exec("checkpoint")
 		found := tpsLine.FindSubmatch(pgbench("-c", "8", "-j", "2", "-M", "prepared", "-T", strconv.Itoa(max(1, int(10*min(s.scale, 1))))))
@@ -50,7 +50,7 @@ func applicationCost(s *site) {
 			return run(0)
 		}
 	}
-	costs := s.race(run, withEcad(true), withEcad(false), func(int) cost {
+	costs := s.interleave(run, withEcad(true), withEcad(false), func(int) cost {
 		s.exec(eventTrigger)
 		defer s.exec(noTrigger)
 		return run(0)

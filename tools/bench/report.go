@@ -40,18 +40,18 @@ func perRow(d time.Duration, rows int) string {
 func megabytes(bytes int64) string { return fmt.Sprintf("%d MB", bytes/megabyte) }
 
 // reportRate compares two drains of the same rows.
-func reportRate(measure string, rows int, ours cost, baseline string, theirs cost, least float64) {
+func reportRate(measure string, rows int, ours cost, baseline string, theirs cost, minRatio float64) {
 	ratio := theirs.wall.Seconds() / ours.wall.Seconds()
 	report(measure, fmt.Sprintf("%s, %s of CPU a row, %s", perSecond(rows, ours.wall), perRow(ours.cpu, rows), megabytes(ours.memory)),
-		fmt.Sprintf("%.2f× %s (%s)", ratio, baseline, perSecond(rows, theirs.wall)), target{fmt.Sprintf("%.1f×", least), ratio >= least})
+		fmt.Sprintf("%.2f× %s (%s)", ratio, baseline, perSecond(rows, theirs.wall)), target{fmt.Sprintf("%.1f×", minRatio), ratio >= minRatio})
 }
 
-func reportMemory(measure string, peak int64, most int64) {
-	report(measure, megabytes(peak), "", target{"under " + megabytes(most*megabyte), peak < most*megabyte})
+func reportMemory(measure string, peak int64, limit int64) {
+	report(measure, megabytes(peak), "", target{"under " + megabytes(limit*megabyte), peak < limit*megabyte})
 }
 
-func reportTime(measure string, took, most time.Duration) {
-	report(measure, took.Round(time.Millisecond).String(), "", target{"within " + most.String(), took <= most})
+func reportTime(measure string, took, limit time.Duration) {
+	report(measure, took.Round(time.Millisecond).String(), "", target{"within " + limit.String(), took <= limit})
 }
 
 // reportScaling compares the time a row at ten times the size.

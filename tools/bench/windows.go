@@ -26,7 +26,7 @@ func windowRates(s *site) {
 	plain, minute, five, hour, shared := s.trial(plainRule), one("1m"), one("5m"), one("1h"), s.trial("rules:\n"+hundred.String())
 	rows := s.size(bulkRows)
 	s.insertBulk("events", 0, rows, rowsPerEventSecond)
-	costs := s.race(draining(plain, rows), draining(minute, anyActions), draining(five, anyActions), draining(hour, anyActions), draining(shared, anyActions))
+	costs := s.interleave(draining(plain, rows), draining(minute, anyActions), draining(five, anyActions), draining(hour, anyActions), draining(shared, anyActions))
 	reportRate(s.label+", a sliding top 10 of 5m over 100,000 groups", rows, costs[2], "a plain rule", costs[0], 0.8)
 	reportRate("… of 1h", rows, costs[3], "one of 1m", costs[1], 0.8)
 	reportRate("… 100 of them, of 1m to 10m, that share their input", rows, costs[4], "one", costs[2], 0.5)
@@ -73,7 +73,7 @@ func freshWindow(s *site) {
 	}
 	closeOnce(0) // the first after a start reads the state
 	s.exec("vacuum analyze events")
-	costs := s.race(closeOnce, func(int) cost {
+	costs := s.interleave(closeOnce, func(int) cost {
 		return timed(func() {
 			s.exec("select url, count(*) as hits from events where at >= '2026-01-01' group by url order by hits desc, url limit 10")
 		})
@@ -105,7 +105,7 @@ func manyTimers(s *site) {
 		must(fmt.Errorf("%d timers are pending, and %d were set", pending, rows))
 	}
 	arrived := s.arrivals()
-	late := s.race(func(run int) cost {
+	late := s.interleave(func(run int) cost {
 		due := time.Now().Add(time.Second)
 		s.exec(fmt.Sprintf("insert into payments values (%d)", -1-run))
 		return cost{wall: next(arrived).Sub(due)}

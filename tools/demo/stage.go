@@ -27,7 +27,7 @@ type stage struct {
 	cleanups []func()
 }
 
-func (s *stage) later(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
+func (s *stage) onCleanup(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
 
 func (s *stage) close() {
 	for _, cleanup := range slices.Backward(s.cleanups) {
@@ -44,12 +44,12 @@ func (s *stage) open(ctx context.Context, dialect testserver.Dialect, play *play
 	if s.kafka, err = testserver.StartFakeKafka(testserver.KafkaOptions{Brokers: 1}); err != nil {
 		return err
 	}
-	s.later(s.kafka.Close)
+	s.onCleanup(s.kafka.Close)
 	hook, err := testserver.StartWebhook(testserver.WebhookOptions{Discard: true})
 	if err != nil {
 		return err
 	}
-	s.later(hook.Close)
+	s.onCleanup(hook.Close)
 	hook.Respond(func(request testserver.WebhookRequest) testserver.WebhookReply {
 		s.receive("webhook", request.Body)
 		return testserver.WebhookReply{Status: http.StatusNoContent}
@@ -70,7 +70,7 @@ func (s *stage) open(ctx context.Context, dialect testserver.Dialect, play *play
 		return err
 	}
 	if s.daemon, err = s.ecad.Start(); err == nil {
-		s.later(s.daemon.Kill)
+		s.onCleanup(s.daemon.Kill)
 	}
 	return err
 }
@@ -80,7 +80,7 @@ func (s *stage) openDatabase(dialect testserver.Dialect, schema string) (url str
 	if err != nil {
 		return "", err
 	}
-	s.later(server.Close)
+	s.onCleanup(server.Close)
 	name, err := server.Create()
 	if err != nil {
 		return "", err
@@ -88,7 +88,7 @@ func (s *stage) openDatabase(dialect testserver.Dialect, schema string) (url str
 	if s.db, err = server.Open(name); err != nil {
 		return "", err
 	}
-	s.later(func() { s.db.Close() })
+	s.onCleanup(func() { s.db.Close() })
 	_, err = s.db.Exec(schema)
 	return server.URL(name), err
 }
@@ -104,7 +104,7 @@ func (s *stage) writeConfig(text string, variables map[string]string) error {
 	if err != nil {
 		return err
 	}
-	s.later(func() { os.RemoveAll(dir) })
+	s.onCleanup(func() { os.RemoveAll(dir) })
 	if s.ecad, err = testdaemon.New(dir, testdaemon.Config{}); err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (s *stage) consumeTopics(ctx context.Context, variables map[string]string) 
 		return mistakes.Err()
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	s.later(cancel)
+	s.onCleanup(cancel)
 	for _, sink := range settings.Sinks {
 		if sink.Value.Kafka == nil {
 			continue

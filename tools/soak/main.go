@@ -1,5 +1,5 @@
-// Command soak injects seeded random faults into ecad under load, on each database side by side, and judges what
-// the sinks received against the database.
+// Command soak injects seeded random faults into ecad under load, on each database side by side, and checks what the
+// sinks received against the database.
 package main
 
 import (

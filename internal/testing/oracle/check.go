@@ -93,24 +93,24 @@ func read(body []byte) (r received, err error) {
 }
 
 func checkContent(history History, actions []received) error {
-	owed := map[string]int{}
+	expected := map[string]int{}
 	for _, txn := range history {
 		for _, change := range txn.Changes {
-			owed[change]++
+			expected[change]++
 		}
 	}
 	var lost, invented []string
 	for _, action := range actions {
-		if owed[action.change] == 0 {
+		if expected[action.change] == 0 {
 			invented = append(invented, fmt.Sprintf("%s at %s", action.change, action.Position))
 		} else {
-			owed[action.change]--
+			expected[action.change]--
 		}
 	}
 	for _, txn := range slices.Backward(history) {
 		for _, change := range txn.Changes {
-			if owed[change] > 0 {
-				owed[change]--
+			if expected[change] > 0 {
+				expected[change]--
 				lost = append(lost, fmt.Sprintf("%s of writer %d, transaction %d", change, txn.Writer, txn.Serial))
 			}
 		}
@@ -141,8 +141,8 @@ func checkArrival(actions []received, order Order) error {
 	return nil
 }
 
-// checkTransactions wants, in order of sequence, each transaction whole and apart, and none before one that was
-// acknowledged before it asked to commit.
+// checkTransactions checks, in order of sequence, that each transaction's actions are together. No transaction may come
+// before one whose commit was acknowledged before its own was sent.
 func checkTransactions(history History, actions []received) error {
 	waiting := map[int]History{}
 	for _, txn := range history {

@@ -16,7 +16,8 @@ const (
 	keylessTable = "marks"
 )
 
-// Schema suits all three databases. The table turns is not watched: it tells a writer whether its last commit held.
+// Schema suits all three databases. The table "turns" is not watched: it tells a writer whether a commit that got no
+// answer took effect.
 const Schema = `create table accounts (id int primary key, n bigint, note text);
 create table marks (id int, n bigint, note text);
 create table turns (writer int primary key, serial int not null)`
@@ -38,7 +39,7 @@ func Rules(sinks ...string) string {
 type Transaction struct {
 	Writer, Serial int
 	Changes        []string // sorted
-	// Its commit lies between these two readings of a counter that all writers share.
+	// A counter that all writers share, read before the commit was sent and after it was known to have succeeded.
 	Sent, Known int64
 }
 

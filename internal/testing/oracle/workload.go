@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// outagePatience is how long a writer goes on trying when no transaction of its gets through.
-const outagePatience = 3 * time.Minute
+// outageTimeout is how long a writer goes on trying when none of its transactions gets through.
+const outageTimeout = 3 * time.Minute
 
 // Options shape a Workload.
 type Options struct {
@@ -88,7 +88,7 @@ type writer struct {
 	script  script
 	serial  int      // of the last transaction that committed
 	rows    contents // after it
-	doubt   *outcome // a commit that got no answer
+	inDoubt *outcome // a commit that got no answer
 	history History
 	err     error
 }
@@ -108,7 +108,7 @@ func (w *writer) run() error {
 			return nil
 		case err == nil:
 			worked = time.Now()
-		case !w.options.Outages || errors.Is(err, errDatabaseForgot) || time.Since(worked) > outagePatience:
+		case !w.options.Outages || errors.Is(err, errDatabaseForgot) || time.Since(worked) > outageTimeout:
 			return fmt.Errorf("writer %d: %w", w.index, err)
 		default:
 			time.Sleep(50 * time.Millisecond)
@@ -116,14 +116,14 @@ func (w *writer) run() error {
 	}
 }
 
-// transact runs one transaction. The last one only settles what became of the one before.
+// transact runs one transaction. With last, it only finds out whether the previous one committed.
 func (w *writer) transact(last bool) error {
 	tx, err := w.db.Load().BeginTx(context.Background(), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	if err := w.settle(tx); err != nil || last {
+	if err := w.resolveDoubt(tx); err != nil || last {
 		return err
 	}
 	statements := append(w.script.statements(w.rows), fmt.Sprintf("update turns set serial = %d where writer = %d", w.serial+1, w.index))
@@ -139,7 +139,7 @@ func (w *writer) transact(last bool) error {
 	if err != nil {
 		return err
 	}
-	w.doubt = &outcome{Transaction{Writer: w.index, Serial: w.serial + 1, Changes: difference(w.rows, after), Sent: w.counter.Add(1)}, after}
+	w.inDoubt = &outcome{Transaction{Writer: w.index, Serial: w.serial + 1, Changes: difference(w.rows, after), Sent: w.counter.Add(1)}, after}
 	if err := tx.Commit(); err != nil {
 		return err
 	}
@@ -147,16 +147,16 @@ func (w *writer) transact(last bool) error {
 	return nil
 }
 
-// settle learns whether a commit in doubt held, and that the tables are as the history says.
-func (w *writer) settle(tx *sql.Tx) error {
+// resolveDoubt finds out whether a commit that got no answer took effect, and checks that the tables match the history.
+func (w *writer) resolveDoubt(tx *sql.Tx) error {
 	var serial int
 	if err := tx.QueryRow(fmt.Sprintf("select serial from turns where writer = %d for update", w.index)).Scan(&serial); err != nil {
 		return err
 	}
-	if w.doubt != nil && serial == w.doubt.Serial {
+	if w.inDoubt != nil && serial == w.inDoubt.Serial {
 		w.committed()
 	}
-	w.doubt = nil
+	w.inDoubt = nil
 	rows, err := w.read(tx)
 	if err == nil && (serial != w.serial || difference(w.rows, rows) != nil) {
 		return fmt.Errorf("%w: it has transaction %d, and acknowledged %d", errDatabaseForgot, serial, w.serial)
@@ -165,12 +165,12 @@ func (w *writer) settle(tx *sql.Tx) error {
 }
 
 func (w *writer) committed() {
-	w.doubt.Known = w.counter.Add(1)
-	if len(w.doubt.Changes) > 0 {
-		w.history = append(w.history, w.doubt.Transaction)
+	w.inDoubt.Known = w.counter.Add(1)
+	if len(w.inDoubt.Changes) > 0 {
+		w.history = append(w.history, w.inDoubt.Transaction)
 		w.commits.Add(1)
 	}
-	w.serial, w.rows, w.doubt = w.doubt.Serial, w.doubt.rows, nil
+	w.serial, w.rows, w.inDoubt = w.inDoubt.Serial, w.inDoubt.rows, nil
 }
 
 func (w *writer) read(tx *sql.Tx) (c contents, err error) {

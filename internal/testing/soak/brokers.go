@@ -62,8 +62,8 @@ func (r *rig) killMajority() error {
 // takeBrokersAway returns while they are away, so that other faults come meanwhile. The longer absences outlast a
 // broker's session, and its partitions get other leaders.
 func (r *rig) takeBrokersAway(count int, leave, comeBack func(broker int) error) error {
-	const longestAbsence = 8 * time.Second
-	brokers, absence := r.random.Perm(brokerCount)[:count], time.Duration(r.random.Int64N(int64(longestAbsence)))
+	const maxAbsence = 8 * time.Second
+	brokers, absence := r.random.Perm(brokerCount)[:count], time.Duration(r.random.Int64N(int64(maxAbsence)))
 	each := func(do func(broker int) error) (err error) {
 		for _, broker := range brokers {
 			err = errors.Join(err, do(broker))

@@ -75,7 +75,7 @@ var faults = []fault{
 	{KafkaDown, 3, (*rig).dropBroker},
 	{WebhookTimeouts, 6, (*rig).hangWebhook},
 	{WebhookErrors, 6, (*rig).failWebhook},
-	{SecondEcad, 4, (*rig).startRival},
+	{SecondEcad, 4, (*rig).startSecondEcad},
 	{Handover, 4, (*rig).handOver},
 }
 
@@ -89,14 +89,14 @@ func Kinds() (kinds []Kind) {
 
 func (r *rig) kill() error {
 	r.daemon.Kill()
-	r.nap(200 * time.Millisecond)
+	r.sleepUpTo(200 * time.Millisecond)
 	return r.spawn()
 }
 
 var faultyDisk = sync.OnceValues(func() (string, error) { return testdaemon.Build("./tools/soak/faultydisk") })
 
 // failDisk runs, for a while, a build of the daemon whose disk fails at a signal.
-func (r *rig) failDisk(signal syscall.Signal, lastWords string) (err error) {
+func (r *rig) failDisk(signal syscall.Signal, wantLog string) (err error) {
 	faulty := *r.ecad
 	if faulty.Binary, err = faultyDisk(); err != nil {
 		return err
@@ -108,17 +108,17 @@ func (r *rig) failDisk(signal syscall.Signal, lastWords string) (err error) {
 	if err := errors.Join(r.daemon.AwaitReady(), r.awaitWork()); err != nil {
 		return err
 	}
-	r.nap(700 * time.Millisecond)
+	r.sleepUpTo(700 * time.Millisecond)
 	if err := r.daemon.Signal(signal); err != nil {
 		return errors.Join(err, r.alive())
 	}
-	if status, err := r.daemon.Wait(); err != nil || status != 1 || !strings.Contains(r.daemon.Log(), lastWords) {
-		return errors.Join(err, fmt.Errorf("want exit 1 and %q; got exit %d:\n%s", lastWords, status, r.daemon.Log()))
+	if status, err := r.daemon.Wait(); err != nil || status != 1 || !strings.Contains(r.daemon.Log(), wantLog) {
+		return errors.Join(err, fmt.Errorf("want exit 1 and %q; got exit %d:\n%s", wantLog, status, r.daemon.Log()))
 	}
 	return r.spawn()
 }
 
-// bounce may kill the server, but not its machine: all that it wrote survives, synced or not. The workload checks that.
+// bounce ends the database and starts it again. Its machine stays up, so all that it wrote survives, synced or not.
 func (r *rig) bounce(end func() error) error {
 	if err := end(); err != nil {
 		return err
@@ -137,7 +137,7 @@ func (r *rig) stall() error {
 	if r.random.IntN(12) == 0 {
 		time.Sleep(22 * time.Second) // past the time at which ecad gives the connections up
 	}
-	r.nap(time.Second)
+	r.sleepUpTo(time.Second)
 	return nil
 }
 
@@ -185,10 +185,10 @@ func (r *rig) failWebhook() error {
 	return nil
 }
 
-// startRival starts an ecad of the same name and sinks, with an empty data_dir of its own. It must wait. Should it
+// startSecondEcad starts an ecad of the same name and sinks, with an empty data_dir of its own. It must wait. Should it
 // get the lock that an earlier fault has freed, it stops at its empty store, and is started again.
-func (r *rig) startRival() error {
-	rival, err := testdaemon.New(r.ecad.Path("rival"), r.ecad.Config)
+func (r *rig) startSecondEcad() error {
+	second, err := testdaemon.New(r.ecad.Path("rival"), r.ecad.Config)
 	if err != nil {
 		return err
 	}
@@ -196,7 +196,7 @@ func (r *rig) startRival() error {
 		if err := r.awaitClock(time.Now()); err != nil {
 			return err
 		}
-		p, err := rival.Spawn("run")
+		p, err := second.Spawn("run")
 		if err != nil {
 			return err
 		}
@@ -220,6 +220,6 @@ func (r *rig) handOver() error {
 	if err != nil {
 		return err
 	}
-	r.nap(200 * time.Millisecond)
+	r.sleepUpTo(200 * time.Millisecond)
 	return errors.Join(r.daemon.Stop(), r.adopt(next, nil))
 }

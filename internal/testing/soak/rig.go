@@ -20,21 +20,21 @@ const actionsFile = "actions.jsonl"
 
 // rig is one ecad with all that surrounds it. The writers reach the database directly, and ecad through the proxy.
 type rig struct {
-	random  *rand.Rand
-	server  testserver.Database
-	db      *sql.DB
-	load    *oracle.Workload
-	proxy   *testserver.Proxy
-	cluster *Cluster
-	kfake   *testserver.FakeKafka // for the faults that real brokers cannot be made to give
-	topic   string                // in both
-	webhook *testserver.Webhook
-	ecad    *testdaemon.Ecad
-	witness *testdaemon.Ecad
-	daemon  *testdaemon.Process
-	logs    strings.Builder // of the daemons that have ended
-	closers []func()
-	report  Report
+	random    *rand.Rand
+	server    testserver.Database
+	db        *sql.DB
+	load      *oracle.Workload
+	proxy     *testserver.Proxy
+	cluster   *Cluster
+	kfake     *testserver.FakeKafka // for the faults that real brokers cannot be made to give
+	topic     string                // in both
+	webhook   *testserver.Webhook
+	ecad      *testdaemon.Ecad
+	reference *testdaemon.Ecad
+	daemon    *testdaemon.Process
+	logs      strings.Builder // of the daemons that have ended
+	closers   []func()
+	report    Report
 }
 
 func (r *rig) open(dir string) error {
@@ -63,7 +63,7 @@ func (r *rig) open(dir string) error {
 	if _, err := r.ecad.Call("setup"); err != nil {
 		return err
 	}
-	if err := r.setUpWitness(name); err != nil {
+	if err := r.setUpReference(name); err != nil {
 		return err
 	}
 	return r.spawn()
@@ -100,8 +100,10 @@ func (r *rig) close() {
 	}
 }
 
-// nap sleeps for a random time up to most.
-func (r *rig) nap(most time.Duration) { time.Sleep(time.Duration(r.random.Int64N(int64(most)))) }
+// sleepUpTo sleeps for a random time up to limit.
+func (r *rig) sleepUpTo(limit time.Duration) {
+	time.Sleep(time.Duration(r.random.Int64N(int64(limit))))
+}
 
 func (r *rig) spawn() error { return r.adopt(r.ecad.Spawn("run")) }
 
@@ -147,10 +149,10 @@ func (r *rig) awaitWork() error {
 }
 
 // awaitClock returns once ecad has read the log up to a time.
-func (r *rig) awaitClock(moment time.Time) error {
+func (r *rig) awaitClock(until time.Time) error {
 	return r.daemon.Await("ecad to catch up", func() bool {
 		status, err := r.ecad.LiveStatus()
-		return err == nil && status.Source.Clock.After(moment)
+		return err == nil && status.Source.Clock.After(until)
 	})
 }
 
@@ -165,7 +167,7 @@ func (r *rig) awaitDelivery() error {
 	})
 }
 
-// keepLog leaves all that the daemons said beside the config.
+// keepLog writes the logs of all the daemons beside the config.
 func (r *rig) keepLog() error {
 	return os.WriteFile(r.ecad.Path("ecad.log"), []byte(r.logs.String()+r.daemon.Log()), 0o600)
 }

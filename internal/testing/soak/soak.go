@@ -1,4 +1,4 @@
-// Package soak injects seeded random faults into a running ecad under load, and has the outcome judged.
+// Package soak injects seeded random faults into a running ecad under load, and checks the outcome with package oracle.
 package soak
 
 import (
@@ -17,7 +17,7 @@ type Options struct {
 	Seed uint64
 	// Plan names the faults, in order.
 	Plan []Kind
-	// Progress, if set, hears of each fault that is over.
+	// Progress, if set, is called after each fault.
 	Progress func(done int, kind Kind, took time.Duration)
 }
 
@@ -31,8 +31,7 @@ type Report struct {
 	PeakMemory       int64
 }
 
-// Plan returns so many faults in a random order, each kind in proportion to its weight. Any count from that of the
-// kinds up has every kind.
+// Plan returns so many faults in a random order, each kind in proportion to its weight. Every kind occurs, if count allows.
 func Plan(seed uint64, count int) []Kind {
 	plan, used := make([]Kind, 0, count), map[Kind]int{}
 	for len(plan) < count {
@@ -64,7 +63,7 @@ func Run(server testserver.Database, cluster *Cluster, dir string, options Optio
 	err = r.inject(options)
 	history, loadErr := r.load.Stop()
 	if err = errors.Join(err, loadErr); err == nil {
-		err = r.judge(history)
+		err = r.check(history)
 	}
 	if r.report.SlowestReconnect > reconnectLimit {
 		err = errors.Join(err, fmt.Errorf("a silent connection was replaced only after %v", r.report.SlowestReconnect))
@@ -84,7 +83,7 @@ func (r *rig) inject(options Options) error {
 				return fmt.Errorf("before fault %d, after %q: %w", done+1, options.Plan[max(0, done-3):done], err)
 			}
 		}
-		r.nap(100 * time.Millisecond)
+		r.sleepUpTo(100 * time.Millisecond)
 		began := time.Now()
 		if err := errors.Join(r.alive(), faults[at].inject(r)); err != nil {
 			return fmt.Errorf("fault %d (%s), after %q: %w", done+1, kind, options.Plan[max(0, done-3):done], err)
@@ -97,7 +96,7 @@ func (r *rig) inject(options Options) error {
 	return r.awaitWork()
 }
 
-func (r *rig) judge(history oracle.History) error {
+func (r *rig) check(history oracle.History) error {
 	r.report.Transactions = len(history)
 	if err := r.awaitDelivery(); err != nil {
 		return err

@@ -33,23 +33,23 @@ const (
 `
 )
 
-// setUpWitness prepares an ecad that will read the same log at the end, in one go and without faults.
-func (r *rig) setUpWitness(database string) (err error) {
-	r.witness, err = testdaemon.New(r.ecad.Path("witness"), testdaemon.Config{
+// setUpReference prepares the reference: an ecad that will read the same log at the end, in one go and without faults.
+func (r *rig) setUpReference(database string) (err error) {
+	r.reference, err = testdaemon.New(r.ecad.Path("witness"), testdaemon.Config{
 		URL: r.server.URL(database), Name: database + "_witness", Body: "sinks:\n  " + stateSink + "\nrules:\n" + statefulRules,
 	})
 	if err == nil {
-		_, err = r.witness.Call("setup")
+		_, err = r.reference.Call("setup")
 	}
 	return err
 }
 
-// checkState shows that rule state came through the faults exact.
+// checkState checks that the stateful rules fired exactly as in the reference run.
 func (r *rig) checkState() error {
-	if err := r.witness.CatchUp(); err != nil {
+	if err := r.reference.CatchUp(); err != nil {
 		return err
 	}
-	want, wantErr := r.witness.Actions(stateFile)
+	want, wantErr := r.reference.Actions(stateFile)
 	got, gotErr := r.ecad.Actions(stateFile)
 	lines, err := r.ecad.Lines(stateFile)
 	if err = errors.Join(wantErr, gotErr, err); err != nil {

@@ -27,7 +27,7 @@ var Start = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 // Setting is a way to run that must change no result.
 type Setting struct {
 	Name string
-	// The chances of each after a line.
+	// The probability of each after a line.
 	Commit, Restart float64
 	Cache, Spill    int
 	// Live moves the clock in steps; otherwise only transactions, and lines that look at the state, move it.
@@ -214,8 +214,12 @@ func (w *World) writes(line string) (writes []change.Change) {
 			delete(w.rows[name], cells[0])
 			if verb == "del" {
 				write.Op = change.Delete
-			} else if write.Op, write.New, w.rows[name][cells[0]] = change.Insert, w.row(write.Table, cells), cells; write.Old.Exists() {
-				write.Op = change.Update
+			} else {
+				write.Op, write.New = change.Insert, w.row(write.Table, cells)
+				w.rows[name][cells[0]] = cells
+				if write.Old.Exists() {
+					write.Op = change.Update
+				}
 			}
 		}
 		writes = append(writes, write)

@@ -48,7 +48,7 @@ func (e *Ecad) Spawn(args ...string) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		_ = p.command.Wait() // the status tells
+		_ = p.command.Wait() // ExitStatus reports the outcome
 		close(p.exited)
 	}()
 	go p.watchMemory()
@@ -124,12 +124,12 @@ func (p *Process) Err() error {
 }
 
 func (p *Process) logTail() string {
-	const most = 3000
+	const maxBytes = 3000
 	log := p.Log()
 	if at := strings.Index(log, "panic: "); at >= 0 {
-		return log[at:min(len(log), at+most)]
+		return log[at:min(len(log), at+maxBytes)]
 	}
-	return log[max(0, len(log)-most):]
+	return log[max(0, len(log)-maxBytes):]
 }
 
 // Wait returns the exit status. A process that outlasts the Ecad's Timeout is made to print its goroutines and end.

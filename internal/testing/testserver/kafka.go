@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const kafkaPatience = time.Minute
+const kafkaTimeout = time.Minute
 
 // Kafka is a cluster to produce to and read back from, with a client other than the one that ecad uses.
 type Kafka struct {
@@ -122,7 +122,7 @@ func (k *Kafka) awaitPartitions(topic string, partitions int) error {
 
 // eventually repeats a check until it passes: brokers learn of a change some time after the controller accepts it.
 func eventually(check func() error) error {
-	for deadline := time.Now().Add(kafkaPatience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(kafkaTimeout); ; time.Sleep(20 * time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(deadline) {
 			return err
 		}
@@ -248,7 +248,7 @@ func (k *Kafka) Read(topic string) ([]KafkaRecord, error) {
 	if unfinished == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), kafkaPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), kafkaTimeout)
 	defer cancel()
 	partitions := make([][]KafkaRecord, len(ends))
 	err = k.Follow(ctx, topic, func(record KafkaRecord) bool {

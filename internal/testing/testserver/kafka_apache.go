@@ -91,7 +91,7 @@ func (k *ApacheKafka) launch() (err error) {
 			return err
 		}
 		for _, listener := range append(k.listeners(), controllerListener) {
-			if node.addresses[listener], err = lastingAddress(); err != nil {
+			if node.addresses[listener], err = stableAddress(); err != nil {
 				return err
 			}
 		}
@@ -129,17 +129,18 @@ func (k *ApacheKafka) launch() (err error) {
 }
 
 // These ports are above those that Linux gives to outgoing connections.
-const firstLastingPort, lastingPorts = 61000, 4500
+const firstStablePort, stablePorts = 61000, 4500
 
 var (
-	lastingPortOffset = mathrand.Int64N(lastingPorts)
-	lastingPortsUsed  atomic.Int64
+	stablePortOffset = mathrand.Int64N(stablePorts)
+	stablePortsUsed  atomic.Int64
 )
 
-// lastingAddress returns one that stays free for the seconds in which a JVM starts, or is down. FreePort's may not.
-func lastingAddress() (address string, err error) {
+// stableAddress returns an address that stays free while a JVM starts or is down. The kernel may give FreePort's to
+// another socket.
+func stableAddress() (address string, err error) {
 	for range 100 {
-		address = fmt.Sprint("127.0.0.1:", firstLastingPort+(lastingPortOffset+lastingPortsUsed.Add(1))%lastingPorts)
+		address = fmt.Sprint("127.0.0.1:", firstStablePort+(stablePortOffset+stablePortsUsed.Add(1))%stablePorts)
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", address); err == nil {
 			return address, listener.Close()

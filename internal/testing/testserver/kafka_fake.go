@@ -26,7 +26,7 @@ type KafkaOptions struct {
 	More               []kfake.Opt
 }
 
-// FakeKafka is kfake on loopback TCP, with faults to order. Brokers are numbered from 0.
+// FakeKafka is kfake on loopback TCP, with faults on request. Brokers are numbered from 0.
 type FakeKafka struct {
 	*Kafka
 	// Cluster is there for the faults that have no method here.

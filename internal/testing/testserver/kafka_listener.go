@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// brokerListener keeps its port while the broker is down, lest another process take it.
+// brokerListener keeps its port while the broker is down, so that no other process takes it.
 type brokerListener struct {
 	net.Listener
 	tls        *tls.Config

@@ -17,7 +17,7 @@ type zooKeeper struct {
 }
 
 func startZooKeeper(installation kafkaInstallation, dir string) (*zooKeeper, error) {
-	address, err := lastingAddress()
+	address, err := stableAddress()
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func (b *PgBouncer) write(server *Postgres, name, text string) error {
 }
 
 func (b *PgBouncer) awaitListener() error {
-	for deadline := time.Now().Add(postgresPatience); b.running() && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(postgresTimeout); b.running() && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", b.address); err == nil {
 			return conn.Close()
 		}

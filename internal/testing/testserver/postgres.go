@@ -21,7 +21,7 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
 )
 
-const postgresPatience = 2 * time.Minute
+const postgresTimeout = 2 * time.Minute
 
 // PostgresOptions choose a server. The zero value is a good one.
 type PostgresOptions struct {
@@ -196,7 +196,7 @@ func (p *Postgres) Open(name string) (*sql.DB, error) {
 // Create implements Database.
 func (p *Postgres) Create() (string, error) {
 	name := fmt.Sprintf("db%d", p.databases.Add(1))
-	// Given a choice, the server would log every page of the template for every slot to read through.
+	// The default strategy would log every page of the template, and every slot would have to read through that.
 	return name, p.administer("create database " + name + " template template0 strategy file_copy")
 }
 
@@ -204,7 +204,7 @@ func (p *Postgres) Create() (string, error) {
 func (p *Postgres) RotateLog() error { return p.administer("select pg_switch_wal()") }
 
 func (p *Postgres) administer(statement string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), postgresPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), postgresTimeout)
 	defer cancel()
 	conn, err := pgconn.Connect(ctx, p.URL("postgres"))
 	if err != nil {
@@ -239,7 +239,7 @@ func (p *Postgres) Start() error {
 		_ = server.Wait() // its log says why
 		close(exited)
 	}()
-	for deadline := time.After(postgresPatience); ; {
+	for deadline := time.After(postgresTimeout); ; {
 		if err = p.administer("select 1"); err == nil {
 			return nil
 		}
@@ -271,8 +271,8 @@ func (p *Postgres) signal(signal os.Signal) error {
 	case <-p.exited:
 		p.server = nil
 		return nil
-	case <-time.After(postgresPatience):
-		return fmt.Errorf("postgres did not stop within %v", postgresPatience)
+	case <-time.After(postgresTimeout):
+		return fmt.Errorf("postgres did not stop within %v", postgresTimeout)
 	}
 }
 

@@ -42,7 +42,7 @@ type WebhookReply struct {
 	Cut    bool // close the connection in place of an answer
 }
 
-// Webhook is an HTTP receiver that records requests and fails them to order.
+// Webhook is an HTTP receiver that records requests, and fails them on request.
 type Webhook struct {
 	url     string
 	server  *http.Server
