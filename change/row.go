@@ -27,7 +27,8 @@ func NextCell(data []byte) (cell, rest []byte) {
 	}
 	size, width := uint64(data[0]), 1
 	if size >= 0x80 {
-		if size, width = binary.Uvarint(data); width <= 0 {
+		size, width = binary.Uvarint(data)
+		if width <= 0 {
 			return nil, nil
 		}
 	}

@@ -15,7 +15,8 @@ func CellValue(column *Column, cell []byte) (Value, error) {
 	if cell == nil || column.Redacted {
 		return Value{}, nil
 	}
-	switch text := alias(cell); column.Kind {
+	text := alias(cell)
+	switch column.Kind {
 	case TextColumn:
 		return TextValue(text), nil
 	case JSONColumn, GeometryColumn, ListColumn:

@@ -33,7 +33,8 @@ func TestExamples(t *testing.T) {
 	entries, err := os.ReadDir(".")
 	must(t, err)
 	for _, entry := range entries {
-		if name := entry.Name(); entry.IsDir() {
+		name := entry.Name()
+		if entry.IsDir() {
 			t.Run(name, func(t *testing.T) {
 				if !strings.Contains(string(index), "]("+name+"/)") {
 					t.Error("README.md does not list it")

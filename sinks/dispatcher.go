@@ -83,7 +83,8 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	}
 	defer time.AfterFunc(d.tuning.grace, stopSending).Stop()
 	for ; r.inFlight > 0; r.inFlight-- {
-		if outcome := <-r.results; err == nil {
+		outcome := <-r.results
+		if err == nil {
 			err = outcome.queueErr
 		}
 	}

@@ -38,7 +38,8 @@ func (s *Shapes) number(table *change.Table) uint64 {
 			s.byContent, s.byPointer = map[string]uint64{}, map[*change.Table]uint64{}
 		}
 		content := string(fmt.Append(AppendTable(nil, table), table.Enforced))
-		if id, known = s.byContent[content]; !known {
+		id, known = s.byContent[content]
+		if !known {
 			s.list = append(s.list, table)
 			id = uint64(len(s.list))
 			s.byContent[content] = id

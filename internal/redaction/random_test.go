@@ -39,7 +39,8 @@ func (s schema) migrated(random *rand.Rand, version uint32, reorders bool) schem
 	s.columns, s.written = slices.Clone(s.columns), random.IntN(2) == 0
 	free := missing(strings.Fields("password a b c d e"), namesOf(s.shape(nil, false)))
 	pick := func() int { return 1 + random.IntN(max(1, len(s.columns)-1)) }
-	switch choice, i, j := random.IntN(5), pick(), pick(); {
+	choice, i, j := random.IntN(5), pick(), pick()
+	switch {
 	case len(s.columns) < 3 || choice == 0 && len(s.columns) < 6:
 		s.last++
 		s.columns = append(s.columns, change.NumberedColumn{Number: s.last, Name: free[random.IntN(2)], Version: version})

@@ -56,7 +56,8 @@ type Saved struct {
 // Assume builds a Saved for a data_dir from a release that saved none, given the shapes that it last saw.
 func Assume(settings map[change.TableName]Settings, shapes []*change.Table) (saved Saved) {
 	for _, shape := range shapes {
-		if redact, names := settings[shape.TableName].Redact, namesOf(shape); len(redact) > 0 {
+		redact, names := settings[shape.TableName].Redact, namesOf(shape)
+		if len(redact) > 0 {
 			saved.Tables = append(saved.Tables, table{Name: shape.TableName, Columns: names, Redact: common(redact, names)})
 		}
 	}

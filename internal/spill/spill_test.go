@@ -67,7 +67,8 @@ func TestLogBehavesAsASlice(t *testing.T) {
 		var model, handedOut, want []change.Change
 		for step := range 3000 {
 			var err error
-			switch dice, index := random.IntN(100), max(0, len(model)-1-random.IntN(40)); {
+			dice, index := random.IntN(100), max(0, len(model)-1-random.IntN(40))
+			switch {
 			case dice < 75 || len(model) == 0:
 				size := 1 + random.IntN(1500)
 				if random.IntN(200) == 0 {

@@ -20,7 +20,8 @@ func TestOverlayAgainstAMap(t *testing.T) {
 	scribble := func(store Store, model map[string]string) map[string]string {
 		model = maps.Clone(model)
 		for range random.IntN(12) {
-			if k, value := key(), string(key())[:random.IntN(2)]; random.IntN(3) > 0 {
+			k, value := key(), string(key())[:random.IntN(2)]
+			if random.IntN(3) > 0 {
 				store.Set(k, []byte(value))
 				model[string(k)] = value
 			} else {

@@ -64,7 +64,8 @@ func (in *inspection) checkRDSRetention(value string) {
 
 func (in *inspection) checkExpiry(variables namedRow) {
 	seconds, _ := strconv.ParseFloat(variables["binlog_expire_logs_seconds"], 64)
-	if days, _ := strconv.ParseFloat(variables["expire_logs_days"], 64); seconds == 0 {
+	days, _ := strconv.ParseFloat(variables["expire_logs_days"], 64)
+	if seconds == 0 {
 		seconds = days * 24 * 3600
 	}
 	if seconds > 0 && seconds < shortRetention.Seconds() && variables["binlog_expire_logs_auto_purge"] != "OFF" {

@@ -123,7 +123,8 @@ func (d *decoder) emitRows(shape *shape, layout *rowsLayout, images []byte, noCa
 		}
 		if layout.hasOptions {
 			var partial bool
-			if images, partial = shape.cutValueOptions(images); partial {
+			images, partial = shape.cutValueOptions(images)
+			if partial {
 				return d.tableGap(shape.table.TableName, "with only the changed part of a JSON value (binlog_row_value_options was PARTIAL_JSON)",
 					d.shapes.setting("binlog_row_value_options", "")+" and let no session override it")
 			}

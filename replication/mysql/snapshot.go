@@ -174,7 +174,8 @@ func (n *snapshot) Next(ctx context.Context) (row change.Row, err error) {
 	if n.ended == nil {
 		n.ended = n.reader.do(ctx, func() (err error) {
 			var more bool
-			if row, err, more = n.next(); !more {
+			row, err, more = n.next()
+			if !more {
 				return io.EOF
 			}
 			return err

@@ -36,7 +36,8 @@ func (d *decoder) start(header *binlog.EventHeader, body []byte) error {
 	if err := txn.readGTID(header, body); err != nil {
 		return err
 	}
-	if at, before := &d.out.at, txn.gtid.first-1; d.lostGTID && at.byGTID && txn.gtid.first > 1 {
+	at, before := &d.out.at, txn.gtid.first-1
+	if d.lostGTID && at.byGTID && txn.gtid.first > 1 {
 		// A GTID that could not be read was most likely the one before this. Without it the gap would come back.
 		at.gtids = at.gtids.with(&span{origin: txn.gtid.origin, first: before, last: before})
 	}

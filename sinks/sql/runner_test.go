@@ -134,7 +134,8 @@ func (s *store) Buried(context.Context) (uint64, error) { return 0, nil }
 func (w *world) start(name string, maxAttempts int, wrap func(connection) connection) *store {
 	sink, err := New("ecad", "db", config.SQL{URL: config.Located[config.DatabaseURL]{Value: config.DatabaseURL(w.url)}, Timeout: config.Duration(w.timeout)})
 	sinktest.Must(w, err)
-	if open := sink.open; wrap != nil {
+	open := sink.open
+	if wrap != nil {
 		sink.open = func(ctx context.Context) (connection, error) {
 			c, err := open(ctx)
 			if err != nil {

@@ -140,7 +140,8 @@ const (
 func onDuplicateKey(key []string, written []*column) string {
 	var updates []string
 	for _, c := range written {
-		if quoted := mysqlDialect.quote(c.name); !slices.Contains(key, c.name) {
+		quoted := mysqlDialect.quote(c.name)
+		if !slices.Contains(key, c.name) {
 			updates = append(updates, quoted+" = VALUES("+quoted+")")
 		}
 	}
@@ -155,7 +156,8 @@ func onDuplicateKey(key []string, written []*column) string {
 func onConflict(key []string, written []*column) string {
 	var updates, identities []string
 	for _, c := range written {
-		switch quoted := postgresDialect.quote(c.name); {
+		quoted := postgresDialect.quote(c.name)
+		switch {
 		case slices.Contains(key, c.name):
 		case c.identity:
 			identities = append(identities, quoted)

@@ -151,7 +151,8 @@ func (r *Reader) Failure() error {
 // Lines writes each event like: update t {"id":1} {"id":2}.
 func Lines(events []replication.Event) (lines []string) {
 	for _, event := range events {
-		switch write := event.Change; event.Kind {
+		write := event.Change
+		switch event.Kind {
 		case replication.Write:
 			line := write.Op.String() + " " + write.Table.Name
 			for _, row := range []change.Row{write.Old, write.New} {

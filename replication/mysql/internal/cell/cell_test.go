@@ -37,7 +37,9 @@ func FuzzAppendImage(f *testing.F) {
 			var cell []byte
 			if len(row) == 0 {
 				t.Fatal("a cell is missing")
-			} else if cell, row = change.NextCell(row); !utf8.Valid(cell) {
+			}
+			cell, row = change.NextCell(row)
+			if !utf8.Valid(cell) {
 				t.Fatalf("not UTF-8: %q", cell)
 			}
 		}

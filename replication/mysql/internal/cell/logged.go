@@ -165,7 +165,8 @@ func Inflate(raw []byte) ([]byte, error) {
 	}
 	var reader io.Reader
 	var err error
-	if packed := bytes.NewReader(raw[start:]); raw[0]&withoutWrapper != 0 {
+	packed := bytes.NewReader(raw[start:])
+	if raw[0]&withoutWrapper != 0 {
 		reader = flate.NewReader(packed)
 	} else if reader, err = zlib.NewReader(packed); err != nil {
 		return nil, ErrMalformed

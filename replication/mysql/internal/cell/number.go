@@ -44,7 +44,8 @@ func appendDecimal(dst, raw []byte, precision, scale int) ([]byte, error) {
 	}
 	for left := precision - scale; left > 0; {
 		digits, leading := (left-1)%groupDigits+1, !nonZero
-		if group := next(digits); !leading {
+		group := next(digits)
+		if !leading {
 			dst = appendPadded(dst, group, digits)
 		} else if group != 0 {
 			dst = strconv.AppendUint(dst, group, 10)

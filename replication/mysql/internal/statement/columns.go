@@ -37,7 +37,8 @@ func (p *parser) atNonColumn() bool {
 }
 
 func (p *parser) columnChange(verb token) replication.ColumnChange {
-	switch name := p.columnName(); {
+	name := p.columnName()
+	switch {
 	case verb.is("ADD"):
 		return replication.ColumnChange{To: name}
 	case verb.is("DROP"):

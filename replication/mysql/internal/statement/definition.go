@@ -15,7 +15,8 @@ func ParseDefinition(sql string) (d Definition) {
 			constraint = l.take()
 		case l.accept("CHECK"):
 			if l.accept("(") && l.accept("json_valid") && l.accept("(") && l.atName() {
-				if column := l.take(); l.accept(")") && l.at(")", "AND") {
+				column := l.take()
+				if l.accept(")") && l.at(")", "AND") {
 					d.JSONColumns = append(d.JSONColumns, column)
 				}
 			}
