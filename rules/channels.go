@@ -22,15 +22,14 @@ type (
 
 // Channel returns the channel of that name. Any goroutine may call it.
 func (e *Engine) Channel(name string) (*Channel, error) {
-	channels := channel.Of(e.runtime)
-	if channels[name] == nil {
-		return nil, fmt.Errorf("there is no channel %q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(channels))))
+	if e.channels[name] == nil {
+		return nil, fmt.Errorf("there is no channel %q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(e.channels))))
 	}
-	return channels[name], nil
+	return e.channels[name], nil
 }
 
 func (e *Engine) channelConflicts(store state.Store, except string) (mistakes config.Errors) {
-	for name, c := range channel.Of(e.runtime) {
+	for name, c := range e.channels {
 		if name != except {
 			c.Conflicts(store, &mistakes)
 		}

@@ -1,15 +1,16 @@
 package rules
 
 import (
-	"slices"
-
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/rules/internal/action"
 	"ecad/rules/internal/channel"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/gate"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/pattern"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/schedule"
 	"ecad/rules/internal/tablecopy"
 	"ecad/rules/internal/window"
@@ -18,96 +19,65 @@ import (
 // Compile checks every rule against the schema, and returns all mistakes. After a mistake, the Engine is good
 // only for asking which tables are named.
 func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
-	rt := core.NewRuntime(settings, schema)
-	checkTableSettings(rt)
-	tablecopy.Of(rt) // first, so that the copies are open when the rules start
+	c := compile.New(settings, schema)
+	c.CheckTableSettings()
+	rt := runtime.New(settings.Source.Name.Value, c.AppliedTables())
+	// Parts start in the order in which they are made: the copies before all that read them.
+	e := &Engine{compiler: c, runtime: rt, copies: tablecopy.NewSet(rt), byName: map[string]*runtime.Rule{}}
+	windows := window.NewSet(rt, e.copies)
 	for i := range settings.Rules {
-		compileRule(rt, &settings.Rules[i])
+		e.compileRule(&settings.Rules[i], windows)
 	}
-	window.Finish(rt)
-	channel.Compile(rt)
-	rt.Finish()
+	windows.Finish()
+	e.channels = channel.Compile(c, rt, e.copies)
+	c.CheckEvents()
 	if schema.ForeignKeys != nil {
-		if err := tablecopy.Of(rt).FollowForeignKeys(schema.ForeignKeys); err != nil {
-			rt.Mistakes.Add(settings.At, "%v", err)
+		if err := e.FollowForeignKeys(schema.ForeignKeys); err != nil {
+			c.Mistakes.Add(settings.At, "%v", err)
 		}
 	}
-	e := &Engine{runtime: rt, dispatcher: core.NewDispatcher(rt), byName: map[string]*core.Rule{}}
 	for _, rule := range rt.Rules {
 		e.byName[rule.Name] = rule
 	}
-	return e, rt.Mistakes
+	return e, c.Mistakes
 }
 
-func compileRule(rt *core.Runtime, source *config.Rule) {
-	rule := rt.NewRule(source.Name.Value, source.At, source.Priority, source.IsEnabled())
+func (e *Engine) compileRule(source *config.Rule, windows *window.Set) {
+	scope := e.compiler.NewScope()
+	rule := e.runtime.NewRule(source.Name.Value, source.At, source.Priority, source.IsEnabled(), scope.Names)
 	condition, watch := source.When, func([]*lookup.Lookup) {}
 	switch on := &source.On; {
 	case source.Window != nil && (len(on.Table) > 0 || on.Event.Value != ""):
-		condition, watch = source.Window.Having, window.Compile(rule, source)
+		condition = source.Window.Having
+		watch = windows.Compile(scope, rule, source)
 	case len(on.Transaction) > 0:
-		compileTransaction(rule, on.Transaction)
+		compileTransaction(scope, rule, on.Transaction)
 	case len(on.Table) > 0 || on.Event.Value != "":
-		compileSelector(rule, source)
+		compileSelector(scope, rule, source)
 	case len(on.Steps()) > 0:
-		pattern.Compile(rule, &on.Pattern)
+		pattern.Compile(scope, rule, &on.Pattern)
 	case on.Every != nil || on.Cron.At.Line > 0:
-		schedule.Compile(rule, &on.Schedule)
+		schedule.Compile(e.compiler, rule, &on.Schedule)
 	default:
 		return // refused already; without its names, every expression would be a mistake too
 	}
-	lookups := lookup.CompileRule(rule, source.By, source.With)
+	lookups := lookup.CompileRule(scope, e.copies, source)
 	watch(lookups)
-	rule.When = rule.Context.Condition(rule.WhenKey, condition)
-	rule.Do = rule.CompileActions(source.Do)
-	gate.Compile(rule, &source.Timing, lookups)
+	rule.When = scope.Condition(rule.WhenKey, condition)
+	rule.Do = scope.Actions(action.Do, source.Do)
+	gate.Compile(scope, rule, &source.Timing, lookups)
 }
 
 // compileSelector makes the trigger of a rule that takes row events or named events one by one.
-func compileSelector(rule *core.Rule, source *config.Rule) {
-	selector := rule.Runtime.Selector(&source.On.Selector, core.RowOps)
+func compileSelector(scope *compile.Scope, rule *runtime.Rule, source *config.Rule) {
+	selector := scope.Selector(&source.On.Selector, eval.RowOps)
 	rule.Selector = selector
-	selector.Declare(rule.Context)
-	selector.Listen(rule, gate.Listening(rule, &source.Timing))
+	scope.DeclareSelected(selector)
+	rule.Listen(selector, gate.ListenOptions(rule, &source.Timing))
 	rule.Kind = "row"
 	if selector.Event != "" {
 		rule.Kind = "event"
 	} else if selector.Ops.Has(change.Insert) {
 		rule.Backfills = selector.Tables
-	}
-}
-
-func checkTableSettings(rt *core.Runtime) {
-	seen := map[change.TableName]string{}
-	for _, entry := range rt.Config.Tables {
-		name, shape := rt.Table(config.Located[string]{Value: entry.Name, At: entry.At})
-		if other, repeated := seen[name]; repeated && other != entry.Name {
-			rt.Mistakes.Add(entry.At, "%s and %s are the same table; merge their settings", other, entry.Name)
-		}
-		seen[name] = entry.Name
-		key := config.Values(entry.Value.Key)
-		for i, column := range entry.Value.Key {
-			if slices.Index(key, column.Value) < i {
-				rt.Mistakes.Add(column.At, "the key names %q twice", column.Value)
-			}
-		}
-		if shape != nil {
-			for _, column := range slices.Concat(entry.Value.Key, entry.Value.Redact) {
-				rt.CheckColumn(column, shape)
-			}
-			for _, index := range shape.Key {
-				key = append(key, shape.Columns[index].Name)
-			}
-		}
-		for _, column := range entry.Value.Reveal {
-			if slices.Contains(config.Values(entry.Value.Redact), column.Value) {
-				rt.Mistakes.Add(column.At, "%q is in both redact and reveal; take it out of one", column.Value)
-			}
-		}
-		for _, column := range entry.Value.Redact {
-			if slices.Contains(key, column.Value) {
-				rt.Mistakes.Add(column.At, "%q is part of the table's key, which actions carry, so it cannot be redacted; set key to other columns", column.Value)
-			}
-		}
 	}
 }

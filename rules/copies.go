@@ -5,18 +5,18 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/foreignkey"
 	"ecad/internal/state"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/tablecopy"
 	"ecad/txnassembler"
 )
 
 // What query and get lookups ask of a Host.
 type (
-	Asker   = core.Asker
-	Query   = core.Query
-	Request = core.Request
-	Param   = core.Param
-	Header  = core.Header
+	Asker   = eval.Asker
+	Query   = eval.Query
+	Request = eval.Request
+	Param   = eval.Param
+	Header  = eval.Header
 )
 
 // Copy describes a table of which the rules keep a copy.
@@ -29,7 +29,7 @@ type Copy struct {
 
 // Copies lists them, in the order in which to take their snapshots. Any goroutine may call it.
 func (e *Engine) Copies() (copies []Copy) {
-	for _, c := range tablecopy.Of(e.runtime).Copies {
+	for _, c := range e.copies.Copies {
 		copies = append(copies, Copy{c.Name, c.At, c.Rows(), c.Stale()})
 	}
 	return copies
@@ -38,25 +38,25 @@ func (e *Engine) Copies() (copies []Copy) {
 // FollowForeignKeys has the copies repeat the cascades of the catalog's keys. It is for a caller that must compile
 // first to learn which tables to ask about; any other sets Schema.ForeignKeys. It fails for a parent that may not be read.
 func (e *Engine) FollowForeignKeys(catalog *foreignkey.Catalog) error {
-	return tablecopy.Of(e.runtime).FollowForeignKeys(catalog)
+	return e.copies.FollowForeignKeys(e.compiler, catalog)
 }
 
 // IsNamed reports whether the config mentions a table. The rows of one that is only watched for its cascades must not
 // be shown, since nobody has thought of what to redact there.
-func (e *Engine) IsNamed(table change.TableName) bool { return e.runtime.IsNamed(table) }
+func (e *Engine) IsNamed(table change.TableName) bool { return e.compiler.Named[table] }
 
 // Cascaded reports whether the last transaction set off a foreign key that a copy follows.
-func (e *Engine) Cascaded() bool { return tablecopy.Of(e.runtime).Cascaded() }
+func (e *Engine) Cascaded() bool { return e.copies.Cascaded() }
 
 // Search says how a lookup finds its rows.
 type Search = tablecopy.Search
 
 // Searches says which index serves each lookup.
-func (e *Engine) Searches() []Search { return tablecopy.Of(e.runtime).Searches }
+func (e *Engine) Searches() []Search { return e.copies.Searches }
 
 // MissingCopies lists the tables that need a snapshot before Start.
 func (e *Engine) MissingCopies(store state.Store) []change.TableName {
-	return tablecopy.Of(e.runtime).Missing(store)
+	return e.copies.Missing(store)
 }
 
 // The steps from a snapshot to a copy that is in use.
@@ -67,41 +67,41 @@ type (
 
 // LoadCopy begins the snapshot of a missing copy. Other rules may be running on the store.
 func (e *Engine) LoadCopy(store state.Store, table change.TableName) *CopyLoader {
-	return tablecopy.Of(e.runtime).Load(store, table)
+	return e.copies.Load(store, table)
 }
 
 // StagedCopies opens the finished snapshots. They must be shown every transaction until AdoptCopies.
 func (e *Engine) StagedCopies(store state.Store, parse func(token string) (change.Position, error)) *StagedCopies {
-	return tablecopy.Of(e.runtime).Staged(store, parse)
+	return e.copies.Staged(store, parse)
 }
 
 // AdoptCopies puts the finished snapshots to use. Call it just before Start; other rules on the store are then void.
 // With await, the rules skip the transactions that a snapshot holds already.
 func (e *Engine) AdoptCopies(store state.Store, await bool) {
-	tablecopy.Of(e.runtime).Adopt(store, await)
+	e.copies.Adopt(store, await)
 }
 
 // DropStagedCopies drops the snapshots that are not in use.
 func DropStagedCopies(store state.Store) { tablecopy.DropStaged(store) }
 
 // HasCopies reports whether the rules can run on with the copies in use, if perhaps stale ones.
-func (e *Engine) HasCopies(store state.Store) bool { return tablecopy.Of(e.runtime).Usable(store) }
+func (e *Engine) HasCopies(store state.Store) bool { return e.copies.Usable(store) }
 
 // HasStaleCopies reports whether a started Engine has seen a copied table altered, so that its copy is missing now.
-func (e *Engine) HasStaleCopies() bool { return tablecopy.Of(e.runtime).Stale() }
+func (e *Engine) HasStaleCopies() bool { return e.copies.Stale() }
 
 // AlteredIn makes the copies stale that depend on what a transaction has altered. Call it before Transaction, and
 // for one without writes too.
-func (e *Engine) AlteredIn(txn *txnassembler.Transaction) { tablecopy.Of(e.runtime).AlteredIn(txn) }
+func (e *Engine) AlteredIn(txn *txnassembler.Transaction) { e.copies.AlteredIn(txn) }
 
 // Altered makes the copies stale that depend on these columns of a table, after a change that the log does not show.
 // No columns means that anything about the table may have changed.
 func (e *Engine) Altered(table change.TableName, columns []string) {
-	tablecopy.Of(e.runtime).Altered(table, columns)
+	e.copies.Altered(table, columns)
 }
 
 // VoidCopies makes every copy of a started Engine missing, for a part of the log was skipped.
-func (e *Engine) VoidCopies() { tablecopy.Of(e.runtime).Void() }
+func (e *Engine) VoidCopies() { e.copies.Void() }
 
 // StoredCopies returns the number of rows in each copy.
 func StoredCopies(store state.Store) map[change.TableName]int64 { return tablecopy.StoredRows(store) }

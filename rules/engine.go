@@ -3,7 +3,10 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"ecad/change"
@@ -11,16 +14,21 @@ import (
 	"ecad/internal/deadletter"
 	"ecad/internal/state"
 	"ecad/netdelta"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/channel"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
+	"ecad/rules/internal/tablecopy"
 	"ecad/txnassembler"
 )
 
 // What an Engine is given.
 type (
-	Schema = core.Schema
-	Host   = core.Host
-	Outbox = core.Outbox
+	Schema = compile.Schema
+	Host   = runtime.Host
+	Outbox = runtime.Outbox
 )
 
 // Part is a piece of a condition, with its value.
@@ -28,20 +36,28 @@ type Part = expr.Part
 
 // Engine is one compiled config. It is for one goroutine, but for the methods that say otherwise.
 type Engine struct {
-	runtime    *core.Runtime
-	dispatcher *core.Dispatcher
-	byName     map[string]*core.Rule
-	results    map[string]*results
+	compiler *compile.Compiler // for what it found, and for FollowForeignKeys
+	runtime  *runtime.Runtime
+	copies   *tablecopy.Set
+	channels channel.Set
+	byName   map[string]*runtime.Rule
+	results  map[string]*results
 }
 
 // Warnings lists what is allowed, but probably not meant.
-func (e *Engine) Warnings() config.Errors { return e.runtime.Warnings }
+func (e *Engine) Warnings() config.Errors { return e.compiler.Warnings }
 
 // Named lists every table that the config mentions.
-func (e *Engine) Named() []change.TableName { return e.runtime.Named() }
+func (e *Engine) Named() []change.TableName { return sortedNames(e.compiler.Named) }
 
 // Watched lists the tables whose changes the rules need.
-func (e *Engine) Watched() []change.TableName { return e.runtime.Watched() }
+func (e *Engine) Watched() []change.TableName { return sortedNames(e.runtime.Watched) }
+
+func sortedNames(set map[change.TableName]bool) []change.TableName {
+	return slices.SortedFunc(maps.Keys(set), func(a, b change.TableName) int {
+		return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Name, b.Name))
+	})
+}
 
 // Events lists the names of the events that rules listen to. Any goroutine may call it.
 func (e *Engine) Events() []string { return e.runtime.Events() }
@@ -49,7 +65,7 @@ func (e *Engine) Events() []string { return e.runtime.Events() }
 // Conflicts describes the pending state that Start would discard, as a mistake for each rule but the excepted.
 func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Errors) {
 	for _, conflict := range e.runtime.Conflicts(store) {
-		at, verb := e.runtime.Config.At, "removing"
+		at, verb := e.compiler.Config.At, "removing"
 		if rule := e.byName[conflict.Rule]; rule != nil {
 			at, verb = rule.At, "this edit of"
 		}
@@ -67,7 +83,7 @@ func (e *Engine) Start(host Host) { e.runtime.Start(host) }
 // Transaction evaluates a committed transaction. The clock moves to txn.Clock, or if that is zero, to the commit time.
 // First fire the timers that are due by then.
 func (e *Engine) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
-	return e.dispatcher.Transaction(txn, effect)
+	return e.runtime.Transaction(txn, effect)
 }
 
 // FireTimer fires the next timer if it is due by that time or by the clock, and reports whether it did.
@@ -140,7 +156,7 @@ func (e *Engine) SetFailing(rule string, cause error) {
 func (e *Engine) Explain(rule string, tell func(data change.Value, parts []Part)) bool {
 	r := e.byName[rule]
 	if r != nil {
-		r.Missed = func(o *core.Occurrence) { tell(o.DataValue(), r.When.Explain(r.Context.Frame)) }
+		r.OnMiss = func(o *eval.Occurrence) { tell(o.DataValue(), r.When.Explain(r.Context.Frame)) }
 	}
 	return r != nil
 }
@@ -152,7 +168,7 @@ func (e *Engine) Flush() { e.runtime.Flush() }
 func (e *Engine) SaveCounts() { e.runtime.SaveCounts() }
 
 // Reset discards a rule's state, and reports whether it had any. An Engine that was started on the store is void.
-func Reset(store state.Store, rule string) bool { return core.Reset(store, rule) }
+func Reset(store state.Store, rule string) bool { return keyspace.Reset(store, rule) }
 
 // AppendChangeJSON adds a change in the form of a row rule's default data.
-func AppendChangeJSON(dst []byte, c *change.Change) []byte { return core.AppendChangeJSON(dst, c) }
+func AppendChangeJSON(dst []byte, c *change.Change) []byte { return eval.AppendChangeJSON(dst, c) }

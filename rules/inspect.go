@@ -8,11 +8,11 @@ import (
 
 	"ecad/change"
 	"ecad/internal/suggest"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/runtime"
 )
 
 // Waiting is one thing that a rule has pending: an open match, a running wait, a next tick.
-type Waiting = core.Waiting
+type Waiting = runtime.Waiting
 
 // Waiting says what a rule is waiting for on a key, spelt as in an action: 42, kitchen or {"site":1,"day":"2026-03-01"}.
 // With no key, it describes the first 100. Call it between transactions, on a started Engine.
@@ -26,7 +26,7 @@ func (e *Engine) Waiting(rule, key string) ([]Waiting, error) {
 	}
 	var keys []change.Value
 	if key != "" {
-		keys = core.KeysSpelt(key)
+		keys = runtime.ParseKeys(key)
 	}
 	all := []Waiting{}
 	for _, inspect := range r.Inspectors {

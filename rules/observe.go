@@ -9,11 +9,13 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/runtime"
 )
 
 // Sent is an action as an observer sees it.
-type Sent = core.Sent
+type Sent = runtime.Sent
 
 // Observe has each action shown to a function, or to none if it is nil.
 func (e *Engine) Observe(observer func(*Sent)) { e.runtime.Observer = observer }
@@ -42,7 +44,7 @@ const (
 
 // results keeps one rule's. Only the newest are values: a firing costs no rendering, and old ones pin no rows.
 type results struct {
-	rule    *core.Rule
+	rule    *runtime.Rule
 	limit   int
 	names   []string // of the newest data's fields, but for the group's
 	earlier []packedResults
@@ -66,15 +68,15 @@ type firedGroup struct {
 	data change.Value
 }
 
-func (k *results) groupOf(o *core.Occurrence) firedGroup {
+func (k *results) groupOf(o *eval.Occurrence) firedGroup {
 	k.key = k.key[:0]
 	if o.ByIsGroup {
-		k.key = core.AppendKeyText(k.key, o.By, true)
+		k.key = action.AppendKeyText(k.key, o.By, true)
 	}
 	return firedGroup{string(k.key[:min(len(k.key), longestShown)]), o.Data}
 }
 
-func aggregateNames(o *core.Occurrence) []string {
+func aggregateNames(o *eval.Occurrence) []string {
 	names := make([]string, 0, o.Data.Len())
 	for _, entry := range o.Data.Entries() {
 		if _, inGroup := o.By.Field(entry.Key.Text()); !o.ByIsGroup || !inGroup {
@@ -87,14 +89,14 @@ func aggregateNames(o *core.Occurrence) []string {
 // KeepResults has the window rules keep their recent results in memory, going on from those of the previous Engine,
 // which may be nil. Call it before Start.
 func (e *Engine) KeepResults(previous *Engine) {
-	windows := slices.DeleteFunc(slices.Clone(e.runtime.Rules), func(r *core.Rule) bool {
+	windows := slices.DeleteFunc(slices.Clone(e.runtime.Rules), func(r *runtime.Rule) bool {
 		return r.Kind != "window" && r.Kind != "trailing" && r.Kind != "standing"
 	})
 	e.results = make(map[string]*results, len(windows))
 	for _, r := range windows {
 		kept := &results{places: map[string]int{}}
 		if previous != nil {
-			if old := previous.results[r.Name]; old != nil && old.rule.Kind == r.Kind && old.rule.Subject == r.Subject {
+			if old := previous.results[r.Name]; old != nil && old.rule.Kind == r.Kind && old.rule.Fingerprint == r.Fingerprint {
 				kept = old
 			}
 		}
@@ -114,7 +116,7 @@ func (e *Engine) Results(rule string) []Results {
 	return all
 }
 
-func (k *results) add(o *core.Occurrence) {
+func (k *results) add(o *eval.Occurrence) {
 	at := time.Unix(k.rule.Runtime.Clock.Unix(), 0)
 	if k.rule.Kind == "window" {
 		if end, timed := o.Data.Field("window_end"); timed && end.Kind() == change.TimeKind {

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"ecad/internal/state"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // Status describes one rule.
@@ -13,7 +14,7 @@ type Status struct {
 	Name    string `json:"name"`
 	Kind    string `json:"kind"`
 	Enabled bool   `json:"enabled"`
-	core.Counts
+	runtime.Counts
 	// Holding counts what the rule keeps between transactions, such as timers, by name.
 	Holding map[string]int64 `json:"holding,omitempty"`
 }
@@ -29,13 +30,13 @@ func (e *Engine) Status() []Status {
 
 // StoredStatus is Status for an Engine that was not started.
 func (e *Engine) StoredStatus(store state.Store) []Status {
-	statuses, gauges := e.Status(), core.StoredGauges(store)
+	statuses, gauges := e.Status(), keyspace.StoredGauges(store)
 	for i := range statuses {
-		statuses[i].Counts = core.StoredCounts(store, statuses[i].Name)
+		statuses[i].Counts = runtime.StoredCounts(store, statuses[i].Name)
 		maps.Copy(statuses[i].Holding, gauges[statuses[i].Name])
 	}
 	return statuses
 }
 
 // StoredClock returns the log's clock as it was last stored, or the zero time.
-func StoredClock(store state.Store) time.Time { return core.StoredClock(store) }
+func StoredClock(store state.Store) time.Time { return keyspace.StoredClock(store) }

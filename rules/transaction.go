@@ -6,8 +6,10 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/runtime"
 )
 
 // A transaction rule holds its tables' net changes in memory, each counted as its images and changeOverhead.
@@ -18,24 +20,24 @@ const (
 
 // transactionTrigger gathers a transaction's net changes, and offers them as one.
 type transactionTrigger struct {
-	rule    *core.Rule
-	hook    *core.Hook
+	rule    *runtime.Rule
+	hook    *runtime.Hook
 	changes []change.Change
 	bytes   int
 }
 
-func compileTransaction(rule *core.Rule, tables []config.Located[string]) {
+func compileTransaction(scope *compile.Scope, rule *runtime.Rule, tables []config.Located[string]) {
 	rule.Kind = "transaction"
 	t := &transactionTrigger{rule: rule}
-	t.hook = rule.NewHook(core.AfterRows, t.offer)
-	rule.Runtime.Selector(&config.Selector{Table: tables}, core.AllOps).Listen(rule, core.Listening{Handle: t.gather})
+	t.hook = rule.NewHook(runtime.AfterRows, t.offer)
+	rule.Listen(scope.Selector(&config.Selector{Table: tables}, eval.AllOps), runtime.ListenOptions{Handle: t.gather})
 	declared := map[string]bool{}
 	for _, written := range tables {
-		name, shape := rule.Runtime.Table(written)
-		for _, spelling := range []string{written.Value, name.String(), config.WrittenName(name, rule.Runtime.Schema.Default)} {
+		name, shape := scope.Table(written)
+		for _, spelling := range []string{written.Value, name.String(), config.WrittenName(name, scope.Schema.Default)} {
 			if !declared[spelling] {
 				declared[spelling] = true
-				declareLists(rule.Context, spelling, name, shape)
+				declareLists(scope, spelling, name, shape)
 			}
 		}
 	}
@@ -43,13 +45,13 @@ func compileTransaction(rule *core.Rule, tables []config.Located[string]) {
 
 var updateNames = []string{"old", "new"}
 
-func declareLists(c *core.Context, spelling string, table change.TableName, shape *change.Table) {
+func declareLists(scope *compile.Scope, spelling string, table change.TableName, shape *change.Table) {
 	row := expr.RowOf()
 	if shape != nil {
 		row = expr.RowOf(shape)
 	}
 	declare := func(function string, op change.Op, item expr.Type, read func(*change.Change) change.Value) {
-		c.Provide(c.Scope.DeclareTableFunc(function, spelling, expr.ListOf(item)), func() (change.Value, error) {
+		scope.Provide(scope.Symbols.DeclareTableFunc(function, spelling, expr.ListOf(item)), func(c *eval.Context) (change.Value, error) {
 			var items []change.Value
 			for i := range c.Occurrence.Changes {
 				if net := &c.Occurrence.Changes[i]; net.Op == op && net.Table.TableName == table {
@@ -68,8 +70,8 @@ func declareLists(c *core.Context, spelling string, table change.TableName, shap
 	})
 }
 
-func (t *transactionTrigger) gather(o *core.Occurrence) {
-	t.hook.Touch()
+func (t *transactionTrigger) gather(o *eval.Occurrence) {
+	t.hook.Schedule()
 	t.bytes += len(o.Change.Old.Data) + len(o.Change.New.Data) + changeOverhead
 	if t.bytes > maxTransactionBytes {
 		t.changes = nil
@@ -83,7 +85,7 @@ func (t *transactionTrigger) offer() {
 		t.rule.Fail(nil, fmt.Errorf("the transaction's net changes take %d MiB, and a transaction rule holds up to %d; use a row rule, or smaller transactions",
 			t.bytes>>20, maxTransactionBytes>>20))
 	} else {
-		t.rule.Offer(&core.Occurrence{Changes: t.changes})
+		t.rule.Offer(&eval.Occurrence{Changes: t.changes})
 		t.rule.Context.Bind(nil)
 	}
 	t.changes, t.bytes = slices.Delete(t.changes, 0, len(t.changes)), 0

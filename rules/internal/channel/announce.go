@@ -9,7 +9,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
 )
 
 // mostIDs is how many subscriptions one action names.
@@ -185,5 +185,5 @@ func appendIDs(dst []byte, ids [][]byte) []byte {
 
 func (c *Channel) fail(ids [][]byte, cause error) {
 	data, _ := change.ParseJSON(append(appendIDs(change.AppendJSONString([]byte(`{"key":`), c.post.partition), ids), '}')) // it is well formed
-	c.rule.Fail(&core.Occurrence{Data: data}, cause)
+	c.rule.Fail(&eval.Occurrence{Data: data}, cause)
 }

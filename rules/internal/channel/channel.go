@@ -10,15 +10,17 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/tablecopy"
 )
 
 // Channel is one compiled channel. It is for one goroutine, but for the methods that say otherwise.
 type Channel struct {
-	rule   *core.Rule
+	rule   *runtime.Rule
 	source *config.Channel
 	params parameters
 	// from holds the tables. In a set of relations, the parameters follow them, and then a lookup's changed row.
@@ -39,7 +41,7 @@ type Channel struct {
 	ledger        ledger
 	post          post
 	asked         askedOnce
-	hook          *core.Hook
+	hook          *runtime.Hook
 
 	// The walk in progress.
 	phase       phase
@@ -65,38 +67,43 @@ type relation struct {
 // Set is the channels of one Runtime, by name.
 type Set map[string]*Channel
 
-// Of returns the runtime's channels.
-func Of(rt *core.Runtime) Set { return *core.Shared(rt, func() *Set { return &Set{} }) }
-
-// Compile adds the config's channels to the runtime.
-func Compile(rt *core.Runtime) {
-	set := Of(rt)
-	for i := range rt.Config.Channels {
-		set.compile(rt, &rt.Config.Channels[i])
-	}
+// compiler is a channel with what only its compilation needs.
+type compiler struct {
+	*Channel
+	scope  *compile.Scope
+	copies *tablecopy.Set
 }
 
-func (set Set) compile(rt *core.Runtime, source *config.Channel) {
-	rule := rt.NewRule(source.Name.Value, source.At, 0, true)
+// Compile adds the config's channels to the runtime.
+func Compile(c *compile.Compiler, rt *runtime.Runtime, copies *tablecopy.Set) Set {
+	set := Set{}
+	for i := range c.Config.Channels {
+		set.compile(c.NewScope(), rt, copies, &c.Config.Channels[i])
+	}
+	return set
+}
+
+func (set Set) compile(scope *compile.Scope, rt *runtime.Runtime, copies *tablecopy.Set, source *config.Channel) {
+	rule := rt.NewRule(source.Name.Value, source.At, 0, true, scope.Names)
 	rule.Kind = "channel"
 	if len(source.From) == 0 || len(source.From) > mostRelations {
 		return // refused already
 	}
-	before := len(rt.Mistakes)
-	c := &Channel{rule: rule, source: source}
-	set[rule.Name] = c
+	before := len(scope.Mistakes)
+	c := compiler{&Channel{rule: rule, source: source}, scope, copies}
+	set[rule.Name] = c.Channel
 	c.declare()
-	where := rule.Context.Condition("where", source.Where)
+	where := scope.Condition("where", source.Where)
 	c.data.compile(c)
-	c.subscriptions.claim(c)
-	c.kept.claim(c)
+	c.subscriptions.claim(c.Channel, scope.Config)
+	c.kept.claim(c.Channel)
 	c.ledger.claim(rule)
 	c.compileTable()
 	c.splitWhere(where)
-	if len(rt.Mistakes) > before {
+	if len(scope.Mistakes) > before {
 		return
 	}
-	c.hook = rule.NewHook(core.AfterRows, c.settle)
+	c.hook = rule.NewHook(runtime.AfterRows, c.settle)
 	if source.Every != nil {
 		c.compileRepetitive()
 	} else {
@@ -106,17 +113,16 @@ func (set Set) compile(rt *core.Runtime, source *config.Channel) {
 }
 
 // declare adds the names that the channel's expressions see.
-func (c *Channel) declare() {
-	context, copies := c.rule.Context, tablecopy.Of(c.rule.Runtime)
-	context.Bind(&core.Occurrence{})
+func (c compiler) declare() {
+	c.rule.Context.Bind(&eval.Occurrence{})
 	c.needs = map[expr.Slot]needs{}
-	if txn, _ := expr.Compile("txn", context.Scope); txn != nil {
+	if txn, _ := expr.Compile("txn", c.scope.Symbols); txn != nil {
 		c.needs[txn.Uses()[0].Slot] = needs{moment: true}
 	}
 	for i, entry := range c.source.From {
-		r := &relation{name: entry.Name, copy: copies.Copy(entry.Value)}
-		r.slot = context.Scope.Declare(r.name, r.copy.Type())
-		r.copy.ReadsIn(context, r.slot)
+		r := &relation{name: entry.Name, copy: c.copies.Copy(c.scope.Compiler, entry.Value)}
+		r.slot = c.scope.Symbols.Declare(r.name, r.copy.Type())
+		r.copy.ReadsIn(c.scope.Names, r.slot)
 		// Rows that share a key are told apart by the copy's other columns, which must not depend on what the rules read.
 		if !r.copy.Unique() || c.source.Data == nil {
 			r.copy.ReadsAll()
@@ -124,9 +130,9 @@ func (c *Channel) declare() {
 		c.from, c.needs[r.slot] = append(c.from, r), needs{relations: 1 << i}
 	}
 	c.params.infer(c)
-	c.params.slot = context.Scope.Declare("params", c.params.recordType())
+	c.params.slot = c.scope.Symbols.Declare("params", c.params.recordType())
 	c.needs[c.params.slot] = needs{relations: c.paramsBit()}
-	c.lookups = lookup.Compile(context, lookup.Owner{Kind: "channel", Name: c.rule.Name}, c.source.With)
+	c.lookups = lookup.Compile(c.scope, c.copies, lookup.Owner{Kind: "channel", Name: c.rule.Name}, c.source.With)
 	for i, l := range c.lookups {
 		own := c.needsOf(l.Programs...)
 		own.asks = own.asks || l.Asks
@@ -159,12 +165,12 @@ func (c *Channel) needsOf(programs ...*expr.Program) (all needs) {
 	return all
 }
 
-func (c *Channel) splitWhere(where *expr.Program) {
+func (c compiler) splitWhere(where *expr.Program) {
 	if where == nil {
 		return
 	}
 	if all := c.needsOf(where); c.source.Every == nil && (all.moment || all.asks) {
-		c.rule.Runtime.Mistakes.Add(c.source.Where.At,
+		c.scope.Mistakes.Add(c.source.Where.At,
 			"where reads txn, a query or a get, so results would come and go without a change in the log; use them in data, or make the channel repetitive with every")
 	}
 	for _, part := range where.Conjuncts() {

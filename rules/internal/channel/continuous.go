@@ -22,7 +22,7 @@ type lookupRoute struct {
 	*route
 }
 
-func (c *Channel) compileContinuous() {
+func (c compiler) compileContinuous() {
 	c.notify[added], c.notify[updated] = c.source.Notify == nil, c.source.Notify == nil
 	for _, name := range c.source.Notify {
 		if at := slices.Index(kindNames[:], name); at >= 0 {
@@ -32,7 +32,7 @@ func (c *Channel) compileContinuous() {
 	watchers := map[*tablecopy.Copy]*watcher{}
 	watch := func(table *tablecopy.Copy) *watcher {
 		if watchers[table] == nil {
-			w := &watcher{channel: c}
+			w := &watcher{channel: c.Channel}
 			watchers[table] = w
 			table.Listen(tablecopy.Listener{Before: func(c *change.Change) { w.hear(c, before) }, After: func(c *change.Change) { w.hear(c, after) }})
 		}
@@ -59,9 +59,9 @@ func (c *Channel) compileContinuous() {
 }
 
 // planLookup compiles the lookup's where again, for the lookup itself uses its own it while results are evaluated.
-func (c *Channel) planLookup(i int) lookupRoute {
+func (c compiler) planLookup(i int) lookupRoute {
 	l, source := c.lookups[i], &c.source.With[i].Value
-	scope, tests := c.rule.Context.Scope.Child(), slices.Clone(c.where)
+	scope, tests := c.scope.Symbols.Child(), slices.Clone(c.where)
 	it := scope.Declare("it", l.Copy.Type())
 	c.needs[it] = needs{relations: c.changedBit()}
 	if l.Where != nil {

@@ -3,7 +3,8 @@ package channel
 import (
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/eval"
 )
 
 const (
@@ -13,7 +14,7 @@ const (
 
 // renderer computes data once for all the results that agree in what it reads.
 type renderer struct {
-	template *core.Template // nil for the default
+	template *action.Template // nil for the default
 	needs    needs
 
 	inputs, lastInputs, buffer []byte
@@ -25,11 +26,10 @@ type renderer struct {
 	memoBytes int
 }
 
-func (d *renderer) compile(c *Channel) {
-	context := c.rule.Context
-	first := len(context.Programs)
-	d.template, d.shapes = context.Template("data", c.source.Data), make([]*change.Table, len(c.from))
-	d.needs = c.needsOf(context.Programs[first:]...)
+func (d *renderer) compile(c compiler) {
+	first := len(c.scope.Names.Programs)
+	d.template, d.shapes = c.scope.Template("data", c.source.Data), make([]*change.Table, len(c.from))
+	d.needs = c.needsOf(c.scope.Names.Programs[first:]...)
 	if d.template == nil {
 		d.needs.relations = c.paramsBit() - 1
 	}
@@ -39,7 +39,7 @@ func (d *renderer) compile(c *Channel) {
 func (d *renderer) forget() { d.last, d.memo, d.memoBytes = outcome{}, nil, 0 }
 
 func (d *renderer) render(c *Channel) outcome {
-	if serial := c.rule.Runtime.Moment.Serial; serial != d.serial && (d.needs.moment || d.needs.asks) {
+	if serial := c.rule.Runtime.Cycle.Serial; serial != d.serial && (d.needs.moment || d.needs.asks) {
 		d.serial = serial
 		d.forget()
 	}
@@ -101,7 +101,7 @@ const mostAnswers = 4096
 // askedOnce gives a question the same answer throughout a moment, so that the world outside the log does not make a
 // result differ from itself.
 type askedOnce struct {
-	asker   core.Asker
+	asker   eval.Asker
 	serial  uint64
 	answers map[string]answer
 }
@@ -128,12 +128,12 @@ func (a *askedOnce) once(question []byte, ask func() (change.Value, error)) (cha
 	return known.value, known.err
 }
 
-func (a *askedOnce) Query(query *core.Query) (change.Value, error) {
+func (a *askedOnce) Query(query *eval.Query) (change.Value, error) {
 	question := change.ListValue(query.Args).AppendJSON([]byte(query.Lookup))
 	return a.once(question, func() (change.Value, error) { return a.asker.Query(query) })
 }
 
-func (a *askedOnce) Get(request *core.Request) (change.Value, error) {
+func (a *askedOnce) Get(request *eval.Request) (change.Value, error) {
 	question := []byte(request.Lookup)
 	for _, param := range request.Params {
 		question = param.Value.AppendJSON(append(question, ' '))

@@ -5,7 +5,8 @@ import (
 	"encoding/binary"
 
 	"ecad/change"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/tablecopy/ordered"
 )
@@ -22,17 +23,17 @@ const (
 func (c *Channel) walk(p phase, net *change.Change, joins func()) {
 	if cause := c.rule.Context.Failing; cause != nil {
 		if p == after {
-			c.rule.Fail(&core.Occurrence{Change: net}, cause)
+			c.rule.Fail(&eval.Occurrence{Change: net}, cause)
 		}
 		return
 	}
-	rt := c.rule.Runtime
+	context := c.rule.Context
 	c.phase = p
-	c.rule.Context.Frame.Reset()
-	if c.data.needs.asks && rt.Asker != nil {
-		c.asked.asker, rt.Asker = rt.Asker, &c.asked
-		c.asked.begin(rt.Moment.Serial)
-		defer func() { rt.Asker = c.asked.asker }()
+	context.Frame.Reset()
+	if c.data.needs.asks && context.Asker != nil {
+		c.asked.asker, context.Asker = context.Asker, &c.asked
+		c.asked.begin(context.Cycle.Serial)
+		defer func() { context.Asker = c.asked.asker }()
 	}
 	joins()
 }
@@ -169,7 +170,7 @@ func (c *Channel) found(failure error) {
 		c.partition.combination, c.partition.text = string(c.combination), string(c.key)
 	}
 	c.ledger.enter(c.combination, c.boundParams, c.keySharers, c.partition.text, c.phase, result)
-	c.hook.Touch()
+	c.hook.Schedule()
 }
 
 // appendIdentity adds bytes that sort as the rows' keys do, and are a prefix of no other row's.
@@ -193,14 +194,14 @@ func (r *relation) appendWhole(dst []byte) []byte {
 // appendPartitionKey adds one table's key as a rule's would be, and several as a map of the from names.
 func (c *Channel) appendPartitionKey(dst []byte) []byte {
 	if row := c.from[0].row; len(c.from) == 1 && len(row.Table.Key) > 0 {
-		return core.AppendRowKey(dst, row)
+		return action.AppendRowKey(dst, row)
 	} else if len(c.from) == 1 {
 		return append(dst, c.rule.Name...)
 	}
 	separator := byte('{')
 	for _, r := range c.from {
 		dst = append(change.AppendJSONString(append(dst, separator), r.name), ':')
-		dst, separator = core.AppendKeyJSON(dst, r.row), ','
+		dst, separator = eval.AppendKeyJSON(dst, r.row), ','
 	}
 	return append(dst, '}')
 }

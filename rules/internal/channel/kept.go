@@ -11,7 +11,8 @@ import (
 	"ecad/internal/codec"
 	"ecad/internal/config"
 	"ecad/internal/state"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 const (
@@ -32,9 +33,9 @@ var shelvingKey = []byte{0}
 
 // kept holds results for subscribers to fetch: each once, and a pointer for each subscriber.
 type kept struct {
-	rule       *core.Rule
-	space      *core.Space
-	count      *core.Gauge
+	rule       *runtime.Rule
+	space      *keyspace.Space
+	count      *keyspace.Gauge
 	period     time.Duration
 	forBrokers bool
 	shelving
@@ -61,7 +62,7 @@ func (k *kept) claim(c *Channel) {
 	if retain := c.source.Retain; retain != nil {
 		k.period, k.forBrokers = config.Length(retain), retain.Value > 0
 	}
-	k.space = c.rule.Space(core.SpaceClaim{Name: "channel/kept/" + c.rule.Name, Fingerprint: "1"})
+	k.space = c.rule.Space(keyspace.Claim{Name: "channel/kept/" + c.rule.Name, Fingerprint: "1"})
 	k.count = k.space.Gauge("kept_results")
 	k.space.OnTimer = func(_ time.Time, key []byte) { k.review(key) }
 	c.rule.Runtime.OnFlush(k.flush)
@@ -123,7 +124,7 @@ func (k *kept) openBucket() *bucket {
 
 func (k *kept) add(sequence uint64, told news, partition string, ids [][]byte) {
 	rt, b := k.rule.Runtime, k.openBucket()
-	body := binary.AppendVarint(binary.AppendVarint(nil, rt.Clock.UnixMicro()), rt.Moment.Commit.Time.UnixMicro())
+	body := binary.AppendVarint(binary.AppendVarint(nil, rt.Clock.UnixMicro()), rt.Cycle.Commit.Time.UnixMicro())
 	body = append(codec.AppendString(codec.AppendString(body, kindNames[told.kind]), partition), told.text...)
 	k.space.Set(b.bodyKey(k.key[:0], sequence), body)
 	for _, id := range ids {

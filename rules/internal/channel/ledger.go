@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 const (
@@ -45,8 +46,8 @@ type entry struct {
 
 // ledger holds the results that a moment has touched. When they outgrow memory, they all move to the state.
 type ledger struct {
-	runtime *core.Runtime
-	space   *core.Space
+	runtime *runtime.Runtime
+	space   *keyspace.Space
 	entries []entry
 	places  map[string]int
 	bytes   int
@@ -56,9 +57,9 @@ type ledger struct {
 
 var spillsKey = []byte{0}
 
-func (l *ledger) claim(rule *core.Rule) {
+func (l *ledger) claim(rule *runtime.Rule) {
 	l.runtime, l.places = rule.Runtime, map[string]int{}
-	l.space = rule.Space(core.SpaceClaim{Name: "channel/ledger/" + rule.Name, Fingerprint: "1"})
+	l.space = rule.Space(keyspace.Claim{Name: "channel/ledger/" + rule.Name, Fingerprint: "1"})
 }
 
 // enter notes a result. One that is found before a change is gone unless it is found after it too.

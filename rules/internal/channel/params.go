@@ -11,7 +11,6 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/suggest"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/tablecopy"
 )
 
 // parameters are what a subscription fills in. Packed, they are their stored values one after another; subscriptions
@@ -24,10 +23,10 @@ type parameters struct {
 }
 
 // infer compiles the conditions on trial, with parameters of any type, to see how they are used.
-func (p *parameters) infer(c *Channel) {
+func (p *parameters) infer(c compiler) {
 	p.names = config.Values(c.source.Params)
 	p.wants = make([]expr.Expectation, len(p.names))
-	scope, found := c.rule.Context.Scope.Child(), map[string]expr.Expectation{}
+	scope, found := c.scope.Symbols.Child(), map[string]expr.Expectation{}
 	slot := scope.Declare("params", p.recordType())
 	try := func(source *config.Expr, scope *expr.Scope) *expr.Program {
 		if source == nil {
@@ -43,7 +42,7 @@ func (p *parameters) infer(c *Channel) {
 			if table.Value == "" {
 				table = l.Rows
 			}
-			typ = tablecopy.Of(c.rule.Runtime).Copy(table).Type()
+			typ = c.copies.Copy(c.scope.Compiler, table).Type()
 			inner := scope.Child()
 			inner.Declare("it", typ)
 			conditions = append(conditions, try(l.Where, inner))

@@ -8,12 +8,13 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/schedule"
 	"ecad/rules/internal/tablecopy"
 )
 
-func (c *Channel) compileRepetitive() {
+func (c compiler) compileRepetitive() {
 	rt, period := c.rule.Runtime, config.Length(c.source.Every)
 	c.notify[current] = true
 	c.data.needs.moment = true // no watcher says when its lookups change
@@ -31,7 +32,7 @@ func (c *Channel) compileRepetitive() {
 		}
 		c.planFromParams()
 	}
-	ticks := c.rule.Space(core.SpaceClaim{Name: "channel/ticks/" + c.rule.Name, Fingerprint: period.String()})
+	ticks := c.rule.Space(keyspace.Claim{Name: "channel/ticks/" + c.rule.Name, Fingerprint: period.String()})
 	ticks.OnTimer = func(due time.Time, _ []byte) {
 		ticks.SetTimer(schedule.NextMultiple(due, period), nil)
 		c.tick(due)
@@ -63,17 +64,17 @@ const (
 // recency remembers which rows of a table were written lately. A tick fires before any write of its own time, so
 // at a tick all that has not expired is recent.
 type recency struct {
-	runtime  *core.Runtime
-	space    *core.Space
-	count    *core.Gauge
+	runtime  *runtime.Runtime
+	space    *keyspace.Space
+	count    *keyspace.Gauge
 	relation *relation
 	length   time.Duration
 	// oldest lets scans begin past the deleted keys.
 	oldest []byte
 }
 
-func newRecency(rule *core.Rule, of *relation, length time.Duration) *recency {
-	space := rule.Space(core.SpaceClaim{Name: fmt.Sprintf("channel/recent/%s/%s", rule.Name, of.name), Fingerprint: of.copy.Name.String()})
+func newRecency(rule *runtime.Rule, of *relation, length time.Duration) *recency {
+	space := rule.Space(keyspace.Claim{Name: fmt.Sprintf("channel/recent/%s/%s", rule.Name, of.name), Fingerprint: of.copy.Name.String()})
 	r := &recency{runtime: rule.Runtime, space: space, count: space.Gauge("recent_rows"), relation: of, length: length, oldest: []byte{byTime}}
 	if of.copy.Shape != nil && !of.copy.Unique() {
 		of.copy.ReadsAll() // so that ids outlast an edit

@@ -44,7 +44,7 @@ type step struct {
 }
 
 // planRoute takes next, at each step, the relation that an index ties best to those before it. The name is the first's.
-func (c *Channel) planRoute(name string, bound relations, tests []test, at config.Place) *route {
+func (c compiler) planRoute(name string, bound relations, tests []test, at config.Place) *route {
 	r := &route{tests: decidedBy(tests, 0, bound)}
 	r.tests = append(r.tests, slices.DeleteFunc(slices.Clone(tests), func(t test) bool { return t.needs != 0 })...)
 	for all := c.changedBit() - 1; bound&all != all; {
@@ -67,7 +67,7 @@ func decidedBy(tests []test, bound, added relations) []test {
 	return slices.DeleteFunc(slices.Clone(tests), func(t test) bool { return t.needs&added == 0 || t.needs&^(bound|added) != 0 })
 }
 
-func (c *Channel) question(next int, bound relations, tests []test) index.Question {
+func (c compiler) question(next int, bound relations, tests []test) index.Question {
 	q := index.Question{Row: c.params.slot, Bound: func(slot expr.Slot) bool { return c.needs[slot].relations&^bound == 0 }}
 	if next < len(c.from) {
 		q.Row = c.from[next].slot
@@ -80,7 +80,7 @@ func (c *Channel) question(next int, bound relations, tests []test) index.Questi
 
 // worth ranks an equality above a range or a distance, that above a condition that only a scan can test, and that
 // above none.
-func (c *Channel) worth(next int, bound relations, tests []test) int {
+func (c compiler) worth(next int, bound relations, tests []test) int {
 	ties := slices.DeleteFunc(decidedBy(tests, bound, 1<<next), func(t test) bool { return t.needs&bound == 0 })
 	switch plan := index.Derive(c.question(next, bound, ties)); {
 	case plan.Equalities() > 0:
@@ -91,13 +91,13 @@ func (c *Channel) worth(next int, bound relations, tests []test) int {
 	return min(len(ties), 1)
 }
 
-func (c *Channel) planStep(next int, bound relations, tests []test, asker string, at config.Place) *step {
-	rt, s := c.rule.Runtime, &step{tests: decidedBy(tests, bound, 1<<next)}
-	question, copies := c.question(next, bound, s.tests), tablecopy.Of(rt)
+func (c compiler) planStep(next int, bound relations, tests []test, asker string, at config.Place) *step {
+	s := &step{tests: decidedBy(tests, bound, 1<<next)}
+	question := c.question(next, bound, s.tests)
 	if next < len(c.from) {
 		s.relation = c.from[next]
 		s.finder = s.relation.copy.Finder(question)
-		copies.Report(at, asker+s.relation.name, s.finder)
+		c.copies.Report(c.scope.Compiler, at, asker+s.relation.name, s.finder)
 		return s
 	}
 	s.plan = index.Derive(question)
@@ -106,28 +106,28 @@ func (c *Channel) planStep(next int, bound relations, tests []test, asker string
 	if s.plan.Scans() {
 		how = "by a scan of all distinct parameters"
 	}
-	copies.Searches = append(copies.Searches, tablecopy.Search{At: at, Asker: asker + "params", Table: "the subscriptions", How: how})
+	c.copies.Searches = append(c.copies.Searches, tablecopy.Search{At: at, Asker: asker + "params", Table: "the subscriptions", How: how})
 	if !s.plan.Selective() && len(c.params.names) > 0 {
-		rt.Warnings.Add(at, "%sparams: no index fits, so each search scans the subscriptions; if they are many, have where compare a parameter with ==, in, <, > or a distance, joined by &&", asker)
+		c.scope.Warnings.Add(at, "%sparams: no index fits, so each search scans the subscriptions; if they are many, have where compare a parameter with ==, in, <, > or a distance, joined by &&", asker)
 	}
 	return s
 }
 
 // place is where to point at for what concerns where.
-func (c *Channel) place() config.Place {
+func (c compiler) place() config.Place {
 	if c.source.Where != nil {
 		return c.source.Where.At
 	}
 	return c.source.At
 }
 
-func (c *Channel) planFrom(i int) {
+func (c compiler) planFrom(i int) {
 	if c.fromRoutes == nil {
 		c.fromRoutes = make([]*route, len(c.from))
 	}
 	c.fromRoutes[i] = c.planRoute(c.from[i].name, 1<<i, c.where, c.place())
 }
 
-func (c *Channel) planFromParams() {
+func (c compiler) planFromParams() {
 	c.paramsRoute = c.planRoute("params", c.paramsBit(), c.where, c.place())
 }

@@ -10,7 +10,10 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/internal/config"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/tablecopy/index"
 )
 
@@ -47,14 +50,14 @@ func decodeRecord(stored []byte) (record, error) {
 
 // shelf stores the subscriptions of one origin.
 type shelf struct {
-	space      *core.Space
-	count      *core.Gauge
-	runtime    *core.Runtime
+	space      *keyspace.Space
+	count      *keyspace.Gauge
+	runtime    *runtime.Runtime
 	key, value []byte
 }
 
-func newShelf(rule *core.Rule, origin string, pending bool) *shelf {
-	space := rule.Space(core.SpaceClaim{Name: "channel/" + origin + "/" + rule.Name, Fingerprint: "1", Pending: pending})
+func newShelf(rule *runtime.Rule, origin string, pending bool) *shelf {
+	space := rule.Space(keyspace.Claim{Name: "channel/" + origin + "/" + rule.Name, Fingerprint: "1", Pending: pending})
 	return &shelf{space: space, count: space.Gauge("subscriptions"), runtime: rule.Runtime}
 }
 
@@ -104,16 +107,18 @@ type subscriptions struct {
 	channel *Channel
 	put     *shelf // those from the API
 	brokers []string
-	members roster
+	// checkBroker says why a name is not among them.
+	checkBroker func(name string) error
+	members     roster
 	// newcomers came with the present moment, and so do not hear of it.
 	newcomers roster
 	indexes   []*paramsIndex
 	packed    []byte
 }
 
-func (s *subscriptions) claim(c *Channel) {
+func (s *subscriptions) claim(c *Channel, settings *config.Config) {
 	s.channel, s.put, s.brokers = c, newShelf(c.rule, "put", true), []string{""}
-	settings := c.rule.Runtime.Config
+	s.checkBroker = settings.CheckBroker
 	for _, name := range settings.Sinks.Names() {
 		if settings.CheckBroker(name) == nil {
 			s.brokers = append(s.brokers, name)
@@ -144,7 +149,7 @@ func (s *subscriptions) fit(dst, id []byte, r *record) (m member, err error) {
 	switch m.params, err = s.channel.params.pack(dst, r.params); {
 	case err != nil:
 	case m.broker < 0:
-		err = s.channel.rule.Runtime.Config.CheckBroker(r.broker)
+		err = s.checkBroker(r.broker)
 	case m.broker == 0 && s.channel.kept.period == 0:
 		err = errUnheard
 	}
@@ -235,7 +240,7 @@ func (s *subscriptions) store(to *shelf, id []byte, r record) error {
 	}
 	to.set(id, &r, !replaces)
 	s.newcomers.add(s.newcomers.encode(m))
-	s.channel.hook.Touch()
+	s.channel.hook.Schedule()
 	return nil
 }
 
@@ -257,6 +262,6 @@ func (c *Channel) refuse(id []byte, r *record, cause error) {
 	data := change.MapValue(refusedNames, []change.Value{change.TextValue(string(id)), r.params, change.TextValue(r.broker)})
 	paused := c.rule.Paused()
 	c.rule.SetPaused(false) // a pause misses results, not subscriptions
-	c.rule.Fail(&core.Occurrence{Data: data}, fmt.Errorf("the subscription %q is not in force: %w", id, cause))
+	c.rule.Fail(&eval.Occurrence{Data: data}, fmt.Errorf("the subscription %q is not in force: %w", id, cause))
 	c.rule.SetPaused(paused)
 }

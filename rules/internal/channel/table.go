@@ -8,7 +8,9 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/tablecopy"
 )
@@ -18,7 +20,7 @@ type subscriptionTable struct {
 	channel *Channel
 	copy    *tablecopy.Copy
 	shelf   *shelf
-	context *core.Context
+	context *eval.Context
 	row     expr.Slot
 	params  []*expr.Program
 	broker  *expr.Program
@@ -31,28 +33,28 @@ type reading struct {
 	Terms []byte `json:"terms"`
 }
 
-func (c *Channel) compileTable() {
+func (c compiler) compileTable() {
 	rt, source := c.rule.Runtime, c.source.Subscriptions
 	if source == nil || source.Table.Value == "" {
 		return
 	}
-	t := &subscriptionTable{channel: c, copy: tablecopy.Of(rt).Copy(source.Table), shelf: newShelf(c.rule, "table", false), context: rt.NewContext()}
+	scope := c.scope.EmptyScope() // without txn: a row always makes the same subscription
+	t := &subscriptionTable{channel: c.Channel, copy: c.copies.Copy(scope.Compiler, source.Table), shelf: newShelf(c.rule, "table", false), context: rt.NewContext(scope.Names)}
 	c.table = t
 	if t.copy.Shape != nil && len(t.copy.Shape.Key) == 0 {
-		rt.Mistakes.Add(source.Table.At, "the table %s has no key to give its subscriptions ids; add a primary key, or set its key under tables", source.Table.Value)
+		scope.Mistakes.Add(source.Table.At, "the table %s has no key to give its subscriptions ids; add a primary key, or set its key under tables", source.Table.Value)
 	}
-	t.context.Scope = expr.NewScope() // without txn: a row always makes the same subscription
-	t.row = t.context.Scope.Declare("row", t.copy.Type())
-	t.copy.ReadsIn(t.context, t.row)
+	t.row = scope.Symbols.Declare("row", t.copy.Type())
+	t.copy.ReadsIn(scope.Names, t.row)
 	for i, name := range c.params.names {
 		expression, _ := source.Params.Get(name)
-		program, want := t.context.Compile(&expression), c.params.wants[i]
+		program, want := scope.Compile(&expression), c.params.wants[i]
 		t.params = append(t.params, program)
 		if program != nil && !mayFit(program.Type(), want.Type) {
-			rt.Mistakes.Add(expression.At, "where needs the parameter %s to be %s, but this is %s; convert it, or correct where", name, want.Type, program.Type())
+			scope.Mistakes.Add(expression.At, "where needs the parameter %s to be %s, but this is %s; convert it, or correct where", name, want.Type, program.Type())
 		}
 	}
-	t.compileBroker(source)
+	t.compileBroker(scope, source)
 	t.copy.Listen(tablecopy.Listener{Before: t.before, After: t.after})
 }
 
@@ -62,20 +64,19 @@ func mayFit(given, want expr.Type) bool {
 	return given.Fits(want) || want.Fits(given) || spelt && given.Fits(expr.Text)
 }
 
-func (t *subscriptionTable) compileBroker(source *config.SubscriptionTable) {
-	rt := t.context.Runtime
-	t.broker = t.context.Compile(source.Broker)
+func (t *subscriptionTable) compileBroker(scope *compile.Scope, source *config.SubscriptionTable) {
+	t.broker = scope.Compile(source.Broker)
 	if t.broker == nil {
 		if source.Broker == nil && t.channel.kept.period == 0 {
-			rt.Mistakes.Add(source.At, "%v", errUnheard)
+			scope.Mistakes.Add(source.At, "%v", errUnheard)
 		}
 		return
 	}
 	if !t.broker.Type().Fits(expr.Text) {
-		rt.Mistakes.Add(source.Broker.At, `broker must be text that names a sink, such as '"pager"', but this is %s`, t.broker.Type())
+		scope.Mistakes.Add(source.Broker.At, `broker must be text that names a sink, such as '"pager"', but this is %s`, t.broker.Type())
 	} else if name, isConstant := t.broker.Constant(); isConstant && !name.IsNull() {
-		if err := rt.Config.CheckBroker(name.Text()); err != nil {
-			rt.Mistakes.Add(source.Broker.At, "%v", err)
+		if err := scope.Config.CheckBroker(name.Text()); err != nil {
+			scope.Mistakes.Add(source.Broker.At, "%v", err)
 		}
 	}
 }
@@ -112,7 +113,7 @@ func idOf(row change.Row) []byte {
 	if len(row.Table.Key) == 0 { // it was dropped, so the copy is about to be taken anew
 		return row.AppendJSON(nil)
 	}
-	return core.AppendRowKey(nil, row)
+	return action.AppendRowKey(nil, row)
 }
 
 func (t *subscriptionTable) before(c *change.Change) {
@@ -198,6 +199,6 @@ func (t *subscriptionTable) reread(row change.Row, isNew bool) {
 	s.remove(s.put, id)
 	if c.source.Initial && (!replaces || !sameSubscription(&old, &r)) {
 		s.newcomers.add(s.newcomers.encode(m))
-		c.hook.Touch()
+		c.hook.Schedule()
 	}
 }

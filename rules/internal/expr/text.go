@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"ecad/change"
@@ -24,14 +25,16 @@ func (c *compiler) substring(n *node) {
 }
 
 func (c *compiler) matches(n *node) {
-	var latest *regexp.Regexp
+	var latest atomic.Pointer[regexp.Regexp] // goroutines may share the program
 	match := func(text, pattern string) (matched bool, err error) {
-		if latest == nil || latest.String() != pattern {
-			if latest, err = compilePattern(strings.Clone(pattern)); err != nil {
+		compiled := latest.Load()
+		if compiled == nil || compiled.String() != pattern {
+			if compiled, err = compilePattern(strings.Clone(pattern)); err != nil {
 				return false, err
 			}
+			latest.Store(compiled)
 		}
-		return latest.MatchString(text), nil
+		return compiled.MatchString(text), nil
 	}
 	if pattern, ok := n.args[1].constantText(); ok {
 		if _, err := match("", pattern); err != nil {

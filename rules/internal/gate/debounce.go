@@ -5,7 +5,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/runtime"
 )
 
 // debounce keeps a burst for each key.
@@ -14,17 +15,17 @@ type debounce struct {
 	length, maxWait time.Duration
 }
 
-func newDebounce(rule *core.Rule, keys *keyer, quiet *throttle, source *config.Timing) *debounce {
+func newDebounce(rule *runtime.Rule, keys *keyer, quiet *throttle, source *config.Timing) *debounce {
 	space := claim(rule, "debounce", true, keys.fingerprint)
 	d := &debounce{newWaits(rule, keys, quiet, space), config.Length(source.Debounce), config.Length(source.MaxWait)}
 	space.OnTimer = d.onTimer
-	rule.Inspectors = append(rule.Inspectors, keys.inspector(d.records, func(stored, record []byte) core.Waiting {
+	rule.Inspectors = append(rule.Inspectors, keys.inspector(d.records, func(stored, record []byte) runtime.Waiting {
 		return d.describe(stored, record, "debouncing", "the burst to end")
 	}))
 	return d
 }
 
-func (d *debounce) Offer(o *core.Occurrence) {
+func (d *debounce) Offer(o *eval.Occurrence) {
 	if !d.fires(o) {
 		d.foldIn(o)
 		return
@@ -53,7 +54,7 @@ func (d *debounce) Offer(o *core.Occurrence) {
 			d.remove(k.stored, w)
 			return
 		}
-		o = &core.Occurrence{Change: &net}
+		o = &eval.Occurrence{Change: &net}
 	}
 	w.occurrence = o
 	d.extend(k.stored, w)
@@ -61,7 +62,7 @@ func (d *debounce) Offer(o *core.Occurrence) {
 }
 
 // fires reports whether the bound occurrence starts or prolongs a wait.
-func (d *debounce) fires(o *core.Occurrence) bool {
+func (d *debounce) fires(o *eval.Occurrence) bool {
 	if d.rule.Paused() || !d.selects(o) {
 		return false
 	}
@@ -69,7 +70,7 @@ func (d *debounce) fires(o *core.Occurrence) bool {
 	return holds && ok
 }
 
-func (d *debounce) selects(o *core.Occurrence) bool {
+func (d *debounce) selects(o *eval.Occurrence) bool {
 	return o.Change == nil || d.rule.Selector.Selects(o.Change)
 }
 
@@ -79,7 +80,7 @@ func (d *debounce) isNet(c *change.Change) bool {
 }
 
 // foldIn adds any other change to its row's burst, and leaves the deadline alone.
-func (d *debounce) foldIn(o *core.Occurrence) {
+func (d *debounce) foldIn(o *eval.Occurrence) {
 	switch c := o.Change; {
 	case c == nil || d.empty():
 	case c.Op == change.Truncate && d.keys.isRowKey(c):
@@ -95,7 +96,7 @@ func (d *debounce) foldIn(o *core.Occurrence) {
 			return
 		}
 		if net, ok := combine(*w.occurrence.Change, *c); ok {
-			w.occurrence = &core.Occurrence{Change: &net}
+			w.occurrence = &eval.Occurrence{Change: &net}
 			d.save(k.stored, w)
 		} else {
 			d.remove(k.stored, w)
@@ -114,7 +115,7 @@ func (d *debounce) extend(stored []byte, w *wait) {
 		d.space.CancelTimer(w.timer)
 		d.setTimer(stored, w, due)
 	} else {
-		w.wanted = d.space.PlanTimer(due)
+		w.wanted = d.space.ReserveTimer(due)
 	}
 }
 

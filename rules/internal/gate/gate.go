@@ -9,38 +9,41 @@ import (
 	"time"
 
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/keyspace"
 	"ecad/rules/internal/lookup"
+	"ecad/rules/internal/runtime"
 )
 
-// Listening says how a rule takes its selector's events one by one.
-func Listening(rule *core.Rule, source *config.Timing) core.Listening {
+// ListenOptions says how a rule takes its selector's events one by one.
+func ListenOptions(rule *runtime.Rule, source *config.Timing) runtime.ListenOptions {
 	if source.For == nil && (source.Debounce == nil || rule.Selector.Event != "") {
-		return core.Listening{Handle: rule.Offer, Guard: rule.Guard}
+		return runtime.ListenOptions{Handle: rule.Offer, Prefilter: rule.Prefilter}
 	}
 	// Any change can end a wait or alter a burst, even during a pause. To miss one would be to send what is no longer true.
-	how := core.Listening{Unfiltered: true, EvenPaused: rule.Enabled, Handle: func(o *core.Occurrence) {
+	how := runtime.ListenOptions{Unfiltered: true, EvenPaused: rule.Enabled, Handle: func(o *eval.Occurrence) {
 		rule.Context.Bind(o)
 		rule.Gate.Offer(o)
 	}}
 	if source.For == nil {
-		how.Guard = func() (*core.Context, *expr.Program) {
-			if column, isKey := rule.ByColumn(); isKey || column != "" { // by may be the row's key
+		how.Prefilter = func() (*eval.Names, *expr.Program) {
+			if column, isKey := rule.Context.ByColumn(); isKey || column != "" { // by may be the row's key
 				return nil, nil
 			}
-			return rule.Guard()
+			return rule.Prefilter()
 		}
 	}
 	return how
 }
 
 // Compile gives the rule its gate, if it asks for one. Call it last, after the rule's do.
-func Compile(rule *core.Rule, source *config.Timing, lookups []*lookup.Lookup) {
+func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Timing, lookups []*lookup.Lookup) {
 	if source.For == nil && source.Debounce == nil && source.Throttle == nil {
 		return
 	}
-	keys := newKeyer(rule)
+	keys := newKeyer(scope.Compiler, rule)
 	var quiet *throttle
 	if source.Throttle != nil {
 		quiet = newThrottle(rule, keys, config.Length(source.Throttle))
@@ -48,14 +51,14 @@ func Compile(rule *core.Rule, source *config.Timing, lookups []*lookup.Lookup) {
 	}
 	switch {
 	case source.For != nil:
-		rule.Gate = newHold(rule, keys, quiet, source, lookups)
+		rule.Gate = newHold(scope, rule, keys, quiet, source, lookups)
 	case source.Debounce != nil:
 		rule.Gate = newDebounce(rule, keys, quiet, source)
 	}
 }
 
-func claim(rule *core.Rule, what string, pending bool, fingerprint ...string) *core.Space {
-	return rule.Space(core.SpaceClaim{Name: what + "/" + rule.Name, Fingerprint: fmt.Sprintf("%q", fingerprint), Pending: pending})
+func claim(rule *runtime.Rule, what string, pending bool, fingerprint ...string) *keyspace.Space {
+	return rule.Space(keyspace.Claim{Name: what + "/" + rule.Name, Fingerprint: fmt.Sprintf("%q", fingerprint), Pending: pending})
 }
 
 func sourceOf(program *expr.Program) string {

@@ -7,37 +7,37 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
+	"ecad/rules/internal/runtime"
 )
 
 // hold is for: a key is armed (no record), waiting or firing.
 type hold struct {
 	*waits
-	length  time.Duration
-	resolve *core.Actions // may be nil
+	length time.Duration
 	// lookedUp is the parts of the condition that can turn false without an occurrence.
 	lookedUp []*expr.Program
 }
 
-func newHold(rule *core.Rule, keys *keyer, quiet *throttle, source *config.Timing, lookups []*lookup.Lookup) *hold {
+func newHold(scope *compile.Scope, rule *runtime.Rule, keys *keyer, quiet *throttle, source *config.Timing, lookups []*lookup.Lookup) *hold {
 	space := claim(rule, "for", true, keys.fingerprint, sourceOf(rule.When))
 	h := &hold{waits: newWaits(rule, keys, quiet, space), length: config.Length(source.For), lookedUp: partsReading(rule.When, lookups)}
 	h.firing, space.OnTimer = space.Gauge("firing"), h.onTimer
-	if len(source.Resolve) > 0 {
-		h.resolve = rule.CompileActions(source.Resolve)
-	}
+	rule.Resolve = scope.Actions(action.Resolve, source.Resolve)
 	if s := rule.Selector; s != nil && s.Event == "" && !s.Ops.Has(change.Insert) && !s.Ops.Has(change.Update) && source.For.At.Line > 0 {
-		rule.Runtime.Mistakes.Add(source.For.At, "for waits while a row meets the condition, so a delete or a truncate cannot start it; add insert or update to op, or use debounce")
+		scope.Mistakes.Add(source.For.At, "for waits while a row meets the condition, so a delete or a truncate cannot start it; add insert or update to op, or use debounce")
 	}
-	rule.Inspectors = append(rule.Inspectors, keys.inspector(h.records, func(stored, record []byte) core.Waiting {
+	rule.Inspectors = append(rule.Inspectors, keys.inspector(h.records, func(stored, record []byte) runtime.Waiting {
 		return h.describe(stored, record, "waiting", "the condition to keep holding")
 	}))
 	return h
 }
 
-func (h *hold) Offer(o *core.Occurrence) {
+func (h *hold) Offer(o *eval.Occurrence) {
 	c := o.Change
 	switch {
 	case c == nil || c.Op == change.Insert:
@@ -66,16 +66,16 @@ func (h *hold) Offer(o *core.Occurrence) {
 
 // keyBefore returns the key that a row had before a change, whichever image by reads. If that fails, the change
 // that wrote the old image made the dead letter, and nothing waits on it.
-func (h *hold) keyBefore(o *core.Occurrence) (key, bool) {
+func (h *hold) keyBefore(o *eval.Occurrence) (key, bool) {
 	if h.empty() {
 		return key{}, false
 	}
 	old := o.Change.Old
-	before := core.Occurrence{Change: &change.Change{Op: change.Update, Table: old.Table, Old: old, New: old}}
+	before := eval.Occurrence{Change: &change.Change{Op: change.Update, Table: old.Table, Old: old, New: old}}
 	h.rule.Context.Bind(&before)
 	defer h.rule.Context.Bind(o)
 	if !h.keys.isRowKey(before.Change) {
-		if _, err := h.rule.By(); err != nil {
+		if _, err := h.rule.Context.By(); err != nil {
 			return key{}, false
 		}
 	}
@@ -83,7 +83,7 @@ func (h *hold) keyBefore(o *core.Occurrence) (key, bool) {
 }
 
 // leave re-arms the key that a row has left.
-func (h *hold) leave(left key, o *core.Occurrence) {
+func (h *hold) leave(left key, o *eval.Occurrence) {
 	if w := h.load(left.stored); w != nil {
 		h.rearm(left.stored, w, h.underOldKey(*o, w))
 		h.rule.Context.Bind(o)
@@ -91,10 +91,10 @@ func (h *hold) leave(left key, o *core.Occurrence) {
 }
 
 // underOldKey makes by, and so the actions' key, what it was when the wait fired.
-func (h *hold) underOldKey(o core.Occurrence, w *wait) core.Occurrence {
-	if w.fired && h.resolve != nil && h.rule.ByProgram() != nil {
+func (h *hold) underOldKey(o eval.Occurrence, w *wait) eval.Occurrence {
+	if h.resolves(w) && h.rule.Context.ByProgram != nil {
 		h.rule.Context.Bind(w.occurrence)
-		if by, err := h.rule.By(); err == nil {
+		if by, err := h.rule.Context.By(); err == nil {
 			o.By, o.HasBy, o.ByIsFixed = by, true, true
 		}
 	}
@@ -105,11 +105,11 @@ func (h *hold) underOldKey(o core.Occurrence, w *wait) core.Occurrence {
 func (h *hold) truncate(c *change.Change) {
 	h.eachOf(c, func(stored []byte, w *wait) {
 		gone := change.Change{Op: change.Truncate, Table: c.Table, Old: w.occurrence.Change.New, Place: c.Place}
-		h.rearm(stored, w, h.underOldKey(core.Occurrence{Change: &gone}, w))
+		h.rearm(stored, w, h.underOldKey(eval.Occurrence{Change: &gone}, w))
 	})
 }
 
-func (h *hold) test(k key, o *core.Occurrence) {
+func (h *hold) test(k key, o *eval.Occurrence) {
 	w := h.load(k.stored)
 	if w == nil && (h.rule.Paused() || o.Change != nil && !h.rule.Selector.Selects(o.Change)) {
 		return
@@ -126,7 +126,7 @@ func (h *hold) test(k key, o *core.Occurrence) {
 	}
 }
 
-func (h *hold) start(k key, o *core.Occurrence) {
+func (h *hold) start(k key, o *eval.Occurrence) {
 	w, now := h.open(k, o), h.rule.Runtime.Clock
 	if due := later(now.Add(h.length), h.quiet.until(k.stored)); due.After(now) {
 		h.setTimer(k.stored, w, due)
@@ -192,8 +192,11 @@ func (h *hold) markFired(stored []byte, w *wait) {
 	h.save(stored, w)
 }
 
-func (h *hold) rearm(stored []byte, w *wait, cause core.Occurrence) {
-	resolves := w.fired && h.resolve != nil
+// resolves reports whether the end of a wait fires resolve.
+func (h *hold) resolves(w *wait) bool { return w.fired && len(h.rule.Resolve.Actions) > 0 }
+
+func (h *hold) rearm(stored []byte, w *wait, cause eval.Occurrence) {
+	resolves := h.resolves(w)
 	if resolves && h.rule.Paused() {
 		return // consumers still hold it for firing, so a later change must resolve it
 	}
@@ -201,6 +204,6 @@ func (h *hold) rearm(stored []byte, w *wait, cause core.Occurrence) {
 	if resolves {
 		cause.Identity = slices.Concat(w.opening[:], cause.Identity)
 		h.rule.Context.Bind(&cause)
-		h.rule.Fire(h.resolve)
+		h.rule.Fire(h.rule.Resolve)
 	}
 }

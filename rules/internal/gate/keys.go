@@ -6,13 +6,16 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // keyer finds the key of an occurrence. Where by is the row's key, a stored key begins with the row's table.
 type keyer struct {
-	rule        *core.Rule
+	rule        *runtime.Rule
 	tables      []change.TableName
 	fingerprint string
 }
@@ -24,14 +27,15 @@ type key struct {
 	isRow  bool // it is the key of the occurrence's row
 }
 
-func newKeyer(rule *core.Rule) *keyer {
+func newKeyer(c *compile.Compiler, rule *runtime.Rule) *keyer {
 	k := &keyer{rule: rule}
-	parts := []string{rule.Kind, rule.Subject, sourceOf(rule.ByProgram())}
+	parts := []string{rule.Kind, rule.Fingerprint, sourceOf(rule.Context.ByProgram)}
 	if s := rule.Selector; s != nil {
 		k.tables = s.Tables
 		var tables []string
 		for _, table := range s.Tables {
-			tables = append(tables, fmt.Sprintf("%q %q", table, configuredKey(rule.Runtime, table)))
+			columns, _ := c.TableSettings(table)
+			tables = append(tables, fmt.Sprintf("%q %q", table, columns))
 		}
 		slices.Sort(tables)
 		parts = append(append(parts, s.Event), tables...)
@@ -40,41 +44,32 @@ func newKeyer(rule *core.Rule) *keyer {
 	return k
 }
 
-func configuredKey(rt *core.Runtime, table change.TableName) []string {
-	for _, entry := range rt.Config.Tables {
-		if rt.Schema.Find(entry.Name) == table {
-			return config.Values(entry.Value.Key)
-		}
-	}
-	return nil
-}
-
 // tablePrefix begins the keys of a table's rows. All other keys begin with that of no table.
 func tablePrefix(table change.TableName) []byte {
 	return codec.AppendString(codec.AppendString(make([]byte, 0, 64), table.Schema), table.Name)
 }
 
 // of returns the key of the bound occurrence. If that fails, it makes a dead letter of blamed.
-func (k *keyer) of(o, blamed *core.Occurrence) (_ key, ok bool) {
+func (k *keyer) of(o, blamed *eval.Occurrence) (_ key, ok bool) {
 	if c := o.Change; c != nil && k.isRowKey(c) {
 		value := c.Row().KeyValue()
-		return key{core.AppendStateKey(tablePrefix(c.Table.TableName), sole(value)), value, true}, true
+		return key{keyspace.AppendKey(tablePrefix(c.Table.TableName), sole(value)), value, true}, true
 	}
-	value, err := k.rule.By()
+	value, err := k.rule.Context.By()
 	if err != nil {
 		k.rule.Fail(blamed, err)
 		return key{}, false
 	}
 	plain := value
-	if o.ByIsGroup && k.rule.ByProgram() == nil {
+	if o.ByIsGroup && k.rule.Context.ByProgram == nil {
 		plain = sole(value)
 	}
-	return key{stored: core.AppendStateKey(tablePrefix(change.TableName{}), plain), value: value}, true
+	return key{stored: keyspace.AppendKey(tablePrefix(change.TableName{}), plain), value: value}, true
 }
 
 // isRowKey also knows the key where by spells it out, as key or, on one table, as its only column.
 func (k *keyer) isRowKey(c *change.Change) bool {
-	column, isKey := k.rule.ByColumn()
+	column, isKey := k.rule.Context.ByColumn()
 	if isKey || column == "" || len(k.tables) != 1 {
 		return isKey
 	}
@@ -82,11 +77,11 @@ func (k *keyer) isRowKey(c *change.Change) bool {
 }
 
 // text spells the bound occurrence's key for people.
-func (k *keyer) text(o *core.Occurrence, of key) string {
+func (k *keyer) text(o *eval.Occurrence, of key) string {
 	if of.value.IsNull() {
 		return ""
 	}
-	return string(core.AppendKeyText(nil, of.value, of.isRow || o.ByIsGroup && k.rule.ByProgram() == nil))
+	return string(action.AppendKeyText(nil, of.value, of.isRow || o.ByIsGroup && k.rule.Context.ByProgram == nil))
 }
 
 func sole(value change.Value) change.Value {
@@ -97,20 +92,20 @@ func sole(value change.Value) change.Value {
 }
 
 // inspector describes the records that are asked for.
-func (k *keyer) inspector(records core.Records, describe func(stored, record []byte) core.Waiting) core.Inspector {
-	return func(values []change.Value) (found []core.Waiting) {
+func (k *keyer) inspector(records keyspace.Records, describe func(stored, record []byte) runtime.Waiting) runtime.Inspector {
+	return func(values []change.Value) (found []runtime.Waiting) {
 		if values == nil {
 			records.ScanPrefix(nil, func(stored, record []byte) bool {
 				found = append(found, describe(stored, record))
-				return len(found) < core.MostWaiting
+				return len(found) < runtime.MaxWaiting
 			})
 		}
 		for _, table := range append([]change.TableName{{}}, k.tables...) {
 			for _, value := range values {
-				stored := core.AppendStateKey(tablePrefix(table), value)
+				stored := keyspace.AppendKey(tablePrefix(table), value)
 				record := records.Get(stored)
 				if record == nil {
-					stored = core.AppendStateKey(tablePrefix(table), sole(value))
+					stored = keyspace.AppendKey(tablePrefix(table), sole(value))
 					record = records.Get(stored)
 				}
 				if record != nil {

@@ -5,32 +5,34 @@ import (
 	"time"
 
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // throttle keeps when each key last fired. Every record has one timer, which only tidies it away. A nil throttle
 // is never quiet.
 type throttle struct {
-	rule    *core.Rule
+	rule    *runtime.Rule
 	keys    *keyer
 	length  time.Duration
-	space   *core.Space
-	records core.Records
-	quiet   *core.Gauge
+	space   *keyspace.Space
+	records keyspace.Records
+	quiet   *keyspace.Gauge
 }
 
-func newThrottle(rule *core.Rule, keys *keyer, length time.Duration) *throttle {
+func newThrottle(rule *runtime.Rule, keys *keyer, length time.Duration) *throttle {
 	space := claim(rule, "throttle", false, keys.fingerprint) // a quiet key is owed nothing
 	t := &throttle{rule, keys, length.Truncate(time.Microsecond), space, space.Records(), space.Gauge("quiet_keys")}
 	space.OnTimer = t.onTimer
-	rule.Inspectors = append(rule.Inspectors, keys.inspector(t.records, func(_, record []byte) core.Waiting {
+	rule.Inspectors = append(rule.Inspectors, keys.inspector(t.records, func(_, record []byte) runtime.Waiting {
 		since, text := t.decode(record)
-		return core.Waiting{Key: text, State: "quiet", For: "the throttle to end", Since: since, Until: since.Add(t.length)}
+		return runtime.Waiting{Key: text, State: "quiet", For: "the throttle to end", Since: since, Until: since.Add(t.length)}
 	}))
 	return t
 }
 
-func (t *throttle) Offer(o *core.Occurrence) {
+func (t *throttle) Offer(o *eval.Occurrence) {
 	if holds, ok := t.rule.Holds(); !holds || !ok {
 		return
 	}

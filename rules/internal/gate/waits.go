@@ -7,35 +7,37 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // wait is what for and debounce keep for a key.
 type wait struct {
 	fired bool // for has fired, and no timer is set
 	since time.Time
-	timer core.Timer
+	timer keyspace.Timer
 	// wanted is when the wait ends. Where that has moved past the timer, the timer is set again when it is due,
 	// which spares a busy key two writes an event.
-	wanted     core.Timer
-	opening    core.Mark
+	wanted     keyspace.Timer
+	opening    eval.ID
 	keyText    string
-	occurrence *core.Occurrence
+	occurrence *eval.Occurrence
 }
 
 // waits stores them.
 type waits struct {
-	rule    *core.Rule
+	rule    *runtime.Rule
 	keys    *keyer
 	quiet   *throttle // may be nil
-	space   *core.Space
-	records core.Records
+	space   *keyspace.Space
+	records keyspace.Records
 	// waiting counts those with a timer, and firing the others.
-	waiting, firing *core.Gauge
+	waiting, firing *keyspace.Gauge
 	scratch         []byte
 }
 
-func newWaits(rule *core.Rule, keys *keyer, quiet *throttle, space *core.Space) *waits {
+func newWaits(rule *runtime.Rule, keys *keyer, quiet *throttle, space *keyspace.Space) *waits {
 	return &waits{rule: rule, keys: keys, quiet: quiet, space: space, records: space.Records(), waiting: space.Gauge("waiting")}
 }
 
@@ -87,9 +89,9 @@ func (ws *waits) save(stored []byte, w *wait) {
 }
 
 // open begins a wait, which the caller then saves.
-func (ws *waits) open(k key, o *core.Occurrence) *wait {
+func (ws *waits) open(k key, o *eval.Occurrence) *wait {
 	ws.waiting.Add(1)
-	return &wait{since: ws.rule.Runtime.Clock, opening: ws.rule.Mark(o), keyText: ws.keys.text(o, k), occurrence: o}
+	return &wait{since: ws.rule.Runtime.Clock, opening: ws.rule.IDOf(o), keyText: ws.keys.text(o, k), occurrence: o}
 }
 
 func (ws *waits) setTimer(stored []byte, w *wait, due time.Time) {
@@ -152,18 +154,18 @@ func (ws *waits) eachOf(truncate *change.Change, visit func(stored []byte, w *wa
 		}
 		return ws.rule.Runtime.State.Err() == nil
 	}
-	if column, _ := ws.rule.ByColumn(); column != "" {
+	if column, _ := ws.rule.Context.ByColumn(); column != "" {
 		prefix = nil // whether the column is the key was decided row by row
 	}
 	ws.records.ScanPrefix(prefix, each)
 }
 
-func (ws *waits) describe(stored, record []byte, state, awaited string) core.Waiting {
+func (ws *waits) describe(stored, record []byte, state, awaited string) runtime.Waiting {
 	w := ws.decode(record)
 	if w == nil {
-		return core.Waiting{}
+		return runtime.Waiting{}
 	}
-	described := core.Waiting{Key: w.keyText, State: "firing", For: "the condition to stop holding", Since: w.since, Data: w.occurrence.DataJSON()}
+	described := runtime.Waiting{Key: w.keyText, State: "firing", For: "the condition to stop holding", Since: w.since, Data: w.occurrence.DataJSON()}
 	if !w.fired {
 		described.State, described.For, described.Until = state, awaited, later(w.wanted.Due(), ws.quiet.until(stored))
 	}

@@ -7,7 +7,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/tablecopy"
 )
@@ -30,14 +31,14 @@ type Lookup struct {
 type Owner struct{ Kind, Name string }
 
 // CompileRule declares a rule's by and its lookups. The lookups see by, unless by needs one of them.
-func CompileRule(rule *core.Rule, by *config.Expr, with config.Map[config.Lookup]) (lookups []*Lookup) {
-	byFirst := by == nil || len(with) == 0 || compiles(by.Source, rule.Context.Scope)
+func CompileRule(scope *compile.Scope, copies *tablecopy.Set, rule *config.Rule) []*Lookup {
+	byFirst := rule.By == nil || len(rule.With) == 0 || compiles(rule.By.Source, scope.Symbols)
 	if byFirst {
-		rule.DeclareBy(by)
+		scope.DeclareBy(rule.By)
 	}
-	lookups = Compile(rule.Context, Owner{"rule", rule.Name}, with)
+	lookups := Compile(scope, copies, Owner{"rule", rule.Name.Value}, rule.With)
 	if !byFirst {
-		rule.DeclareBy(by)
+		scope.DeclareBy(rule.By)
 	}
 	return lookups
 }
@@ -47,38 +48,38 @@ func compiles(source string, scope *expr.Scope) bool {
 	return program != nil
 }
 
-// Compile declares the lookups in the context's present Scope. The copies will hold what any of the context's
-// Programs reads of them.
-func Compile(c *core.Context, owner Owner, with config.Map[config.Lookup]) (lookups []*Lookup) {
+// Compile declares the lookups in the scope. The copies keep the columns that any of the scope's expressions reads.
+func Compile(scope *compile.Scope, copies *tablecopy.Set, owner Owner, with config.Map[config.Lookup]) (lookups []*Lookup) {
 	for i := range with {
 		entry := &with[i]
-		if compiles(entry.Name, c.Scope) {
-			c.Runtime.Mistakes.Add(entry.At, "%s already means something here; give the lookup another name", entry.Name)
+		if compiles(entry.Name, scope.Symbols) {
+			scope.Mistakes.Add(entry.At, "%s already means something here; give the lookup another name", entry.Name)
 		}
-		l, source, before := &Lookup{Name: entry.Name}, &entry.Value, len(c.Programs)
-		typ, read := expr.Dynamic, func() (change.Value, error) { return change.Value{}, nil }
+		l, source, before := &Lookup{Name: entry.Name}, &entry.Value, len(scope.Names.Programs)
+		typ, read := expr.Dynamic, eval.Reader(func(*eval.Context) (change.Value, error) { return change.Value{}, nil })
 		switch {
 		case source.Row.Value != "" || source.Rows.Value != "":
-			typ, read = l.compileRows(c, owner, source)
+			typ, read = l.compileRows(scope, copies, owner, source)
 		case source.Query.Value != "":
-			typ, read = expr.ListOf(expr.Dynamic), l.compileQuery(c, owner, source)
+			typ, read = expr.ListOf(expr.Dynamic), l.compileQuery(scope, owner, source)
 		case source.Get.Value != "":
-			read = l.compileGet(c, owner, source)
+			read = l.compileGet(scope, owner, source)
 		default:
-			if program := c.Compile(source.Value); program != nil {
-				typ, read = program.Type(), func() (change.Value, error) { return program.Eval(c.Frame) }
+			if program := scope.Compile(source.Value); program != nil {
+				typ, read = program.Type(), func(c *eval.Context) (change.Value, error) { return program.Eval(c.Frame) }
 			}
 		}
-		l.Slot = c.Declare(entry.Name, typ, func() (change.Value, error) {
+		l.Slot = scope.Declare(entry.Name, typ, func(c *eval.Context) (change.Value, error) {
 			if c.Failing != nil {
 				return change.Value{}, c.Failing
 			}
-			return read()
+			return read(c)
 		})
 		if l.Copy != nil {
-			l.Copy.ReadsIn(c, l.Slot)
+			l.Copy.ReadsIn(scope.Names, l.Slot)
 		}
-		l.Programs, lookups = slices.Clone(c.Programs[before:]), append(lookups, l)
+		l.Programs = slices.Clone(scope.Names.Programs[before:])
+		lookups = append(lookups, l)
 	}
 	return lookups
 }

@@ -6,7 +6,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/tablecopy"
 	"ecad/rules/internal/tablecopy/index"
@@ -18,14 +19,12 @@ const (
 	rowOverhead  = 64
 )
 
-func (l *Lookup) compileRows(c *core.Context, owner Owner, source *config.Lookup) (expr.Type, func() (change.Value, error)) {
-	copies := tablecopy.Of(c.Runtime)
-	l.Copy = copies.Copy(cmp.Or(source.Row, source.Rows))
-	outer := c.Scope
-	c.Scope = outer.Child()
-	l.It = c.Scope.Declare("it", l.Copy.Type())
-	l.Where = c.Condition("where", source.Where)
-	c.Scope = outer
+func (l *Lookup) compileRows(scope *compile.Scope, copies *tablecopy.Set, owner Owner, source *config.Lookup) (expr.Type, eval.Reader) {
+	l.Copy = copies.Copy(scope.Compiler, cmp.Or(source.Row, source.Rows))
+	inner := *scope
+	inner.Symbols = scope.Symbols.Child()
+	l.It = inner.Symbols.Declare("it", l.Copy.Type())
+	l.Where = inner.Condition("where", source.Where)
 	l.Copy.Reads(l.It, l.Where)
 
 	question := index.Question{Row: l.It}
@@ -34,28 +33,28 @@ func (l *Lookup) compileRows(c *core.Context, owner Owner, source *config.Lookup
 	}
 	finder := l.Copy.Finder(question)
 	if l.Where != nil {
-		copies.Report(source.Where.At, fmt.Sprintf("%s %s, with %s", owner.Kind, owner.Name, l.Name), finder)
+		copies.Report(scope.Compiler, source.Where.At, fmt.Sprintf("%s %s, with %s", owner.Kind, owner.Name, l.Name), finder)
 	}
 	if source.Row.Value != "" {
-		return l.Copy.Type(), l.rowReader(finder, c.Frame)
+		return l.Copy.Type(), l.rowReader(finder)
 	}
 	// Rows that share a key are ordered by the copy's other columns, which must not depend on what the rules read.
 	if !l.Copy.Unique() {
 		l.Copy.ReadsAll()
 	}
-	return expr.ListOf(l.Copy.Type()), func() (change.Value, error) { return l.rows(finder, c.Frame) }
+	return expr.ListOf(l.Copy.Type()), func(c *eval.Context) (change.Value, error) { return l.rows(finder, c.Frame) }
 }
 
-func (l *Lookup) rowReader(finder *tablecopy.Finder, frame *expr.Frame) func() (change.Value, error) {
+func (l *Lookup) rowReader(finder *tablecopy.Finder) eval.Reader {
 	var found change.Row
 	var several bool
 	take := func(row change.Row) bool {
 		found, several = row, found.Exists()
 		return !several
 	}
-	return func() (change.Value, error) {
+	return func(c *eval.Context) (change.Value, error) {
 		found, several = change.Row{}, false
-		err := finder.Find(frame, take)
+		err := finder.Find(c.Frame, take)
 		if several {
 			return change.Value{}, fmt.Errorf("several rows of %s fit, and row takes one; narrow where, or use rows", l.Copy.Name)
 		}
@@ -67,7 +66,8 @@ func (l *Lookup) rows(finder *tablecopy.Finder, frame *expr.Frame) (change.Value
 	var items []change.Value
 	size := 0
 	err := finder.Find(frame, func(row change.Row) bool {
-		items, size = append(items, change.RowValue(row)), size+len(row.Data)+rowOverhead
+		items = append(items, change.RowValue(row))
+		size += len(row.Data) + rowOverhead
 		return size <= maxRowsBytes
 	})
 	if size > maxRowsBytes {

@@ -11,12 +11,14 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/runtime"
 )
 
 type pattern struct {
-	rule    *core.Rule
+	rule    *runtime.Rule
 	ordered bool // a sequence
 	within  time.Duration
 	steps   []*step
@@ -33,7 +35,7 @@ type pattern struct {
 }
 
 // Compile makes the rule's trigger.
-func Compile(rule *core.Rule, source *config.Pattern) {
+func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Pattern) {
 	p := &pattern{rule: rule, ordered: len(source.Sequence) > 0, within: config.Length(source.Within)}
 	handle := p.take
 	switch {
@@ -46,19 +48,19 @@ func Compile(rule *core.Rule, source *config.Pattern) {
 	}
 	sources, fingerprint := source.Steps(), rule.Kind
 	for i := range sources {
-		s := p.compileStep(&sources[i])
+		s := p.compileStep(scope.Compiler, &sources[i])
 		p.steps = append(p.steps, s)
 		if s.name != "" && !slices.Contains(p.names, s.name) {
 			p.names = append(p.names, s.name)
-			rule.Context.DeclareField(s.name, s.valueType)
+			scope.DeclareField(s.name, s.valueType)
 		}
 		fingerprint += s.fingerprint()
-		rule.Subject += fmt.Sprintf("%q %q %t %q;", s.name, s.selector.Tables, s.isList, sourceOf(s.by))
+		rule.Fingerprint += fmt.Sprintf("%q %q %t %q;", s.name, s.selector.Tables, s.isList, sourceOf(s.by))
 	}
 	p.slides = p.steps[0].times > 1
-	p.listen(sources, handle)
+	p.listen(scope.Compiler, sources, handle)
 	if rule.Kind != "any" {
-		p.checkKeys(sources)
+		p.checkKeys(scope.Compiler, sources)
 		p.openStore(fingerprint)
 		rule.Inspectors = append(rule.Inspectors, p.inspect)
 	}
@@ -74,7 +76,7 @@ type input struct {
 }
 
 // listen subscribes once to each input, since an event fills one step at most.
-func (p *pattern) listen(sources []config.Step, handle func(*core.Occurrence, []*step)) {
+func (p *pattern) listen(c *compile.Compiler, sources []config.Step, handle func(*eval.Occurrence, []*step)) {
 	var inputs []*input
 	for i, s := range p.steps {
 		tables := s.selector.Tables
@@ -88,22 +90,22 @@ func (p *pattern) listen(sources []config.Step, handle func(*core.Occurrence, []
 			}
 			inputs[at].steps = append(inputs[at].steps, s)
 			if inputs[at].logged != s.selector.Logged {
-				p.rule.Runtime.Mistakes.Add(sources[i].At, "the steps on %s differ in net, so one write would count twice; give them the same net", table.Name)
+				c.Mistakes.Add(sources[i].At, "the steps on %s differ in net, so one write would count twice; give them the same net", table.Name)
 			}
 		}
 	}
 	for _, in := range inputs {
-		selector := &core.Selector{Tables: []change.TableName{in.table}, Event: in.event, Logged: in.logged}
+		selector := &eval.Selector{Tables: []change.TableName{in.table}, Event: in.event, Logged: in.logged}
 		// A veto counts even during a pause: a match that outlived it would be a false alarm.
 		vetoes := slices.ContainsFunc(in.steps, func(s *step) bool { return s.absent })
-		selector.Listen(p.rule, core.Listening{
-			Unfiltered: true, EvenPaused: vetoes && p.rule.Enabled, Handle: func(o *core.Occurrence) { handle(o, in.steps) },
+		p.rule.Listen(selector, runtime.ListenOptions{
+			Unfiltered: true, EvenPaused: vetoes && p.rule.Enabled, Handle: func(o *eval.Occurrence) { handle(o, in.steps) },
 		})
 	}
 }
 
 // checkKeys refuses steps whose keys can never be equal.
-func (p *pattern) checkKeys(sources []config.Step) {
+func (p *pattern) checkKeys(c *compile.Compiler, sources []config.Step) {
 	var first *expr.Program
 	for i, s := range p.steps {
 		if s.by == nil {
@@ -115,7 +117,7 @@ func (p *pattern) checkKeys(sources []config.Step) {
 			first = s.by
 		default:
 			if want, _ := keyKind(first); kind != want {
-				p.rule.Runtime.Mistakes.Add(sources[i].By.At, "this by is %s, but an earlier step's is %s, so they would never meet; convert one with number(), string() or timestamp()",
+				c.Mistakes.Add(sources[i].By.At, "this by is %s, but an earlier step's is %s, so they would never meet; convert one with number(), string() or timestamp()",
 					s.by.Type(), first.Type())
 			}
 		}

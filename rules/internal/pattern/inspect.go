@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/runtime"
 )
 
 // inspect describes the oldest matches of the keys that are asked for, or the oldest match of each of the first keys.
-func (p *pattern) inspect(keys []change.Value) []core.Waiting {
+func (p *pattern) inspect(keys []change.Value) []runtime.Waiting {
 	if p.steps[0].by == nil && keys == nil {
 		keys = []change.Value{{}}
 	}
@@ -27,7 +27,7 @@ func (p *pattern) inspect(keys []change.Value) []core.Waiting {
 				if m.id < matches[last].id {
 					matches[last] = m
 				}
-			case len(matches) == core.MostWaiting:
+			case len(matches) == runtime.MaxWaiting:
 				return false
 			default:
 				matches = append(matches, m)
@@ -43,7 +43,7 @@ func (p *pattern) inspect(keys []change.Value) []core.Waiting {
 		}
 	}
 	slices.SortFunc(matches, func(a, b *match) int { return cmp.Compare(a.id, b.id) })
-	described := make([]core.Waiting, len(matches))
+	described := make([]runtime.Waiting, len(matches))
 	for i, m := range matches {
 		described[i] = p.describe(m)
 	}
@@ -52,18 +52,18 @@ func (p *pattern) inspect(keys []change.Value) []core.Waiting {
 
 func (p *pattern) oldest(key change.Value) (ids []uint64) {
 	p.records.ScanPrefix(queuePrefix(key), func(queue, _ []byte) bool {
-		for id, taken := p.queues.first(queue, 0), 0; id != 0 && taken < core.MostWaiting; id, taken = p.queues.first(queue, id+1), taken+1 {
+		for id, taken := p.queues.first(queue, 0), 0; id != 0 && taken < runtime.MaxWaiting; id, taken = p.queues.first(queue, id+1), taken+1 {
 			ids = append(ids, id)
 		}
 		slices.Sort(ids)
 		ids = slices.Compact(ids)
-		ids = ids[:min(len(ids), core.MostWaiting)]
+		ids = ids[:min(len(ids), runtime.MaxWaiting)]
 		return true
 	})
 	return ids
 }
 
-func (p *pattern) describe(m *match) core.Waiting {
+func (p *pattern) describe(m *match) runtime.Waiting {
 	steps, _ := p.awaited(m)
 	var awaited []string
 	for _, s := range steps {
@@ -76,7 +76,7 @@ func (p *pattern) describe(m *match) core.Waiting {
 			awaited = append(awaited, s.label)
 		}
 	}
-	described := core.Waiting{State: "open", For: strings.Join(awaited, ", "), Until: m.timer.Due(), Data: p.data(m).AppendJSON(nil)}
+	described := runtime.Waiting{State: "open", For: strings.Join(awaited, ", "), Until: m.timer.Due(), Data: p.data(m).AppendJSON(nil)}
 	described.Since = time.UnixMicro(m.events[0].at).UTC()
 	if !m.by.IsNull() {
 		described.Key = m.by.String()

@@ -8,7 +8,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
 )
 
 // The first byte of a key in the pattern's space. They are stored in data_dir: never reuse one.
@@ -35,7 +36,7 @@ type match struct {
 	events []event // oldest first
 	// What is stored for it: no id, no timer and no queues for a new one.
 	id     uint64
-	timer  core.Timer
+	timer  keyspace.Timer
 	queues [][]byte // without the prefix that by gives
 }
 
@@ -50,9 +51,9 @@ func (m *match) count(s *step) (n int) {
 
 // store keeps the matches.
 type store struct {
-	space   *core.Space
-	records core.Records
-	open    *core.Gauge
+	space   *keyspace.Space
+	records keyspace.Records
+	open    *keyspace.Gauge
 	queues  queues
 	// serial numbers events and nodes.
 	serial, savedSerial uint64
@@ -61,7 +62,7 @@ type store struct {
 
 func (p *pattern) openStore(fingerprint string) {
 	rt := p.rule.Runtime
-	p.space = p.rule.Space(core.SpaceClaim{Name: "pattern/" + p.rule.Name, Fingerprint: fingerprint, Pending: true})
+	p.space = p.rule.Space(keyspace.Claim{Name: "pattern/" + p.rule.Name, Fingerprint: fingerprint, Pending: true})
 	p.records, p.open, p.space.OnTimer = p.space.Records(), p.space.Gauge("open_matches"), p.onTimer
 	p.queues = queues{records: p.records, nextSerial: p.nextSerial, damaged: func() { p.damaged(codec.ErrCorrupt) }}
 	p.vetoes = vetoes{runtime: rt, space: p.space, nextSerial: p.nextSerial}
@@ -97,7 +98,7 @@ func numberKey(kind byte, number uint64) []byte {
 
 // queuePrefix begins the names of a key's queues.
 func queuePrefix(by change.Value) []byte {
-	return core.AppendStateKey(append(make([]byte, 0, 48), queueKeys), by)
+	return keyspace.AppendKey(append(make([]byte, 0, 48), queueKeys), by)
 }
 
 // load returns nil only for a damaged store.
@@ -177,29 +178,26 @@ func (p *pattern) remove(m *match) {
 	if m.id == 0 {
 		return
 	}
-	if m.timer != (core.Timer{}) {
+	if m.timer != (keyspace.Timer{}) {
 		p.space.CancelTimer(m.timer)
 	}
 	p.requeue(m, nil)
 	p.records.Delete(numberKey(matchKeys, m.id))
 	p.open.Add(-1)
-	m.id, m.timer = 0, core.Timer{}
+	m.id, m.timer = 0, keyspace.Timer{}
 }
 
-func (p *pattern) encode(o *core.Occurrence) []byte {
+func (p *pattern) encode(o *eval.Occurrence) []byte {
 	if c := o.Change; c != nil {
 		return p.rule.Runtime.AppendChange(make([]byte, 0, len(c.Old.Data)+len(c.New.Data)+48), c)
 	}
 	return p.rule.Runtime.AppendValue(nil, o.Data)
 }
 
-var eventNames = []string{"event"}
-
-func (p *pattern) decode(s *step, content []byte) *core.Occurrence {
-	rt, r, o := p.rule.Runtime, codec.NewReader(content), &core.Occurrence{}
+func (p *pattern) decode(s *step, content []byte) *eval.Occurrence {
+	rt, r, o := p.rule.Runtime, codec.NewReader(content), &eval.Occurrence{}
 	if s.selector.Event != "" {
-		o.Data = rt.ReadValue(r)
-		o.Fields = change.MapValue(eventNames, []change.Value{o.Data})
+		*o = eval.EventOccurrence(rt.ReadValue(r))
 	} else if c := rt.ReadChange(r); r.Err() == nil {
 		o.Change = &c
 	}

@@ -7,7 +7,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
 )
 
 // offer is a step that the present event may fill, or veto with.
@@ -18,7 +19,7 @@ type offer struct {
 }
 
 // takeAny fires for the first step that the event fits.
-func (p *pattern) takeAny(o *core.Occurrence, steps []*step) {
+func (p *pattern) takeAny(o *eval.Occurrence, steps []*step) {
 	p.failed = 0
 	for _, s := range steps {
 		if by, ok := p.considers(s, o); ok {
@@ -28,15 +29,15 @@ func (p *pattern) takeAny(o *core.Occurrence, steps []*step) {
 				}
 				return eventValue(o)
 			})
-			mark := p.rule.Mark(o)
-			p.rule.Offer(&core.Occurrence{Fields: data, Data: data, By: by, HasBy: s.by != nil, Identity: mark[:]})
+			mark := p.rule.IDOf(o)
+			p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: by, HasBy: s.by != nil, Identity: mark[:]})
 			return
 		}
 	}
 }
 
 // take lets an event drop the matches that it vetoes, and then advance the oldest that it fits, or else open one.
-func (p *pattern) take(o *core.Occurrence, steps []*step) {
+func (p *pattern) take(o *eval.Occurrence, steps []*step) {
 	p.failed, p.offers = 0, p.offers[:0]
 	for _, s := range steps {
 		if !s.absent && p.rule.Paused() {
@@ -77,7 +78,7 @@ func (p *pattern) each(queue []byte, visit func(*match) bool) {
 	}
 }
 
-func (p *pattern) drop(veto offer, o *core.Occurrence) {
+func (p *pattern) drop(veto offer, o *eval.Occurrence) {
 	p.each(veto.queue, func(m *match) bool {
 		if veto.step.needs == 0 || p.holds(veto.step, m, o) {
 			p.remove(m)
@@ -86,7 +87,7 @@ func (p *pattern) drop(veto offer, o *core.Occurrence) {
 	})
 }
 
-func (p *pattern) fill(o *core.Occurrence) bool {
+func (p *pattern) fill(o *eval.Occurrence) bool {
 	at := slices.IndexFunc(p.offers, func(f offer) bool { return !f.step.absent })
 	if at < 0 {
 		return false
@@ -119,7 +120,7 @@ func (p *pattern) fill(o *core.Occurrence) bool {
 	}
 	e.serial = p.nextSerial()
 	if oldest.id == 0 || p.slides {
-		mark := p.rule.Mark(o)
+		mark := p.rule.IDOf(o)
 		e.mark = mark[:]
 	}
 	oldest.events = append(oldest.events, e)
@@ -139,7 +140,7 @@ func (p *pattern) filled(m *match) (set stepSet) {
 
 // admits tests the conditions that relate an event to a match. In all, a condition that reads a step which is
 // still to come is tested when that comes.
-func (p *pattern) admits(m *match, s *step, e event, o *core.Occurrence) bool {
+func (p *pattern) admits(m *match, s *step, e event, o *eval.Occurrence) bool {
 	if s.needs != 0 && s.needs&^p.filled(m) == 0 && !p.holds(s, m, o) {
 		return false
 	}
@@ -179,7 +180,7 @@ func (p *pattern) awaited(m *match) (steps []*step, complete bool) {
 }
 
 // settle fires, drops or stores a match whose events have changed. cause is blamed for what fails.
-func (p *pattern) settle(m *match, cause *core.Occurrence) {
+func (p *pattern) settle(m *match, cause *eval.Occurrence) {
 	steps, complete := p.awaited(m)
 	queues := make([][]byte, len(steps))
 	for i, s := range steps {
@@ -201,7 +202,7 @@ func (p *pattern) settle(m *match, cause *core.Occurrence) {
 
 func (p *pattern) fire(m *match) {
 	data := p.data(m)
-	p.rule.Offer(&core.Occurrence{Fields: data, Data: data, By: m.by, HasBy: p.steps[0].by != nil, Identity: m.events[0].mark})
+	p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: m.by, HasBy: p.steps[0].by != nil, Identity: m.events[0].mark})
 }
 
 func (p *pattern) onTimer(due time.Time, key []byte) {
@@ -213,7 +214,7 @@ func (p *pattern) onTimer(due time.Time, key []byte) {
 	if m == nil {
 		return
 	}
-	p.failed, m.timer = 0, core.Timer{}
+	p.failed, m.timer = 0, keyspace.Timer{}
 	p.remove(m)
 	if _, complete := p.awaited(m); complete {
 		p.fire(m)

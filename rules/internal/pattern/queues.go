@@ -5,14 +5,14 @@ import (
 	"slices"
 	"sort"
 
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
 )
 
 // queues keeps sorted sets of match ids, each as a B-tree whose root has the queue's name. Nearly all are one
 // small record. Since nodes are read by key and never scanned for, deleted ones cost nothing, whatever the order
 // in which ids come and go. Nodes are not merged, only removed once empty.
 type queues struct {
-	records    core.Records
+	records    keyspace.Records
 	nextSerial func() uint64
 	damaged    func()
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
 )
 
 func (m *match) onlyFirstStep() bool {
@@ -39,6 +39,6 @@ func (p *pattern) slide(m *match, now int64) {
 	p.settle(m, p.opener(m))
 }
 
-func (p *pattern) opener(m *match) *core.Occurrence {
+func (p *pattern) opener(m *match) *eval.Occurrence {
 	return p.decode(p.steps[m.events[0].step], m.events[0].content)
 }

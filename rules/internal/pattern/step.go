@@ -6,8 +6,10 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/keyspace"
 )
 
 // stepSet has a bit for each step.
@@ -17,12 +19,12 @@ type step struct {
 	index          int
 	name           string
 	label          string // for messages
-	selector       *core.Selector
+	selector       *eval.Selector
 	times          int
 	isList, absent bool
 	valueType      expr.Type
 
-	context  *core.Context
+	context  *eval.Context
 	by, when *expr.Program
 	// needs is the earlier steps that when reads, and own is the parts of when that read none.
 	needs stepSet
@@ -33,12 +35,12 @@ type step struct {
 
 func (s *step) bit() stepSet { return 1 << s.index }
 
-func (p *pattern) compileStep(source *config.Step) *step {
-	rt := p.rule.Runtime
+func (p *pattern) compileStep(c *compile.Compiler, source *config.Step) *step {
+	scope := c.NewScope()
 	s := &step{
 		index: len(p.steps), name: source.As.Value, label: source.As.Value, absent: source.Absent,
 		times: max(1, source.Times.Value), isList: source.Times.Value > 0,
-		selector: rt.Selector(&source.Selector, core.RowOps), context: rt.NewContext(),
+		selector: c.Selector(&source.Selector, eval.RowOps), context: p.rule.Runtime.NewContext(scope.Names),
 	}
 	if s.name == "" {
 		s.label = fmt.Sprintf("step %d", s.index+1)
@@ -49,16 +51,17 @@ func (p *pattern) compileStep(source *config.Step) *step {
 	if s.isList {
 		s.valueType = expr.ListOf(s.valueType)
 	}
-	s.selector.Declare(s.context)
-	s.by = s.context.Compile(source.By) // it finds the match, so it cannot read the match
+	scope.DeclareSelected(s.selector)
+	s.by = scope.Compile(source.By) // it finds the match, so it cannot read the match
 
 	slots := map[expr.Slot]*step{}
 	for _, earlier := range p.steps {
 		if earlier.name != "" {
-			slots[s.context.Declare(earlier.name, earlier.valueType, func() (change.Value, error) { return p.valueOf(p.seen, earlier), nil })] = earlier
+			read := func(*eval.Context) (change.Value, error) { return p.valueOf(p.seen, earlier), nil }
+			slots[scope.Declare(earlier.name, earlier.valueType, read)] = earlier
 		}
 	}
-	s.when = s.context.Condition("when", source.When)
+	s.when = scope.Condition("when", source.When)
 	if s.when != nil && p.rule.Kind != "any" {
 		s.analyse(slots, p.ordered)
 	}
@@ -110,23 +113,19 @@ func changeType(shapes []*change.Table) expr.Type {
 }
 
 // eventValue is what a step's name stands for.
-func eventValue(o *core.Occurrence) change.Value {
+func eventValue(o *eval.Occurrence) change.Value {
 	c := o.Change
 	if c == nil {
 		return o.Data
 	}
-	var changed []change.Value
-	for _, index := range c.AppendChanged(nil) {
-		changed = append(changed, change.TextValue(c.Table.Columns[index].Name))
-	}
 	return change.MapValue(changeNames, []change.Value{
 		change.TextValue(c.Op.String()), change.TextValue(c.Table.Name), c.Row().KeyValue(),
-		change.RowValue(c.Old), change.RowValue(c.New), change.RowValue(c.Row()), change.ListValue(changed),
+		change.RowValue(c.Old), change.RowValue(c.New), change.RowValue(c.Row()), eval.ChangedColumns(c),
 	})
 }
 
 // considers tests all that does not depend on a match, and returns the event's key.
-func (p *pattern) considers(s *step, o *core.Occurrence) (by change.Value, ok bool) {
+func (p *pattern) considers(s *step, o *eval.Occurrence) (by change.Value, ok bool) {
 	if o.Change != nil && !s.selector.Selects(o.Change) {
 		return by, false
 	}
@@ -157,7 +156,7 @@ func (p *pattern) considers(s *step, o *core.Occurrence) (by change.Value, ok bo
 }
 
 // holds tests a step's condition on an event, beside the steps of a match.
-func (p *pattern) holds(s *step, m *match, o *core.Occurrence) bool {
+func (p *pattern) holds(s *step, m *match, o *eval.Occurrence) bool {
 	p.seen = m
 	s.context.Bind(o)
 	holds, err := s.context.Holds("when", s.when)
@@ -168,7 +167,7 @@ func (p *pattern) holds(s *step, m *match, o *core.Occurrence) bool {
 }
 
 // appendQueue adds the name of a step's queue under a key, from the event's fields or else the match's.
-func (p *pattern) appendQueue(dst []byte, s *step, fields []*expr.Program, m *match, o *core.Occurrence) []byte {
+func (p *pattern) appendQueue(dst []byte, s *step, fields []*expr.Program, m *match, o *eval.Occurrence) []byte {
 	dst = append(dst, byte(s.index))
 	p.seen = m
 	if len(fields) > 0 {
@@ -179,13 +178,13 @@ func (p *pattern) appendQueue(dst []byte, s *step, fields []*expr.Program, m *ma
 		if err != nil {
 			p.fail(s, o, fmt.Errorf("when: %w", err))
 		}
-		dst = core.AppendStateKey(dst, expr.IndexValue(value))
+		dst = keyspace.AppendKey(dst, expr.IndexValue(value))
 	}
 	return dst
 }
 
 // fail makes one dead letter of an event, however many matches it fails against.
-func (p *pattern) fail(s *step, o *core.Occurrence, cause error) {
+func (p *pattern) fail(s *step, o *eval.Occurrence, cause error) {
 	if p.failed&s.bit() == 0 {
 		p.failed |= s.bit()
 		p.rule.Fail(o, fmt.Errorf("%s: %w", s.label, cause))

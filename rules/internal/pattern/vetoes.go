@@ -3,7 +3,8 @@ package pattern
 import (
 	"encoding/binary"
 
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // A transaction's vetoes stay in memory up to this size. More wait in the state.
@@ -14,8 +15,8 @@ const (
 
 // vetoes remembers the absent events of the present moment by queue, for the matches that enter their gap later in it.
 type vetoes struct {
-	runtime    *core.Runtime
-	space      *core.Space
+	runtime    *runtime.Runtime
+	space      *keyspace.Space
 	nextSerial func() uint64
 
 	moment  uint64
@@ -25,13 +26,13 @@ type vetoes struct {
 	stored  uint64
 }
 
-func (v *vetoes) any() bool { return v.bytes > 0 && v.moment == v.runtime.Moment.Serial }
+func (v *vetoes) any() bool { return v.bytes > 0 && v.moment == v.runtime.Cycle.Serial }
 
 // add notes an event. It needs no content if it vetoes every match in the queue.
 func (v *vetoes) add(queue, content []byte) {
 	if !v.any() {
 		v.forget()
-		v.moment = v.runtime.Moment.Serial
+		v.moment = v.runtime.Cycle.Serial
 	}
 	switch known := v.byQueue[string(queue)]; {
 	case content == nil && known != nil:

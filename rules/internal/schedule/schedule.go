@@ -8,18 +8,21 @@ import (
 	"ecad/change"
 	"ecad/internal/codec"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 type schedule struct {
-	rule  *core.Rule
-	space *core.Space
+	rule  *runtime.Rule
+	space *keyspace.Space
 	// next returns the first tick after a time.
 	next func(after time.Time) time.Time
 }
 
 // Compile makes the rule's trigger.
-func Compile(rule *core.Rule, source *config.Schedule) {
+func Compile(c *compile.Compiler, rule *runtime.Rule, source *config.Schedule) {
 	s := &schedule{rule: rule}
 	fingerprint := fmt.Sprintf("%d %q %q", config.Length(source.Every), source.Cron.Value, source.Zone.Value)
 	if source.Every != nil {
@@ -27,7 +30,7 @@ func Compile(rule *core.Rule, source *config.Schedule) {
 	} else {
 		line, err := parseCron(source.Cron.Value, source.Location())
 		if err != nil {
-			rule.Runtime.Mistakes.Add(source.Cron.At, "%v", err)
+			c.Mistakes.Add(source.Cron.At, "%v", err)
 		}
 		rule.Kind, s.next = "cron", line.next
 	}
@@ -35,7 +38,7 @@ func Compile(rule *core.Rule, source *config.Schedule) {
 		return // it begins afresh when it is enabled
 	}
 	rt := rule.Runtime
-	s.space = rule.Space(core.SpaceClaim{Name: "schedule/" + rule.Name, Fingerprint: fingerprint})
+	s.space = rule.Space(keyspace.Claim{Name: "schedule/" + rule.Name, Fingerprint: fingerprint})
 	s.space.OnTimer = s.tick
 	rt.OnStart(func() {
 		if begin := rt.Clock; s.space.Fresh {
@@ -66,16 +69,16 @@ func (s *schedule) plan(after time.Time) {
 
 func (s *schedule) tick(due time.Time, _ []byte) {
 	s.plan(due)
-	s.rule.Offer(&core.Occurrence{Data: change.MapValue(tickNames, []change.Value{change.TimeValue(due)})})
+	s.rule.Offer(&eval.Occurrence{Data: change.MapValue(tickNames, []change.Value{change.TimeValue(due)})})
 }
 
-func (s *schedule) inspect(keys []change.Value) []core.Waiting {
-	var timer core.Timer
+func (s *schedule) inspect(keys []change.Value) []runtime.Waiting {
+	var timer keyspace.Timer
 	if copy(timer[:], s.space.Records().Get(timerKey)) != len(timer) {
 		s.rule.Runtime.Damaged("the schedule of the rule "+s.rule.Name, codec.ErrCorrupt)
 	}
 	if keys != nil {
 		return nil
 	}
-	return []core.Waiting{{State: "scheduled", For: "the next tick", Until: timer.Due()}}
+	return []runtime.Waiting{{State: "scheduled", For: "the next tick", Until: timer.Due()}}
 }

@@ -14,8 +14,9 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/foreignkey"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/tablecopy/index"
 )
 
@@ -27,7 +28,7 @@ type Copy struct {
 	// At is where the config first asks for the table.
 	At config.Place
 
-	runtime     *core.Runtime
+	runtime     *runtime.Runtime
 	key, redact []string
 	unique      bool
 	readers     []reader
@@ -62,9 +63,9 @@ func (c *Copy) Reads(slot expr.Slot, programs ...*expr.Program) {
 	c.readers = append(c.readers, reader{slot, &programs})
 }
 
-// ReadsIn is Reads for all that is compiled in the context, before or after this call.
-func (c *Copy) ReadsIn(context *core.Context, slot expr.Slot) {
-	c.readers = append(c.readers, reader{slot, &context.Programs})
+// ReadsIn is Reads for all that is compiled against the names, before or after this call.
+func (c *Copy) ReadsIn(names *eval.Names, slot expr.Slot) {
+	c.readers = append(c.readers, reader{slot, &names.Programs})
 }
 
 // ReadsAll keeps every column that is not redacted.

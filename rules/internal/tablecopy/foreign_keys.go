@@ -9,6 +9,7 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/foreignkey"
+	"ecad/rules/internal/compile"
 )
 
 // foreignKey is a key whose unlogged actions a copy repeats.
@@ -54,7 +55,7 @@ func setsOff(key, next *foreignkey.Key) bool {
 
 // FollowForeignKeys gives each copy the keys that can change it, and adds the copies that chains of keys pass
 // through. Call it once all is compiled. It fails for a parent that may not be read.
-func (s *Set) FollowForeignKeys(catalog *foreignkey.Catalog) error {
+func (s *Set) FollowForeignKeys(compiler *compile.Compiler, catalog *foreignkey.Catalog) error {
 	s.catalog = catalog
 	var denied error
 	// A key adds columns to the copies at both its ends, which other keys may change in turn.
@@ -62,7 +63,7 @@ func (s *Set) FollowForeignKeys(catalog *foreignkey.Catalog) error {
 		grown = false
 		for _, c := range s.Copies {
 			for _, key := range c.keysToFollow(catalog.Tables[c.Name]) {
-				grown, denied = true, errors.Join(denied, s.follow(c, key))
+				grown, denied = true, errors.Join(denied, s.follow(compiler, c, key))
 			}
 		}
 	}
@@ -87,15 +88,15 @@ func (c *Copy) keysToFollow(table *foreignkey.Table) (keys []foreignkey.Key) {
 	return keys
 }
 
-func (s *Set) follow(c *Copy, key foreignkey.Key) error {
-	rt, parent := s.runtime, s.catalog.Tables[key.Parent]
-	rt.Watch(key.Parent)
-	_, parentRedact := s.settingsOf(key.Parent)
+func (s *Set) follow(compiler *compile.Compiler, c *Copy, key foreignkey.Key) error {
+	parent := s.catalog.Tables[key.Parent]
+	s.runtime.Watch(key.Parent)
+	_, parentRedact := compiler.TableSettings(key.Parent)
 	if overlap(childColumns(&key), c.redact) || overlap(parentColumns(&key), parentRedact) {
 		key.Unmatchable = "one of its columns is redacted"
 	}
 	if key.Unmatchable != "" {
-		rt.Warnings.Add(c.At, "ecad cannot tell which rows the foreign key %s changes, since %s; each cascade from %s has the copy of %s taken anew, and until then it is out of date",
+		compiler.Warnings.Add(c.At, "ecad cannot tell which rows the foreign key %s changes, since %s; each cascade from %s has the copy of %s taken anew, and until then it is out of date",
 			key.Name, key.Unmatchable, key.Parent, c.Name)
 	}
 	chained := parent != nil && slices.ContainsFunc(parent.Keys, func(above foreignkey.Key) bool { return setsOff(&above, &key) })
@@ -104,21 +105,21 @@ func (s *Set) follow(c *Copy, key foreignkey.Key) error {
 		return fmt.Errorf("the copy of %s must follow its foreign key %s to %s: %w", c.Name, key.Name, key.Parent, parent.Denied)
 	}
 	if chained {
-		above := s.parentCopy(key.Parent, c.At)
+		above := s.parentCopy(compiler, key.Parent, c.At)
 		above.keyColumns = append(above.keyColumns, parentColumns(&key)...)
 	}
 	return nil
 }
 
-func (s *Set) parentCopy(name change.TableName, at config.Place) *Copy {
+func (s *Set) parentCopy(compiler *compile.Compiler, name change.TableName, at config.Place) *Copy {
 	if known := s.find(name); known != nil {
 		return known
 	}
-	shape := s.runtime.Schema.Tables[name] // with the config's redactions
+	shape := compiler.Schema.Tables[name] // with the config's redactions
 	if shape == nil {
 		shape = s.catalog.Tables[name].Shape
 	}
-	c := s.add(name, shape, at)
+	c := s.add(compiler, name, shape, at)
 	c.implied = true
 	return c
 }

@@ -8,7 +8,8 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/foreignkey"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/runtime"
 	"ecad/txnassembler"
 )
 
@@ -18,7 +19,7 @@ type Set struct {
 	// Searches lists, for people, how the config's questions are answered.
 	Searches []Search
 
-	runtime *core.Runtime
+	runtime *runtime.Runtime
 	catalog *foreignkey.Catalog // nil where the log has all changes
 	mirror  *mirror             // from the start on
 }
@@ -31,38 +32,26 @@ type Search struct {
 	How   string
 }
 
-// Of returns the runtime's copies. They are open by the time that a later OnStart runs.
-func Of(rt *core.Runtime) *Set {
-	return core.Shared(rt, func() *Set {
-		s := &Set{runtime: rt}
-		rt.OnStart(s.start)
-		rt.OnFlush(s.flush)
-		return s
-	})
+// NewSet returns a set without copies. They are open by the time that a later OnStart runs.
+func NewSet(rt *runtime.Runtime) *Set {
+	s := &Set{runtime: rt}
+	rt.OnStart(s.start)
+	rt.OnFlush(s.flush)
+	return s
 }
 
 // Copy returns a table's copy, and has one kept.
-func (s *Set) Copy(written config.Located[string]) *Copy {
-	rt := s.runtime
-	name, shape := rt.Table(written)
+func (s *Set) Copy(compiler *compile.Compiler, written config.Located[string]) *Copy {
+	name, shape := compiler.Table(written)
 	if known := s.find(name); known != nil {
 		return known
 	}
-	return s.add(name, shape, written.At)
+	return s.add(compiler, name, shape, written.At)
 }
 
-func (s *Set) settingsOf(name change.TableName) (key, redact []string) {
-	for _, entry := range s.runtime.Config.Tables {
-		if s.runtime.Schema.Find(entry.Name) == name {
-			key, redact = config.Values(entry.Value.Key), config.Values(entry.Value.Redact)
-		}
-	}
-	return key, redact
-}
-
-func (s *Set) add(name change.TableName, shape *change.Table, at config.Place) *Copy {
+func (s *Set) add(compiler *compile.Compiler, name change.TableName, shape *change.Table, at config.Place) *Copy {
 	c := &Copy{Name: name, Shape: shape, At: at, runtime: s.runtime}
-	c.key, c.redact = s.settingsOf(name)
+	c.key, c.redact = compiler.TableSettings(name)
 	c.unique = len(c.key) == 0 && shape != nil && len(shape.Key) > 0
 	if c.unique {
 		for _, at := range shape.Key {
@@ -75,10 +64,10 @@ func (s *Set) add(name change.TableName, shape *change.Table, at config.Place) *
 }
 
 // Report lists a finder for ecad check, and warns if it scans.
-func (s *Set) Report(at config.Place, asker string, f *Finder) {
+func (s *Set) Report(compiler *compile.Compiler, at config.Place, asker string, f *Finder) {
 	s.Searches = append(s.Searches, Search{at, asker, f.copy.Name.String(), f.String()})
 	if f.Scans() {
-		s.runtime.Warnings.Add(at, "%s: no index fits, so each search scans %s; if that is large, have where compare one of its columns with ==, in, <, > or a distance, joined by &&",
+		compiler.Warnings.Add(at, "%s: no index fits, so each search scans %s; if that is large, have where compare one of its columns with ==, in, <, > or a distance, joined by &&",
 			asker, f.copy.Name)
 	}
 }
@@ -103,7 +92,7 @@ func (s *Set) start() {
 		}
 	}
 	if len(s.Copies) > 0 {
-		rt.Mirror, rt.TooEarly = s.mirror.transaction, s.tooEarly
+		rt.UpdateCopies, rt.InSnapshot = s.mirror.transaction, s.tooEarly
 	}
 	// Small tables first, so that one large table does not crowd them out.
 	read := slices.DeleteFunc(slices.Clone(s.Copies), func(c *Copy) bool { return len(c.finders)+len(c.listeners) == 0 })
@@ -184,12 +173,12 @@ func (s *Set) Cascaded() bool { return s.mirror.cascading }
 func (s *Set) tooEarly() (early bool) {
 	ahead := false
 	for _, t := range s.mirror.tables {
-		if t.includes(s.runtime.Moment.End) {
+		if t.includes(s.runtime.Cycle.End) {
 			ahead, early = true, early || t.Awaited
 		}
 	}
 	if !ahead {
-		s.runtime.TooEarly = nil
+		s.runtime.InSnapshot = nil
 	}
 	return early
 }

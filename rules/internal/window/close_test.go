@@ -7,7 +7,9 @@ import (
 
 	"ecad/change"
 	"ecad/internal/store"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/window"
 )
 
@@ -18,15 +20,15 @@ func TestOnCloseFollowsEachCloseAndOneEmptyWindow(t *testing.T) {
 	}
 	defer memory.Close()
 	settings := parse(t, "- {name: r, on: {event: e}, window: {size: 1m, group_by: {g: event}, having: g > 1}, do: {sink: out}}")
-	rt, source := core.NewRuntime(settings, schemaOf(settings)), &settings.Rules[0]
-	r := rt.NewRule("r", source.At, 0, true)
-	window.Compile(r, source)
-	r.When, r.Do = r.Context.Condition("having", source.Window.Having), r.CompileActions(source.Do)
+	rt, source := runtime.New("ecad", nil), &settings.Rules[0]
+	scope, windows := compile.New(settings, schemaOf(settings)).NewScope(), window.NewSet(rt, nil)
+	r := rt.NewRule("r", source.At, 0, true, scope.Names)
+	windows.Compile(scope, r, source)
+	r.When, r.Do = scope.Condition("having", source.Window.Having), scope.Actions(action.Do, source.Do)
 	var fired []uint64
 	r.OnClose = func() { fired = append(fired, r.Counts().Fired) }
-	window.Finish(rt)
-	rt.Finish()
-	rt.Start(core.Host{State: memory.Writer(), Outbox: memory.Writer(), Started: noon})
+	windows.Finish()
+	rt.Start(runtime.Host{State: memory.Writer(), Outbox: memory.Writer(), Started: noon})
 
 	for minute, groups := range [][]int64{{2, 3}, {1}, {4}} {
 		for rt.FireTimer(noon.Add(time.Duration(minute) * time.Minute)) {

@@ -22,8 +22,12 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
 	"ecad/rules/internal/lookup"
+	"ecad/rules/internal/runtime"
+	"ecad/rules/internal/tablecopy"
 	"ecad/rules/internal/window/cache"
 )
 
@@ -32,55 +36,58 @@ var limits = struct{ cacheBytes, sortBytes, leaders, spareLeaders, changedGroups
 	cacheBytes: 128 << 20, sortBytes: 8 << 20, leaders: 4096, spareLeaders: 8, changedGroups: 1 << 16,
 }
 
-// registry holds what all the windows of one runtime share.
-type registry struct {
+// Set holds what all the windows of one runtime share.
+type Set struct {
 	pool       *cache.Pool
+	copies     *tablecopy.Set
 	aggregates []*sharedAggregate
 	byKey      map[string]*sharedAggregate
+	// inputs has the scope in which each aggregate's rules compile their calls. Finish drops it.
+	inputs map[*sharedAggregate]inputCompiler
 }
 
-func registryOf(rt *core.Runtime) *registry {
-	return core.Shared(rt, func() *registry {
-		all := &registry{byKey: map[string]*sharedAggregate{}}
-		rt.OnStart(func() {
-			all.pool.Limit = cmp.Or(rt.CacheBytes, limits.cacheBytes)
-			for _, s := range all.aggregates {
-				s.open()
-			}
-		})
-		all.pool = cache.NewPool(rt)
-		return all
+// NewSet returns a set without windows. Compile each rule, then Finish.
+func NewSet(rt *runtime.Runtime, copies *tablecopy.Set) *Set {
+	all := &Set{copies: copies, byKey: map[string]*sharedAggregate{}, inputs: map[*sharedAggregate]inputCompiler{}}
+	rt.OnStart(func() {
+		all.pool.Limit = cmp.Or(rt.CacheBytes, limits.cacheBytes)
+		for _, s := range all.aggregates {
+			s.open()
+		}
 	})
+	all.pool = cache.NewPool(rt)
+	return all
 }
 
 // Compile makes the rule's trigger, and declares its names. The rule's condition is then the window's having.
 // Once the rule's lookups are compiled, pass them to watch.
-func Compile(rule *core.Rule, source *config.Rule) (watch func([]*lookup.Lookup)) {
+func (all *Set) Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Rule) (watch func([]*lookup.Lookup)) {
 	rule.WhenKey = "having"
 	switch size, advance := source.Window.Extents(); {
 	case size.Unit == config.AllRows && len(source.On.Table) > 0:
-		return compileStanding(rule, source).watch
+		s := all.compileStanding(scope, rule, source)
+		return func(lookups []*lookup.Lookup) { s.watch(scope.Compiler, lookups) }
 	case size.Count == 0 || advance.Count == 0 && advance.Unit != config.EachTransaction:
-		compileOutput(rule, source, compileInput(rule.Runtime, source, false)) // the config is refused already; this finds further mistakes
+		// The config is refused already; this finds further mistakes.
+		compileOutput(scope, rule, source, compileInput(scope.Compiler, rule.Runtime, source, false))
 	default:
-		compileWindowRule(rule, source, size, advance)
+		all.compileWindowRule(scope, rule, source, size, advance)
 	}
 	return func([]*lookup.Lookup) {}
 }
 
 // Finish must follow the last Compile.
-func Finish(rt *core.Runtime) {
-	for _, s := range registryOf(rt).aggregates {
+func (all *Set) Finish() {
+	for _, s := range all.aggregates {
 		s.finish()
 	}
+	all.inputs = nil
 }
 
 // sharedAggregateFor finds or makes the aggregate for a rule. It also returns the key that its rules have in common.
-func sharedAggregateFor(rule *core.Rule, source *config.Rule, size, advance config.Extent) (*sharedAggregate, string) {
-	rt := rule.Runtime
-	all := registryOf(rt)
+func (all *Set) sharedAggregateFor(in inputCompiler, rule *runtime.Rule, source *config.Rule, size, advance config.Extent) (*sharedAggregate, string) {
 	s := &sharedAggregate{
-		input: compileInput(rt, source, false), runtime: rt, pool: all.pool,
+		input: in.input, runtime: rule.Runtime, pool: all.pool,
 		trailing: advance.Unit == config.EachTransaction, advance: max(1, advance.Count),
 	}
 	key := fmt.Sprint(s.selector.Fingerprint(), s.fingerprint(), "\x00", advance.Count)
@@ -91,16 +98,17 @@ func sharedAggregateFor(rule *core.Rule, source *config.Rule, size, advance conf
 		s.axis = eventAxis
 	}
 	if all.byKey[key] == nil {
-		all.byKey[key], all.aggregates = s, append(all.aggregates, s)
+		all.byKey[key], all.inputs[s] = s, in
+		all.aggregates = append(all.aggregates, s)
 	}
 	return all.byKey[key], key
 }
 
-func compileWindowRule(rule *core.Rule, source *config.Rule, size, advance config.Extent) {
+func (all *Set) compileWindowRule(scope *compile.Scope, rule *runtime.Rule, source *config.Rule, size, advance config.Extent) {
 	settings := source.Window
-	s, key := sharedAggregateFor(rule, source, size, advance)
+	s, key := all.sharedAggregateFor(compileInput(scope.Compiler, rule.Runtime, source, false), rule, source, size, advance)
 	w := &windowRule{
-		output: compileOutput(rule, source, s.input), shared: s, size: size.Count,
+		output: compileOutput(scope, rule, source, all.inputs[s]), shared: s, size: size.Count,
 		lateness: settings.Grace().Microseconds(), idle: time.Duration(settings.Idle.Value).Microseconds(),
 		progress: progress{closed: distantPast, maxSeen: [...]int64{clockAxis: distantFuture, eventAxis: distantPast, rowAxis: 0}[s.axis]},
 	}
@@ -116,24 +124,24 @@ func compileWindowRule(rule *core.Rule, source *config.Rule, size, advance confi
 	}
 	slices.Sort(columnKeys)
 	fingerprint := fmt.Sprintf("%q %d %q", key, w.size, slices.Compact(columnKeys))
-	w.space = rule.Space(core.SpaceClaim{Name: "window/" + rule.Name, Fingerprint: fingerprint, Pending: true})
+	w.space = rule.Space(keyspace.Claim{Name: "window/" + rule.Name, Fingerprint: fingerprint, Pending: true})
 	w.space.OnTimer = w.onTimer
 	w.openWindows, w.touched = w.space.Gauge("open_windows"), w.sorter(0)
 	if s.trailing {
-		rule.Kind, w.hook = "trailing", rule.NewHook(core.AfterRows, w.fireTouched)
+		rule.Kind, w.hook = "trailing", rule.NewHook(runtime.AfterRows, w.fireTouched)
 		rule.Expired, w.touched.timed = w.emptied, s.axis == eventAxis
 	} else {
-		rule.Kind, w.hook = "window", rule.NewHook(core.Between, w.closeDue)
+		rule.Kind, w.hook = "window", rule.NewHook(runtime.AtEnd, w.closeDue)
 	}
 	if s.selector.Event == "" && s.selector.Ops.Has(change.Insert) {
-		rule.Backfills, rule.OnBackfill = s.selector.Tables, func(o *core.Occurrence) {
+		rule.Backfills, rule.OnBackfill = s.selector.Tables, func(o *eval.Occurrence) {
 			if !rule.Paused() {
 				s.addEvent(o, w)
 			}
 		}
 	}
 	if s.axis == clockAxis && w.idle > 0 {
-		rule.Runtime.Warnings.Add(settings.Idle.At, "without time, windows close on the clock anyway; idle closes them early, and makes the rest of their events dead letters")
+		scope.Warnings.Add(settings.Idle.At, "without time, windows close on the clock anyway; idle closes them early, and makes the rest of their events dead letters")
 	}
 	rule.Inspectors = append(rule.Inspectors, w.inspect)
 	rule.Runtime.OnStart(w.start)

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/eval"
 )
 
 // maxClockSkew is how far past the clock an event's time may be and still move now.
@@ -35,7 +36,7 @@ func (s *sharedAggregate) beginBatch(only *windowRule) {
 			r.lateBelow = max(r.lateBelow, w.earliest())
 		}
 		if s.trailing && r.includes(w) {
-			w.hook.Touch()
+			w.hook.Schedule()
 		}
 	}
 	if !same {
@@ -43,7 +44,7 @@ func (s *sharedAggregate) beginBatch(only *windowRule) {
 	}
 	s.batch, s.changed = r, true
 	s.tracker.clearCache()
-	s.batchHook.Touch()
+	s.batchHook.Schedule()
 }
 
 // endBatch moves each rule's progress on, and runs the hooks of those that may have a window to close.
@@ -58,14 +59,14 @@ func (s *sharedAggregate) endBatch() {
 		if s.batch.includes(w) {
 			w.maxSeen, w.lastEvent = max(w.maxSeen, s.batch.maxSeen), clock
 			if !s.trailing && w.needsHook(clock) {
-				w.hook.Touch()
+				w.hook.Schedule()
 			}
 		}
 	}
 }
 
 // addEvent adds an event to its slice, for all rules or only one.
-func (s *sharedAggregate) addEvent(o *core.Occurrence, only *windowRule) {
+func (s *sharedAggregate) addEvent(o *eval.Occurrence, only *windowRule) {
 	s.context.Bind(o)
 	holds, err := s.context.Holds("when", s.when)
 	var timestamp int64
@@ -112,7 +113,7 @@ func (s *sharedAggregate) timestamp() (timestamp int64, err error) {
 }
 
 // evaluateColumns fills the scratch partial, and returns the rules for which the event is not late and did not fail.
-func (s *sharedAggregate) evaluateColumns(o *core.Occurrence, timestamp int64) ruleSet {
+func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64) ruleSet {
 	var refused []*windowRule
 	refuse := func(w *windowRule, cause error) {
 		if w.active && !slices.Contains(refused, w) {
@@ -142,7 +143,7 @@ func (s *sharedAggregate) evaluateColumns(o *core.Occurrence, timestamp int64) r
 			s.layout.NonMonotonic = append(s.layout.NonMonotonic, c.id)
 			s.saveLayout()
 		case c.measure >= minOf && c.measure <= lastOf && value.Kind() >= change.TextKind:
-			s.scratch.heldBytes += value.Size(core.MaxActionBytes)
+			s.scratch.heldBytes += value.Size(action.MaxBytes)
 		}
 		if c.measure != runCounts {
 			value = value.Clone()

@@ -183,18 +183,18 @@ func (w *world) insert(rows ...string) {
 
 func (w *world) wait(span time.Duration) { w.Advance(w.Engine.Clock().Add(span)) }
 
-type action struct {
+type sentAction struct {
 	ID, Type, Time, PartitionKey string
 	Data                         json.RawMessage
 }
 
 // take returns the actions, and the dead letters as actions without an id whose data is the cause.
-func (w *world) take() (actions []action) {
+func (w *world) take() (actions []sentAction) {
 	w.t.Helper()
 	for _, output := range w.Take() {
-		var a action
+		var a sentAction
 		if output.Letter != nil {
-			a = action{Type: output.Letter.Rule, Data: json.RawMessage("dead: " + output.Letter.Cause)}
+			a = sentAction{Type: output.Letter.Rule, Data: json.RawMessage("dead: " + output.Letter.Cause)}
 		} else {
 			w.check(json.Unmarshal(output.Action.Body, &a))
 			if w.ids[a.ID] {
@@ -209,7 +209,7 @@ func (w *world) take() (actions []action) {
 var brief = strings.NewReplacer(`"`, "", "2026-03-01T", "", "Z", "")
 
 // expect compares each output, as its rule and its data without quotes and today's date. A last … stands for more.
-func (w *world) expect(want ...string) []action {
+func (w *world) expect(want ...string) []sentAction {
 	w.t.Helper()
 	actions := w.take()
 	var got []string

@@ -8,14 +8,16 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/runtime"
 )
 
 // input is the expressions that see a rule's events: when, time, group_by and the aggregates' arguments.
 type input struct {
-	context    *core.Context
-	selector   *core.Selector
+	context    *eval.Context
+	selector   *eval.Selector
 	when, time *expr.Program
 	grouping   []*expr.Program // an entry is nil after a mistake
 	// For a standing aggregate, rowSlot is the only name that may be read.
@@ -27,19 +29,26 @@ type input struct {
 	key   []byte
 }
 
-func compileInput(rt *core.Runtime, source *config.Rule, standing bool) *input {
-	in := &input{context: rt.NewContext(), selector: rt.Selector(&source.On.Selector, core.InsertOps), standing: standing}
-	in.context.Explain = explainEventSide(source, standing)
-	in.selector.Declare(in.context)
+// inputCompiler is an input with the scope that it is compiled in.
+type inputCompiler struct {
+	*input
+	scope *compile.Scope
+}
+
+func compileInput(c *compile.Compiler, rt *runtime.Runtime, source *config.Rule, standing bool) inputCompiler {
+	scope := c.NewScope()
+	in := inputCompiler{&input{context: rt.NewContext(scope.Names), selector: c.Selector(&source.On.Selector, eval.InsertOps), standing: standing}, scope}
+	scope.Reword = explainEventSide(source, standing)
+	scope.DeclareSelected(in.selector)
 	if standing {
-		in.rowSlot = in.context.Scope.Declare("row", expr.RowOf(in.selector.Shapes...))
+		in.rowSlot = scope.Symbols.Declare("row", expr.RowOf(in.selector.Shapes...))
 	}
-	in.when, in.time = in.context.Condition("when", source.When), in.context.Compile(source.Window.Time)
+	in.when, in.time = scope.Condition("when", source.When), scope.Compile(source.Window.Time)
 	if in.time != nil && !in.time.Type().Fits(expr.Time) && !in.time.Type().Fits(expr.Text) {
-		rt.Mistakes.Add(source.Window.Time.At, "time must be a time, but this is %s; use a timestamp column, or convert it with timestamp(…)", in.time.Type())
+		c.Mistakes.Add(source.Window.Time.At, "time must be a time, but this is %s; use a timestamp column, or convert it with timestamp(…)", in.time.Type())
 	}
 	for _, entry := range source.Window.GroupBy {
-		program := in.context.Compile(&entry.Value)
+		program := scope.Compile(&entry.Value)
 		in.grouping = append(in.grouping, program)
 		in.checkReadsOnlyRow(program, &entry.Value)
 	}
@@ -48,7 +57,7 @@ func compileInput(rt *core.Runtime, source *config.Rule, standing bool) *input {
 	return in
 }
 
-func (in *input) addArgument(argument *expr.Program, source *config.Expr) {
+func (in inputCompiler) addArgument(argument *expr.Program, source *config.Expr) {
 	if argument != nil {
 		in.context.Programs = append(in.context.Programs, argument)
 		in.checkReadsOnlyRow(argument, source)
@@ -56,9 +65,9 @@ func (in *input) addArgument(argument *expr.Program, source *config.Expr) {
 }
 
 // checkReadsOnlyRow refuses other names in a standing aggregate, where a row that leaves must retract just what it added.
-func (in *input) checkReadsOnlyRow(program *expr.Program, source *config.Expr) {
+func (in inputCompiler) checkReadsOnlyRow(program *expr.Program, source *config.Expr) {
 	if in.standing && program != nil && slices.ContainsFunc(program.Uses(), func(use expr.Use) bool { return use.Slot != in.rowSlot }) {
-		in.context.Runtime.Mistakes.Add(source.At, "size: all covers the table's current rows, not its changes, so this can read only row; write row.column")
+		in.scope.Mistakes.Add(source.At, "size: all covers the table's current rows, not its changes, so this can read only row; write row.column")
 	}
 }
 
@@ -74,7 +83,7 @@ func (in *input) fingerprint() string {
 	return text.String()
 }
 
-func (in *input) guard() (*core.Context, *expr.Program) { return in.context, in.when }
+func (in *input) prefilter() (*eval.Names, *expr.Program) { return in.context.Names, in.when }
 
 // evaluateGroup sets group and key.
 func (in *input) evaluateGroup() (err error) {

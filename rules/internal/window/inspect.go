@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/window/cache"
 )
 
@@ -25,14 +26,14 @@ func (o *output) keyOf(given change.Value) []byte {
 }
 
 // inspectGroups describes the groups that are asked for, or else the first in order for which describe has an answer.
-func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value, describe func(*T) (core.Waiting, bool)) (found []core.Waiting) {
+func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value, describe func(*T) (runtime.Waiting, bool)) (found []runtime.Waiting) {
 	add := func(key []byte) {
 		if group := table.Peek(key); group != nil {
 			if waiting, ok := describe(&group.Value); ok {
 				_ = o.bind(o.values) // what fails shows as null
 				waiting.Data = o.occurrence.DataJSON()
 				if o.groups > 0 {
-					waiting.Key = string(core.AppendKeyText(nil, o.occurrence.By, true))
+					waiting.Key = string(action.AppendKeyText(nil, o.occurrence.By, true))
 				}
 				found = append(found, waiting)
 			}
@@ -42,7 +43,7 @@ func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value,
 		add(o.keyOf(key))
 	}
 	if keys == nil {
-		first := sorter{groups: o.groups, keep: core.MostWaiting}
+		first := sorter{groups: o.groups, keep: runtime.MaxWaiting}
 		table.Each(func(group *cache.Record[T]) {
 			if _, ok := describe(&group.Value); ok {
 				first.add(item{key: group.Key, values: append([]change.Value(nil), o.values[:o.groups]...)})
@@ -56,9 +57,9 @@ func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value,
 	return found
 }
 
-func (w *windowRule) inspect(keys []change.Value) []core.Waiting {
-	return inspectGroups(w.output, w.shared.groups, keys, func(root *node) (core.Waiting, bool) {
-		waiting := core.Waiting{State: "open", For: "an event of the group"}
+func (w *windowRule) inspect(keys []change.Value) []runtime.Waiting {
+	return inspectGroups(w.output, w.shared.groups, keys, func(root *node) (runtime.Waiting, bool) {
+		waiting := runtime.Waiting{State: "open", For: "an event of the group"}
 		if w.shared.trailing {
 			now := max(w.closed, w.now())
 			w.begin(now-w.size, now)
@@ -90,9 +91,9 @@ func (w *windowRule) inspect(keys []change.Value) []core.Waiting {
 	})
 }
 
-func (s *standing) inspect(keys []change.Value) []core.Waiting {
-	return inspectGroups(s.output, s.totals, keys, func(t *totals) (core.Waiting, bool) {
+func (s *standing) inspect(keys []change.Value) []runtime.Waiting {
+	return inspectGroups(s.output, s.totals, keys, func(t *totals) (runtime.Waiting, bool) {
 		s.values = s.results(t)
-		return core.Waiting{State: "standing", For: "a change to the group"}, true
+		return runtime.Waiting{State: "standing", For: "a change to the group"}, true
 	})
 }

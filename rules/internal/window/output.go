@@ -8,14 +8,16 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/runtime"
 )
 
 // output fires a rule for a group: from the group's values and the results of its aggregate calls, it makes the
 // occurrence that having and do see. Call begin for each window, then offer for each group.
 type output struct {
-	rule   *core.Rule
+	rule   *runtime.Rule
 	groups int // how many names group_by has
 	calls  []expr.Aggregate
 	labels []string // for each call, its place in the config
@@ -37,18 +39,18 @@ type output struct {
 	cycle         uint64
 	firingInCycle uint64
 	values        []change.Value
-	occurrence    core.Occurrence
+	occurrence    eval.Occurrence
 	failures      []error // by name
 }
 
 // scope is a context, and what is known of its slots.
 type scope struct {
-	*core.Context
+	*eval.Context
 	pure  map[expr.Slot]bool // those that depend on the group alone
 	calls map[expr.Slot]int  // those that are just one call's result
 }
 
-func newScope(c *core.Context) scope { return scope{c, map[expr.Slot]bool{}, map[expr.Slot]int{}} }
+func newScope(c *eval.Context) scope { return scope{c, map[expr.Slot]bool{}, map[expr.Slot]int{}} }
 
 func (s *scope) isPure(program *expr.Program) bool {
 	return !slices.ContainsFunc(program.Uses(), func(use expr.Use) bool { return !s.pure[use.Slot] })
@@ -68,43 +70,50 @@ var (
 	startEnd   = []string{"start", "end"}
 )
 
-func compileOutput(rule *core.Rule, source *config.Rule, in *input) *output {
+// outputCompiler is an output with the scopes that its inner and fields are compiled in.
+type outputCompiler struct {
+	*output
+	innerScope, ruleScope *compile.Scope
+}
+
+func compileOutput(ruleScope *compile.Scope, rule *runtime.Rule, source *config.Rule, in inputCompiler) *output {
 	w := source.Window
-	o := &output{
+	o := outputCompiler{innerScope: ruleScope.NewScope(), ruleScope: ruleScope}
+	o.output = &output{
 		rule: rule, groups: len(w.GroupBy), hasFor: source.For != nil, bounds: make([]change.Value, 2),
-		inner: newScope(rule.Runtime.NewContext()), fields: newScope(rule.Context),
+		inner: newScope(rule.Runtime.NewContext(o.innerScope.Names)), fields: newScope(rule.Context),
 	}
-	o.inner.Explain, rule.Context.Explain = explainGroupSide(source), explainGroupSide(source)
+	o.innerScope.Reword, ruleScope.Reword = explainGroupSide(source), explainGroupSide(source)
 	bound := expr.Time
 	if size, _ := w.Extents(); size.Unit == config.Rows {
 		bound = expr.Number
 	}
 	bounds := expr.RecordOf(expr.Field{Name: "start", Type: bound}, expr.Field{Name: "end", Type: bound})
-	o.inner.Declare("window", bounds, func() (change.Value, error) { return o.window, nil })
-	rule.Context.DeclareField("window", bounds)
+	o.innerScope.Declare("window", bounds, func(*eval.Context) (change.Value, error) { return o.window, nil })
+	ruleScope.DeclareField("window", bounds)
 	for i, entry := range w.GroupBy {
-		o.declare(entry.Name, in.grouping[i], true, -1, func() (change.Value, error) { return o.values[i], nil })
+		o.declare(entry.Name, in.grouping[i], true, -1, func(*eval.Context) (change.Value, error) { return o.values[i], nil })
 	}
-	rule.Subject = in.fingerprint()
+	rule.Fingerprint = in.fingerprint()
 	for i := range w.Aggregate {
 		o.compileAggregate(&w.Aggregate[i], in)
 	}
 	o.failures, o.names = make([]error, len(o.names)), append(o.names, boundNames...)
-	rule.Subject += fmt.Sprintf("%s %q", in.selector.Fingerprint(), o.names)
+	rule.Fingerprint += fmt.Sprintf("%s %q", in.selector.Fingerprint(), o.names)
 	if w.Top != nil {
-		o.rank, o.top = o.inner.Compile(w.Top.By), w.Top.N
+		o.rank, o.top = o.innerScope.Compile(w.Top.By), w.Top.N
 	}
-	return o
+	return o.output
 }
 
 // declare adds a name to both scopes. The program is nil after a mistake.
-func (o *output) declare(name string, program *expr.Program, pure bool, call int, read func() (change.Value, error)) {
+func (o outputCompiler) declare(name string, program *expr.Program, pure bool, call int, read eval.Reader) {
 	at, t := len(o.names), expr.Dynamic
 	if program != nil {
 		t = program.Type()
 	}
-	inner := o.inner.Declare(name, t, read)
-	field := o.fields.Declare(name, t, func() (change.Value, error) {
+	inner := o.innerScope.Declare(name, t, read)
+	field := o.ruleScope.Declare(name, t, func(*eval.Context) (change.Value, error) {
 		if o.fields.Occurrence == &o.occurrence && o.failures[at] != nil {
 			return change.Value{}, o.failures[at]
 		}
@@ -118,14 +127,13 @@ func (o *output) declare(name string, program *expr.Program, pure bool, call int
 	}
 }
 
-func (o *output) compileAggregate(entry *config.Entry[config.Expr], in *input) {
+func (o outputCompiler) compileAggregate(entry *config.Entry[config.Expr], in inputCompiler) {
 	var program *expr.Program
 	var calls []expr.Aggregate
 	if entry.Value.Source != "" {
 		var mistakes []expr.Error
-		program, calls, mistakes = expr.CompileAggregates(entry.Value.Source, in.context.Scope, o.inner.Scope)
-		in.context.Explain(entry.Value.Source, mistakes)
-		o.rule.Runtime.NoteMistakes(&entry.Value, mistakes)
+		program, calls, mistakes = expr.CompileAggregates(entry.Value.Source, in.scope.Symbols, o.innerScope.Symbols)
+		in.scope.NoteMistakes(&entry.Value, mistakes)
 	}
 	if program == nil {
 		o.declare(entry.Name, nil, false, -1, nil)
@@ -135,7 +143,7 @@ func (o *output) compileAggregate(entry *config.Entry[config.Expr], in *input) {
 	o.inner.Programs = append(o.inner.Programs, program)
 	for _, call := range calls {
 		at, isSum := o.groups+len(o.calls), call.Function == "sum" || call.Function == "avg"
-		o.inner.Provide(call.Slot, func() (change.Value, error) {
+		o.innerScope.Provide(call.Slot, func(*eval.Context) (change.Value, error) {
 			if result := o.values[at]; isSum && result.Kind() == change.TextKind {
 				return change.Value{}, errors.New(result.Text())
 			}
@@ -145,7 +153,7 @@ func (o *output) compileAggregate(entry *config.Entry[config.Expr], in *input) {
 		o.calls, o.labels = append(o.calls, call), append(o.labels, label)
 		in.addArgument(call.Argument, &entry.Value)
 	}
-	o.declare(entry.Name, program, o.inner.isPure(program), o.inner.callOf(program), func() (change.Value, error) {
+	o.declare(entry.Name, program, o.inner.isPure(program), o.inner.callOf(program), func(*eval.Context) (change.Value, error) {
 		value, err := program.Eval(o.inner.Frame)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", label, err)
@@ -171,12 +179,12 @@ func (o *output) setBounds(start, end change.Value) {
 
 // identify sets what tells the next firings' ids from all others. An emit can make a trailing window fire twice in a cycle.
 func (o *output) identify(start, end int64) {
-	if serial := o.rule.Runtime.Moment.Serial; o.closes || serial != o.cycle {
+	if serial := o.rule.Runtime.Cycle.Serial; o.closes || serial != o.cycle {
 		o.cycle, o.firingInCycle = serial, 0
 	}
 	o.firingInCycle++
 	o.identity = binary.AppendUvarint(binary.AppendVarint(binary.AppendVarint(o.identity[:0], start), end), o.firingInCycle)
-	if latest := &o.rule.Runtime.Moment.Latest; !o.closes && *latest != (core.Mark{}) {
+	if latest := &o.rule.Runtime.Cycle.LastEvent; !o.closes && *latest != (eval.ID{}) {
 		o.identity = append(o.identity, latest[:]...)
 	}
 }
@@ -207,7 +215,7 @@ func (o *output) bind(values []change.Value) (failure error) {
 	if o.timed {
 		shown += len(o.bounds)
 	}
-	o.occurrence = core.Occurrence{Fields: change.MapValue(o.names, fields), Data: change.MapValue(o.names[:shown], fields[:shown])}
+	o.occurrence = eval.Occurrence{Fields: change.MapValue(o.names, fields), Data: change.MapValue(o.names[:shown], fields[:shown])}
 	if o.groups > 0 {
 		o.occurrence.By, o.occurrence.HasBy, o.occurrence.ByIsGroup = change.MapValue(o.names[:o.groups], fields[:o.groups]), true, true
 	}

@@ -31,7 +31,7 @@ type lowerBound struct {
 func (w *windowRule) newPruning() pruning {
 	p := pruning{ready: true, wanted: math.MaxInt, maxLeaders: limits.leaders, monotone: true}
 	having := w.rule.When
-	p.prefilter = having != nil && w.rule.Missed == nil && w.fields.isPure(having)
+	p.prefilter = having != nil && w.rule.OnMiss == nil && w.fields.isPure(having)
 	p.reusable = w.size > w.shared.advance && (w.rank == nil || w.inner.isPure(w.rank))
 	if w.rank != nil {
 		p.wanted, p.maxLeaders = w.top, min(2*min(w.top, p.maxLeaders)+limits.spareLeaders, p.maxLeaders)

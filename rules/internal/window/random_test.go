@@ -90,7 +90,7 @@ func (s *setting) disturb(w *world, r *rand.Rand) {
 }
 
 // playWindows feeds a seeded stream to the engine and the models. On its way rules are added, paused and reset.
-func playWindows(t *testing.T, seed uint64, s setting) map[string][]action {
+func playWindows(t *testing.T, seed uint64, s setting) map[string][]sentAction {
 	r, chance := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
 	models, running := randomModels(r), 3
 	sources := func() (list string) {
@@ -103,7 +103,7 @@ func playWindows(t *testing.T, seed uint64, s setting) map[string][]action {
 	}
 	w := newWorld(t).start(sources(), s.options)
 	groups, lowest, lag, joins := pick(r, 1, 6, 30), pick[int64](r, 0, 0, -9), pick[int64](r, -20, 0, 100), r.IntN(100)
-	got, clock := map[string][]action{}, int64(0)
+	got, clock := map[string][]sentAction{}, int64(0)
 	for step := range 260 {
 		switch m := pick(r, models[:running]...); {
 		case step == joins:
@@ -145,7 +145,7 @@ func playWindows(t *testing.T, seed uint64, s setting) map[string][]action {
 	return got
 }
 
-func compareWithModel(t *testing.T, step int, m *model, actions []action) {
+func compareWithModel(t *testing.T, step int, m *model, actions []sentAction) {
 	for i := m.compared; i < max(len(actions), len(m.fired)); i++ {
 		got, want := "nothing", "nothing"
 		if i < len(actions) {
@@ -162,10 +162,10 @@ func compareWithModel(t *testing.T, step int, m *model, actions []action) {
 }
 
 // inEverySetting also compares ids, times and keys.
-func inEverySetting(t *testing.T, seeds uint64, play func(*testing.T, uint64, setting) map[string][]action) {
+func inEverySetting(t *testing.T, seeds uint64, play func(*testing.T, uint64, setting) map[string][]sentAction) {
 	fired := 0
 	for seed := range seeds {
-		var usual map[string][]action
+		var usual map[string][]sentAction
 		for _, s := range settings {
 			t.Run(fmt.Sprint(seed, "/", s.name), func(t *testing.T) {
 				if s.squeezed {
@@ -177,7 +177,9 @@ func inEverySetting(t *testing.T, seeds uint64, play func(*testing.T, uint64, se
 				}
 				for name, actions := range got {
 					fired += len(actions)
-					if !slices.EqualFunc(actions, usual[name], func(a, b action) bool { return a.ID == b.ID && a.Time == b.Time && a.PartitionKey == b.PartitionKey }) {
+					if !slices.EqualFunc(actions, usual[name], func(a, b sentAction) bool {
+						return a.ID == b.ID && a.Time == b.Time && a.PartitionKey == b.PartitionKey
+					}) {
 						t.Errorf("the ids, times or keys of %s differ from those in the first setting", name)
 					}
 				}

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"ecad/change"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // progress is the stored part of a windowRule.
@@ -18,7 +19,7 @@ type progress struct {
 	// mustCloseNext means that the next window must close even if it is empty, so that for or OnClose learns of that.
 	mustCloseNext bool
 	hasTimer      bool
-	timer         core.Timer
+	timer         keyspace.Timer
 }
 
 // windowRule is one rule's windows over a sharedAggregate. Its hook runs closeDue between cycles or, for a trailing
@@ -27,9 +28,9 @@ type windowRule struct {
 	progress
 	*output
 	shared               *sharedAggregate
-	space                *core.Space
-	hook                 *core.Hook
-	openWindows          *core.Gauge
+	space                *keyspace.Space
+	hook                 *runtime.Hook
+	openWindows          *keyspace.Gauge
 	id                   uint64
 	size, lateness, idle int64
 	columns              []*column
@@ -48,7 +49,7 @@ type windowRule struct {
 
 func (w *windowRule) start() {
 	w.findOldest()
-	w.hook.Touch() // lateness or idle may have been edited
+	w.hook.Schedule() // lateness or idle may have been edited
 }
 
 // now is the watermark: a window closes when it reaches the window's end plus lateness.
@@ -170,7 +171,7 @@ func (w *windowRule) finishHook(open int64) {
 		w.openWindows.Add(more)
 	}
 	w.hasNewSlice, w.shared.changed = false, true
-	w.shared.expiryHook.Touch()
+	w.shared.expiryHook.Schedule()
 }
 
 // wakeAt makes sure that a timer fires by due. It leaves an earlier one alone, so that a busy rule rarely sets one.
@@ -186,7 +187,7 @@ func (w *windowRule) wakeAt(due int64) {
 
 func (w *windowRule) onTimer(time.Time, []byte) {
 	w.hasTimer = false
-	w.hook.Touch()
+	w.hook.Schedule()
 }
 
 // fireTouched fires a trailing window for the groups that the cycle has given an event.

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"ecad/change"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/window/cache"
 )
 
@@ -44,8 +46,8 @@ const (
 // takes the events, endBatch follows the last, the rules close what is due, and expire drops the old slices.
 type sharedAggregate struct {
 	*input
-	runtime  *core.Runtime
-	space    *core.Space
+	runtime  *runtime.Runtime
+	space    *keyspace.Space
 	pool     *cache.Pool
 	axis     axis
 	trailing bool  // advance: each, where every timestamp is a slice
@@ -62,7 +64,7 @@ type sharedAggregate struct {
 	groups      *cache.Table[node] // each group's root
 	pages       *cache.Table[node]
 	values      *cache.Table[[]run] // for distinct: the runs of each value
-	groupCount  *core.Gauge
+	groupCount  *keyspace.Gauge
 	groupIndex  sliceIndex
 	valueIndex  sliceIndex
 
@@ -72,7 +74,7 @@ type sharedAggregate struct {
 
 	batch                 eventBatch
 	tracker               changeTracker
-	batchHook, expiryHook *core.Hook
+	batchHook, expiryHook *runtime.Hook
 	scratch               struct {
 		page                [8]byte
 		value, progress     []byte
@@ -82,7 +84,7 @@ type sharedAggregate struct {
 }
 
 func (s *sharedAggregate) addRule(w *windowRule, name string) {
-	s.space = w.rule.Space(core.SpaceClaim{Name: name})
+	s.space = w.rule.Space(keyspace.Claim{Name: name})
 	s.rules = append(s.rules, w)
 	if len(s.rules) > 1 {
 		return
@@ -127,15 +129,16 @@ func (s *sharedAggregate) finish() {
 	}
 	slices.SortFunc(s.sliceOffsets, func(a, b int64) int { return cmp.Compare(b, a) })
 	s.sliceOffsets = slices.Compact(s.sliceOffsets)
-	s.batchHook, s.expiryHook = leader.NewHook(core.AfterRows, s.endBatch), leader.NewHook(core.Between, s.expire)
+	s.batchHook, s.expiryHook = leader.NewHook(runtime.AfterRows, s.endBatch), leader.NewHook(runtime.AtEnd, s.expire)
 	for _, w := range s.rules {
 		if w.rule == leader {
 			// Time passes for a paused rule too, or it would keep the others' slices from expiring.
-			s.selector.Listen(leader, core.Listening{
-				Handle: func(o *core.Occurrence) { s.addEvent(o, nil) }, EvenPaused: leader.Enabled && s.axis != rowAxis, Guard: s.guard,
+			leader.Listen(s.selector, runtime.ListenOptions{
+				Handle: func(o *eval.Occurrence) { s.addEvent(o, nil) }, EvenPaused: leader.Enabled && s.axis != rowAxis, Prefilter: s.prefilter,
 			})
 		} else if s.selector.Event != "" {
-			s.selector.Listen(w.rule, core.Listening{Handle: func(*core.Occurrence) {}}) // so that a loop of emits is found
+			// As a listener, this rule too gets the dead letter for a message in the log that is not JSON.
+			w.rule.Listen(s.selector, runtime.ListenOptions{Handle: func(*eval.Occurrence) {}})
 		}
 	}
 	s.runtime.OnFlush(s.flush)

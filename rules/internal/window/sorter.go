@@ -7,7 +7,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // sortKeys is the first byte of the keys, in any space, that hold sorted runs. They never outlast a cycle.
@@ -28,8 +29,8 @@ type item struct {
 
 // sorter puts items in firing order, each group once. It keeps only the first few, or else spills to the store.
 type sorter struct {
-	runtime *core.Runtime
-	space   *core.Space
+	runtime *runtime.Runtime
+	space   *keyspace.Space
 	groups  int // how many of an item's values are the group's
 	// timed means that a timestamp follows those values, and that of a group's items only the latest is kept.
 	timed bool

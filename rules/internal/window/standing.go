@@ -9,9 +9,12 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/compile"
+	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/keyspace"
 	"ecad/rules/internal/lookup"
+	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/tablecopy"
 	"ecad/rules/internal/window/cache"
 )
@@ -30,10 +33,10 @@ const (
 type standing struct {
 	*output
 	*input
-	runtime    *core.Runtime
-	space      *core.Space
+	runtime    *runtime.Runtime
+	space      *keyspace.Space
 	pool       *cache.Pool
-	hook       *core.Hook
+	hook       *runtime.Hook
 	copy       *tablecopy.Copy // nil while the rule is disabled
 	columns    []column        // one for each call; that of count() has no argument
 	totals     *cache.Table[totals]
@@ -69,11 +72,12 @@ type contribution struct {
 	values   []change.Value // by column
 }
 
-func compileStanding(rule *core.Rule, source *config.Rule) *standing {
+func (all *Set) compileStanding(scope *compile.Scope, rule *runtime.Rule, source *config.Rule) *standing {
 	rt := rule.Runtime
-	s := &standing{runtime: rt, pool: registryOf(rt).pool, input: compileInput(rt, source, true)}
-	s.context.Provide(s.rowSlot, func() (change.Value, error) { return change.RowValue(s.row), nil })
-	s.output, rule.Kind = compileOutput(rule, source, s.input), "standing"
+	in := compileInput(scope.Compiler, rt, source, true)
+	s := &standing{runtime: rt, pool: all.pool, input: in.input}
+	in.scope.Provide(s.rowSlot, func(*eval.Context) (change.Value, error) { return change.RowValue(s.row), nil })
+	s.output, rule.Kind = compileOutput(scope, rule, source, in), "standing"
 	s.setBounds(change.Value{}, change.Value{})
 	fingerprint := fmt.Sprintf("%q %t %q", s.selector.Tables, rule.Enabled, s.fingerprint())
 	for i := range s.calls {
@@ -84,14 +88,14 @@ func compileStanding(rule *core.Rule, source *config.Rule) *standing {
 		s.columns, fingerprint = append(s.columns, c), fingerprint+fmt.Sprintf(" %q", c.key)
 	}
 	fingerprint += fmt.Sprintf("%q %q", s.names, s.inner.Programs)
-	s.space = rule.Space(core.SpaceClaim{Name: "standing/" + rule.Name, Fingerprint: fingerprint})
+	s.space = rule.Space(keyspace.Claim{Name: "standing/" + rule.Name, Fingerprint: fingerprint})
 	s.totals = cache.NewTable(s.pool, rt, s.space, totalsKeys, s.space.Gauge("groups"), s.totalsFormat())
 	s.counts = cache.NewTable(s.pool, rt, s.space, countKeys, s.space.Gauge("distinct_values"), refCountFormat)
 	s.touched = sorter{runtime: rt, space: s.space, groups: s.groups}
-	s.hook = rule.NewHook(core.AfterRows, s.fireTouched)
+	s.hook = rule.NewHook(runtime.AfterRows, s.fireTouched)
 	if rule.Enabled {
-		s.copy = tablecopy.Of(rt).Copy(source.On.Table[0])
-		s.copy.ReadsIn(s.context, s.rowSlot)
+		s.copy = all.copies.Copy(scope.Compiler, source.On.Table[0])
+		s.copy.ReadsIn(s.context.Names, s.rowSlot)
 		s.copy.Listen(tablecopy.Listener{Before: s.apply})
 		rule.Inspectors = append(rule.Inspectors, s.inspect)
 		rt.OnStart(s.start)
@@ -105,10 +109,10 @@ func (s *standing) start() {
 	if stored := s.space.Get([]byte{inputsKey}); stored != nil {
 		s.runtime.Damaged("a standing aggregate", json.Unmarshal(stored, &old))
 	}
-	s.inputs, s.startCycle = standingInputs{Generation: s.copy.Generation()}, s.runtime.Moment.Serial
+	s.inputs, s.startCycle = standingInputs{Generation: s.copy.Generation()}, s.runtime.Cycle.Serial
 	s.startWatches()
 	if s.hasFor {
-		s.inputs.Condition = digest(fmt.Sprintf("%q", []*expr.Program{s.rule.When, s.rule.ByProgram()}))
+		s.inputs.Condition = digest(fmt.Sprintf("%q", []*expr.Program{s.rule.When, s.rule.Context.ByProgram}))
 	}
 	stored, _ := json.Marshal(s.inputs) // numbers and names cannot fail
 	s.space.Set([]byte{inputsKey}, stored)
@@ -126,7 +130,7 @@ func (s *standing) start() {
 	s.lookupsEdited, s.reoffer = old.Lookups != s.inputs.Lookups, s.hasFor && old.Condition != s.inputs.Condition
 	s.touchAll = isNew || s.lookupsEdited || s.reoffer || !slices.Equal(old.LookupGenerations, s.inputs.LookupGenerations)
 	if s.touchAll {
-		s.hook.Touch()
+		s.hook.Schedule()
 	}
 }
 
@@ -162,7 +166,7 @@ func sameRow(a, b change.Row) bool { return a.Table == b.Table && bytes.Equal(a.
 func (s *standing) replaceRow(c *change.Change) {
 	_ = s.evaluate(c.Old, &s.old) // a row that fails was never added, and had its dead letter then
 	if err := s.evaluate(c.New, &s.new); err != nil {
-		s.rule.Fail(&core.Occurrence{Change: c}, err)
+		s.rule.Fail(&eval.Occurrence{Change: c}, err)
 	}
 	if s.old.included && s.new.included && bytes.Equal(s.old.key, s.new.key) {
 		s.edit(&s.old, &s.new)
@@ -251,10 +255,10 @@ func identicalValues(a, b change.Value) bool {
 }
 
 func (s *standing) touch(group *cache.Record[totals]) {
-	if t, serial := &group.Value, s.runtime.Moment.Serial; t.touchedCycle != serial {
+	if t, serial := &group.Value, s.runtime.Cycle.Serial; t.touchedCycle != serial {
 		t.touchedCycle = serial
 		s.touched.add(item{key: group.Key, values: t.group})
-		s.hook.Touch()
+		s.hook.Schedule()
 	}
 }
 
@@ -264,7 +268,7 @@ func (s *standing) fireTouched() {
 	}
 	// Two starts can have the same position and clock, so more must tell their actions' ids apart.
 	s.identify(0, 0)
-	if s.runtime.Moment.Serial == s.startCycle {
+	if s.runtime.Cycle.Serial == s.startCycle {
 		s.identity = fmt.Append(s.identity, s.runtime.Started.UnixMicro(), s.inputs, digest(s.space.Fingerprint))
 	}
 	s.touched.drain(func(touched *item) bool {

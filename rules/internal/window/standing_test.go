@@ -133,7 +133,7 @@ func TestANewSnapshotFiresWhatDiffers(t *testing.T) {
 	w.expectHolding("r", map[string]int64{"groups": 2, "distinct_values": 2})
 }
 
-func playStanding(t *testing.T, seed uint64, s setting) map[string][]action {
+func playStanding(t *testing.T, seed uint64, s setting) map[string][]sentAction {
 	r, chance := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
 	m, data := &model{name: "r3", aggregates: slices.Concat(randomAggregates(r), randomAggregates(r))}, "[g"
 	m.aggregates = slices.DeleteFunc(m.aggregates, func(a aggregate) bool { return a.source == fragile })
@@ -157,7 +157,7 @@ func playStanding(t *testing.T, seed uint64, s setting) map[string][]action {
 	}
 	source := rule(m.name, "size: all, "+m.aggregateSource(), data+"]", "when: new.g != 'skip'")
 	w.start(strings.ReplaceAll(source, "new.", "row."), s.options)
-	var got []action
+	var got []sentAction
 	told := map[string]string{}
 	for step := range 150 {
 		byGroup := map[string][]event{}
@@ -193,7 +193,7 @@ func playStanding(t *testing.T, seed uint64, s setting) map[string][]action {
 		}
 		w.commit()
 	}
-	return map[string][]action{m.name: got}
+	return map[string][]sentAction{m.name: got}
 }
 
 func TestStandingEqualsARecomputation(t *testing.T) { inEverySetting(t, 8, playStanding) }

@@ -2,7 +2,7 @@ package window
 
 import (
 	"ecad/change"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/eval"
 )
 
 // trailingEnd returns where a touched group's window ends: now, unless the group has events slightly ahead of the
@@ -35,7 +35,7 @@ func (w *windowRule) latestIn(n *node, after, upTo int64) int64 {
 }
 
 // emptied reports whether all events of an earlier firing's group have left the trailing window.
-func (w *windowRule) emptied(o *core.Occurrence) bool {
+func (w *windowRule) emptied(o *eval.Occurrence) bool {
 	values := make([]change.Value, w.groups)
 	for i := range values {
 		values[i], _ = o.Fields.Field(w.names[i])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"ecad/change"
+	"ecad/rules/internal/compile"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/tablecopy"
@@ -25,7 +26,7 @@ type lookupWatch struct {
 // equality is an == in a lookup's where. Its row side reads only the name it, and its group side does not read that.
 type equality struct{ row, group *expr.Program }
 
-func (s *standing) watch(lookups []*lookup.Lookup) {
+func (s *standing) watch(compiler *compile.Compiler, lookups []*lookup.Lookup) {
 	s.lookups = lookups
 	for _, l := range lookups {
 		if l.Copy == nil || s.copy == nil {
@@ -35,7 +36,7 @@ func (s *standing) watch(lookups []*lookup.Lookup) {
 		l.Copy.Listen(tablecopy.Listener{After: func(c *change.Change) { s.onLookupChange(w, c) }})
 		s.watches = append(s.watches, w)
 		if len(w.equalities) == 0 && s.groups > 0 {
-			s.runtime.Warnings.Add(s.rule.At, "with %s: each change to %s is tested against every group; if those are many, have where compare one of its columns with ==",
+			compiler.Warnings.Add(s.rule.At, "with %s: each change to %s is tested against every group; if those are many, have where compare one of its columns with ==",
 				l.Name, l.Copy.Name)
 		}
 	}
@@ -126,7 +127,7 @@ func (s *standing) onLookupChange(w *lookupWatch, c *change.Change) {
 		last = hash
 	}
 	if s.touchAll {
-		s.hook.Touch()
+		s.hook.Schedule()
 	}
 }
 

@@ -10,7 +10,7 @@
 // A start replays the journal.
 package cache
 
-import "ecad/rules/internal/core"
+import "ecad/rules/internal/runtime"
 
 // Pool is a memory limit that several tables share. It opens and flushes them; their users call Trim between edits.
 type Pool struct {
@@ -29,7 +29,7 @@ type anyTable interface {
 }
 
 // NewPool returns a pool that opens its tables at the start, before any later OnStart, and flushes them at each flush.
-func NewPool(rt *core.Runtime) *Pool {
+func NewPool(rt *runtime.Runtime) *Pool {
 	p := &Pool{}
 	rt.OnStart(func() {
 		for _, table := range p.tables {

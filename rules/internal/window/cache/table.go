@@ -4,7 +4,8 @@ import (
 	"bytes"
 
 	"ecad/internal/codec"
-	"ecad/rules/internal/core"
+	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/runtime"
 )
 
 // recordOverhead is about what a record and its place in the map take.
@@ -39,11 +40,11 @@ type Record[T any] struct {
 // Table is the records of one kind. Read one with Peek. To write one, call Edit, change its Value, and call Changed.
 type Table[T any] struct {
 	pool    *Pool
-	runtime *core.Runtime
-	space   *core.Space
+	runtime *runtime.Runtime
+	space   *keyspace.Space
 	prefix  byte
 	format  Format[T]
-	count   *core.Gauge
+	count   *keyspace.Gauge
 
 	records  map[string]*Record[T]
 	nonEmpty int64 // how many of the records in memory
@@ -55,7 +56,7 @@ type Table[T any] struct {
 }
 
 // NewTable uses the space's keys that begin with prefix. It keeps the gauge count, which may be nil, at the number of records.
-func NewTable[T any](pool *Pool, rt *core.Runtime, space *core.Space, prefix byte, count *core.Gauge, format Format[T]) *Table[T] {
+func NewTable[T any](pool *Pool, rt *runtime.Runtime, space *keyspace.Space, prefix byte, count *keyspace.Gauge, format Format[T]) *Table[T] {
 	t := &Table[T]{pool: pool, runtime: rt, space: space, prefix: prefix, format: format, count: count, records: map[string]*Record[T]{}}
 	pool.tables = append(pool.tables, t)
 	return t

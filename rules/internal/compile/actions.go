@@ -1,0 +1,58 @@
+package compile
+
+import (
+	"fmt"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/expr"
+)
+
+// Actions compiles a rule's do or resolve.
+func (s *Scope) Actions(role action.Role, sources []config.Action) *action.List {
+	list := &action.List{Role: role}
+	for _, source := range sources {
+		a := action.Action{
+			Sink: source.Sink.Value, Emit: source.Emit.Value,
+			Key: s.Compile(source.Key), Topic: s.Compile(source.Topic), Data: s.Template("data", source.Data),
+		}
+		if source.IsWrite() {
+			a.Write = s.write(&source, a.Data)
+		}
+		if a.Topic != nil && !a.Topic.Type().Fits(expr.Text) {
+			s.Mistakes.Add(source.Topic.At, "topic must be text, but this is %s", a.Topic.Type())
+		}
+		list.Actions = append(list.Actions, a)
+	}
+	return list
+}
+
+func (s *Scope) write(source *config.Action, data *action.Template) *action.Write {
+	if source.SQL.At.Line > 0 {
+		return action.NewStatement(source.SQL.Value, s.Template("args", &config.Template{IsList: true, Items: source.Args}))
+	}
+	if data != nil && data.Program != nil {
+		if kind, known := data.Program.Type().Kind(); known && kind != change.MapKind {
+			s.Mistakes.Add(source.Data.Expr.At, "data must be a row or a map of column names to values, but this is %s", data.Program.Type())
+		}
+	}
+	return action.NewTableWrite(source.Table.Value, source.TableMode())
+}
+
+// Template compiles the value of a config key. It returns nil for no template.
+func (s *Scope) Template(key string, source *config.Template) *action.Template {
+	if source == nil {
+		return nil
+	}
+	t := &action.Template{Path: key, Program: s.Compile(source.Expr), IsList: source.IsList}
+	for i := range source.Items {
+		t.Parts = append(t.Parts, s.Template(fmt.Sprintf("%s[%d]", key, i), &source.Items[i]))
+	}
+	for _, field := range source.Fields {
+		t.Names = append(t.Names, field.Name)
+		t.Labels = append(t.Labels, append(change.AppendJSONString(nil, field.Name), ':'))
+		t.Parts = append(t.Parts, s.Template(key+"."+field.Name, &field.Value))
+	}
+	return t
+}

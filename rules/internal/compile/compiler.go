@@ -1,0 +1,180 @@
+// Package compile checks a config against a schema, and turns its tables, expressions and actions into values that do
+// not change afterwards. It knows no clock, state or runtime.
+package compile
+
+import (
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/foreignkey"
+	"ecad/internal/sqlaction"
+	"ecad/internal/suggest"
+	"ecad/rules/internal/eval"
+)
+
+// Schema is what rules are checked against.
+type Schema struct {
+	// Default is the schema of a table that is written without one.
+	Default string
+	// Tables holds the shapes of the named tables that exist, with their configured keys and redactions.
+	// If it is nil, the check is offline: every table and column is taken to exist.
+	Tables map[change.TableName]*change.Table
+	// Names lists the database's tables, for suggestions.
+	Names []change.TableName
+	// ForeignKeys, if set, has the keys whose actions the log lacks, for the copies to repeat.
+	ForeignKeys *foreignkey.Catalog
+}
+
+// Find returns the table that a name in the config means.
+func (s *Schema) Find(written string) change.TableName {
+	return config.FindTable(written, s.Default, s.Tables)
+}
+
+// Compiler gathers what one compilation finds. Nothing that runs refers to it.
+type Compiler struct {
+	Config             *config.Config
+	Schema             Schema
+	Mistakes, Warnings config.Errors
+	// Named has every table that the config mentions; offline, every table that it may mean.
+	Named map[change.TableName]bool
+}
+
+// New begins a compilation.
+func New(settings *config.Config, schema Schema) *Compiler {
+	return &Compiler{Config: settings, Schema: schema, Named: map[change.TableName]bool{}}
+}
+
+// Table resolves a name in the config. The shape is nil offline, and for an unknown table, which is a mistake.
+func (c *Compiler) Table(written config.Located[string]) (change.TableName, *change.Table) {
+	name := c.Schema.Find(written.Value)
+	if written.Value == "" {
+		return name, nil
+	}
+	for _, meaning := range config.TableNames(written.Value, c.Schema.Default) {
+		if meaning == name || c.Schema.Tables == nil {
+			c.Named[meaning] = true
+		} else if c.Schema.Tables[meaning] != nil {
+			c.Warnings.Add(written.At, "%s is taken to be the table %q of the schema %q; for the other table of that name, write %s",
+				written.Value, name.Name, name.Schema, config.WrittenName(meaning, c.Schema.Default))
+		}
+	}
+	shape := c.Schema.Tables[name]
+	if shape == nil && c.Schema.Tables != nil {
+		valid := make([]string, len(c.Schema.Names))
+		for i, known := range c.Schema.Names {
+			valid[i] = config.WrittenName(known, c.Schema.Default)
+		}
+		c.Mistakes.Add(written.At, "unknown table %q%s", written.Value, suggest.Hint(written.Value, valid))
+	}
+	return name, shape
+}
+
+// checkColumn notes a mistake unless one of the shapes has the column. With no shapes, any column will do.
+func (c *Compiler) checkColumn(column config.Located[string], shapes ...*change.Table) {
+	var valid []string
+	for _, shape := range shapes {
+		if shape.ColumnIndex(column.Value) >= 0 {
+			return
+		}
+		if slices.Contains(shape.Unsent, column.Value) {
+			c.Mistakes.Add(column.At, "%q is a generated column, which this server does not log; use the columns that it is computed from", column.Value)
+			return
+		}
+		for _, known := range shape.Columns {
+			valid = append(valid, known.Name)
+		}
+	}
+	if len(shapes) > 0 && column.At.Line > 0 {
+		c.Mistakes.Add(column.At, "unknown column %q%s", column.Value, suggest.Hint(column.Value, valid))
+	}
+}
+
+// Selector compiles what a rule or a step listens to.
+func (c *Compiler) Selector(source *config.Selector, defaultOps eval.Ops) *eval.Selector {
+	s := &eval.Selector{Ops: defaultOps, Columns: config.Values(source.Columns), Event: source.Event.Value}
+	s.Logged = source.Net != nil && !*source.Net
+	s.Tables, s.Shapes = c.tables(source.Table)
+	for _, column := range source.Columns {
+		c.checkColumn(column, s.Shapes...)
+	}
+	if len(source.Op) > 0 {
+		s.Ops = 0
+	}
+	for op := change.Insert; op <= change.Truncate; op++ {
+		if slices.Contains(source.Op, op.String()) {
+			s.Ops |= 1 << op
+		}
+	}
+	return s
+}
+
+// tables resolves a list of names, each once. There are no shapes unless every table has one.
+func (c *Compiler) tables(written []config.Located[string]) (names []change.TableName, shapes []*change.Table) {
+	for _, table := range written {
+		if name, shape := c.Table(table); !slices.Contains(names, name) {
+			names, shapes = append(names, name), append(shapes, shape)
+		}
+	}
+	if slices.Contains(shapes, nil) {
+		shapes = nil
+	}
+	return names, shapes
+}
+
+// AppliedTables returns the tables of the source in which sql sinks note what they have applied.
+func (c *Compiler) AppliedTables() (existing []change.TableName) {
+	for _, name := range sqlaction.AppliedTables(c.Config, c.Schema.Default) {
+		c.Named[name] = true
+		if c.Schema.Tables[name] != nil {
+			existing = append(existing, name)
+		}
+	}
+	return existing
+}
+
+// TableSettings returns the columns that the config gives as a table's key, and those that it redacts.
+func (c *Compiler) TableSettings(name change.TableName) (key, redact []string) {
+	for _, entry := range c.Config.Tables {
+		if c.Schema.Find(entry.Name) == name {
+			key, redact = config.Values(entry.Value.Key), config.Values(entry.Value.Redact)
+		}
+	}
+	return key, redact
+}
+
+// CheckTableSettings checks the config's tables section.
+func (c *Compiler) CheckTableSettings() {
+	seen := map[change.TableName]string{}
+	for _, entry := range c.Config.Tables {
+		name, shape := c.Table(config.Located[string]{Value: entry.Name, At: entry.At})
+		if other, repeated := seen[name]; repeated && other != entry.Name {
+			c.Mistakes.Add(entry.At, "%s and %s are the same table; merge their settings", other, entry.Name)
+		}
+		seen[name] = entry.Name
+		key := config.Values(entry.Value.Key)
+		for i, column := range entry.Value.Key {
+			if slices.Index(key, column.Value) < i {
+				c.Mistakes.Add(column.At, "the key names %q twice", column.Value)
+			}
+		}
+		if shape != nil {
+			for _, column := range slices.Concat(entry.Value.Key, entry.Value.Redact) {
+				c.checkColumn(column, shape)
+			}
+			for _, index := range shape.Key {
+				key = append(key, shape.Columns[index].Name)
+			}
+		}
+		for _, column := range entry.Value.Reveal {
+			if slices.Contains(config.Values(entry.Value.Redact), column.Value) {
+				c.Mistakes.Add(column.At, "%q is in both redact and reveal; take it out of one", column.Value)
+			}
+		}
+		for _, column := range entry.Value.Redact {
+			if slices.Contains(key, column.Value) {
+				c.Mistakes.Add(column.At, "%q is part of the table's key, which actions carry, so it cannot be redacted; set key to other columns", column.Value)
+			}
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package compile
+
+import (
+	"fmt"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/expr"
+)
+
+// Scope is the names that some expressions may use. Declare a name, then compile what reads it. Only Names outlives
+// the compilation.
+type Scope struct {
+	*Compiler
+	Symbols *expr.Scope
+	Names   *eval.Names
+	// Reword, if set, may improve an expression's mistakes with what the trigger knows.
+	Reword func(source string, mistakes []expr.Error)
+}
+
+var (
+	txnNames = []string{"id", "position", "time"}
+	txnType  = expr.RecordOf(
+		expr.Field{Name: "id", Type: expr.Text}, expr.Field{Name: "position", Type: expr.Text}, expr.Field{Name: "time", Type: expr.Time})
+)
+
+// EmptyScope returns a scope without names.
+func (c *Compiler) EmptyScope() *Scope {
+	names := &eval.Names{Images: map[expr.Slot]eval.Image{}, Keys: map[expr.Slot]bool{}, BySlot: -1}
+	return &Scope{Compiler: c, Symbols: expr.NewScope(), Names: names}
+}
+
+// NewScope returns a scope that has txn.
+func (c *Compiler) NewScope() *Scope {
+	s := c.EmptyScope()
+	s.Declare("txn", txnType, readTxn)
+	return s
+}
+
+func readTxn(c *eval.Context) (change.Value, error) {
+	commit := &c.Cycle.Commit
+	values := []change.Value{{}, change.TextValue(commit.Position), change.TimeValue(commit.Time)}
+	if commit.ID != "" {
+		values[0] = change.TextValue(commit.ID)
+	}
+	return change.MapValue(txnNames, values), nil
+}
+
+// Declare adds a name.
+func (s *Scope) Declare(name string, t expr.Type, read eval.Reader) expr.Slot {
+	return s.Provide(s.Symbols.Declare(name, t), read)
+}
+
+// Provide says how to compute a slot.
+func (s *Scope) Provide(slot expr.Slot, read eval.Reader) expr.Slot {
+	for int(slot) >= len(s.Names.Readers) {
+		s.Names.Readers = append(s.Names.Readers, nil)
+	}
+	s.Names.Readers[slot] = read
+	return slot
+}
+
+// DeclareField adds a name whose value is in the occurrence's Fields.
+func (s *Scope) DeclareField(name string, t expr.Type) expr.Slot {
+	return s.Declare(name, t, func(c *eval.Context) (change.Value, error) {
+		value, _ := c.Occurrence.Fields.Field(name)
+		return value, nil
+	})
+}
+
+// DeclareSelected adds the names that a selector's events give: event, or else op, table, key, old, new, row and
+// changed, which are null for an occurrence that is no change.
+func (s *Scope) DeclareSelected(selector *eval.Selector) {
+	if selector.Event != "" {
+		s.DeclareField("event", expr.Dynamic)
+		return
+	}
+	declare := func(name string, t expr.Type, read func(*change.Change) change.Value) expr.Slot {
+		return s.Declare(name, t, func(c *eval.Context) (change.Value, error) {
+			if c.Occurrence.Change == nil {
+				return change.Value{}, nil
+			}
+			return read(c.Occurrence.Change), nil
+		})
+	}
+	declare("op", expr.Text, func(c *change.Change) change.Value { return change.TextValue(c.Op.String()) })
+	declare("table", expr.Text, func(c *change.Change) change.Value { return change.TextValue(c.Table.Name) })
+	declare("changed", expr.ColumnNamesOf(selector.Shapes...), eval.ChangedColumns)
+	key := declare("key", expr.KeyOf(selector.Shapes...), func(c *change.Change) change.Value { return c.Row().KeyValue() })
+	s.Names.Keys[key] = true
+	for i, name := range [...]string{eval.OldImage: "old", eval.NewImage: "new", eval.EitherImage: "row"} {
+		image := eval.Image(i)
+		slot := declare(name, expr.RowOf(selector.Shapes...), func(c *change.Change) change.Value { return change.RowValue(image.Of(c)) })
+		s.Names.Images[slot] = image
+	}
+}
+
+// DeclareBy adds the name by, from its expression if the rule has one.
+func (s *Scope) DeclareBy(source *config.Expr) {
+	t := expr.Dynamic
+	s.Names.ByProgram = s.Compile(source)
+	if s.Names.ByProgram != nil {
+		t = s.Names.ByProgram.Type()
+	}
+	s.Names.BySlot = s.Declare("by", t, readBy)
+}
+
+func readBy(c *eval.Context) (change.Value, error) {
+	switch o := c.Occurrence; {
+	case c.ByProgram != nil && !o.ByIsFixed:
+		if c.Failing != nil {
+			return change.Value{}, c.Failing
+		}
+		value, err := c.ByProgram.Eval(c.Frame)
+		if err != nil {
+			err = fmt.Errorf("by: %w", err)
+		}
+		return value, err
+	case o.HasBy:
+		return o.By, nil
+	case o.Change != nil:
+		return o.Change.Row().KeyValue(), nil
+	}
+	return change.Value{}, nil
+}
+
+// Compile returns nil for no expression, and after noting mistakes.
+func (s *Scope) Compile(source *config.Expr) *expr.Program {
+	if source == nil || source.Source == "" {
+		return nil
+	}
+	program, mistakes := expr.Compile(source.Source, s.Symbols)
+	s.NoteMistakes(source, mistakes)
+	if program != nil {
+		s.Names.Programs = append(s.Names.Programs, program)
+	}
+	return program
+}
+
+// NoteMistakes places an expression's mistakes in the file.
+func (s *Scope) NoteMistakes(source *config.Expr, mistakes []expr.Error) {
+	if s.Reword != nil {
+		s.Reword(source.Source, mistakes)
+	}
+	hint := ""
+	if source.Commented {
+		hint = " (YAML took the rest of the line for a comment; if # belongs to the expression, put it all in quotes)"
+	}
+	for _, mistake := range mistakes {
+		s.Mistakes.Add(source.PlaceOf(mistake.Offset), "%s%s", mistake.Message, hint)
+	}
+}
+
+// Condition is Compile for what must be true or false. key is the config key, for the message.
+func (s *Scope) Condition(key string, source *config.Expr) *expr.Program {
+	program := s.Compile(source)
+	if program != nil && !program.IsCondition() {
+		s.Mistakes.Add(source.At, "%s must be true or false, but this is %s; compare it with something", key, program.Type())
+	}
+	return program
+}

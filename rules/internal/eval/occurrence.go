@@ -1,0 +1,144 @@
+package eval
+
+import (
+	"encoding/binary"
+
+	"encoding/json"
+
+	"ecad/change"
+	"ecad/internal/codec"
+)
+
+// Occurrence is one thing that a rule may fire for. Its trigger reuses the memory, so encode one in order to keep it.
+type Occurrence struct {
+	// Change is set for a row event.
+	Change *change.Change
+	// Changes is set for a transaction rule.
+	Changes []change.Change
+	// Fields is a map of the names that the trigger declared with DeclareField.
+	Fields change.Value
+	// Data is the default data, where neither Change nor Changes is set.
+	Data change.Value
+	// By is the default of by, and of the action's key, if HasBy. ByIsGroup says that it is a map of a
+	// window's group values; as a key, such a map of one entry is written as that entry's value.
+	By               change.Value
+	HasBy, ByIsGroup bool
+	// ByIsFixed makes By override the rule's own by.
+	ByIsFixed bool
+	// Lapsed is set for a group that a window's close has left out. Its condition counts as false.
+	Lapsed bool
+	// Identity tells the occurrence from the rule's others in the same cycle, or of the same due time. One with a
+	// Change needs none.
+	Identity []byte
+}
+
+// AppendIdentity adds what tells the occurrence from the rule's others in its cycle.
+func (o *Occurrence) AppendIdentity(dst []byte) []byte {
+	dst = codec.AppendBytes(dst, o.Identity)
+	if c := o.Change; c != nil {
+		dst = codec.AppendString(codec.AppendString(dst, c.Table.Schema), c.Table.Name)
+		// The place also keeps apart two rows under a configured key that is not unique.
+		dst = binary.AppendUvarint(append(dst, byte(c.Op)), c.Place)
+		if row := c.Row(); row.Exists() {
+			dst = row.AppendKey(dst)
+		}
+	}
+	return dst
+}
+
+// AppendData adds the default data as JSON. changed is a buffer that it may reuse.
+func (o *Occurrence) AppendData(dst []byte, changed *[]int) []byte {
+	switch {
+	case o.Change != nil:
+		return appendChange(dst, o.Change, changed)
+	case o.Changes != nil:
+		dst = append(dst, `{"changes":[`...)
+		for i := range o.Changes {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			dst = appendChange(dst, &o.Changes[i], changed)
+		}
+		return append(dst, "]}"...)
+	}
+	return o.Data.AppendJSON(dst)
+}
+
+// DataJSON returns the default data as JSON.
+func (o *Occurrence) DataJSON() json.RawMessage { return o.AppendData(nil, new([]int)) }
+
+// DataValue returns the default data.
+func (o *Occurrence) DataValue() change.Value {
+	switch {
+	case o.Change != nil:
+		return changeValue(o.Change)
+	case o.Changes != nil:
+		items := make([]change.Value, len(o.Changes))
+		for i := range o.Changes {
+			items[i] = changeValue(&o.Changes[i])
+		}
+		return change.MapValue([]string{"changes"}, []change.Value{change.ListValue(items)})
+	}
+	return o.Data
+}
+
+// AppendChangeJSON adds a change in the form of a row rule's default data.
+func AppendChangeJSON(dst []byte, c *change.Change) []byte { return appendChange(dst, c, new([]int)) }
+
+func appendChange(dst []byte, c *change.Change, changed *[]int) []byte {
+	dst = append(append(append(dst, `{"op":"`...), c.Op.String()...), `","table":`...)
+	dst = AppendKeyJSON(append(change.AppendJSONString(dst, c.Table.Name), `,"key":`...), c.Row())
+	dst = c.New.AppendJSON(append(c.Old.AppendJSON(append(dst, `,"old":`...)), `,"new":`...))
+	dst = append(dst, `,"changed":[`...)
+	*changed = c.AppendChanged((*changed)[:0])
+	for i, index := range *changed {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = change.AppendJSONString(dst, c.New.Table.Columns[index].Name)
+	}
+	return append(dst, "]}"...)
+}
+
+// HasKey reports whether the row exists, in a table with a key.
+func HasKey(row change.Row) bool { return row.Exists() && len(row.Table.Key) > 0 }
+
+// AppendKeyJSON adds a row's key as a JSON object, or null.
+func AppendKeyJSON(dst []byte, row change.Row) []byte {
+	if !HasKey(row) {
+		return append(dst, "null"...)
+	}
+	separator := byte('{')
+	for _, index := range row.Table.Key {
+		column := &row.Table.Columns[index]
+		dst = append(change.AppendJSONString(append(dst, separator), column.Name), ':')
+		dst, separator = change.AppendCellJSON(dst, column, row.Cell(index)), ','
+	}
+	return append(dst, '}')
+}
+
+var changeNames = []string{"op", "table", "key", "old", "new", "changed"}
+
+// changeValue returns a change as the map that is a row rule's default data.
+func changeValue(c *change.Change) change.Value {
+	return change.MapValue(changeNames, []change.Value{
+		change.TextValue(c.Op.String()), change.TextValue(c.Table.Name), c.Row().KeyValue(),
+		change.RowValue(c.Old), change.RowValue(c.New), ChangedColumns(c),
+	})
+}
+
+// ChangedColumns returns the list that expressions call changed.
+func ChangedColumns(c *change.Change) change.Value {
+	var names []change.Value
+	for _, index := range c.AppendChanged(make([]int, 0, 16)) {
+		names = append(names, change.TextValue(c.New.Table.Columns[index].Name))
+	}
+	return change.ListValue(names)
+}
+
+var eventNames = []string{"event"}
+
+// EventOccurrence returns the occurrence of a named event with that data.
+func EventOccurrence(data change.Value) Occurrence {
+	return Occurrence{Fields: change.MapValue(eventNames, []change.Value{data}), Data: data}
+}

@@ -1,0 +1,153 @@
+package keyspace
+
+import (
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"ecad/internal/state"
+	"ecad/rules/internal/eval"
+)
+
+type spaces struct {
+	all      []*Space
+	byName   map[string]*Space
+	byNumber map[uint64]*Space
+	dirty    []*Space
+}
+
+// spaceRecord is stored under the space's name.
+type spaceRecord struct {
+	Number      uint64           `json:"number"`
+	Fingerprint string           `json:"fingerprint"`
+	Pending     bool             `json:"pending,omitempty"`
+	Rules       []string         `json:"rules,omitempty"`
+	Gauges      map[string]int64 `json:"gauges,omitempty"`
+}
+
+// digest keeps the text of expressions out of the store: it may hold secrets from environment variables.
+func digest(fingerprint string) string {
+	sum := eval.Hash([]byte(fingerprint))
+	return hex.EncodeToString(sum[:])
+}
+
+func eachSpace(store state.Store, visit func(name string, record spaceRecord)) {
+	state.ScanPrefix(store, state.Spaces.Key(), func(key, value []byte) bool {
+		var record spaceRecord
+		if state.Decode(store, key, value, &record) {
+			visit(string(key[1:]), record)
+		}
+		return true
+	})
+}
+
+func dropSpace(store state.Store, name string, record spaceRecord) {
+	store.Discard(spacePrefix(record.Number)) // its timers are dropped as they fall due
+	store.Delete(state.Spaces.Key(name))
+}
+
+// keeps reports whether a stored space is still claimed, with the same meaning.
+func (s *Store) keeps(name string, record spaceRecord) bool {
+	space := s.spaces.byName[name]
+	return space != nil && digest(space.Fingerprint) == record.Fingerprint
+}
+
+// Conflict is pending state that starting these rules would discard.
+type Conflict struct {
+	Rule string
+	Held string // such as "3 open matches, 3 timers"
+}
+
+// Conflicts lists what Open would discard, once for each rule.
+func (s *Store) Conflicts(store state.Store) (conflicts []Conflict) {
+	eachSpace(store, func(name string, record spaceRecord) {
+		var held []string
+		for _, gauge := range slices.Sorted(maps.Keys(record.Gauges)) {
+			held = append(held, fmt.Sprintf("%d %s", record.Gauges[gauge], strings.ReplaceAll(gauge, "_", " ")))
+		}
+		if !record.Pending || len(held) == 0 {
+			return
+		}
+		for _, rule := range record.Rules {
+			stays := s.keeps(name, record) && slices.Contains(s.spaces.byName[name].owners, rule)
+			if !stays && !slices.ContainsFunc(conflicts, func(c Conflict) bool { return c.Rule == rule }) {
+				conflicts = append(conflicts, Conflict{rule, strings.Join(held, ", ")})
+			}
+		}
+	})
+	return conflicts
+}
+
+// Reset discards a rule's state, and reports whether it had any. A Store that is open on it must not be used again.
+func Reset(store state.Store, rule string) (had bool) {
+	eachSpace(store, func(name string, record spaceRecord) {
+		if !slices.Contains(record.Rules, rule) {
+			return
+		}
+		had = true
+		record.Rules = slices.DeleteFunc(record.Rules, func(owner string) bool { return owner == rule })
+		if len(record.Rules) > 0 {
+			state.Save(store, state.Spaces.Key(name), record)
+		} else {
+			dropSpace(store, name, record)
+		}
+	})
+	return had
+}
+
+// StoredGauges returns each rule's gauges that are above zero, as of the last Flush.
+func StoredGauges(store state.Store) map[string]map[string]int64 {
+	byRule := map[string]map[string]int64{}
+	eachSpace(store, func(_ string, record spaceRecord) {
+		for _, rule := range record.Rules {
+			if byRule[rule] == nil {
+				byRule[rule] = map[string]int64{}
+			}
+			for name, value := range record.Gauges {
+				byRule[rule][name] += value
+			}
+		}
+	})
+	return byRule
+}
+
+func (s *Store) openSpaces(ranks map[string]int) {
+	eachSpace(s.state, func(name string, record spaceRecord) {
+		if !s.keeps(name, record) {
+			dropSpace(s.state, name, record)
+			return
+		}
+		space := s.spaces.byName[name]
+		space.number = record.Number
+		for name, gauge := range space.gauges {
+			gauge.value.Store(record.Gauges[name])
+		}
+	})
+	for _, space := range s.spaces.all {
+		space.Fresh = space.number == 0
+		if space.Fresh {
+			s.header.lastSpace++
+			space.number = s.header.lastSpace
+		}
+		space.prefix = spacePrefix(space.number)
+		space.rank = ranks[space.owners[0]]
+		s.spaces.byNumber[space.number] = space
+		space.timers.Add(0) // has its record written again, since its owners may have changed
+	}
+}
+
+func (s *Store) saveSpaces() {
+	for _, space := range s.spaces.dirty {
+		record := spaceRecord{Number: space.number, Fingerprint: digest(space.Fingerprint), Pending: space.Pending, Rules: space.owners, Gauges: map[string]int64{}}
+		for name, gauge := range space.gauges {
+			if value := gauge.Value(); value != 0 {
+				record.Gauges[name] = value
+			}
+		}
+		state.Save(s.state, state.Spaces.Key(space.Name), record)
+		space.dirty = false
+	}
+	s.spaces.dirty = s.spaces.dirty[:0]
+}

@@ -1,0 +1,139 @@
+package keyspace
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+	"time"
+
+	"ecad/internal/state"
+)
+
+// Claim says which state an operator needs.
+type Claim struct {
+	// Name is stable across restarts, such as "pattern/" and the rule's name. Claims of one name share a space.
+	Name string
+	// Fingerprint covers all that the stored state's meaning depends on. If it changes, the space starts empty.
+	Fingerprint string
+	// Pending means that the state cannot be rebuilt. An edit that would discard it is refused while any of the
+	// space's gauges is above zero.
+	Pending bool
+}
+
+// Space is an operator's own keys and timers. It can be used once the Store is open.
+type Space struct {
+	Claim
+	// Fresh means that the space was made at this start.
+	Fresh bool
+	// OnTimer gets each of the space's timers when it is due, as a cycle of its own.
+	OnTimer func(due time.Time, key []byte)
+
+	store  *Store
+	owners []string // the rules that claimed it
+	rank   int      // of the first owner
+	number uint64
+	prefix []byte
+	key    []byte
+	gauges map[string]*Gauge
+	timers *Gauge
+	dirty  bool
+}
+
+// Claim returns the space of that name, and makes the rule one of its owners. Call it before Open.
+func (s *Store) Claim(rule string, claim Claim) *Space {
+	space := s.spaces.byName[claim.Name]
+	if space == nil {
+		space = &Space{Claim: claim, store: s, gauges: map[string]*Gauge{}}
+		space.timers = space.Gauge("timers")
+		s.spaces.byName[claim.Name] = space
+		s.spaces.all = append(s.spaces.all, space)
+	}
+	space.owners = append(space.owners, rule)
+	return space
+}
+
+// spacePrefix begins a space's keys. No uvarint is a prefix of another, so spaces cannot overlap.
+func spacePrefix(number uint64) []byte { return binary.AppendUvarint(state.Operators.Key(), number) }
+
+func (s *Space) fullKey(key []byte) []byte {
+	s.key = append(append(s.key[:0], s.prefix...), key...)
+	return s.key
+}
+
+// Get returns a copy of the value, or nil.
+func (s *Space) Get(key []byte) []byte { return s.store.state.Get(s.fullKey(key)) }
+
+// Set copies both slices.
+func (s *Space) Set(key, value []byte) { s.store.state.Set(s.fullKey(key), value) }
+
+// Delete removes a key. Scans pay for deleted keys in their range for a while, so begin them past those.
+func (s *Space) Delete(key []byte) { s.store.state.Delete(s.fullKey(key)) }
+
+// Discard removes all keys with a prefix at the next commit. The prefix must never be used again.
+func (s *Space) Discard(prefix []byte) { s.store.state.Discard(s.fullKey(prefix)) }
+
+func (s *Space) bounds(from, to []byte) (lower, upper []byte) {
+	lower = append(s.prefix[:len(s.prefix):len(s.prefix)], from...)
+	if to == nil {
+		return lower, state.PrefixEnd(s.prefix)
+	}
+	return lower, append(s.prefix[:len(s.prefix):len(s.prefix)], to...)
+}
+
+// Scan is state.Store's. A nil to is the end of the space.
+func (s *Space) Scan(from, to []byte, visit func(key, value []byte) bool) {
+	lower, upper := s.bounds(from, to)
+	s.store.state.Scan(lower, upper, func(key, value []byte) bool { return visit(key[len(s.prefix):], value) })
+}
+
+// ScanBack is Scan from the last key to the first.
+func (s *Space) ScanBack(from, to []byte, visit func(key, value []byte) bool) {
+	lower, upper := s.bounds(from, to)
+	s.store.state.ScanBack(lower, upper, func(key, value []byte) bool { return visit(key[len(s.prefix):], value) })
+}
+
+// ScanPrefix visits the keys that have the prefix.
+func (s *Space) ScanPrefix(prefix []byte, visit func(key, value []byte) bool) {
+	s.Scan(prefix, state.PrefixEnd(prefix), visit)
+}
+
+// ScanStored is ScanPrefix before Open: it visits what the space would inherit from a store.
+func (s *Space) ScanStored(store state.Store, prefix []byte, visit func(key, value []byte) bool) {
+	var record spaceRecord
+	if state.Load(store, state.Spaces.Key(s.Name), &record) && s.store.keeps(s.Name, record) {
+		own := spacePrefix(record.Number)
+		state.ScanPrefix(store, append(own, prefix...), func(key, value []byte) bool { return visit(key[len(own):], value) })
+	}
+}
+
+// Gauge is a stored count of what a space holds. Status and metrics show it.
+type Gauge struct {
+	space *Space
+	value atomic.Int64
+}
+
+// Gauge declares a count while compiling. The name is plural, like open_matches.
+func (s *Space) Gauge(name string) *Gauge {
+	if s.gauges[name] == nil {
+		s.gauges[name] = &Gauge{space: s}
+	}
+	return s.gauges[name]
+}
+
+// Add changes the count.
+func (g *Gauge) Add(n int64) {
+	g.value.Add(n)
+	if s := g.space; !s.dirty {
+		s.dirty = true
+		s.store.spaces.dirty = append(s.store.spaces.dirty, s)
+	}
+}
+
+// Value may be called from any goroutine.
+func (g *Gauge) Value() int64 { return g.value.Load() }
+
+// AddGauges adds the space's gauges to sums, by name. Any goroutine may call it.
+func (s *Space) AddGauges(sums map[string]int64) {
+	for name, gauge := range s.gauges {
+		sums[name] += gauge.Value()
+	}
+}

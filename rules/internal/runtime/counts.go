@@ -1,0 +1,75 @@
+package runtime
+
+import (
+	"sync/atomic"
+	"time"
+
+	"ecad/internal/state"
+)
+
+// Counts says what a rule has done. It is stored now and then, so a crash can leave it a little low.
+type Counts struct {
+	Fired       uint64    `json:"fired"`
+	Failed      uint64    `json:"failed"`
+	LastFiredAt time.Time `json:"last_fired_at,omitzero"`
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+}
+
+type failure struct {
+	cause string
+	at    time.Time
+}
+
+type counts struct {
+	fired, failed atomic.Uint64
+	firedAt       atomic.Int64 // Unix microseconds
+	failure       atomic.Pointer[failure]
+	saved         uint64 // fired + failed
+}
+
+func (c *counts) noteFiring(at time.Time) {
+	c.fired.Add(1)
+	if micros := at.UnixMicro(); micros != c.firedAt.Load() { // a load is cheaper than a store
+		c.firedAt.Store(micros)
+	}
+}
+
+// Counts may be called from any goroutine.
+func (r *Rule) Counts() Counts {
+	c := Counts{Fired: r.counts.fired.Load(), Failed: r.counts.failed.Load()}
+	if c.Fired > 0 {
+		c.LastFiredAt = time.UnixMicro(r.counts.firedAt.Load()).UTC()
+	}
+	if last := r.counts.failure.Load(); last != nil {
+		c.LastError, c.LastErrorAt = last.cause, last.at
+	}
+	return c
+}
+
+// StoredCounts reads a rule's counts as they were last saved.
+func StoredCounts(store state.Store, rule string) (c Counts) {
+	state.Load(store, state.Counts.Key(rule), &c)
+	return c
+}
+
+func (rt *Runtime) loadCounts() {
+	for _, r := range rt.Rules {
+		c := StoredCounts(rt.State, r.Name)
+		r.counts.fired.Store(c.Fired)
+		r.counts.failed.Store(c.Failed)
+		r.counts.firedAt.Store(c.LastFiredAt.UnixMicro())
+		r.counts.failure.Store(&failure{c.LastError, c.LastErrorAt})
+		r.counts.saved = c.Fired + c.Failed
+	}
+}
+
+// SaveCounts writes the counts that have changed.
+func (rt *Runtime) SaveCounts() {
+	for _, r := range rt.Rules {
+		if total := r.counts.fired.Load() + r.counts.failed.Load(); total != r.counts.saved {
+			r.counts.saved = total
+			state.Save(rt.State, state.Counts.Key(r.Name), r.Counts())
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package runtime
+
+import (
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/rules/internal/eval"
+)
+
+func (rt *Runtime) begin(cause eval.Cause, commit change.Commit, token []byte) {
+	c := &rt.Cycle
+	c.Cause, c.Commit, c.Token = cause, commit, token
+	c.LastEvent = eval.ID{}
+	c.Serial++
+}
+
+// end runs the hooks and derived events that the cycle has set off, until there are no more.
+func (rt *Runtime) end() {
+	for rt.runHooks(AfterRows, nil) || rt.deliverEvents() || rt.runHooks(AtEnd, nil) {
+		if rt.State.Err() != nil {
+			return
+		}
+	}
+}
+
+// Command runs a request from outside as a cycle of its own. The token must tell it from every other.
+func (rt *Runtime) Command(arrived time.Time, token []byte, run func()) {
+	rt.begin(eval.ByRequest, change.Commit{Position: rt.Progress.Position, Time: arrived}, token)
+	run()
+	rt.end()
+}
+
+var timerToken = []byte("timer")
+
+// FireTimer fires the next timer if it is due by the later of the clock and that time, and reports whether it did.
+func (rt *Runtime) FireTimer(until time.Time) bool {
+	due, found := rt.NextDue()
+	if !found || due.After(until) && due.After(rt.Clock) {
+		return false
+	}
+	if space, key := rt.PopTimer(); space != nil {
+		rt.Advance(due)
+		rt.begin(eval.ByTimer, change.Commit{Position: rt.Progress.Position, Time: due}, timerToken)
+		space.OnTimer(due, key)
+		rt.end()
+	}
+	return rt.State.Err() == nil
+}
+
+// Advance moves the clock forward. The timers due by then must have fired.
+func (rt *Runtime) Advance(to time.Time) {
+	if to.After(rt.Clock) {
+		rt.Clock = to.Truncate(time.Microsecond) // as it is stored
+	}
+}
+
+// Phase says when in a cycle a Hook runs.
+type Phase uint8
+
+const (
+	// AfterRows follows the row rules of the hook's priority, and comes again after derived events.
+	AfterRows Phase = iota
+	// AtEnd follows all of a cycle's rules and derived events.
+	AtEnd
+	phases
+)
+
+// Hook is work that a rule does once in a cycle, however often it was scheduled.
+type Hook struct {
+	rule      *Rule
+	phase     Phase
+	run       func()
+	scheduled bool
+}
+
+// NewHook makes a hook. Those of one phase run by their rules' priority, then in file order.
+func (r *Rule) NewHook(phase Phase, run func()) *Hook { return &Hook{rule: r, phase: phase, run: run} }
+
+// Schedule has the hook run before the present cycle ends.
+func (h *Hook) Schedule() {
+	if !h.scheduled {
+		h.scheduled = true
+		hooks := &h.rule.Runtime.hooks[h.phase]
+		*hooks = append(*hooks, h)
+	}
+}
+
+// runHooks runs the scheduled hooks; with a level, only those of a higher priority.
+func (rt *Runtime) runHooks(phase Phase, before *priorityLevel) (ran bool) {
+	hooks := rt.hooks[phase]
+	if len(hooks) == 0 {
+		return false
+	}
+	slices.SortStableFunc(hooks, func(a, b *Hook) int { return a.rule.rank - b.rule.rank })
+	due := 0
+	for ; due < len(hooks) && (before == nil || hooks[due].rule.Priority > before.priority); due++ {
+		hooks[due].scheduled = false
+		hooks[due].run()
+	}
+	rt.hooks[phase] = slices.Delete(rt.hooks[phase], 0, due)
+	return due > 0
+}

@@ -1,0 +1,121 @@
+package runtime
+
+import (
+	"cmp"
+
+	"ecad/change"
+	"ecad/internal/sqlaction"
+	"ecad/netdelta"
+	"ecad/rules/internal/eval"
+	"ecad/txnassembler"
+)
+
+// dispatcher routes row changes to their listeners.
+type dispatcher struct {
+	listeners []*rowListener
+	levels    []*priorityLevel // by falling priority, from the start on
+	level     *priorityLevel   // the one being served
+	selected  []*rowListener
+	// dispatch is dispatchStep, bound once so that a transaction allocates nothing.
+	dispatch func(*netdelta.Step) error
+}
+
+// Transaction evaluates the rules for one transaction. The timers due by its Clock must have fired.
+func (rt *Runtime) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
+	rt.Advance(cmp.Or(txn.Clock, txn.Commit.Time))
+	rt.Progress.Position = txn.Commit.Position
+	rt.begin(eval.ByTransaction, txn.Commit, nil)
+	rt.Cycle.End = txn.End
+	if err := rt.readDepth(txn); err != nil {
+		return err
+	}
+	if rt.UpdateCopies != nil {
+		if err := rt.UpdateCopies(txn, effect); err != nil {
+			return err
+		}
+	}
+	if rt.InSnapshot != nil && rt.InSnapshot() {
+		rt.end()
+		return rt.State.Err()
+	}
+	for place, message := range txn.Messages {
+		rt.raiseMessage(message, place)
+	}
+	for _, level := range rt.rows.levels {
+		rt.rows.level = level
+		rt.runHooks(AfterRows, level)
+		if err := effect.Each(rt.rows.dispatch); err != nil {
+			return err
+		}
+	}
+	rt.end()
+	return rt.State.Err()
+}
+
+func (rt *Runtime) readDepth(txn *txnassembler.Transaction) error {
+	rt.Cycle.Depth = 0
+	if rt.applied == nil || txn.Len() == 0 {
+		return nil
+	}
+	first, err := txn.At(0)
+	if err == nil {
+		rt.Cycle.Depth = sqlaction.DepthOf(first, rt.applied)
+	}
+	return err
+}
+
+// dispatchStep hands out a write and the net changes at its place. The listeners of the write and of the first net
+// change are merged, so that they go in file order.
+func (rt *Runtime) dispatchStep(step *netdelta.Step) error {
+	d := &rt.rows
+	table := d.level.listenersOf(step.Write.Table)
+	if table == nil {
+		return nil
+	}
+	listeners := table.logged.appendListeners(d.selected[:0], &step.Write)
+	for i := range max(1, len(step.Net)) {
+		if i < len(step.Net) {
+			listeners = table.net.appendListeners(listeners, &step.Net[i])
+		}
+		if len(listeners) > 1 {
+			sortListeners(listeners)
+		}
+		for _, listener := range listeners {
+			if listener.selector.Logged {
+				listener.notify(&step.Write)
+			} else {
+				listener.notify(&step.Net[i])
+			}
+		}
+		listeners = listeners[:0]
+	}
+	d.selected = listeners
+	return rt.State.Err()
+}
+
+// Backfill shows one rule some existing rows as inserts, in one cycle. The token and each row's Place must tell
+// it from every other backfilled row.
+func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts []change.Change) {
+	rt.begin(eval.ByRequest, at, token)
+	if len(inserts) > 0 {
+		rt.Cycle.LastEvent = rule.IDOf(&eval.Occurrence{Change: &inserts[0]})
+	}
+	var listeners []*rowListener
+	for _, listener := range rt.rows.listeners {
+		if listener.rule == rule {
+			listeners = append(listeners, listener)
+		}
+	}
+	for i := range inserts {
+		if rule.OnBackfill != nil {
+			rule.OnBackfill(&eval.Occurrence{Change: &inserts[i]})
+			continue
+		}
+		for _, listener := range listeners {
+			if listener.table == inserts[i].Table.TableName {
+				listener.notify(&inserts[i])
+			}
+		}
+	}
+	rt.end()
+}

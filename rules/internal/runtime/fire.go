@@ -1,0 +1,103 @@
+package runtime
+
+import (
+	"time"
+
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/eval"
+	"ecad/sinks"
+)
+
+// Sent is an action as an observer sees it. Its bytes are valid only during the call.
+type Sent struct {
+	// Moment is the same for all the actions of one transaction, timer or request.
+	Moment  uint64
+	Time    time.Time
+	ByTimer bool
+	Rule    string
+	// Sink is empty for a derived event, which has a name in Emit, and neither Key nor Data.
+	Sink, Emit string
+	Key, Data  []byte
+}
+
+// Fire sends the actions for the bound occurrence, or makes one dead letter if any of them fails.
+func (r *Rule) Fire(list *action.List) {
+	if r.Paused() {
+		return
+	}
+	rt := r.Runtime
+	rendered, err := rt.renderer.Render(r.envelope, list, r.Context)
+	if err != nil {
+		r.failAt(r.Context.Occurrence, list.Role, err)
+		return
+	}
+	for i := range rendered {
+		if done := &rendered[i]; done.Sink == "" {
+			rt.raise(done.Event)
+			r.observe(done, &sinks.Action{})
+		} else {
+			r.observe(done, r.enqueue(done))
+		}
+	}
+	if r.OnFire != nil && list == r.Do {
+		r.OnFire(r.Context.Occurrence)
+	}
+	r.counts.noteFiring(rt.Cycle.Commit.Time)
+	rt.renderer.Release()
+}
+
+// Send fires one action whose key and data are rendered already, and returns its sequence number. The identity must
+// tell it from the rule's others in this cycle. Without a sink, the firing is only numbered and counted.
+func (r *Rule) Send(sink string, identity, key, data []byte) (sequence uint64, err error) {
+	if err := action.CheckSize(len(data)); err != nil {
+		return 0, err
+	}
+	rt := r.Runtime
+	r.counts.noteFiring(rt.Cycle.Commit.Time)
+	if sink == "" {
+		return rt.Outbox.NextSequence(), nil
+	}
+	defer rt.renderer.Release()
+	done := rt.renderer.Wrap(r.envelope, &rt.Cycle, sink, identity, key, data)
+	queued := r.enqueue(done)
+	r.observe(done, queued)
+	return queued.Sequence, nil
+}
+
+func (r *Rule) enqueue(done *action.Rendered) *sinks.Action {
+	rt := r.Runtime
+	sealed := rt.renderer.Seal(done, rt.Outbox.NextSequence())
+	if done.Write != nil {
+		rt.groups.Stamp(done, sealed, r.Kind == "window", &rt.Cycle, rt.Clock)
+	}
+	rt.Outbox.Enqueue(done.Sink, sealed)
+	return sealed
+}
+
+func (r *Rule) observe(done *action.Rendered, queued *sinks.Action) {
+	rt := r.Runtime
+	if rt.Observer == nil {
+		return
+	}
+	cycle := &rt.Cycle
+	rt.sent = Sent{Moment: cycle.Serial, Time: cycle.Commit.Time, ByTimer: cycle.Cause == eval.ByTimer, Rule: r.Name, Sink: done.Sink, Emit: done.Event.Name}
+	if done.Sink != "" {
+		rt.sent.Key, rt.sent.Data = queued.Key, queued.Data()
+	}
+	rt.Observer(&rt.sent)
+	rt.sent.Key, rt.sent.Data = nil, nil
+}
+
+// endClose follows a close of a window that writes to a sql sink. It empties the replaced tables for which the close
+// had no rows, and ends the close's groups.
+func (r *Rule) endClose() {
+	rt := r.Runtime
+	for i := range r.Do.Actions {
+		if a := &r.Do.Actions[i]; !r.Paused() && rt.groups.LeftEmpty(a) {
+			ordinal := rt.groups.NextOrdinal(a.Sink, &rt.Cycle, rt.Clock)
+			r.enqueue(rt.renderer.RenderEmpty(r.envelope, &rt.Cycle, r.Do, i, ordinal))
+		}
+	}
+	rt.groups.EndClose(r.Do)
+	rt.groups.EndClose(r.Resolve)
+}

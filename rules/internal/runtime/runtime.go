@@ -1,0 +1,161 @@
+// Package runtime runs compiled rules.
+//
+// A trigger turns changes, events and timers into occurrences, and offers them to its Rule. The rule tests its
+// condition, lets its Gate decide when to fire, and renders its actions. The Runtime feeds the triggers one cycle at
+// a time. It has neither I/O nor a clock of its own, and knows nothing of the compiler.
+package runtime
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/deadletter"
+	"ecad/internal/state"
+	"ecad/netdelta"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/eval"
+	"ecad/rules/internal/keyspace"
+	"ecad/sinks"
+	"ecad/txnassembler"
+)
+
+// Outbox takes what rules produce. It becomes durable together with the state.
+type Outbox interface {
+	NextSequence() uint64
+	// Enqueue copies the action.
+	Enqueue(sink string, action *sinks.Action)
+	// Bury stores a dead letter.
+	Bury(letter *deadletter.Letter)
+}
+
+// Host is the world as rules see it.
+type Host struct {
+	State  state.Store
+	Outbox Outbox
+	// Started is the source's time when these rules took over. A new schedule begins there, not at a stale clock.
+	Started time.Time
+	// FirstClock, if set, is where an empty state's clock begins in place of Started.
+	FirstClock time.Time
+	// Position is what actions carry as their position until there has been a transaction.
+	Position string
+	// CacheBytes bounds the cache of the rules' records. With 0, it is 16 MiB.
+	CacheBytes int
+	// Warn, if set, is told of what is unexpected, but loses nothing.
+	Warn func(message string)
+	// Kept, if set, is told of each result that a channel keeps for a subscription, before that is durable.
+	Kept func(channel string, subscription []byte)
+	// Asker answers query and get lookups.
+	Asker eval.Asker
+	// ParsePosition reads the token of a snapshot's position.
+	ParsePosition func(token string) (change.Position, error)
+	// OnStaleCopy, if set, is called when a copy should be taken anew.
+	OnStaleCopy func()
+	// CopyCacheBytes bounds the rows of copies that are kept in memory. Default: 128 MiB.
+	CopyCacheBytes int
+}
+
+// Runtime is the running state of one compiled config. Add the rules and their triggers, Start it, and then feed it
+// cycles, with a Flush before each commit. It belongs to one goroutine.
+type Runtime struct {
+	*keyspace.Store
+	Rules []*Rule // in file order
+	// Watched has the tables whose changes are needed.
+	Watched map[change.TableName]bool
+
+	// Set by Start.
+	Host
+	// Progress has the log's clock, which never goes back.
+	keyspace.Progress
+	Cycle eval.Cycle
+	// UpdateCopies, if set, gets each transaction before any rule sees it.
+	UpdateCopies func(*txnassembler.Transaction, *netdelta.Effect) error
+	// InSnapshot, if set, reports that the rules began from a snapshot that holds the transaction, and so must skip it.
+	InSnapshot func() bool
+	// Observer, if set, is shown each action.
+	Observer func(*Sent)
+	sent     Sent
+
+	source           string
+	applied          []change.TableName
+	rows             dispatcher
+	events           events
+	hooks            [phases][]*Hook // those that are scheduled
+	onStart, onFlush []func()
+	renderer         action.Renderer
+	groups           *action.Groups
+}
+
+// New returns a runtime without rules, for the source of that name. applied lists the tables from which
+// sqlaction.DepthOf reads.
+func New(source string, applied []change.TableName) *Runtime {
+	rt := &Runtime{Store: keyspace.NewStore(), Watched: map[change.TableName]bool{}, source: source, applied: applied, groups: action.NewGroups()}
+	rt.events.listeners = map[string][]eventListener{}
+	rt.rows.dispatch = rt.dispatchStep
+	for _, table := range applied {
+		rt.Watch(table)
+	}
+	return rt
+}
+
+// Watch makes the source stream a table.
+func (rt *Runtime) Watch(table change.TableName) { rt.Watched[table] = true }
+
+// NewContext returns a context in which txn is the present cycle's.
+func (rt *Runtime) NewContext(names *eval.Names) *eval.Context {
+	return eval.NewContext(names, &rt.Cycle)
+}
+
+// OnStart runs a function once the state is there. It may set timers and schedule hooks; firings belong in a hook.
+func (rt *Runtime) OnStart(start func()) { rt.onStart = append(rt.onStart, start) }
+
+// OnFlush runs a function before each commit, between cycles. It must write all that is only in memory.
+func (rt *Runtime) OnFlush(flush func()) { rt.onFlush = append(rt.onFlush, flush) }
+
+// Start gives the rules their state. What no rule claims any more is dropped, so ask Conflicts first.
+func (rt *Runtime) Start(host Host) {
+	rt.Host = host
+	initial := keyspace.Progress{Clock: cmp.Or(host.FirstClock, host.Started), Position: host.Position}
+	rt.Progress = rt.Open(host.State, initial, rt.rank(), host.CacheBytes)
+	rt.loadCounts()
+	for _, r := range rt.Rules {
+		r.Context.Asker = host.Asker
+		if r.Kind == "window" && (r.Do.HasWrites() || r.Resolve.HasWrites()) {
+			r.OnClose = r.endClose
+		}
+	}
+	rt.Command(rt.Clock, []byte("start"), func() {
+		for _, start := range rt.onStart {
+			start()
+		}
+	})
+}
+
+// rank orders the rules and their listeners by priority, then as in the file. It returns each rule's place.
+func (rt *Runtime) rank() map[string]int {
+	ranked, ranks := slices.Clone(rt.Rules), map[string]int{}
+	slices.SortStableFunc(ranked, func(a, b *Rule) int { return cmp.Compare(b.Priority, a.Priority) })
+	for rank, rule := range ranked {
+		rule.rank, ranks[rule.Name] = rank, rank
+	}
+	for _, listeners := range rt.events.listeners {
+		slices.SortStableFunc(listeners, func(a, b eventListener) int { return a.rule.rank - b.rule.rank })
+	}
+	rt.rows.index()
+	return ranks
+}
+
+// Flush writes what is only in memory to the state. Call it between cycles, before each commit.
+func (rt *Runtime) Flush() {
+	for _, flush := range rt.onFlush {
+		flush()
+	}
+	rt.Store.Flush(rt.Progress)
+}
+
+func (rt *Runtime) warn(message string) {
+	if rt.Warn != nil {
+		rt.Warn(message)
+	}
+}
