@@ -107,7 +107,8 @@ func (c *compiler) fieldType(t Type, name string, at int) Type {
 	if !result.is(change.NullKind) {
 		return result
 	}
-	switch where, valid := strings.Join(tableNames, " or "), t.fieldNames(); {
+	where, valid := strings.Join(tableNames, " or "), t.fieldNames()
+	switch {
 	case t.shape == rowShape:
 		c.errorf(at, "unknown column %q in %s%s", abbreviate(name), where, suggest.Hint(name, valid))
 	case len(valid) == 0:

@@ -167,7 +167,8 @@ func slice(_ *Frame, args []change.Value) (change.Value, error) {
 		bounds[i] = min(max(bound, 0), size)
 	}
 	from, to := min(bounds[0], bounds[1]), bounds[1]
-	switch text := v.Text(); v.Kind() {
+	text := v.Text()
+	switch v.Kind() {
 	case change.ListKind:
 		return change.ListValue(v.Items()[from:to]), nil
 	case change.BytesKind:

@@ -8,9 +8,9 @@ import (
 	"ecad/change"
 )
 
-// Listener hears of each net change to a copy, before any rule sees the transaction. Either function may be nil.
+// Listener is notified of each net change to a copy, before any rule sees the transaction. Either function may be nil.
 //
-// The rows have only the copy's columns, so an update's may be the same. Old is the row as the copy held it. The
+// The rows have only the copy's columns, so an update's two rows may be equal. Old is the row as the copy held it. The
 // Change is reused, but its rows may be kept.
 type Listener struct {
 	// Before is called while the copy is still as it was: before a truncate, it can scan the rows that go.
@@ -30,8 +30,8 @@ func (t *table) includes(end change.Position) bool {
 	return false
 }
 
-// outdate has the copy taken anew, and so those whose cascades pass through it.
-func (t *table) outdate(why string) {
+// markStale marks the copy as needing a new snapshot, and with it the copies whose cascades pass through it.
+func (t *table) markStale(why string) {
 	if t.Stale != "" {
 		return
 	}
@@ -40,68 +40,69 @@ func (t *table) outdate(why string) {
 		t.onStale()
 	}
 	for _, dependent := range t.dependents {
-		dependent.outdate(fmt.Sprintf("the copy of its parent %s is out of date", t.name()))
+		dependent.markStale(fmt.Sprintf("the copy of its parent %s is out of date", t.name()))
 	}
 }
 
-// project also notices that the table was altered, which may have changed rows without a word in the log.
+// project cuts a logged row down to the copy's columns. A new shape marks the copy stale: the table was altered, which
+// may have changed rows without logging them.
 func (t *table) project(row change.Row) (_ change.Row, shape int) {
 	if !row.Exists() {
 		return row, 0
 	}
 	p := t.projectionOf(row.Table)
-	if p.place > 0 {
-		t.outdate("its columns have changed")
+	if p.shapeIndex > 0 {
+		t.markStale("its columns have changed")
 	}
-	if t.shortIDs() && (!p.keyed || len(p.shape.Key) == 0 || p.place > 0 && !sameKey(p.shape, t.shapes[0])) {
-		t.outdate("its key has changed")
+	if t.shortIDs() && (!p.keyed || len(p.shape.Key) == 0 || p.shapeIndex > 0 && !sameKey(p.shape, t.shapes[0])) {
+		t.markStale("its key has changed")
 		t.Mixed, t.dirty = true, true
 	}
-	return p.apply(nil, row), p.place
+	return p.apply(nil, row), p.shapeIndex
 }
 
 func sameKey(a, b *change.Table) bool {
 	return slices.EqualFunc(a.Key, b.Key, func(i, j int) bool { return a.Columns[i] == b.Columns[j] })
 }
 
-// apply makes one net change. heard is where the listeners find it.
-func (t *table) apply(c, heard *change.Change, listeners []Listener) {
+// apply makes one net change. event is the buffer in which listeners get it.
+func (t *table) apply(c, event *change.Change, listeners []Listener) {
 	if c.Op == change.Truncate {
-		*heard = *c
-		tell(listeners, heard, t.truncate)
+		*event = *c
+		notify(listeners, event, t.truncate)
 		return
 	}
 	old, oldShape := t.project(c.Old)
 	row, shape := t.project(c.New)
-	var found held
+	var found storedRow
 	if old.Exists() {
 		found = t.locate(old, oldShape)
 		if found.count == 0 {
-			t.outdate("the log changed a row that it lacks")
+			t.markStale("the log changed a row that it lacks")
 		} else if !identical(found.row, old) && t.contradicts(found.row, old) {
-			t.outdate("the log has other values for one of its rows")
+			t.markStale("the log has other values for one of its rows")
 		}
 	}
 	if row.Exists() && found.count == 0 && t.shortIDs() {
 		found = t.locate(row, shape)
 		if found.count > 0 {
-			t.outdate("the log inserted a row that it has already")
+			t.markStale("the log inserted a row that it has already")
 		}
 	}
-	*heard = change.Change{Op: change.Update, Old: found.row, New: row, Place: c.Place}
+	*event = change.Change{Op: change.Update, Old: found.row, New: row, Place: c.Place}
 	switch {
 	case found.count == 0 && !row.Exists():
 		return
 	case found.count == 0:
-		heard.Op = change.Insert
+		event.Op = change.Insert
 	case !row.Exists():
-		heard.Op = change.Delete
+		event.Op = change.Delete
 	}
-	heard.Table = heard.Row().Table
-	tell(listeners, heard, func() { t.replace(found, row, shape) })
+	event.Table = event.Row().Table
+	notify(listeners, event, func() { t.replace(found, row, shape) })
 }
 
-// write makes a change as it was logged, which may give a row another key, and tells nobody.
+// write makes a change as it was logged, which may give a row another key. It notifies no listener.
 func (t *table) write(c, scratch *change.Change) {
 	if c.Op == change.Update && !bytes.Equal(c.Old.AppendKey(nil), c.New.AppendKey(nil)) {
 		t.apply(&change.Change{Op: change.Delete, Old: c.Old}, scratch, nil)
@@ -110,7 +111,7 @@ func (t *table) write(c, scratch *change.Change) {
 	t.apply(c, scratch, nil)
 }
 
-// contradicts reports whether an old image shows that the stored row has changed without a word in the log.
+// contradicts reports whether a logged old image differs from the stored row, which shows a change that was not logged.
 func (t *table) contradicts(stored, old change.Row) bool {
 	if stored.Table != old.Table {
 		return true
@@ -120,7 +121,7 @@ func (t *table) contradicts(stored, old change.Row) bool {
 		if change.SameCell(stored.Cell(i), old.Cell(i)) || slices.Contains(t.declared.Virtual, column.Name) {
 			continue
 		}
-		// One document can be spelt in several ways.
+		// Equal JSON documents can have different text.
 		if column.Kind != change.JSONColumn || !sameValue(column, stored.Cell(i), column, old.Cell(i)) {
 			return true
 		}
@@ -128,7 +129,7 @@ func (t *table) contradicts(stored, old change.Row) bool {
 	return false
 }
 
-func tell(listeners []Listener, c *change.Change, apply func()) {
+func notify(listeners []Listener, c *change.Change, apply func()) {
 	for _, listener := range listeners {
 		if listener.Before != nil {
 			listener.Before(c)

@@ -21,7 +21,8 @@ type budget struct {
 }
 
 // cache holds a copy's rows without pointers, so that a million cost the garbage collector nothing. Entries are
-// appended to chunks and never changed, so a row that was handed out stays valid. A nil cache knows nothing.
+// appended to chunks and never changed, so a row that was handed out stays valid. A nil cache is valid, and always
+// misses.
 type cache struct {
 	budget *budget
 	seed   maphash.Seed
@@ -29,7 +30,7 @@ type cache struct {
 	chunks [][]byte
 	first  uint32 // the number of chunks[0]
 	live   int    // the bytes in the chunks that places lead to
-	// complete means that every row is here, so that a miss is an answer.
+	// complete means that every row is here, so that a miss needs no read of the store.
 	complete bool
 }
 
@@ -73,7 +74,7 @@ func (c *cache) get(id []byte) (value []byte, known bool) {
 		return nil, c.complete
 	}
 	if !c.complete && p.chunk-c.first < uint32(len(c.chunks)/4) {
-		c.put(id, value) // a row in use outlives its chunk
+		c.put(id, value) // move it out of the oldest chunks, which are freed first
 	}
 	return value, true
 }

@@ -12,8 +12,8 @@ import (
 	"ecad/internal/foreignkey"
 )
 
-// deepestCascade is well past InnoDB's limit of 15, so only a copy that is wrong can reach it.
-const deepestCascade = 64
+// maxCascadeDepth is well past InnoDB's limit of 15, so only a copy that is wrong can reach it.
+const maxCascadeDepth = 64
 
 // link is a foreign key of an open copy.
 type link struct {
@@ -22,7 +22,7 @@ type link struct {
 	collations []*foreignkey.Collation // by column
 	index      *storedIndex            // nil if the key is unmatchable
 
-	// What it has done, or would have done to any children, in the cascade under way.
+	// What the key has done in the cascade under way. The first three are set even if it found no children.
 	deleted, nulled, rewrote, foundRows bool
 }
 
@@ -46,7 +46,7 @@ func (t *table) openLinks(catalog *foreignkey.Catalog, indexers map[string]index
 	}
 }
 
-// stopFollowing is for foreign keys that were dropped. The copy answers until it is taken anew, and must not
+// stopFollowing turns off foreign keys that were dropped. The copy stays in use until its new snapshot, and must not
 // meanwhile repeat cascades that the server no longer makes.
 func (t *table) stopFollowing(dropped []string) {
 	for _, l := range t.links {
@@ -71,7 +71,8 @@ func (l *link) entries(child change.Row, emit func(entry []byte)) {
 	}
 }
 
-// entryOf is the same for a parent and its children. It is nil for a row with a NULL, which matches none.
+// entryOf returns a row's entry in the key's index, which is equal for a parent and its children. It is nil for a row
+// with a NULL, which matches none.
 func (l *link) entryOf(row change.Row, name func(*foreignkey.Column) string) (entry []byte) {
 	for i := range l.Columns {
 		cell, _ := cellOf(row, name(&l.Columns[i]))
@@ -115,25 +116,25 @@ func (l *link) actionFor(old, row change.Row) foreignkey.Action {
 }
 
 // cascadeFrom repeats in the copies every cascade that a logged write has set off.
-func (m *mirror) cascadeFrom(write *change.Change) {
-	m.cascade(write.Table.TableName, write.Old, write.New, 0)
-	for _, a := range m.acted {
-		for _, b := range m.acted {
-			if m.orderMatters(a, b) {
-				a.child.outdate(fmt.Sprintf("one cascade reached it by the foreign keys %s and %s, whose order is the server's choice", a.Name, b.Name))
+func (ap *applier) cascadeFrom(write *change.Change) {
+	ap.cascade(write.Table.TableName, write.Old, write.New, 0)
+	for _, a := range ap.acted {
+		for _, b := range ap.acted {
+			if ap.orderMatters(a, b) {
+				a.child.markStale(fmt.Sprintf("one cascade reached it by the foreign keys %s and %s, whose order is the server's choice", a.Name, b.Name))
 			}
 		}
 	}
-	for _, l := range m.acted {
+	for _, l := range ap.acted {
 		l.deleted, l.nulled, l.rewrote, l.foundRows = false, false, false, false
 	}
-	m.acted = m.acted[:0]
+	ap.acted = ap.acted[:0]
 }
 
 // orderMatters reports whether the result depends on which of two keys of one table acts first. Say both are on the
 // column owner, and a sets it to NULL while b deletes: if a comes first, b finds nothing. Likewise a's update can
 // hide the row's own children from b's delete.
-func (m *mirror) orderMatters(a, b *link) bool {
+func (ap *applier) orderMatters(a, b *link) bool {
 	if a == b || a.child != b.child || !a.nulled && !a.rewrote || !a.foundRows && !b.foundRows {
 		return false
 	}
@@ -141,28 +142,28 @@ func (m *mirror) orderMatters(a, b *link) bool {
 	if overlap(changed, childColumns(&b.Key)) && (a.nulled || b.nulled || b.deleted) {
 		return true
 	}
-	return b.deleted && slices.ContainsFunc(m.links[a.child.name()], func(below *link) bool { return overlap(changed, parentColumns(&below.Key)) })
+	return b.deleted && slices.ContainsFunc(ap.links[a.child.name()], func(below *link) bool { return overlap(changed, parentColumns(&below.Key)) })
 }
 
 // cascade goes depth first, as InnoDB does. It holds one row at each depth, however many it changes.
-func (m *mirror) cascade(parent change.TableName, old, row change.Row, depth int) {
-	for _, l := range m.links[parent] {
+func (ap *applier) cascade(parent change.TableName, old, row change.Row, depth int) {
+	for _, l := range ap.links[parent] {
 		action := l.actionFor(old, row)
 		switch {
 		case action == foreignkey.NoAction, depth > 0 && !l.Chained: // the parent's copy need not even have its columns
-		case l.child.includes(m.end):
-			// Its snapshot has lost the rows that this cascade went through.
+		case l.child.includes(ap.end):
+			// The child's snapshot is from after this cascade, so the rows that the cascade went through are no longer there.
 			for _, dependent := range l.child.dependents {
-				if !dependent.includes(m.end) {
-					dependent.outdate(fmt.Sprintf("a cascade came between its snapshot and that of %s", l.child.name()))
+				if !dependent.includes(ap.end) {
+					dependent.markStale(fmt.Sprintf("a cascade came between its snapshot and that of %s", l.child.name()))
 				}
 			}
 		case l.index == nil || !l.canRead(old):
-			l.child.outdate(fmt.Sprintf("ecad cannot tell which rows its foreign key %s has changed", l.Name))
-		case depth > deepestCascade:
-			l.child.outdate("it makes a cascade deeper than the server allows")
+			l.child.markStale(fmt.Sprintf("ecad cannot tell which rows its foreign key %s has changed", l.Name))
+		case depth > maxCascadeDepth:
+			l.child.markStale("it makes a cascade deeper than the server allows")
 		default:
-			m.act(l, action, old, row, depth)
+			ap.act(l, action, old, row, depth)
 		}
 	}
 }
@@ -177,13 +178,13 @@ func (l *link) canRead(parent change.Row) bool {
 }
 
 // act changes the children of one parent row.
-func (m *mirror) act(l *link, action foreignkey.Action, old, row change.Row, depth int) {
+func (ap *applier) act(l *link, action foreignkey.Action, old, row change.Row, depth int) {
 	wanted := l.entryOf(old, func(c *foreignkey.Column) string { return c.Parent })
 	if wanted == nil {
 		return
 	}
-	if !slices.Contains(m.acted, l) {
-		m.acted = append(m.acted, l)
+	if !slices.Contains(ap.acted, l) {
+		ap.acted = append(ap.acted, l)
 	}
 	t, deletes, nulls := l.child, action == foreignkey.Cascade && !row.Exists(), action == foreignkey.SetNull
 	l.deleted, l.nulled, l.rewrote = l.deleted || deletes, l.nulled || nulls, l.rewrote || !deletes && !nulls
@@ -194,15 +195,15 @@ func (m *mirror) act(l *link, action foreignkey.Action, old, row change.Row, dep
 			if !deletes {
 				c.Op, c.New = change.Update, l.updated(child, old, row, nulls)
 			}
-			t.write(&c, &m.heard)
-			m.cascade(t.name(), c.Old, c.New, depth+1)
-			// A long id changes with any column, so a deeper step may have moved a child out of the scan's sight.
-			l.foundRows, again = true, !t.shortIDs() && (deletes || nulls) && m.store.Err() == nil
+			t.write(&c, &ap.event)
+			ap.cascade(t.name(), c.Old, c.New, depth+1)
+			// A long id changes with any column, so a deeper cascade may have moved a child to an id that the scan has passed.
+			l.foundRows, again = true, !t.shortIDs() && (deletes || nulls) && ap.store.Err() == nil
 		})
 	}
 }
 
-// eachChild lets visit change the copy, and passes over the rows that are then no children any more.
+// eachChild visits a parent's children. visit may change the copy; rows that are then no longer children are skipped.
 func (l *link) eachChild(wanted []byte, visit func(change.Row)) {
 	t := l.child
 	l.index.scanEntry(wanted, func(id []byte) bool {
@@ -225,7 +226,7 @@ func (l *link) updated(child, old, row change.Row, nulls bool) change.Row {
 		at := slices.IndexFunc(l.Columns, func(c foreignkey.Column) bool { return c.Name == column.Name })
 		switch {
 		case slices.Contains(l.Generated, column.Name):
-			l.child.outdate(fmt.Sprintf("its foreign key %s has changed what the column %s is generated from", l.Name, column.Name))
+			l.child.markStale(fmt.Sprintf("its foreign key %s has changed what the column %s is generated from", l.Name, column.Name))
 		case at >= 0 && nulls:
 			cell = nil
 		case at >= 0:
@@ -244,10 +245,10 @@ func (l *link) cascadedCell(column *foreignkey.Column, cell []byte, old, row cha
 	before, _ := cellOf(old, column.Parent)
 	after, _ := cellOf(row, column.Parent)
 	if change.SameCell(before, after) {
-		return cell // which may be spelt otherwise than the parent's
+		return cell // the child's text may differ from the parent's, and still be equal by the collation
 	}
 	if column.Padded && after != nil {
-		l.child.outdate(fmt.Sprintf("its foreign key %s has copied a CHAR into the VARCHAR %s, with padding that the log does not show", l.Name, column.Name))
+		l.child.markStale(fmt.Sprintf("its foreign key %s has copied a CHAR into the VARCHAR %s, with padding that the log does not show", l.Name, column.Name))
 	}
 	for column.Trims && len(after) > 0 && after[len(after)-1] == ' ' {
 		after = after[:len(after)-1]

@@ -44,7 +44,7 @@ type Copy struct {
 	stale atomic.Bool
 }
 
-// reader is a name that holds a row, or a list of rows, and the expressions that may read it.
+// reader is an expression variable that holds a row, or a list of rows, and the expressions that may read it.
 type reader struct {
 	slot     expr.Slot
 	programs *[]*expr.Program
@@ -74,8 +74,8 @@ func (c *Copy) ReadsAll() { c.readers = append(c.readers, reader{}) }
 // Listen subscribes to the copy's changes. Call it while compiling.
 func (c *Copy) Listen(listener Listener) { c.listeners = append(c.listeners, listener) }
 
-// Generation changes when the copy is taken anew or loses columns, which happens only before a start. What was derived from an
-// earlier generation must be derived again.
+// Generation changes when the copy gets a new snapshot or loses columns, which happens only before a start. What was
+// derived from an earlier generation must be derived again.
 func (c *Copy) Generation() uint64 { return c.table.Generation }
 
 // Len returns the number of rows.
@@ -86,13 +86,13 @@ func (c *Copy) Len() int64 { return c.table.Rows }
 func (c *Copy) Scan(visit func(change.Row) bool) { c.scan(nil, nil, visit) }
 
 func (c *Copy) scan(from, to []byte, visit func(change.Row) bool) {
-	c.table.scan(from, to, func(_ []byte, h held) bool {
+	c.table.scan(from, to, func(_ []byte, h storedRow) bool {
 		h.row.Data = bytes.Clone(h.row.Data)
 		return h.each(visit) && c.table.store.Err() == nil
 	})
 }
 
-// need is known once everything is compiled.
+// need returns what the rules need the copy to hold. It is complete only once everything is compiled.
 func (c *Copy) need() *layout {
 	need := &layout{Key: c.key, Unique: c.unique, Redact: c.redact, Whole: c.Shape == nil}
 	need.ForeignKeys = slices.SortedFunc(slices.Values(c.foreignKeys), func(a, b foreignKey) int { return strings.Compare(a.Name, b.Name) })
@@ -120,7 +120,7 @@ func (c *Copy) open(r *record, catalog *foreignkey.Catalog, memory *budget) {
 	rt := c.runtime
 	c.table = openTable(rt.State, r)
 	if need := c.need(); !r.serves(need) {
-		c.table.outdate(r.lacks(need))
+		c.table.markStale(r.lacks(need))
 	} else if len(r.Columns) > len(need.Columns) || r.Whole != need.Whole || need.Whole && !slices.Equal(r.Redact, need.Redact) {
 		c.table = c.table.narrowed(need)
 	}

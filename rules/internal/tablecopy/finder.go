@@ -9,8 +9,8 @@ import (
 	"ecad/rules/internal/tablecopy/index"
 )
 
-// mostCandidateBytes bounds the ids that one search sorts. Past it, the search reads the whole copy in order.
-const mostCandidateBytes = 4 << 20
+// maxCandidateBytes bounds the ids that one search sorts. Past it, the search reads the whole copy in order.
+const maxCandidateBytes = 4 << 20
 
 // Finder answers one question about a copy. It must not be asked again from within its own visit.
 type Finder struct {
@@ -118,7 +118,7 @@ func (f *Finder) isPoint(r *index.Range) bool {
 // gather collects the ids in the probe's ranges, unless they are too many.
 func (f *Finder) gather() (ok bool) {
 	f.ids, f.bytes = f.ids[:0], f.bytes[:0]
-	fits := func() bool { return len(f.bytes)+24*len(f.ids) <= mostCandidateBytes }
+	fits := func() bool { return len(f.bytes)+24*len(f.ids) <= maxCandidateBytes }
 	add := func(id []byte) bool {
 		f.bytes = append(f.bytes, id...)
 		f.ids = append(f.ids, f.bytes[len(f.bytes)-len(id):])
@@ -131,13 +131,13 @@ func (f *Finder) gather() (ok bool) {
 		case f.isPoint(r):
 			add(r.From)
 		default:
-			f.copy.table.scan(r.From, r.To, func(id []byte, _ held) bool { return add(id) })
+			f.copy.table.scan(r.From, r.To, func(id []byte, _ storedRow) bool { return add(id) })
 		}
 	}
 	return fits()
 }
 
-func (h held) each(visit func(change.Row) bool) (more bool) {
+func (h storedRow) each(visit func(change.Row) bool) (more bool) {
 	for range h.count {
 		if !visit(h.row) {
 			return false

@@ -58,7 +58,8 @@ func setsOff(key, next *foreignkey.Key) bool {
 func (s *Set) FollowForeignKeys(compiler *compile.Compiler, catalog *foreignkey.Catalog) error {
 	s.catalog = catalog
 	var denied error
-	// A key adds columns to the copies at both its ends, which other keys may change in turn.
+	// Following a key adds columns to the copies at both its ends. Other keys may change those columns, so repeat until
+	// nothing is added.
 	for grown := true; grown; {
 		grown = false
 		for _, c := range s.Copies {
@@ -128,8 +129,8 @@ func (c *Copy) isChainedTo(parent *Copy) bool {
 	return slices.ContainsFunc(c.foreignKeys, func(key foreignKey) bool { return key.Chained && key.Parent == parent.Name })
 }
 
-// parentsFirst gives the order in which to take snapshots: a cascade cannot be followed through one that is later
-// than its child's.
+// parentsFirst gives the order in which to take snapshots. A cascade cannot be followed through a parent whose snapshot
+// is later than its child's.
 func parentsFirst(copies []*Copy) (ordered []*Copy) {
 	visited := map[*Copy]bool{}
 	var visit func(*Copy)
@@ -151,7 +152,7 @@ func parentsFirst(copies []*Copy) (ordered []*Copy) {
 	return ordered
 }
 
-// withChains adds to some copies all that chained keys join them to, since snapshots can only follow a chain together.
+// withChains adds to some copies all those that chained keys connect them to, since a chain's snapshots must be taken together.
 func (s *Set) withChains(copies []*Copy) (names []change.TableName) {
 	for i := 0; i < len(copies); i++ {
 		for _, other := range s.Copies {

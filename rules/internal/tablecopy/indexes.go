@@ -13,8 +13,8 @@ import (
 	"ecad/rules/internal/tablecopy/index"
 )
 
-// mostInMemory is the size up to which an index is also kept in memory, where a search costs far less.
-const mostInMemory = 8192
+// maxInMemory is the size up to which an index is also kept in memory, where a search costs far less.
+const maxInMemory = 8192
 
 // indexer says what an index holds of a row.
 type indexer struct {
@@ -32,8 +32,8 @@ type storedIndex struct {
 	sorted   []entry
 	inMemory bool
 
-	gone, come [][]byte
-	key        []byte
+	removed, added [][]byte
+	key            []byte
 }
 
 type entry struct {
@@ -78,7 +78,7 @@ func (t *table) openIndexes(plans map[string]*index.Plan, catalog *foreignkey.Ca
 		t.store.Discard(prefixOf(unused.Number))
 	}
 	if len(fresh) > 0 {
-		t.scan(nil, nil, func(id []byte, h held) bool {
+		t.scan(nil, nil, func(id []byte, h storedRow) bool {
 			for _, x := range fresh {
 				x.update(id, change.Row{}, h.row)
 			}
@@ -99,9 +99,9 @@ func (x *storedIndex) loadIntoMemory() {
 	x.inMemory = false
 	x.scan(nil, nil, func(key []byte, idAt int) bool {
 		x.sorted = append(x.sorted, entry{slices.Clone(key), idAt})
-		return len(x.sorted) <= mostInMemory
+		return len(x.sorted) <= maxInMemory
 	})
-	x.inMemory = inMemory && len(x.sorted) <= mostInMemory
+	x.inMemory = inMemory && len(x.sorted) <= maxInMemory
 	if !x.inMemory {
 		x.sorted = nil
 	}
@@ -115,26 +115,26 @@ func (x *storedIndex) entriesOf(dst [][]byte, row change.Row) [][]byte {
 }
 
 func (x *storedIndex) update(id []byte, old, row change.Row) {
-	x.gone, x.come = x.entriesOf(x.gone[:0], old), x.entriesOf(x.come[:0], row)
-	if slices.EqualFunc(x.gone, x.come, slices.Equal) {
+	x.removed, x.added = x.entriesOf(x.removed[:0], old), x.entriesOf(x.added[:0], row)
+	if slices.EqualFunc(x.removed, x.added, slices.Equal) {
 		return
 	}
-	for _, gone := range x.gone {
-		x.key = append(append(append(x.key[:0], x.prefix...), gone...), id...)
+	for _, removed := range x.removed {
+		x.key = append(append(append(x.key[:0], x.prefix...), removed...), id...)
 		x.table.store.Delete(x.key)
 		if at, found := x.search(x.key[len(x.prefix):]); found {
 			x.sorted = slices.Delete(x.sorted, at, at+1)
 		}
 	}
-	for _, come := range x.come {
+	for _, added := range x.added {
 		var length [binary.MaxVarintLen64]byte
-		x.key = append(append(append(x.key[:0], x.prefix...), come...), id...)
-		x.table.store.Set(x.key, binary.AppendUvarint(length[:0], uint64(len(come))))
-		x.Classes.Add(come)
+		x.key = append(append(append(x.key[:0], x.prefix...), added...), id...)
+		x.table.store.Set(x.key, binary.AppendUvarint(length[:0], uint64(len(added))))
+		x.Classes.Add(added)
 		if at, found := x.search(x.key[len(x.prefix):]); x.inMemory && !found {
-			x.sorted = slices.Insert(x.sorted, at, entry{slices.Clone(x.key[len(x.prefix):]), len(come)})
+			x.sorted = slices.Insert(x.sorted, at, entry{slices.Clone(x.key[len(x.prefix):]), len(added)})
 		}
-		if len(x.sorted) > mostInMemory {
+		if len(x.sorted) > maxInMemory {
 			x.sorted, x.inMemory = nil, false
 		}
 	}

@@ -10,13 +10,14 @@ import (
 // since a cascade can be of any size, but never outlasts its transaction.
 //
 // Say a transaction changes a row from A to B, and its cascade from B to C. While recording, the journal holds A under
-// the row's id. undo puts A back in the copy and C in the journal. redo writes C, and listeners hear of A to C.
+// the row's id. undo puts A back in the copy and C in the journal. redo writes C, and listeners see one change, from A
+// to C.
 type journal struct {
 	recording bool
 	prefix    []byte // nil while it is empty
 }
 
-// note comes before each write to an id.
+// note saves what an id holds, before the first write to it.
 func (t *table) note(id []byte) {
 	if t.journal.prefix == nil {
 		t.journal.prefix = prefixOf(nextNumber(t.store))
@@ -27,7 +28,7 @@ func (t *table) note(id []byte) {
 }
 
 // eachNoted visits what the journal and the copy hold under each id. The rows may be kept.
-func (t *table) eachNoted(visit func(key, id []byte, noted, present held)) {
+func (t *table) eachNoted(visit func(key, id []byte, noted, present storedRow)) {
 	if t.journal.prefix == nil {
 		return
 	}
@@ -41,7 +42,7 @@ func (t *table) eachNoted(visit func(key, id []byte, noted, present held)) {
 // undo ends the recording, and exchanges what the copy and the journal hold.
 func (t *table) undo() {
 	t.journal.recording = false
-	t.eachNoted(func(key, id []byte, before, after held) {
+	t.eachNoted(func(key, id []byte, before, after storedRow) {
 		if before.count == after.count && identical(before.row, after.row) {
 			t.store.Delete(key)
 			return
@@ -51,12 +52,12 @@ func (t *table) undo() {
 	})
 }
 
-// redo tells the listeners of each change, and empties the journal. Deletes come first, since with long ids an
-// update is a delete and an insert.
-func (t *table) redo(heard *change.Change) {
+// redo makes each net change and notifies the listeners, and empties the journal. Deletes come first, since with long
+// ids an update is a delete and an insert.
+func (t *table) redo(event *change.Change) {
 	var place uint64
 	for _, deletes := range []bool{true, false} {
-		t.eachNoted(func(key, id []byte, wanted, present held) {
+		t.eachNoted(func(key, id []byte, wanted, present storedRow) {
 			if deletes && wanted.count >= present.count {
 				return
 			}
@@ -65,14 +66,14 @@ func (t *table) redo(heard *change.Change) {
 				next := wanted
 				switch {
 				case present.count > wanted.count:
-					*heard, next = change.Change{Op: change.Delete, Old: present.row}, held{present.row, present.shape, present.count - 1}
+					*event, next = change.Change{Op: change.Delete, Old: present.row}, storedRow{present.row, present.shape, present.count - 1}
 				case present.count < wanted.count:
-					*heard, next.count = change.Change{Op: change.Insert, New: wanted.row}, present.count+1
+					*event, next.count = change.Change{Op: change.Insert, New: wanted.row}, present.count+1
 				default:
-					*heard = change.Change{Op: change.Update, Old: present.row, New: wanted.row}
+					*event = change.Change{Op: change.Update, Old: present.row, New: wanted.row}
 				}
-				heard.Table, heard.Place = heard.Row().Table, place
-				tell(t.listeners, heard, func() { t.exchange(id, present, next) })
+				event.Table, event.Place = event.Row().Table, place
+				notify(t.listeners, event, func() { t.exchange(id, present, next) })
 				present, done = next, next.count == wanted.count
 			}
 		})
@@ -81,7 +82,7 @@ func (t *table) redo(heard *change.Change) {
 }
 
 // exchange puts other rows in place of those under an id.
-func (t *table) exchange(id []byte, from, to held) {
+func (t *table) exchange(id []byte, from, to storedRow) {
 	t.Rows, t.dirty = t.Rows+int64(to.count)-int64(from.count), true
 	t.put(id, to)
 	if to.count == 0 {

@@ -8,15 +8,15 @@ import (
 	"ecad/internal/codec"
 )
 
-// mostProjections bounds a cache, since a source makes new shapes whenever it reconnects.
-const mostProjections = 256
+// maxProjections bounds a cache, since a source makes new shapes whenever it reconnects.
+const maxProjections = 256
 
 // projection cuts the rows of one shape down to a copy's columns.
 type projection struct {
-	keep  []bool // by the source's column, up to the last that is kept
-	shape *change.Table
-	place int  // of the shape in the record
-	keyed bool // the source's key is the copy's
+	keep       []bool // by the source's column, up to the last that is kept
+	shape      *change.Table
+	shapeIndex int  // the index of shape in record.Shapes
+	keyed      bool // the source's key is the copy's
 }
 
 func (t *table) projectionOf(source *change.Table) *projection {
@@ -38,13 +38,13 @@ func (t *table) projectionOf(source *change.Table) *projection {
 	}
 	p.keyed = slices.EqualFunc(source.Key, t.Key, func(at int, name string) bool { return source.Columns[at].Name == name })
 	stored := codec.AppendTable(nil, p.shape)
-	p.place = slices.IndexFunc(t.Shapes, func(known []byte) bool { return bytes.Equal(known, stored) })
-	if p.place < 0 {
-		p.place, t.dirty = len(t.Shapes), true
+	p.shapeIndex = slices.IndexFunc(t.Shapes, func(known []byte) bool { return bytes.Equal(known, stored) })
+	if p.shapeIndex < 0 {
+		p.shapeIndex, t.dirty = len(t.Shapes), true
 		t.Shapes, t.shapes = append(t.Shapes, stored), append(t.shapes, p.shape)
 	}
-	p.shape = t.shapes[p.place]
-	if t.projections == nil || len(t.projections) >= mostProjections {
+	p.shape = t.shapes[p.shapeIndex]
+	if t.projections == nil || len(t.projections) >= maxProjections {
 		t.projections = map[*change.Table]*projection{}
 	}
 	t.projections[source] = p
@@ -78,7 +78,7 @@ func alike(a, b change.Row) bool {
 }
 
 func sameValue(aColumn *change.Column, a []byte, bColumn *change.Column, b []byte) bool {
-	x, _ := change.CellValue(aColumn, a) // a document past the limits is its own text
+	x, _ := change.CellValue(aColumn, a) // JSON that exceeds the limits comes back as text
 	y, _ := change.CellValue(bColumn, b)
 	return change.Equal(x, y)
 }

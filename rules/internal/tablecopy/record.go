@@ -23,7 +23,7 @@ const (
 
 // record describes one stored copy. A table has at most one that is active, and one that is not.
 type record struct {
-	// Generation numbers the snapshot, and Number the keys that the rows are under now.
+	// Generation identifies the snapshot. Number is the prefix of the rows' keys, which a truncate changes.
 	Generation uint64 `json:"generation"`
 	Number     uint64 `json:"number"`
 	Schema     string `json:"schema"`
@@ -35,14 +35,14 @@ type record struct {
 	// Time is the source's, just before the snapshot. With Awaited, rules see nothing from before Position.
 	Time    time.Time `json:"time,omitzero"`
 	Awaited bool      `json:"awaited,omitempty"`
-	// Void means that the copy has missed a part of the log.
+	// Void means that the copy has missed a part of the log, so it cannot be used.
 	Void bool `json:"void,omitempty"`
-	// Stale says why the copy should be taken anew. Until then it is kept as well as it can be.
+	// Stale says why the copy needs a new snapshot. Until then it goes on following the log, and may be wrong.
 	Stale string `json:"stale,omitempty"`
 	// Mixed means that rows may have long ids, although the layout is Unique.
 	Mixed bool  `json:"mixed,omitempty"`
 	Rows  int64 `json:"rows"`
-	// Shapes are those of the stored rows, which refer to them by place.
+	// Shapes are those of the stored rows, which refer to them by index.
 	Shapes  [][]byte                `json:"shapes,omitempty"`
 	Indexes map[string]*indexRecord `json:"indexes,omitempty"` // by the digest of the signature
 }
@@ -50,7 +50,7 @@ type record struct {
 // layout is what a copy keeps of a table.
 type layout struct {
 	Columns []column `json:"columns"`
-	// Whole takes in columns that are added later, but for those in Redact.
+	// Whole means that columns which are added later are kept too, except those in Redact.
 	Whole  bool     `json:"whole,omitempty"`
 	Redact []string `json:"redact,omitempty"`
 	Key    []string `json:"key,omitempty"`
@@ -103,8 +103,8 @@ func (l *layout) lacks(need *layout) string {
 	return ""
 }
 
-// harmedBy says why a change to these columns of a table outdates the copy, or nothing. No columns stands for all.
-func (r *record) harmedBy(table change.TableName, columns []string) string {
+// staleReason says why a change to these columns of a table makes the copy stale, or returns "". No columns stands for all.
+func (r *record) staleReason(table change.TableName, columns []string) string {
 	if table == r.name() && (len(columns) == 0 || r.keepsAny(columns)) {
 		return "its table was altered"
 	}
@@ -149,7 +149,7 @@ func nextNumber(store state.Store) (number uint64) {
 	return number + 1
 }
 
-// prefixOf is a prefix of no other, since a uvarint is.
+// prefixOf returns the key prefix for a number. It ends in a uvarint, so it is a prefix of no other.
 func prefixOf(number uint64) []byte {
 	return slices.Clip(binary.AppendUvarint(state.CopyRows.Key(), number))
 }

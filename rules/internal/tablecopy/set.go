@@ -21,7 +21,7 @@ type Set struct {
 
 	runtime *runtime.Runtime
 	catalog *foreignkey.Catalog // nil where the log has all changes
-	mirror  *mirror             // from the start on
+	applier *applier            // from the start on
 }
 
 // Search says how one question is answered.
@@ -40,7 +40,7 @@ func NewSet(rt *runtime.Runtime) *Set {
 	return s
 }
 
-// Copy returns a table's copy, and has one kept.
+// Copy returns a table's copy, and adds it to the set if it is new.
 func (s *Set) Copy(compiler *compile.Compiler, written config.Located[string]) *Copy {
 	name, shape := compiler.Table(written)
 	if known := s.find(name); known != nil {
@@ -81,8 +81,8 @@ func (s *Set) find(name change.TableName) *Copy {
 
 func (s *Set) start() {
 	rt := s.runtime
-	s.mirror = newMirror(rt.State, s.open())
-	for _, t := range s.mirror.tables {
+	s.applier = newApplier(rt.State, s.open())
+	for _, t := range s.applier.tables {
 		t.declared, t.onStale = s.declared(t.name()), func() { s.reportStale(t) }
 		if t.Stale != "" {
 			t.onStale()
@@ -92,7 +92,7 @@ func (s *Set) start() {
 		}
 	}
 	if len(s.Copies) > 0 {
-		rt.UpdateCopies, rt.InSnapshot = s.mirror.transaction, s.tooEarly
+		rt.UpdateCopies, rt.InSnapshot = s.applier.transaction, s.inAwaitedSnapshot
 	}
 	// Small tables first, so that one large table does not crowd them out.
 	read := slices.DeleteFunc(slices.Clone(s.Copies), func(c *Copy) bool { return len(c.finders)+len(c.listeners) == 0 })
@@ -158,21 +158,22 @@ func (s *Set) reportStale(t *table) {
 	}
 }
 
-// AlteredIn outdates the started copies that depend on what a transaction has altered.
-func (s *Set) AlteredIn(txn *txnassembler.Transaction) { s.mirror.alteredIn(txn) }
+// AlteredIn marks stale the started copies that depend on what a transaction has altered.
+func (s *Set) AlteredIn(txn *txnassembler.Transaction) { s.applier.alteredIn(txn) }
 
-// Altered outdates the started copies that depend on these columns of a table. No columns stands for all.
+// Altered marks stale the started copies that depend on these columns of a table. No columns stands for all.
 func (s *Set) Altered(table change.TableName, columns []string) {
-	s.mirror.altered(table, columns, nil)
+	s.applier.altered(table, columns, nil)
 }
 
 // Cascaded reports whether the last transaction set off a foreign key that a copy follows.
-func (s *Set) Cascaded() bool { return s.mirror.cascading }
+func (s *Set) Cascaded() bool { return s.applier.cascading }
 
-// tooEarly takes itself away once the log has passed every snapshot.
-func (s *Set) tooEarly() (early bool) {
+// inAwaitedSnapshot reports whether rules must skip the current transaction, because an awaited snapshot already includes it. It
+// unregisters itself once the log has passed every snapshot.
+func (s *Set) inAwaitedSnapshot() (early bool) {
 	ahead := false
-	for _, t := range s.mirror.tables {
+	for _, t := range s.applier.tables {
 		if t.includes(s.runtime.Cycle.End) {
 			ahead, early = true, early || t.Awaited
 		}
@@ -189,16 +190,16 @@ func (s *Set) flush() {
 			c.rows.Store(c.table.Rows)
 		}
 	}
-	s.mirror.flush()
+	s.applier.flush()
 }
 
 // Rows returns the number of rows at the last flush. Any goroutine may call it.
 func (c *Copy) Rows() int64 { return c.rows.Load() }
 
-// Stale reports whether the started copy waits to be taken anew. Any goroutine may call it.
+// Stale reports whether the started copy needs a new snapshot. Any goroutine may call it.
 func (c *Copy) Stale() bool { return c.stale.Load() }
 
-// Stale reports whether a started copy should be taken anew.
+// Stale reports whether any started copy needs a new snapshot.
 func (s *Set) Stale() bool {
 	return slices.ContainsFunc(s.Copies, (*Copy).Stale)
 }

@@ -56,11 +56,11 @@ func (l *Loader) Add(row change.Row) {
 	}
 	row = p.apply(l.data[:0], row)
 	l.data = row.Data
-	// Two codes of an East Asian character set can read as one character, and so two keys as one.
-	if t := l.table; t.shortIDs() && hasKeyBeyondASCII(row) && t.get(t.appendID(nil, row, p.place)).count > 0 {
+	// Two codes of an East Asian character set can convert to the same character, and so two different keys can look equal.
+	if t := l.table; t.shortIDs() && hasKeyBeyondASCII(row) && t.get(t.appendID(nil, row, p.shapeIndex)).count > 0 {
 		t.Mixed = true
 	}
-	l.table.replace(held{}, row, p.place)
+	l.table.replace(storedRow{}, row, p.shapeIndex)
 }
 
 func hasKeyBeyondASCII(row change.Row) bool {
@@ -87,7 +87,7 @@ func (t *table) narrowed(need *layout) *table {
 		Position: t.Position, Awaited: t.Awaited, Mixed: t.Mixed,
 	})
 	loader := Loader{table: narrow}
-	t.scan(nil, nil, func(_ []byte, h held) bool {
+	t.scan(nil, nil, func(_ []byte, h storedRow) bool {
 		h.row.Data = bytes.Clone(h.row.Data)
 		return h.each(func(row change.Row) bool {
 			loader.Add(row)
@@ -111,7 +111,7 @@ func (t *table) parsePosition(parse func(token string) (change.Position, error))
 
 // Staged keeps finished snapshots current while the previous rules still run.
 type Staged struct {
-	mirror *mirror
+	applier *applier
 	// Positions are those that the log must reach before the rules that need the copies can start.
 	Positions []change.Position
 	// Time is that of the last snapshot.
@@ -121,7 +121,7 @@ type Staged struct {
 // Rows returns the size of each snapshot.
 func (s *Staged) Rows() map[change.TableName]int64 {
 	rows := map[change.TableName]int64{}
-	for _, t := range s.mirror.tables {
+	for _, t := range s.applier.tables {
 		rows[t.name()] = t.Rows
 	}
 	return rows
@@ -149,31 +149,31 @@ func (s *Set) Staged(store state.Store, parse func(token string) (change.Positio
 			}
 		}
 	}
-	waiting.mirror = newMirror(store, tables)
-	waiting.mirror.flush()
+	waiting.applier = newApplier(store, tables)
+	waiting.applier.flush()
 	return waiting
 }
 
 // Transaction applies a transaction to each snapshot that does not hold it yet.
 func (s *Staged) Transaction(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
-	defer s.mirror.flush()
-	return s.mirror.transaction(txn, effect)
+	defer s.applier.flush()
+	return s.applier.transaction(txn, effect)
 }
 
-// AlteredIn outdates the snapshots that depend on what a later transaction has altered.
+// AlteredIn marks stale the snapshots that depend on what a later transaction has altered.
 func (s *Staged) AlteredIn(txn *txnassembler.Transaction) {
-	s.mirror.alteredIn(txn)
-	s.mirror.flush()
+	s.applier.alteredIn(txn)
+	s.applier.flush()
 }
 
-// Altered outdates the snapshots that depend on these columns of a table. No columns stands for all.
+// Altered marks stale the snapshots that depend on these columns of a table. No columns stands for all.
 func (s *Staged) Altered(table change.TableName, columns []string) {
-	s.mirror.altered(table, columns, nil)
-	s.mirror.flush()
+	s.applier.altered(table, columns, nil)
+	s.applier.flush()
 }
 
 // Cascaded reports whether the last transaction set off a foreign key that a snapshot follows.
-func (s *Staged) Cascaded() bool { return s.mirror.cascading }
+func (s *Staged) Cascaded() bool { return s.applier.cascading }
 
 // Adopt makes the finished snapshots the copies in use. Call it just before the rules that need them start.
 // With await, those rules skip the transactions that a snapshot holds already.
@@ -205,11 +205,11 @@ func DropStaged(store state.Store) {
 	}
 }
 
-// Void has every copy of started rules taken anew, for a part of the log is lost.
+// Void makes every started copy unusable until its new snapshot, because a part of the log was lost.
 func (s *Set) Void() {
 	DropStaged(s.runtime.State)
-	for _, t := range s.mirror.tables {
-		t.outdate("a part of the log was skipped")
+	for _, t := range s.applier.tables {
+		t.markStale("a part of the log was skipped")
 		t.Void, t.Position, t.position, t.dirty = true, "", nil, true
 	}
 }

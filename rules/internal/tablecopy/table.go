@@ -16,19 +16,20 @@ import (
 // A long id orders the rows of one key by this many bytes of their values, then by a digest.
 const orderedBytes, digestBytes = 64, 16
 
-// A migration that touches every row must not take quadratic time. Once searches have tried mostSearched rows in
-// vain, each gives up after leastSearch: the copy is about to be taken anew.
-const leastSearch, mostSearched = 16, 20_000_000
+// A migration that touches every row must not take quadratic time. Once locate has tried maxSearched rows in vain, each
+// further search gives up after minSearch rows: the copy is about to get a new snapshot anyway.
+const minSearch, maxSearched = 16, 20_000_000
 
-// table is a stored copy's rows. Each is under its id: its key, followed by more where that may not be unique.
-// The value is how many such rows there are, the place of their shape, and the cells.
+// table is a stored copy's rows. Each is under its id. A short id is just the row's key; a long id, for a key that may
+// not be unique, adds the row's values. The stored value is how many such rows there are, the index of their shape, and
+// the cells.
 type table struct {
 	*record
 	store       state.Store
 	prefix      []byte
 	shapes      []*change.Table
 	projections map[*change.Table]*projection
-	position    change.Position // nil once passed
+	position    change.Position // the snapshot's; nil once the log has passed it
 	cache       *cache          // nil unless rules use the copy
 	indexes     []*storedIndex
 	dirty       bool
@@ -72,7 +73,7 @@ func (t *table) shortIDs() bool { return t.Unique && !t.Mixed }
 
 func (t *table) appendKey(dst []byte, row change.Row) []byte {
 	for _, at := range row.Table.Key {
-		value, _ := change.CellValue(&row.Table.Columns[at], row.Cell(at)) // a document past the limits is its own text
+		value, _ := change.CellValue(&row.Table.Columns[at], row.Cell(at)) // JSON that exceeds the limits comes back as text
 		dst = ordered.Append(dst, value)
 	}
 	return dst
@@ -92,31 +93,31 @@ func (t *table) appendID(dst []byte, row change.Row, shape int) []byte {
 	return binary.AppendUvarint(append(dst[:min(end, len(dst))], digest[:digestBytes]...), uint64(shape))
 }
 
-// held is what is stored under an id: so many rows that are the same.
-type held struct {
+// storedRow is what is stored under an id: a row, and how many identical ones there are.
+type storedRow struct {
 	row   change.Row
 	shape int
 	count uint64
 }
 
-func (h held) append(dst []byte) []byte {
+func (h storedRow) append(dst []byte) []byte {
 	return append(binary.AppendUvarint(binary.AppendUvarint(dst, h.count), uint64(h.shape)), h.row.Data...)
 }
 
-func (t *table) decode(value []byte) held {
+func (t *table) decode(value []byte) storedRow {
 	if len(value) == 0 {
-		return held{}
+		return storedRow{}
 	}
 	count, first := binary.Uvarint(value)
 	if first > 0 && count == 0 { // only a journal stores that
-		return held{}
+		return storedRow{}
 	}
 	shape, second := binary.Uvarint(value[max(first, 0):])
 	if first <= 0 || second <= 0 || shape >= uint64(len(t.shapes)) {
 		t.damaged()
-		return held{}
+		return storedRow{}
 	}
-	return held{change.Row{Table: t.shapes[shape], Data: value[first+second:]}, int(shape), count}
+	return storedRow{change.Row{Table: t.shapes[shape], Data: value[first+second:]}, int(shape), count}
 }
 
 func (t *table) fullKey(id []byte) []byte {
@@ -125,7 +126,7 @@ func (t *table) fullKey(id []byte) []byte {
 }
 
 // get returns a row whose bytes never change.
-func (t *table) get(id []byte) held {
+func (t *table) get(id []byte) storedRow {
 	value, known := t.cache.get(id)
 	if !known {
 		value = t.store.Get(t.fullKey(id))
@@ -136,7 +137,7 @@ func (t *table) get(id []byte) held {
 	return t.decode(value)
 }
 
-func (t *table) put(id []byte, h held) {
+func (t *table) put(id []byte, h storedRow) {
 	if t.journal.recording {
 		t.note(id)
 	}
@@ -151,7 +152,7 @@ func (t *table) put(id []byte, h held) {
 }
 
 // scan visits the ids in [from, to). The slices are valid only during the visit.
-func (t *table) scan(from, to []byte, visit func(id []byte, h held) bool) {
+func (t *table) scan(from, to []byte, visit func(id []byte, h storedRow) bool) {
 	scanUnder(t.store, t.prefix, from, to, func(id, value []byte) bool { return visit(id, t.decode(value)) })
 }
 
@@ -167,7 +168,7 @@ func scanUnder(store state.Store, prefix, from, to []byte, visit func(key, value
 }
 
 // locate finds the stored row that a logged old image stands for, and leaves its id in oldID.
-func (t *table) locate(old change.Row, shape int) (found held) {
+func (t *table) locate(old change.Row, shape int) (found storedRow) {
 	t.oldID = t.appendID(t.oldID[:0], old, shape)
 	found = t.get(t.oldID)
 	if found.count > 0 || t.shortIDs() {
@@ -183,14 +184,14 @@ func (t *table) locate(old change.Row, shape int) (found held) {
 	}
 	for _, prefix := range [][]byte{prefix, nil} {
 		tried := 0
-		t.scan(prefix, state.PrefixEnd(prefix), func(id []byte, h held) bool {
+		t.scan(prefix, state.PrefixEnd(prefix), func(id []byte, h storedRow) bool {
 			if h.count > 0 && (prefix != nil && len(id) == keySize || alike(h.row, old)) {
 				found, t.oldID = h, append(t.oldID[:0], id...)
 				found.row.Data = bytes.Clone(h.row.Data)
 				return false
 			}
 			tried, t.searched = tried+1, t.searched+1
-			return tried < leastSearch || t.searched < mostSearched
+			return tried < minSearch || t.searched < maxSearched
 		})
 		if found.count > 0 {
 			break
@@ -199,8 +200,8 @@ func (t *table) locate(old change.Row, shape int) (found held) {
 	return found
 }
 
-// replace takes one row of old, which locate has just found, out of the copy, and puts one row in. Either may be none.
-func (t *table) replace(old held, row change.Row, shape int) {
+// replace removes one of the rows in old, which locate has just found, and adds row. Either may be empty.
+func (t *table) replace(old storedRow, row change.Row, shape int) {
 	if identical(old.row, row) {
 		return
 	}
@@ -209,24 +210,24 @@ func (t *table) replace(old held, row change.Row, shape int) {
 		t.id = t.appendID(t.id[:0], row, shape)
 	}
 	if old.count == 1 && row.Exists() && bytes.Equal(t.id, t.oldID) {
-		t.put(t.id, held{row, shape, 1})
+		t.put(t.id, storedRow{row, shape, 1})
 		t.reindex(t.id, old.row, row)
 		return
 	}
 	if old.count > 0 {
 		t.Rows--
-		t.put(t.oldID, held{old.row, old.shape, old.count - 1})
+		t.put(t.oldID, storedRow{old.row, old.shape, old.count - 1})
 		if old.count == 1 {
 			t.reindex(t.oldID, old.row, change.Row{})
 		}
 	}
 	if row.Exists() {
 		t.Rows++
-		var before held
+		var before storedRow
 		if !t.shortIDs() {
 			before = t.get(t.id)
 		}
-		t.put(t.id, held{row, shape, before.count + 1})
+		t.put(t.id, storedRow{row, shape, before.count + 1})
 		if before.count == 0 {
 			t.reindex(t.id, change.Row{}, row)
 		}

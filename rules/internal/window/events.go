@@ -166,7 +166,8 @@ func (s *sharedAggregate) addPartial(timestamp int64, set ruleSet) {
 	root, listed := &group.Value, false
 	if len(root.entries) == 0 {
 		*root = node{group: s.cloneGroup(), heldBytes: len(s.key)}
-	} else if newest := &root.entries[len(root.entries)-1]; s.trailing {
+	} else if s.trailing {
+		newest := &root.entries[len(root.entries)-1]
 		listed = s.bucket(newest.last) == s.bucket(slice)
 	}
 	for _, c := range s.columns {

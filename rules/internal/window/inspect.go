@@ -18,7 +18,8 @@ func (o *output) keyOf(given change.Value) []byte {
 	values := make([]change.Value, o.groups)
 	for i := range values {
 		var found bool
-		if values[i], found = given.Field(o.names[i]); !found {
+		values[i], found = given.Field(o.names[i])
+		if !found {
 			return given.AppendHashKey(nil)
 		}
 	}

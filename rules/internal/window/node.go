@@ -151,7 +151,8 @@ func (s *sharedAggregate) readEntries(r *codec.Reader, n *node) {
 			return
 		}
 		for i := range count * width {
-			if value := s.runtime.ReadValue(r); c != nil {
+			value := s.runtime.ReadValue(r)
+			if c != nil {
 				s.partial(n, from+i/width)[c.at+i%width] = value
 			}
 		}

@@ -109,14 +109,14 @@ func (s *sharedAggregate) flush() {
 	for _, w := range s.rules {
 		stored = binary.AppendUvarint(stored, w.id)
 		stored = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(stored, w.closed), w.maxSeen), w.lastEvent)
-		shown, timer := byte(0), w.timer[:0]
+		mustCloseNext, timer := byte(0), w.timer[:0]
 		if w.mustCloseNext {
-			shown = 1
+			mustCloseNext = 1
 		}
 		if w.hasTimer {
 			timer = w.timer[:]
 		}
-		stored = codec.AppendBytes(append(stored, shown), timer)
+		stored = codec.AppendBytes(append(stored, mustCloseNext), timer)
 	}
 	s.space.Set([]byte{progressKey}, stored)
 	s.scratch.progress = stored

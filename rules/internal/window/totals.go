@@ -146,9 +146,10 @@ func (s *standing) accumulateOrdered(column int, acc *accumulator, from *contrib
 	value, measure := from.values[column], s.columns[column].measure
 	key := s.orderedPrefix(column, from.key)
 	begins := len(key)
-	if row := from.row; measure == firstOf || measure == lastOf {
+	row := from.row
+	if measure == firstOf || measure == lastOf {
 		for _, at := range row.Table.Key {
-			part, _ := change.CellValue(&row.Table.Columns[at], row.Cell(at)) // a document past the limits is its own text
+			part, _ := change.CellValue(&row.Table.Columns[at], row.Cell(at)) // JSON that exceeds the limits comes back as text
 			key = ordered.Append(key, part)
 		}
 	}

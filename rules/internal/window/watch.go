@@ -116,7 +116,8 @@ func (s *standing) onLookupChange(w *lookupWatch, c *change.Change) {
 		s.fields.Frame.Unset(w.It)
 		if hash == "" {
 			s.touchAll = true
-		} else if prefix := watchersPrefix(w.number, hash); hash != last {
+		} else if hash != last {
+			prefix := watchersPrefix(w.number, hash)
 			s.space.ScanPrefix(prefix, func(key, _ []byte) bool {
 				if group := s.totals.Peek(key[len(prefix):]); group != nil {
 					s.touch(group)

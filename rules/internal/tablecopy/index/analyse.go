@@ -17,7 +17,7 @@ type findings struct {
 	nears    []*near
 }
 
-// side says which names an expression reads.
+// side says which names an expression reads: only the indexed row, only names that are bound when the question is asked, or both.
 type side uint8
 
 const (
@@ -94,7 +94,8 @@ func (f *findings) addEquality(e *equality, boundType expr.Type) {
 	}
 }
 
-// spelledAsText reports that the row holds text that is read as a time or the like, whose spellings do not sort.
+// spelledAsText reports that the row holds text which is compared as a time or a duration. Such text does not sort as
+// its values do.
 func spelledAsText(row, bound expr.Type) bool {
 	rowKind, rowKnown := row.Kind()
 	boundKind, boundKnown := bound.Kind()
@@ -148,7 +149,7 @@ func (f *findings) bestTail() tail {
 	}
 	var best *bounds
 	for _, r := range f.ranges {
-		if best == nil || r.worth() > best.worth() {
+		if best == nil || r.score() > best.score() {
 			best = r
 		}
 	}

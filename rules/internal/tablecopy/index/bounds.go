@@ -23,15 +23,15 @@ type limit struct {
 
 func (l *limit) varies() bool { return l.program != nil && !isConstant(l.program) }
 
-func (b *bounds) worth() (worth int) {
+func (b *bounds) score() (score int) {
 	for _, end := range []*limit{&b.low, &b.high} {
 		if end.varies() {
-			worth += 3
+			score += 3
 		} else if end.program != nil {
-			worth++
+			score++
 		}
 	}
-	return worth
+	return score
 }
 
 func (b *bounds) signature() string { return "range " + signatureOf(b.row) }
@@ -50,7 +50,7 @@ func (b *bounds) appendEntry(p *Plan, dst []byte) ([]byte, byte) {
 	return dst, plainClass
 }
 
-func (b *bounds) ask(frame *expr.Frame) bool {
+func (b *bounds) evalBound(frame *expr.Frame) bool {
 	b.tag = 0
 	for _, end := range [...]*limit{&b.low, &b.high} {
 		end.value = (change.Value{})
@@ -81,21 +81,23 @@ func (b *bounds) cover(probe *Probe, prefix []byte, _ byte) {
 	from, to := first, beyond
 	var cut bool
 	if !b.low.value.IsNull() {
-		if b.key, cut = appendPart(b.key[:0], b.low.value, probe.keyed); b.low.strict && !cut {
+		b.key, cut = appendPart(b.key[:0], b.low.value, probe.keyed)
+		if b.low.strict && !cut {
 			from = probe.after(prefix, b.key)
 		} else {
 			from = probe.join(prefix, b.key)
 		}
 	}
 	if !b.high.value.IsNull() {
-		if b.key, cut = appendPart(b.key[:0], b.high.value, probe.keyed); b.high.strict && !cut {
+		b.key, cut = appendPart(b.key[:0], b.high.value, probe.keyed)
+		if b.high.strict && !cut {
 			to = probe.join(prefix, b.key)
 		} else {
 			to = probe.after(prefix, b.key)
 		}
 	}
 	probe.add(from, to)
-	// Values of other kinds compare by what they spell, or not at all. The condition will tell.
+	// Values of other kinds may be converted before they are compared, so all of them are candidates.
 	var below, above bool
 	for kind := change.BoolKind; kind <= change.MapKind; kind++ {
 		below = below || b.kinds.has(kind) && ordered.Tag(kind) < b.tag

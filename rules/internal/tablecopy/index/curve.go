@@ -11,7 +11,7 @@ import (
 // cellSize is the side of the smallest square that the curve tells apart: a tenth of a metre, in degrees.
 const cellSize = 1.0 / (1 << 20)
 
-// cellOf keeps the order. What is beyond about 4e12 shares the outermost cell.
+// cellOf maps a coordinate to its cell, keeping the order. All beyond about 4e12 share the outermost cell.
 func cellOf(coordinate float64) uint64 {
 	const far = 1 << 62
 	return uint64(int64(min(max(math.Floor(coordinate/cellSize), -far), far))) + 1<<63

@@ -19,10 +19,10 @@ const (
 	noClass    = 255
 )
 
-// longestPart is where an entry's part is cut off. That keeps the order, and only makes a search less exact.
-const longestPart = 96
+// maxPartBytes is the length at which a part of an entry is cut off. That keeps the order, and only makes a search less exact.
+const maxPartBytes = 96
 
-// Classes is the set of the first bytes of an index's entries. It may name too many.
+// Classes is the set of the first bytes of an index's entries. It may include classes that no entry has any more.
 type Classes [4]uint64
 
 // Add notes an entry, and reports whether its class is new.
@@ -87,7 +87,7 @@ func (p *Plan) Entries(row change.Value, add func(entry []byte)) {
 }
 
 func appendPart(dst []byte, value change.Value, whole bool) (_ []byte, cut bool) {
-	end := len(dst) + longestPart
+	end := len(dst) + maxPartBytes
 	dst = ordered.Append(dst, value)
 	if whole || len(dst) < end {
 		return dst, false

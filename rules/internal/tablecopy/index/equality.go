@@ -22,20 +22,21 @@ type equality struct {
 	typ        expr.Type // of what is indexed
 	kinds      kindSet
 
-	// What ask found: the keys that may be equal, each up to its end, and whether any text or anything may be.
+	// What evalBound found: the keys that may be equal, end to end; where each ends; and whether any text, or anything,
+	// may be equal.
 	keys              []byte
 	ends              []int
 	anyText, anything bool
 }
 
-func (e *equality) ask(frame *expr.Frame, whole bool) {
+func (e *equality) evalBound(frame *expr.Frame, whole bool) {
 	value, err := e.bound.Eval(frame)
 	e.keys, e.ends, e.anyText, e.anything = e.keys[:0], e.ends[:0], false, err != nil
 	switch {
 	case err != nil, e.form != same && value.IsNull():
 	case e.form != oneOf:
 		e.addReadings(value, whole)
-	case value.Kind() != change.ListKind || value.Len() > mostPrefixes:
+	case value.Kind() != change.ListKind || value.Len() > maxPrefixes:
 		e.anything = true
 	default:
 		for item := range value.All() {
@@ -44,7 +45,8 @@ func (e *equality) ask(frame *expr.Frame, whole bool) {
 	}
 }
 
-// addReadings follows ==, for which text equals the bytes, time, time of day or duration that it spells.
+// addReadings adds the keys that == treats as equal to a value: text equals the bytes, time, time of day or duration
+// that it parses as.
 func (e *equality) addReadings(value change.Value, whole bool) {
 	add := func(reading change.Value) {
 		if e.kinds.has(reading.Kind()) {
@@ -69,7 +71,7 @@ func (e *equality) addReadings(value change.Value, whole bool) {
 			}
 		}
 	case inSeconds(kind):
-		// In a column of this kind, text is what spells no such value.
+		// A column of this same kind holds text only for a value such as infinity, which equals none of these.
 		own, known := e.typ.Kind()
 		e.anyText = e.anyText || e.kinds.has(change.TextKind) && (!known || own != kind)
 	}

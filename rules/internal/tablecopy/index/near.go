@@ -8,7 +8,7 @@ import (
 )
 
 // near is a point in the row that must be within a radius of a centre. Points are ordered along a Z curve. If the
-// radius is the row's too, rows are classed by it, and each class is searched as far as its largest reaches.
+// radius comes from the row too, rows are classed by it, and each class is searched with its largest radius.
 type near struct {
 	row, centre, radius *expr.Program
 	rowRadius, sphere   bool
@@ -60,7 +60,7 @@ func (n *near) appendEntry(p *Plan, dst []byte) ([]byte, byte) {
 	return append(dst, position[:]...), class
 }
 
-func (n *near) ask(frame *expr.Frame) bool {
+func (n *near) evalBound(frame *expr.Frame) bool {
 	var isNull bool
 	n.x, n.y, isNull, n.narrows = n.point(n.centre, frame)
 	if !n.rowRadius && !isNull {

@@ -1,8 +1,8 @@
 // Package index derives, from a condition, how to index a set of rows and how to search that index. It keeps no
 // rows: a Plan turns a row into entries and a question into ranges of entries, and any ordered store can hold them.
 //
-// An index only narrows. Every row for which the condition holds is in the ranges, perhaps more than once and
-// among others, so the whole condition must decide.
+// An index only narrows a search. Every row for which the condition holds is in the ranges, but perhaps more than once
+// and among others, so the caller must still test the whole condition.
 package index
 
 import (
@@ -42,8 +42,8 @@ type Plan struct {
 type tail interface {
 	// appendEntry adds the row's part. It returns noClass for a row that can never match.
 	appendEntry(p *Plan, dst []byte) (entry []byte, class byte)
-	// ask evaluates the bound side, and reports whether any row can match.
-	ask(frame *expr.Frame) bool
+	// evalBound evaluates the bound side, and reports whether any row can match.
+	evalBound(frame *expr.Frame) bool
 	// cover adds the ranges of one class that follow a prefix.
 	cover(probe *Probe, prefix []byte, class byte)
 	signature() string

@@ -4,8 +4,8 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// mostPrefixes bounds the combinations of lists that one search tries. Past it, a part narrows nothing.
-const mostPrefixes = 1 << 16
+// maxPrefixes bounds the combinations of lists that one search tries. Past it, a part narrows nothing.
+const maxPrefixes = 1 << 16
 
 // Range is the entries in [From, To), whatever follows them. A nil To is the end of the index.
 type Range struct {
@@ -55,8 +55,8 @@ func (p *Plan) Probe(frame *expr.Frame, classes *Classes, probe *Probe) {
 	// Prefixes are built without their class.
 	probe.prefixes = append(probe.prefixes[:0], nil)
 	for _, e := range p.equals {
-		e.ask(frame, p.keyed)
-		if e.anything || len(probe.prefixes)*len(e.ends) > mostPrefixes {
+		e.evalBound(frame, p.keyed)
+		if e.anything || len(probe.prefixes)*len(e.ends) > maxPrefixes {
 			probe.widen(classes, nil)
 			return
 		}
@@ -65,7 +65,7 @@ func (p *Plan) Probe(frame *expr.Frame, classes *Classes, probe *Probe) {
 		}
 		probe.extend(e)
 	}
-	if len(probe.prefixes) == 0 || p.tail != nil && !p.tail.ask(frame) {
+	if len(probe.prefixes) == 0 || p.tail != nil && !p.tail.evalBound(frame) {
 		return
 	}
 	for class := range classes.all {

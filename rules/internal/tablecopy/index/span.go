@@ -9,8 +9,8 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// span is an interval in the row that must reach a value: start <= latest && end >= earliest. Rows are classed by
-// their length and ordered by their start, so a search looks back no further than each class's longest.
+// span is an interval in the row that must overlap a range: start <= latest && end >= earliest. Rows are classed by
+// their length and ordered by their start, so a search looks back no further than each class's maximum length.
 type span struct {
 	start, end       *expr.Program
 	latest, earliest *expr.Program
@@ -44,8 +44,8 @@ func (s *span) signature() string {
 
 func (s *span) String() string { return fmt.Sprintf("the interval from %s to %s", s.start, s.end) }
 
-// place returns NaN for what has no place among the finite numbers.
-func (s *span) place(program *expr.Program, frame *expr.Frame) (place float64, isNull bool) {
+// coordinate evaluates an end of the interval as a float. It returns NaN for a value that is not a finite number or a time.
+func (s *span) coordinate(program *expr.Program, frame *expr.Frame) (coordinate float64, isNull bool) {
 	value, err := program.Eval(frame)
 	if kind, _ := s.typ.Kind(); kind == change.TimeKind && !value.IsNull() {
 		value = s.typ.Coerce(value)
@@ -54,18 +54,18 @@ func (s *span) place(program *expr.Program, frame *expr.Frame) (place float64, i
 		}
 		value = value.Seconds()
 	}
-	place = value.Float()
-	if err != nil || !finite(place) {
+	coordinate = value.Float()
+	if err != nil || !finite(coordinate) {
 		return math.NaN(), err == nil && value.IsNull()
 	}
-	return place, false
+	return coordinate, false
 }
 
 func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
 
 func (s *span) appendEntry(p *Plan, dst []byte) ([]byte, byte) {
-	start, noStart := s.place(s.start, p.frame)
-	end, noEnd := s.place(s.end, p.frame)
+	start, noStart := s.coordinate(s.start, p.frame)
+	end, noEnd := s.coordinate(s.end, p.frame)
 	if noStart || noEnd {
 		return dst, noClass
 	}
@@ -73,10 +73,10 @@ func (s *span) appendEntry(p *Plan, dst []byte) ([]byte, byte) {
 	return append(dst, key[:]...), sizeClass(end - start)
 }
 
-func (s *span) ask(frame *expr.Frame) bool {
+func (s *span) evalBound(frame *expr.Frame) bool {
 	var noFrom, noTo bool
-	s.from, noFrom = s.place(s.earliest, frame)
-	s.to, noTo = s.place(s.latest, frame)
+	s.from, noFrom = s.coordinate(s.earliest, frame)
+	s.to, noTo = s.coordinate(s.latest, frame)
 	s.narrows = finite(s.from) && finite(s.to)
 	return !noFrom && !noTo
 }
@@ -101,19 +101,19 @@ func floatKey(f float64) (key [8]byte) {
 	return key
 }
 
-// leastExponent gives the size of the first sized class.
-const leastExponent = -20
+// minExponent gives the size of the first sized class.
+const minExponent = -20
 
 // sizeClass returns the class of the least power of two that is above size.
 func sizeClass(size float64) byte {
-	_, exponent := math.Frexp(max(size, math.Ldexp(1, leastExponent-1)))
-	if class := firstSized + exponent - leastExponent; finite(size) && class <= lastSized {
+	_, exponent := math.Frexp(max(size, math.Ldexp(1, minExponent-1)))
+	if class := firstSized + exponent - minExponent; finite(size) && class <= lastSized {
 		return byte(class)
 	}
 	return oddClass
 }
 
-func classSize(class byte) float64 { return math.Ldexp(1, int(class)-firstSized+leastExponent) }
+func classSize(class byte) float64 { return math.Ldexp(1, int(class)-firstSized+minExponent) }
 
-// padded widens a reach around a place by more than floats can have lost.
+// padded widens a distance around a coordinate by more than float rounding can have lost.
 func padded(reach, place float64) float64 { return reach + reach*1e-7 + math.Abs(place)*1e-12 }
