@@ -21,23 +21,23 @@ const (
 	vetoKeys  = 'v' // serial, queue, number: a large transaction's absent events
 )
 
-// event is one that a match has taken.
+// event is one event in a match.
 type event struct {
 	step   int
 	serial uint64
-	// When it came, and when a match that begins with it runs out, in Unix microseconds.
+	// When it arrived, and when a match that begins with it times out, in Unix microseconds.
 	at, deadline int64
-	mark         []byte // only if a match can begin with it
+	identity     []byte // for action ids; set only if a match can begin with the event
 	content      []byte
 }
 
 type match struct {
 	by     change.Value
 	events []event // oldest first
-	// What is stored for it: no id, no timer and no queues for a new one.
+	// These are zero while the match is not stored.
 	id     uint64
 	timer  keyspace.Timer
-	queues [][]byte // without the prefix that by gives
+	queues [][]byte // the names of its queues, without queuePrefix
 }
 
 func (m *match) count(s *step) (n int) {
@@ -75,7 +75,7 @@ func (p *pattern) openStore(fingerprint string) {
 		}
 	})
 	rt.OnFlush(func() {
-		p.vetoes.forget()
+		p.vetoes.reset()
 		if p.serial != p.savedSerial {
 			p.savedSerial = p.serial
 			p.space.Set([]byte{serialKey}, binary.AppendUvarint(nil, p.serial))
@@ -112,7 +112,7 @@ func (p *pattern) load(id uint64) *match {
 	}
 	for range r.Count() {
 		e := event{step: int(r.Byte()), serial: r.Uvarint(), at: r.Varint()}
-		e.deadline, e.mark, e.content = e.at+r.Varint(), r.Bytes(), r.Bytes()
+		e.deadline, e.identity, e.content = e.at+r.Varint(), r.Bytes(), r.Bytes()
 		m.events = append(m.events, e)
 		if e.step >= len(p.steps) {
 			r.Fail()
@@ -134,7 +134,7 @@ func (p *pattern) save(m *match, queues [][]byte) {
 		m.id = m.events[0].serial
 		m.timer = p.space.SetTimer(time.UnixMicro(m.events[0].deadline), numberKey(matchKeys, m.id)[1:])
 		p.open.Add(1)
-		if !p.slides { // sliding gives an id to one match after another
+		if !p.slides { // after a slide, a match may get an id that an earlier match had
 			write = p.records.Create
 		}
 	}
@@ -147,7 +147,7 @@ func (p *pattern) save(m *match, queues [][]byte) {
 	record = binary.AppendUvarint(record, uint64(len(m.events)))
 	for _, e := range m.events {
 		record = binary.AppendVarint(binary.AppendUvarint(append(record, byte(e.step)), e.serial), e.at)
-		record = codec.AppendBytes(codec.AppendBytes(binary.AppendVarint(record, e.deadline-e.at), e.mark), e.content)
+		record = codec.AppendBytes(codec.AppendBytes(binary.AppendVarint(record, e.deadline-e.at), e.identity), e.content)
 	}
 	write(numberKey(matchKeys, m.id), bytes.Clone(record))
 	if cap(record) < 1<<16 {
@@ -173,7 +173,7 @@ func (p *pattern) requeue(m *match, queues [][]byte) {
 	m.queues = queues
 }
 
-// remove takes a match out of the store, which leaves it as a new one.
+// remove deletes a match with its timer and its queue entries. Saving it again stores it as a new match.
 func (p *pattern) remove(m *match) {
 	if m.id == 0 {
 		return
@@ -205,7 +205,7 @@ func (p *pattern) decode(s *step, content []byte) *eval.Occurrence {
 	return o
 }
 
-// valueOf returns what a step's name stands for in a match, which may be nil.
+// valueOf returns the value of a step's name in a match. The match may be nil.
 func (p *pattern) valueOf(m *match, s *step) change.Value {
 	if m == nil {
 		return change.Value{}
