@@ -33,6 +33,19 @@ groups:
         annotations:
           summary: The database keeps {{ $value | humanize1024 }}B of log for ecad on {{ $labels.instance }}.
 
+      - alert: EcadRuleStuck
+        expr: ecad_busy_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: The rules of ecad on {{ $labels.instance }} have been at one step for {{ $value | humanizeDuration }}.
+
+      - alert: EcadLookupDown
+        expr: ecad_lookup_down == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The service of the lookup {{ $labels.lookup }} is down, so the firings of {{ $labels.rule }} become dead letters.
+
       - alert: EcadSinkStuck
         expr: ecad_sink_oldest_action_age_seconds > 300 and ecad_sink_paused == 0
         for: 1m

@@ -12,8 +12,8 @@ import (
 	"ecad/change"
 	"ecad/internal/authoring/ruletest"
 	"ecad/internal/config"
-	"ecad/internal/daemon"
 	"ecad/internal/plan"
+	"ecad/internal/provision"
 	"ecad/internal/testing/testserver"
 )
 
@@ -69,7 +69,7 @@ func bind(t *testing.T, server testserver.Database, example string) {
 	})
 	settings, mistakes := config.Load(filepath.Join(example, "ecad.yaml"), environment.WithStandIns())
 	must(t, mistakes.Err())
-	source, err := daemon.OpenSource(settings, slog.New(slog.DiscardHandler))
+	source, err := provision.OpenSource(settings, slog.New(slog.DiscardHandler))
 	must(t, err)
 	defer source.Close()
 	bound, err := plan.Live(t.Context(), source, settings, nil)

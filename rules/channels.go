@@ -11,7 +11,7 @@ import (
 	"ecad/rules/internal/channel"
 )
 
-// The types in the methods of a Channel.
+// What channels take and give.
 type (
 	Channel             = channel.Channel
 	Subscription        = channel.Subscription

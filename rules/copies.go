@@ -10,7 +10,7 @@ import (
 	"ecad/txnassembler"
 )
 
-// The types through which query and get lookups call the Host.
+// What query and get lookups ask of a Host.
 type (
 	Asker   = eval.Asker
 	Query   = eval.Query
@@ -24,10 +24,10 @@ type Copy struct {
 	Table change.TableName
 	At    config.Place // where the config first asks for it
 	Rows  int64        // at the last Flush of a started Engine
-	Stale bool         // it needs a new snapshot
+	Stale bool         // it waits to be taken anew
 }
 
-// Copies lists the copies, in the order in which to take their snapshots. Any goroutine may call it.
+// Copies lists them, in the order in which to take their snapshots. Any goroutine may call it.
 func (e *Engine) Copies() (copies []Copy) {
 	for _, c := range e.copies.Copies {
 		copies = append(copies, Copy{c.Name, c.At, c.Rows(), c.Stale()})
@@ -35,15 +35,14 @@ func (e *Engine) Copies() (copies []Copy) {
 	return copies
 }
 
-// FollowForeignKeys makes the copies repeat the cascades of the catalog's foreign keys. It is for a caller that must
-// compile first to learn which tables' keys to fetch; other callers set Schema.ForeignKeys. It fails if ecad is not
-// allowed to read a parent table.
+// FollowForeignKeys has the copies repeat the cascades of the catalog's keys. It is for a caller that must compile
+// first to learn which tables to ask about; any other sets Schema.ForeignKeys. It fails for a parent that may not be read.
 func (e *Engine) FollowForeignKeys(catalog *foreignkey.Catalog) error {
 	return e.copies.FollowForeignKeys(e.compiler, catalog)
 }
 
-// IsNamed reports whether the config mentions a table. A table that is watched only for its cascades is not named, and
-// its rows must not be shown: the config has no redactions for it.
+// IsNamed reports whether the config mentions a table. The rows of one that is only watched for its cascades must not
+// be shown, since nobody has thought of what to redact there.
 func (e *Engine) IsNamed(table change.TableName) bool { return e.compiler.Named[table] }
 
 // Cascaded reports whether the last transaction set off a foreign key that a copy follows.
@@ -60,7 +59,7 @@ func (e *Engine) MissingCopies(store state.Store) []change.TableName {
 	return e.copies.Missing(store)
 }
 
-// A CopyLoader stores a snapshot. StagedCopies then keeps it up to date until the rules start.
+// The steps from a snapshot to a copy that is in use.
 type (
 	CopyLoader   = tablecopy.Loader
 	StagedCopies = tablecopy.Staged
@@ -71,13 +70,13 @@ func (e *Engine) LoadCopy(store state.Store, table change.TableName) *CopyLoader
 	return e.copies.Load(store, table)
 }
 
-// StagedCopies opens the finished snapshots. Pass every transaction to the result until AdoptCopies.
+// StagedCopies opens the finished snapshots. They must be shown every transaction until AdoptCopies.
 func (e *Engine) StagedCopies(store state.Store, parse func(token string) (change.Position, error)) *StagedCopies {
 	return e.copies.Staged(store, parse)
 }
 
-// AdoptCopies puts the finished snapshots to use. Call it just before Start; any other Engine on the store must not be
-// used again. With await, the rules skip the transactions that a snapshot already includes.
+// AdoptCopies puts the finished snapshots to use. Call it just before Start; other rules on the store are then void.
+// With await, the rules skip the transactions that a snapshot holds already.
 func (e *Engine) AdoptCopies(store state.Store, await bool) {
 	e.copies.Adopt(store, await)
 }
@@ -85,23 +84,23 @@ func (e *Engine) AdoptCopies(store state.Store, await bool) {
 // DropStagedCopies drops the snapshots that are not in use.
 func DropStagedCopies(store state.Store) { tablecopy.DropStaged(store) }
 
-// HasCopies reports whether every copy that the rules need is in use in the store. Stale copies count.
+// HasCopies reports whether the rules can run on with the copies in use, if perhaps stale ones.
 func (e *Engine) HasCopies(store state.Store) bool { return e.copies.Usable(store) }
 
-// HasStaleCopies reports whether a started Engine has a copy that needs a new snapshot, as after its table is altered.
+// HasStaleCopies reports whether a started Engine has seen a copied table altered, so that its copy is missing now.
 func (e *Engine) HasStaleCopies() bool { return e.copies.Stale() }
 
-// AlteredIn marks as stale the copies that depend on a table that the transaction has altered. Call it before
-// Transaction, even for a transaction without writes.
+// AlteredIn makes the copies stale that depend on what a transaction has altered. Call it before Transaction, and
+// for one without writes too.
 func (e *Engine) AlteredIn(txn *txnassembler.Transaction) { e.copies.AlteredIn(txn) }
 
-// Altered marks as stale the copies that depend on these columns of a table. It is for a change that the log does not
-// show. With no columns, anything about the table may have changed.
+// Altered makes the copies stale that depend on these columns of a table, after a change that the log does not show.
+// No columns means that anything about the table may have changed.
 func (e *Engine) Altered(table change.TableName, columns []string) {
 	e.copies.Altered(table, columns)
 }
 
-// VoidCopies makes every copy of a started Engine need a new snapshot. Call it after skipping a part of the log.
+// VoidCopies makes every copy of a started Engine missing, for a part of the log was skipped.
 func (e *Engine) VoidCopies() { e.copies.Void() }
 
 // StoredCopies returns the number of rows in each copy.

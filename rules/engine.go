@@ -24,7 +24,7 @@ import (
 	"ecad/txnassembler"
 )
 
-// The types that Compile and Start take.
+// What an Engine is given.
 type (
 	Schema = compile.Schema
 	Host   = runtime.Host
@@ -34,14 +34,14 @@ type (
 // Part is a piece of a condition, with its value.
 type Part = expr.Part
 
-// Engine is one compiled config, and its running state. It belongs to one goroutine, unless a method says otherwise.
+// Engine is one compiled config. It is for one goroutine, but for the methods that say otherwise.
 type Engine struct {
-	compiler *compile.Compiler // for its warnings and named tables, and for FollowForeignKeys
+	compiler *compile.Compiler // for what it found, and for FollowForeignKeys
 	runtime  *runtime.Runtime
 	copies   *tablecopy.Set
 	channels channel.Set
 	byName   map[string]*runtime.Rule
-	results  map[string]*resultHistory
+	results  map[string]*results
 }
 
 // Warnings lists what is allowed, but probably not meant.
@@ -62,7 +62,7 @@ func sortedNames(set map[change.TableName]bool) []change.TableName {
 // Events lists the names of the events that rules listen to. Any goroutine may call it.
 func (e *Engine) Events() []string { return e.runtime.Events() }
 
-// Conflicts returns a mistake for each rule whose pending state Start would discard, leaving out the rule named except.
+// Conflicts describes the pending state that Start would discard, as a mistake for each rule but the excepted.
 func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Errors) {
 	for _, conflict := range e.runtime.Conflicts(store) {
 		at, verb := e.compiler.Config.At, "removing"
@@ -77,7 +77,7 @@ func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Er
 	return append(mistakes, e.channelConflicts(store, except)...)
 }
 
-// Start opens the state of the rules, and drops any state that no rule claims.
+// Start gives the rules their state, and drops what they no longer claim.
 func (e *Engine) Start(host Host) { e.runtime.Start(host) }
 
 // Transaction evaluates a committed transaction. The clock moves to txn.Clock, or if that is zero, to the commit time.
@@ -89,7 +89,7 @@ func (e *Engine) Transaction(txn *txnassembler.Transaction, effect *netdelta.Eff
 // FireTimer fires the next timer if it is due by that time or by the clock, and reports whether it did.
 func (e *Engine) FireTimer(until time.Time) bool { return e.runtime.FireTimer(until) }
 
-// Advance moves the clock forward. First fire the timers that are due by then.
+// Advance moves the clock forward, once no timer is left that is due by then.
 func (e *Engine) Advance(to time.Time) { e.runtime.Advance(to) }
 
 // Clock returns the log's clock.
@@ -98,7 +98,7 @@ func (e *Engine) Clock() time.Time { return e.runtime.Clock }
 // NextDue returns when the next timer fires, if there is one.
 func (e *Engine) NextDue() (time.Time, bool) { return e.runtime.NextDue() }
 
-// External handles an event from outside the log. The token goes into action ids, so it must be unique.
+// External handles an event from outside. The token must tell it from every other.
 func (e *Engine) External(name string, data change.Value, arrived time.Time, token []byte) {
 	e.runtime.External(name, data, arrived, token)
 }
@@ -117,8 +117,7 @@ func (e *Engine) BackfillTables(rule string) ([]change.TableName, error) {
 	}
 }
 
-// Backfill passes existing rows to one rule as inserts. The token and a row's Place go into action ids, so each pair
-// must be unique.
+// Backfill shows one rule existing rows as inserts. The token and a row's Place must tell it from every other.
 func (e *Engine) Backfill(rule string, at change.Commit, token []byte, inserts []change.Change) {
 	e.runtime.Backfill(e.byName[rule], at, token, inserts)
 }
@@ -142,22 +141,22 @@ func (e *Engine) SetPaused(rule string, paused bool) {
 	}
 }
 
-// SetFailing makes a rule or a channel turn whatever reaches it into a dead letter with that cause, without evaluating
-// its condition, key, lookups or actions. Such a letter can be retried wherever a failed lookup's can. State that needs
-// no lookup is still updated, so that nothing is lost: windows still count, and pattern steps that read no earlier step
-// still match. A nil cause restores the rule. Call it between steps.
+// SetFailing makes a rule or a channel dead-letter with that cause whatever reaches it, in place of evaluating its
+// condition, key, lookups and actions. A dead letter can be retried wherever a failed lookup's can. What reads no
+// lookup and only keeps state true goes on, so that nothing is lost: windows still count, and pattern steps that
+// read no earlier step still match. A nil cause ends it. Call it between steps.
 func (e *Engine) SetFailing(rule string, cause error) {
 	if r := e.byName[rule]; r != nil {
 		r.Context.Failing = cause
 	}
 }
 
-// Explain calls report whenever the rule's condition is false, with the default data and the values of the condition's
-// parts. Call it before Start. It returns false if there is no such rule.
-func (e *Engine) Explain(rule string, report func(data change.Value, parts []Part)) bool {
+// Explain has tell called whenever the rule's condition is false, with the default data and the values of the
+// condition's parts. Call it before Start. It reports whether there is such a rule.
+func (e *Engine) Explain(rule string, tell func(data change.Value, parts []Part)) bool {
 	r := e.byName[rule]
 	if r != nil {
-		r.OnMiss = func(o *eval.Occurrence) { report(o.DataValue(), r.When.Explain(r.Context.Frame)) }
+		r.OnMiss = func(o *eval.Occurrence) { tell(o.DataValue(), r.When.Explain(r.Context.Frame)) }
 	}
 	return r != nil
 }
@@ -168,8 +167,7 @@ func (e *Engine) Flush() { e.runtime.Flush() }
 // SaveCounts writes the rules' counts to the state. It need not be called often.
 func (e *Engine) SaveCounts() { e.runtime.SaveCounts() }
 
-// Reset discards a rule's state, and reports whether it had any. An Engine that was started on the store must not be
-// used again.
+// Reset discards a rule's state, and reports whether it had any. An Engine that was started on the store is void.
 func Reset(store state.Store, rule string) bool { return keyspace.Reset(store, rule) }
 
 // AppendChangeJSON adds a change in the form of a row rule's default data.

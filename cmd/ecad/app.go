@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api/control"
+	"ecad/internal/commands"
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/provision"
 )
 
 // app holds what all commands share.
@@ -51,13 +54,17 @@ func (a *app) load(ctx context.Context) (*config.Config, error) {
 }
 
 func (a *app) allMistakes(ctx context.Context, settings *config.Config, mistakes config.Errors) error {
-	if len(mistakes) == 0 && len(daemon.Check(ctx, settings, nil, true, a.log).Mistakes) == 0 {
+	if len(mistakes) == 0 && len(provision.Check(ctx, settings, nil, true, a.log).Mistakes) == 0 {
 		return nil
 	}
-	return daemon.AllMistakes(ctx, settings, mistakes, a.log)
+	return provision.AllMistakes(ctx, settings, mistakes, a.log)
 }
 
-func (a *app) options() daemon.Options { return daemon.Options{Load: a.read, Log: a.log} }
+func (a *app) options() daemon.Options {
+	return daemon.Options{Log: a.log, Load: func(path string) (*config.Config, config.Errors) {
+		return config.Load(cmp.Or(path, a.file), os.LookupEnv)
+	}}
+}
 
 // access says whether a command may make a data_dir.
 type access bool
@@ -81,12 +88,12 @@ func (a *app) withClient(ctx context.Context, readOnly access, do func(*control.
 }
 
 // completeNames offers the config's rules or sinks to the shell.
-func (a *app) completeNames(target daemon.Target) cobra.CompletionFunc {
+func (a *app) completeNames(target commands.Target) cobra.CompletionFunc {
 	return func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		settings, _ := a.read()
 		switch {
 		case settings == nil || len(args) > 0:
-		case target == daemon.SinkTarget:
+		case target == commands.SinkTarget:
 			names = settings.Sinks.Names()
 		default:
 			for _, rule := range settings.Rules {

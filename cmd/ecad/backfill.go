@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"ecad/internal/api/control"
-	"ecad/internal/daemon"
+	"ecad/internal/commands"
 	"ecad/internal/monitor"
 )
 
@@ -27,11 +27,11 @@ and goes on where it was after a restart. This command shows its progress, and c
 daemon running it stores the request for the next ecad run.`,
 		Example: `  ecad backfill search-index
   ecad backfill search-index --cancel`,
-		Args: takes(1, "a rule's name"), ValidArgsFunction: a.completeNames(daemon.RuleTarget),
+		Args: takes(1, "a rule's name"), ValidArgsFunction: a.completeNames(commands.RuleTarget),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, rule := command.Context(), args[0]
 			return a.withClient(ctx, writes, func(client *control.Client) error {
-				path := route(daemon.RuleTarget, rule, "backfill")
+				path := route(commands.RuleTarget, rule, "backfill")
 				if cancel {
 					result, err := control.Call[struct{}](ctx, client, http.MethodDelete, path)
 					if err != nil {

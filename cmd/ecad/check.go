@@ -8,7 +8,7 @@ import (
 
 	"ecad/internal/api/control"
 	"ecad/internal/config"
-	"ecad/internal/daemon"
+	"ecad/internal/provision"
 	"ecad/replication"
 )
 
@@ -18,7 +18,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Check the config, the database and the sinks; change nothing",
 		Long: `Validates the config, binds every rule to the live schema, looks at the server's settings and probes the sinks.
-Unless the daemon is running, it also looks for a gap in the log, a lost store, and an edit that run would refuse.
+It warns of an edit that run or reload would refuse. Unless the daemon is running, it also looks for a gap in the log
+and a lost store.
 Each problem comes with the SQL or setting that fixes it.
 
 Exit status: 2 for a mistake in the config, 1 for a problem that a person must fix, else 0. What ecad setup will
@@ -28,9 +29,9 @@ do by itself is listed, and is no failure.`,
 		Args: takesNothing,
 		RunE: func(command *cobra.Command, _ []string) error {
 			settings, mistakes := a.read()
-			report := daemon.Report{Mistakes: mistakes}
+			report := provision.Report{Mistakes: mistakes}
 			if settings != nil {
-				report = daemon.Check(command.Context(), settings, mistakes, offline, a.log)
+				report = provision.Check(command.Context(), settings, mistakes, offline, a.log)
 			}
 			if report.Bound && len(report.Mistakes) == 0 {
 				control.Inspect(command.Context(), settings, a.options(), &report)
@@ -55,7 +56,7 @@ type search struct {
 	How   string `json:"how"`
 }
 
-func (a *app) printReport(settings *config.Config, report daemon.Report) error {
+func (a *app) printReport(settings *config.Config, report provision.Report) error {
 	status, next := reported(0), ""
 	for _, problem := range report.Problems {
 		switch problem.Severity {

@@ -15,8 +15,8 @@ import (
 
 	"ecad/internal/api"
 	"ecad/internal/api/control"
-	"ecad/internal/daemon"
 	"ecad/internal/deadletter"
+	"ecad/internal/delivery"
 )
 
 func (a *app) dlqCommand() *cobra.Command {
@@ -139,7 +139,7 @@ func (a *app) dlqSettleCommand(verb, short string) *cobra.Command {
 				return usagef("say which dead letters: by id, with --rule or --sink, or --all")
 			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				result, err := control.Post[daemon.LettersResult](command.Context(), client, "/v1/dead-letters/"+verb, choice)
+				result, err := control.Post[delivery.LettersResult](command.Context(), client, "/v1/dead-letters/"+verb, choice)
 				if err != nil {
 					return err
 				}
@@ -152,7 +152,7 @@ func (a *app) dlqSettleCommand(verb, short string) *cobra.Command {
 	return command
 }
 
-func (a *app) printSettled(verb string, result daemon.LettersResult, running bool) error {
+func (a *app) printSettled(verb string, result delivery.LettersResult, running bool) error {
 	said := "dropped " + plural(result.Done, "dead letter")
 	if verb == "retry" {
 		said = "retried " + plural(result.Done, "dead letter")

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -17,6 +16,7 @@ import (
 
 	"ecad/internal/api"
 	"ecad/internal/config"
+	"ecad/internal/remedy"
 )
 
 // Exit statuses.
@@ -58,10 +58,10 @@ func execute(args []string) int {
 		fmt.Fprintln(os.Stderr, err)
 		return exitUsage
 	}
-	fmt.Fprintln(os.Stderr, "ecad:", err)
-	if cannotConnect(err) && !strings.Contains(err.Error(), "fix:") {
-		fmt.Fprintln(os.Stderr, "  fix: see that the database is up and that its URL is right")
+	if cannotConnect(err) {
+		err = remedy.Add(err, "see that the database is up and that its URL is right")
 	}
+	fmt.Fprintln(os.Stderr, "ecad:", err)
 	if _, misused := errors.AsType[usageError](err); misused || !a.running {
 		fmt.Fprintf(os.Stderr, "see: %s --help\n", command.CommandPath())
 		return exitUsage

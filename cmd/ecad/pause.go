@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api/control"
-	"ecad/internal/daemon"
+	"ecad/internal/commands"
 )
 
 // route is the API's path for a verb on a rule or a sink.
-func route(target daemon.Target, name, verb string) string {
+func route(target commands.Target, name, verb string) string {
 	return "/v1/" + string(target) + "s/" + url.PathEscape(name) + "/" + verb
 }
 
@@ -27,20 +27,25 @@ A paused rule misses what happens meanwhile; a paused sink queues it.`,
 		Example: "  ecad " + verb + " rule too-hot\n  ecad " + verb + " sink pager",
 	}
 	command.AddCommand(
-		a.pauseTargetCommand(verb, daemon.RuleTarget, "too-hot", command.Long),
-		a.pauseTargetCommand(verb, daemon.SinkTarget, "pager", command.Long),
+		a.pauseTargetCommand(verb, commands.RuleTarget, "too-hot", command.Long),
+		a.pauseTargetCommand(verb, commands.SinkTarget, "pager", command.Long),
 	)
 	return command
 }
 
-func (a *app) pauseTargetCommand(verb string, target daemon.Target, example, long string) *cobra.Command {
-	return &cobra.Command{
+func (a *app) pauseTargetCommand(verb string, target commands.Target, example, long string) *cobra.Command {
+	var now bool
+	command := &cobra.Command{
 		Use: string(target) + " NAME", Short: "The " + string(target) + " of that name", Long: long,
 		Example: "  ecad " + verb + " " + string(target) + " " + example,
 		Args:    takes(1, "the "+string(target)+"'s name"), ValidArgsFunction: a.completeNames(target),
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.withClient(command.Context(), writes, func(client *control.Client) error {
-				result, err := control.Call[daemon.PauseResult](command.Context(), client, http.MethodPost, route(target, args[0], verb))
+				path := route(target, args[0], verb)
+				if now {
+					path += "?now=true"
+				}
+				result, err := control.Call[commands.PauseResult](command.Context(), client, http.MethodPost, path)
 				if err != nil {
 					return err
 				}
@@ -52,4 +57,8 @@ func (a *app) pauseTargetCommand(verb string, target daemon.Target, example, lon
 			})
 		},
 	}
+	if verb == "pause" && target == commands.RuleTarget {
+		command.Flags().BoolVar(&now, "now", false, "stop it even inside a transaction; what it has yet to evaluate up to the pause becomes dead letters")
+	}
+	return command
 }

@@ -8,8 +8,9 @@ import (
 	"ecad/change"
 	"ecad/internal/api"
 	"ecad/internal/api/control"
+	"ecad/internal/commands"
 	"ecad/internal/config"
-	"ecad/internal/daemon"
+	"ecad/internal/delivery"
 )
 
 func (a *app) replayCommand() *cobra.Command {
@@ -19,7 +20,7 @@ func (a *app) replayCommand() *cobra.Command {
 		Long: "Queues the kept actions whose time is TIME or later, with the same ids and bytes, in their first order.",
 		Example: `  ecad replay actions --since 2h
   ecad replay actions --since 2026-03-01T09:30:00Z --rule order-paid`,
-		Args: takes(1, "a sink's name"), ValidArgsFunction: a.completeNames(daemon.SinkTarget),
+		Args: takes(1, "a sink's name"), ValidArgsFunction: a.completeNames(commands.SinkTarget),
 		RunE: func(command *cobra.Command, args []string) error {
 			request := api.ReplayRequest{Rule: rule}
 			if at, ok := change.ParseTime(since); ok {
@@ -30,7 +31,7 @@ func (a *app) replayCommand() *cobra.Command {
 				return usagef("--since takes a time such as 2026-03-01T09:30:00Z, or how long ago, such as 2h")
 			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				result, err := control.Post[daemon.ReplayResult](command.Context(), client, route(daemon.SinkTarget, args[0], "replay"), request)
+				result, err := control.Post[delivery.ReplayResult](command.Context(), client, route(commands.SinkTarget, args[0], "replay"), request)
 				if err != nil {
 					return err
 				}

@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api/control"
-	"ecad/internal/daemon"
+	"ecad/internal/commands"
+	"ecad/internal/rollout"
 )
 
 func (a *app) resetCommand() *cobra.Command {
@@ -20,28 +21,28 @@ purpose. For a rule, a running daemon takes the edited config in the same step.`
   ecad reset sink pager`,
 		DisableFlagsInUseLine: true,
 		ValidArgsFunction: func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-			if len(args) == 1 && args[0] == string(daemon.SinkTarget) {
-				return a.completeNames(daemon.SinkTarget)(command, nil, typed)
+			if len(args) == 1 && args[0] == string(commands.SinkTarget) {
+				return a.completeNames(commands.SinkTarget)(command, nil, typed)
 			}
-			return a.completeNames(daemon.RuleTarget)(command, args, typed)
+			return a.completeNames(commands.RuleTarget)(command, args, typed)
 		},
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				args = []string{string(daemon.RuleTarget), args[0]}
+				args = []string{string(commands.RuleTarget), args[0]}
 			}
-			if len(args) != 2 || args[0] != string(daemon.RuleTarget) && args[0] != string(daemon.SinkTarget) {
+			if len(args) != 2 || args[0] != string(commands.RuleTarget) && args[0] != string(commands.SinkTarget) {
 				return usagef("ecad reset takes a rule's name, or the word sink and a sink's name")
 			}
-			target, name := daemon.Target(args[0]), args[1]
+			target, name := commands.Target(args[0]), args[1]
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				result, err := control.Call[daemon.ResetResult](command.Context(), client, http.MethodPost, route(target, name, "reset"))
+				result, err := control.Call[rollout.ResetResult](command.Context(), client, http.MethodPost, route(target, name, "reset"))
 				for _, warning := range result.Warnings {
 					fmt.Fprintln(os.Stderr, "warning:", warning)
 				}
 				switch {
 				case err != nil:
 					return err
-				case target == daemon.SinkTarget:
+				case target == commands.SinkTarget:
 					return tell(a, result, "discarded %s of the sink %s", plural(result.Discarded, "queued action"), name)
 				case result.Reloaded:
 					return tell(a, result, "discarded the state of the rule %s, and reloaded the config", name)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,10 +17,11 @@ import (
 	"ecad/internal/api/control"
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/rollout"
 )
 
-// daemonPatience lets a restart overlap the daemon that it replaces.
-const daemonPatience = 5 * time.Second
+// daemonTimeout lets a restart overlap the daemon that it replaces.
+const daemonTimeout = 5 * time.Second
 
 func (a *app) runCommand() *cobra.Command {
 	var untilCaughtUp bool
@@ -36,6 +38,9 @@ config. It reconnects by itself, and stops with status 1 only for what needs a p
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, options := command.Context(), a.options()
 			options.UntilCaughtUp = untilCaughtUp
+			if !untilCaughtUp { // a job that is cut short must say so
+				options.Exit = func() { os.Exit(0) }
+			}
 			for _, gap := range gaps {
 				switch gap {
 				case "log":
@@ -54,7 +59,7 @@ config. It reconnects by itself, and stops with status 1 only for what needs a p
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, limit)
 				defer cancel()
-				options.Patient = true
+				options.HasTimeout = true
 			}
 			err := a.run(ctx, options)
 			if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
@@ -79,7 +84,7 @@ func (a *app) run(ctx context.Context, options daemon.Options) (err error) {
 	if err != nil {
 		return err
 	}
-	owner, err := control.Own(ctx, settings, options, daemonPatience)
+	owner, err := control.Own(ctx, settings, options, daemonTimeout)
 	if err != nil {
 		return err
 	}
@@ -95,19 +100,30 @@ func (a *app) run(ctx context.Context, options daemon.Options) (err error) {
 			return fmt.Errorf("%w; set listen to a free address, or to off", err)
 		}
 	}
-	reloads, stop := context.WithCancel(ctx)
-	reloaded := make(chan struct{})
-	defer func() { stop(); <-reloaded }()
-	go func() {
-		defer close(reloaded)
-		for {
-			select {
-			case <-hangups:
-				_, _ = owner.Reload(reloads) // it logs the outcome
-			case <-reloads.Done():
-				return
-			}
-		}
-	}()
+	defer reloadAtEach(ctx, hangups, owner.Rollout)()
 	return owner.Run(ctx)
+}
+
+// maxReloads is one that waits for the log or for a sink, and the one that may end that wait.
+const maxReloads = 2
+
+func reloadAtEach(ctx context.Context, signals <-chan os.Signal, r *rollout.Rollout) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var reloading sync.WaitGroup
+	for range maxReloads {
+		reloading.Go(func() {
+			for {
+				select {
+				case <-signals:
+					_, _ = r.Reload(ctx) // it logs the outcome
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		reloading.Wait()
+	}
 }

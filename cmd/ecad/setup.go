@@ -10,7 +10,8 @@ import (
 
 	"ecad/internal/api/control"
 	"ecad/internal/config"
-	"ecad/internal/daemon"
+	"ecad/internal/provision"
+	"ecad/internal/rollout"
 )
 
 type setupResult struct {
@@ -52,37 +53,37 @@ It is safe to repeat. Beside a running daemon it prepares new tables for a reloa
 	return command
 }
 
-func (a *app) setup(ctx context.Context, settings *config.Config, dryRun bool) (result daemon.SetupResult, outcome string, err error) {
+func (a *app) setup(ctx context.Context, settings *config.Config, dryRun bool) (result provision.SetupResult, outcome string, err error) {
 	if dryRun {
-		result, err = daemon.SetupSource(ctx, settings, true, a.log)
+		result, err = provision.SetupSource(ctx, settings, true, a.log)
 		return result, dryRunOutcome(result), err
 	}
 	owner, err := control.Own(ctx, settings, a.options(), 0)
 	if errors.Is(err, control.ErrRunning) {
-		result, err = daemon.SetupSource(ctx, settings, false, a.log)
+		result, err = provision.SetupSource(ctx, settings, false, a.log)
 		return result, "the database is ready; to give the running daemon this config, run: ecad reload", err
 	} else if err != nil {
 		return result, "", err
 	}
 	if err = owner.Serve(a.options()); err == nil {
-		result, err = owner.Setup(ctx)
+		result, err = owner.Rollout.Setup(ctx)
 	}
 	outcome = fmt.Sprintf("ready: every commit after %s will be seen; next, run: ecad run", result.Position)
 	if result.Position == "" {
-		outcome = "the database is prepared, but a plain ecad run would stop on this empty data_dir; " + daemon.FirstStart
+		outcome = "the database is prepared, but a plain ecad run would stop on this empty data_dir; " + rollout.FirstStart
 	} else if settings.Source.URL.Value.IsPostgres() && len(result.Statements) > 0 {
 		outcome += "\nif the daemon will have another data_dir, start it once with ecad run --accept-gap store, and nothing is lost"
 	}
 	return result, outcome, errors.Join(err, owner.Close())
 }
 
-func dryRunOutcome(result daemon.SetupResult) string {
+func dryRunOutcome(result provision.SetupResult) string {
 	outcome := fmt.Sprintf("dry run: %s; nothing was changed", plural(len(result.Statements), "statement"))
 	if result.NeedsAdministrator {
 		outcome += "\nthis role may not run them: hand them to an administrator"
 	}
 	if result.MakesSlot {
-		outcome += "\nthey make the slot; " + daemon.FirstStart
+		outcome += "\nthey make the slot; " + rollout.FirstStart
 	}
 	return outcome
 }

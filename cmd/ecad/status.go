@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api/control"
-	"ecad/internal/daemon"
+	"ecad/internal/commands"
 	"ecad/internal/monitor"
 )
 
@@ -49,7 +49,7 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&rule, "rule", "", "show what the rule `NAME` is waiting for")
 	command.Flags().StringVar(&key, "key", "", "with --rule, only on this `KEY`, spelt as in an action's partitionkey")
-	_ = command.RegisterFlagCompletionFunc("rule", a.completeNames(daemon.RuleTarget))
+	_ = command.RegisterFlagCompletionFunc("rule", a.completeNames(commands.RuleTarget))
 	return command
 }
 
@@ -81,6 +81,9 @@ func printSource(status monitor.Status) {
 	if status.WaitingCommands > 0 {
 		t.row("waiting", plural(status.WaitingCommands, "request")+", until the log is read up to them")
 	}
+	if status.Reload.State != monitor.ReloadIdle && status.Reload.State != "" { // a daemon of an earlier release has no state
+		t.row("reload", describeReload(status))
+	}
 	if status.Reload.Error != "" {
 		t.row("reload", "failed, so the previous rules are in force: "+status.Reload.Error)
 	}
@@ -88,15 +91,18 @@ func printSource(status monitor.Status) {
 		t.row("withheld", fmt.Sprintf("%s of %s: %s", w.Column, w.Table, w.Cause))
 	}
 	for _, copied := range status.Copies {
-		rows := plural(copied.Rows, "row")
-		if copied.Estimated > 0 {
-			rows += " of about " + humanize.Comma(copied.Estimated)
-		}
-		t.row("copy", fmt.Sprintf("%s: %s, %s", copied.Table, copied.State, rows))
+		t.row("copy", fmt.Sprintf("%s: %s, %s", copied.Table, copied.State, copiedRows(copied)))
 	}
 	for _, backfill := range status.Backfills {
 		t.row("backfill", backfill.Rule+": "+describeBackfill(backfill)+" "+backfill.LastError)
 	}
+}
+
+func copiedRows(copied monitor.CopyStatus) string {
+	if copied.Estimated == 0 {
+		return plural(copied.Rows, "row")
+	}
+	return plural(copied.Rows, "row") + " of about " + humanize.Comma(copied.Estimated)
 }
 
 func lastError(cause string, at time.Time) string {

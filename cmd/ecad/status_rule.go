@@ -50,8 +50,8 @@ func (a *app) showRule(ctx context.Context, client *control.Client, status monit
 }
 
 const (
-	mostWaiting = 100 // in one reply
-	dataRunes   = 100
+	maxWaiting = 100 // in one reply
+	dataRunes  = 100
 )
 
 func printWaiting(waiting []rules.Waiting) {
@@ -64,7 +64,7 @@ func printWaiting(waiting []rules.Waiting) {
 		t.row(orDash(w.Key), w.State, w.For, instant(w.Since), instant(w.Until), orDash(string(data)))
 	}
 	t.Flush()
-	if len(waiting) >= mostWaiting {
+	if len(waiting) >= maxWaiting {
 		fmt.Printf("Only the first %d are shown.\n", len(waiting))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"ecad/internal/authoring/inlineyaml"
 	"ecad/internal/authoring/ruletest"
 	"ecad/internal/authoring/tail"
+	"ecad/internal/commands"
 	"ecad/internal/config"
 	"ecad/internal/daemon"
 	"ecad/internal/suggest"
@@ -60,7 +61,7 @@ The rules start with no state: no open matches, timers or windows from before. T
 	flags.IntVarP(&options.Count, "count", "n", 0, "stop after `N` transactions")
 	flags.IntVar(&options.Show, "show", 20, "show up to `N` changes and N actions of a transaction, and count the rest")
 	flags.IntVar(&options.CopyRows, "copy-rows", 100_000, "leave out the rules that look into a table of over `N` rows")
-	_ = command.RegisterFlagCompletionFunc("explain", a.completeNames(daemon.RuleTarget))
+	_ = command.RegisterFlagCompletionFunc("explain", a.completeNames(commands.RuleTarget))
 	return command
 }
 
@@ -93,10 +94,10 @@ func (a *app) recallRedactions(ctx context.Context, options *tail.Options) error
 func (a *app) tail(ctx context.Context, options tail.Options, record string) error {
 	options.Log, options.SetupCommand = a.log, "ecad setup"+a.configFlag()
 	options.Note = func(note string) { fmt.Fprintln(os.Stderr, inlineyaml.Printable(note)) }
-	options.Print = func(moment *tail.Moment) error { return moment.WriteText(os.Stdout) }
+	options.Print = func(entry *tail.Entry) error { return entry.WriteText(os.Stdout) }
 	if a.json {
 		options.Note = func(note string) { a.log.Info(note) }
-		options.Print = printJSON[*tail.Moment]
+		options.Print = printJSON[*tail.Entry]
 	}
 	if err := a.recallRedactions(ctx, &options); err != nil {
 		options.Note("values that a migration has moved out of a redacted column may be shown, since data_dir cannot be read: " + err.Error())

@@ -36,10 +36,10 @@ func (s *site) finish(process *testdaemon.Process) string {
 	return process.Output()
 }
 
-func (s *site) moments(process *testdaemon.Process) (moments []tail.Moment) {
+func (s *site) moments(process *testdaemon.Process) (moments []tail.Entry) {
 	s.t.Helper()
 	for line := range strings.Lines(s.finish(process)) {
-		moments = append(moments, tail.Moment{})
+		moments = append(moments, tail.Entry{})
 		must(s.t, json.Unmarshal([]byte(line), &moments[len(moments)-1]))
 	}
 	return moments

@@ -13,8 +13,8 @@ import (
 
 	"ecad/internal/api/control"
 	"ecad/internal/config"
-	"ecad/internal/daemon"
 	"ecad/internal/monitor"
+	"ecad/internal/provision"
 	"ecad/internal/store"
 )
 
@@ -52,7 +52,7 @@ func (a *app) teardown(ctx context.Context, settings *config.Config, yes, dryRun
 	if !dryRun && control.Running(ctx, dir) {
 		return errors.New("the daemon is running; stop it first")
 	}
-	statements, err := daemon.TeardownSource(ctx, settings, true, a.log)
+	statements, err := provision.TeardownSource(ctx, settings, true, a.log)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (a *app) teardown(ctx context.Context, settings *config.Config, yes, dryRun
 	if !yes && !confirm("Remove this? Changes that ecad has not read are lost.") {
 		return errors.New("nothing was removed; answer yes, or pass --yes")
 	}
-	if _, err := daemon.TeardownSource(ctx, settings, false, a.log); err != nil {
+	if _, err := provision.TeardownSource(ctx, settings, false, a.log); err != nil {
 		return err
 	}
 	if result.DataDir != "" {

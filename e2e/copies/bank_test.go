@@ -130,8 +130,10 @@ rules: {name: audit, on: {table: audits}, %sdo: {sink: out, data: {id: new.id, v
 
 func (b *bank) with(options daemon.Options, do func(*daemon.Daemon) error) error {
 	options.Log = b.logger
-	options.Load = func() (*config.Config, config.Errors) { return config.Load(filepath.Join(b.folder, "ecad.yaml"), nil) }
-	settings, mistakes := options.Load()
+	options.Load = func(string) (*config.Config, config.Errors) {
+		return config.Load(filepath.Join(b.folder, "ecad.yaml"), nil)
+	}
+	settings, mistakes := options.Load("")
 	b.check(mistakes.Err())
 	p := must(daemon.Open(settings, options))
 	defer func() { b.check(p.Close()) }()
@@ -140,7 +142,7 @@ func (b *bank) with(options daemon.Options, do func(*daemon.Daemon) error) error
 
 func (b *bank) setup() error {
 	return b.with(daemon.Options{}, func(p *daemon.Daemon) error {
-		_, err := p.Setup(b.Context())
+		_, err := p.Rollout.Setup(b.Context())
 		return err
 	})
 }

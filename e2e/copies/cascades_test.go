@@ -11,6 +11,7 @@ import (
 
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/provision"
 	"ecad/internal/testing/testserver"
 )
 
@@ -212,7 +213,7 @@ func forbiddenParent(t *testing.T, server testserver.Database) {
 		t.Fatalf("got %v", err)
 	}
 	settings, mistakes := config.Load(filepath.Join(s.folder, "ecad.yaml"), nil)
-	report := daemon.Check(t.Context(), settings, mistakes, false, s.logger)
+	report := provision.Check(t.Context(), settings, mistakes, false, s.logger)
 	if !s.logsCascades() && !strings.Contains(fmt.Sprint(report.Problems), "GRANT SELECT ON") {
 		t.Errorf("check found only %v", report.Problems)
 	}
@@ -247,11 +248,11 @@ func heardOnce(t *testing.T, server testserver.Database) {
   - {name: kids, from: {c: children}, notify: [added, updated, removed], data: "[c.id, c.parent]", subscriptions: {table: readers, broker: '"out"'}}`)
 	s.begin()
 	s.running(func(p *daemon.Daemon) {
-		p.Feed(0)
+		p.Feed.Page(0)
 		s.run(`begin; delete from parents where id in (1, 2); insert into parents values (1, 'hidden'); insert into children values (10, 1);
 			update parents set id = 8 where id = 3; update parents set id = 9 where id = 8; commit`)
 		s.awaitAgreement()
-		if feed := string(must(json.Marshal(p.Feed(0)))); strings.Contains(feed, "hidden") || !strings.Contains(feed, "children") {
+		if feed := string(must(json.Marshal(p.Feed.Page(0)))); strings.Contains(feed, "hidden") || !strings.Contains(feed, "children") {
 			t.Errorf("the feed has %s", feed)
 		}
 	})

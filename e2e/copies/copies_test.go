@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 	"ecad/internal/testing/testserver"
 )
 
@@ -66,10 +67,10 @@ func editsUnderWrites(b *bank) {
 	b.running(func(p *daemon.Daemon) {
 		before = b.awaitWrites()
 		b.configure(1)
-		must(p.Reload(b.Context()))
+		must(p.Rollout.Reload(b.Context()))
 		after = b.written.Load() + 2
 		b.awaitAudit(b.awaitWrites())
-		if copies := must(p.Status(b.Context())).Copies; len(copies) != 2 || copies[0] != (daemon.CopyStatus{Table: copies[0].Table, State: "current", Rows: 3}) {
+		if copies := must(p.Status(b.Context())).Copies; len(copies) != 2 || copies[0] != (monitor.CopyStatus{Table: copies[0].Table, State: "current", Rows: 3}) {
 			b.Errorf("the status has %+v", copies)
 		}
 	})

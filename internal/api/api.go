@@ -5,17 +5,18 @@ import (
 	"fmt"
 	"net/http"
 
+	"ecad/internal/config"
 	"ecad/internal/daemon"
 )
 
 type server struct {
-	pipeline *daemon.Daemon
-	mux      *router
+	daemon *daemon.Daemon
+	mux    *router
 }
 
 // Handler serves the routes to anyone. Put Guard in front of it on a network.
-func Handler(p *daemon.Daemon) http.Handler {
-	s := &server{pipeline: p, mux: new(router)}
+func Handler(d *daemon.Daemon) http.Handler {
+	s := &server{daemon: d, mux: new(router)}
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	s.mux.HandleFunc("GET /readyz", s.ready)
 	s.mux.HandleFunc("GET /v1/openapi.yaml", serveOpenAPI)
@@ -26,6 +27,19 @@ func Handler(p *daemon.Daemon) http.Handler {
 	s.routeLetters()
 	s.routeChannels()
 	return s
+}
+
+// RefusalsPath is a route that only the socket in data_dir has, since it reads the file that its caller names.
+const RefusalsPath = "/local/refusals"
+
+// WithLocalRoutes adds that route to a Handler.
+func WithLocalRoutes(d *daemon.Daemon, public http.Handler) http.Handler {
+	s := &server{daemon: d, mux: new(router)}
+	handle(s, "GET "+RefusalsPath, http.StatusOK, func(r *http.Request) (config.Errors, error) {
+		return d.Rollout.Refusals(r.Context(), r.URL.Query().Get("config"))
+	})
+	s.mux.Handle("/", public)
+	return s.mux
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -56,9 +70,9 @@ func (n *noRoute) Write(text []byte) (int, error) { return len(text), nil }
 
 // ready gives no cause, since it needs no token.
 func (s *server) ready(w http.ResponseWriter, _ *http.Request) {
-	if s.pipeline.Ready() {
+	if s.daemon.Ready() {
 		fmt.Fprintln(w, "ok")
 	} else {
-		writeProblem(w, newProblem(http.StatusServiceUnavailable, "ecad is not streaming; ecad status says why"))
+		writeProblem(w, newProblem(http.StatusServiceUnavailable, "ecad is not reading the log; ecad status says why"))
 	}
 }

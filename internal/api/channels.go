@@ -42,7 +42,7 @@ func (s *server) routeChannels() {
 	const all = "/v1/channels/{name}/subscriptions"
 	handle(s, "PUT "+all+"/{id}", http.StatusOK, s.putSubscription)
 	handle(s, "GET "+all+"/{id}", http.StatusOK, func(r *http.Request) (rules.Subscription, error) {
-		return s.pipeline.Subscription(r.Context(), r.PathValue("name"), r.PathValue("id"))
+		return s.daemon.Commands.Subscription(r.Context(), r.PathValue("name"), r.PathValue("id"))
 	})
 	handle(s, "DELETE "+all+"/{id}", http.StatusOK, s.deleteSubscription)
 	s.mux.HandleFunc("POST "+all, s.loadSubscriptions)
@@ -50,9 +50,9 @@ func (s *server) routeChannels() {
 }
 
 func (s *server) subscribe(r *http.Request, request rules.SubscriptionRequest) error {
-	var refusal error
-	err := s.pipeline.Subscribe(r.Context(), r.PathValue("name"), []rules.SubscriptionRequest{request}, func(_ int, why error) { refusal = why })
-	return cmp.Or(err, refusal)
+	var refused error
+	err := s.daemon.Commands.Subscribe(r.Context(), r.PathValue("name"), []rules.SubscriptionRequest{request}, func(_ int, why error) { refused = why })
+	return cmp.Or(err, refused)
 }
 
 func (s *server) putSubscription(r *http.Request) (none rules.Subscription, err error) {
@@ -71,7 +71,7 @@ func (s *server) putSubscription(r *http.Request) (none rules.Subscription, err 
 
 func (s *server) deleteSubscription(r *http.Request) (none deletedSubscription, err error) {
 	id := r.PathValue("id")
-	if _, err := s.pipeline.Subscription(r.Context(), r.PathValue("name"), id); err != nil {
+	if _, err := s.daemon.Commands.Subscription(r.Context(), r.PathValue("name"), id); err != nil {
 		return none, err
 	}
 	return deletedSubscription{id, true}, s.subscribe(r, rules.SubscriptionRequest{Subscription: rules.Subscription{ID: id}, Delete: true})

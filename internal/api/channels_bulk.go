@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	longestLine = 128 << 10
+	maxLine = 128 << 10
 	// A batch takes effect at one position, and holds up the evaluator while it does.
 	batchLines = 2000
 	batchBytes = 512 << 10
-	// mostLineErrors bounds those that a reply lists.
-	mostLineErrors = 1000
+	// maxLineErrors bounds those that a reply lists.
+	maxLineErrors = 1000
 )
 
 // loadReport answers a bulk load. If anything failed, it is a problem too.
@@ -51,12 +51,12 @@ type bulkLoad struct {
 }
 
 func (s *server) loadSubscriptions(w http.ResponseWriter, r *http.Request) {
-	if _, err := s.pipeline.Channel(r.PathValue("name")); err != nil {
+	if _, err := s.daemon.Commands.Channel(r.PathValue("name")); err != nil {
 		writeProblem(w, problemOf(err))
 		return
 	}
 	load := bulkLoad{server: s, request: r}
-	err := load.read(bufio.NewReaderSize(patientBody{r.Body, http.NewResponseController(w)}, longestLine))
+	err := load.read(bufio.NewReaderSize(idleTimeoutBody{r.Body, http.NewResponseController(w)}, maxLine))
 	switch report := &load.report; {
 	case err != nil:
 		report.Problem = newProblem(problemOf(err).Status, fmt.Sprintf("the load stopped after line %d; send the rest again: %v", load.settled, err))
@@ -71,13 +71,13 @@ func (s *server) loadSubscriptions(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, load.report.Status, "application/problem+json", load.report)
 }
 
-// patientBody bounds each wait for more of a body, but not the whole.
-type patientBody struct {
+// idleTimeoutBody bounds each wait for more of a body, but not the whole.
+type idleTimeoutBody struct {
 	body       io.Reader
 	connection *http.ResponseController
 }
 
-func (b patientBody) Read(into []byte) (int, error) {
+func (b idleTimeoutBody) Read(into []byte) (int, error) {
 	_ = b.connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // not every transport has deadlines
 	defer func() { _ = b.connection.SetReadDeadline(time.Time{}) }()
 	return b.body.Read(into)
@@ -94,7 +94,7 @@ func (l *bulkLoad) read(body *bufio.Reader) error {
 			return cmp.Or[error](l.store(number-1), badRequest("reading the body: %v", err))
 		}
 		if tooLong {
-			l.refused = append(l.refused, lineError{Line: number, Detail: fmt.Sprintf("a line may have up to %d bytes", longestLine)})
+			l.refused = append(l.refused, lineError{Line: number, Detail: fmt.Sprintf("a line may have up to %d bytes", maxLine)})
 		} else if line = bytes.TrimSpace(line); len(line) > 0 {
 			l.parse(number, line)
 		}
@@ -128,7 +128,7 @@ func (l *bulkLoad) parse(number int, line []byte) {
 func (l *bulkLoad) store(last int) error {
 	accepted := len(l.requests)
 	if accepted > 0 {
-		err := l.server.pipeline.Subscribe(l.request.Context(), l.request.PathValue("name"), l.requests, func(at int, why error) {
+		err := l.server.daemon.Commands.Subscribe(l.request.Context(), l.request.PathValue("name"), l.requests, func(at int, why error) {
 			l.refused = append(l.refused, lineError{l.lines[at], fmt.Sprintf("%.512s", l.requests[at].ID), why.Error()})
 			accepted--
 		})
@@ -139,7 +139,7 @@ func (l *bulkLoad) store(last int) error {
 	slices.SortFunc(l.refused, func(a, b lineError) int { return a.Line - b.Line })
 	report := &l.report
 	report.Accepted, report.Failed = report.Accepted+accepted, report.Failed+len(l.refused)
-	report.Errors = append(report.Errors, l.refused[:min(len(l.refused), mostLineErrors-len(report.Errors))]...)
+	report.Errors = append(report.Errors, l.refused[:min(len(l.refused), maxLineErrors-len(report.Errors))]...)
 	l.settled, l.requests, l.lines, l.refused, l.bytes = last, l.requests[:0], l.lines[:0], l.refused[:0], 0
 	return nil
 }

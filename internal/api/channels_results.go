@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"ecad/internal/daemon"
+	"ecad/internal/commands"
 	"ecad/rules"
 )
 
@@ -18,8 +18,8 @@ const (
 	eventStream = "text/event-stream"
 	// heartbeat keeps proxies from closing a quiet stream, and notices a subscription that has gone.
 	heartbeat = 15 * time.Second
-	// writePatience is how long a reader may leave a page unread before it must connect again.
-	writePatience = time.Minute
+	// writeTimeout is how long a reader may leave a page unread before it must connect again.
+	writeTimeout = time.Minute
 )
 
 func resultsQuery(r *http.Request) (after rules.Sequence, limit int, err error) {
@@ -32,8 +32,8 @@ func resultsQuery(r *http.Request) (after rules.Sequence, limit int, err error) 
 	}
 	limit = defaultPage
 	if query.Has("limit") {
-		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > largestPage {
-			return 0, 0, badRequest("limit must be from 1 to %d", largestPage)
+		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > maxPage {
+			return 0, 0, badRequest("limit must be from 1 to %d", maxPage)
 		}
 	}
 	return rules.Sequence(number), limit, nil
@@ -42,12 +42,12 @@ func resultsQuery(r *http.Request) (after rules.Sequence, limit int, err error) 
 func (s *server) results(w http.ResponseWriter, r *http.Request) {
 	after, limit, err := resultsQuery(r)
 	name, id := r.PathValue("name"), r.PathValue("id")
-	read := func(after rules.Sequence) (daemon.ResultPage, error) {
-		return s.pipeline.Results(r.Context(), name, id, after, limit)
+	read := func(after rules.Sequence) (commands.ResultPage, error) {
+		return s.daemon.Commands.Results(r.Context(), name, id, after, limit)
 	}
-	news, stop := s.pipeline.WatchResults(name, id) // before the first read, so that nothing falls between
+	news, stop := s.daemon.Results.Watch(name, id) // before the first read, so that nothing falls between
 	defer stop()
-	var page daemon.ResultPage
+	var page commands.ResultPage
 	if err == nil {
 		page, err = read(after)
 	}
@@ -61,14 +61,14 @@ func (s *server) results(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// streamResults holds one page at a time, and nothing of the pipeline while it writes.
-func streamResults(w http.ResponseWriter, r *http.Request, page daemon.ResultPage, news <-chan struct{}, read func(rules.Sequence) (daemon.ResultPage, error)) {
+// streamResults holds one page at a time, and nothing of the daemon while it writes.
+func streamResults(w http.ResponseWriter, r *http.Request, page commands.ResultPage, news <-chan struct{}, read func(rules.Sequence) (commands.ResultPage, error)) {
 	w.Header().Set("Content-Type", eventStream)
 	w.Header().Set("X-Accel-Buffering", "no")
 	connection, beat := http.NewResponseController(w), time.NewTicker(heartbeat)
 	defer beat.Stop()
 	for err := error(nil); err == nil; page, err = read(page.Next) {
-		_ = connection.SetWriteDeadline(time.Now().Add(writePatience)) // not every transport has deadlines
+		_ = connection.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every transport has deadlines
 		if _, err := w.Write(eventsOf(page.Results)); err != nil || connection.Flush() != nil {
 			return
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 	"ecad/internal/testing/testdaemon"
 	"ecad/internal/testing/testserver"
 )
@@ -110,7 +110,7 @@ func fetch[T any](s *shop, path string) (reply T) {
 	return reply
 }
 
-func (s *shop) await(what string, holds func(daemon.Status) bool) {
+func (s *shop) await(what string, holds func(monitor.Status) bool) {
 	s.t.Helper()
-	must(s.t, s.daemon.Await(what, func() bool { return holds(fetch[daemon.Status](s, "/v1/status")) }))
+	must(s.t, s.daemon.Await(what, func() bool { return holds(fetch[monitor.Status](s, "/v1/status")) }))
 }

@@ -5,13 +5,13 @@ import (
 	"strconv"
 	"time"
 
-	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 	"ecad/rules"
 )
 
 // HistoryReply holds the daemon's recent seconds, oldest first.
 type HistoryReply struct {
-	Samples []daemon.Sample `json:"samples"`
+	Samples []monitor.Sample `json:"samples"`
 }
 
 // WaitingReply holds what a rule has pending.
@@ -28,23 +28,23 @@ func (s *server) routeInsight() {
 	handle(s, "GET /v1/feed", http.StatusOK, s.feed)
 	handle(s, "GET /v1/history", http.StatusOK, s.history)
 	handle(s, "GET /v1/rules/{name}/waiting", http.StatusOK, func(r *http.Request) (reply WaitingReply, err error) {
-		reply.Waiting, err = s.pipeline.Waiting(r.Context(), r.PathValue("name"), r.URL.Query().Get("key"))
+		reply.Waiting, err = s.daemon.Waiting(r.Context(), r.PathValue("name"), r.URL.Query().Get("key"))
 		return reply, err
 	})
 	handle(s, "GET /v1/rules/{name}/results", http.StatusOK, func(r *http.Request) (reply ResultsReply, err error) {
-		reply.Results, err = s.pipeline.WindowResults(r.Context(), r.PathValue("name"))
+		reply.Results, err = s.daemon.WindowResults(r.Context(), r.PathValue("name"))
 		return reply, err
 	})
 }
 
-func (s *server) feed(r *http.Request) (page daemon.FeedPage, err error) {
+func (s *server) feed(r *http.Request) (page monitor.FeedPage, err error) {
 	var after uint64
 	if text := r.URL.Query().Get("after"); text != "" {
 		if after, err = strconv.ParseUint(text, 10, 64); err != nil {
 			return page, badRequest("after must be the next of an earlier reply, not %q", text)
 		}
 	}
-	return s.pipeline.Feed(after), nil
+	return s.daemon.Feed.Page(after), nil
 }
 
 func (s *server) history(r *http.Request) (reply HistoryReply, err error) {
@@ -54,5 +54,5 @@ func (s *server) history(r *http.Request) (reply HistoryReply, err error) {
 			return reply, badRequest("after must be a time such as 2026-03-01T09:30:00Z, not %q", text)
 		}
 	}
-	return HistoryReply{s.pipeline.History(after)}, nil
+	return HistoryReply{s.daemon.History.After(after)}, nil
 }

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 )
 
 func feedIsRight(s *shop) {
 	s.exec("insert into orders values (1, 1, 'unwatched')")
-	s.await("the first transaction", func(status daemon.Status) bool { return status.Source.Transactions == 1 })
-	page := fetch[daemon.FeedPage](s, "/v1/feed")
+	s.await("the first transaction", func(status monitor.Status) bool { return status.Source.Transactions == 1 })
+	page := fetch[monitor.FeedPage](s, "/v1/feed")
 	if len(page.Entries) > 0 {
 		s.t.Errorf("it recorded while nobody looked: %+v", page.Entries[0])
 	}
@@ -20,7 +20,7 @@ func feedIsRight(s *shop) {
 		s.t.Helper()
 		path := fmt.Sprint("/v1/feed?after=", page.Next)
 		s.exec(statements)
-		must(s.t, s.daemon.Await(statements, func() bool { page = fetch[daemon.FeedPage](s, path); return len(page.Entries) >= count }))
+		must(s.t, s.daemon.Await(statements, func() bool { page = fetch[monitor.FeedPage](s, path); return len(page.Entries) >= count }))
 		text, err := json.Marshal(page.Entries)
 		must(s.t, err)
 		for _, part := range parts {
@@ -43,7 +43,7 @@ func feedIsRight(s *shop) {
 	}
 
 	path, recorded, skipped, sampled := fmt.Sprint("/v1/feed?after=", page.Next), 0, uint64(0), false
-	before := fetch[daemon.Status](s, "/v1/status").Source.Transactions
+	before := fetch[monitor.Status](s, "/v1/status").Source.Transactions
 	written, load := 3000, make(chan error, 1)
 	go func() { // the feed must be looked at meanwhile
 		_, err := s.db.Exec("do $$ begin for i in 1..3000 loop set local synchronous_commit = off; update orders set items = i + 1 where id = 1; commit; end loop; end $$")
@@ -51,7 +51,7 @@ func feedIsRight(s *shop) {
 	}()
 	// Each transaction is either recorded or counted by the next that is.
 	must(s.t, s.daemon.Await("all transactions to be accounted for", func() bool {
-		page = fetch[daemon.FeedPage](s, path)
+		page = fetch[monitor.FeedPage](s, path)
 		path, sampled = fmt.Sprint("/v1/feed?after=", page.Next), sampled || page.Sampled
 		for _, entry := range page.Entries {
 			recorded, skipped = recorded+1, skipped+entry.Skipped
@@ -59,7 +59,7 @@ func feedIsRight(s *shop) {
 		if recorded+int(skipped) == written {
 			return true
 		}
-		if len(page.Entries) == 0 && !page.Sampled && fetch[daemon.Status](s, "/v1/status").Source.Transactions == before+uint64(written) {
+		if len(page.Entries) == 0 && !page.Sampled && fetch[monitor.Status](s, "/v1/status").Source.Transactions == before+uint64(written) {
 			s.exec("update orders set items = items + 1 where id = 1")
 			written++
 		}
@@ -71,7 +71,7 @@ func feedIsRight(s *shop) {
 	}
 
 	s.command("reload")
-	if entries := fetch[daemon.FeedPage](s, "/v1/feed").Entries; len(entries) > 0 {
+	if entries := fetch[monitor.FeedPage](s, "/v1/feed").Entries; len(entries) > 0 {
 		s.t.Errorf("%d entries from before a reload, which may redact them, are still shown", len(entries))
 	}
 }
@@ -79,7 +79,7 @@ func feedIsRight(s *shop) {
 func waitingIsRight(s *shop) {
 	s.exec("insert into orders values (41, 1), (42, 2)")
 	s.exec("insert into payments values (41)")
-	s.await("both transactions", func(status daemon.Status) bool { return status.Source.Transactions == 2 })
+	s.await("both transactions", func(status monitor.Status) bool { return status.Source.Transactions == 2 })
 	ask := func(when string) {
 		for words, want := range map[string]string{
 			"unpaid --key 42": "no payment", "unpaid": `"id":42`, "unpaid --key 41": "waiting for nothing on the key 41",

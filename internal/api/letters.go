@@ -6,14 +6,14 @@ import (
 	"net/http"
 	"strconv"
 
-	"ecad/internal/daemon"
 	"ecad/internal/deadletter"
+	"ecad/internal/delivery"
 )
 
 // A page ends at its limit, or once it has this many bytes.
 const (
 	defaultPage = 100
-	largestPage = 1000
+	maxPage     = 1000
 	pageBytes   = 8 << 20
 )
 
@@ -37,8 +37,8 @@ var errPageFull = errors.New("the page is full")
 func (s *server) routeLetters() {
 	handle(s, "GET /v1/dead-letters", http.StatusOK, s.listLetters)
 	handle(s, "GET /v1/dead-letters/{id}", http.StatusOK, s.showLetter)
-	handle(s, "POST /v1/dead-letters/retry", http.StatusOK, chosenLetters(s.pipeline.RetryLetters))
-	handle(s, "POST /v1/dead-letters/drop", http.StatusOK, chosenLetters(s.pipeline.DropLetters))
+	handle(s, "POST /v1/dead-letters/retry", http.StatusOK, chosenLetters(s.daemon.DeadLetters.Retry))
+	handle(s, "POST /v1/dead-letters/drop", http.StatusOK, chosenLetters(s.daemon.DeadLetters.Drop))
 }
 
 func parseID(text string) (uint64, error) {
@@ -51,20 +51,20 @@ func parseID(text string) (uint64, error) {
 
 func (s *server) listLetters(r *http.Request) (page LetterPage, err error) {
 	query := r.URL.Query()
-	filter := daemon.LetterFilter{Rule: query.Get("rule"), Sink: query.Get("sink"), Limit: defaultPage}
+	filter := delivery.LetterFilter{Rule: query.Get("rule"), Sink: query.Get("sink"), Limit: defaultPage}
 	if query.Has("after") {
 		if filter.After, err = parseID(query.Get("after")); err != nil {
 			return page, err
 		}
 	}
 	if query.Has("limit") {
-		if filter.Limit, err = strconv.Atoi(query.Get("limit")); err != nil || filter.Limit < 1 || filter.Limit > largestPage {
-			return page, badRequest("limit must be from 1 to %d", largestPage)
+		if filter.Limit, err = strconv.Atoi(query.Get("limit")); err != nil || filter.Limit < 1 || filter.Limit > maxPage {
+			return page, badRequest("limit must be from 1 to %d", maxPage)
 		}
 	}
 	page.Letters = []*deadletter.Letter{}
 	size := 0
-	err = s.pipeline.Letters(filter, func(letter *deadletter.Letter) error {
+	err = s.daemon.DeadLetters.Each(filter, func(letter *deadletter.Letter) error {
 		page.Letters, size = append(page.Letters, letter), size+len(letter.Change)+len(letter.Retry)
 		if len(page.Letters) == filter.Limit || size >= pageBytes {
 			page.Next = strconv.FormatUint(letter.ID, 10)
@@ -83,11 +83,11 @@ func (s *server) showLetter(r *http.Request) (*deadletter.Letter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.pipeline.Letter(id)
+	return s.daemon.DeadLetters.Get(id)
 }
 
-func chosenLetters(settle func(context.Context, daemon.LetterFilter) (daemon.LettersResult, error)) func(*http.Request) (daemon.LettersResult, error) {
-	return func(r *http.Request) (none daemon.LettersResult, err error) {
+func chosenLetters(settle func(context.Context, delivery.LetterFilter) (delivery.LettersResult, error)) func(*http.Request) (delivery.LettersResult, error) {
+	return func(r *http.Request) (none delivery.LettersResult, err error) {
 		choice, err := readJSON[LetterChoice](r)
 		if err != nil {
 			return none, err
@@ -95,7 +95,7 @@ func chosenLetters(settle func(context.Context, daemon.LetterFilter) (daemon.Let
 		if len(choice.IDs) == 0 && choice.Rule == "" && choice.Sink == "" && !choice.All {
 			return none, badRequest("say which dead letters: by ids, rule or sink, or all")
 		}
-		filter := daemon.LetterFilter{Rule: choice.Rule, Sink: choice.Sink, IDs: make([]uint64, len(choice.IDs))}
+		filter := delivery.LetterFilter{Rule: choice.Rule, Sink: choice.Sink, IDs: make([]uint64, len(choice.IDs))}
 		for i, text := range choice.IDs {
 			if filter.IDs[i], err = parseID(text); err != nil {
 				return none, err

@@ -9,19 +9,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 	"ecad/sinks"
 )
 
-// scrapeTimeout matters only before the rules have started, when a status needs the evaluator's turn.
+// scrapeTimeout bounds what a status asks the database.
 const scrapeTimeout = 5 * time.Second
 
 func (s *server) routeMetrics() {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(statusCollector{s.pipeline}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(statusCollector{s.daemon}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 }
 
-type statusCollector struct{ pipeline *daemon.Daemon }
+type statusCollector struct{ daemon *daemon.Daemon }
 
 // Describe sends nothing, which leaves the collector unchecked: a test lints what it collects.
 func (statusCollector) Describe(chan<- *prometheus.Desc) {}
@@ -29,12 +30,12 @@ func (statusCollector) Describe(chan<- *prometheus.Desc) {}
 func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	status, err := c.pipeline.Status(ctx)
+	status, err := c.daemon.Status(ctx)
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
-	s := &scrape{out: out, inherited: c.pipeline.Inherited(), described: map[string]*prometheus.Desc{}}
+	s := &scrape{out: out, inherited: c.daemon.Inherited, described: map[string]*prometheus.Desc{}}
 	s.daemon(&status)
 	for i := range status.Rules {
 		s.rule(&status.Rules[i])
@@ -47,7 +48,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 // scrape turns one status into metrics. Their names and labels are a promise.
 type scrape struct {
 	out       chan<- prometheus.Metric
-	inherited daemon.Inherited
+	inherited monitor.Inherited
 	described map[string]*prometheus.Desc
 }
 
@@ -92,9 +93,9 @@ func since[N int64 | uint64](inherited, count N) uint64 {
 	return uint64(count - inherited)
 }
 
-func (s *scrape) daemon(status *daemon.Status) {
+func (s *scrape) daemon(status *monitor.Status) {
 	source := &status.Source
-	for _, state := range []daemon.State{daemon.Streaming, daemon.Connecting, daemon.Standby, daemon.Blocked, daemon.Stopped} {
+	for _, state := range []monitor.State{monitor.Streaming, monitor.Connecting, monitor.Standby, monitor.Blocked, monitor.Stopped} {
 		s.flag("ecad_source_state", "1 for the state that the daemon is in.", source.State == state, label{"state", string(state)})
 	}
 	s.gauge("ecad_source_lag_bytes", "Log that is written but not yet evaluated.", float64(source.LagBytes))
@@ -104,12 +105,17 @@ func (s *scrape) daemon(status *daemon.Status) {
 		retained = source.RetainedBytes
 	}
 	s.gauge("ecad_source_retained_log_bytes", "Log that the server keeps for ecad; 0 on MySQL, which keeps none for it.", float64(retained))
-	s.gauge("ecad_source_warnings", "Warnings about the watched tables, which ecad status lists.", float64(len(source.Warnings)))
+	s.gauge("ecad_source_warnings", "Warnings that ecad status lists: about watched tables, the clock, lookups and a long step.", float64(len(source.Warnings)))
 	s.counter("ecad_source_transactions_total", "Transactions evaluated.", source.Transactions)
 	s.counter("ecad_source_writes_total", "Writes in those transactions.", source.Writes)
 	s.counter("ecad_source_reconnects_total", "Times that the stream was lost.", source.Reconnects)
 	s.counter("ecad_reload_failures_total", "Reloads that were refused.", status.Reload.Failures)
 	s.flag("ecad_last_reload_successful", "0 if the last reload was refused.", status.Reload.Error == "")
+	s.flag("ecad_reload_in_progress", "1 while a reload, a start or the renewal of a copy is under way.", status.Reload.State != monitor.ReloadIdle)
+	s.gauge("ecad_busy_seconds", "How long the rules have been at one transaction, timer or event; 0 if under a second.", source.BusySeconds)
+	for _, outage := range status.LookupsDown {
+		s.gauge("ecad_lookup_down", "1 while the service of a query or get lookup is down.", 1, label{"rule", outage.Rule}, label{"lookup", outage.Lookup})
+	}
 	s.gauge("ecad_outbox_bytes", "Size of the queued actions and dead letters.", float64(status.OutboxBytes))
 	s.gauge("ecad_outbox_limit_bytes", "max_outbox, at which reading stops.", float64(status.MaxOutbox))
 	s.gauge("ecad_dead_letters", "Dead letters that are stored.", float64(status.DeadLetters))
@@ -123,11 +129,11 @@ func (s *scrape) daemon(status *daemon.Status) {
 	for _, copied := range status.Copies {
 		table := label{"table", copied.Table}
 		s.gauge("ecad_copy_rows", "Rows in the copy of a table, or read so far for it.", float64(copied.Rows), table)
-		s.flag("ecad_copy_current", "0 while the copy is missing, stale, being taken or waiting for the log.", copied.State == "current", table)
+		s.flag("ecad_copy_current", "0 while the copy is missing, stale, being taken or waiting for the log.", copied.State == monitor.CopyCurrent, table)
 	}
 }
 
-func (s *scrape) rule(r *daemon.RuleStatus) {
+func (s *scrape) rule(r *monitor.RuleStatus) {
 	rule := label{"rule", r.Name}
 	s.gauge("ecad_rule_info", "1 for each rule and channel, with its kind.", 1, rule, label{"kind", r.Kind})
 	s.flag("ecad_rule_enabled", "0 if the config disables the rule.", r.Enabled, rule)
@@ -140,7 +146,7 @@ func (s *scrape) rule(r *daemon.RuleStatus) {
 	}
 }
 
-func (s *scrape) sink(k *daemon.SinkStatus) {
+func (s *scrape) sink(k *monitor.SinkStatus) {
 	sink := label{"sink", k.Name}
 	s.gauge("ecad_sink_info", "1 for each sink, with its kind.", 1, sink, label{"kind", k.Kind})
 	for _, state := range []sinks.State{sinks.OK, sinks.Retrying, sinks.Held} {

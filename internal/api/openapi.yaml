@@ -101,6 +101,11 @@ paths:
     post:
       operationId: pauseRule
       summary: Pause a rule at the database's present position
+      parameters:
+        - name: now
+          in: query
+          description: Stop the rule even inside a transaction. What it has yet to evaluate up to the pause becomes dead letters.
+          schema: {type: boolean, default: false}
       responses:
         "200": {description: Done., content: {application/json: {schema: {$ref: "#/components/schemas/Paused"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -295,7 +300,7 @@ components:
         detail: {type: string, description: "The cause, and what to do."}
     Status:
       type: object
-      required: [source, rules, sinks, backfills, copies, withheld, dead_letters, outbox_bytes, max_outbox, waiting_commands, reload]
+      required: [source, rules, sinks, backfills, copies, withheld, dead_letters, outbox_bytes, max_outbox, waiting_commands, reload, lookups_down]
       properties:
         source: {$ref: "#/components/schemas/Source"}
         rules: {type: array, items: {$ref: "#/components/schemas/Rule"}}
@@ -308,6 +313,17 @@ components:
         max_outbox: {type: integer, format: int64}
         waiting_commands: {type: integer, format: int64, description: "Requests whose place in the log is not reached yet."}
         reload: {$ref: "#/components/schemas/LastReload"}
+        lookups_down:
+          type: array
+          description: The query and get lookups that fail at once, since their service is down.
+          items:
+            type: object
+            required: [rule, lookup, since, cause]
+            properties:
+              rule: {type: string}
+              lookup: {type: string}
+              since: {type: string, format: date-time}
+              cause: {type: string}
     Source:
       type: object
       required: [name, url, state, position, lag_bytes, lag_seconds, retained_bytes, transactions, writes, reconnects]
@@ -322,9 +338,10 @@ components:
         lag_bytes: {type: integer, format: int64}
         lag_seconds: {type: number}
         retained_bytes: {type: integer, format: int64, description: "Log that the server keeps for ecad; on MySQL, all its binlogs."}
+        busy_seconds: {type: number, description: "How long the rules have been at one transaction, timer or event, if over a second."}
         warnings:
           type: array
-          description: "What may make actions wrong or missing, such as a truncated partition."
+          description: "What may make actions wrong, late or missing, such as a truncated partition."
           items:
             type: object
             required: [cause, remedy]
@@ -392,8 +409,9 @@ components:
         cause: {type: string, description: "Why, and what to do."}
     LastReload:
       type: object
-      required: [failures]
+      required: [state, failures]
       properties:
+        state: {type: string, enum: [idle, checking, preparing, copying, catching_up, switching], description: "Of the one under way."}
         at: {type: string, format: date-time}
         error: {type: string, description: "The previous rules are still in force."}
         failures: {type: integer, format: int64}

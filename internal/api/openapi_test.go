@@ -11,11 +11,12 @@ import (
 	"strings"
 	"testing"
 
+	"ecad/internal/daemon"
+	"ecad/internal/monitor"
+
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
-
-	"ecad/internal/daemon"
 )
 
 // strictDocument allows no member that is not described. The one that is served does, so that replies can grow.
@@ -39,7 +40,7 @@ func strictDocument(t *testing.T) (*openapi3.T, map[string]*routers.Route) {
 
 func TestRoutesAndDocumentAgree(t *testing.T) {
 	_, described := strictDocument(t)
-	for _, pattern := range Handler(nil).(*server).mux.patterns {
+	for _, pattern := range Handler(new(daemon.Daemon)).(*server).mux.patterns {
 		if described[pattern] == nil && pattern != "GET /{$}" && pattern != "GET /console/{file}" {
 			t.Errorf("openapi.yaml lacks %s", pattern)
 		}
@@ -59,7 +60,7 @@ func TestConsoleFiles(t *testing.T) {
 		"/console/": "problem", "/console/index.html": "problem", "/console/none.js": "problem",
 	} {
 		reply := httptest.NewRecorder()
-		Handler(nil).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
+		Handler(new(daemon.Daemon)).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
 		guarded := strings.HasPrefix(reply.Header().Get("Content-Security-Policy"), "default-src 'none'")
 		if got := reply.Header().Get("Content-Type"); !strings.Contains(got, want) || guarded != (reply.Code == http.StatusOK) {
 			t.Errorf("%s: got %d with %v", path, reply.Code, reply.Header())
@@ -69,7 +70,7 @@ func TestConsoleFiles(t *testing.T) {
 
 func repliesFit(s *shop) {
 	_, routes := strictDocument(s.t)
-	untried, mux := maps.Clone(routes), Handler(nil).(*server).mux
+	untried, mux := maps.Clone(routes), Handler(new(daemon.Daemon)).(*server).mux
 	// call takes a method, a path and perhaps a body. The reply must hold the text.
 	call := func(line string, status int, holds string) {
 		s.t.Helper()
@@ -99,7 +100,7 @@ func repliesFit(s *shop) {
 	call("POST "+subscriptions+` {"id": "c"}`, 422, `"line":1`)
 	call("GET /v1/feed", 200, `"entries":[]`)
 	s.exec("insert into orders values (1, 1), (2, 0), (3, 0)")
-	s.await("two dead letters", func(status daemon.Status) bool { return status.DeadLetters == 2 })
+	s.await("two dead letters", func(status monitor.Status) bool { return status.DeadLetters == 2 })
 	must(s.t, s.daemon.Await("a sample", func() bool { return len(fetch[HistoryReply](s, "/v1/history").Samples) > 0 }))
 	letter := fetch[LetterPage](s, "/v1/dead-letters").Letters[0].ID
 

@@ -3,9 +3,14 @@ package api
 import (
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
+	"ecad/internal/commands"
 	"ecad/internal/daemon"
+	"ecad/internal/delivery"
+	"ecad/internal/monitor"
+	"ecad/internal/rollout"
 )
 
 // ReplayRequest picks retained actions.
@@ -14,55 +19,66 @@ type ReplayRequest struct {
 	Rule  string    `json:"rule,omitempty"`
 }
 
-const longestIdempotencyKey = 1024
+const maxIdempotencyKey = 1024
 
 func (s *server) routeOperations() {
-	p := s.pipeline
-	handle(s, "GET /v1/status", http.StatusOK, func(r *http.Request) (daemon.Status, error) { return p.Status(r.Context()) })
-	handle(s, "GET /v1/redactions", http.StatusOK, func(r *http.Request) (daemon.Redactions, error) { return p.Redactions(r.Context()) })
-	handle(s, "POST /v1/reload", http.StatusOK, func(r *http.Request) (daemon.ReloadResult, error) { return p.Reload(r.Context()) })
-	for _, target := range []daemon.Target{daemon.RuleTarget, daemon.SinkTarget} {
+	d := s.daemon
+	handle(s, "GET /v1/status", http.StatusOK, func(r *http.Request) (monitor.Status, error) { return d.Status(r.Context()) })
+	handle(s, "GET /v1/redactions", http.StatusOK, func(r *http.Request) (daemon.Redactions, error) { return d.Redactions(r.Context()) })
+	handle(s, "POST /v1/reload", http.StatusOK, func(r *http.Request) (rollout.ReloadResult, error) { return d.Rollout.Reload(r.Context()) })
+	for _, target := range []commands.Target{commands.RuleTarget, commands.SinkTarget} {
 		for verb, paused := range map[string]bool{"pause": true, "resume": false} {
-			handle(s, "POST /v1/"+string(target)+"s/{name}/"+verb, http.StatusOK, func(r *http.Request) (daemon.PauseResult, error) {
-				return p.SetPaused(r.Context(), target, r.PathValue("name"), paused)
+			handle(s, "POST /v1/"+string(target)+"s/{name}/"+verb, http.StatusOK, func(r *http.Request) (commands.PauseResult, error) {
+				return s.setPaused(r, commands.Pause{Target: target, Name: r.PathValue("name"), Paused: paused})
 			})
 		}
 	}
-	handle(s, "POST /v1/rules/{name}/reset", http.StatusOK, func(r *http.Request) (daemon.ResetResult, error) {
-		return p.ResetRule(r.Context(), r.PathValue("name"))
+	handle(s, "POST /v1/rules/{name}/reset", http.StatusOK, func(r *http.Request) (rollout.ResetResult, error) {
+		return d.Rollout.ResetRule(r.Context(), r.PathValue("name"))
 	})
-	handle(s, "POST /v1/sinks/{name}/reset", http.StatusOK, func(r *http.Request) (daemon.ResetResult, error) {
-		return p.ResetSink(r.Context(), r.PathValue("name"))
+	handle(s, "POST /v1/sinks/{name}/reset", http.StatusOK, func(r *http.Request) (rollout.ResetResult, error) {
+		discarded, err := d.Sinks.Discard(r.Context(), r.PathValue("name"))
+		return rollout.ResetResult{Target: commands.SinkTarget, Name: r.PathValue("name"), Discarded: discarded}, err
 	})
-	handle(s, "POST /v1/rules/{name}/backfill", http.StatusAccepted, func(r *http.Request) (daemon.BackfillStatus, error) {
-		return p.Backfill(r.Context(), r.PathValue("name"))
+	handle(s, "POST /v1/rules/{name}/backfill", http.StatusAccepted, func(r *http.Request) (monitor.BackfillStatus, error) {
+		return d.Backfills.Request(r.Context(), r.PathValue("name"))
 	})
 	handle(s, "DELETE /v1/rules/{name}/backfill", http.StatusOK, func(r *http.Request) (struct{}, error) {
-		return struct{}{}, p.CancelBackfill(r.Context(), r.PathValue("name"))
+		return struct{}{}, d.Backfills.Cancel(r.Context(), r.PathValue("name"))
 	})
 	handle(s, "POST /v1/sinks/{name}/replay", http.StatusOK, s.replay)
 	handle(s, "POST /v1/events/{name}", http.StatusAccepted, s.raise)
 }
 
-func (s *server) replay(r *http.Request) (daemon.ReplayResult, error) {
+func (s *server) setPaused(r *http.Request, pause commands.Pause) (none commands.PauseResult, err error) {
+	if query := r.URL.Query(); query.Has("now") {
+		pause.Now, err = strconv.ParseBool(query.Get("now"))
+		if err != nil || pause.Target != commands.RuleTarget || !pause.Paused {
+			return none, badRequest("now is true or false, and goes only with the pause of a rule")
+		}
+	}
+	return s.daemon.Commands.SetPaused(r.Context(), pause)
+}
+
+func (s *server) replay(r *http.Request) (delivery.ReplayResult, error) {
 	request, err := readJSON[ReplayRequest](r)
 	if err == nil && request.Since.IsZero() {
 		err = badRequest("since is missing; give a time such as 2026-03-01T09:30:00Z")
 	}
 	if err != nil {
-		return daemon.ReplayResult{}, err
+		return delivery.ReplayResult{}, err
 	}
-	return s.pipeline.Replay(r.Context(), r.PathValue("name"), request.Since, request.Rule)
+	return s.daemon.Sinks.Replay(r.Context(), r.PathValue("name"), request.Since, request.Rule)
 }
 
-func (s *server) raise(r *http.Request) (daemon.EventResult, error) {
+func (s *server) raise(r *http.Request) (commands.EventResult, error) {
 	key := r.Header.Get("Idempotency-Key")
 	body, err := io.ReadAll(r.Body)
-	if err == nil && len(key) > longestIdempotencyKey {
-		err = badRequest("Idempotency-Key may have up to %d bytes", longestIdempotencyKey)
+	if err == nil && len(key) > maxIdempotencyKey {
+		err = badRequest("Idempotency-Key may have up to %d bytes", maxIdempotencyKey)
 	}
 	if err != nil {
-		return daemon.EventResult{}, err
+		return commands.EventResult{}, err
 	}
-	return s.pipeline.Raise(r.Context(), r.PathValue("name"), body, key)
+	return s.daemon.Commands.Raise(r.Context(), r.PathValue("name"), body, key)
 }

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"ecad/internal/config"
-	"ecad/internal/daemon"
+	"ecad/internal/refusal"
+	"ecad/internal/remedy"
 )
 
 const (
@@ -44,13 +45,13 @@ func problemOf(err error) *Problem {
 	switch _, isConfig := errors.AsType[config.Errors](err); {
 	case isConfig:
 		status = http.StatusUnprocessableEntity
-	case errors.Is(err, daemon.ErrNotFound):
+	case errors.Is(err, refusal.ErrNotFound):
 		status = http.StatusNotFound
-	case errors.Is(err, daemon.ErrInvalid):
+	case errors.Is(err, refusal.ErrInvalid):
 		status = http.StatusBadRequest
-	case errors.Is(err, daemon.ErrConflict), daemon.IsSourceProblem(err):
+	case errors.Is(err, refusal.ErrConflict), remedy.IsSourceProblem(err):
 		status = http.StatusConflict
-	case errors.Is(err, daemon.ErrBusy), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, refusal.ErrBusy), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		status = http.StatusServiceUnavailable
 	}
 	return newProblem(status, err.Error())

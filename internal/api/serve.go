@@ -12,7 +12,7 @@ import (
 // grace is how long requests get to finish once ecad stops.
 const grace = time.Second
 
-// Serve answers on a listener. stop returns once no handler is running, so the pipeline can be closed.
+// Serve answers on a listener. stop returns once no handler is running, so the daemon can be closed.
 func Serve(listener net.Listener, handler http.Handler, log *slog.Logger) (stop func()) {
 	requests, cancel := context.WithCancel(context.Background())
 	var running sync.RWMutex
@@ -35,9 +35,9 @@ func Serve(listener net.Listener, handler http.Handler, log *slog.Logger) (stop 
 	go func() { _ = server.Serve(listener) }() // it ends with the listener
 	return func() {
 		cancel()
-		patience, done := context.WithTimeout(context.Background(), grace)
+		closing, done := context.WithTimeout(context.Background(), grace)
 		defer done()
-		if server.Shutdown(patience) != nil {
+		if server.Shutdown(closing) != nil {
 			_ = server.Close()
 		}
 		running.Lock()

@@ -23,11 +23,11 @@ func TestWhatHappensToAnUnwatchedTableIsNoGap(t *testing.T) {
 	// The config's tables name t throughout.
 	watch := func(table string) {
 		f.check(os.WriteFile(path, []byte(strings.Replace(string(original), "table: t", "table: "+table, 1)), 0o600))
-		f.with(func(p *Daemon) error {
-			_, err := p.Setup(t.Context())
+		f.with(func(d *Daemon) error {
+			_, err := d.Rollout.Setup(t.Context())
 			return err
 		})
-		f.with(func(p *Daemon) error { return p.Run(t.Context()) })
+		f.with(func(d *Daemon) error { return d.Run(t.Context()) })
 	}
 	watch("other")
 	f.exec("alter table part set unlogged; alter table part set logged")

@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/state"
 	"ecad/internal/testing/testserver"
+	"ecad/replication"
 )
 
 // rowsFixture is a table t, and a rule "rows" that writes each of its ids to a file. Slices have two rows.
@@ -38,9 +41,9 @@ source: {url: %q, name: %s}
 sinks: {out: {file: {path: out}}}
 tables: {t: {%s}}
 rules: {name: rows, on: {table: t}, do: {sink: out, data: {id: row.id}}}`, server.URL(name), name, settings), 0o600))
-	f.with(func(p *Daemon) error {
-		f.table = change.TableName{Schema: p.source.DefaultSchema(), Name: "t"}
-		_, err := p.Setup(t.Context())
+	f.with(func(d *Daemon) error {
+		f.table = change.TableName{Schema: d.source.DefaultSchema(), Name: "t"}
+		_, err := d.Rollout.Setup(t.Context())
 		return err
 	})
 	return f
@@ -63,20 +66,33 @@ func (f *rowsFixture) with(do func(*Daemon) error) {
 	f.Helper()
 	settings, mistakes := config.Load(filepath.Join(f.folder, "ecad.yaml"), nil)
 	f.check(mistakes.Err())
-	p, err := Open(settings, Options{UntilCaughtUp: true, SliceRows: 2})
+	d, err := Open(settings, Options{UntilCaughtUp: true, SliceRows: 2})
 	f.check(err)
-	defer func() { f.check(p.Close()) }()
-	f.check(do(p))
+	defer func() { f.check(d.Close()) }()
+	f.check(do(d))
+}
+
+// backfill is one as it is stored.
+type backfill struct {
+	Token  string             `json:"token"`
+	Tables []change.TableName `json:"tables"`
+	Order  []string           `json:"order"`
+	Cursor []byte             `json:"cursor,omitempty"`
+	After  [][]byte           `json:"after,omitempty"`
+	Rows   int64              `json:"rows"`
 }
 
 // wantIDs finishes a stored backfill, and checks all that the rule has been shown.
 func (f *rowsFixture) wantIDs(job backfill, want ...int) {
 	f.Helper()
 	job.Token, job.Tables = "token", []change.TableName{f.table}
-	f.with(func(p *Daemon) error {
-		return p.durably(f.Context(), func() error { state.Save(p.writer, state.Backfills.Key("rows"), job); return nil })
+	f.with(func(d *Daemon) error {
+		return d.store.Update(func(stored state.Store) error {
+			state.Save(stored, state.Backfills.Key("rows"), job)
+			return nil
+		})
 	})
-	f.with(func(p *Daemon) error { return p.Run(f.Context()) })
+	f.with(func(d *Daemon) error { return d.Run(f.Context()) })
 	written, err := os.ReadFile(filepath.Join(f.folder, "out"))
 	f.check(err)
 	var got []int
@@ -118,14 +134,28 @@ func TestBackfillSlices(t *testing.T) {
 	}
 }
 
+// watchedSource notes the limit of each snapshot.
+type watchedSource struct {
+	replication.Source
+	limits []int
+}
+
+func (s *watchedSource) Snapshot(ctx context.Context, request replication.SnapshotRequest) (replication.Snapshot, error) {
+	s.limits = append(s.limits, request.Limit)
+	return s.Source.Snapshot(ctx, request)
+}
+
 func storeNoWithheldKey(f *rowsFixture) {
 	f.exec("alter table t rename column k to old; alter table t add k varchar(9); update t set k = 'new' where id = 1")
-	f.with(func(p *Daemon) error {
-		f.check(p.Run(f.Context()))
-		request, err := p.sliceRequest(f.Context(), p.current.Load(), "rows", &backfill{Tables: []change.TableName{f.table}})
-		if request.Limit != 0 {
-			f.Errorf("slices by %v would store a redacted value in their cursor", request.Key)
+	f.with(func(d *Daemon) error { return d.Run(f.Context()) })
+	f.with(func(d *Daemon) error {
+		source := &watchedSource{Source: d.source}
+		d.Backfills.Source = source
+		_, err := d.Backfills.Request(f.Context(), "rows")
+		f.check(errors.Join(err, d.Run(f.Context())))
+		if !slices.Equal(source.limits, []int{0}) {
+			f.Errorf("the slices had the limits %v, so a cursor held a redacted value", source.limits)
 		}
-		return err
+		return nil
 	})
 }

@@ -3,126 +3,78 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
+	"ecad/change"
+	"ecad/internal/evaluator"
+	"ecad/internal/evaluator/loop"
+	"ecad/internal/monitor"
+	"ecad/internal/provision"
+	"ecad/internal/remedy"
+	"ecad/internal/state"
 	"ecad/rules"
-	"ecad/sinks"
 )
 
-// Status is what `ecad status`, the metrics and the console show.
-type Status struct {
-	Source      SourceStatus     `json:"source"`
-	Rules       []RuleStatus     `json:"rules"`
-	Sinks       []SinkStatus     `json:"sinks"`
-	Backfills   []BackfillStatus `json:"backfills"`
-	Copies      []CopyStatus     `json:"copies"`
-	Withheld    []WithheldColumn `json:"withheld"`
-	DeadLetters int64            `json:"dead_letters"`
-	// OutboxBytes counts queued actions and dead letters, against MaxOutbox.
-	OutboxBytes int64 `json:"outbox_bytes"`
-	MaxOutbox   int64 `json:"max_outbox"`
-	// WaitingCommands counts the pauses and HTTP events whose place in the log is not reached yet.
-	WaitingCommands uint64       `json:"waiting_commands"`
-	Reload          ReloadStatus `json:"reload"`
+// stuckAfter is how long a step must have taken for status to warn of it.
+const stuckAfter = 5 * time.Second
+
+// Ready reports whether the log is being read: the stream is up, the outbox has room, and no step hangs on lookups.
+func (d *Daemon) Ready() bool {
+	rule, _ := d.lookups.Asking()
+	return d.isReading() && (rule == "" || d.loop.BusyFor() < stuckAfter)
 }
 
-// SourceStatus describes the reading of the log.
-type SourceStatus struct {
-	Name  string    `json:"name"`
-	URL   string    `json:"url"` // without credentials
-	State State     `json:"state"`
-	Since time.Time `json:"since,omitzero"`
-	// Cause says why the state is not streaming.
-	Cause         string    `json:"cause,omitempty"`
-	Position      string    `json:"position"`
-	Clock         time.Time `json:"clock,omitzero"`
-	LagBytes      int64     `json:"lag_bytes"`
-	LagSeconds    float64   `json:"lag_seconds"`
-	RetainedBytes int64     `json:"retained_bytes"`
-	// Warnings are what the last look at the watched tables found.
-	Warnings []SourceWarning `json:"warnings,omitempty"`
-	// KeepsLog is false on MySQL, which purges its log by age whatever ecad has read.
-	KeepsLog bool `json:"-"`
-	// Since this process began.
-	Transactions uint64 `json:"transactions"`
-	Writes       uint64 `json:"writes"`
-	Reconnects   uint64 `json:"reconnects"`
+func (d *Daemon) isReading() bool {
+	return d.connection.Get().State == monitor.Streaming && !d.loop.OutboxFull()
 }
 
-// RuleStatus describes a rule.
-type RuleStatus struct {
-	rules.Status
-	Paused      bool  `json:"paused"`
-	DeadLetters int64 `json:"dead_letters"`
-}
-
-// SinkStatus describes a sink and its queue.
-type SinkStatus struct {
-	Name        string      `json:"name"`
-	Kind        string      `json:"kind"`
-	State       sinks.State `json:"state"`
-	Paused      bool        `json:"paused"`
-	Queued      int64       `json:"queued"`
-	QueuedBytes int64       `json:"queued_bytes"`
-	// OldestSeconds is how long the first action has been queued.
-	OldestSeconds float64 `json:"oldest_seconds"`
-	// Settled counts the actions that have left the queue: delivered, dead or discarded.
-	Settled        int64     `json:"settled"`
-	DeadLetters    int64     `json:"dead_letters"`
-	FailedAttempts uint64    `json:"failed_attempts"`
-	BlockedKeys    int       `json:"blocked_keys"`
-	LastError      string    `json:"last_error,omitempty"`
-	LastErrorAt    time.Time `json:"last_error_at,omitzero"`
-}
-
-// ReloadStatus describes the last reload.
-type ReloadStatus struct {
-	At       time.Time `json:"at,omitzero"`
-	Error    string    `json:"error,omitempty"` // the previous rules are still in force
-	Failures uint64    `json:"failures"`
-}
-
-// A tick that takes longer than this means that ecad is behind.
-const behindAfter = 250 * time.Millisecond
-
-// Status never waits for a running evaluator, and only briefly for the database.
-func (p *Daemon) Status(ctx context.Context) (Status, error) {
-	bound, letters := p.current.Load(), p.store.Letters()
-	var ruleStatuses []rules.Status
-	if p.started.Load() {
-		bound = p.current.Load()
-		ruleStatuses = bound.Engine.Status()
-	} else if err := p.inTurn(ctx, func() error {
-		ruleStatuses = bound.Engine.StoredStatus(p.writer)
-		p.view.update(func(v *viewed) { v.clock = rules.StoredClock(p.writer) })
-		return nil
-	}); err != nil {
-		return Status{}, err
+// Status never waits for running rules, and only briefly for the database.
+func (d *Daemon) Status(ctx context.Context) (monitor.Status, error) {
+	view, letters, pauses := d.loop.View(), d.store.Letters(), d.Commands.Queue.Pauses()
+	ruleStatuses := view.Plan.Engine.Status()
+	var storedCopies map[change.TableName]int64
+	if !view.Started {
+		err := d.store.Update(func(stored state.Store) error {
+			ruleStatuses, storedCopies = view.Plan.Engine.StoredStatus(stored), rules.StoredCopies(stored)
+			return nil
+		})
+		if err != nil {
+			return monitor.Status{}, err
+		}
 	}
-	source, v := p.sourceStatus(ctx), p.view.get()
-	status := Status{
-		Source: source, Rules: []RuleStatus{}, Sinks: []SinkStatus{}, Backfills: append([]BackfillStatus{}, v.backfills...),
-		DeadLetters: letters.Total, OutboxBytes: p.store.OutboxBytes(), MaxOutbox: int64(bound.Config.MaxOutbox),
-		WaitingCommands: p.view.commands.Load(), Reload: v.reload, Withheld: withheldColumns(v.withheld),
+	status := monitor.Status{
+		Source: d.sourceStatus(ctx), Rules: []monitor.RuleStatus{}, Sinks: []monitor.SinkStatus{}, Backfills: d.Backfills.Statuses(),
+		Copies: d.copyStatuses(view, storedCopies), Withheld: []monitor.WithheldColumn{}, LookupsDown: []monitor.LookupOutage{},
+		DeadLetters: letters.Total, OutboxBytes: d.store.OutboxBytes(), MaxOutbox: int64(view.Settings.MaxOutbox),
+		WaitingCommands: uint64(d.Commands.Queue.Len()), Reload: d.Rollout.Status(),
 	}
-	var err error
-	if status.Copies, err = p.copyStatuses(ctx); err != nil {
-		return Status{}, err
+	for _, w := range view.Withheld {
+		status.Withheld = append(status.Withheld, monitor.WithheldColumn{Table: w.Table.String(), Column: w.Column, Cause: w.Cause()})
+	}
+	for _, outage := range d.lookups.Down() {
+		status.LookupsDown = append(status.LookupsDown, monitor.LookupOutage(outage))
+		status.Source.Warnings = append(status.Source.Warnings, monitor.Warning{
+			Cause:  fmt.Sprintf("the service of the lookup %s of %s is down, so its firings become dead letters at once: %s", outage.Lookup, outage.Rule, outage.Cause),
+			Remedy: "start the service, or correct the lookup and reload; then run: ecad dlq retry --rule " + outage.Rule,
+		})
 	}
 	for _, rule := range ruleStatuses {
-		status.Rules = append(status.Rules, RuleStatus{rule, v.pauses.Rules[rule.Name], letters.ByRule[rule.Name]})
+		status.Rules = append(status.Rules, monitor.RuleStatus{Status: rule, Paused: pauses.Rules[rule.Name], DeadLetters: letters.ByRule[rule.Name]})
 	}
-	for _, entry := range bound.Config.Sinks {
-		backlog, err := p.store.Queue(entry.Name).Backlog()
+	for _, entry := range view.Settings.Sinks {
+		backlog, err := d.store.Queue(entry.Name).Backlog()
 		if err != nil {
-			return Status{}, err
+			return monitor.Status{}, err
 		}
-		_, paused := v.pauses.Sinks[entry.Name]
-		delivery := p.deliveries.status(entry.Name)
-		sink := SinkStatus{
-			Name: entry.Name, Kind: entry.Value.Kind(), State: delivery.State, Paused: paused,
+		_, paused := pauses.Sinks[entry.Name]
+		runner := d.Sinks.Status(entry.Name)
+		sink := monitor.SinkStatus{
+			Name: entry.Name, Kind: entry.Value.Kind(), State: runner.State, Paused: paused,
 			Queued: backlog.Actions, QueuedBytes: backlog.Bytes, Settled: backlog.Settled, DeadLetters: letters.BySink[entry.Name],
-			FailedAttempts: delivery.FailedAttempts, BlockedKeys: delivery.BlockedKeys, LastError: delivery.LastError, LastErrorAt: delivery.LastErrorAt,
+			FailedAttempts: runner.FailedAttempts, BlockedKeys: runner.BlockedKeys, LastError: runner.LastError, LastErrorAt: runner.LastErrorAt,
 		}
 		if backlog.Actions > 0 {
 			sink.OldestSeconds = seconds(time.Since(backlog.OldestAt))
@@ -132,50 +84,114 @@ func (p *Daemon) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-func (p *Daemon) sourceStatus(ctx context.Context) SourceStatus {
-	switch p.view.get().state {
-	case Stopped:
-		err := p.measureBacklog(ctx)
-		status := p.knownSource(err)
-		if err == nil || IsSourceProblem(err) {
-			cause, warnings := p.whyStopped(ctx)
-			status.Cause, status.Warnings = cmp.Or(cause, status.Cause), warnings
+// copyStatuses takes stored, the rows in each copy, only if the rules have not started.
+func (d *Daemon) copyStatuses(view evaluator.View, stored map[change.TableName]int64) []monitor.CopyStatus {
+	byTable := map[string]monitor.CopyStatus{}
+	for _, copied := range view.Plan.Engine.Copies() {
+		status := monitor.CopyStatus{Table: copied.Table.String(), State: monitor.CopyCurrent, Rows: copied.Rows}
+		if copied.Stale {
+			status.State = monitor.CopyStale
 		}
-		return status
-	case Streaming:
-		p.backlog.refresh(ctx)
+		if rows, found := stored[copied.Table]; found {
+			status.Rows = rows
+		} else if !view.Started {
+			status.State = monitor.CopyMissing
+		}
+		byTable[status.Table] = status
 	}
-	return p.knownSource(nil)
+	for table, rows := range view.StagedRows {
+		byTable[table.String()] = monitor.CopyStatus{Table: table.String(), State: monitor.CopyWaiting, Rows: rows}
+	}
+	if taking := d.Rollout.Copier.Taking(); taking != nil {
+		byTable[taking.Table] = *taking
+	}
+	statuses := []monitor.CopyStatus{}
+	for _, table := range slices.Sorted(maps.Keys(byTable)) {
+		statuses = append(statuses, byTable[table])
+	}
+	return statuses
 }
 
-// knownSource asks the database nothing.
-func (p *Daemon) knownSource(failure error) SourceStatus {
-	v, settings := p.view.get(), p.Config().Source
-	status := SourceStatus{
-		Name: settings.Name.Value, URL: settings.URL.Value.String(), State: v.state, Since: v.since.UTC(), Cause: v.cause, Clock: v.clock,
-		LagBytes: v.backlog.Unread, RetainedBytes: v.backlog.Retained, KeepsLog: p.source.KeepsPosition(), Warnings: v.warnings,
-		Transactions: p.view.transactions.Load(), Writes: p.view.writes.Load(), Reconnects: p.view.reconnects.Load(),
+func (d *Daemon) sourceStatus(ctx context.Context) monitor.SourceStatus {
+	state := d.connection.Get().State
+	if state == monitor.Streaming {
+		d.backlog.Refresh(ctx)
 	}
-	if v.position != nil {
-		status.Position = v.position.String()
+	if state != monitor.Stopped {
+		status := d.knownSource()
+		status.Warnings = append(d.Rollout.Auditor.Warnings(), d.evaluationWarnings()...)
+		return status
 	}
+	err := d.backlog.Measure(ctx)
+	status := d.knownSource()
 	switch {
-	case v.state == Streaming && p.view.outboxFull.Load():
-		status.State, status.Cause = Blocked, outboxFullCause
-	case v.state != Stopped:
-	case failure != nil:
-		status.Cause = "the daemon is not running, and the database does not answer: " + unreachable(failure).Error()
-	case v.position == nil:
+	case err != nil:
+		status.Cause = "the daemon is not running, and the database does not answer: " + provision.Unreachable(err).Error()
+	case status.Position == "":
 		status.Cause = "nothing is set up yet; run: ecad setup"
 	default:
 		status.Cause = "the daemon is not running; start it with: ecad run"
 	}
-	tick := p.ticks.waitingSince.Load()
-	behind := v.state != Streaming || tick != 0 && time.Since(time.UnixMicro(tick)) > behindAfter
-	if behind && !v.clock.IsZero() {
-		status.LagSeconds = seconds(p.ticks.serverTime().Sub(v.clock))
+	if err == nil || remedy.IsSourceProblem(err) {
+		cause, warnings := d.Rollout.WhyStopped(ctx)
+		status.Cause, status.Warnings = cmp.Or(cause, status.Cause), warnings
 	}
 	return status
+}
+
+// knownSource asks the database nothing.
+func (d *Daemon) knownSource() monitor.SourceStatus {
+	view, connection, backlog := d.loop.View(), d.connection.Get(), d.backlog.Last()
+	status := monitor.SourceStatus{
+		Name: view.Settings.Source.Name.Value, URL: view.Settings.Source.URL.Value.String(),
+		State: connection.State, Since: connection.Since.UTC(), Cause: connection.Cause, Clock: view.Clock,
+		LagBytes: backlog.Unread, RetainedBytes: backlog.Retained, KeepsLog: d.source.KeepsPosition(),
+		Transactions: view.Transactions, Writes: view.Writes, Reconnects: connection.Reconnects,
+	}
+	if view.Position != nil {
+		status.Position = view.Position.String()
+	}
+	if connection.State == monitor.Stopped {
+		status.Since = time.Time{}
+	}
+	if connection.State == monitor.Streaming && d.loop.OutboxFull() {
+		status.State, status.Cause = monitor.Blocked, loop.OutboxFullCause
+	}
+	if behind := connection.State != monitor.Streaming || d.loop.Clock.IsBehind(); behind && !view.Clock.IsZero() {
+		status.LagSeconds = seconds(d.loop.Clock.Now().Sub(view.Clock))
+	}
+	if busy := d.loop.BusyFor(); busy > time.Second {
+		status.BusySeconds = seconds(busy)
+	}
+	return status
+}
+
+// evaluationWarnings are about a long step, and about times that cannot be right.
+func (d *Daemon) evaluationWarnings() (warnings []monitor.Warning) {
+	view, now := d.loop.View(), d.loop.Clock.Now()
+	if busy := d.loop.BusyFor(); busy >= stuckAfter {
+		cause := fmt.Sprintf("the rules have been at one transaction, timer or event for %s, and nothing after it is evaluated", busy.Round(time.Second))
+		rule, lookup := d.lookups.Asking()
+		if rule != "" {
+			cause += fmt.Sprintf("; %s is waiting for its lookup %s", rule, lookup)
+		}
+		warnings = append(warnings, monitor.Warning{
+			Cause: cause, Remedy: fmt.Sprintf("wait; or correct the rule and reload; or run: ecad pause rule %s --now", cmp.Or(rule, "NAME")),
+		})
+	}
+	if commit := view.FutureCommit; !commit.Time.IsZero() && view.Clock.Sub(view.FutureCommitAt) < time.Hour {
+		warnings = append(warnings, monitor.Warning{
+			Cause:  fmt.Sprintf("the commit at %s has the time %s, far ahead of the server's clock; it has not moved ecad's", commit.Position, commit.Time.UTC().Format(time.RFC3339)),
+			Remedy: "find the session that sets its own timestamp, or the primary whose clock is wrong",
+		})
+	}
+	if d.loop.Clock.IsKnown() && view.Clock.Sub(now) > loop.MaxAhead {
+		warnings = append(warnings, monitor.Warning{
+			Cause:  fmt.Sprintf("ecad's clock is at %s, far ahead of the server's, and never goes back: no timer fires and no window closes until then", view.Clock.UTC().Format(time.RFC3339)),
+			Remedy: "correct the server's clock if that is behind; else wait, or begin with an empty data_dir",
+		})
+	}
+	return warnings
 }
 
 func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }

@@ -44,3 +44,10 @@ func Of(err error) string {
 	}
 	return ""
 }
+
+// IsSourceProblem reports whether the database needs something of a person, so that trying again is useless.
+func IsSourceProblem(err error) bool {
+	_, isProblem := errors.AsType[*replication.Problem](err)
+	_, isGap := errors.AsType[*replication.Gap](err)
+	return isProblem || isGap
+}

@@ -90,8 +90,8 @@ func undeliverable(sink string, action *sinks.Action, cause string) *deadletter.
 	}
 }
 
-// BuryAction stores a dead letter for an action that the caller settles once that is durable.
-func (w *Writer) BuryAction(sink string, action *sinks.Action, cause string) {
+// DeadLetterAction stores a dead letter for an action that the caller settles once that is durable.
+func (w *Writer) DeadLetterAction(sink string, action *sinks.Action, cause string) {
 	w.Bury(undeliverable(sink, action, cause))
 }
 
@@ -174,6 +174,9 @@ func (s *Store) countLetters() error {
 		return true
 	})
 }
+
+// LetterBytes is the size of all dead letters.
+func (s *Store) LetterBytes() int64 { return s.letters.bytes() }
 
 // Letters counts the dead letters.
 func (s *Store) Letters() LetterCounts {

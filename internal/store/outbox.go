@@ -52,6 +52,7 @@ func (w *Writer) enqueue(sink string, action *sinks.Action, first bool) {
 	}
 	box.open, box.last = appendAction(box.open, action), action.Sequence
 	box.enqueued.count(action)
+	w.produced += int64(len(action.Body))
 	w.buffered += len(box.open) - before
 	if len(box.open) >= segmentBytes {
 		w.seal(box)
@@ -70,7 +71,7 @@ func (w *Writer) seal(box *outbox) {
 		w.Fail(w.batch.Set(sinkKey(retainedKeys, box.queue.sink, queued, box.last), stored, nil))
 	}
 	box.bytes += len(box.open)
-	if box.bytes <= freshBytes {
+	if box.bytes <= cacheBytes {
 		box.sealed = append(box.sealed, segment{box.last, bytes.Clone(box.open)})
 	} else {
 		box.sealed = nil

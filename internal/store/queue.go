@@ -12,8 +12,8 @@ import (
 	"ecad/sinks"
 )
 
-// freshBytes of a queue's newest actions stay in memory, so that a sink that keeps up never reads the disk.
-const freshBytes = 12 << 20
+// cacheBytes of a queue's newest actions stay in memory, so that a sink that keeps up never reads the disk.
+const cacheBytes = 12 << 20
 
 // Queue is one sink's backlog. It implements sinks.Queue.
 type Queue struct {
@@ -23,18 +23,18 @@ type Queue struct {
 	retain       atomic.Int64 // a time.Duration
 	backlogBytes atomic.Int64
 
-	mu        sync.Mutex
-	last      uint64 // the newest readable action
-	holdAfter uint64 // later actions are not read
-	floor     uint64 // no unsettled action is below it
-	fresh     []segment
-	freshFrom uint64 // every stored segment with this id or above is in fresh
-	freshSize int
-	progress  map[uint64]*progress // by segment, for those being delivered
-	enqueued  tally
-	settled   tally // as stored
-	pending   tally // settled, but still in a stored segment
-	expiredAt time.Time
+	mu         sync.Mutex
+	last       uint64 // the newest readable action
+	holdAfter  uint64 // later actions are not read
+	floor      uint64 // no unsettled action is below it
+	cached     []segment
+	cachedFrom uint64 // every stored segment with this id or above is in cached
+	cachedSize int
+	progress   map[uint64]*progress // by segment, for those being delivered
+	enqueued   tally
+	settled    tally // as stored
+	pending    tally // settled, but still in a stored segment
+	expiredAt  time.Time
 
 	lastSettled uint64
 }
@@ -55,7 +55,7 @@ func (s *Store) loadQueues() error {
 		failure = errors.Join(settledErr, lastErr)
 		q.enqueued, q.settled = decodeTally(value), decodeTally(settled)
 		q.last = s.published.Load()
-		q.freshFrom, q.lastSettled = q.last+1, lastNumber(last)
+		q.cachedFrom, q.lastSettled = q.last+1, lastNumber(last)
 		// An earlier release writes only the tally. If the two differ, it may have settled any published action.
 		if !bytes.HasPrefix(last, settled) {
 			q.lastSettled = q.last
@@ -110,43 +110,43 @@ func (q *Queue) publish(news arrival) {
 	defer q.mu.Unlock()
 	q.last, q.enqueued = news.last, news.enqueued
 	if news.segments == nil {
-		q.fresh, q.freshSize, q.freshFrom = nil, 0, news.last+1
+		q.cached, q.cachedSize, q.cachedFrom = nil, 0, news.last+1
 	}
 	for _, s := range news.segments {
-		q.fresh, q.freshSize = append(q.fresh, s), q.freshSize+len(s.data)
+		q.cached, q.cachedSize = append(q.cached, s), q.cachedSize+len(s.data)
 	}
-	for q.freshSize > freshBytes {
-		q.freshFrom = q.fresh[0].id + 1
-		q.replaceFresh(q.fresh[0].id, nil)
+	for q.cachedSize > cacheBytes {
+		q.cachedFrom = q.cached[0].id + 1
+		q.replaceCached(q.cached[0].id, nil)
 	}
 	q.measure()
 	q.signal()
 }
 
-// freshAt returns the index of the first segment in memory whose id is at least that.
-func (q *Queue) freshAt(id uint64) int {
-	return sort.Search(len(q.fresh), func(i int) bool { return q.fresh[i].id >= id })
+// cachedAt returns the index of the first segment in memory whose id is at least that.
+func (q *Queue) cachedAt(id uint64) int {
+	return sort.Search(len(q.cached), func(i int) bool { return q.cached[i].id >= id })
 }
 
-// replaceFresh changes a segment's copy in memory, if it has one. Nil data removes it.
-func (q *Queue) replaceFresh(id uint64, data []byte) {
-	at := q.freshAt(id)
-	if at == len(q.fresh) || q.fresh[at].id != id {
+// replaceCached changes a segment's copy in memory, if it has one. Nil data removes it.
+func (q *Queue) replaceCached(id uint64, data []byte) {
+	at := q.cachedAt(id)
+	if at == len(q.cached) || q.cached[at].id != id {
 		return
 	}
-	q.freshSize += len(data) - len(q.fresh[at].data)
-	q.fresh[at].data = data
+	q.cachedSize += len(data) - len(q.cached[at].data)
+	q.cached[at].data = data
 	if data == nil {
-		copy(q.fresh[1:at+1], q.fresh[:at])
-		q.fresh[0], q.fresh = segment{}, q.fresh[1:]
+		copy(q.cached[1:at+1], q.cached[:at])
+		q.cached[0], q.cached = segment{}, q.cached[1:]
 	}
 }
 
 // eachSegment visits the published segments from an id on. Their data may be kept.
 func (q *Queue) eachSegment(from uint64, visit func(segment) bool) error {
 	from, more := max(from, q.floor), true
-	if from < q.freshFrom {
-		lower, upper := sinkKey(segmentKeys, q.sink, from), sinkKey(segmentKeys, q.sink, q.freshFrom)
+	if from < q.cachedFrom {
+		lower, upper := sinkKey(segmentKeys, q.sink, from), sinkKey(segmentKeys, q.sink, q.cachedFrom)
 		var damage error
 		err := scan(q.store.db, lower, upper, func(key, value []byte) bool {
 			value, damage = unpack(value)
@@ -157,8 +157,8 @@ func (q *Queue) eachSegment(from uint64, visit func(segment) bool) error {
 			return err
 		}
 	}
-	for at := q.freshAt(from); more && at < len(q.fresh); at++ {
-		more = visit(q.fresh[at])
+	for at := q.cachedAt(from); more && at < len(q.cached); at++ {
+		more = visit(q.cached[at])
 	}
 	return nil
 }

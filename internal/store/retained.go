@@ -39,18 +39,20 @@ func (q *Queue) retainedSince(now time.Time) []byte {
 	return sinkKey(retainedKeys, q.sink, uint64(max(0, now.Add(-time.Duration(q.retain.Load())).UnixMilli())))
 }
 
-// EachRetained visits the kept actions in the order in which they were queued. Each is valid during its visit.
-func (q *Queue) EachRetained(visit func(*sinks.Action)) error {
+// EachRetained visits the kept actions in the order in which they were queued, until visit returns false. Each is
+// valid during its visit.
+func (q *Queue) EachRetained(visit func(*sinks.Action) bool) error {
 	var failure error
+	more := true
 	published := q.store.published.Load()
 	end := sinkKey(retainedKeys, q.sink, 1<<63)
 	err := scan(q.store.db, q.retainedSince(time.Now()), end, func(key, value []byte) bool {
 		if id := lastNumber(key); id <= published {
 			if value, failure = unpack(value); failure == nil {
-				failure = eachAction(id, value, visit)
+				failure = eachAction(id, value, func(action *sinks.Action) { more = more && visit(action) })
 			}
 		}
-		return failure == nil
+		return more && failure == nil
 	})
 	return errors.Join(err, failure)
 }

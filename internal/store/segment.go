@@ -21,8 +21,8 @@ import (
 const (
 	segmentFormat = 1
 	packedFormat  = 2
-	leastPacked   = 2 << 10
-	mostPacked    = 8 << 20 // a larger one is a single huge value, of which there are enough copies already
+	minPacked     = 2 << 10
+	maxPacked     = 8 << 20 // a larger one is a single huge value, of which there are enough copies already
 	segmentHeader = 9
 	segmentBytes  = 128 << 10
 )
@@ -42,7 +42,7 @@ func segmentTime(data []byte) time.Time {
 
 // pack returns a segment as it is stored: in buffer, or else as it is.
 func pack(data []byte, buffer *[]byte) []byte {
-	if len(data) < leastPacked || len(data) > mostPacked {
+	if len(data) < minPacked || len(data) > maxPacked {
 		return data
 	}
 	*buffer = slices.Grow((*buffer)[:0], segmentHeader+s2.MaxEncodedLen(len(data)))
@@ -56,7 +56,7 @@ func unpack(stored []byte) ([]byte, error) {
 		return bytes.Clone(stored), nil
 	}
 	size, err := s2.DecodedLen(stored[segmentHeader:])
-	if err != nil || size > mostPacked {
+	if err != nil || size > maxPacked {
 		return nil, errDamagedSegment
 	}
 	data := append(append(make([]byte, 0, segmentHeader+size), segmentFormat), stored[1:segmentHeader]...)

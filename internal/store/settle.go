@@ -13,8 +13,8 @@ import (
 	"ecad/sinks"
 )
 
-// Past mostTracked segments, those that were only read are forgotten: a dead sink passes over its whole backlog.
-const mostTracked = 4096
+// Past maxTracked segments, those that were only read are forgotten: a dead sink passes over its whole backlog.
+const maxTracked = 4096
 
 // progress says which of a stored segment's actions are settled. The segment is deleted when all are, and
 // rewritten without them if that takes long.
@@ -31,7 +31,7 @@ func (q *Queue) progressOf(s segment) (*progress, error) {
 	if known := q.progress[s.id]; known != nil {
 		return known, nil
 	}
-	if len(q.progress) >= mostTracked {
+	if len(q.progress) >= maxTracked {
 		maps.DeleteFunc(q.progress, func(_ uint64, p *progress) bool { return p.settled.actions == 0 })
 	}
 	known := &progress{sequences: make([]uint64, 0, len(s.data)/400+1)}
@@ -46,8 +46,8 @@ func (q *Queue) progressOf(s segment) (*progress, error) {
 
 // load returns a segment's data, or nil if it is gone.
 func (q *Queue) load(id uint64) ([]byte, error) {
-	if at := q.freshAt(id); at < len(q.fresh) && q.fresh[at].id == id {
-		return q.fresh[at].data, nil
+	if at := q.cachedAt(id); at < len(q.cached) && q.cached[at].id == id {
+		return q.cached[at].data, nil
 	}
 	stored, err := get(q.store.db, sinkKey(segmentKeys, q.sink, id))
 	if err != nil {
@@ -76,7 +76,7 @@ func (q *Queue) Bury(action sinks.Action, cause string) error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	// An action that a crash left both buried and queued is buried again under the same key.
+	// An action that a crash left both dead and queued gets the same dead letter again, under the same key.
 	key, batch := numberKey(letterKeys, letter.ID), q.store.db.NewBatch()
 	earlier, err := get(q.store.db, key)
 	if err = errors.Join(err, batch.Set(key, record, nil), q.settle(batch, []sinks.Action{action})); err != nil {
@@ -129,7 +129,7 @@ func (q *Queue) replace(batch *pebble.Batch, id uint64, data []byte) error {
 	q.settled.add(gone)
 	q.pending.add(tally{-gone.actions, -gone.bytes})
 	delete(q.progress, id)
-	q.replaceFresh(id, data)
+	q.replaceCached(id, data)
 	if data == nil {
 		return batch.Delete(sinkKey(segmentKeys, q.sink, id), nil)
 	}
@@ -197,7 +197,7 @@ func (q *Queue) Clear() (int64, error) {
 		return 0, err
 	}
 	q.settled, q.pending, q.lastSettled = q.enqueued, tally{}, q.last
-	q.fresh, q.freshSize, q.freshFrom, q.floor = nil, 0, q.last+1, q.last+1
+	q.cached, q.cachedSize, q.cachedFrom, q.floor = nil, 0, q.last+1, q.last+1
 	clear(q.progress)
 	return discarded, q.write(batch)
 }

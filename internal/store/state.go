@@ -1,6 +1,11 @@
 package store
 
-import "ecad/internal/state"
+import (
+	"cmp"
+	"math"
+
+	"ecad/internal/state"
+)
 
 var _ state.Store = (*Writer)(nil)
 
@@ -47,4 +52,18 @@ func (w *Writer) ScanBack(from, to []byte, visit func(key, value []byte) bool) {
 // Discard implements state.Store.
 func (w *Writer) Discard(prefix []byte) {
 	w.discards = append(w.discards, append([]byte{stateKeys}, prefix...))
+}
+
+// Update reads and writes state in a batch of its own, and returns once that is synced. Any goroutine may call it,
+// and it never waits for the Writer. It sees what the Writer has committed, and so must write only keys that the
+// Writer is not writing.
+func (s *Store) Update(edit func(state.Store) error) error {
+	w := &Writer{store: s, batch: s.db.NewIndexedBatch(), spillBytes: math.MaxInt}
+	err := edit(w)
+	w.deleteDiscarded()
+	if err = cmp.Or(w.err, err); err != nil || w.batch.Empty() {
+		w.batch.Close()
+		return err
+	}
+	return s.applySynced(w.batch)
 }

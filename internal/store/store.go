@@ -28,6 +28,8 @@ type Options struct {
 	// Fatal is called when the disk fails, or when Pebble meets Damage at work. It must not return: Pebble cannot go
 	// on. By default it prints the cause and exits with status 1.
 	Fatal func(error)
+	// NoFolder has Open keep all in FS, with no lock or format file on the real disk. It is for tests and sandboxes.
+	NoFolder bool
 	// SpillBytes is the size past which an open batch goes to disk unpublished.
 	SpillBytes int
 	// Thorough has Open read every table whole, however large the store is.
@@ -50,7 +52,9 @@ type Store struct {
 	// published is the last sequence number whose commit is synced. Pebble shows later ones too.
 	published atomic.Uint64
 	unsynced  atomic.Bool // a settlement awaits a sync
-	letters   letterCounts
+	// unpublished is the size of the actions and dead letters in commits whose sync is under way.
+	unpublished atomic.Int64
+	letters     letterCounts
 
 	mu     sync.Mutex
 	queues map[string]*Queue
@@ -59,6 +63,9 @@ type Store struct {
 // Open opens a data_dir, making it if needed, and takes back a commit that was cut off. A damaged one is refused
 // with Damage, and left as it is.
 func Open(dir string, options Options) (*Store, error) {
+	if options.NoFolder {
+		return open(pebbleFolder, options)
+	}
 	lock, err := claimFolder(dir)
 	if err != nil {
 		return nil, fmt.Errorf("data_dir %s: %w", dir, err)
@@ -170,8 +177,11 @@ func (s *Store) tidy(all bool) error {
 	if !s.unsynced.Swap(false) {
 		return nil
 	}
-	defer s.catchDiskFailure()
-	return s.db.LogData(nil, pebble.Sync)
+	empty := s.db.NewBatch()
+	if err := empty.LogData(nil, nil); err != nil {
+		return err
+	}
+	return s.applySynced(empty)
 }
 
 // Close drops what the writer has not committed. Nothing else may be using the store.
@@ -184,12 +194,35 @@ func (s *Store) Close() error {
 	return err
 }
 
+// write is the one way into Pebble. With sync it only starts the sync, and the caller must call awaitSync.
+func (s *Store) write(batch *pebble.Batch, sync bool) error {
+	defer s.catchDiskFailure()
+	if sync {
+		return s.db.ApplyNoSyncWait(batch, pebble.Sync)
+	}
+	defer s.unsynced.Store(true)
+	return s.db.Apply(batch, pebble.NoSync)
+}
+
+// awaitSync also closes the batch.
+func (s *Store) awaitSync(batch *pebble.Batch) {
+	if err := batch.SyncWait(); err != nil {
+		s.fatal(fmt.Errorf("syncing data_dir failed: %w", err))
+	}
+	batch.Close()
+}
+
 // apply writes a batch that the next sync will make durable.
 func (s *Store) apply(batch *pebble.Batch) error {
-	defer s.catchDiskFailure()
 	defer batch.Close()
-	err := s.db.Apply(batch, pebble.NoSync)
-	s.unsynced.Store(true)
+	return s.write(batch, false)
+}
+
+func (s *Store) applySynced(batch *pebble.Batch) error {
+	err := s.write(batch, true)
+	if err == nil {
+		s.awaitSync(batch)
+	}
 	return err
 }
 

@@ -131,7 +131,10 @@ func TestRetainedActionsOutliveDeliveryUntilTheyExpire(t *testing.T) {
 	s := inMemory(t, Options{})
 	q := s.Queue("out")
 	count := func() (kept int) {
-		must(t, q.EachRetained(func(*sinks.Action) { kept++ }))
+		must(t, q.EachRetained(func(*sinks.Action) bool {
+			kept++
+			return true
+		}))
 		return kept
 	}
 	enqueue(t, s, 2)

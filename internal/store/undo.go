@@ -59,6 +59,26 @@ func (w *Writer) storeInverse(batch *pebble.Batch) error {
 	}
 }
 
+// ErrInterrupted is a Writer's error after Interrupt.
+var ErrInterrupted = errors.New("ecad has interrupted this, to reload, pause or stop; try again")
+
+// Interrupt makes Err report ErrInterrupted, which ends every long loop that uses the writer. Any goroutine may call
+// it. Commit does not heed it: the writer's owner asks Err first, and after an interruption calls RollBack.
+func (w *Writer) Interrupt() { w.interrupted.Store(true) }
+
+// RollBack drops all that came after the last commit, as a crash would, and clears the writer's error. Sequence
+// numbers that were given out are not used again.
+func (w *Writer) RollBack() error {
+	w.Wait()
+	w.interrupted.Store(false)
+	w.batch, w.err = w.store.db.NewIndexedBatch(), nil
+	w.spills, w.buffered, w.committed = 0, 0, w.produced
+	w.touched, w.letters, w.discards = nil, nil, nil
+	clear(w.outboxes)
+	w.Fail(w.store.rollBack())
+	return w.err
+}
+
 // rollBack takes back the spills of a commit that never came, last first. It can itself be cut off.
 func (s *Store) rollBack() error {
 	var failure error

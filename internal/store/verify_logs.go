@@ -20,8 +20,8 @@ const (
 	wholeChunk, lastChunk                                  = 5, 8
 )
 
-// commitMark is how a batch sets sequenceKey, as every commit does.
-var commitMark = []byte{byte(pebble.InternalKeyKindSet), 1, sequenceKey, 8}
+// commitSignature is how a batch sets sequenceKey, as every commit does.
+var commitSignature = []byte{byte(pebble.InternalKeyKindSet), 1, sequenceKey, 8}
 
 // verifyLogs finds what can be found without checksums: a hole between the manifest and the logs, and a log that
 // cannot be read as far as it must have been synced.
@@ -56,7 +56,7 @@ func (v *verifier) verifyLog(log wal.LogicalLog, path string, next pebble.SeqNum
 		} else if isNewest && header.SeqNum <= v.flushed { // Pebble begins another log before it flushes one
 			return 0, damaged("the log after %s is missing", path)
 		}
-		if bytes.Contains(batch, commitMark) {
+		if bytes.Contains(batch, commitSignature) {
 			commits++
 		}
 		next = max(next, header.SeqNum+pebble.SeqNum(header.Count))
@@ -85,7 +85,7 @@ func (v *verifier) verifyLogEnd(path string, number uint32, readable int, endsCl
 func countCommits(content []byte, number uint32) (count int) {
 	for len(content) >= chunkHeader {
 		size := intactChunk(content, number)
-		if kind := content[chunkTypeAt]; (kind == wholeChunk || kind == lastChunk) && bytes.Contains(content[:size], commitMark) {
+		if kind := content[chunkTypeAt]; (kind == wholeChunk || kind == lastChunk) && bytes.Contains(content[:size], commitSignature) {
 			count++
 		}
 		content = content[max(size, 1):]

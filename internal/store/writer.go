@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,20 +21,23 @@ const defaultSpillBytes = 4 << 20
 // What outgrows memory goes to disk early, with a record of what it overwrote. Sinks do not see it before the
 // commit, and Open takes it back if the commit never came.
 type Writer struct {
-	store      *Store
-	batch      *pebble.Batch
-	spillBytes int
-	spills     uint64 // the undo records since the last commit
-	err        error
+	store       *Store
+	batch       *pebble.Batch
+	spillBytes  int
+	spills      uint64 // the undo records since the last commit
+	err         error
+	interrupted atomic.Bool
 
 	sequence uint64
 	outboxes map[string]*outbox
 	touched  []*outbox
 	buffered int // bytes of actions beyond those that they take in the batch
-	letters  []letterChange
-	discards [][]byte
-	key      []byte
-	packed   []byte
+	// produced is the size of all actions and dead letters so far, and committed is that at the last commit.
+	produced, committed int64
+	letters             []letterChange
+	discards            [][]byte
+	key                 []byte
+	packed              []byte
 
 	synced chan struct{} // closed when the last commit is durable and published
 }
@@ -82,6 +86,15 @@ func (w *Writer) Bury(letter *deadletter.Letter) {
 	}
 	w.set(numberKey(letterKeys, letter.ID), record)
 	w.countLetter(letter, len(record), +1)
+	w.produced += int64(len(record))
+}
+
+// Produced returns the size of all the actions and dead letters that the writer was given. It is cheap.
+func (w *Writer) Produced() int64 { return w.produced }
+
+// OutboxBytes is the store's, with what is not published yet.
+func (w *Writer) OutboxBytes() int64 {
+	return w.produced - w.committed + w.store.unpublished.Load() + w.store.OutboxBytes()
 }
 
 // Size is the number of bytes that the next commit holds, before compression.
@@ -106,9 +119,7 @@ func (w *Writer) Wait() { <-w.synced }
 func (w *Writer) Commit(durable func()) error {
 	arrivals := w.closeOutboxes()
 	w.Fail(w.batch.Set([]byte{sequenceKey}, numberKey(0, w.sequence)[1:], nil))
-	for _, prefix := range w.discards {
-		w.Fail(w.batch.DeleteRange(prefix, state.PrefixEnd(prefix), nil))
-	}
+	w.deleteDiscarded()
 	if w.spills > 0 {
 		w.Fail(w.batch.DeleteRange([]byte{undoKeys}, []byte{undoKeys + 1}, nil))
 	}
@@ -116,30 +127,36 @@ func (w *Writer) Commit(durable func()) error {
 		return w.err
 	}
 	w.Wait()
-	defer w.store.catchDiskFailure()
 	batch, sequence, letters, synced := w.batch, w.sequence, w.letters, make(chan struct{})
-	if err := w.store.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {
+	if err := w.store.write(batch, true); err != nil {
 		w.Fail(err)
 		return w.err
 	}
 	w.batch, w.synced = w.store.db.NewIndexedBatch(), synced
 	w.spills, w.letters, w.discards = 0, nil, nil
+	size := w.produced - w.committed
+	w.committed = w.produced
+	w.store.unpublished.Add(size)
 	go func() {
-		if err := batch.SyncWait(); err != nil {
-			w.store.fatal(fmt.Errorf("syncing data_dir failed: %w", err))
-		}
-		batch.Close()
+		w.store.awaitSync(batch)
 		w.store.letters.apply(letters...)
 		w.store.published.Store(sequence)
 		for _, arrival := range arrivals {
 			arrival.queue.publish(arrival)
 		}
+		w.store.unpublished.Add(-size)
 		if durable != nil {
 			durable()
 		}
 		close(synced)
 	}()
 	return nil
+}
+
+func (w *Writer) deleteDiscarded() {
+	for _, prefix := range w.discards {
+		w.Fail(w.batch.DeleteRange(prefix, state.PrefixEnd(prefix), nil))
+	}
 }
 
 // Fail remembers the first error that is not nil.
@@ -154,7 +171,12 @@ func (w *Writer) Fail(err error) {
 }
 
 // Err returns that error. After one, nothing more is committed.
-func (w *Writer) Err() error { return w.err }
+func (w *Writer) Err() error {
+	if w.err == nil && w.interrupted.Load() {
+		return ErrInterrupted
+	}
+	return w.err
+}
 
 func (w *Writer) set(key, value []byte) {
 	w.Fail(w.batch.Set(key, value, nil))

@@ -13,7 +13,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/internal/daemon"
+	"ecad/internal/provision"
 	"ecad/internal/testing/testserver"
 	"ecad/replication"
 )
@@ -131,7 +131,7 @@ func (s *site) throughEcad(measure func(*stopwatch) cost) cost {
 func (s *site) throughBareReader(measure func(*stopwatch) cost, synced bool) cost {
 	settings, mistakes := config.Load(s.instance(plainRule).Path("ecad.yaml"), nil)
 	must(mistakes.Err())
-	source, w, started := get(daemon.OpenSource(settings, slog.New(slog.DiscardHandler))), &stopwatch{}, make(chan struct{})
+	source, w, started := get(provision.OpenSource(settings, slog.New(slog.DiscardHandler))), &stopwatch{}, make(chan struct{})
 	defer source.Close()
 	see := w.end
 	if synced {

@@ -5,20 +5,25 @@ import (
 	"errors"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
+	"path/filepath"
 	"time"
 
+	"ecad/internal/api"
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/monitor"
+	"ecad/internal/provision"
 	"ecad/internal/store"
 	"ecad/replication"
 )
 
-// inspectPatience is how long a check waits for another command to let go of data_dir.
-const inspectPatience = 2 * time.Second
+// inspectTimeout is how long a check waits for another command to let go of data_dir.
+const inspectTimeout = 2 * time.Second
 
 // Inspect adds to a check's report what the store shows, or the warnings of the daemon that runs on it. It never makes a data_dir.
-func Inspect(ctx context.Context, settings *config.Config, options daemon.Options, report *daemon.Report) {
+func Inspect(ctx context.Context, settings *config.Config, options daemon.Options, report *provision.Report) {
 	options.Store.Thorough = true
 	err := inspect(ctx, settings, options, report)
 	if damage, isDamaged := errors.AsType[*store.Damage](err); isDamaged {
@@ -30,16 +35,10 @@ func Inspect(ctx context.Context, settings *config.Config, options daemon.Option
 	}
 }
 
-func inspect(ctx context.Context, settings *config.Config, options daemon.Options, report *daemon.Report) error {
+func inspect(ctx context.Context, settings *config.Config, options daemon.Options, report *provision.Report) error {
 	dir := string(settings.DataDir)
 	if Running(ctx, dir) {
-		asking, cancel := context.WithTimeout(ctx, inspectPatience)
-		defer cancel()
-		status, err := Call[daemon.Status](asking, daemonClient(dir), http.MethodGet, "/v1/status")
-		for _, warning := range status.Source.Warnings {
-			report.AddProblem(&replication.Problem{Severity: replication.Warning, Cause: warning.Cause, Remedy: warning.Remedy})
-		}
-		return err
+		return askDaemon(ctx, settings, report)
 	}
 	if !store.Exists(dir) {
 		if _, err := os.ReadDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -51,12 +50,37 @@ func inspect(ctx context.Context, settings *config.Config, options daemon.Option
 		}
 		defer os.RemoveAll(string(settings.DataDir))
 	}
-	waiting, cancel := context.WithTimeout(ctx, inspectPatience)
+	waiting, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	owner, err := Own(waiting, settings, options, 0)
 	if err != nil {
 		return err
 	}
-	owner.Inspect(ctx, report)
+	owner.Rollout.Inspect(ctx, report)
 	return owner.Close()
+}
+
+func askDaemon(ctx context.Context, settings *config.Config, report *provision.Report) error {
+	ctx, cancel := context.WithTimeout(ctx, provision.ProbeTimeout)
+	defer cancel()
+	client := daemonClient(string(settings.DataDir))
+	status, err := Call[monitor.Status](ctx, client, http.MethodGet, "/v1/status")
+	if err != nil {
+		return err
+	}
+	for _, warning := range status.Source.Warnings {
+		report.AddProblem(&replication.Problem{Severity: replication.Warning, Cause: warning.Cause, Remedy: warning.Remedy})
+	}
+	path, err := filepath.Abs(settings.At.File)
+	if err != nil {
+		return err
+	}
+	refusals, err := Call[config.Errors](ctx, client, http.MethodGet, api.RefusalsPath+"?config="+url.QueryEscape(path))
+	for _, refusal := range refusals {
+		if refusal.At.File == path {
+			refusal.At.File = settings.At.File
+		}
+		report.Doubts.Add(refusal.At, "ecad reload would refuse this: %s", refusal.Message)
+	}
+	return err
 }

@@ -17,8 +17,8 @@ import (
 
 const (
 	lockPoll = 20 * time.Millisecond
-	// lockPatience outlasts another command, and a daemon that is starting or stopping.
-	lockPatience = time.Minute
+	// lockTimeout outlasts another command, and a daemon that is starting or stopping.
+	lockTimeout = time.Minute
 )
 
 // ErrRunning means that a daemon has the data_dir.
@@ -32,18 +32,18 @@ type Owner struct {
 }
 
 // Own opens the config's data_dir, waiting for other commands. It waits for a daemon only so long.
-func Own(ctx context.Context, settings *config.Config, options daemon.Options, daemonPatience time.Duration) (*Owner, error) {
+func Own(ctx context.Context, settings *config.Config, options daemon.Options, daemonTimeout time.Duration) (*Owner, error) {
 	dir, began := string(settings.DataDir), time.Now()
 	for {
-		p, err := daemon.Open(settings, options)
+		d, err := daemon.Open(settings, options)
 		switch {
 		case err == nil:
-			return &Owner{Daemon: p, Handler: api.Handler(p)}, nil
+			return &Owner{Daemon: d, Handler: api.Handler(d)}, nil
 		case !errors.Is(err, store.ErrLocked):
 			return nil, err
-		case time.Since(began) >= daemonPatience && Running(ctx, dir):
+		case time.Since(began) >= daemonTimeout && Running(ctx, dir):
 			return nil, fmt.Errorf("data_dir %s is locked: %w; stop that one, or give this one its own data_dir", dir, ErrRunning)
-		case time.Since(began) >= lockPatience || ctx.Err() != nil:
+		case time.Since(began) >= lockTimeout || ctx.Err() != nil:
 			return nil, fmt.Errorf("%w; try again when it has finished", err)
 		}
 		time.Sleep(lockPoll)
@@ -57,7 +57,7 @@ func (o *Owner) Serve(options daemon.Options) error {
 	if err != nil {
 		return err
 	}
-	stop := api.Serve(listener, o.Handler, options.Log)
+	stop := api.Serve(listener, api.WithLocalRoutes(o.Daemon, o.Handler), options.Log)
 	o.stopServing = func() {
 		os.Remove(filepath.Join(dir, store.SocketFile))
 		stop()

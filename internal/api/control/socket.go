@@ -14,13 +14,13 @@ import (
 	"ecad/internal/store"
 )
 
-// longestSocketPath is the least of what Linux and macOS allow.
-const longestSocketPath = 100
+// maxSocketPath is the least of what Linux and macOS allow.
+const maxSocketPath = 100
 
 // withSocketPath names the socket in a data_dir of any depth.
 func withSocketPath(dir string, use func(path string) error) error {
 	path := filepath.Join(dir, store.SocketFile)
-	if len(path) <= longestSocketPath {
+	if len(path) <= maxSocketPath {
 		return use(path)
 	}
 	if runtime.GOOS != "linux" {

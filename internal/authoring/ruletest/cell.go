@@ -94,16 +94,16 @@ func scalarCell(kind change.ColumnKind, scale int, data config.Data) []byte {
 	case change.InstantColumn, change.DateTimeColumn, change.DateColumn:
 		fits = ownTime.MatchString(written)
 		if !fits {
-			var moment change.Value
-			moment, fits = change.ParseTime(written)
-			written = moment.Time().Format(layouts[kind])
+			var parsed change.Value
+			parsed, fits = change.ParseTime(written)
+			written = parsed.Time().Format(layouts[kind])
 		}
 	case change.TimeOfDayColumn:
 		fits = ownTimeOfDay.MatchString(written)
 		if !fits {
-			var moment change.Value
-			moment, fits = change.ParseTimeOfDay(written)
-			written = moment.String()
+			var parsed change.Value
+			parsed, fits = change.ParseTimeOfDay(written)
+			written = parsed.String()
 		}
 	}
 	if !fits {
@@ -131,11 +131,11 @@ func mistake(at config.Place, format string, args ...any) error {
 }
 
 func timeOf(written text) (time.Time, error) {
-	moment, ok := change.ParseTime(written.Value)
+	parsed, ok := change.ParseTime(written.Value)
 	if !ok {
 		return time.Time{}, mistake(written.At, "%q is not a time such as 2026-03-01T09:30:00Z", written.Value)
 	}
-	return moment.Time(), nil
+	return parsed.Time(), nil
 }
 
 func valueOf(data config.Data) (change.Value, error) {

@@ -9,8 +9,8 @@ import (
 	"ecad/internal/config"
 )
 
-// mostLines bounds each side of a diff.
-const mostLines = 20
+// maxLines bounds each side of a diff.
+const maxLines = 20
 
 // judge compares all that a step made with all that it expects.
 func (s *step) judge(outputs []sandbox.Output, settings *config.Config) *Failure {
@@ -40,8 +40,8 @@ func (v *verdict) count(n int, noun, fault string) {
 	if n > 0 {
 		v.faults = append(v.faults, fmt.Sprintf("%d %s %s", n, fault, noun))
 	}
-	if n > mostLines {
-		v.diff = append(v.diff, fmt.Sprintf("  … and %d more %s %s", n-mostLines, fault, noun))
+	if n > maxLines {
+		v.diff = append(v.diff, fmt.Sprintf("  … and %d more %s %s", n-maxLines, fault, noun))
 	}
 }
 
@@ -73,14 +73,14 @@ func compare[E expectation](v *verdict, noun string, want []E, got []output, any
 	}
 	shown := 0
 	unshown := slices.Clone(surplus)
-	for _, e := range missing[:min(len(missing), mostLines)] {
+	for _, e := range missing[:min(len(missing), maxLines)] {
 		v.diff = append(v.diff, "- "+e.String())
 		if at := slices.IndexFunc(unshown, func(o output) bool { return o.rule == e.ruleName() }); at >= 0 {
 			v.diff = append(v.diff, "+ "+unshown[at].String(), "  "+e.difference(unshown[at]))
 			unshown, shown = slices.Delete(unshown, at, at+1), shown+1
 		}
 	}
-	for _, o := range unshown[:min(len(unshown), mostLines-shown)] {
+	for _, o := range unshown[:min(len(unshown), maxLines-shown)] {
 		v.diff = append(v.diff, "+ "+o.String())
 	}
 	v.count(len(missing), noun, "missing")

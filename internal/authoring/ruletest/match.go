@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// mostOutputs bounds what one step can make.
-	mostOutputs = 100_000
+	// maxOutputs bounds what one step can make.
+	maxOutputs = 100_000
 	// otherFields, as a key with the wildcard for its value, lets a map have more fields.
 	otherFields = "..."
 )

@@ -16,10 +16,10 @@ import (
 	"ecad/txnassembler"
 )
 
-// mostRecorded keeps a recording within what the decoder reads.
-const mostRecorded = 4 << 20
+// maxRecorded keeps a recording within what the decoder reads.
+const maxRecorded = 4 << 20
 
-var errTooLong = fmt.Errorf("a test holds up to %d MiB", mostRecorded>>20)
+var errTooLong = fmt.Errorf("a test holds up to %d MiB", maxRecorded>>20)
 
 // Recording says what a recorded test begins with.
 type Recording struct {
@@ -66,7 +66,7 @@ func NewRecorder(recording Recording) *Recorder {
 
 func (r *Recorder) keep(list *[]string, line string) {
 	r.size += len(line)
-	if r.size > mostRecorded && r.Stopped == nil {
+	if r.size > maxRecorded && r.Stopped == nil {
 		r.Stopped = errTooLong
 	}
 	if r.Stopped == nil {

@@ -83,8 +83,8 @@ func (s *suite) run(t test) (Result, error) {
 		if err := cmp.Or(p.play(step), p.box.Commit()); err != nil {
 			return result, err
 		}
-		if len(p.outputs) > mostOutputs {
-			return result, mistake(step.At, "this step makes over %d actions; let less time pass, or pick fewer rules with only", mostOutputs)
+		if len(p.outputs) > maxOutputs {
+			return result, mistake(step.At, "this step makes over %d actions; let less time pass, or pick fewer rules with only", maxOutputs)
 		}
 		expects = expects || step.Expect != nil || step.Dead != nil
 		if failure := step.judge(p.outputs, s.settings); failure != nil {
@@ -124,9 +124,10 @@ func (p *player) start(t test) (err error) {
 		return err
 	}
 	p.box.Emit = func(o sandbox.Output) {
-		if len(p.outputs) <= mostOutputs {
+		if !p.box.Halted {
 			p.outputs = append(p.outputs, o)
 		}
+		p.box.Halted = len(p.outputs) > maxOutputs // as by a schedule that makes more than any step could expect
 	}
 	for _, early := range p.box.Take() {
 		p.box.Emit(early)
@@ -178,13 +179,15 @@ func (p *player) play(s *step) error {
 			return err
 		}
 		p.box.Advance(p.now)
-		p.box.Engine.External(s.Event.Name.Value, data, p.now, []byte(strconv.Itoa(p.serial)))
+		if err := p.box.Raise(s.Event.Name.Value, data.AppendJSON(nil)); err != nil {
+			return err
+		}
 	case s.Subscribe != nil, s.Unsubscribe != nil:
 		if err := p.subscribe(s); err != nil {
 			return err
 		}
 	}
-	p.advance()
+	p.box.Advance(p.now)
 	return nil
 }
 
@@ -205,17 +208,6 @@ func (p *player) subscribe(s *step) error {
 		}
 	}
 	return nil
-}
-
-// advance gives up once a schedule has made more than any step could expect.
-func (p *player) advance() (arrived bool) {
-	for p.box.Engine.FireTimer(p.now) {
-		if len(p.outputs) > mostOutputs {
-			return false
-		}
-	}
-	p.box.Advance(p.now)
-	return true
 }
 
 func (p *player) commitOf(written *commit) (c change.Commit, err error) {
@@ -242,9 +234,7 @@ func (p *player) transaction(s *step, statements []write) error {
 	}
 	if commit.Time.After(p.now) {
 		p.now = commit.Time
-		if !p.advance() {
-			return nil
-		}
+		p.box.Advance(p.now)
 	}
 	var events []replication.Event
 	var savepoints []savepoint
@@ -287,7 +277,7 @@ func (p *player) transaction(s *step, statements []write) error {
 		return err
 	}
 	for _, event := range append(events, replication.Event{Kind: replication.Commit, Commit: commit}) {
-		if err := p.box.Feed(&event); err != nil {
+		if err := p.box.Feed(&event); err != nil || p.box.Halted {
 			return err
 		}
 	}

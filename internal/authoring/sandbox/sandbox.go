@@ -1,13 +1,15 @@
-// Package sandbox runs the real engine in memory, with no database and no sinks.
+// Package sandbox drives the daemon's evaluator in memory, with no database, sinks or goroutines.
 package sandbox
 
 import (
-	"bytes"
+	"cmp"
+	"log/slog"
 	"time"
 
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/deadletter"
+	"ecad/internal/evaluator"
 	"ecad/internal/plan"
 	"ecad/internal/redaction"
 	"ecad/internal/store"
@@ -25,7 +27,7 @@ type Options struct {
 	Start  time.Time    // the clock's first reading
 	// Prepare, if set, gets each Engine before it starts.
 	Prepare func(*rules.Engine)
-	// Observe, if set, gets each transaction before the rules do.
+	// Observe, if set, gets each transaction after the timers that precede it, and before the rules do.
 	Observe func(*txnassembler.Transaction, *netdelta.Effect) error
 	Scratch txnassembler.Scratch // with nil, large transactions stay in memory
 	Store   store.Options
@@ -33,8 +35,12 @@ type Options struct {
 	Rows func(change.TableName) []change.Row
 	// Backlog, if set, is for Rows that are as of positions in a log.
 	Backlog *Backlog
-	// Redactions, if set, knows what earlier migrations have done with redacted columns.
+	// Redactions, if set, knows what earlier migrations have done with redacted columns, and Described is plan.Plan's.
 	Redactions *redaction.Tracker
+	Described  []*change.Table
+	// IsAhead, if set, is evaluator.Driver's.
+	IsAhead func(commit time.Time) bool
+	Log     *slog.Logger // may be nil
 	// Asker answers query and get lookups; Replies is one.
 	Asker          rules.Asker
 	CopyCacheBytes int
@@ -54,82 +60,92 @@ type Sandbox struct {
 	Engine *rules.Engine
 	// Emit, if set, gets each output in place of Take.
 	Emit func(Output)
+	// Halted, which Emit may set, ends the evaluation for good after the present step.
+	Halted bool
 
 	options   Options
 	store     *store.Store
-	assembler *txnassembler.Assembler
-	folder    *netdelta.Folder
-	outbox    outbox
-	requests  int // for subscriptions, so far
+	evaluator *evaluator.Evaluator
+	outputs   []Output
+	last      serial
+	commands  int
 }
 
 // New starts the rules on an empty state. Its error is config.Errors if the config is at fault.
-func New(options Options) (*Sandbox, error) {
-	memory, err := store.InMemory(options.Store)
+func New(options Options) (_ *Sandbox, err error) {
+	s := &Sandbox{options: options}
+	first, err := s.compile(options.Config)
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{
-		options: options, store: memory, assembler: txnassembler.New(txnassembler.Options{Scratch: options.Scratch, Redactions: options.Redactions}),
-		folder: netdelta.New(netdelta.Options{Scratch: options.Scratch}),
+	if s.store, err = store.InMemory(options.Store); err != nil {
+		return nil, err
 	}
-	s.outbox.sandbox = s
-	if err := s.Restart(options.Config); err != nil {
+	log := cmp.Or(options.Backlog, &Backlog{From: s.last})
+	s.evaluator, err = evaluator.Open(evaluator.Options{
+		Store: s.store, Plan: first, ParsePosition: log.ParsePosition, Scratch: options.Scratch, Redactions: options.Redactions,
+		Log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+	}, &driver{Sandbox: s})
+	if err == nil {
+		s.evaluator.Begin(log.From, time.Time{})
+		err = s.activate(evaluator.Switch{Plan: first}, options.Start)
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// Restart stores the state and starts a config's rules on it, as a reload or a new process would.
-func (s *Sandbox) Restart(settings *config.Config) error {
+func (s *Sandbox) compile(settings *config.Config) (*plan.Plan, error) {
 	engine, mistakes := rules.Compile(settings, s.options.Schema)
-	if len(mistakes) > 0 {
-		return mistakes.Err()
-	}
-	started := s.options.Start
-	if s.Engine != nil {
-		if err := s.Commit(); err != nil {
-			return err
-		}
-		started = s.Engine.Clock()
-	}
-	if err := engine.Conflicts(s.store.Writer(), "").Err(); err != nil {
-		return err
-	}
-	if s.options.Prepare != nil {
-		s.options.Prepare(engine)
-	}
-	s.assembler.SetTables(plan.TableSettings(settings, s.options.Schema.Default))
-	s.Engine, s.options.Config = engine, settings
-	if err := s.takeCopies(); err != nil {
-		return err
-	}
-	engine.Start(rules.Host{State: s.store.Writer(), Outbox: &s.outbox, Started: started, Position: "0", ParsePosition: s.parsePosition,
-		Asker: s.options.Asker, CopyCacheBytes: s.options.CopyCacheBytes, CacheBytes: s.options.CacheBytes})
-	return s.store.Writer().Err()
+	return &plan.Plan{Config: settings, Engine: engine, Schema: s.options.Schema, Described: s.options.Described}, mistakes.Err()
 }
 
-// Feed takes the next event of a log.
-func (s *Sandbox) Feed(event *replication.Event) error {
-	txn, err := s.assembler.Add(event)
-	if txn == nil {
+func (s *Sandbox) activate(next evaluator.Switch, now time.Time) error {
+	e := s.evaluator
+	if err := e.Conflicts(next); err != nil {
 		return err
 	}
-	effect, err := s.folder.Fold(txn)
-	if err == nil && s.options.Observe != nil {
-		err = s.options.Observe(txn, effect)
+	s.loadCopies(next.Plan)
+	if backlog := s.options.Backlog; backlog == nil {
+		next.Plan.Engine.AdoptCopies(e.Writer(), false)
+		e.Activate(next, now)
+	} else if err := s.catchUp(next, backlog, now); err != nil {
+		return err
 	}
+	e.BeginStream()
+	return e.Err()
+}
+
+// Restart starts a config's rules on the state, as a reload would.
+func (s *Sandbox) Restart(settings *config.Config) error {
+	next, err := s.compile(settings)
 	if err != nil {
 		return err
 	}
-	s.Advance(txn.Clock)
-	s.Engine.AlteredIn(txn)
-	if err := s.Engine.Transaction(txn, effect); err != nil {
-		return err
+	return s.activate(evaluator.Switch{Plan: next}, s.Engine.Clock())
+}
+
+// Reset discards a rule's state, and starts the rules again.
+func (s *Sandbox) Reset(rule string) error {
+	return s.activate(evaluator.Switch{Plan: s.evaluator.View().Plan.Again(), Reset: rule}, s.Engine.Clock())
+}
+
+// Feed takes the next event of a log. Without a Backlog, the sandbox gives each commit its End.
+func (s *Sandbox) Feed(event *replication.Event) error {
+	if s.options.Backlog == nil && event.Kind == replication.Commit {
+		s.last++
+		event.End = s.last
 	}
-	s.Advance(txn.Clock)
-	return s.assembler.Done(txn)
+	s.evaluator.Add(event)
+	s.settle()
+	return s.evaluator.Err()
+}
+
+func (s *Sandbox) settle() {
+	for !s.Halted && s.evaluator.Step() {
+	}
 }
 
 // Transaction feeds some writes and their commit.
@@ -144,66 +160,30 @@ func (s *Sandbox) Transaction(commit change.Commit, writes ...change.Change) err
 
 // Advance moves the clock, and fires the timers on its way.
 func (s *Sandbox) Advance(to time.Time) {
-	for s.Engine.FireTimer(to) {
-	}
-	s.Engine.Advance(to)
+	s.evaluator.AddBarrier(&evaluator.Barrier{Position: s.evaluator.Position(), Time: to, Run: func(error) {}})
+	s.settle()
 }
 
 // Commit ends a batch. No result depends on when, or whether, it is called.
 func (s *Sandbox) Commit() error {
-	s.Engine.Flush()
 	s.Engine.SaveCounts()
-	return s.store.Writer().Commit(nil)
+	return s.evaluator.Commit()
+}
+
+// CopiesAreStale reports that the copies no longer follow their tables.
+func (s *Sandbox) CopiesAreStale() bool {
+	return s.Engine.HasStaleCopies() || s.evaluator.NeedsNewStream()
 }
 
 // Take returns what the rules have produced since the last call, in order.
 func (s *Sandbox) Take() []Output {
-	outputs := s.outbox.outputs
-	s.outbox.outputs = nil
+	outputs := s.outputs
+	s.outputs = nil
 	return outputs
 }
 
 // Close frees the memory.
 func (s *Sandbox) Close() {
-	s.assembler.Close()
+	s.evaluator.Close()
 	_ = s.store.Close() // nothing in it is kept
-}
-
-type outbox struct {
-	sandbox  *Sandbox
-	sequence uint64
-	outputs  []Output
-}
-
-func (o *outbox) NextSequence() uint64 {
-	o.sequence++
-	return o.sequence
-}
-
-func (o *outbox) Enqueue(sink string, action *sinks.Action) {
-	kept := *action
-	kept.Key, kept.Topic, kept.Body = bytes.Clone(action.Key), bytes.Clone(action.Topic), bytes.Clone(action.Body)
-	o.add(Output{Sink: sink, Action: kept})
-}
-
-func (o *outbox) Bury(letter *deadletter.Letter) {
-	letter.ID = o.NextSequence()
-	o.add(Output{Letter: letter})
-}
-
-func (o *outbox) add(output Output) {
-	if o.sandbox.Emit != nil {
-		o.sandbox.Emit(output)
-	} else {
-		o.outputs = append(o.outputs, output)
-	}
-}
-
-// Reset discards a rule's state, and starts the rules again.
-func (s *Sandbox) Reset(rule string) error {
-	if err := s.Commit(); err != nil {
-		return err
-	}
-	rules.Reset(s.store.Writer(), rule)
-	return s.Restart(s.options.Config)
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	mostListed  = 200
-	mostColumns = 12
+	maxListed  = 200
+	maxColumns = 12
 )
 
 const form = `# Written by ecad init. Next: ecad setup, then ecad run. After an edit: ecad check.
@@ -57,21 +57,21 @@ func (d *draft) tableList() string {
 	var list strings.Builder
 	for _, table := range d.watched {
 		var columns []string
-		for _, column := range table.Columns[:min(len(table.Columns), mostColumns)] {
+		for _, column := range table.Columns[:min(len(table.Columns), maxColumns)] {
 			columns = append(columns, inlineyaml.Text(column.Name))
 		}
-		if len(table.Columns) > mostColumns {
+		if len(table.Columns) > maxColumns {
 			columns = append(columns, "…")
 		}
 		fmt.Fprintf(&list, "        - %s  # %s\n", value(d.written(table.TableName)), strings.Join(columns, ", "))
 	}
 	watched := d.watchedNames()
 	others := slices.DeleteFunc(slices.Clone(d.all), func(table change.TableName) bool { return slices.Contains(watched, table) })
-	for _, table := range others[:min(len(others), mostListed)] {
+	for _, table := range others[:min(len(others), maxListed)] {
 		fmt.Fprintf(&list, "        # - %s\n", value(d.written(table)))
 	}
-	if len(others) > mostListed {
-		fmt.Fprintf(&list, "        # and %d more\n", len(others)-mostListed)
+	if len(others) > maxListed {
+		fmt.Fprintf(&list, "        # and %d more\n", len(others)-maxListed)
 	}
 	return list.String()
 }

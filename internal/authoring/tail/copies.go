@@ -11,6 +11,7 @@ import (
 	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
 	"ecad/internal/plan"
+	"ecad/internal/snapshot"
 	"ecad/replication"
 	"ecad/rules"
 	"ecad/txnassembler"
@@ -46,7 +47,7 @@ func (c copies) rows(table change.TableName) (rows []change.Row) {
 func (w *watcher) takeCopies(ctx context.Context) (copies, error) {
 	taken := copies{}
 	for _, wanted := range w.bound.Engine.Copies() {
-		copied, err := w.snapshot(ctx, wanted.Table)
+		copied, err := w.takeCopy(ctx, wanted.Table)
 		problem, refused := errors.AsType[*replication.Problem](err)
 		switch {
 		case errors.Is(err, errTooLarge):
@@ -62,25 +63,26 @@ func (w *watcher) takeCopies(ctx context.Context) (copies, error) {
 	return taken, nil
 }
 
-func (w *watcher) snapshot(ctx context.Context, table change.TableName) (*tableCopy, error) {
-	snapshot, err := w.source.Snapshot(ctx, replication.SnapshotRequest{Table: table})
+func (w *watcher) takeCopy(ctx context.Context, table change.TableName) (*tableCopy, error) {
+	opened, err := w.source.Snapshot(ctx, replication.SnapshotRequest{Table: table})
 	if err != nil {
 		return nil, err
 	}
-	defer snapshot.Close()
-	copied := &tableCopy{rows: map[string]int{}, position: snapshot.Position()}
-	for count, size := 1, 0; ; count++ {
-		row, err := snapshot.Next(ctx)
-		if err != nil || !row.Exists() {
-			return copied, err
+	defer opened.Close()
+	copied := &tableCopy{rows: map[string]int{}, position: opened.Position()}
+	count, size := 0, 0
+	return copied, snapshot.EachBatch(ctx, opened, func(rows []change.Row) error {
+		for _, row := range rows {
+			copied.shape = row.Table
+			copied.rows[string(row.Data)]++
+			size += len(row.Data)
 		}
-		size += len(row.Data)
+		count += len(rows)
 		if count > w.CopyRows || size/bytesPerRow > w.CopyRows {
-			return nil, errTooLarge
+			return errTooLarge
 		}
-		copied.shape = row.Table
-		copied.rows[string(row.Data)]++
-	}
+		return nil
+	})
 }
 
 func (w *watcher) leaveOut(table change.TableName, cause string) {
@@ -101,12 +103,12 @@ func (w *watcher) leaveOut(table change.TableName, cause string) {
 
 // backlog is the stream up to a position that no snapshot is beyond. A recording needs whole rows, which the rules'
 // copies lack, so for one the snapshots are brought there too.
-func (w *watcher) backlog(taken copies, to change.Position) *sandbox.Backlog {
+func (w *watcher) backlog(taken copies, from, to change.Position) *sandbox.Backlog {
 	positions := map[change.TableName]change.Position{}
 	for table, copied := range taken {
 		positions[table] = copied.position
 	}
-	return &sandbox.Backlog{Positions: positions, Read: func(feed func(*replication.Event) error) error {
+	return &sandbox.Backlog{From: from, ParsePosition: w.source.ParsePosition, Snapshots: positions, Read: func(feed func(*replication.Event) error) error {
 		assembler := txnassembler.New(txnassembler.Options{Scratch: w.scratch})
 		defer assembler.Close()
 		for !w.reached(to) {

@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -15,8 +16,8 @@ import (
 	"ecad/txnassembler"
 )
 
-func (w *watcher) startRules(taken copies, head replication.Head) (err error) {
-	at, backlog := head.Time, w.backlog(taken, head.Position)
+func (w *watcher) startRules(ctx context.Context, taken copies, from change.Position, head replication.Head) (err error) {
+	at, backlog := head.Time, w.backlog(taken, from, head.Position)
 	if w.RecordedConfig != "" {
 		w.recorder = ruletest.NewRecorder(ruletest.Recording{
 			ConfigPath: w.RecordedConfig, Config: w.Config, Partial: w.Config != w.bound.Config, Schema: w.bound.Schema, Start: at,
@@ -24,7 +25,8 @@ func (w *watcher) startRules(taken copies, head replication.Head) (err error) {
 	}
 	w.box, err = sandbox.New(sandbox.Options{
 		Config: w.Config, Schema: w.bound.Schema, Start: at, Scratch: w.scratch, Rows: taken.rows, Backlog: backlog, Asker: w,
-		Observe: w.observe, Prepare: w.explain, Redactions: w.tracker,
+		Observe: w.observe, Prepare: w.explain, Redactions: w.tracker, Described: w.bound.Described, Log: w.Log,
+		IsAhead: func(commit time.Time) bool { return w.clock.IsAhead(ctx, commit) },
 	})
 	if err != nil {
 		return err
@@ -55,8 +57,8 @@ func (w *watcher) explain(engine *rules.Engine) {
 			w.Note("the rule " + name + " has no condition to explain")
 		}
 		engine.Explain(name, func(data change.Value, parts []rules.Part) {
-			if room(w, w.moment.Misses, &w.moment.Omitted.Misses) {
-				w.moment.Misses = append(w.moment.Misses, newMiss(name, data, parts))
+			if room(w, w.entry.Misses, &w.entry.Omitted.Misses) {
+				w.entry.Misses = append(w.entry.Misses, newMiss(name, data, parts))
 			}
 		})
 	}
@@ -71,7 +73,7 @@ func room[T any](w *watcher, list []T, omitted *int) bool {
 }
 
 func (w *watcher) output(o sandbox.Output) {
-	m := &w.moment
+	m := &w.entry
 	if w.recorder != nil {
 		w.recorder.Output(o)
 	}
@@ -85,22 +87,21 @@ func (w *watcher) output(o sandbox.Output) {
 	}
 }
 
-// pass lets time pass, and shows what that made. beforeCommit says that a transaction of that time follows.
-func (w *watcher) pass(until time.Time, beforeCommit bool) error {
-	w.box.Advance(until)
+// showTime shows what the timers up to a time have made. beforeCommit says that a transaction of that time follows.
+func (w *watcher) showTime(until time.Time, beforeCommit bool) error {
 	if w.recorder != nil {
 		w.recorder.Waited(w.box.Engine.Clock(), beforeCommit && w.box.Engine.Clock().After(until))
 	}
-	if m := &w.moment; len(m.Actions)+len(m.DeadLetters)+len(m.Misses) == 0 {
+	if m := &w.entry; len(m.Actions)+len(m.DeadLetters)+len(m.Misses) == 0 {
 		return nil
 	}
-	w.moment.Kind, w.moment.Time = timeKind, until.UTC()
+	w.entry.Kind, w.entry.Time = timeKind, until.UTC()
 	return w.show()
 }
 
 func (w *watcher) show() error {
-	err := w.Print(&w.moment)
-	w.moment = (Moment{})
+	err := w.Print(&w.entry)
+	w.entry = (Entry{})
 	if w.recorder != nil && w.recorder.Stopped != nil && w.RecordedConfig != "" {
 		w.Note("the recording ends before this: " + w.recorder.Stopped.Error())
 		w.RecordedConfig = ""
@@ -109,16 +110,13 @@ func (w *watcher) show() error {
 }
 
 func (w *watcher) observe(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
-	if txn.Len()+len(txn.Messages) == 0 {
-		return w.pass(txn.Clock, false)
-	}
-	if err := w.pass(txn.Clock, true); err != nil {
+	if err := w.showTime(txn.Clock, true); err != nil {
 		return err
 	}
 	if w.recorder != nil {
 		w.recorder.Transaction(txn)
 	}
-	m := &w.moment
+	m := &w.entry
 	m.Kind, m.Time, m.TxID, m.Position, m.Writes = transactionKind, txn.Commit.Time, txn.Commit.ID, txn.Commit.Position, txn.Len()
 	for _, message := range txn.Messages {
 		if room(w, m.Messages, &m.Omitted.Messages) {
@@ -140,15 +138,10 @@ func (w *watcher) observe(txn *txnassembler.Transaction, effect *netdelta.Effect
 
 func (w *watcher) feed(event *replication.Event) error {
 	w.position = event.End
-	if err := w.box.Feed(event); errors.Is(err, txnassembler.ErrUnknownPrepared) {
-		w.Note("a transaction was committed that is not shown: " + err.Error())
-	} else if err != nil {
+	if err := w.box.Feed(event); err != nil {
 		return err
 	}
-	if event.End != nil && w.tracker.Keep() {
-		w.noteWithheld()
-	}
-	if w.moment.Kind == transactionKind {
+	if w.entry.Kind == transactionKind {
 		w.seen++
 		if w.recorder != nil {
 			if w.recorder.Stopped == nil && w.box.Engine.Cascaded() {
@@ -160,7 +153,7 @@ func (w *watcher) feed(event *replication.Event) error {
 			return err
 		}
 	}
-	if event.End != nil && w.box.Engine.HasStaleCopies() {
+	if event.End != nil && w.box.CopiesAreStale() {
 		return errors.New("a table that lookups read was altered, or changed in a way that the log does not show; start tail again to copy it anew")
 	}
 	return nil

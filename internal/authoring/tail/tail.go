@@ -16,18 +16,21 @@ import (
 	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/evaluator/loop"
 	"ecad/internal/lookupclient"
 	"ecad/internal/plan"
+	"ecad/internal/provision"
 	"ecad/internal/redaction"
 	"ecad/internal/scratch"
+	"ecad/internal/snapshot"
 	"ecad/replication"
 	"ecad/rules"
 	"ecad/txnassembler"
 )
 
 const (
-	// leastTick bounds how often timers make tail ask the server for its time.
-	leastTick    = 100 * time.Millisecond
+	// minTick bounds how often timers make tail ask the server for its time.
+	minTick      = 100 * time.Millisecond
 	eventsQueued = 64
 )
 
@@ -36,15 +39,15 @@ type Options struct {
 	Config   *config.Config
 	Explain  []string // rules
 	Count    int      // transactions to stop after; 0 for no end
-	Show     int      // entries in each of a Moment's lists
+	Show     int      // entries in each of an Entry's lists
 	CopyRows int      // the most rows of one table that lookups are given
 	// RecordedConfig, if set, has a test recorded that names its config so.
 	RecordedConfig string
 	SetupCommand   string
 	// Redactions come from data_dir, if there is one.
 	Redactions daemon.Redactions
-	// Print gets each moment, which it must not keep, and Note what else the user should know.
-	Print func(*Moment) error
+	// Print gets each entry, which it must not keep, and Note what else the user should know.
+	Print func(*Entry) error
 	Note  func(string)
 	Log   *slog.Logger
 }
@@ -52,6 +55,7 @@ type Options struct {
 type watcher struct {
 	Options
 	source  replication.Source
+	clock   *loop.ServerClock
 	bound   *plan.Plan
 	scratch txnassembler.Scratch
 	asker   rules.Asker
@@ -61,10 +65,9 @@ type watcher struct {
 	position  change.Position // of the last event taken; nil inside a transaction
 
 	tracker  *redaction.Tracker
-	notedOf  []redaction.Withheld
 	box      *sandbox.Sandbox
 	recorder *ruletest.Recorder
-	moment   Moment
+	entry    Entry
 	seen     int
 }
 
@@ -72,10 +75,11 @@ type watcher struct {
 // test, if there is one.
 func Run(ctx context.Context, options Options) (test []byte, err error) {
 	w := &watcher{Options: options}
-	if w.source, err = daemon.OpenSource(w.Config, w.Log); err != nil {
+	if w.source, err = provision.OpenSource(w.Config, w.Log); err != nil {
 		return nil, err
 	}
 	defer w.source.Close()
+	w.clock = loop.NewServerClock(w.source)
 	lookups := lookupclient.New(w.source, w.Log)
 	defer lookups.Close()
 	w.asker = lookups.Asker(context.WithoutCancel(ctx))
@@ -110,10 +114,13 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if w.tracker, err = w.Redactions.At(ctx, w.source, w.bound, w.position); err != nil {
+	if err := w.loadRedactions(ctx); err != nil {
 		return err
 	}
-	w.noteWithheld()
+	before, err := w.clock.Head(ctx)
+	if err != nil {
+		return err
+	}
 	ctx, stop := context.WithCancel(ctx)
 	started := w.openStream(ctx)
 	defer func() {
@@ -128,9 +135,9 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	head, err := w.source.Head(ctx)
+	head, err := w.clock.Head(ctx)
 	if err == nil {
-		err = w.startRules(copies, head)
+		err = w.startRules(ctx, copies, before.Position, head)
 	}
 	if err != nil {
 		return err
@@ -146,14 +153,16 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	return w.follow(ctx, head)
 }
 
-func (w *watcher) noteWithheld() {
-	withheld := w.tracker.Withheld(w.bound.Present)
-	for _, column := range withheld {
-		if !slices.Contains(w.notedOf, column) {
-			w.Note(fmt.Sprintf("the column %s of %s is withheld: %s", column.Column, column.Table, column.Cause()))
+// loadRedactions reads on from where the data_dir's knowledge of redacted columns ends, if there is one.
+func (w *watcher) loadRedactions(ctx context.Context) (err error) {
+	var from change.Position
+	if w.Redactions.Position != "" && w.position != nil {
+		if from, err = w.source.ParsePosition(w.Redactions.Position); err != nil {
+			return fmt.Errorf("data_dir was used with another kind of database (%w); give each source its own data_dir", err)
 		}
 	}
-	w.notedOf = withheld
+	w.tracker = redaction.New(w.Redactions.Known)
+	return snapshot.TrackRedactions(ctx, w.source, w.bound, w.tracker, from, w.position)
 }
 
 func (w *watcher) checkSetUp(ctx context.Context) error {
@@ -164,7 +173,9 @@ func (w *watcher) checkSetUp(ctx context.Context) error {
 		}
 	}
 	if at := slices.IndexFunc(problems, func(p *replication.Problem) bool { return p.Severity == replication.NeedsSetup }); at >= 0 && err == nil {
-		return fmt.Errorf("the database is not set up for this config: %s\n  fix: run %s, which is safe beside a running daemon", problems[at].Cause, w.SetupCommand)
+		return &replication.Problem{
+			Cause: "the database is not set up for this config: " + problems[at].Cause, Remedy: "run " + w.SetupCommand + ", which is safe beside a running daemon",
+		}
 	}
 	return err
 }
@@ -204,26 +215,27 @@ func (w *watcher) openStream(ctx context.Context) <-chan bool {
 	return started
 }
 
-func (w *watcher) reached(mark change.Position) bool {
-	return w.position != nil && w.position.Reached(mark)
+func (w *watcher) reached(position change.Position) bool {
+	return w.position != nil && w.position.Reached(position)
 }
 
 // follow keeps the log's clock as the daemon does: it reaches a time of the server's once the stream has passed
 // the position that the log had then.
 func (w *watcher) follow(ctx context.Context, head replication.Head) error {
-	pending, skew := true, time.Until(head.Time)
-	alarm, isSet := time.NewTimer(time.Hour), time.Time{}
+	pending := true
+	alarm, alarmAt := time.NewTimer(time.Hour), time.Time{}
 	defer alarm.Stop()
 	for w.Count == 0 || w.seen < w.Count {
 		if pending && w.reached(head.Position) {
-			if err := errors.Join(w.pass(head.Time, false), w.box.Commit()); err != nil {
+			w.box.Advance(head.Time)
+			if err := errors.Join(w.showTime(head.Time, false), w.box.Commit()); err != nil {
 				return err
 			}
 			pending = false
 		}
-		if due, found := w.box.Engine.NextDue(); found && !pending && !due.Equal(isSet) {
-			alarm.Reset(max(time.Until(due)-skew, leastTick))
-			isSet = due
+		if due, found := w.box.Engine.NextDue(); found && !pending && !due.Equal(alarmAt) {
+			alarm.Reset(max(due.Sub(w.clock.Now()), minTick))
+			alarmAt = due
 		}
 		select {
 		case event, open := <-w.events:
@@ -234,10 +246,10 @@ func (w *watcher) follow(ctx context.Context, head replication.Head) error {
 			}
 		case <-alarm.C:
 			var err error
-			if head, err = w.source.Head(ctx); err != nil {
-				return fmt.Errorf("reading the log's position: %w", err)
+			if head, err = w.clock.Head(ctx); err != nil {
+				return err
 			}
-			pending, skew, isSet = true, time.Until(head.Time), time.Time{}
+			pending, alarmAt = true, time.Time{}
 		}
 	}
 	return nil

@@ -13,13 +13,13 @@ import (
 type watcher struct {
 	channel *Channel
 	from    []int
-	lookups []lookupOrder
+	lookups []lookupRoute
 }
 
-// lookupOrder joins a changed row of a lookup's table to the results whose lookup finds that row.
-type lookupOrder struct {
+// lookupRoute leads from a row to the results for which a lookup finds it.
+type lookupRoute struct {
 	it expr.Slot
-	*joinOrder
+	*route
 }
 
 func (c compiler) compileContinuous() {
@@ -34,7 +34,7 @@ func (c compiler) compileContinuous() {
 		if watchers[table] == nil {
 			w := &watcher{channel: c.Channel}
 			watchers[table] = w
-			table.Listen(tablecopy.Listener{Before: func(c *change.Change) { w.onChange(c, before) }, After: func(c *change.Change) { w.onChange(c, after) }})
+			table.Listen(tablecopy.Listener{Before: func(c *change.Change) { w.hear(c, before) }, After: func(c *change.Change) { w.hear(c, after) }})
 		}
 		return watchers[table]
 	}
@@ -43,9 +43,9 @@ func (c compiler) compileContinuous() {
 		w := watch(r.copy)
 		w.from = append(w.from, i)
 	}
-	read := slices.Clone(c.data.deps.lookups)
+	read := slices.Clone(c.data.needs.lookups)
 	for _, t := range c.where {
-		read = append(read, c.depsOf(t.program).lookups...)
+		read = append(read, c.needsOf(t.program).lookups...)
 	}
 	for i, l := range c.lookups {
 		if slices.Contains(read, i) {
@@ -58,25 +58,24 @@ func (c compiler) compileContinuous() {
 	}
 }
 
-// planLookup plans that join. It compiles the lookup's where again with a new slot for it, because the lookup
-// overwrites its own slot whenever a result is evaluated.
-func (c compiler) planLookup(i int) lookupOrder {
+// planLookup compiles the lookup's where again, for the lookup itself uses its own it while results are evaluated.
+func (c compiler) planLookup(i int) lookupRoute {
 	l, source := c.lookups[i], &c.source.With[i].Value
-	scope, conjuncts := c.scope.Symbols.Child(), slices.Clone(c.where)
+	scope, tests := c.scope.Symbols.Child(), slices.Clone(c.where)
 	it := scope.Declare("it", l.Copy.Type())
-	c.deps[it] = deps{relations: c.changedBit()}
+	c.needs[it] = needs{relations: c.changedBit()}
 	if l.Where != nil {
 		where, _ := expr.Compile(source.Where.Source, scope) // it has compiled before
 		for _, part := range where.Conjuncts() {
-			if own := c.depsOf(part); !own.external {
-				conjuncts = append(conjuncts, conjunct{program: part, deps: own.relations, filterOnly: true})
+			if own := c.needsOf(part); !own.asks {
+				tests = append(tests, test{program: part, needs: own.relations, narrows: true})
 			}
 		}
 	}
-	return lookupOrder{it, c.planJoin(l.Name, c.changedBit(), conjuncts, source.At)}
+	return lookupRoute{it, c.planRoute(l.Name, c.changedBit(), tests, source.At)}
 }
 
-func (w *watcher) onChange(net *change.Change, p phase) {
+func (w *watcher) hear(net *change.Change, p phase) {
 	c := w.channel
 	if net.Op == change.Update && net.Old.Table == net.New.Table && bytes.Equal(net.Old.Data, net.New.Data) {
 		return
@@ -101,13 +100,12 @@ func (w *watcher) onChange(net *change.Change, p phase) {
 				c.joinRow(i, row, c.from[i].lastOrdinal(row))
 			}
 		}
-		// Join both images in both phases: a result that gains the row needs a "before", and one that loses it an
-		// "after".
+		// A result that gains the row must be seen before the change too, and one that loses it after.
 		for _, l := range w.lookups {
 			for _, image := range [...]change.Row{net.Old, net.New} {
 				if image.Exists() {
 					c.bind(l.it, change.RowValue(image))
-					c.follow(l.conjuncts, l.stages, nil)
+					c.follow(l.tests, l.steps, nil)
 				}
 			}
 		}

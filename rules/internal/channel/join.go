@@ -19,7 +19,7 @@ const (
 	after  phase = true
 )
 
-// walk calls joins, and adds every result that it finds to the diff. net is the change that caused it, if any.
+// walk enters in the ledger all the results that a function's joins find. net is the change that calls for it, if any.
 func (c *Channel) walk(p phase, net *change.Change, joins func()) {
 	if cause := c.rule.Context.Failing; cause != nil {
 		if p == after {
@@ -30,10 +30,10 @@ func (c *Channel) walk(p phase, net *change.Change, joins func()) {
 	context := c.rule.Context
 	c.phase = p
 	context.Frame.Reset()
-	if c.data.deps.external && context.Asker != nil {
-		c.answers.asker, context.Asker = context.Asker, &c.answers
-		c.answers.begin(context.Cycle.Serial)
-		defer func() { context.Asker = c.answers.asker }()
+	if c.data.needs.asks && context.Asker != nil {
+		c.asked.asker, context.Asker = context.Asker, &c.asked
+		c.asked.begin(context.Cycle.Serial)
+		defer func() { context.Asker = c.asked.asker }()
 	}
 	joins()
 }
@@ -59,80 +59,79 @@ func (c *Channel) bindParams(packed []byte) {
 // joinRow finds the results that hold a row under one of the from names.
 func (c *Channel) joinRow(i int, row change.Row, ordinal int) {
 	c.bindRow(c.from[i], row, ordinal)
-	c.follow(c.fromOrders[i].conjuncts, c.fromOrders[i].stages, nil)
+	c.follow(c.fromRoutes[i].tests, c.fromRoutes[i].steps, nil)
 }
 
 // joinParams finds the results of some parameters.
 func (c *Channel) joinParams(packed []byte) {
 	c.bindParams(packed)
-	c.follow(c.paramsOrder.conjuncts, c.paramsOrder.stages, nil)
+	c.follow(c.paramsRoute.tests, c.paramsRoute.steps, nil)
 }
 
-// joinAll finds every result, starting from the smallest relation that has a join order.
+// joinAll finds every result, from the smallest relation that has a route.
 func (c *Channel) joinAll() {
 	best := -1
 	for i, r := range c.from {
-		if c.fromOrders[i] != nil && (best < 0 || r.copy.Len() < c.from[best].copy.Len()) {
+		if c.fromRoutes[i] != nil && (best < 0 || r.copy.Len() < c.from[best].copy.Len()) {
 			best = i
 		}
 	}
-	r, members := c.from[best], &c.subscriptions.members
-	switch {
+	switch r, members := c.from[best], &c.subscriptions.members; {
 	case r.recency != nil:
 		r.recency.each(func(row change.Row, ordinal int) { c.joinRow(best, row, ordinal) })
-	case c.paramsOrder != nil && int64(members.len) < r.copy.Len():
+	case c.paramsRoute != nil && int64(members.len) < r.copy.Len():
 		members.eachParams(c.joinParams)
 	default:
-		var equalRows duplicates
+		var equals run
 		r.copy.Scan(func(row change.Row) bool {
-			c.joinRow(best, row, equalRows.ordinal(row))
+			c.joinRow(best, row, equals.ordinal(row))
 			return true
 		})
 	}
 }
 
-// follow tests the conjuncts on what is bound, and then runs the remaining stages. An error in a conjunct fails the
-// result only if no other conjunct is false, so the outcome does not depend on the join order.
-func (c *Channel) follow(conjuncts []conjunct, stages []*joinStage, failure error) {
+// follow tests what is bound, and goes on with the remaining steps. A test that fails is the result's failure only if
+// no other is false, so the outcome does not depend on the route.
+func (c *Channel) follow(tests []test, steps []*step, failure error) {
 	frame := c.rule.Context.Frame
-	for i := range conjuncts {
-		holds, err := conjuncts[i].program.Test(frame)
+	for i := range tests {
+		holds, err := tests[i].program.Test(frame)
 		if err == nil && !holds {
 			return
 		}
-		if failure == nil && !conjuncts[i].filterOnly {
+		if failure == nil && !tests[i].narrows {
 			failure = err
 		}
 	}
-	if len(stages) == 0 {
-		c.addResult(failure)
+	if len(steps) == 0 {
+		c.found(failure)
 		return
 	}
-	s := stages[0]
+	s := steps[0]
 	if s.relation == nil {
 		s.index.candidates(s.plan, frame, &s.probe, func(packed []byte) {
 			c.bindParams(packed)
-			c.follow(s.conjuncts, stages[1:], failure)
+			c.follow(s.tests, steps[1:], failure)
 		})
 		return
 	}
-	var equalRows duplicates
+	var equals run
 	s.finder.Candidates(frame, func(row change.Row) bool {
-		if ordinal := equalRows.ordinal(row); s.relation.recency.admits(row, ordinal) {
+		if ordinal := equals.ordinal(row); s.relation.recency.admits(row, ordinal) {
 			c.bindRow(s.relation, row, ordinal)
-			c.follow(s.conjuncts, stages[1:], failure)
+			c.follow(s.tests, steps[1:], failure)
 		}
 		return true
 	})
 }
 
-// duplicates numbers the equal rows of a table without a unique key, which a copy visits one after another.
-type duplicates struct {
+// run numbers the equal rows of a table without a unique key, which a copy visits one after another.
+type run struct {
 	last  change.Row
 	count int
 }
 
-func (r *duplicates) ordinal(row change.Row) int {
+func (r *run) ordinal(row change.Row) int {
 	if !r.last.Exists() || !bytes.Equal(row.Data, r.last.Data) {
 		r.last, r.count = row, 0
 	}
@@ -140,8 +139,7 @@ func (r *duplicates) ordinal(row change.Row) int {
 	return r.count - 1
 }
 
-// lastOrdinal returns the ordinal of a row that the copy has just added or is about to remove: the last among its
-// equals.
+// lastOrdinal is that of a row that the copy holds, and has just taken or is about to lose.
 func (r *relation) lastOrdinal(row change.Row) int {
 	if len(row.Table.Key) > 0 && r.copy.Unique() {
 		return 0
@@ -150,28 +148,28 @@ func (r *relation) lastOrdinal(row change.Row) int {
 	return max(count-1, 0)
 }
 
-func (c *Channel) addResult(failure error) {
+func (c *Channel) found(failure error) {
 	var result outcome
 	switch {
 	case failure != nil:
-		result = outcome{whereFailed, "where: " + failure.Error()}
+		result = outcome{undecided, "where: " + failure.Error()}
 	case c.phase == before && !c.notify[updated] && !c.notify[removed]:
 		result = outcome{state: present}
 	default:
 		result = c.data.render(c)
 	}
-	c.combination, c.wholeRows = c.combination[:0], c.wholeRows[:0]
+	c.combination, c.keySharers = c.combination[:0], c.keySharers[:0]
 	for _, r := range c.from {
 		c.combination = r.appendIdentity(c.combination)
 		if len(r.row.Table.Key) > 0 && !r.copy.Unique() {
-			c.wholeRows = r.appendWhole(c.wholeRows)
+			c.keySharers = r.appendWhole(c.keySharers)
 		}
 	}
 	if c.partition.combination != string(c.combination) {
 		c.key = c.appendPartitionKey(c.key[:0])
 		c.partition.combination, c.partition.text = string(c.combination), string(c.key)
 	}
-	c.diff.add(c.combination, c.boundParams, c.wholeRows, c.partition.text, c.phase, result)
+	c.ledger.enter(c.combination, c.boundParams, c.keySharers, c.partition.text, c.phase, result)
 	c.hook.Schedule()
 }
 
@@ -188,17 +186,16 @@ func (r *relation) appendIdentity(dst []byte) []byte {
 	return dst
 }
 
-// appendWhole adds the bound row's content and ordinal, which distinguish it even from equal rows.
+// appendWhole adds what tells the bound row from all others, even equal ones.
 func (r *relation) appendWhole(dst []byte) []byte {
 	return binary.BigEndian.AppendUint32(ordered.Append(dst, change.BytesValue(r.row.Data)), uint32(r.ordinal))
 }
 
 // appendPartitionKey adds one table's key as a rule's would be, and several as a map of the from names.
 func (c *Channel) appendPartitionKey(dst []byte) []byte {
-	if len(c.from) == 1 {
-		if row := c.from[0].row; len(row.Table.Key) > 0 {
-			return action.AppendRowKey(dst, row)
-		}
+	if row := c.from[0].row; len(c.from) == 1 && len(row.Table.Key) > 0 {
+		return action.AppendRowKey(dst, row)
+	} else if len(c.from) == 1 {
 		return append(dst, c.rule.Name...)
 	}
 	separator := byte('{')

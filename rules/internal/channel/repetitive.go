@@ -3,6 +3,7 @@ package channel
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"ecad/change"
@@ -16,16 +17,16 @@ import (
 func (c compiler) compileRepetitive() {
 	rt, period := c.rule.Runtime, config.Length(c.source.Every)
 	c.notify[current] = true
-	c.data.deps.cycle = true // no watcher clears its cache when a lookup changes
+	c.data.needs.moment = true // no watcher says when its lookups change
 	for i, r := range c.from {
 		if length, limited := c.source.Recent.Get(r.name); limited {
 			r.recency = newRecency(c.rule, r, time.Duration(length))
-			if c.fromOrders == nil {
+			if c.fromRoutes == nil {
 				c.planFrom(i)
 			}
 		}
 	}
-	if c.fromOrders == nil {
+	if c.fromRoutes == nil {
 		for i := range c.from {
 			c.planFrom(i)
 		}
@@ -38,7 +39,7 @@ func (c compiler) compileRepetitive() {
 	}
 	rt.OnStart(func() {
 		if ticks.Fresh {
-			ticks.SetTimer(schedule.NextMultiple(rt.ScheduleStart(), period), nil)
+			ticks.SetTimer(schedule.NextMultiple(slices.MaxFunc([]time.Time{rt.Clock, rt.Started}, time.Time.Compare), period), nil)
 		}
 	})
 }
@@ -54,14 +55,14 @@ func (c *Channel) tick(due time.Time) {
 	}
 }
 
-// The first byte of a key in a recency's space. A row is named by its id in the copy, and its ordinal.
+// The first byte of a key in a recency's space. A mark is a row's id in its copy, and its ordinal.
 const (
-	byRow  = 'm' // row: the time of its last write
-	byTime = 't' // that time, row
+	byMark = 'm' // mark: the time of the last write
+	byTime = 't' // that time, mark
 )
 
-// recency stores which rows of a table were written within recent. A tick fires before any write with the same time, so
-// at a tick every row that has not expired counts.
+// recency remembers which rows of a table were written lately. A tick fires before any write of its own time, so
+// at a tick all that has not expired is recent.
 type recency struct {
 	runtime  *runtime.Runtime
 	space    *keyspace.Space
@@ -82,8 +83,8 @@ func newRecency(rule *runtime.Rule, of *relation, length time.Duration) *recency
 	return r
 }
 
-func (r *recency) rowKey(row change.Row, ordinal int) []byte {
-	return binary.BigEndian.AppendUint32(r.relation.copy.AppendID([]byte{byRow}, row), uint32(ordinal))
+func (r *recency) markKey(row change.Row, ordinal int) []byte {
+	return binary.BigEndian.AppendUint32(r.relation.copy.AppendID([]byte{byMark}, row), uint32(ordinal))
 }
 
 func timeKey(at time.Time) []byte {
@@ -96,14 +97,14 @@ func (r *recency) before(c *change.Change) {
 	if c.Op == change.Truncate {
 		r.forgetUpTo(afterTimes)
 	} else if c.Old.Exists() {
-		r.forget(r.rowKey(c.Old, r.relation.lastOrdinal(c.Old)))
+		r.forget(r.markKey(c.Old, r.relation.lastOrdinal(c.Old)))
 	}
 }
 
-func (r *recency) forget(rowKey []byte) {
-	if written := r.space.Get(rowKey); written != nil {
-		r.space.Delete(rowKey)
-		r.space.Delete(append(written, rowKey[1:]...))
+func (r *recency) forget(markKey []byte) {
+	if written := r.space.Get(markKey); written != nil {
+		r.space.Delete(markKey)
+		r.space.Delete(append(written, markKey[1:]...))
 		r.count.Add(-1)
 	}
 }
@@ -112,9 +113,9 @@ func (r *recency) after(c *change.Change) {
 	if !c.New.Exists() {
 		return
 	}
-	key, written := r.rowKey(c.New, r.relation.lastOrdinal(c.New)), timeKey(r.runtime.Clock)
+	key, written := r.markKey(c.New, r.relation.lastOrdinal(c.New)), timeKey(r.runtime.Clock)
 	if c.Op == change.Insert {
-		r.forget(key) // in case a new snapshot dropped an earlier row with this id
+		r.forget(key) // left by a row that a new copy did not have
 	}
 	r.space.Set(key, written)
 	r.space.Set(append(written, key[1:]...), nil)
@@ -124,7 +125,7 @@ func (r *recency) after(c *change.Change) {
 func (r *recency) forgetUpTo(end []byte) {
 	r.space.Scan(r.oldest, end, func(key, _ []byte) bool {
 		r.space.Delete(key)
-		r.space.Delete(append([]byte{byRow}, key[timeKeyLength:]...))
+		r.space.Delete(append([]byte{byMark}, key[timeKeyLength:]...))
 		r.count.Add(-1)
 		return true
 	})
@@ -136,9 +137,9 @@ func (r *recency) expire(tick time.Time) {
 	r.oldest = end
 }
 
-// admits reports whether a row is recent. A nil recency admits every row.
+// admits holds for every row where there is no recency.
 func (r *recency) admits(row change.Row, ordinal int) bool {
-	return r == nil || r.space.Get(r.rowKey(row, ordinal)) != nil
+	return r == nil || r.space.Get(r.markKey(row, ordinal)) != nil
 }
 
 func (r *recency) each(visit func(row change.Row, ordinal int)) {

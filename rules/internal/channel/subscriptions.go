@@ -19,18 +19,17 @@ import (
 
 // The first byte of a key in a space of subscriptions.
 const (
-	recordKeys     = 's' // id: a record
-	fingerprintKey = 'f' // the fingerprint that the records were last checked against
+	recordKeys = 's' // id: a record
+	termsKey   = 'f' // a digest of the terms that the records were last checked against
 )
 
 // record is a stored subscription.
 type record struct {
 	broker string
-	params change.Value // as given, so that an edited channel can convert them again
-	// since is the last sequence number before the subscription was made. Stored results up to it belong to an earlier
-	// subscription with the same id.
+	params change.Value // as given, so that an edited channel can fit them anew
+	// since is the sequence number after which the results kept under this id are this subscription's.
 	since uint64
-	// epoch is that of the tableScan that was current when a row made it.
+	// epoch says which reading of the table made it.
 	epoch uint64
 }
 
@@ -49,25 +48,25 @@ func decodeRecord(stored []byte) (record, error) {
 	return r, reader.Err()
 }
 
-// subscriptionStore stores the subscriptions from one origin: the API, or the channel's table.
-type subscriptionStore struct {
+// shelf stores the subscriptions of one origin.
+type shelf struct {
 	space      *keyspace.Space
 	count      *keyspace.Gauge
 	runtime    *runtime.Runtime
 	key, value []byte
 }
 
-func newSubscriptionStore(rule *runtime.Rule, origin string, pending bool) *subscriptionStore {
+func newShelf(rule *runtime.Rule, origin string, pending bool) *shelf {
 	space := rule.Space(keyspace.Claim{Name: "channel/" + origin + "/" + rule.Name, Fingerprint: "1", Pending: pending})
-	return &subscriptionStore{space: space, count: space.Gauge("subscriptions"), runtime: rule.Runtime}
+	return &shelf{space: space, count: space.Gauge("subscriptions"), runtime: rule.Runtime}
 }
 
-func (s *subscriptionStore) keyOf(id []byte) []byte {
+func (s *shelf) keyOf(id []byte) []byte {
 	s.key = append(append(s.key[:0], recordKeys), id...)
 	return s.key
 }
 
-func (s *subscriptionStore) get(id []byte) (_ record, found bool) {
+func (s *shelf) get(id []byte) (_ record, found bool) {
 	if s == nil || s.count.Value() == 0 {
 		return record{}, false
 	}
@@ -79,7 +78,7 @@ func (s *subscriptionStore) get(id []byte) (_ record, found bool) {
 	return r, !s.runtime.Damaged("a subscription", err)
 }
 
-func (s *subscriptionStore) set(id []byte, r *record, isNew bool) {
+func (s *shelf) set(id []byte, r *record, isNew bool) {
 	s.value = r.encode(s.value[:0])
 	s.space.Set(s.keyOf(id), s.value)
 	if isNew {
@@ -87,13 +86,13 @@ func (s *subscriptionStore) set(id []byte, r *record, isNew bool) {
 	}
 }
 
-func (s *subscriptionStore) delete(id []byte) {
+func (s *shelf) delete(id []byte) {
 	s.space.Delete(s.keyOf(id))
 	s.count.Add(-1)
 }
 
 // each visits the records, which are valid only during the visit.
-func (s *subscriptionStore) each(visit func(id []byte, r record)) {
+func (s *shelf) each(visit func(id []byte, r record)) {
 	s.space.ScanPrefix([]byte{recordKeys}, func(key, value []byte) bool {
 		r, err := decodeRecord(value)
 		if !s.runtime.Damaged("a subscription", err) {
@@ -103,23 +102,22 @@ func (s *subscriptionStore) each(visit func(id []byte, r record)) {
 	})
 }
 
-// subscriptions holds a channel's subscriptions. They are stored by id. The members and indexes that match them to rows
-// are only in memory, and are built at the start.
+// subscriptions are stored by id. What matches them to rows is in memory, and is built at the start.
 type subscriptions struct {
 	channel *Channel
-	fromAPI *subscriptionStore
+	put     *shelf // those from the API
 	brokers []string
-	// checkBroker says why a name is not among the brokers.
+	// checkBroker says why a name is not among them.
 	checkBroker func(name string) error
-	members     memberSet
-	// pending holds the subscriptions that the current cycle has added. They are not notified of its changes.
-	pending memberSet
-	indexes []*paramsIndex
-	packed  []byte
+	members     roster
+	// newcomers came with the present moment, and so do not hear of it.
+	newcomers roster
+	indexes   []*paramsIndex
+	packed    []byte
 }
 
 func (s *subscriptions) claim(c *Channel, settings *config.Config) {
-	s.channel, s.fromAPI, s.brokers = c, newSubscriptionStore(c.rule, "put", true), []string{""}
+	s.channel, s.put, s.brokers = c, newShelf(c.rule, "put", true), []string{""}
 	s.checkBroker = settings.CheckBroker
 	for _, name := range settings.Sinks.Names() {
 		if settings.CheckBroker(name) == nil {
@@ -137,24 +135,23 @@ func (s *subscriptions) indexFor(plan *index.Plan) *paramsIndex {
 	return s.indexes[at]
 }
 
-// fingerprint is a digest of the config that decides whether a subscription is valid.
-func (s *subscriptions) fingerprint() []byte {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %t", &s.channel.params, s.brokers, s.channel.results.retention > 0))
+// terms is a digest of all that decides whether a subscription fits.
+func (s *subscriptions) terms() []byte {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %t", &s.channel.params, s.brokers, s.channel.kept.period > 0))
 	return sum[:]
 }
 
-var errNoBroker = errors.New("a broker is needed, since the channel keeps no results (retain: 0s)")
+var errUnheard = errors.New("a broker is needed, since the channel keeps no results (retain: 0s)")
 
 // fit checks a record, and packs its parameters into dst. Any goroutine may call it.
 func (s *subscriptions) fit(dst, id []byte, r *record) (m member, err error) {
 	m = member{id: id, broker: slices.Index(s.brokers, r.broker)}
-	m.params, err = s.channel.params.pack(dst, r.params)
-	switch {
+	switch m.params, err = s.channel.params.pack(dst, r.params); {
 	case err != nil:
 	case m.broker < 0:
 		err = s.checkBroker(r.broker)
-	case m.broker == 0 && s.channel.results.retention == 0:
-		err = errNoBroker
+	case m.broker == 0 && s.channel.kept.period == 0:
+		err = errUnheard
 	}
 	return m, err
 }
@@ -167,30 +164,37 @@ func (s *subscriptions) memberOf(id []byte, r *record) (member, error) {
 }
 
 func (s *subscriptions) load() {
-	s.fromAPI.space.Set([]byte{fingerprintKey}, s.fingerprint())
-	activate := func(from *subscriptionStore, id []byte, r *record) {
+	s.put.space.Set([]byte{termsKey}, s.terms())
+	admit := func(from *shelf, id []byte, r *record) {
 		m, err := s.memberOf(id, r)
 		if err != nil {
 			s.channel.refuse(id, r, err)
 			from.delete(id)
-		} else if !s.pending.contains(m) {
-			s.activate(m)
+		} else if !s.newcomers.holds(m) {
+			s.admit(m)
 		}
 	}
 	if t := s.channel.table; t != nil {
-		t.store.each(func(id []byte, r record) {
-			if r.epoch == t.lastScan.Epoch {
-				activate(t.store, id, &r)
+		t.shelf.each(func(id []byte, r record) {
+			if r.epoch == t.reading.Epoch {
+				admit(t.shelf, id, &r)
 			} else {
-				t.store.delete(id)
+				t.shelf.delete(id)
 			}
 		})
 	}
-	s.fromAPI.each(func(id []byte, r record) { activate(s.fromAPI, id, &r) })
+	s.put.each(func(id []byte, r record) { admit(s.put, id, &r) })
 }
 
-func (s *subscriptions) activate(m member) {
-	if len(s.indexes) > 0 && !s.members.hasParams(m.params) {
+func (r *roster) holds(m member) (found bool) {
+	if r.len > 0 {
+		_, _, found = r.search(r.encode(m))
+	}
+	return found
+}
+
+func (s *subscriptions) admit(m member) {
+	if len(s.indexes) > 0 && !s.members.has(m.params) {
 		s.index(m.params, true)
 	}
 	s.members.add(s.members.encode(m))
@@ -203,46 +207,46 @@ func (s *subscriptions) index(packed []byte, present bool) {
 	}
 }
 
-func (s *subscriptions) activatePending() {
-	s.pending.from(nil, func(item []byte) bool {
-		s.activate(decodeMember(item))
+func (s *subscriptions) admitNewcomers() {
+	s.newcomers.from(nil, func(item []byte) bool {
+		s.admit(decodeMember(item))
 		return true
 	})
-	s.pending = memberSet{}
+	s.newcomers = roster{}
 }
 
-// unload takes a stored subscription out of memory.
-func (s *subscriptions) unload(id []byte, r *record) {
+// dismiss takes a stored subscription out of memory.
+func (s *subscriptions) dismiss(id []byte, r *record) {
 	m, err := s.memberOf(id, r)
-	if err != nil || s.pending.remove(s.pending.encode(m)) {
+	if err != nil || s.newcomers.remove(s.newcomers.encode(m)) {
 		return
 	}
-	if s.members.remove(s.members.encode(m)) && !s.members.hasParams(m.params) {
+	if s.members.remove(s.members.encode(m)) && !s.members.has(m.params) {
 		s.index(m.params, false)
 	}
 }
 
-// store adds or replaces a subscription. It takes effect from the next cycle.
-func (s *subscriptions) store(to *subscriptionStore, id []byte, r record) error {
+// store adds or replaces a subscription, which hears of the moments after this one.
+func (s *subscriptions) store(to *shelf, id []byte, r record) error {
 	m, err := s.fit(nil, id, &r)
 	if err != nil {
 		return err
 	}
 	old, replaces := to.get(id)
-	r.since = s.channel.results.Last
+	r.since = s.channel.kept.Last
 	if replaces {
-		s.unload(id, &old)
+		s.dismiss(id, &old)
 		r.since = old.since
 	}
 	to.set(id, &r, !replaces)
-	s.pending.add(s.pending.encode(m))
+	s.newcomers.add(s.newcomers.encode(m))
 	s.channel.hook.Schedule()
 	return nil
 }
 
-func (s *subscriptions) remove(from *subscriptionStore, id []byte) {
+func (s *subscriptions) remove(from *shelf, id []byte) {
 	if old, found := from.get(id); found {
-		s.unload(id, &old)
+		s.dismiss(id, &old)
 		from.delete(id)
 	}
 }
@@ -257,7 +261,7 @@ var refusedNames = []string{"subscription", "params", "broker"}
 func (c *Channel) refuse(id []byte, r *record, cause error) {
 	data := change.MapValue(refusedNames, []change.Value{change.TextValue(string(id)), r.params, change.TextValue(r.broker)})
 	paused := c.rule.Paused()
-	c.rule.SetPaused(false) // a paused rule makes no dead letters, but a lost subscription must get one
+	c.rule.SetPaused(false) // a pause misses results, not subscriptions
 	c.rule.Fail(&eval.Occurrence{Data: data}, fmt.Errorf("the subscription %q is not in force: %w", id, cause))
 	c.rule.SetPaused(paused)
 }

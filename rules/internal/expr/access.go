@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"ecad/change"
 	"ecad/internal/suggest"
@@ -30,9 +29,7 @@ func (c *compiler) member(n *node) {
 	}
 	switch {
 	case named && object.typ.shape == rowShape:
-		reader := &columnReader{node: n, object: object.eval, name: name}
-		reader.shapes.Store(new([4]columnIndex))
-		n.eval = reader.read
+		n.eval = (&columnReader{node: n, object: object.eval, name: name}).read
 	case named:
 		n.eval = func(f *Frame) (change.Value, error) {
 			v, err := object.eval(f)
@@ -137,8 +134,7 @@ type columnReader struct {
 	node   *node
 	object evaluator
 	name   string
-	// shapes caches the latest lookups, newest first. It is replaced, never edited, since goroutines share the program.
-	shapes atomic.Pointer[[4]columnIndex]
+	shapes [4]columnIndex // a cache, the latest first
 }
 
 type columnIndex struct {
@@ -153,9 +149,8 @@ func (r *columnReader) read(f *Frame) (change.Value, error) {
 		field, _ := v.Field(r.name)
 		return field, err
 	}
-	latest := r.shapes.Load()[0]
-	index := latest.index
-	if latest.table != row.Table {
+	index := r.shapes[0].index
+	if r.shapes[0].table != row.Table {
 		if index, err = r.find(row.Table); err != nil {
 			return change.Value{}, r.node.fail(err)
 		}
@@ -167,8 +162,7 @@ func (r *columnReader) read(f *Frame) (change.Value, error) {
 }
 
 func (r *columnReader) find(table *change.Table) (int, error) {
-	shapes := r.shapes.Load()
-	for _, known := range shapes {
+	for _, known := range r.shapes {
 		if known.table == table {
 			return known.index, nil
 		}
@@ -180,7 +174,8 @@ func (r *columnReader) find(table *change.Table) (int, error) {
 	case index >= 0 && table.Columns[index].Redacted:
 		return 0, fmt.Errorf("column %q of %s is redacted", r.name, table)
 	}
-	r.shapes.Store(&[4]columnIndex{{table, index}, shapes[0], shapes[1], shapes[2]})
+	copy(r.shapes[1:], r.shapes[:])
+	r.shapes[0] = columnIndex{table, index}
 	return index, nil
 }
 

@@ -9,16 +9,15 @@ import (
 	"ecad/rules/internal/runtime"
 )
 
-// debounce fires once for each burst of a key's occurrences, when the burst has ended. A burst of changes to one row
-// fires with their net effect.
+// debounce keeps a burst for each key.
 type debounce struct {
 	*waits
 	length, maxWait time.Duration
 }
 
-func newDebounce(rule *runtime.Rule, keys *keyer, limit *throttle, source *config.Timing) *debounce {
+func newDebounce(rule *runtime.Rule, keys *keyer, quiet *throttle, source *config.Timing) *debounce {
 	space := claim(rule, "debounce", true, keys.fingerprint)
-	d := &debounce{newWaits(rule, keys, limit, space), config.Length(source.Debounce), config.Length(source.MaxWait)}
+	d := &debounce{newWaits(rule, keys, quiet, space), config.Length(source.Debounce), config.Length(source.MaxWait)}
 	space.OnTimer = d.onTimer
 	rule.Inspectors = append(rule.Inspectors, keys.inspector(d.records, func(stored, record []byte) runtime.Waiting {
 		return d.describe(stored, record, "debouncing", "the burst to end")
@@ -27,8 +26,8 @@ func newDebounce(rule *runtime.Rule, keys *keyer, limit *throttle, source *confi
 }
 
 func (d *debounce) Offer(o *eval.Occurrence) {
-	if !d.startsOrExtends(o) {
-		d.mergeUnselected(o)
+	if !d.fires(o) {
+		d.foldIn(o)
 		return
 	}
 	k, ok := d.keys.of(o, o)
@@ -36,7 +35,7 @@ func (d *debounce) Offer(o *eval.Occurrence) {
 		return
 	}
 	if k.isRow && o.Change.Op == change.Truncate {
-		d.eachTruncated(o.Change, func(stored []byte, w *wait) {
+		d.eachOf(o.Change, func(stored []byte, w *wait) {
 			if w.occurrence.Change.Op != change.Truncate {
 				d.remove(stored, w)
 			}
@@ -62,8 +61,8 @@ func (d *debounce) Offer(o *eval.Occurrence) {
 	d.save(k.stored, w)
 }
 
-// startsOrExtends reports whether the bound occurrence starts or prolongs a wait.
-func (d *debounce) startsOrExtends(o *eval.Occurrence) bool {
+// fires reports whether the bound occurrence starts or prolongs a wait.
+func (d *debounce) fires(o *eval.Occurrence) bool {
 	if d.rule.Paused() || !d.selects(o) {
 		return false
 	}
@@ -75,22 +74,22 @@ func (d *debounce) selects(o *eval.Occurrence) bool {
 	return o.Change == nil || d.rule.Selector.Selects(o.Change)
 }
 
-// hasRowBurst reports whether a change is keyed by its row, so that its burst holds that row's net effect.
-func (d *debounce) hasRowBurst(c *change.Change) bool {
+// isNet reports whether a change is to a row that has a burst of its own.
+func (d *debounce) isNet(c *change.Change) bool {
 	return c != nil && c.Op != change.Truncate && len(c.Table.Key) > 0 && d.keys.isRowKey(c)
 }
 
-// mergeUnselected adds a change that starts or extends no wait to its row's burst, so that the net effect stays true.
-func (d *debounce) mergeUnselected(o *eval.Occurrence) {
+// foldIn adds any other change to its row's burst, and leaves the deadline alone.
+func (d *debounce) foldIn(o *eval.Occurrence) {
 	switch c := o.Change; {
 	case c == nil || d.empty():
 	case c.Op == change.Truncate && d.keys.isRowKey(c):
-		d.eachTruncated(c, func(stored []byte, w *wait) {
-			if d.hasRowBurst(w.occurrence.Change) {
+		d.eachOf(c, func(stored []byte, w *wait) {
+			if d.isNet(w.occurrence.Change) {
 				d.remove(stored, w)
 			}
 		})
-	case d.hasRowBurst(c):
+	case d.isNet(c):
 		k, _ := d.keys.of(o, o) // a row's key cannot fail
 		w := d.load(k.stored)
 		if w == nil {
@@ -111,20 +110,20 @@ func (d *debounce) extend(stored []byte, w *wait) {
 	if latest := w.since.Add(d.maxWait); d.maxWait > 0 && latest.Before(due) {
 		due = later(latest, now)
 	}
-	due = later(due, d.throttle.until(stored))
+	due = later(due, d.quiet.until(stored))
 	if due.Before(w.timer.Due()) { // a duration was shortened
 		d.space.CancelTimer(w.timer)
 		d.setTimer(stored, w, due)
 	} else {
-		w.deadline = d.space.ReserveTimer(due)
+		w.wanted = d.space.ReserveTimer(due)
 	}
 }
 
 func (d *debounce) onTimer(_ time.Time, stored []byte) {
-	if w := d.loadIfDue(stored); w != nil {
+	if w := d.ripe(stored); w != nil {
 		d.records.Delete(stored)
 		d.waiting.Add(-1)
-		if !d.hasRowBurst(w.occurrence.Change) || d.selects(w.occurrence) {
+		if !d.isNet(w.occurrence.Change) || d.selects(w.occurrence) {
 			d.fire(stored, w)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"ecad/rules/internal/eval"
 )
 
-// spaces is the catalog of the claimed spaces.
 type spaces struct {
 	all      []*Space
 	byName   map[string]*Space
@@ -49,8 +48,8 @@ func dropSpace(store state.Store, name string, record spaceRecord) {
 	store.Delete(state.Spaces.Key(name))
 }
 
-// stillClaims reports whether a stored space is still claimed, with the same meaning.
-func (s *Store) stillClaims(name string, record spaceRecord) bool {
+// keeps reports whether a stored space is still claimed, with the same meaning.
+func (s *Store) keeps(name string, record spaceRecord) bool {
 	space := s.spaces.byName[name]
 	return space != nil && digest(space.Fingerprint) == record.Fingerprint
 }
@@ -72,7 +71,7 @@ func (s *Store) Conflicts(store state.Store) (conflicts []Conflict) {
 			return
 		}
 		for _, rule := range record.Rules {
-			stays := s.stillClaims(name, record) && slices.Contains(s.spaces.byName[name].owners, rule)
+			stays := s.keeps(name, record) && slices.Contains(s.spaces.byName[name].owners, rule)
 			if !stays && !slices.ContainsFunc(conflicts, func(c Conflict) bool { return c.Rule == rule }) {
 				conflicts = append(conflicts, Conflict{rule, strings.Join(held, ", ")})
 			}
@@ -116,7 +115,7 @@ func StoredGauges(store state.Store) map[string]map[string]int64 {
 
 func (s *Store) openSpaces(ranks map[string]int) {
 	eachSpace(s.state, func(name string, record spaceRecord) {
-		if !s.stillClaims(name, record) {
+		if !s.keeps(name, record) {
 			dropSpace(s.state, name, record)
 			return
 		}
@@ -135,7 +134,7 @@ func (s *Store) openSpaces(ranks map[string]int) {
 		space.prefix = spacePrefix(space.number)
 		space.rank = ranks[space.owners[0]]
 		s.spaces.byNumber[space.number] = space
-		space.timers.Add(0) // marks the space dirty, since its owners may have changed
+		space.timers.Add(0) // has its record written again, since its owners may have changed
 	}
 }
 

@@ -11,53 +11,52 @@ import (
 	"ecad/rules/internal/keyspace"
 )
 
-// candidate is a step that the current event may fill or, if the step is absent, veto matches with.
-type candidate struct {
+// offer is a step that the present event may fill, or veto with.
+type offer struct {
 	step  *step
 	by    change.Value
 	queue []byte
 }
 
-// handleAny fires for the first step that the event fits.
-func (p *pattern) handleAny(o *eval.Occurrence, steps []*step) {
+// takeAny fires for the first step that the event fits.
+func (p *pattern) takeAny(o *eval.Occurrence, steps []*step) {
 	p.failed = 0
 	for _, s := range steps {
-		if by, ok := p.prefilter(s, o); ok {
+		if by, ok := p.considers(s, o); ok {
 			data := p.byName(func(other *step) change.Value {
 				if other != s {
 					return change.Value{}
 				}
 				return eventValue(o)
 			})
-			identity := p.rule.IDOf(o)
-			p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: by, HasBy: s.by != nil, Identity: identity[:]})
+			mark := p.rule.IDOf(o)
+			p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: by, HasBy: s.by != nil, Identity: mark[:]})
 			return
 		}
 	}
 }
 
-// handleEvent drops the matches that an event vetoes. It then advances the oldest match that the event fits, or else
-// opens one.
-func (p *pattern) handleEvent(o *eval.Occurrence, steps []*step) {
-	p.failed, p.candidates = 0, p.candidates[:0]
+// take lets an event drop the matches that it vetoes, and then advance the oldest that it fits, or else open one.
+func (p *pattern) take(o *eval.Occurrence, steps []*step) {
+	p.failed, p.offers = 0, p.offers[:0]
 	for _, s := range steps {
 		if !s.absent && p.rule.Paused() {
 			continue
 		}
-		if by, ok := p.prefilter(s, o); ok {
-			p.candidates = append(p.candidates, candidate{s, by, p.appendQueue(queuePrefix(by), s, s.eventFields, nil, o)})
+		if by, ok := p.considers(s, o); ok {
+			p.offers = append(p.offers, offer{s, by, p.appendQueue(queuePrefix(by), s, s.eventFields, nil, o)})
 		}
 	}
-	for _, veto := range p.candidates {
+	for _, veto := range p.offers {
 		if veto.step.absent {
-			p.applyVeto(veto, o)
+			p.drop(veto, o)
 		}
 	}
 	// An event that fills a step vetoes nothing later in its transaction, or two heartbeats would cancel each other.
 	if p.fill(o) {
 		return
 	}
-	for _, veto := range p.candidates {
+	for _, veto := range p.offers {
 		if veto.step.absent && veto.step.needs == 0 {
 			p.vetoes.add(veto.queue, nil)
 		} else if veto.step.absent {
@@ -66,8 +65,8 @@ func (p *pattern) handleEvent(o *eval.Occurrence, steps []*step) {
 	}
 }
 
-// eachMatch visits a queue's matches, oldest first, until visit returns false. visit may change the queue.
-func (p *pattern) eachMatch(queue []byte, visit func(*match) bool) {
+// each visits a queue's matches, oldest first, until visit returns false. visit may change the queue.
+func (p *pattern) each(queue []byte, visit func(*match) bool) {
 	for id := uint64(0); p.open.Value() > 0; {
 		id = p.queues.first(queue, id+1)
 		if id == 0 {
@@ -79,8 +78,8 @@ func (p *pattern) eachMatch(queue []byte, visit func(*match) bool) {
 	}
 }
 
-func (p *pattern) applyVeto(veto candidate, o *eval.Occurrence) {
-	p.eachMatch(veto.queue, func(m *match) bool {
+func (p *pattern) drop(veto offer, o *eval.Occurrence) {
+	p.each(veto.queue, func(m *match) bool {
 		if veto.step.needs == 0 || p.holds(veto.step, m, o) {
 			p.remove(m)
 		}
@@ -88,45 +87,44 @@ func (p *pattern) applyVeto(veto candidate, o *eval.Occurrence) {
 	})
 }
 
-// fill adds the event to the oldest match that admits it, or to a new one. It reports whether it did either.
 func (p *pattern) fill(o *eval.Occurrence) bool {
-	at := slices.IndexFunc(p.candidates, func(c candidate) bool { return !c.step.absent })
+	at := slices.IndexFunc(p.offers, func(f offer) bool { return !f.step.absent })
 	if at < 0 {
 		return false
 	}
 	now := p.rule.Runtime.Clock
 	e := event{content: p.encode(o), at: now.UnixMicro(), deadline: now.Add(p.within).UnixMicro()}
 	var oldest *match
-	for _, c := range p.candidates {
-		// No match of a sequence waits for the first step, unless that step needs several events.
-		if c.step.absent || p.ordered && c.step.index == 0 && !p.slides {
+	for _, f := range p.offers {
+		// Only a first step with times leaves a match of a sequence waiting for it.
+		if f.step.absent || p.ordered && f.step.index == 0 && !p.slides {
 			continue
 		}
-		p.eachMatch(c.queue, func(m *match) bool {
+		p.each(f.queue, func(m *match) bool {
 			if oldest != nil && oldest.id <= m.id {
 				return false
 			}
-			if !p.admits(m, c.step, e, o) {
+			if !p.admits(m, f.step, e, o) {
 				return true
 			}
-			oldest, e.step = m, c.step.index
+			oldest, e.step = m, f.step.index
 			return false
 		})
 	}
 	if oldest == nil {
-		first := p.candidates[at]
-		if p.ordered && first.step.index != 0 {
+		opener := p.offers[at]
+		if p.ordered && opener.step.index != 0 {
 			return false
 		}
-		oldest, e.step = &match{by: first.by}, first.step.index
+		oldest, e.step = &match{by: opener.by}, opener.step.index
 	}
 	e.serial = p.nextSerial()
 	if oldest.id == 0 || p.slides {
-		identity := p.rule.IDOf(o)
-		e.identity = identity[:]
+		mark := p.rule.IDOf(o)
+		e.mark = mark[:]
 	}
 	oldest.events = append(oldest.events, e)
-	p.update(oldest, o)
+	p.settle(oldest, o)
 	return true
 }
 
@@ -140,8 +138,8 @@ func (p *pattern) filled(m *match) (set stepSet) {
 	return set
 }
 
-// admits tests the conditions that relate an event to a match. In an all pattern, a condition may read a step that is
-// still empty. It is then tested when that step is filled.
+// admits tests the conditions that relate an event to a match. In all, a condition that reads a step which is
+// still to come is tested when that comes.
 func (p *pattern) admits(m *match, s *step, e event, o *eval.Occurrence) bool {
 	if s.needs != 0 && s.needs&^p.filled(m) == 0 && !p.holds(s, m, o) {
 		return false
@@ -161,7 +159,7 @@ func (p *pattern) admits(m *match, s *step, e event, o *eval.Occurrence) bool {
 	return true
 }
 
-// awaited returns the steps that can now fill or veto a match, and whether the match has all the events that it needs.
+// awaited returns the steps that can fill or veto a match. It is complete if it lacks no event.
 func (p *pattern) awaited(m *match) (steps []*step, complete bool) {
 	filled, complete := p.filled(m), true
 	for _, s := range p.steps {
@@ -181,13 +179,13 @@ func (p *pattern) awaited(m *match) (steps []*step, complete bool) {
 	return steps, complete
 }
 
-// update fires, drops or stores a match whose events have changed. If that fails, the dead letter shows cause.
-func (p *pattern) update(m *match, cause *eval.Occurrence) {
+// settle fires, drops or stores a match whose events have changed. cause is blamed for what fails.
+func (p *pattern) settle(m *match, cause *eval.Occurrence) {
 	steps, complete := p.awaited(m)
 	queues := make([][]byte, len(steps))
 	for i, s := range steps {
 		queues[i] = p.appendQueue(nil, s, s.matchFields, m, cause)
-		if s.absent && p.vetoes.inThisCycle() && p.vetoes.find(append(queuePrefix(m.by), queues[i]...), func(content []byte) bool {
+		if s.absent && p.vetoes.any() && p.vetoes.find(append(queuePrefix(m.by), queues[i]...), func(content []byte) bool {
 			return s.needs == 0 || p.holds(s, m, p.decode(s, content))
 		}) {
 			p.remove(m)
@@ -204,7 +202,7 @@ func (p *pattern) update(m *match, cause *eval.Occurrence) {
 
 func (p *pattern) fire(m *match) {
 	data := p.data(m)
-	p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: m.by, HasBy: p.steps[0].by != nil, Identity: m.events[0].identity})
+	p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: m.by, HasBy: p.steps[0].by != nil, Identity: m.events[0].mark})
 }
 
 func (p *pattern) onTimer(due time.Time, key []byte) {

@@ -13,8 +13,8 @@ import (
 // dispatcher routes row changes to their listeners.
 type dispatcher struct {
 	listeners []*rowListener
-	levels    []*priorityLevel // highest priority first; set by Start
-	level     *priorityLevel   // the one being dispatched to
+	levels    []*priorityLevel // by falling priority, from the start on
+	level     *priorityLevel   // the one being served
 	selected  []*rowListener
 	// dispatch is dispatchStep, bound once so that a transaction allocates nothing.
 	dispatch func(*netdelta.Step) error
@@ -64,8 +64,8 @@ func (rt *Runtime) readDepth(txn *txnassembler.Transaction) error {
 	return err
 }
 
-// dispatchStep passes a logged write, and the net changes that netdelta puts at that write, to their listeners. The
-// listeners of the write and of the first net change are merged, so that they run in file order.
+// dispatchStep hands out a write and the net changes at its place. The listeners of the write and of the first net
+// change are merged, so that they go in file order.
 func (rt *Runtime) dispatchStep(step *netdelta.Step) error {
 	d := &rt.rows
 	table := d.level.listenersOf(step.Write.Table)
@@ -93,8 +93,8 @@ func (rt *Runtime) dispatchStep(step *netdelta.Step) error {
 	return rt.State.Err()
 }
 
-// Backfill passes existing rows to one rule as inserts, in one cycle. The token and a row's Place go into action ids,
-// so each pair must be unique.
+// Backfill shows one rule some existing rows as inserts, in one cycle. The token and each row's Place must tell
+// it from every other backfilled row.
 func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts []change.Change) {
 	rt.begin(eval.ByRequest, at, token)
 	if len(inserts) > 0 {

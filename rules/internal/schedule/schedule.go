@@ -35,14 +35,17 @@ func Compile(c *compile.Compiler, rule *runtime.Rule, source *config.Schedule) {
 		rule.Kind, s.next = "cron", line.next
 	}
 	if !rule.Enabled {
-		return // it claims no state, so it starts from scratch when it is enabled
+		return // it begins afresh when it is enabled
 	}
 	rt := rule.Runtime
 	s.space = rule.Space(keyspace.Claim{Name: "schedule/" + rule.Name, Fingerprint: fingerprint})
 	s.space.OnTimer = s.tick
 	rt.OnStart(func() {
-		if s.space.Fresh {
-			s.setNextTick(rt.ScheduleStart())
+		if begin := rt.Clock; s.space.Fresh {
+			if rt.Started.After(begin) {
+				begin = rt.Started
+			}
+			s.plan(begin)
 		}
 	})
 	rule.Inspectors = append(rule.Inspectors, s.inspect)
@@ -59,13 +62,13 @@ var (
 	tickNames = []string{"time"}
 )
 
-func (s *schedule) setNextTick(after time.Time) {
+func (s *schedule) plan(after time.Time) {
 	timer := s.space.SetTimer(s.next(after), nil)
 	s.space.Records().Set(timerKey, timer[:])
 }
 
 func (s *schedule) tick(due time.Time, _ []byte) {
-	s.setNextTick(due)
+	s.plan(due)
 	s.rule.Offer(&eval.Occurrence{Data: change.MapValue(tickNames, []change.Value{change.TimeValue(due)})})
 }
 

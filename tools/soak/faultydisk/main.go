@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -14,6 +15,11 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"ecad/internal/testing/faultydisk"
 
 	"ecad/internal/api"
 	"ecad/internal/api/control"
@@ -21,6 +27,9 @@ import (
 	"ecad/internal/daemon"
 	"ecad/internal/store"
 )
+
+// syncTime is long, so that the power mostly fails while something is written but not yet synced.
+const syncTime = 40 * time.Millisecond
 
 func main() {
 	fmt.Fprintln(os.Stderr, "faultydisk:", run())
@@ -33,19 +42,28 @@ func run() error {
 		return err
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
-	load := func() (*config.Config, config.Errors) { return config.Load("ecad.yaml", os.LookupEnv) }
-	settings, mistakes := load()
+	load := func(string) (*config.Config, config.Errors) { return config.Load("ecad.yaml", os.LookupEnv) }
+	settings, mistakes := load("")
 	if len(mistakes) > 0 {
 		return mistakes.Err()
 	}
-	d, err := loadDisk(filepath.Join(string(settings.DataDir), "store"))
+	dir := filepath.Join(string(settings.DataDir), "store")
+	d, err := faultydisk.Load(dir)
 	if err != nil {
 		return err
 	}
 	var ending sync.Mutex
+	d.BeforeSync = func(string, int64) { time.Sleep(syncTime) }
+	d.AfterSync = func() { // it never returns once the power is off, so that nobody acts on a sync that the copy has missed
+		ending.Lock()
+		defer ending.Unlock()
+	}
 	end := func(cause string, unsyncedPercent int) {
 		ending.Lock()
-		if err := d.switchOff(unsyncedPercent, random); err != nil {
+		left := d.AfterPowerLoss(unsyncedPercent, random)
+		removed := os.RemoveAll(dir)
+		_, copied := vfs.Clone(left, vfs.Default, dir, dir)
+		if err := errors.Join(removed, copied); err != nil {
 			panic(err)
 		}
 		fmt.Fprintln(os.Stderr, "ecad:", cause)
@@ -57,7 +75,7 @@ func run() error {
 		if <-signals == syscall.SIGUSR1 {
 			end("the power is off", 50*random.IntN(2))
 		}
-		d.full.Store(true)
+		d.Full.Store(true)
 	}()
 
 	options := daemon.Options{Load: load, Log: slog.Default(), Store: store.Options{FS: d, Fatal: func(err error) { end(err.Error(), 100) }}}

@@ -43,11 +43,11 @@ export function syncOptions(select, names, labelOf = (name) => name) {
   syncList(select, names, (name) => name, (name) => ({ element: new Option(labelOf(name), name) }));
 }
 
-const longestBlock = 100_000;
+const maxBlock = 100_000;
 
 export function jsonBlock(value) {
   const text = spell(value, '');
-  return el('pre', text.length > longestBlock ? `${text.slice(0, longestBlock)}\n… and more` : text);
+  return el('pre', text.length > maxBlock ? `${text.slice(0, maxBlock)}\n… and more` : text);
 }
 
 /** Makes a disclosure whose body is built when it is first opened. */

@@ -4,8 +4,8 @@ import { clock, count, plural } from './format.js';
 import { spell } from './json.js';
 
 const kept = 200;
-const mostShown = 50;
-const mostChanges = 3; // until the entry is opened
+const maxShown = 50;
+const maxChanges = 3; // until the entry is opened
 const opTones = { insert: 'good', update: 'warn', delete: 'bad', truncate: 'bad' };
 const [list, filter, hold] = ['entries', 'feed-filter', 'feed-hold'].map(byId);
 let entries = []; // newest first
@@ -32,10 +32,10 @@ function view(entry) {
   const { kind, changes, actions } = entry;
   const isTransaction = kind === 'transaction';
   const sent = actions.length + entry.more_actions;
-  const unshown = changes.length - mostChanges;
+  const unshown = changes.length - maxChanges;
   const summary = [
     el('p.head.muted', el('span', clock(entry.time)), el('span', isTransaction ? plural(entry.writes, 'write') : kind), el('span', sent ? plural(sent, 'action') : 'no action')),
-    ...changes.slice(0, mostChanges).map(changeLine),
+    ...changes.slice(0, maxChanges).map(changeLine),
     entry.more_changes ? el('p.muted', 'and more') : unshown > 0 && el('p.muted', `and ${count(unshown)} more`),
     isTransaction && entry.writes > 0 && !changes.length && !entry.more_changes && el('p.muted', 'No net effect'),
     ...firingLines(actions),
@@ -55,7 +55,7 @@ function view(entry) {
 function draw() {
   const wanted = filter.value.trim().toLowerCase();
   const matches = (held ?? entries).filter((entry) => !wanted || spell([entry.changes, entry.actions]).toLowerCase().includes(wanted));
-  syncList(list, matches.slice(0, mostShown), (entry) => entry.id, view);
+  syncList(list, matches.slice(0, maxShown), (entry) => entry.id, view);
   const note = byId('feed-note');
   show(note, held ? 'held' : sampled ? 'a sample' : '');
   note.title = sampled && !held ? 'More is happening than the feed records.' : '';

@@ -3,7 +3,7 @@ import { bytes, compact, count, plural, secondsSince, span } from './format.js';
 import { recent } from './history.js';
 
 const slow = 10; // seconds of lag
-const mostNotices = 5;
+const maxNotices = 5;
 
 /** Lists what needs attention, worst first. */
 function noticesOf({ source, sinks, reload, backfills, withheld, waiting_commands: waiting }) {
@@ -11,7 +11,8 @@ function noticesOf({ source, sinks, reload, backfills, withheld, waiting_command
   const add = (tone, title, text, target) => notices.push({ tone, title, text, target });
   if (source.state !== 'streaming') add(source.state === 'standby' ? 'warn' : 'bad', `Not reading the log: ${source.state}`, source.cause ?? '');
   else if (source.lag_seconds >= slow) add('warn', 'Behind the database', `by ${span(source.lag_seconds)}; timers and windows wait with it`);
-  for (const { cause, remedy } of source.warnings ?? []) add('warn', 'A watched table needs a look', `${cause}. Fix: ${remedy}`);
+  for (const { cause, remedy } of source.warnings ?? []) add('warn', cause, `Fix: ${remedy}`);
+  if (reload.state !== 'idle') add('warn', 'A change of rules is under way', reload.state.replace('_', ' '), '#progress');
   if (reload.error) add('bad', 'The last reload failed, so the previous rules are in force', reload.error);
   for (const sink of sinks.filter((s) => s.state !== 'ok' && !s.paused)) {
     add(sink.state === 'held' ? 'bad' : 'warn', `The sink ${sink.name} is ${sink.state}`, sink.last_error ?? '', '#sinks');
@@ -20,7 +21,7 @@ function noticesOf({ source, sinks, reload, backfills, withheld, waiting_command
   for (const { table, column, cause } of withheld) add('warn', `The column ${column} of ${table} is withheld`, cause);
   if (waiting > 0 && source.lag_seconds >= 1) add('warn', 'Requests are waiting', `${count(waiting)}, until the log is read up to them`);
   notices.sort((a, b) => (b.tone === 'bad') - (a.tone === 'bad'));
-  const rest = notices.splice(mostNotices);
+  const rest = notices.splice(maxNotices);
   if (rest.length) add('warn', 'And more', plural(rest.length, 'other problem'), '#sinks');
   return notices;
 }

@@ -4,7 +4,7 @@ import { byId } from './dom.js';
 import { bytes, compact, span } from './format.js';
 
 const kept = 300_000;
-const longestGap = 5000;
+const maxGap = 5000;
 const throughput = new Chart(byId('throughput'), 'Writes, transactions and actions per second', [{ format: compact, least: 2 }]);
 const lag = new Chart(byId('lag'), 'Lag in seconds and in bytes', [{ format: span, least: 1 }, { format: bytes, least: 1 << 16, isBytes: true }]);
 let samples = [];
@@ -19,7 +19,7 @@ export async function refreshHistory() {
   for (const sample of (await get('history', { after: samples.at(-1)?.time })).samples) {
     sample.at = Date.parse(sample.time);
     // No line is drawn across the time when the daemon was away.
-    if (sample.at - samples.at(-1)?.at > longestGap) samples.push({ at: sample.at - 1 });
+    if (sample.at - samples.at(-1)?.at > maxGap) samples.push({ at: sample.at - 1 });
     samples.push(sample);
   }
   samples = samples.filter((sample) => sample.at > samples.at(-1).at - kept);

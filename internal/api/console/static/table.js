@@ -1,7 +1,7 @@
 import { el, show, syncList } from './dom.js';
 import { count } from './format.js';
 
-const mostRows = 100;
+const maxRows = 100;
 const filterFrom = 9;
 
 /** A column of text. read(item) returns that, or [text, class]. */
@@ -39,10 +39,10 @@ export function table(panel, { title, columns, empty, wordsOf, keyOf = (item) =>
   function draw() {
     const wanted = filter.value.trim().toLowerCase();
     const matches = items.filter((item) => wordsOf(item).toLowerCase().includes(wanted));
-    syncList(body, matches.slice(0, mostRows), keyOf, row);
+    syncList(body, matches.slice(0, maxRows), keyOf, row);
     show(total, matches.length < items.length ? `${count(matches.length)} of ${count(items.length)}` : count(items.length));
-    show(note, !items.length ? empty : !matches.length ? 'Nothing matches.' : `${count(matches.length - mostRows)} more: filter to find them.`);
-    note.hidden = matches.length > 0 && matches.length <= mostRows;
+    show(note, !items.length ? empty : !matches.length ? 'Nothing matches.' : `${count(matches.length - maxRows)} more: filter to find them.`);
+    note.hidden = matches.length > 0 && matches.length <= maxRows;
     head.hidden = !matches.length;
     filter.hidden = items.length < filterFrom && !filter.value;
   }

@@ -2,7 +2,7 @@ import { get, pathOf } from './api.js';
 import { byId, disclosure, el, jsonBlock, show } from './dom.js';
 import { clock, count } from './format.js';
 
-const mostWaiting = 100;
+const maxWaiting = 100;
 const [dialog, key, note, list] = ['waiting', 'waiting-key', 'waiting-note', 'waiting-list'].map(byId);
 let rule;
 let asked = 0;
@@ -21,7 +21,7 @@ async function ask() {
   try {
     const { waiting } = await get(pathOf('rules', rule, 'waiting'), { key: text });
     if (question !== asked) return;
-    const found = waiting.length >= mostWaiting ? `The first ${count(waiting.length)}` : waiting.length ? `${waiting.length} pending` : 'Nothing is pending';
+    const found = waiting.length >= maxWaiting ? `The first ${count(waiting.length)}` : waiting.length ? `${waiting.length} pending` : 'Nothing is pending';
     show(note, `${found}${text ? ` on the key ${text}` : ''}, at ${clock(Date.now())}.`);
     list.replaceChildren(...waiting.map(view));
   } catch (error) {

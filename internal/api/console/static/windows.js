@@ -2,7 +2,7 @@ import { get, pathOf, poll } from './api.js';
 import { Chart } from './chart.js';
 import { byId, show, syncOptions } from './dom.js';
 
-const mostSeries = 6;
+const maxSeries = 6;
 const [ruleChoice, valueChoice] = [byId('window-rule'), byId('window-value')];
 const chart = new Chart(byId('window-chart'), "The window rule's recent results");
 let windows = [];
@@ -24,7 +24,7 @@ function colourSeries(series) {
   colours = new Map([...colours].filter(([name]) => series.some((s) => s.name === name)));
   for (const s of series) {
     const taken = [...colours.values()];
-    if (!colours.has(s.name)) colours.set(s.name, [...Array(mostSeries).keys()].find((colour) => !taken.includes(colour)));
+    if (!colours.has(s.name)) colours.set(s.name, [...Array(maxSeries).keys()].find((colour) => !taken.includes(colour)));
     s.colour = colours.get(s.name);
   }
   return series.sort((a, b) => a.colour - b.colour);
@@ -45,8 +45,8 @@ function draw(empty = 'No results since the daemon started') {
       [series.lastAt, series.last] = [i, Number(values[valueChoice.value] ?? -Infinity)];
     }
   });
-  const series = [...byKey.values()].sort((a, b) => (kind === 'window' && b.lastAt - a.lastAt) || b.last - a.last).slice(0, mostSeries);
-  show(byId('window-note'), byKey.size > mostSeries || results.some((at) => at.omitted) ? 'some groups' : '');
+  const series = [...byKey.values()].sort((a, b) => (kind === 'window' && b.lastAt - a.lastAt) || b.last - a.last).slice(0, maxSeries);
+  show(byId('window-note'), byKey.size > maxSeries || results.some((at) => at.omitted) ? 'some groups' : '');
   chart.set({ times: results.map((at) => Date.parse(at.time)), series: colourSeries(series), exact: true, steps: kind === 'standing', empty });
 }
 

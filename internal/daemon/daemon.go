@@ -1,0 +1,182 @@
+// Package daemon wires ecad's parts together, and runs them for as long as it holds the lock in the database. Its own
+// state is only that of the connection. docs/architecture.md says who owns the rest.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+
+	"ecad/change"
+	"ecad/internal/audit"
+	"ecad/internal/commands"
+	"ecad/internal/config"
+	"ecad/internal/delivery"
+	"ecad/internal/evaluator"
+	"ecad/internal/evaluator/loop"
+	"ecad/internal/lookupclient"
+	"ecad/internal/monitor"
+	"ecad/internal/plan"
+	"ecad/internal/provision"
+	"ecad/internal/refusal"
+	"ecad/internal/rollout"
+	"ecad/internal/scratch"
+	"ecad/internal/snapshot"
+	"ecad/internal/store"
+	"ecad/replication"
+	"ecad/sinks"
+	"ecad/txnassembler"
+)
+
+// Options adjust a Daemon.
+type Options struct {
+	// Load reads a config file; with "", the daemon's own.
+	Load func(path string) (*config.Config, config.Errors)
+	Log  *slog.Logger
+	// AcceptLogGap goes on past the gaps that exist at the start. AcceptLostStore begins an empty store, also in place of
+	// a damaged one.
+	AcceptLogGap, AcceptLostStore bool
+	// UntilCaughtUp makes Run return once all that was committed before it is delivered.
+	UntilCaughtUp bool
+	// HasTimeout keeps such a run waiting for an unreachable source, since the caller bounds it.
+	HasTimeout bool
+	// StandsInFor is the user's data_dir, if that is empty and a temporary one is opened in its place.
+	StandsInFor config.Path
+	// Exit, if set, ends the process. It is called if Run's context has ended and the rules do not heed an interruption.
+	Exit func()
+
+	Store       store.Options
+	MemoryLimit int // of the assembler and of the folder; 0 for their defaults
+	SliceRows   int // of a backfill; 0 for the default
+	// Source and OpenSink, if set, take the place of the config's.
+	Source   replication.Source
+	OpenSink func(name string) sinks.Sink
+}
+
+// Daemon is an open data_dir and its source. Its parts take commands with or without Run, from any goroutine.
+type Daemon struct {
+	Commands    *commands.Service
+	Results     commands.ResultWatchers
+	Rollout     *rollout.Rollout
+	Backfills   *snapshot.Backfills
+	Sinks       *delivery.Runners
+	DeadLetters *delivery.DeadLetters
+	Feed        monitor.Feed
+	History     monitor.History
+	Inherited   monitor.Inherited
+
+	options    Options
+	source     replication.Source
+	store      *store.Store
+	lookups    *lookupclient.Client
+	loop       *loop.Loop
+	confirmer  delivery.Confirmer
+	connection monitor.Connection
+	backlog    *monitor.Backlog
+}
+
+// Open locks the config's data_dir. It does not connect yet.
+func Open(settings *config.Config, options Options) (_ *Daemon, err error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	options.Store.Log, options.Store.ReplaceDamaged = options.Log, options.AcceptLostStore
+	d := &Daemon{options: options, source: options.Source}
+	if d.source == nil {
+		if d.source, err = provision.OpenSource(settings, options.Log); err != nil {
+			return nil, err
+		}
+	}
+	if d.store, err = store.Open(string(settings.DataDir), options.Store); err != nil {
+		d.source.Close()
+		return nil, err
+	}
+	d.lookups = lookupclient.New(d.source, options.Log)
+	if err := d.wire(settings); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *Daemon) wire(settings *config.Config) (err error) {
+	options, log := d.options, d.options.Log
+	var files txnassembler.Scratch
+	if !options.Store.NoFolder {
+		if files, err = scratch.Open(filepath.Join(string(settings.DataDir), store.ScratchFolder)); err != nil {
+			return fmt.Errorf("data_dir: %w", err)
+		}
+	}
+	queue, err := commands.OpenQueue(d.store)
+	if err != nil {
+		return err
+	}
+	d.loop, err = loop.Open(loop.Options{
+		Options: evaluator.Options{
+			Store: d.store, Plan: plan.Unbound(settings, d.source.DefaultSchema()), ParsePosition: d.source.ParsePosition,
+			Log: log, Scratch: files, MemoryLimit: options.MemoryLimit,
+		},
+		Source: d.source, Lookups: d.lookups, Commands: queue, Feed: &d.Feed, Kept: d.Results.Wake, Durable: d.confirmer.Add,
+	})
+	if err != nil {
+		return err
+	}
+	if position := d.loop.View().Position; position != nil {
+		d.confirmer.Add(evaluator.Checkpoint{Position: position, Sequence: d.store.Published()})
+	}
+	reader := &snapshot.Reader{Source: d.source, Loop: d.loop, Log: log, Scratch: files, MemoryLimit: options.MemoryLimit}
+	d.backlog = monitor.NewBacklog(d.source, func() change.Position { return d.loop.View().Position })
+	d.Commands = &commands.Service{Queue: queue, Loop: d.loop, Streaming: d.isReading}
+	d.Backfills = &snapshot.Backfills{Reader: reader, SliceRows: options.SliceRows, IsPaused: func(rule string) bool { return queue.Pauses().Rules[rule] }}
+	d.Sinks = delivery.NewRunners(delivery.Options{Store: d.store, Loop: d.loop, Source: d.source, Log: log, OpenSink: options.OpenSink})
+	d.DeadLetters = &delivery.DeadLetters{Store: d.store, Loop: d.loop, StartRules: d.startForCommand}
+	d.Rollout = rollout.New(rollout.Options{
+		Source: d.source, Loop: d.loop, Copier: &snapshot.Copier{Reader: reader}, Auditor: audit.New(d.source, d.loop, log), Sinks: d.Sinks,
+		Lookups: d.lookups, Log: log, Load: options.Load, Streaming: d.isReading, DataDir: cmp.Or(options.StandsInFor, settings.DataDir),
+		AcceptLogGap: options.AcceptLogGap, AcceptLostStore: options.AcceptLostStore,
+	})
+	return d.loop.Do(context.Background(), func(e *evaluator.Evaluator) error {
+		d.Inherited = d.storedCounts(e)
+		return d.Backfills.Load(e)
+	})
+}
+
+func (d *Daemon) storedCounts(e *evaluator.Evaluator) monitor.Inherited {
+	counts := monitor.Inherited{Fired: map[string]uint64{}, Failed: map[string]uint64{}, Settled: map[string]int64{}}
+	for _, rule := range e.View().Plan.Engine.StoredStatus(e.Writer()) {
+		counts.Fired[rule.Name], counts.Failed[rule.Name] = rule.Fired, rule.Failed
+	}
+	for _, queue := range d.store.Queues() {
+		backlog, _ := queue.Backlog() // the counts are right even so, and a reset must be able to mend the queue
+		counts.Settled[queue.Sink()] = backlog.Settled
+	}
+	return counts
+}
+
+// startForCommand starts the rules for a command that has opened data_dir itself.
+func (d *Daemon) startForCommand(ctx context.Context) error {
+	if !d.loop.View().Started && d.connection.Get().State != monitor.Stopped {
+		return refusal.New(refusal.ErrBusy, "the rules are not running yet; see ecad status")
+	}
+	err := d.Rollout.Start(ctx, rollout.ForJob)
+	if needsPerson(err) {
+		return err
+	}
+	return provision.Unreachable(err)
+}
+
+// Config returns the config in force.
+func (d *Daemon) Config() *config.Config { return d.loop.View().Settings }
+
+// Close frees the data_dir. Run and all commands must have returned.
+func (d *Daemon) Close() error {
+	if d.Sinks != nil {
+		d.Sinks.Close()
+	}
+	if d.loop != nil {
+		d.loop.Close()
+	}
+	d.lookups.Close()
+	d.source.Close()
+	return d.store.Close()
+}

@@ -1,0 +1,238 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"ecad/internal/audit"
+	"ecad/internal/backoff"
+	"ecad/internal/evaluator"
+	"ecad/internal/evaluator/loop"
+	"ecad/internal/monitor"
+	"ecad/internal/rollout"
+	"ecad/replication"
+	"ecad/sinks"
+)
+
+const (
+	// lastDeliveries is how long ecad goes on delivering once the source has stopped it.
+	lastDeliveries = 3 * time.Second
+	// stopGrace is how long a step may go on once its session has ended. The next session evaluates it anew.
+	stopGrace = 400 * time.Millisecond
+	// exitAfter is how long a stop waits for a step that does not heed its interruption.
+	exitAfter = 1500 * time.Millisecond
+)
+
+var (
+	errCaughtUp = errors.New("caught up")
+	errLockLost = fmt.Errorf("the lock in the database was lost: %w", sinks.ErrAbort)
+)
+
+// session works for as long as this ecad holds the lock.
+func (r *run) session(outer context.Context) error {
+	lease, err := r.source.Lock(outer)
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	// Delivery outlasts the rest a little, but never the lock.
+	locked, unlock := context.WithCancelCause(context.WithoutCancel(outer))
+	defer unlock(nil)
+	ctx, stop := context.WithCancelCause(outer)
+	defer stop(nil)
+	go func() {
+		select {
+		case <-lease.Lost():
+			unlock(errLockLost)
+			stop(errLockLost)
+		case <-locked.Done():
+		}
+	}()
+	mode := rollout.ForDaemon
+	if r.options.UntilCaughtUp {
+		mode = rollout.ForJob
+	}
+	defer context.AfterFunc(outer, r.exitIfStuck)()
+	if err := r.Rollout.Start(ctx, mode); err != nil {
+		return err
+	}
+	r.Sinks.Start(locked, stop)
+	if err := r.audit(ctx, audit.Round{}); err != nil {
+		return r.windDown(locked, err)
+	}
+	var helpers sync.WaitGroup
+	helpers.Go(func() { stop(r.watchCatalog(ctx)) })
+	helpers.Go(func() { r.loop.Tick(ctx) })
+	helpers.Go(func() { r.Backfills.Run(ctx) })
+	helpers.Go(func() { r.Rollout.RenewCopies(ctx) })
+	helpers.Go(func() { r.backlog.Watch(ctx) })
+	helpers.Go(func() { stop(r.keepHouse(ctx)) })
+	if r.options.UntilCaughtUp {
+		helpers.Go(func() { stop(r.finish(ctx, locked)) })
+	}
+	last, err := r.stayConnected(ctx)
+	defer last.Close()
+	stop(err)
+	if !needsPerson(err) {
+		err = context.Cause(ctx) // the stream may have broken just as something else ended the session
+	}
+	defer r.loop.Prioritize(stopGrace)()
+	helpers.Wait()
+	return r.windDown(locked, err)
+}
+
+// exitIfStuck leaves a step unfinished, as a crash would, which loses nothing.
+func (d *Daemon) exitIfStuck() {
+	if d.options.Exit == nil {
+		return
+	}
+	time.Sleep(exitAfter)
+	if d.loop.BusyFor() >= exitAfter {
+		d.options.Log.Warn("stopping in the middle of a long step, which the next start evaluates anew")
+		_ = d.store.Tidy() // it only spares repeats
+		d.options.Exit()
+	}
+}
+
+// stayConnected returns its last stream still open.
+func (r *run) stayConnected(ctx context.Context) (*loop.Stream, error) {
+	for {
+		stream, err := r.openStream(ctx)
+		if err == nil {
+			err = stream.Follow(ctx)
+		}
+		if ctx.Err() != nil || needsPerson(err) {
+			return stream, err
+		}
+		stream.Close()
+		if errors.Is(err, loop.ErrNewStream) {
+			continue
+		}
+		failure := r.loop.Write(ctx, func(e *evaluator.Evaluator) error {
+			if e.View().Plan.Schema.ForeignKeys != nil {
+				e.DoubtCopies() // the server may come back with another way of logging cascades
+			}
+			return nil
+		})
+		if failure == nil {
+			failure = r.backOff(ctx, err)
+		}
+		if failure != nil {
+			return nil, failure
+		}
+	}
+}
+
+func (d *Daemon) openStream(ctx context.Context) (*loop.Stream, error) {
+	if err := d.Rollout.RetakeVoidCopies(ctx); err != nil {
+		return nil, err
+	}
+	return d.loop.OpenStream(ctx, replication.StreamRequest{
+		Confirmed: d.confirmer.Confirmed,
+		Started: func() {
+			before := d.connection.Set(monitor.Streaming, "")
+			if view := d.loop.View(); before.State != monitor.Streaming && (!d.options.UntilCaughtUp || before.Cause != "") {
+				d.options.Log.Info("streaming", "source", view.Settings.Source.URL.Value.String(), "position", view.Position.String())
+			}
+		},
+		AcceptGap: func(gap *replication.Gap) bool {
+			if !d.mayAcceptGap() {
+				return false
+			}
+			d.logAcceptedGap(gap)
+			d.confirmer.Suspend()
+			return true
+		},
+	})
+}
+
+// mayAcceptGap holds only until ecad has first caught up: a flag given for one gap must not excuse the next.
+func (d *Daemon) mayAcceptGap() bool { return d.options.AcceptLogGap && !d.loop.Clock.HasCaughtUp() }
+
+func (d *Daemon) logAcceptedGap(gap *replication.Gap) {
+	d.options.Log.Warn("going on past a gap in the log, as --accept-gap log allows; rules miss its changes", "gap", gap.Cause)
+}
+
+func (d *Daemon) audit(ctx context.Context, round audit.Round) error {
+	return d.Rollout.Exclusively(ctx, func() error {
+		if d.mayAcceptGap() {
+			round.AcceptGap = d.logAcceptedGap
+		}
+		return d.Rollout.Auditor.Run(ctx, round)
+	})
+}
+
+// watchCatalog returns when ctx ends, or with what needs a person.
+func (d *Daemon) watchCatalog(ctx context.Context) error {
+	for backoff.Sleep(ctx, d.Rollout.Auditor.Pause()) {
+		if err := d.audit(ctx, audit.Round{Periodic: true, Quiet: d.connection.Get().State != monitor.Streaming}); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// keepHouse confirms what is delivered, and makes that durable. It returns when ctx ends or the store fails.
+func (d *Daemon) keepHouse(ctx context.Context) error {
+	for round := 0; backoff.Sleep(ctx, time.Second/4); round++ {
+		err := d.confirmDelivered()
+		if err == nil && round%2 == 1 {
+			err = d.store.Tidy()
+		}
+		if err != nil {
+			return loop.Failure{Err: err}
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (d *Daemon) confirmDelivered() error {
+	return d.confirmer.Advance(d.store, d.backlog.Last().Retained > int64(d.Config().Source.HoldLog))
+}
+
+// finish returns errCaughtUp once all that came before the run is delivered, or then why a backfill cannot go on.
+func (d *Daemon) finish(ctx, session context.Context) error {
+	for d.loop.CatchUp(ctx) != nil && backoff.Sleep(ctx, reconnection.First) { // stayConnected gives up if the source stays away
+	}
+	if err := d.audit(ctx, audit.Round{}); err != nil {
+		return err
+	}
+	d.Rollout.AwaitRenewal(ctx)
+	blocked := d.Backfills.Await(ctx)
+	release, err := d.loop.Hold(ctx)
+	if err == nil {
+		err = d.loop.Commit(ctx)
+	}
+	if err == nil {
+		err = d.Sinks.AwaitDelivered(ctx)
+	}
+	if err != nil {
+		release()
+		return err
+	}
+	// The hold lasts, so that no later action is left in a queue; but not into another session, if the lock is lost now.
+	context.AfterFunc(session, release)
+	return cmp.Or(blocked, errCaughtUp)
+}
+
+// windDown stores what is evaluated, and lets the stream confirm what is delivered.
+func (d *Daemon) windDown(locked context.Context, cause error) error {
+	err := d.loop.Finish()
+	if needsPerson(cause) {
+		ctx, cancel := context.WithTimeout(locked, lastDeliveries)
+		defer cancel()
+		_ = d.Sinks.AwaitDelivered(ctx) // what is left stays queued
+	}
+	d.Sinks.Stop()
+	if err != nil {
+		return err
+	}
+	if err := d.confirmDelivered(); err != nil {
+		return loop.Failure{Err: err}
+	}
+	return cause
+}

@@ -1,0 +1,244 @@
+// Package delivery takes actions from the store's queues to the sinks, and says how much of the log that makes
+// needless. It also carries out what people ask of the queues: replays, resets, and the handling of dead letters.
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ecad/internal/config"
+	"ecad/internal/evaluator/loop"
+	"ecad/internal/store"
+	"ecad/replication"
+	"ecad/sinks"
+	"ecad/sinks/sql"
+)
+
+// dispatcher moves a queue's actions to a sink.
+type dispatcher interface {
+	Run(ctx context.Context) error
+	Status() sinks.Status
+}
+
+// Options say what Runners work with.
+type Options struct {
+	Store  *store.Store
+	Loop   *loop.Loop
+	Source replication.Source
+	Log    *slog.Logger
+	// OpenSink, if set, makes the sinks in place of the config.
+	OpenSink func(name string) sinks.Sink
+}
+
+// Runners owns the open sinks, and a goroutine for each, which runs only while this ecad holds the lock. It is safe
+// for concurrent use. Its mutex is never held across a wait, so the loop may call Use, and a runner may wait for the
+// loop.
+type Runners struct {
+	Options
+	// openedAt is the store's sequence when this process opened it.
+	openedAt uint64
+
+	mu      sync.Mutex
+	session context.Context // nil while they are not to run
+	failed  func(error)
+	byName  map[string]*runner
+	// lastJob has, for each queue, a channel that is closed when all that was started on it has ended.
+	lastJob map[string]chan struct{}
+	retired []chan struct{} // each is closed when a runner that Use has replaced has ended
+}
+
+// runner is one sink at work.
+type runner struct {
+	settings   config.Sink
+	maxCascade int
+	sink       sink // nil if it could not be opened
+	queue      *cutQueue
+	dispatcher dispatcher
+	cancel     context.CancelFunc // nil while it is not running
+}
+
+// cutQueue hides the actions after a sequence from a runner that has been replaced, which may not have stopped yet.
+type cutQueue struct {
+	*store.Queue
+	last atomic.Uint64
+}
+
+func (q *cutQueue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
+	actions, err := q.Queue.Read(from, maxBytes)
+	for last := q.last.Load(); len(actions) > 0 && actions[len(actions)-1].Sequence > last; {
+		actions = actions[:len(actions)-1]
+	}
+	return actions, err
+}
+
+// unopened stands in for a sink whose files have gone since its config was checked.
+type unopened struct{ status sinks.Status }
+
+func (unopened) Run(context.Context) error { return nil }
+func (u unopened) Status() sinks.Status    { return u.status }
+
+// NewRunners returns one without sinks.
+func NewRunners(options Options) *Runners {
+	return &Runners{Options: options, openedAt: options.Store.Published(), lastJob: map[string]chan struct{}{}}
+}
+
+// Use switches to a config's sinks. Those whose settings are as before keep their connections. It does not wait, but
+// no action that is published after the call goes to a sink that it replaces.
+func (rs *Runners) Use(settings *config.Config) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	next := map[string]*runner{}
+	for _, entry := range settings.Sinks {
+		old := rs.byName[entry.Name]
+		if old != nil && config.Same(old.settings, entry.Value) && !entry.Value.ReadsFiles() && (entry.Value.SQL == nil || old.maxCascade == settings.MaxCascade) {
+			next[entry.Name] = old
+		} else {
+			next[entry.Name] = rs.newRunner(settings, entry.Name, entry.Value)
+		}
+	}
+	for name, old := range rs.byName {
+		if next[name] != old {
+			old.queue.last.Store(rs.Store.Published())
+			old.stop()
+			rs.retired = append(rs.retired, rs.enqueue(name, old.close))
+		}
+	}
+	rs.byName = next
+	rs.runAll()
+}
+
+func (rs *Runners) newRunner(all *config.Config, name string, settings config.Sink) *runner {
+	r := &runner{settings: settings, maxCascade: all.MaxCascade, queue: &cutQueue{Queue: rs.Store.Queue(name)}}
+	r.queue.last.Store(math.MaxUint64)
+	opened, err := openSink(all.Source.Name.Value, name, settings)
+	if rs.OpenSink != nil {
+		opened, err = rs.OpenSink(name), nil
+	}
+	if err != nil {
+		rs.Log.Error("a sink cannot be opened; its actions stay queued until a reload", "sink", name, "error", err.Error())
+		r.dispatcher = unopened{sinks.Status{State: sinks.Held, LastError: err.Error(), LastErrorAt: time.Now()}}
+		return r
+	}
+	r.sink = opened
+	options := sinks.Options{MaxAttempts: settings.Settings().MaxAttempts, Logger: rs.Log}
+	if database, isSQL := opened.(*sql.Sink); isSQL {
+		r.dispatcher = rs.newSQLRunner(database, r.queue, options, all.MaxCascade)
+	} else {
+		r.dispatcher = sinks.NewDispatcher(name, opened.(sinks.Sink), r.queue, options)
+	}
+	return r
+}
+
+func (r *runner) stop() {
+	if r.cancel != nil {
+		r.cancel()
+		r.cancel = nil
+	}
+}
+
+func (r *runner) close() {
+	if r.sink != nil {
+		_ = r.sink.Close() // what it acknowledged is safe already
+	}
+}
+
+// enqueue starts a job on a queue once the earlier ones have ended, so that no two use it at once.
+func (rs *Runners) enqueue(name string, job func()) (done chan struct{}) {
+	earlier := rs.lastJob[name]
+	done = make(chan struct{})
+	rs.lastJob[name] = done
+	go func() {
+		defer close(done)
+		if earlier != nil {
+			<-earlier
+		}
+		job()
+	}()
+	return done
+}
+
+func (rs *Runners) runAll() {
+	for name, r := range rs.byName {
+		if rs.session == nil || r.cancel != nil {
+			continue
+		}
+		ctx, cancel := context.WithCancel(rs.session)
+		failed := rs.failed
+		r.cancel = cancel
+		rs.enqueue(name, func() {
+			if err := r.dispatcher.Run(ctx); err != nil {
+				failed(loop.Failure{Err: fmt.Errorf("sink %s: %w", name, err)})
+			}
+		})
+	}
+}
+
+// AwaitReplaced returns once the requests to the sinks that Use has replaced have ended.
+func (rs *Runners) AwaitReplaced() {
+	rs.mu.Lock()
+	retired := rs.retired
+	rs.retired = nil
+	rs.mu.Unlock()
+	for _, done := range retired {
+		<-done
+	}
+}
+
+// Start delivers until ctx ends. failed is told if the store fails.
+func (rs *Runners) Start(ctx context.Context, failed func(error)) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.session, rs.failed = ctx, failed
+	rs.runAll()
+}
+
+// Stop lets the requests in flight finish.
+func (rs *Runners) Stop() {
+	rs.mu.Lock()
+	rs.session = nil
+	for _, r := range rs.byName {
+		r.stop()
+	}
+	jobs := slices.Collect(maps.Values(rs.lastJob))
+	rs.mu.Unlock()
+	for _, done := range jobs {
+		<-done
+	}
+}
+
+// Close stops them, and closes the sinks.
+func (rs *Runners) Close() {
+	rs.Stop()
+	for _, r := range rs.byName {
+		r.close()
+	}
+}
+
+// whileStopped runs a function while nothing else uses a sink's queue.
+func (rs *Runners) whileStopped(name string, do func()) {
+	rs.mu.Lock()
+	if r := rs.byName[name]; r != nil {
+		r.stop()
+	}
+	done := rs.enqueue(name, do)
+	rs.runAll()
+	rs.mu.Unlock()
+	<-done
+}
+
+// Status describes a sink's runner.
+func (rs *Runners) Status(name string) sinks.Status {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r := rs.byName[name]; r != nil {
+		return r.dispatcher.Status()
+	}
+	return sinks.Status{State: sinks.OK}
+}

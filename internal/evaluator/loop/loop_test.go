@@ -1,0 +1,97 @@
+package loop_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"testing"
+
+	"ecad/internal/commands"
+	"ecad/internal/config"
+	"ecad/internal/evaluator"
+	"ecad/internal/evaluator/loop"
+	"ecad/internal/monitor"
+	"ecad/internal/plan"
+	"ecad/internal/state"
+	"ecad/internal/store"
+)
+
+func open(t *testing.T) (*loop.Loop, *store.Store) {
+	t.Helper()
+	data, err := store.InMemory(store.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	queue, err := commands.OpenQueue(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l, err := loop.Open(loop.Options{
+		Options:  evaluator.Options{Store: data, Plan: plan.Unbound(new(config.Config), "public"), Log: slog.New(slog.DiscardHandler)},
+		Commands: queue, Feed: new(monitor.Feed),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		l.Close()
+		_ = data.Close()
+	})
+	return l, data
+}
+
+var key = state.Backfills.Key("test")
+
+func isStored(t *testing.T, data *store.Store) (found bool) {
+	err := data.Update(func(stored state.Store) error {
+		found = stored.Get(key) != nil
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return found
+}
+
+func TestACancelledRequestNeverRuns(t *testing.T) {
+	l, _ := open(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 100 {
+		if err := l.Do(ctx, func(*evaluator.Evaluator) error { return nil }); !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v", err)
+		}
+	}
+}
+
+func TestNothingIsCommittedAfterAFailure(t *testing.T) {
+	l, data := open(t)
+	_ = l.Do(t.Context(), func(e *evaluator.Evaluator) error {
+		e.Writer().Set(key, []byte("half done"))
+		e.Writer().Fail(errors.New("damaged"))
+		return nil
+	})
+	if _, isFailure := errors.AsType[loop.Failure](l.Commit(t.Context())); !isFailure || isStored(t, data) {
+		t.Error("the next commit went through")
+	}
+}
+
+func TestInterruptedWorkIsTakenBack(t *testing.T) {
+	l, data := open(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	err := l.Evaluate(ctx, func(e *evaluator.Evaluator) error {
+		e.Writer().Set(key, make([]byte, 5<<20)) // so large that it goes to disk before its commit
+		cancel()
+		for e.Err() == nil {
+			runtime.Gosched()
+		}
+		return nil
+	})
+	if !errors.Is(err, store.ErrInterrupted) {
+		t.Fatalf("got %v", err)
+	}
+	if err := l.Commit(t.Context()); err != nil || isStored(t, data) {
+		t.Errorf("the write has outlasted its interruption, or the loop has not: %v", err)
+	}
+}

@@ -1,0 +1,225 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"ecad/internal/evaluator"
+	"ecad/internal/store"
+	"ecad/netdelta"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+const (
+	// roundTime is how long the loop goes on stepping before it looks for requests and commits.
+	roundTime = 20 * time.Millisecond
+	// outboxPoll is how often a full outbox is measured again.
+	outboxPoll = 100 * time.Millisecond
+)
+
+// worker is the loop's goroutine, and what only that touches.
+type worker struct {
+	*Loop
+	evaluator *evaluator.Evaluator
+	pacer     pacer
+	// interrupted means that the evaluator must be taken back before it is used again. That is put off, since a
+	// daemon that is stopping can leave it to the next start.
+	interrupted  bool
+	fullWarnedAt time.Time
+}
+
+func (w *worker) run() {
+	defer close(w.closed)
+	defer w.evaluator.Close()
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for {
+		next := w.round()
+		timer.Reset(next.within)
+		select {
+		case r := <-w.requests:
+			r.done <- w.serve(r)
+		case <-next.events:
+		case <-next.synced:
+		case <-timer.C:
+		case <-w.wake:
+		case <-w.closing:
+			return
+		}
+	}
+}
+
+// round evaluates for a while, if there is a stream, and commits if it is time to.
+func (w *worker) round() wait {
+	e, s := w.evaluator, w.stream
+	if w.interrupted || e.Err() != nil {
+		w.endStream()
+		return wait{within: time.Hour}
+	}
+	var room int64
+	if s != nil && !s.detached.Load() && w.holds.Load() == 0 && !w.watchdog.isParked() {
+		room = w.measureOutbox()
+	}
+	if room > 0 {
+		w.interruptibly(func() { w.step(s, room) })
+	}
+	if w.interrupted {
+		return w.round()
+	}
+	next := w.pacer.pace(e, time.Now())
+	w.publish()
+	if w.endStream() {
+		return next
+	}
+	if room > 0 {
+		next.events = s.inbox.ready
+		if next.eager {
+			s.inbox.expect()
+		}
+	} else if w.outboxFull.Load() {
+		next.within = min(next.within, outboxPoll)
+	}
+	return next
+}
+
+// step goes on until nothing is left to do, the outbox has no room, or the round's time is up.
+func (w *worker) step(s *Stream, room int64) {
+	e, began := w.evaluator, time.Now()
+	full := e.Writer().Produced() + room
+	// Nothing is due by its position until the source has vouched for ours.
+	started := s.started.Load()
+	s.refill()
+	e.NoteCommands(w.options.Commands.Waiting())
+	w.options.Feed.Attach(e.Engine())
+	for e.Err() == nil && !e.NeedsNewStream() {
+		if len(s.left) > 0 && !e.HasTransaction() {
+			e.Add(&s.left[0])
+			s.left = s.left[1:]
+			continue
+		}
+		if !started && !e.HasTransaction() || !e.Step() {
+			clear(s.events) // lets go of the rows
+			return
+		}
+		if e.Writer().Produced() >= full || time.Since(began) >= roundTime {
+			signal(w.wake)
+			return
+		}
+	}
+}
+
+// measureOutbox returns how much more the outbox may take. One step may go past that.
+func (w *worker) measureOutbox() (room int64) {
+	limit := int64(w.View().Settings.MaxOutbox)
+	room = limit - w.evaluator.Writer().OutboxBytes()
+	wasFull := w.outboxFull.Swap(room <= 0)
+	if room <= 0 && !wasFull && time.Since(w.fullWarnedAt) >= time.Minute {
+		w.fullWarnedAt = time.Now()
+		w.options.Log.Warn(OutboxFullCause, "max_outbox", limit)
+	}
+	return room
+}
+
+// endStream tells Follow if the stream can go no further, and reports whether there is none now.
+func (w *worker) endStream() bool {
+	e, s := w.evaluator, w.stream
+	switch {
+	case s == nil:
+		return true
+	case s.detached.Load():
+	case w.interrupted:
+		s.outcome <- ErrNewStream
+	case e.Err() != nil:
+		s.outcome <- Failure{e.Err()}
+	case e.NeedsNewStream():
+		s.outcome <- ErrNewStream
+	case s.ended != nil && len(s.left) == 0 && !e.HasTransaction():
+		s.outcome <- fmt.Errorf("reading the log: %w", s.ended)
+	default:
+		return false
+	}
+	w.stream = nil
+	return true
+}
+
+func (w *worker) serve(r *request) (err error) {
+	e := w.evaluator
+	if w.interrupted && r.unlessInterrupted {
+		return store.ErrInterrupted
+	}
+	if w.interrupted {
+		w.interrupted = false
+		w.watchdog.reset(e.Writer())
+		e.TakeBack()
+		w.publish()
+	}
+	switch {
+	case e.Err() != nil:
+	case r.interruptible:
+		if err = e.Commit(); err != nil { // so that an interruption takes back nothing else
+			break
+		}
+		w.interruptibly(func() {
+			round := w.watchdog.look().round
+			defer context.AfterFunc(r.ctx, func() { w.watchdog.interrupt(round) })()
+			err = r.do(e)
+		})
+	default:
+		err = r.do(e)
+	}
+	switch {
+	case w.interrupted:
+		return err // nil if it had committed by then
+	case e.Err() != nil:
+		return Failure{e.Err()}
+	}
+	w.publish()
+	return err
+}
+
+func (w *worker) interruptibly(work func()) {
+	w.watchdog.begin()
+	work()
+	w.interrupted = w.watchdog.end()
+}
+
+func (w *worker) publish() { w.views.publish(w.evaluator.View()) }
+
+// Starting implements evaluator.Driver, as do the methods below.
+func (w *worker) Starting(engine *rules.Engine, host *rules.Host) {
+	host.Asker, host.Kept = w.options.Lookups.Asker(w.watchdog.lookups), w.options.Kept
+	w.options.Feed.Forget()
+	w.options.Feed.Attach(engine)
+}
+
+func (w *worker) IsAhead(commit time.Time) bool { return w.Clock.IsAhead(w.watchdog.lookups, commit) }
+
+func (w *worker) Evaluating(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
+	w.options.Feed.BeginTransaction(txn, effect)
+	return nil
+}
+
+func (w *worker) Evaluated() { w.options.Feed.EndTransaction() }
+
+func (w *worker) Uninterrupted(work func()) {
+	if !w.watchdog.end() {
+		work()
+		w.watchdog.begin()
+	}
+}
+
+func (w *worker) Committing(checkpoint evaluator.Checkpoint) (durable func()) {
+	w.pacer.committed(checkpoint.Actions, time.Now())
+	view := w.evaluator.View()
+	w.views.publish(view)
+	w.options.Commands.Applied(checkpoint.Command, view.Pauses)
+	show := w.options.Feed.Committing()
+	return func() {
+		show()
+		if checkpoint.Position != nil {
+			w.options.Durable(checkpoint)
+		}
+	}
+}

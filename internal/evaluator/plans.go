@@ -1,0 +1,252 @@
+package evaluator
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/plan"
+	"ecad/rules"
+)
+
+// Switch is a request to put a plan in force.
+type Switch struct {
+	Plan *plan.Plan
+	// Reset names a rule whose state is to go.
+	Reset string
+	// BoundAt, if set, is the end of the log just after the plan was bound. The names in its redact lists are known
+	// to be right only from there on.
+	BoundAt change.Position
+	// Required means that ecad was started with the plan, and must not go on without it.
+	Required bool
+	// Activated, if set, is called before the commit that puts the plan in force.
+	Activated func()
+	// Done, if set, gets the outcome of a switch that had to wait.
+	Done func(error)
+}
+
+// pendingPlan starts where the log reaches its snapshots. Until then the previous rules run, and the snapshots
+// follow the log.
+type pendingPlan struct {
+	Switch
+	staged *rules.StagedCopies
+}
+
+// ErrSuperseded is the outcome of a switch that was still waiting when another came.
+var ErrSuperseded = errors.New("another reload has taken its place")
+
+// Propose replaces the config of an evaluator whose rules have not started.
+func (e *Evaluator) Propose(next *plan.Plan) { e.view.Plan, e.view.Settings = next, next.Config }
+
+// Begin sets the position of an empty store. firstClock, if set, is where the clock begins.
+func (e *Evaluator) Begin(position change.Position, firstClock time.Time) {
+	e.view.Position, e.firstClock = position, firstClock
+}
+
+// Conflicts describes what a switch would discard: rules' state, or queued actions. Its error is config.Errors,
+// unless the store has failed.
+func (e *Evaluator) Conflicts(s Switch) error {
+	if e.engine != nil {
+		if err := e.CommitAndWait(); err != nil {
+			return err
+		}
+	}
+	settings := s.Plan.Config
+	mistakes := s.Plan.Engine.Conflicts(e.writer, s.Reset)
+	for _, queue := range e.options.Store.Queues() {
+		name := queue.Sink()
+		if sink, kept := settings.Sinks.Get(name); kept {
+			first, err := queue.First()
+			if err != nil {
+				return err
+			}
+			if first != nil && !plan.SinkTakes(sink, first) {
+				mistakes.Add(settings.At, "the sink %s cannot change to or from sql while it has queued actions; put it back until they are delivered, or discard them with: ecad reset sink %[1]s", name)
+			}
+			continue
+		}
+		backlog, err := queue.Backlog()
+		if err != nil {
+			return err
+		}
+		if backlog.Actions > 0 {
+			mistakes.Add(settings.At, "removing the sink %s would discard its %d queued actions; put it back until they are delivered, or discard them with: ecad reset sink %[1]s", name, backlog.Actions)
+		}
+	}
+	return mistakes.Err()
+}
+
+// Stage has a switch wait for the log to reach the snapshots that were loaded for it, in place of any that waits.
+// It reports whether there are any; if not, the caller goes on with ActivatePending.
+func (e *Evaluator) Stage(s Switch) (waits bool) {
+	before := e.StreamedTables()
+	if e.pending != nil {
+		s.Required = s.Required || e.pending.Required
+		e.endPending(ErrSuperseded)
+	}
+	e.pending = &pendingPlan{Switch: s}
+	e.openStaged()
+	e.restart = e.restart || !slices.Equal(before, e.StreamedTables())
+	return len(e.pending.staged.Positions) > 0
+}
+
+func (e *Evaluator) openStaged() {
+	e.pending.staged = e.pending.Plan.Engine.StagedCopies(e.writer, e.options.ParsePosition)
+	e.view.StagedRows = e.pending.staged.Rows()
+}
+
+// Pending returns the switch that waits, or nil.
+func (e *Evaluator) Pending() *Switch {
+	if e.pending == nil {
+		return nil
+	}
+	return &e.pending.Switch
+}
+
+// StreamedTables includes a waiting plan's, so that its copies miss no transaction.
+func (e *Evaluator) StreamedTables() (tables []change.TableName) {
+	if e.engine != nil {
+		tables = e.engine.Watched()
+	}
+	if e.pending != nil {
+		tables = plan.Union(tables, e.pending.Plan.Engine.Watched())
+	}
+	return tables
+}
+
+func (e *Evaluator) endPending(outcome error) {
+	done := e.pending.Done
+	e.pending, e.view.StagedRows = nil, nil
+	e.view.CopyAlerts++ // a renewal may have given way to it
+	if done != nil {
+		done(outcome)
+	}
+}
+
+func (e *Evaluator) stepPlan() bool {
+	p := e.pending
+	if p == nil || e.engine == nil || e.copies.void {
+		return false
+	}
+	for _, position := range p.staged.Positions {
+		if !e.reached(position) {
+			return false
+		}
+	}
+	// An event from before the snapshots is for the previous rules, and may call off a timer that is due by then.
+	if !e.stepCommand(p.staged.Time) && e.approach(p.staged.Time) {
+		e.driver.Uninterrupted(e.takeOver)
+	}
+	return true
+}
+
+func (e *Evaluator) takeOver() {
+	p := e.pending
+	switch err := e.Conflicts(p.Switch); {
+	case e.Err() != nil:
+	case err == nil:
+		e.options.Log.Info("the log has reached the copies, and the rules that need them take over")
+		e.ActivatePending(p.staged.Time)
+	case p.Required:
+		e.fail(err)
+	default:
+		rules.DropStagedCopies(e.writer)
+		if e.Commit() == nil {
+			e.endPending(err)
+		}
+	}
+}
+
+// ActivatePending puts the waiting plan in force now, with its snapshots.
+func (e *Evaluator) ActivatePending(now time.Time) {
+	s := e.pending.Switch
+	e.flush()
+	s.Plan.Engine.AdoptCopies(e.writer, false)
+	e.pending, e.view.StagedRows = nil, nil
+	e.view.CopyAlerts++
+	e.Activate(s, now)
+	if s.Done != nil {
+		s.Done(e.Err())
+	}
+}
+
+// Activate puts a plan in force, and commits. now is the server's time, at which new schedules begin. It drops the
+// state that the plan does not claim, so ask Conflicts first.
+func (e *Evaluator) Activate(s Switch, now time.Time) {
+	old, next := e.view.Plan, s.Plan
+	if e.engine != nil {
+		e.engine.Flush()
+		e.engine.SaveCounts()
+		if !slices.Equal(e.engine.Watched(), next.Engine.Watched()) || !reflect.DeepEqual(old.TableSettings(), next.TableSettings()) {
+			e.restart = true
+		}
+	}
+	if s.Reset != "" {
+		rules.Reset(e.writer, s.Reset)
+	}
+	if s.BoundAt != nil {
+		e.redactions.boundAt = s.BoundAt
+	}
+	if next.Config != old.Config {
+		e.view.Settings = next.Config
+	}
+	e.UseSettings(e.view.Settings)
+	e.startEngine(next, now.Truncate(time.Microsecond))
+	watched := e.StreamedTables()
+	if !e.view.Started { // a start may put the previous rules in force first, while the config's wait for their copies
+		watched = plan.Union(watched, old.Engine.Watched())
+	}
+	rememberPlan(e.writer, next, watched)
+	e.view.Started = true
+	if s.Activated != nil {
+		s.Activated()
+	}
+	e.fail(e.Commit())
+	for _, mistake := range next.Outdated {
+		e.options.Log.Warn("the schema has changed under a rule; firings that need what is gone become dead letters", "mistake", mistake.Error())
+	}
+}
+
+// UseSettings puts sinks and a max_outbox in force, perhaps ahead of the rules that came with them.
+func (e *Evaluator) UseSettings(settings *config.Config) {
+	e.view.Settings = settings
+	for _, queue := range e.options.Store.Queues() {
+		if _, kept := settings.Sinks.Get(queue.Sink()); !kept {
+			queue.Retain(0)
+		}
+	}
+	for _, entry := range settings.Sinks {
+		e.options.Store.Queue(entry.Name).Retain(time.Duration(entry.Value.Settings().Retain))
+	}
+}
+
+func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
+	if e.engine == nil || e.restart {
+		e.next = nil
+		e.assembler.Reset()
+		e.assembler.SetTables(next.TableSettings())
+	}
+	next.Engine.KeepResults(e.engine)
+	e.view.Plan, e.engine = next, next.Engine
+	e.restorePauses(e.view.Settings)
+	e.applyHalts()
+	host := rules.Host{
+		State: e.writer, Outbox: e.writer, Started: now, FirstClock: e.firstClock, Position: e.view.Position.String(),
+		ParsePosition: e.options.ParsePosition, CopyCacheBytes: int(next.Config.CopyCache),
+		Warn:        func(message string) { e.options.Log.Warn(message) },
+		OnStaleCopy: func() { e.view.CopyAlerts++ },
+	}
+	e.driver.Starting(e.engine, &host)
+	e.engine.Start(host)
+	e.bindRedactions(next)
+}
+
+// flush makes the writer show what the engine has only in memory.
+func (e *Evaluator) flush() {
+	if e.engine != nil {
+		e.engine.Flush()
+	}
+}

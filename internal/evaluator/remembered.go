@@ -1,0 +1,55 @@
+package evaluator
+
+import (
+	"fmt"
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/codec"
+	"ecad/internal/plan"
+	"ecad/internal/state"
+)
+
+// RememberedShapes returns the shapes that the last plan was bound to.
+func RememberedShapes(store state.Store) (shapes []*change.Table) {
+	state.ScanPrefix(store, state.Shapes.Key(), func(_, value []byte) bool {
+		record := codec.NewReader(slices.Clone(value))
+		if shape := record.Table(); shape != nil {
+			shapes = append(shapes, shape)
+		}
+		store.Fail(record.Err())
+		return true
+	})
+	return shapes
+}
+
+// AuditKey is where package audit keeps its record of a table.
+func AuditKey(table change.TableName) []byte {
+	return state.Audits.Key(table.Schema, "\x00", table.Name)
+}
+
+// rememberPlan stores the rules and shapes of a plan, which a later start may have to run first. It also drops the
+// audit records of the tables that are not watched any more: what happens to them from here on is no gap.
+func rememberPlan(store state.Store, next *plan.Plan, watched []change.TableName) {
+	written, err := next.Config.Remembered()
+	if err != nil {
+		store.Fail(fmt.Errorf("storing the rules: %w", err))
+	}
+	store.Set(state.Rules.Key(), written)
+
+	isWatched := map[change.TableName]bool{}
+	for _, table := range watched {
+		isWatched[table] = true
+	}
+	for _, shape := range slices.Concat(RememberedShapes(store), next.Shapes) {
+		store.Delete(shapeKey(shape))
+		if !isWatched[shape.TableName] {
+			store.Delete(AuditKey(shape.TableName))
+		}
+	}
+	for _, shape := range next.Shapes {
+		store.Set(shapeKey(shape), codec.AppendTable(nil, shape))
+	}
+}
+
+func shapeKey(shape *change.Table) []byte { return state.Shapes.Key(shape.Schema, "\x00", shape.Name) }

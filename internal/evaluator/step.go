@@ -1,0 +1,185 @@
+package evaluator
+
+import (
+	"errors"
+	"time"
+
+	"ecad/change"
+	"ecad/replication"
+	"ecad/txnassembler"
+)
+
+// GapAccepted is a kind of event that no source sends: the next position is beyond a gap in the log.
+const GapAccepted replication.EventKind = 0
+
+// BeginStream drops what a broken stream has left unfinished, and says what the next one must read.
+func (e *Evaluator) BeginStream() (from change.Position, tables []change.TableName) {
+	e.restart, e.next = false, nil
+	e.assembler.Reset()
+	e.redactions.tracker.Revert()
+	e.view.CopyAlerts++ // a renewal may have failed for lack of the server
+	return e.view.Position, e.StreamedTables()
+}
+
+// NeedsNewStream reports that the stream's tables or their settings are out of date. Nothing is evaluated until
+// BeginStream.
+func (e *Evaluator) NeedsNewStream() bool { return e.restart }
+
+// HasTransaction reports that a whole transaction waits for Step. Add may be called only when none does.
+func (e *Evaluator) HasTransaction() bool { return e.next != nil }
+
+// Add takes the next event of the log.
+func (e *Evaluator) Add(event *replication.Event) {
+	if event.Kind == GapAccepted {
+		e.afterGap = true
+		e.redactions.tracker.LoseTrack()
+		e.writer.Leap() // the gap may come from a data_dir that was restored from a backup
+		e.view.Lineage.noteGap(e.writer)
+		return
+	}
+	txn, err := e.assembler.Add(event)
+	if errors.Is(err, txnassembler.ErrUnknownPrepared) {
+		e.options.Log.Warn("an XA transaction was committed unseen", "error", err.Error())
+	} else if err != nil {
+		e.fail(err)
+		return
+	}
+	switch {
+	case txn != nil:
+		e.next = txn
+		e.distrustFutureTime(txn)
+	case event.End == nil:
+	case event.Kind != replication.Progress || e.afterGap || isNews(e.view.Position, event.End):
+		e.moveTo(event.End)
+		e.CommitIfLarge()
+	default:
+		e.keepRedactions(event.End)
+	}
+}
+
+// isNews keeps an idle stream from causing commits. A token can change while its place in the log does not.
+func isNews(known, reported change.Position) bool {
+	return !known.Reached(reported) || reported.Reached(known) && reported.Token() != known.Token()
+}
+
+// distrustFutureTime keeps a wrong commit time from moving the clock. The clock never goes back, so all timers would
+// fire at once, and later ones not before that time had really come.
+func (e *Evaluator) distrustFutureTime(txn *txnassembler.Transaction) {
+	if e.engine == nil || !e.driver.IsAhead(txn.Clock) {
+		return
+	}
+	clock := e.engine.Clock()
+	if clock.Sub(e.view.FutureCommitAt) >= time.Minute {
+		e.options.Log.Warn("a commit's time is far ahead of the server's clock, so it does not move ecad's", "time", txn.Clock, "position", txn.Commit.Position)
+		e.view.FutureCommit, e.view.FutureCommitAt = txn.Commit, clock
+	}
+	txn.Clock = clock
+}
+
+// Step does the one thing that is due first, and reports whether there was any. The driver may commit, or change the
+// plan, between any two steps.
+//
+// Each kind of work has a time, and is preceded by the timers that are due by then, one a step. Commands come
+// before barriers, since a tick must not fire a timer that an earlier event has called off.
+func (e *Evaluator) Step() bool {
+	if e.Err() != nil || e.afterGap && e.next == nil {
+		return false
+	}
+	e.settleRedactions()
+	switch {
+	case e.restart:
+		return false
+	case e.stepPlan(), e.stepCommand(time.Time{}), e.stepBarrier(), e.stepTransaction():
+		e.CommitIfLarge()
+		return true
+	}
+	return false
+}
+
+// reached reports whether all transactions before a position are evaluated, and the next one is after it.
+func (e *Evaluator) reached(position change.Position) bool {
+	return e.view.Position.Reached(position) || e.next != nil && !position.Reached(e.next.End)
+}
+
+// approach fires one timer that is due by a time. When none is left it moves the clock there, and returns true.
+func (e *Evaluator) approach(to time.Time) (arrived bool) {
+	if e.engine == nil {
+		return true
+	}
+	if e.engine.FireTimer(to) {
+		e.batch.dirty = true
+		return false
+	}
+	e.engine.Advance(to)
+	return e.Err() == nil
+}
+
+func (e *Evaluator) stepTransaction() bool {
+	txn := e.next
+	if txn == nil {
+		return false
+	}
+	hasContent := txn.Len() > 0 || len(txn.Messages) > 0
+	if hasContent && !e.approach(txn.Clock) {
+		return true
+	}
+	if len(txn.Altered) > 0 {
+		e.noteAltered(txn)
+	}
+	if hasContent {
+		e.fail(e.evaluate(txn))
+	}
+	end := txn.End
+	e.next = nil
+	e.fail(e.assembler.Done(txn))
+	if e.Err() == nil {
+		e.moveTo(end)
+	}
+	return true
+}
+
+func (e *Evaluator) evaluate(txn *txnassembler.Transaction) error {
+	effect, err := e.folder.Fold(txn)
+	if err == nil && e.pending != nil {
+		err = e.pending.staged.Transaction(txn, effect)
+	}
+	if err != nil || e.engine == nil {
+		return err
+	}
+	e.view.Lineage.noteTransaction(e.writer, txn.End)
+	if err := e.driver.Evaluating(txn, effect); err != nil {
+		return err
+	}
+	err = e.engine.Transaction(txn, effect)
+	e.driver.Evaluated()
+	// These are the timers that the transaction has set for its own time. No commit may part them from it.
+	for err == nil && e.Err() == nil && e.engine.FireTimer(txn.Clock) {
+	}
+	e.view.Transactions++
+	e.batch.transactions++
+	e.view.Writes += uint64(txn.Len())
+	e.batch.writes += uint64(txn.Len())
+	return err
+}
+
+func (e *Evaluator) moveTo(end change.Position) {
+	e.keepRedactions(end)
+	if e.afterGap {
+		e.crossGap(end)
+		return
+	}
+	e.view.Position = end
+	e.batch.dirty = true
+}
+
+// crossGap takes up a position that need not follow the last one at all.
+func (e *Evaluator) crossGap(to change.Position) {
+	if !to.Reached(e.view.Position) { // the log has another history, in which the old positions may never come
+		e.commands.dueThrough = e.commands.last
+		e.dropBarriers()
+	}
+	e.view.Position, e.afterGap = to, false
+	e.voidCopies()
+	e.batch.crossedGap = true
+	e.fail(e.Commit())
+}

@@ -1,0 +1,172 @@
+package monitor
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ecad/netdelta"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+const (
+	feedLength = 200
+	// feedRate bounds the transactions that are recorded in a second, and apart from them, the other steps.
+	feedRate = 20
+	// feedTimeout is how long recording goes on after the last look at the feed.
+	feedTimeout = 15 * time.Second
+)
+
+// FeedPage is a run of the feed's entries, oldest first.
+type FeedPage struct {
+	Entries []*FeedEntry `json:"entries"`
+	// Next is the value of after for the next call.
+	Next uint64 `json:"next,string"`
+	// Sampled means that more is happening than the feed records.
+	Sampled bool `json:"sampled"`
+}
+
+// Feed keeps recent steps while someone looks at them. Otherwise it costs the evaluator one load a transaction. Any
+// goroutine may call Page; the other methods are for the evaluator's loop.
+type Feed struct {
+	// Looking and the sampler fill the allowances, so the evaluator needs no clock.
+	transactions, others atomic.Int64
+	lookedAt             atomic.Int64 // Unix milliseconds; 0 while nobody looks
+	overflowed           atomic.Bool  // in this second
+
+	recording
+	mu        sync.Mutex
+	shown     []*FeedEntry
+	lastID    uint64
+	sampledAt time.Time
+}
+
+// recording belongs to the evaluator's loop.
+type recording struct {
+	engine        *rules.Engine
+	unsynced      []*FeedEntry
+	open          *FeedEntry // nil if the present step is not recorded
+	inTransaction bool
+	step          uint64
+	recorded      bool   // a transaction was, since the looking began
+	skipped       uint64 // transactions since then
+	outdated      bool   // what is shown is from before a reload
+}
+
+// Page returns the entries after an ID, and has the evaluator record for a while.
+func (f *Feed) Page(after uint64) FeedPage {
+	if f.lookedAt.Swap(time.Now().UnixMilli()) == 0 {
+		f.allow(feedRate)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	page := FeedPage{Entries: []*FeedEntry{}, Next: f.lastID, Sampled: f.overflowed.Load() || time.Since(f.sampledAt) < 3*time.Second}
+	if from := slices.IndexFunc(f.shown, func(entry *FeedEntry) bool { return entry.ID > after }); from >= 0 {
+		page.Entries = slices.Clone(f.shown[from:])
+	}
+	return page
+}
+
+func (f *Feed) allow(count int64) {
+	f.transactions.Store(count)
+	f.others.Store(count)
+}
+
+// nextSecond renews the allowances, or ends the recording.
+func (f *Feed) nextSecond(now time.Time) {
+	switch looked := f.lookedAt.Load(); {
+	case looked == 0:
+	case now.Sub(time.UnixMilli(looked)) < feedTimeout:
+		f.allow(feedRate)
+	default:
+		f.lookedAt.CompareAndSwap(looked, 0)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.overflowed.Swap(false) {
+		f.sampledAt = now
+	}
+}
+
+// Attach has the engine report its actions while someone looks. Call it before each round of steps.
+func (f *Feed) Attach(engine *rules.Engine) {
+	f.engine = engine
+	if f.lookedAt.Load() == 0 {
+		engine.Observe(nil)
+		f.recorded = false
+	} else {
+		engine.Observe(f.observe)
+	}
+}
+
+func (f *Feed) spend(allowance *atomic.Int64) bool {
+	if allowance.Load() > 0 && len(f.unsynced) < feedLength {
+		allowance.Add(-1)
+		return true
+	}
+	if !f.overflowed.Load() {
+		f.overflowed.Store(true)
+	}
+	return false
+}
+
+// BeginTransaction is called before the rules see it. Its entry shows only the tables that the config names.
+func (f *Feed) BeginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect) {
+	f.open, f.inTransaction = nil, true
+	if f.lookedAt.Load() == 0 || !f.spend(&f.transactions) {
+		f.skipped++
+		return
+	}
+	f.open = transactionEntry(txn, effect, f.engine.IsNamed)
+	if f.recorded {
+		f.open.Skipped = f.skipped
+	}
+	f.recorded, f.skipped = true, 0
+	f.unsynced = append(f.unsynced, f.open)
+}
+
+// EndTransaction is called after they have.
+func (f *Feed) EndTransaction() { f.open, f.inTransaction = nil, false }
+
+func (f *Feed) observe(sent *rules.Sent) {
+	if !f.inTransaction && sent.Moment != f.step {
+		f.open, f.step = nil, sent.Moment
+		if f.spend(&f.others) {
+			f.open = otherEntry(sent)
+			f.unsynced = append(f.unsynced, f.open)
+		}
+	}
+	if f.open != nil {
+		f.open.addAction(sent)
+	}
+}
+
+// Forget drops all entries with the next commit, since new rules may redact what they show.
+func (f *Feed) Forget() { f.recording = recording{outdated: true} }
+
+// Committing returns the function that shows what was recorded since the last commit, once this one is durable.
+func (f *Feed) Committing() (show func()) {
+	entries, outdated := f.unsynced, f.outdated
+	if len(entries) == 0 && !outdated {
+		return func() {}
+	}
+	f.unsynced, f.open, f.outdated = nil, nil, false
+	return func() { f.show(entries, outdated) }
+}
+
+func (f *Feed) show(entries []*FeedEntry, alone bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if alone {
+		f.shown = nil
+	}
+	for _, entry := range entries {
+		// From the time, so that a reader's cursor outlasts a restart.
+		f.lastID = max(f.lastID+1, uint64(time.Now().UnixMicro()))
+		entry.ID = f.lastID
+	}
+	f.shown = append(f.shown, entries...)
+	f.shown = slices.Delete(f.shown, 0, max(0, len(f.shown)-feedLength))
+}

@@ -1,0 +1,108 @@
+package monitor
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/netdelta"
+	"ecad/replication"
+	"ecad/rules"
+	"ecad/txnassembler"
+)
+
+// attachedFeed has rules on the table of oneInsert.
+func attachedFeed(t testing.TB) *Feed {
+	settings := &config.Config{Part: config.Part{Tables: config.Map[config.Table]{{Name: "t"}}}}
+	engine, mistakes := rules.Compile(settings, rules.Schema{})
+	if len(mistakes) > 0 {
+		t.Fatal(mistakes)
+	}
+	f := new(Feed)
+	f.Attach(engine)
+	return f
+}
+
+func oneInsert(t testing.TB) (*txnassembler.Transaction, *netdelta.Effect) {
+	table := &change.Table{TableName: change.TableName{Name: "t"}, Key: []int{0}}
+	row := change.Row{Table: table}
+	for i := range 10 {
+		table.Columns, row.Data = append(table.Columns, change.Column{Name: fmt.Sprint("c", i)}), change.AppendCell(row.Data, []byte("twenty bytes of text"))
+	}
+	assembler := txnassembler.New(txnassembler.Options{})
+	_, written := assembler.Add(&replication.Event{Kind: replication.Write, Change: change.Change{Op: change.Insert, Table: table, New: row}})
+	txn, err := assembler.Add(&replication.Event{Kind: replication.Commit})
+	if err := errors.Join(written, err); err != nil {
+		t.Fatal(err)
+	}
+	effect, err := netdelta.New(netdelta.Options{}).Fold(txn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return txn, effect
+}
+
+func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
+	f := attachedFeed(t)
+	txn, effect := oneInsert(t)
+	record := func() (synced func()) {
+		f.nextSecond(time.Now())
+		f.BeginTransaction(txn, effect)
+		f.EndTransaction()
+		return f.Committing()
+	}
+	f.Page(0)
+	synced := record()
+	if len(f.Page(0).Entries) != 0 {
+		t.Fatal("an entry is shown before its sync")
+	}
+	synced()
+	if len(f.Page(0).Entries) != 1 {
+		t.Fatal("an entry is not shown after its sync")
+	}
+	for range 2 * feedLength {
+		record()()
+	}
+	if page := f.Page(0); len(page.Entries) != feedLength || len(f.Page(page.Next).Entries) != 0 {
+		t.Errorf("it holds %d entries", len(page.Entries))
+	}
+	f.Forget()
+	f.Committing()()
+	if len(f.Page(0).Entries) != 0 {
+		t.Error("entries outlast the rules that they were recorded under")
+	}
+	f.nextSecond(time.Now().Add(feedTimeout))
+	record()()
+	if len(f.Page(0).Entries) != 0 {
+		t.Error("it records although nobody looks")
+	}
+}
+
+// BenchmarkFeed measures what the feed adds to a transaction with one write and one action.
+func BenchmarkFeed(b *testing.B) {
+	txn, effect := oneInsert(b)
+	sent := &rules.Sent{Rule: "r", Sink: "s", Key: []byte("1"), Data: make([]byte, 300)}
+	for _, mode := range []string{"unwatched", "skipped", "recorded"} {
+		b.Run(mode, func(b *testing.B) {
+			f := attachedFeed(b)
+			watched, recorded := mode != "unwatched", mode == "recorded"
+			if watched {
+				f.lookedAt.Store(1)
+			}
+			for b.Loop() {
+				if recorded {
+					f.allow(1)
+					f.unsynced = f.unsynced[:0]
+				}
+				f.BeginTransaction(txn, effect)
+				if watched {
+					f.observe(sent)
+				}
+				f.EndTransaction()
+			}
+		})
+	}
+}

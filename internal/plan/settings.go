@@ -1,0 +1,78 @@
+// Package plan binds a config to the shapes of a database's tables. A Plan is not changed once it is in force.
+package plan
+
+import (
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/redaction"
+	"ecad/internal/sqlaction"
+	"ecad/rules"
+	"ecad/sinks"
+	"ecad/txnassembler"
+)
+
+// TableSettings returns the config's keys and redactions as the assembler takes them.
+func TableSettings(settings *config.Config, defaultSchema string) map[change.TableName]txnassembler.TableSettings {
+	tables := map[change.TableName]txnassembler.TableSettings{}
+	for _, entry := range settings.Tables {
+		// The catalog is not known yet, so a name with several dots counts for each table that it may mean,
+		// unless another entry names that table more plainly.
+		for i, name := range config.TableNames(entry.Name, defaultSchema) {
+			if _, taken := tables[name]; i == 0 || !taken {
+				tables[name] = txnassembler.TableSettings{
+					Key: config.Values(entry.Value.Key), Redact: config.Values(entry.Value.Redact), Reveal: config.Values(entry.Value.Reveal),
+				}
+			}
+		}
+	}
+	return tables
+}
+
+// Unbound is the plan of a config that has not met its database yet. It can only be asked for names.
+func Unbound(settings *config.Config, defaultSchema string) *Plan {
+	engine, _ := Offline(settings, defaultSchema)
+	return &Plan{Config: settings, Engine: engine, Schema: rules.Schema{Default: defaultSchema}}
+}
+
+// Offline compiles without a database: every table and column is taken to exist.
+func Offline(settings *config.Config, defaultSchema string) (*rules.Engine, config.Errors) {
+	return rules.Compile(settings, rules.Schema{Default: defaultSchema})
+}
+
+// Schema gives shapes, as the database has them, the config's keys and redactions.
+func Schema(settings *config.Config, defaultSchema string, shapes []*change.Table) rules.Schema {
+	adapter := txnassembler.New(txnassembler.Options{Tables: TableSettings(settings, defaultSchema)})
+	schema := rules.Schema{Default: defaultSchema, Tables: map[change.TableName]*change.Table{}}
+	for _, shape := range shapes {
+		schema.Tables[shape.TableName] = adapter.AdaptTable(shape)
+		schema.Names = append(schema.Names, shape.TableName)
+	}
+	return schema
+}
+
+// TableSettings returns the plan's keys and redactions as the assembler takes them.
+func (p *Plan) TableSettings() map[change.TableName]txnassembler.TableSettings {
+	return TableSettings(p.Config, p.Schema.Default)
+}
+
+// Redactions returns the plan's redactions as a Tracker takes them.
+func (p *Plan) Redactions() map[change.TableName]redaction.Settings {
+	tables := map[change.TableName]redaction.Settings{}
+	for name, table := range p.TableSettings() {
+		tables[name] = redaction.Settings{Redact: table.Redact, Reveal: table.Reveal}
+	}
+	return tables
+}
+
+// SinkTakes reports whether an action was made for that kind of sink. Any other would be sent in place of being applied.
+func SinkTakes(sink config.Sink, action *sinks.Action) bool {
+	return sqlaction.Is(action) == (sink.SQL != nil)
+}
+
+// Union returns the tables of a, and then the others of b.
+func Union(a, b []change.TableName) []change.TableName {
+	others := slices.DeleteFunc(slices.Clone(b), func(name change.TableName) bool { return slices.Contains(a, name) })
+	return slices.Concat(a, others)
+}

@@ -1,0 +1,47 @@
+// Package provision checks, sets up and tears down what ecad needs of its database and sinks. It never opens data_dir.
+package provision
+
+import (
+	"errors"
+	"log/slog"
+
+	"ecad/internal/config"
+	"ecad/internal/remedy"
+	"ecad/replication"
+	"ecad/replication/mysql"
+	"ecad/replication/postgres"
+)
+
+// OpenSource makes the config's source, without connecting. Its error is config.Errors.
+func OpenSource(settings *config.Config, log *slog.Logger) (replication.Source, error) {
+	open, url := mysql.New, settings.Source.URL
+	if url.Value.IsPostgres() {
+		open = postgres.New
+	}
+	source, err := open(string(url.Value), settings.Source.Name.Value, log)
+	if err != nil {
+		return nil, config.Errors{{At: url.At, Message: err.Error()}}
+	}
+	return source, nil
+}
+
+// Unreachable adds the remedy to an error of the source that has none.
+func Unreachable(err error) error {
+	if _, isConfig := errors.AsType[config.Errors](err); isConfig {
+		return err
+	}
+	return remedy.Add(err, "see that the database is up and that source.url is right, then run: ecad check")
+}
+
+// SortProblems returns the warnings, and those that block as one error.
+func SortProblems(problems []*replication.Problem) (warnings []*replication.Problem, blocking error) {
+	for _, problem := range problems {
+		switch problem.Severity {
+		case replication.Blocking:
+			blocking = errors.Join(blocking, problem)
+		case replication.Warning:
+			warnings = append(warnings, problem)
+		}
+	}
+	return warnings, blocking
+}

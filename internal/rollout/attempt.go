@@ -1,0 +1,245 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/backoff"
+	"ecad/internal/config"
+	"ecad/internal/delivery"
+	"ecad/internal/evaluator"
+	"ecad/internal/monitor"
+	"ecad/internal/plan"
+	"ecad/internal/provision"
+	"ecad/internal/refusal"
+	"ecad/internal/snapshot"
+	"ecad/replication"
+)
+
+// attempt is one change of plan, on its way through the states.
+type attempt struct {
+	*Rollout
+	// Switch is filled in by check.
+	evaluator.Switch
+	settings *config.Config
+	// isSetup lets it alter tables, which only a person's ecad setup may.
+	isSetup bool
+	// isRenewal means that the config is the one in force, and only copies are new.
+	isRenewal bool
+
+	statements []string // that it has run in the database
+	warnings   []*replication.Problem
+	missing    []change.TableName // the copies to take
+	outcome    chan error         // gets it from the evaluator, once the attempt is staged
+}
+
+func (r *Rollout) newAttempt(settings *config.Config) *attempt {
+	return &attempt{Rollout: r, settings: settings, outcome: make(chan error, 1)}
+}
+
+// run goes through the states from the given one, until the attempt is over or has to catch up. It needs the lock.
+func (a *attempt) run(ctx context.Context, state monitor.ReloadState) (_ monitor.ReloadState, err error) {
+	for err == nil && state != monitor.ReloadIdle && state != monitor.ReloadCatchingUp {
+		a.enter(state)
+		switch state {
+		case monitor.ReloadChecking:
+			state, err = a.check(ctx)
+		case monitor.ReloadPreparing:
+			state, err = a.prepare(ctx)
+		case monitor.ReloadCopying:
+			state = monitor.ReloadCatchingUp
+			err = a.Copier.TakeBesideStream(ctx, a.Plan, a.missing, func() (err error) {
+				state, err = a.stage(ctx)
+				return err
+			})
+		case monitor.ReloadSwitching:
+			state, err = a.stage(ctx)
+		}
+	}
+	return state, err
+}
+
+func (a *attempt) check(ctx context.Context) (next monitor.ReloadState, err error) {
+	if err := a.bind(ctx); err != nil || a.Loop.View().Started {
+		return monitor.ReloadPreparing, err
+	}
+	return monitor.ReloadIdle, a.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		e.Propose(a.Plan) // Start will take it from there
+		return nil
+	})
+}
+
+// bind compiles the config against the database, and checks that taking it would discard nothing. It changes nothing.
+func (a *attempt) bind(ctx context.Context) error {
+	var remembered []*change.Table
+	err := a.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		remembered = evaluator.RememberedShapes(e.Writer())
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	sinks, mistakes := delivery.OpenSinks(a.settings)
+	sinks.Close()
+	a.Plan, err = plan.Live(ctx, a.Source, a.settings, remembered)
+	if more, isConfig := errors.AsType[config.Errors](err); isConfig || err == nil {
+		err = append(mistakes, more...).Err()
+	}
+	if err != nil {
+		return err
+	}
+	return a.Loop.Do(ctx, func(e *evaluator.Evaluator) error { return e.Conflicts(a.Switch) })
+}
+
+func (a *attempt) prepare(ctx context.Context) (next monitor.ReloadState, err error) {
+	if err := a.prepareSinks(ctx); err != nil {
+		return next, err
+	}
+	if err := a.prepareSource(ctx); err != nil {
+		return next, err
+	}
+	if !reflect.DeepEqual(a.Loop.View().Plan.Redactions(), a.Plan.Redactions()) {
+		head, err := a.Loop.Clock.Head(ctx)
+		if err != nil {
+			return next, err
+		}
+		a.BoundAt = head.Position
+	}
+	err = a.findMissing(ctx)
+	if errors.Is(err, errStillReading) && a.awaitLog(ctx, snapshot.MaxWait, func() bool { return a.Loop.View().StagedRows == nil }) {
+		err = a.findMissing(ctx)
+	}
+	if len(a.missing) > 0 {
+		return monitor.ReloadCopying, err
+	}
+	return monitor.ReloadSwitching, err
+}
+
+// prepareSinks comes before all that looks at the plan's tables, since it may add one.
+func (a *attempt) prepareSinks(ctx context.Context) error {
+	bound, result, err := provision.SetupSQL(ctx, a.Source, a.Plan, a.isSetup, false)
+	if err == nil {
+		a.Plan, a.statements, a.warnings = bound, result.Statements, result.Warnings
+	}
+	return err
+}
+
+// prepareSource makes the server log the plan's tables.
+func (a *attempt) prepareSource(ctx context.Context) error {
+	problems, err := a.Source.Check(ctx, a.Plan.Present)
+	if err != nil {
+		return err
+	}
+	warnings, err := provision.SortProblems(problems)
+	a.warnings = append(a.warnings, warnings...)
+	if err != nil {
+		return err
+	}
+	statements, err := a.Source.Prepare(ctx, a.Plan.Present, replication.PrepareOptions{AlterTables: a.isSetup})
+	a.statements = append(a.statements, statements...)
+	if err != nil {
+		return err
+	}
+	return a.Auditor.RecordNew(ctx, a.Plan.Present)
+}
+
+var errStillReading = refusal.New(refusal.ErrBusy, "ecad is still reading up to the copies that it took last; see ecad status, and reload when it has")
+
+func (a *attempt) findMissing(ctx context.Context) error {
+	return a.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		a.missing = e.MissingCopies(a.Plan)
+		switch {
+		case e.CopiesAreVoid() || len(a.missing) > 0 && e.Pending() != nil:
+			return errStillReading
+		case len(a.missing) > 0 || e.Pending() != nil:
+			return refuseLateRedaction(e.View().Plan, a.Plan)
+		}
+		return nil
+	})
+}
+
+// stage hands the plan to the evaluator, which takes it at once unless it has snapshots to reach.
+func (a *attempt) stage(ctx context.Context) (next monitor.ReloadState, err error) {
+	a.setCallbacks()
+	err = a.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
+		if e.CopiesAreVoid() {
+			return errStillReading
+		}
+		if err := e.Conflicts(a.Switch); err != nil {
+			return err
+		}
+		next = monitor.ReloadCatchingUp
+		if !e.Stage(a.Switch) {
+			next = monitor.ReloadIdle
+			e.ActivatePending(a.Loop.Clock.Now())
+		}
+		return nil
+	})
+	return next, err
+}
+
+// setCallbacks says what is to happen on the loop when the plan takes over, which may be after the caller has gone.
+func (a *attempt) setCallbacks() {
+	a.Activated = func() {
+		if !a.isRenewal {
+			a.Sinks.Use(a.settings)
+			a.Lookups.Forget()
+		}
+	}
+	a.Done = func(err error) {
+		if _, refused := errors.AsType[config.Errors](err); refused {
+			a.Log.Error("the reloaded rules cannot take over; the previous rules stay in force", "error", err.Error())
+			a.noteOutcome(err)
+		}
+		a.outcome <- err
+	}
+}
+
+const (
+	logPoll = 20 * time.Millisecond
+	// stallTimeout is how long a reload goes on waiting for a log that is not being read.
+	stallTimeout = 3 * time.Second
+)
+
+// awaitLog reports whether done has come true, which takes the reading of the log. It gives up after the timeout, if
+// that is set, or once the log has not been read for a while.
+//
+// If a full outbox stops the reading, the attempt's sinks and max_outbox are put in force ahead of its rules, since
+// they may be the operator's remedy for that.
+func (a *attempt) awaitLog(ctx context.Context, timeout time.Duration, done func() bool) bool {
+	began, readAt, relieved := time.Now(), time.Now(), false
+	for !done() {
+		if a.Loop.OutboxFull() && !relieved {
+			relieved = a.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+				if !done() {
+					a.useSinksEarly(e)
+				}
+				return nil
+			}) == nil
+		}
+		if a.Streaming() {
+			readAt = time.Now()
+		}
+		if timeout > 0 && time.Since(began) > timeout || time.Since(readAt) > stallTimeout || !backoff.Sleep(ctx, logPoll) {
+			return false
+		}
+	}
+	return true
+}
+
+// useSinksEarly leaves the sinks that the running rules could not use any more as they are.
+func (a *attempt) useSinksEarly(e *evaluator.Evaluator) {
+	interim := *e.View().Settings
+	interim.MaxOutbox, interim.Sinks = a.settings.MaxOutbox, slices.Clone(interim.Sinks)
+	for i, entry := range interim.Sinks {
+		if next, kept := a.settings.Sinks.Get(entry.Name); kept && (next.SQL != nil) == (entry.Value.SQL != nil) {
+			interim.Sinks[i].Value = next
+		}
+	}
+	e.UseSettings(&interim)
+	a.Sinks.Use(&interim)
+}

@@ -1,0 +1,104 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"ecad/internal/audit"
+	"ecad/internal/evaluator"
+	"ecad/internal/monitor"
+	"ecad/internal/provision"
+	"ecad/internal/remedy"
+	"ecad/internal/state"
+	"ecad/replication"
+)
+
+// whyTimeout bounds what a status asks the database when no daemon runs.
+const whyTimeout = 2 * time.Second
+
+// obstacle returns what a start would find wrong with the stored position, or with the lack of one.
+func (r *Rollout) obstacle(ctx context.Context) error {
+	if position := r.Loop.View().Position; position != nil {
+		return r.Source.Verify(ctx, position)
+	}
+	if !r.Source.KeepsPosition() {
+		return r.noPosition()
+	}
+	if kept, err := r.Source.Kept(ctx); kept == nil || err != nil {
+		return err
+	}
+	ours := false
+	err := r.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		ours = e.View().Position != nil || e.Writer().Get(state.Starting.Key()) != nil
+		return nil
+	})
+	if ours || err != nil {
+		return err
+	}
+	lease, err := r.Source.Lock(ctx) // ErrLocked: the slot's daemon runs elsewhere, with its store
+	if err != nil {
+		return err
+	}
+	lease.Release()
+	return r.slotWithoutStore()
+}
+
+// Inspect adds to a check's report what a start would stop on because of the store. It changes nothing.
+func (r *Rollout) Inspect(ctx context.Context, report *provision.Report) {
+	ctx, cancel := context.WithTimeout(ctx, provision.ProbeTimeout)
+	defer cancel()
+	err := r.obstacle(ctx)
+	if err == nil {
+		found := r.Auditor.Preview(ctx)
+		for _, problem := range found.Problems {
+			report.AddProblem(problem)
+		}
+		if _, blocking := provision.SortProblems(found.Problems); blocking == nil && found.Gap != nil {
+			report.AddProblem(gapProblem(found.Gap))
+		}
+	}
+	if gap, ok := errors.AsType[*replication.Gap](err); ok {
+		// Setup stops on the gap too, so it is no remedy.
+		report.Problems = slices.DeleteFunc(report.Problems, func(p *replication.Problem) bool { return p.Severity == replication.NeedsSetup })
+		err = gapProblem(gap)
+	}
+	if err != nil && !errors.Is(err, replication.ErrLocked) {
+		report.AddProblem(provision.AsProblem(err))
+	}
+	refusals, _ := r.refusals(ctx, r.Loop.View().Settings) // any other error is in the report already
+	for _, refusal := range refusals {
+		report.Doubts.Add(refusal.At, "ecad run would refuse this: %s", refusal.Message)
+	}
+}
+
+func gapProblem(gap *replication.Gap) *replication.Problem {
+	return &replication.Problem{
+		Cause:  "gap in the log: " + gap.Cause,
+		Remedy: gap.Remedy + "\n  or go on without the missing changes: ecad run --accept-gap log",
+	}
+}
+
+// WhyStopped is a status's cause when no daemon runs on this data_dir and the database answers.
+func (r *Rollout) WhyStopped(ctx context.Context) (cause string, warnings []monitor.Warning) {
+	ctx, cancel := context.WithTimeout(ctx, whyTimeout)
+	defer cancel()
+	err := r.obstacle(ctx)
+	if err == nil {
+		found := r.Auditor.Preview(ctx)
+		var problems []*replication.Problem
+		problems, err = provision.SortProblems(found.Problems)
+		if err == nil && found.Gap != nil {
+			err = found.Gap
+		}
+		warnings = audit.AsWarnings(problems)
+	}
+	switch {
+	case remedy.IsSourceProblem(err):
+		return "the daemon is not running, and would not start: " + err.Error(), warnings
+	case errors.Is(err, replication.ErrLocked):
+		return "no daemon is running on this data_dir, which is empty; " + err.Error(), nil
+	}
+	return "", warnings
+}

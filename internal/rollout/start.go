@@ -1,0 +1,208 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/evaluator"
+	"ecad/internal/monitor"
+	"ecad/internal/plan"
+	"ecad/internal/provision"
+	"ecad/internal/snapshot"
+	"ecad/internal/state"
+	"ecad/replication"
+	"ecad/rules"
+)
+
+// StartMode says what a start is for.
+type StartMode uint8
+
+// The modes.
+const (
+	// ForDaemon lets the previous rules run if a snapshot must wait. RenewCopies then finishes the change.
+	ForDaemon StartMode = iota
+	// ForJob is for a command, or a run that is meant to end.
+	ForJob
+	forSetup
+)
+
+// Start binds the config, prepares the source, finds the position and starts the rules, unless they are running.
+func (r *Rollout) Start(ctx context.Context, mode StartMode) error {
+	_, err := r.start(ctx, mode)
+	return err
+}
+
+// Setup prepares the source and the store. Every commit after it returns is seen.
+func (r *Rollout) Setup(ctx context.Context) (provision.SetupResult, error) {
+	if _, err := plan.Live(ctx, r.Source, r.Loop.View().Settings, nil); err != nil {
+		return provision.SetupResult{}, provision.Unreachable(err) // a person is here to correct what run would put up with
+	}
+	s, err := r.start(ctx, forSetup)
+	if lost, ok := errors.AsType[lostStore](err); ok {
+		// Setup may be run from anywhere, for a daemon whose store is elsewhere. It is run that stops.
+		lost.Severity = replication.Warning
+		return provision.SetupResult{Statements: s.statements, Warnings: append(s.warnings, lost.Problem)}, nil
+	}
+	if err != nil {
+		return provision.SetupResult{}, err
+	}
+	return provision.SetupResult{Statements: s.statements, Warnings: s.warnings, Position: cmp.Or(s.copiedAt, r.Loop.View().Position).String()}, nil
+}
+
+// startup is an attempt on a store that no rules are running on.
+type startup struct {
+	*attempt
+	mode StartMode
+	// previous, if set, runs until the log reaches the config's snapshots.
+	previous *plan.Plan
+	// brandNew means that no commit before the snapshots was promised to anyone.
+	brandNew bool
+	copiedAt change.Position // of the last snapshot, if any
+}
+
+func (r *Rollout) start(ctx context.Context, mode StartMode) (s *startup, err error) {
+	if r.Loop.View().Started {
+		return nil, nil
+	}
+	err = r.Exclusively(ctx, func() error {
+		view := r.Loop.View()
+		if view.Started {
+			return nil
+		}
+		s = &startup{attempt: r.newAttempt(view.Settings), mode: mode}
+		s.isSetup = mode == forSetup
+		return s.run(ctx, view.Position)
+	})
+	return s, err
+}
+
+func (s *startup) run(ctx context.Context, stored change.Position) error {
+	s.enter(monitor.ReloadChecking)
+	if err := s.bind(ctx); err != nil {
+		return err
+	}
+	if stored != nil && !s.AcceptLogGap {
+		if err := s.Source.Verify(ctx, stored); err != nil {
+			return err
+		}
+	}
+	s.enter(monitor.ReloadPreparing)
+	if err := s.prepareSinks(ctx); err != nil {
+		return err
+	}
+	if err := s.findPrevious(ctx); err != nil {
+		return err
+	}
+	if err := s.prepareSource(ctx); err != nil {
+		return err
+	}
+	position, err := stored, error(nil)
+	if stored == nil {
+		if position, err = s.firstPosition(ctx); err != nil {
+			return err
+		}
+	}
+	s.enter(monitor.ReloadCopying)
+	if err := s.takeCopies(ctx); err != nil {
+		return err
+	}
+	s.enter(monitor.ReloadSwitching)
+	head, err := s.Loop.Clock.Head(ctx)
+	if err != nil {
+		return err
+	}
+	s.BoundAt = head.Position
+	var firstClock time.Time
+	if stored == nil && s.AcceptLostStore && s.Source.KeepsPosition() {
+		if firstClock, err = s.firstCommit(ctx, position, head.Position); err != nil {
+			return err
+		}
+	} else if stored == nil {
+		s.BoundAt = position
+	}
+	return s.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
+		e.Begin(position, firstClock)
+		e.Writer().Delete(state.Starting.Key())
+		s.activate(e, head.Time)
+		return nil
+	})
+}
+
+func (s *startup) takeCopies(ctx context.Context) (err error) {
+	var timeout time.Duration
+	if s.previous != nil && s.mode == ForDaemon {
+		timeout = postponeAfter
+	}
+	s.copiedAt, err = s.Copier.Take(ctx, s.Plan, s.missing, timeout)
+	if !errors.Is(err, snapshot.ErrWaits) {
+		return err
+	}
+	s.Log.Warn("the previous rules run until the new ones have their copies", "cause", err.Error())
+	s.postponed = s.settings
+	return s.Copier.DropStaged(ctx)
+}
+
+// postponeAfter is how long a start waits for a snapshot, if there are previous rules to run meanwhile.
+const postponeAfter = 3 * time.Second
+
+func (s *startup) activate(e *evaluator.Evaluator, now time.Time) {
+	s.setCallbacks()
+	if s.previous == nil {
+		s.Plan.Engine.AdoptCopies(e.Writer(), s.brandNew)
+		e.Activate(s.Switch, now)
+		return
+	}
+	e.Activate(evaluator.Switch{Plan: s.previous, BoundAt: s.BoundAt, Activated: s.Activated}, now)
+	if s.postponed == nil {
+		s.Required = true
+		e.Stage(s.Switch)
+	}
+}
+
+// findPrevious finds the copies to take, and the rules to run until the log reaches them. It adds those rules' tables
+// to the plan's, since they must still be logged.
+func (s *startup) findPrevious(ctx context.Context) error {
+	var remembered []byte
+	var shapes []*change.Table
+	waits := false
+	err := s.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		writer, empty := e.Writer(), e.View().Position == nil
+		if empty {
+			rules.DropStagedCopies(writer) // the log will be read from after them
+		}
+		staged := s.Plan.Engine.StagedCopies(writer, s.Source.ParsePosition)
+		s.missing, s.brandNew = e.MissingCopies(s.Plan), empty && !s.AcceptLostStore
+		waits = len(s.missing)+len(staged.Positions) > 0
+		remembered, shapes = writer.Get(state.Rules.Key()), evaluator.RememberedShapes(writer)
+		return nil
+	})
+	if err != nil || !waits || s.brandNew {
+		return err
+	}
+	if remembered != nil {
+		var settings *config.Config
+		if settings, err = recallPrevious(s.Plan, remembered); err == nil {
+			s.previous, err = plan.Live(ctx, s.Source, settings, shapes)
+		}
+		if _, unfit := errors.AsType[config.Errors](err); unfit {
+			s.Log.Warn("the previous rules cannot run any more, so the new ones take the backlog", "error", err.Error())
+		} else if err != nil {
+			return err
+		}
+	}
+	return s.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		if s.previous != nil && s.previous.Engine.HasCopies(e.Writer()) {
+			s.Plan.Present = plan.Union(s.Plan.Present, s.previous.Present)
+		} else {
+			s.previous = nil
+			s.Log.Warn(copiesAhead)
+		}
+		return nil
+	})
+}
+
+const copiesAhead = "until the log reaches the new copies, lookups answer as of their snapshots, and not of the commit"

@@ -1,0 +1,194 @@
+package snapshot
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/backoff"
+	"ecad/internal/evaluator"
+	"ecad/internal/monitor"
+	"ecad/internal/refusal"
+	"ecad/internal/remedy"
+	"ecad/internal/state"
+	"ecad/internal/store"
+)
+
+const (
+	backfillPoll = time.Second / 4
+	// cancelGrace is how long a step may keep a cancellation waiting.
+	cancelGrace = time.Second
+)
+
+// job is a backfill's request and its progress, as stored.
+type job struct {
+	Token  string             `json:"token"`
+	Tables []change.TableName `json:"tables"` // still to do
+	Order  []string           `json:"order,omitempty"`
+	// The next slice begins at the source's Cursor. Releases that had no cursors stored After instead: the last row's
+	// cells of the columns in Order.
+	Cursor []byte   `json:"cursor,omitempty"`
+	After  [][]byte `json:"after,omitempty"`
+	Rows   int64    `json:"rows"`
+	// Estimated covers the tables that are done, and the present one.
+	Estimated int64 `json:"estimated"`
+}
+
+func (j *job) midTable() bool { return j.Cursor != nil || j.After != nil }
+
+// Backfills owns the stored requests to show a rule its tables' rows. It is safe for concurrent use.
+type Backfills struct {
+	*Reader
+	// IsPaused reports whether a rule is paused or is about to be.
+	IsPaused func(rule string) bool
+	// SliceRows is the most that one snapshot reads; 0 for the default.
+	SliceRows int
+
+	mu       sync.Mutex
+	progress []progress // by rule
+}
+
+type progress struct {
+	monitor.BackfillStatus
+	failure     error // of the last try
+	bytesPerRow int64 // that the last slice added to the outbox; 0 if there was none
+}
+
+// Load reads the stored requests. It must be called on the loop.
+func (b *Backfills) Load(e *evaluator.Evaluator) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var all []progress
+	state.ScanPrefix(e.Writer(), state.Backfills.Key(), func(key, value []byte) bool {
+		var j job
+		state.Decode(e.Writer(), key, value, &j)
+		p := progress{BackfillStatus: monitor.BackfillStatus{Rule: string(key[1:]), Rows: j.Rows, Estimated: max(j.Estimated, j.Rows)}}
+		if known := b.find(p.Rule); known != nil {
+			p.bytesPerRow = known.bytesPerRow
+		}
+		all = append(all, p)
+		return true
+	})
+	b.progress = all
+	return nil
+}
+
+func (b *Backfills) find(rule string) *progress {
+	if at := slices.IndexFunc(b.progress, func(p progress) bool { return p.Rule == rule }); at >= 0 {
+		return &b.progress[at]
+	}
+	return nil
+}
+
+func (b *Backfills) edit(rule string, edit func(*progress)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p := b.find(rule); p != nil {
+		edit(p)
+	}
+}
+
+// save commits. A job with no tables left is deleted.
+func (b *Backfills) save(e *evaluator.Evaluator, rule string, j *job) error {
+	if len(j.Tables) == 0 {
+		e.Writer().Delete(state.Backfills.Key(rule))
+	} else {
+		state.Save(e.Writer(), state.Backfills.Key(rule), j)
+	}
+	if err := e.Commit(); err != nil {
+		return err
+	}
+	return b.Load(e)
+}
+
+// Statuses describes those that are not finished.
+func (b *Backfills) Statuses() []monitor.BackfillStatus {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	statuses := []monitor.BackfillStatus{}
+	for _, p := range b.progress {
+		statuses = append(statuses, p.BackfillStatus)
+	}
+	return statuses
+}
+
+// Request stores a backfill of a rule. One that is under way goes on.
+func (b *Backfills) Request(ctx context.Context, rule string) (monitor.BackfillStatus, error) {
+	view := b.Loop.View()
+	if err := refusal.UnlessAmong("rule", rule, view.Settings.RuleNames()); err != nil {
+		return monitor.BackfillStatus{}, err
+	}
+	tables, err := view.Plan.Engine.BackfillTables(rule)
+	if err != nil {
+		return monitor.BackfillStatus{}, refusal.New(refusal.ErrInvalid, "%v", err)
+	}
+	j := job{Token: rand.Text(), Tables: tables}
+	err = b.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
+		if state.Load(e.Writer(), state.Backfills.Key(rule), &j) {
+			return nil
+		}
+		return b.save(e, rule, &j)
+	})
+	return monitor.BackfillStatus{Rule: rule, Rows: j.Rows, Estimated: j.Estimated}, err
+}
+
+// Cancel drops a request, also in the middle of a slice. The actions that earlier slices have queued stay.
+func (b *Backfills) Cancel(ctx context.Context, rule string) error {
+	unknown := refusal.New(refusal.ErrNotFound, "no backfill of %q is under way", rule)
+	b.edit(rule, func(*progress) { unknown = nil })
+	if unknown != nil {
+		return unknown
+	}
+	defer b.Loop.Prioritize(cancelGrace)()
+	return b.Loop.Write(ctx, func(e *evaluator.Evaluator) error { return b.save(e, rule, &job{}) })
+}
+
+// runnable leaves out those of paused rules, which would miss their rows.
+func (b *Backfills) runnable() []progress {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(b.progress), func(p progress) bool { return b.IsPaused(p.Rule) })
+}
+
+// Run takes turns among the backfills, a slice each, until ctx ends.
+func (b *Backfills) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		runnable := b.runnable()
+		if len(runnable) == 0 || b.Loop.OutboxFull() {
+			backoff.Sleep(ctx, backfillPoll)
+			continue
+		}
+		for _, p := range runnable {
+			err := b.nextSlice(ctx, p.Rule, p.bytesPerRow)
+			if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrInterrupted) {
+				continue
+			}
+			b.Log.Warn("a backfill failed, and will be tried again", "rule", p.Rule, "error", err.Error())
+			b.edit(p.Rule, func(p *progress) { p.LastError, p.failure = err.Error(), err })
+			backoff.Sleep(ctx, MaxWait/2)
+		}
+	}
+}
+
+// Await returns once none can go on, with the errors of those that need a person.
+func (b *Backfills) Await(ctx context.Context) error {
+	for {
+		var blocked error
+		working := false
+		for _, p := range b.runnable() {
+			if remedy.IsSourceProblem(p.failure) {
+				blocked = errors.Join(blocked, fmt.Errorf("the backfill of %s cannot go on: %w", p.Rule, p.failure))
+			} else {
+				working = true
+			}
+		}
+		if !working || !backoff.Sleep(ctx, 10*time.Millisecond) {
+			return blocked
+		}
+	}
+}

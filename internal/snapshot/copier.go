@@ -1,0 +1,128 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"ecad/change"
+	"ecad/internal/evaluator"
+	"ecad/internal/monitor"
+	"ecad/internal/plan"
+	"ecad/replication"
+	"ecad/rules"
+)
+
+// progressEvery is how often a copy is logged while it is being taken.
+const progressEvery = 5 * time.Second
+
+// Copier stores snapshots as staged copies. It takes one set at a time; Taking is for any goroutine.
+type Copier struct {
+	*Reader
+	taking atomic.Pointer[monitor.CopyStatus]
+}
+
+// Taking describes the copy that is being taken, or is nil.
+func (c *Copier) Taking() *monitor.CopyStatus { return c.taking.Load() }
+
+// TakeBesideStream takes the copies while rules are running, and then calls stage, which must hand them to the
+// evaluator. If either fails they are dropped, since they would miss what comes next.
+func (c *Copier) TakeBesideStream(ctx context.Context, next *plan.Plan, tables []change.TableName, stage func() error) error {
+	err := c.whileHeld(ctx, replication.SnapshotRequest{Table: tables[0]}, func(timeout time.Duration) (err error) {
+		began := time.Now()
+		for i := 0; i < len(tables) && err == nil; i++ {
+			// Giving up means taking the earlier tables again, so it is worth waiting as long as they took.
+			_, err = c.take(ctx, next, tables[i], min(max(timeout, time.Since(began)), MaxWait))
+		}
+		if err == nil {
+			err = stage()
+		}
+		if err != nil {
+			return cmp.Or(c.DropStaged(ctx), err)
+		}
+		return nil
+	})
+	if errors.Is(err, ErrWaits) {
+		return fmt.Errorf("%w; try again when it has ended", err)
+	}
+	return err
+}
+
+// DropStaged drops the copies that are not in use, even if ctx has ended.
+func (c *Copier) DropStaged(ctx context.Context) error {
+	return c.Loop.Write(context.WithoutCancel(ctx), func(e *evaluator.Evaluator) error {
+		rules.DropStagedCopies(e.Writer())
+		return nil
+	})
+}
+
+// Take takes the copies while no stream is open, and returns the position of the last. With a timeout of 0, each may
+// take any time to open.
+func (c *Copier) Take(ctx context.Context, next *plan.Plan, tables []change.TableName, timeout time.Duration) (last change.Position, err error) {
+	for i := 0; i < len(tables) && err == nil; i++ {
+		last, err = c.take(ctx, next, tables[i], timeout)
+	}
+	return last, err
+}
+
+func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableName, timeout time.Duration) (_ change.Position, err error) {
+	defer func() {
+		c.taking.Store(nil)
+		if err != nil {
+			err = fmt.Errorf("copying %s: %w", name, err)
+		}
+	}()
+	status := monitor.CopyStatus{Table: name.String(), State: monitor.CopyTaking}
+	c.taking.Store(new(status))
+	c.Log.Info("taking a copy", "table", status.Table)
+	head, err := c.Loop.Clock.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t, err := c.openTable(ctx, next, replication.SnapshotRequest{Table: name}, timeout)
+	if err != nil {
+		return nil, err
+	}
+	defer t.Close()
+	defer t.assembler.Close()
+	var loader *rules.CopyLoader
+	err = c.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		loader = next.Engine.LoadCopy(e.Writer(), name)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	loggedAt := time.Now()
+	err = t.read(ctx, func(rows []change.Row) error {
+		status.Rows += int64(len(rows))
+		status.Estimated = max(t.EstimatedRows(), status.Rows)
+		c.taking.Store(new(status))
+		if time.Since(loggedAt) >= progressEvery {
+			loggedAt = time.Now()
+			c.Log.Info("taking a copy", "table", status.Table, "rows", status.Rows, "estimated", status.Estimated)
+		}
+		return c.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+			for _, row := range rows {
+				loader.Add(t.assembler.Adapt(row))
+			}
+			e.CommitIfLarge()
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = c.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
+		e.WatchCopy(name, t.shape)
+		loader.Finish(t.Position().Token(), head.Time)
+		return nil
+	})
+	if err == nil {
+		c.Log.Info("the copy is taken", "table", status.Table, "rows", status.Rows, "position", t.Position().String())
+	}
+	return t.Position(), err
+}

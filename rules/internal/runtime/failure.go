@@ -1,0 +1,84 @@
+package runtime
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"ecad/internal/codec"
+	"ecad/internal/deadletter"
+	"ecad/rules/internal/action"
+	"ecad/rules/internal/eval"
+)
+
+// atCondition is stored in a dead letter in place of a list's role, where the firing failed before its actions.
+const atCondition action.Role = 0
+
+// Fail makes a dead letter of an event that the rule's trigger or gate could not take. It cannot be retried, since
+// its place among the other events has passed. The occurrence may be nil.
+func (r *Rule) Fail(o *eval.Occurrence, cause error) {
+	var data json.RawMessage
+	if o != nil {
+		data = o.DataJSON()
+	}
+	r.deadLetter(data, nil, cause)
+}
+
+// failAt makes a dead letter that can be retried, unless a gate was waiting for the outcome of the condition.
+func (r *Rule) failAt(o *eval.Occurrence, stage action.Role, cause error) {
+	if stage == atCondition && r.Gate != nil {
+		r.Fail(o, cause)
+		return
+	}
+	cycle := &r.Runtime.Cycle
+	retry := codec.AppendBytes(codec.AppendCommit(codec.AppendString([]byte{byte(stage)}, r.Kind), cycle.Commit), cycle.Token)
+	r.deadLetter(o.DataJSON(), r.Runtime.AppendOccurrence(retry, o), cause)
+}
+
+func (r *Rule) deadLetter(data json.RawMessage, retry []byte, cause error) {
+	if r.Paused() {
+		return
+	}
+	commit := &r.Runtime.Cycle.Commit
+	r.counts.failed.Add(1)
+	r.counts.failure.Store(&failure{cause.Error(), commit.Time})
+	r.Runtime.Outbox.Bury(&deadletter.Letter{
+		Time: commit.Time, Rule: r.Name, Cause: cause.Error(), Position: commit.Position, TxID: commit.ID,
+		Change: data, Retry: retry,
+	})
+}
+
+// Retry evaluates a failed firing again, with the rule as it is now. Its actions get the ids that they would have
+// had. If it fails again, that is a new dead letter; an error means that nothing was done.
+func (r *Rule) Retry(letter *deadletter.Letter) error {
+	if letter.Retry == nil {
+		return errors.New("its place in the stream has passed, so it can only be dropped")
+	}
+	rt, record := r.Runtime, codec.NewReader(letter.Retry)
+	stage, kind, commit, token := action.Role(record.Byte()), record.String(), record.Commit(), record.Bytes()
+	o := rt.ReadOccurrence(record)
+	list := r.Do
+	if stage >= action.Resolve {
+		list = r.Resolve
+	}
+	switch {
+	case record.Err() != nil:
+		return record.Err()
+	case r.Paused():
+		return fmt.Errorf("the rule %s is paused or disabled", r.Name)
+	case kind != r.Kind || stage > list.Role:
+		return fmt.Errorf("the rule %s has become another kind of rule, so this can only be dropped", r.Name)
+	}
+	rt.begin(eval.ByRetry, commit, token)
+	r.Context.Bind(o)
+	// A gate has tested the condition already. Without one, test it again: it may have been edited.
+	holds, ok := true, true
+	if r.Gate == nil {
+		holds, ok = r.Holds()
+	}
+	if holds && ok {
+		r.Fire(list)
+	}
+	rt.end()
+	return nil
+}
