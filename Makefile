@@ -6,7 +6,10 @@ OLDEST_KAFKA := 0.11.0.0
 # It has no OAUTHBEARER, does not tell a client its rights, and throttles by delaying its reply.
 NOT_IN_OLDEST_KAFKA := TestOAuth|TestProbeAndCreationFollowACLs|TestAQuotaCostsNoAttempt
 
-.PHONY: build demo bench dist test test-matrix test-pgbench soak lint
+ONE_GOROUTINE := ^ecad/(rules|change|netdelta|txnassembler|examples|e2e|internal/(authoring|config|redaction|spill))
+RACE_SLICE := TestGetLookup|Stuck|TestWaitingForASnapshot|TestReloadsUnderLoad|TestSubscriptionRoutes|TestKeptResults|TestSQLGroupsFail|TestPausedSinkQueues|TestReplayDelivers|TestSecondEcadWaits
+
+.PHONY: build demo bench dist test test-matrix test-race test-pgbench soak simulate simulate-bugs lint
 
 build:
 	go build -o bin/ecad ./cmd/ecad
@@ -19,6 +22,16 @@ demo:
 test:
 	scripts/install-tools postgres pgbouncer mysql-8.4 mariadb kafka kcat chromium
 	go test -timeout 40m ./...
+
+# The packages left out are for one goroutine. GORACE makes a race in the daemon leave a file, even if no test looks.
+test-race: export CGO_ENABLED := 1
+test-race:
+	scripts/install-tools gcc postgres pgbouncer mysql-8.4 mariadb kafka kcat chromium
+	go test -race -timeout 20m $$(go list ./... | grep -Ev '$(ONE_GOROUTINE)')
+	go build -race -o bin/race/ecad ./cmd/ecad
+	rm -f bin/race/report.*
+	ECAD=$(CURDIR)/bin/race/ecad GORACE='log_path=$(CURDIR)/bin/race/report atexit_sleep_ms=0' go test -count 1 -race ./e2e -run '$(RACE_SLICE)'
+	@! cat bin/race/report.* 2>/dev/null
 
 # make test, and then the packages that talk to a server on every other supported version, and on the oldest Kafka.
 test-matrix: test
@@ -34,11 +47,18 @@ test-pgbench:
 	ECAD_TEST_PGBENCH_SECONDS=60 ECAD_TEST_PGBENCH_KILLS=2 go test -count 1 -v ./e2e -run TestPgbench
 
 SEED ?= 1
-FAULTS ?= 1000
 
 soak:
 	scripts/install-tools postgres mysql-8.4 mariadb kafka
-	go run ./tools/soak -seed $(SEED) -faults $(FAULTS)
+	go run ./tools/soak -seed $(SEED) -faults $(or $(FAULTS),1000)
+
+# LOG=true prints the script and the daemon's log.
+simulate:
+	GOGC=400 go test -count 1 -timeout 0 -v ./internal/testing/simulator -run TestSimulation \
+		-seed $(SEED) -faults $(or $(FAULTS),100000) -log=$(or $(LOG),false)
+
+simulate-bugs:
+	go run ./tools/plantbugs
 
 lint:
 	scripts/install-tools golangci-lint

@@ -1,0 +1,52 @@
+package simulator
+
+import (
+	"time"
+
+	"ecad/internal/testing/fakesource"
+)
+
+// faults are equally likely. A new one needs only a line here.
+var faults = []struct {
+	name   string
+	strike func(*world)
+}{
+	{"crash", func(w *world) { w.crash(100) }},
+	{"power loss", func(w *world) { w.crash(pick(w, 0, 0, 50)) }},
+	{"full disk", (*world).fillDisk},
+	{"slow disk", func(w *world) { w.process.syncTime.Store(int64(w.span(150 * time.Millisecond))) }},
+	{"stop and start", (*world).terminate},
+	{"database down", func(w *world) { w.db.Break(func(f *fakesource.Faults) { f.Down = w.until(8 * time.Second) }) }},
+	{"stalled stream", func(w *world) { w.db.Break(func(f *fakesource.Faults) { f.Stalled = w.until(20 * time.Second) }) }},
+	{"open transaction", func(w *world) { w.db.Break(func(f *fakesource.Faults) { f.OpenTransaction = w.until(time.Minute) }) }},
+	{"slow lookups", func(w *world) { w.db.Break(func(f *fakesource.Faults) { f.SlowQueries = w.until(30 * time.Second) }) }},
+	{"failing sink", func(w *world) {
+		w.sinks[pick(w, "ordered", "keyed", "filled")].fail(sinkFault{pick(w, down, slow, replyLost), w.until(time.Minute)})
+	}},
+	{"pause of a sink", func(w *world) { w.pauseSink(pick(w, "ordered", "keyed", "filled"), w.random.IntN(3) == 0) }},
+	{"pause of a rule", func(w *world) { w.togglePause(pick(w, "row", "held", "unapproved", "tumbling", "scheduled"), false) }},
+	{"pause with --now", func(w *world) { w.togglePause("asking", true) }},
+	{"reload", (*world).reload},
+	{"backfill", (*world).backfill},
+}
+
+func (w *world) strike() (name string) {
+	w.status()
+	fault := pick(w, faults...)
+	w.log.Info("script: " + fault.name)
+	fault.strike(w)
+	return "fault: " + fault.name
+}
+
+// fillDisk ends the process at its next write, as Pebble's failure would.
+func (w *world) fillDisk() {
+	w.process.disk.Full.Store(true)
+	w.write()
+	time.Sleep(w.span(time.Second))
+	w.crash(100)
+}
+
+func (w *world) terminate() {
+	w.promptly("a stop", w.stop)
+	w.restart()
+}

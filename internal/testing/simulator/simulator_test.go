@@ -1,0 +1,71 @@
+// Package simulator runs the real daemon on a fake database, fake sinks, a disk in memory and simulated time, while
+// faults strike. What the sinks get must be what the same history gives without faults.
+//
+// A seed fixes the writes, the commands and the faults, with their times. It does not fix the order in which goroutines
+// run at one instant, so a failure may take a few runs of its seed to come back.
+package simulator
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first episode")
+	allFaults = flag.Int("faults", 2000, "how many faults strike in all")
+	showLog   = flag.Bool("log", false, "print the script and the daemon's log")
+)
+
+// faultsPerEpisode is small, so that a failure is quick to repeat and to read.
+const faultsPerEpisode = 100
+
+func TestSimulation(t *testing.T) {
+	var total tally
+	t.Cleanup(func() { t.Log(total.String()) })
+	for i := range uint64(*allFaults / faultsPerEpisode) {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			// Pebble pools channels, and one that was made in the simulated time of another episode must not be used.
+			// Two collections empty the pools. For the same reason no two episodes run at once.
+			runtime.GC()
+			runtime.GC()
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(t, seed)
+				for range faultsPerEpisode {
+					w.work()
+					total.add(w.strike(), 1)
+				}
+				w.finish()
+				w.judge(&total)
+			})
+		})
+	}
+}
+
+// tally counts what the episodes did.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) add(what string, count int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	t.counts[what] += count
+}
+
+func (t *tally) String() (text string) {
+	for _, what := range slices.Sorted(maps.Keys(t.counts)) {
+		text += fmt.Sprintf("\n%9d  %s", t.counts[what], what)
+	}
+	return text
+}
