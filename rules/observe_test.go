@@ -39,14 +39,14 @@ func TestRetriedFiringHidesNoNewAggregate(t *testing.T) {
 		f.must(f.Transaction(change.Commit{Position: fmt.Sprint(second), Time: start.Add(time.Duration(second) * time.Second)}, writes...))
 	}
 	commit(0, insert(orders, "1 0 new"))
-	commit(5)
+	f.Advance(start.Add(5 * time.Second))
 	letter := f.Take()[0].Letter
 	f.edit(fmt.Sprintf(rule, "total: sum(new.n), hits: count()", "total"))
 	if again, err := f.Engine.Retry(letter); again || err != nil {
 		t.Fatal(again, err)
 	}
 	commit(10, insert(orders, "2 7 new"))
-	commit(15)
+	f.Advance(start.Add(15 * time.Second))
 	results := engine.Results("w")
 	if got := fmt.Sprintf("%s", results[len(results)-1].Groups[0].Values); got != "map[hits:1 total:7]" {
 		t.Errorf("got %s", got)
