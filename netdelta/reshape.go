@@ -13,7 +13,7 @@ const windowSize = 32
 // cancelAcrossShapes follows a cancelEqual with addedFirst. Rows are matched across the change of shape before anything
 // else cancels, so that a row's last image is the one that is left.
 func (r *resolver) cancelAcrossShapes(key *image) error {
-	if err := r.cancelMatching(true, r.recount); err != nil {
+	if err := r.cancelMatching(true, r.recheck); err != nil {
 		return err
 	}
 	return r.cancelRestored(key, true)
@@ -22,13 +22,13 @@ func (r *resolver) cancelAcrossShapes(key *image) error {
 // cancelMatching drops images of different shapes that match, and puts the others in rest. With addedFirst it
 // drops a row that was added and later removed; without, one that was removed and later put back.
 func (r *resolver) cancelMatching(addedFirst bool, rest *imageSet) error {
-	left := r.left.open()
+	remaining := r.remaining.open()
 	r.window = r.window[:0]
-	for left.removed.Valid() {
-		for len(r.window) < windowSize && left.added.Valid() {
-			r.window = append(r.window, left.added.Take())
+	for remaining.removed.Valid() {
+		for len(r.window) < windowSize && remaining.added.Valid() {
+			r.window = append(r.window, remaining.added.Take())
 		}
-		removed := left.removed.Take()
+		removed := remaining.removed.Take()
 		switch match, err := r.findMatch(removed, addedFirst); {
 		case err != nil:
 			return err
@@ -41,10 +41,10 @@ func (r *resolver) cancelMatching(addedFirst bool, rest *imageSet) error {
 	for _, added := range r.window {
 		rest.add(added)
 	}
-	for left.added.Valid() {
-		rest.add(left.added.Take())
+	for remaining.added.Valid() {
+		rest.add(remaining.added.Take())
 	}
-	return left.err()
+	return remaining.err()
 }
 
 // findMatch prefers the latest shape: an earlier one has fewer columns to compare, so it may match another row too.

@@ -6,28 +6,29 @@ import (
 	"ecad/internal/spill"
 )
 
-// resolver turns the images of contested keys into outcomes. It first cancels equal images, and only then pairs the
-// rest by key, because two rows may share a key: briefly if it is deferrable, and for good if it is only configured.
+// resolver turns the old and new images of contested keys, which may have several writes, into net changes. It first
+// cancels equal images, and only then pairs the rest by key, because two rows may share a key: briefly if it is
+// deferrable, and for good if only the config declares it.
 // Where the database enforces a key, it goes by the order of the writes instead: see followRows.
 type resolver struct {
 	effect *Effect
 	all    *imageSet // by row
 
 	// These hold one key's images, between passes.
-	left, spare *imageSet // by slot
-	recount     *imageSet // by content
-	window      []image
+	remaining, spare *imageSet // by slot
+	recheck          *imageSet // by content
+	window           []image   // the added images that cancelMatching is searching
 
 	earliest outcome // of the key, held back until it is known to be the earliest
 }
 
 func newResolver(scratch spill.Scratch, limit int, effect *Effect) resolver {
 	return resolver{
-		effect:  effect,
-		all:     newImageSet(&byRow, scratch, limit/2),
-		left:    newImageSet(&bySlot, scratch, limit/8),
-		spare:   newImageSet(&bySlot, scratch, limit/8),
-		recount: newImageSet(&byContent, scratch, limit/8),
+		effect:    effect,
+		all:       newImageSet(&byRow, scratch, limit/2),
+		remaining: newImageSet(&bySlot, scratch, limit/8),
+		spare:     newImageSet(&bySlot, scratch, limit/8),
+		recheck:   newImageSet(&byContent, scratch, limit/8),
 	}
 }
 
@@ -35,9 +36,9 @@ func (r *resolver) add(i image) { r.all.add(i) }
 
 func (r *resolver) reset() {
 	r.all.reset()
-	r.left.reset()
+	r.remaining.reset()
 	r.spare.reset()
-	r.recount.reset()
+	r.recheck.reset()
 }
 
 func (r *resolver) resolve() error {
@@ -53,15 +54,16 @@ func (r *resolver) resolve() error {
 
 func (r *resolver) resolveKey(all *imageReader, key *image) error {
 	table := r.effect.tables.written[key.table]
-	r.left.reset()
+	r.remaining.reset()
 	var first slot
 	var err error
 	if table.enforced {
-		first = followRows(all, key, r.recount)
+		first = followRows(all, key, r.recheck)
 		err = r.cancelRestored(key, table.reshaped())
 	} else {
-		first = cancelEqual(all, key, table.reshaped(), r.left)
-		if table.reshaped() && r.left.size > 1 {
+		// After a change of shape, a row that was put back must not cancel before it is matched across shapes.
+		first = cancelEqual(all, key, table.reshaped(), r.remaining)
+		if table.reshaped() && r.remaining.size > 1 {
 			err = r.cancelAcrossShapes(key)
 		}
 	}
@@ -97,13 +99,13 @@ func followRows(from *imageReader, key *image, rest *imageSet) (first slot) {
 	return first
 }
 
-// cancelRestored moves the images from recount to left, except for rows that were removed and later put back unchanged.
+// cancelRestored moves the images from recheck to remaining, except for rows that were removed and later put back unchanged.
 func (r *resolver) cancelRestored(key *image, reshaped bool) error {
-	r.left.reset()
-	recount := r.recount.open()
-	cancelEqual(&recount, key, false, r.left)
-	r.recount.reset()
-	if err := recount.err(); err != nil || !reshaped {
+	r.remaining.reset()
+	recheck := r.recheck.open()
+	cancelEqual(&recheck, key, false, r.remaining)
+	r.recheck.reset()
+	if err := recheck.err(); err != nil || !reshaped {
 		return err
 	}
 	err := r.cancelMatching(false, r.spare)
@@ -150,35 +152,35 @@ func cancelEqual(from *imageReader, key *image, addedFirst bool, rest *imageSet)
 
 // listUnpaired leaves each image in its own slot, so no two deletes and no two inserts share a write.
 func (r *resolver) listUnpaired() error {
-	left := r.left.open()
-	for left.removed.Valid() {
-		at := left.removed.Take().slot
+	remaining := r.remaining.open()
+	for remaining.removed.Valid() {
+		at := remaining.removed.Take().slot
 		r.effect.outcomes.Add(outcome{at, at, noSlot})
 	}
-	for left.added.Valid() {
-		at := left.added.Take().slot
+	for remaining.added.Valid() {
+		at := remaining.added.Take().slot
 		r.effect.outcomes.Add(outcome{at, noSlot, at})
 	}
-	return left.err()
+	return remaining.err()
 }
 
 // pair makes updates of what is left of one key. The earliest outcome moves to the key's first write. Any others
 // stay at writes of their own, and so have different places.
 func (r *resolver) pair(first slot) error {
 	r.earliest.at = noSlot
-	if r.left.size > 2 {
+	if r.remaining.size > 2 {
 		if err := r.pairWithinWrites(); err != nil {
 			return err
 		}
 	}
-	left := r.left.open()
-	for left.more() {
+	remaining := r.remaining.open()
+	for remaining.more() {
 		old, new := noSlot, noSlot
-		if left.removed.Valid() {
-			old = left.removed.Take().slot
+		if remaining.removed.Valid() {
+			old = remaining.removed.Take().slot
 		}
-		if left.added.Valid() {
-			new = left.added.Take().slot
+		if remaining.added.Valid() {
+			new = remaining.added.Take().slot
 		}
 		r.emit(old, new)
 	}
@@ -186,29 +188,29 @@ func (r *resolver) pair(first slot) error {
 		r.earliest.at = first
 		r.effect.outcomes.Add(r.earliest)
 	}
-	return left.err()
+	return remaining.err()
 }
 
 // pairWithinWrites keeps together the two images of one update, which are known to be of the same row.
 func (r *resolver) pairWithinWrites() error {
-	left := r.left.open()
-	for left.more() {
+	remaining := r.remaining.open()
+	for remaining.more() {
 		switch {
-		case !left.added.Valid() || left.removed.Valid() && left.removed.Record().slot+1 < left.added.Record().slot:
-			r.spare.add(left.removed.Take())
-		case !left.removed.Valid() || left.added.Record().slot < left.removed.Record().slot:
-			r.spare.add(left.added.Take())
+		case !remaining.added.Valid() || remaining.removed.Valid() && remaining.removed.Record().slot+1 < remaining.added.Record().slot:
+			r.spare.add(remaining.removed.Take())
+		case !remaining.removed.Valid() || remaining.added.Record().slot < remaining.removed.Record().slot:
+			r.spare.add(remaining.added.Take())
 		default:
-			r.emit(left.removed.Take().slot, left.added.Take().slot)
+			r.emit(remaining.removed.Take().slot, remaining.added.Take().slot)
 		}
 	}
 	r.continueWithSpare()
-	return left.err()
+	return remaining.err()
 }
 
 func (r *resolver) continueWithSpare() {
-	r.left.reset()
-	r.left, r.spare = r.spare, r.left
+	r.remaining.reset()
+	r.remaining, r.spare = r.spare, r.remaining
 }
 
 func (r *resolver) emit(old, new slot) {

@@ -75,7 +75,7 @@ func (e *Engine) StagedCopies(store state.Store, parse func(token string) (chang
 	return e.copies.Staged(store, parse)
 }
 
-// AdoptCopies puts the finished snapshots to use. Call it just before Start; other rules on the store are then void.
+// AdoptCopies puts the finished snapshots to use. Call it just before Start; no other Engine may use the store then.
 // With await, the rules skip the transactions that a snapshot holds already.
 func (e *Engine) AdoptCopies(store state.Store, await bool) {
 	e.copies.Adopt(store, await)

@@ -41,7 +41,7 @@ type Engine struct {
 	copies   *tablecopy.Set
 	channels channel.Set
 	byName   map[string]*runtime.Rule
-	results  map[string]*results
+	results  map[string]*results // each window rule's recent ones; see KeepResults
 }
 
 // Warnings lists what is allowed, but probably not meant.
@@ -62,7 +62,7 @@ func sortedNames(set map[change.TableName]bool) []change.TableName {
 // Events lists the names of the events that rules listen to. Any goroutine may call it.
 func (e *Engine) Events() []string { return e.runtime.Events() }
 
-// Conflicts describes the pending state that Start would discard, as a mistake for each rule but the excepted.
+// Conflicts describes the pending state that Start would discard, as one mistake for each rule other than except.
 func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Errors) {
 	for _, conflict := range e.runtime.Conflicts(store) {
 		at, verb := e.compiler.Config.At, "removing"
@@ -98,7 +98,7 @@ func (e *Engine) Clock() time.Time { return e.runtime.Clock }
 // NextDue returns when the next timer fires, if there is one.
 func (e *Engine) NextDue() (time.Time, bool) { return e.runtime.NextDue() }
 
-// External handles an event from outside. The token must tell it from every other.
+// External handles an event from outside. The token goes into action ids, so it must be unique to the event.
 func (e *Engine) External(name string, data change.Value, arrived time.Time, token []byte) {
 	e.runtime.External(name, data, arrived, token)
 }
@@ -117,7 +117,7 @@ func (e *Engine) BackfillTables(rule string) ([]change.TableName, error) {
 	}
 }
 
-// Backfill shows one rule existing rows as inserts. The token and a row's Place must tell it from every other.
+// Backfill shows one rule existing rows as inserts. The token and a row's Place must be unique together.
 func (e *Engine) Backfill(rule string, at change.Commit, token []byte, inserts []change.Change) {
 	e.runtime.Backfill(e.byName[rule], at, token, inserts)
 }
@@ -141,18 +141,18 @@ func (e *Engine) SetPaused(rule string, paused bool) {
 	}
 }
 
-// SetFailing makes a rule or a channel dead-letter with that cause whatever reaches it, in place of evaluating its
-// condition, key, lookups and actions. A dead letter can be retried wherever a failed lookup's can. What reads no
-// lookup and only keeps state true goes on, so that nothing is lost: windows still count, and pattern steps that
-// read no earlier step still match. A nil cause ends it. Call it between steps.
+// SetFailing is for pause --now: whatever reaches the rule or channel becomes a dead letter with that cause, without
+// evaluating its condition, key, lookups or actions. These letters can be retried wherever a failed lookup's can.
+// State that needs no lookup is still kept up, so that nothing is lost: windows count, and pattern steps that read
+// no earlier step match. A nil cause ends it. Call it between steps.
 func (e *Engine) SetFailing(rule string, cause error) {
 	if r := e.byName[rule]; r != nil {
 		r.Context.Failing = cause
 	}
 }
 
-// Explain has tell called whenever the rule's condition is false, with the default data and the values of the
-// condition's parts. Call it before Start. It reports whether there is such a rule.
+// Explain registers tell, which gets the default data and the values of the condition's parts whenever the rule's
+// condition is false. Call it before Start. It reports whether there is such a rule.
 func (e *Engine) Explain(rule string, tell func(data change.Value, parts []Part)) bool {
 	r := e.byName[rule]
 	if r != nil {
@@ -167,7 +167,8 @@ func (e *Engine) Flush() { e.runtime.Flush() }
 // SaveCounts writes the rules' counts to the state. It need not be called often.
 func (e *Engine) SaveCounts() { e.runtime.SaveCounts() }
 
-// Reset discards a rule's state, and reports whether it had any. An Engine that was started on the store is void.
+// Reset discards a rule's state, and reports whether it had any. An Engine that was started on the store must
+// not be used again.
 func Reset(store state.Store, rule string) bool { return keyspace.Reset(store, rule) }
 
 // AppendChangeJSON adds a change in the form of a row rule's default data.

@@ -23,8 +23,8 @@ type tuning struct {
 	readBytes    int
 	maxLaneBytes int // the most that one lane holds, unless its batches need more
 	retry        backoff.Policy
-	hold         backoff.Policy
-	downPace     time.Duration // between retries, while a sink fails every request
+	hold         backoff.Policy // in place of retry, while a lane is held
+	downPace     time.Duration  // between retries, while a sink fails every request
 	grace        time.Duration
 	inspect      func(*run) // lets tests check the loop's invariants
 }
@@ -104,11 +104,11 @@ type run struct {
 	results  chan result
 	refusals *refusals // shared with the goroutines that send
 
-	streams     map[string]*stream
-	recent      *stream // the last one used, which saves a map lookup for consecutive actions of one stream
-	lanes       int     // how many lanes have unsettled actions
-	laneBytes   int     // memory taken by those lanes, without their actions
-	actionBytes int     // memory taken by their actions
+	streams     map[string]*stream // as Sink.Route names them; each has one lane or more
+	recent      *stream            // the last one used, which saves a map lookup for consecutive actions of one stream
+	lanes       int                // how many lanes have unsettled actions
+	laneBytes   int                // memory taken by those lanes, without their actions
+	actionBytes int                // memory taken by their actions
 
 	head          uint64   // every action before it is settled, in a lane, or in a lane's overflow
 	mayHaveMore   bool     // the queue may have more from head on
@@ -116,7 +116,7 @@ type run struct {
 	stalledOn     *lane
 	overflowed    []*lane
 	mayNeedRefill bool // one of overflowed may need a refill
-	refills       int
+	refills       int  // how many there have been, which numbers the present one
 
 	ready       []*lane
 	backingOff  retryHeap

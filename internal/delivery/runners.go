@@ -1,5 +1,5 @@
-// Package delivery takes actions from the store's queues to the sinks, and says how much of the log that makes
-// needless. It also carries out what people ask of the queues: replays, resets, and the handling of dead letters.
+// Package delivery takes actions from the store's queues to the sinks, and says which position may be
+// confirmed. It also carries out what people ask of the queues: replays, resets, and the handling of dead letters.
 package delivery
 
 import (
@@ -42,7 +42,7 @@ type Options struct {
 // loop.
 type Runners struct {
 	Options
-	// openedAt is the store's sequence when this process opened it.
+	// openedAt is the store's sequence when this process opened it. No backup that it came from has later actions.
 	openedAt uint64
 
 	mu      sync.Mutex
@@ -78,7 +78,7 @@ func (q *cutQueue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
 	return actions, err
 }
 
-// unopened stands in for a sink whose files have gone since its config was checked.
+// unopened stands in for a sink that could not be opened, as when a file that its config names has gone.
 type unopened struct{ status sinks.Status }
 
 func (unopened) Run(context.Context) error { return nil }
@@ -149,7 +149,7 @@ func (r *runner) close() {
 	}
 }
 
-// enqueue starts a job on a queue once the earlier ones have ended, so that no two use it at once.
+// enqueue starts a job once the sink's earlier jobs have ended, so that no two use its queue at once.
 func (rs *Runners) enqueue(name string, job func()) (done chan struct{}) {
 	earlier := rs.lastJob[name]
 	done = make(chan struct{})

@@ -12,15 +12,16 @@ import (
 type commandCursor struct {
 	applied, last uint64   // serials
 	next          *Command // the one after applied, once it is read
-	// bound is the position of the first command after applied that has one, and boundSerial that command's serial.
-	// If bound is nil, none through boundSerial has one.
+	// A command stored while the source was unreachable has no position, so a later command's is its upper bound.
+	// bound is the first position among the commands after applied, and boundSerial that command's serial. If bound
+	// is nil, none through boundSerial has one.
 	bound       change.Position
 	boundSerial uint64
-	dueThrough  uint64 // commands up to this one have positions from before a gap
+	dueThrough  uint64 // commands up to this one are due at once: their positions were lost in a gap
 	halts       []Halt
 }
 
-// Halt is a waiting PauseRule command with Now set.
+// Halt is a waiting pause --now. Its rule makes dead letters until the log reaches the pause.
 type Halt struct {
 	Serial uint64
 	Rule   string
@@ -39,7 +40,7 @@ func (e *Evaluator) applyHalts() {
 	if len(e.commands.halts) == 0 || e.engine == nil {
 		return
 	}
-	e.readCommand() // it finds out which are applied
+	e.readCommand() // brings applied up to date
 	for _, halt := range e.commands.halts {
 		if halt.Serial > e.commands.applied {
 			e.engine.SetFailing(halt.Rule, errHalted)
@@ -52,7 +53,7 @@ func (e *Evaluator) readCommand() {
 	q := &e.commands
 	if q.next == nil && q.applied < q.last {
 		first := q.applied + 1
-		q.applied = q.last // unless one is left, which after a start is not known
+		q.applied = q.last // applied commands are deleted, so the first one still stored corrects this
 		EachCommand(e.writer, first, q.last, func(serial uint64, c *Command) bool {
 			q.applied, q.next = serial-1, c
 			return false
@@ -81,8 +82,8 @@ func (e *Evaluator) noteBound(serial uint64, c *Command) bool {
 	return false
 }
 
-// commandIsDue places the next command. One without a position goes before all that is known to be later: a later
-// command's position, or a transaction or tick with a later time.
+// commandIsDue reports whether the log has reached the next command. One without a position goes before all that is
+// known to be later: a later command's position, or a transaction or tick with a later time.
 func (e *Evaluator) commandIsDue() bool {
 	q := &e.commands
 	serial, byTime := q.applied+1, q.next.Position == ""
@@ -94,7 +95,8 @@ func (e *Evaluator) commandIsDue() bool {
 	})
 }
 
-// stepCommand leaves a command that is later than until, if that is set.
+// stepCommand applies the next command if it is due, or fires a timer that precedes it. A nonzero until excludes
+// commands with a later time.
 func (e *Evaluator) stepCommand(until time.Time) bool {
 	q := &e.commands
 	if q.applied == q.last {

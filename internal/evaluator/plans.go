@@ -28,8 +28,8 @@ type Switch struct {
 	Done func(error)
 }
 
-// pendingPlan starts where the log reaches its snapshots. Until then the previous rules run, and the snapshots
-// follow the log.
+// pendingPlan takes over when the log reaches its snapshots. Until then the previous rules run, and the log keeps its
+// staged copies up to date.
 type pendingPlan struct {
 	Switch
 	staged *rules.StagedCopies
@@ -79,8 +79,8 @@ func (e *Evaluator) Conflicts(s Switch) error {
 	return mistakes.Err()
 }
 
-// Stage has a switch wait for the log to reach the snapshots that were loaded for it, in place of any that waits.
-// It reports whether there are any; if not, the caller goes on with ActivatePending.
+// Stage makes s the pending switch, superseding any other, until the log reaches the snapshots that were loaded for it.
+// It reports whether there are such snapshots; if not, the caller goes on with ActivatePending.
 func (e *Evaluator) Stage(s Switch) (waits bool) {
 	before := e.StreamedTables()
 	if e.pending != nil {
@@ -120,7 +120,7 @@ func (e *Evaluator) StreamedTables() (tables []change.TableName) {
 func (e *Evaluator) endPending(outcome error) {
 	done := e.pending.Done
 	e.pending, e.view.StagedRows = nil, nil
-	e.view.CopyAlerts++ // a renewal may have given way to it
+	e.view.CopyAlerts++ // retries a renewal of copies that yielded to this switch
 	if done != nil {
 		done(outcome)
 	}
@@ -190,13 +190,13 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 	if s.BoundAt != nil {
 		e.redactions.boundAt = s.BoundAt
 	}
-	if next.Config != old.Config {
+	if next.Config != old.Config { // else keep what UseSettings has put in force since
 		e.view.Settings = next.Config
 	}
 	e.UseSettings(e.view.Settings)
 	e.startEngine(next, now.Truncate(time.Microsecond))
 	watched := e.StreamedTables()
-	if !e.view.Started { // a start may put the previous rules in force first, while the config's wait for their copies
+	if !e.view.Started { // keep the audit records of the configured plan (old), for which the previous rules may stand in
 		watched = plan.Union(watched, old.Engine.Watched())
 	}
 	rememberPlan(e.writer, next, watched)
@@ -229,7 +229,7 @@ func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
 		e.assembler.Reset()
 		e.assembler.SetTables(next.TableSettings())
 	}
-	next.Engine.KeepResults(e.engine)
+	next.Engine.KeepResults(e.engine) // the windows' recent results
 	e.view.Plan, e.engine = next, next.Engine
 	e.restorePauses(e.view.Settings)
 	e.applyHalts()

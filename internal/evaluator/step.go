@@ -17,7 +17,7 @@ func (e *Evaluator) BeginStream() (from change.Position, tables []change.TableNa
 	e.restart, e.next = false, nil
 	e.assembler.Reset()
 	e.redactions.tracker.Revert()
-	e.view.CopyAlerts++ // a renewal may have failed for lack of the server
+	e.view.CopyAlerts++ // retries a renewal of copies that failed while the server was unreachable
 	return e.view.Position, e.StreamedTables()
 }
 
@@ -33,7 +33,7 @@ func (e *Evaluator) Add(event *replication.Event) {
 	if event.Kind == GapAccepted {
 		e.afterGap = true
 		e.redactions.tracker.LoseTrack()
-		e.writer.Leap() // the gap may come from a data_dir that was restored from a backup
+		e.writer.Leap() // data_dir may have been restored from a backup, and must not reuse sequence numbers
 		e.view.Lineage.noteGap(e.writer)
 		return
 	}
@@ -57,7 +57,8 @@ func (e *Evaluator) Add(event *replication.Event) {
 	}
 }
 
-// isNews keeps an idle stream from causing commits. A token can change while its place in the log does not.
+// isNews reports whether a position is further on, or is the same place with another token. Ignoring the others keeps
+// an idle stream from causing commits.
 func isNews(known, reported change.Position) bool {
 	return !known.Reached(reported) || reported.Reached(known) && reported.Token() != known.Token()
 }
@@ -96,7 +97,8 @@ func (e *Evaluator) Step() bool {
 	return false
 }
 
-// reached reports whether all transactions before a position are evaluated, and the next one is after it.
+// reached reports whether all transactions up to a position are evaluated: ours is at or past it, or the next
+// transaction ends after it.
 func (e *Evaluator) reached(position change.Position) bool {
 	return e.view.Position.Reached(position) || e.next != nil && !position.Reached(e.next.End)
 }
@@ -152,7 +154,7 @@ func (e *Evaluator) evaluate(txn *txnassembler.Transaction) error {
 	}
 	err = e.engine.Transaction(txn, effect)
 	e.driver.Evaluated()
-	// These are the timers that the transaction has set for its own time. No commit may part them from it.
+	// Timers that the transaction has set for its own time fire in this step, so that they are committed with it.
 	for err == nil && e.Err() == nil && e.engine.FireTimer(txn.Clock) {
 	}
 	e.view.Transactions++

@@ -38,12 +38,13 @@ func (r *Rollout) Start(ctx context.Context, mode StartMode) error {
 
 // Setup prepares the source and the store. Every commit after it returns is seen.
 func (r *Rollout) Setup(ctx context.Context) (provision.SetupResult, error) {
+	// Without remembered shapes, binding refuses what `ecad run` would tolerate: a person is here to correct it.
 	if _, err := plan.Live(ctx, r.Source, r.Loop.View().Settings, nil); err != nil {
-		return provision.SetupResult{}, provision.Unreachable(err) // a person is here to correct what run would put up with
+		return provision.SetupResult{}, provision.Unreachable(err)
 	}
 	s, err := r.start(ctx, forSetup)
 	if lost, ok := errors.AsType[lostStore](err); ok {
-		// Setup may be run from anywhere, for a daemon whose store is elsewhere. It is run that stops.
+		// Setup may be run from anywhere, for a daemon whose store is elsewhere. Only `ecad run` refuses.
 		lost.Severity = replication.Warning
 		return provision.SetupResult{Statements: s.statements, Warnings: append(s.warnings, lost.Problem)}, nil
 	}
@@ -59,7 +60,7 @@ type startup struct {
 	mode StartMode
 	// previous, if set, runs until the log reaches the config's snapshots.
 	previous *plan.Plan
-	// brandNew means that no commit before the snapshots was promised to anyone.
+	// brandNew means that the store is empty and replaces no lost one, so the rules may skip what the snapshots hold.
 	brandNew bool
 	copiedAt change.Position // of the last snapshot, if any
 }
@@ -172,7 +173,7 @@ func (s *startup) findPrevious(ctx context.Context) error {
 	err := s.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
 		writer, empty := e.Writer(), e.View().Position == nil
 		if empty {
-			rules.DropStagedCopies(writer) // the log will be read from after them
+			rules.DropStagedCopies(writer) // they are older than the position that the log will be read from
 		}
 		staged := s.Plan.Engine.StagedCopies(writer, s.Source.ParsePosition)
 		s.missing, s.brandNew = e.MissingCopies(s.Plan), empty && !s.AcceptLostStore

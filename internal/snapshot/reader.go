@@ -25,7 +25,7 @@ import (
 const (
 	// minHold is how long the log is held, at first, for a snapshot to open.
 	minHold = 500 * time.Millisecond
-	// MaxWait is how long a running daemon waits for one, before it gives up.
+	// MaxWait is how long a running daemon waits for a snapshot to open, before it gives up.
 	MaxWait = 10 * time.Second
 	// batchRows, or evaluator.BatchBytes, are read at a time.
 	batchRows = 1000
@@ -53,9 +53,9 @@ type waitError struct{ request replication.SnapshotRequest }
 func (waitError) Error() string { return ErrWaits.Error() }
 func (waitError) Unwrap() error { return ErrWaits }
 
-// whileHeld runs a job while the log is held. The job must give each snapshot only so long to open, and after ErrWaits
-// leave nothing behind. The log is then released until such a snapshot has opened once, and the job is run again with
-// twice the time. first is the job's first snapshot.
+// whileHeld runs a job while the log is held. The job must open each snapshot within timeout, and after ErrWaits
+// leave nothing behind. A throwaway snapshot then waits out the open transactions with the log released, and the job
+// is run again with twice the timeout. first is the job's first snapshot.
 func (r *Reader) whileHeld(ctx context.Context, first replication.SnapshotRequest, job func(timeout time.Duration) error) error {
 	blocked := waitError{first}
 	for timeout := max(minHold, 2*time.Duration(r.openTime.Load())); ; timeout *= 2 {

@@ -23,18 +23,18 @@ type Queue struct {
 	retain       atomic.Int64 // a time.Duration
 	backlogBytes atomic.Int64
 
-	mu         sync.Mutex
-	last       uint64 // the newest readable action
-	holdAfter  uint64 // later actions are not read
-	floor      uint64 // no unsettled action is below it
-	cached     []segment
-	cachedFrom uint64 // every stored segment with this id or above is in cached
-	cachedSize int
-	progress   map[uint64]*progress // by segment, for those being delivered
-	enqueued   tally
-	settled    tally // as stored
-	pending    tally // settled, but still in a stored segment
-	expiredAt  time.Time
+	mu              sync.Mutex
+	last            uint64 // the newest readable action
+	holdAfter       uint64 // later actions are not read
+	floor           uint64 // no unsettled action is below it
+	cached          []segment
+	cachedFrom      uint64 // every stored segment with this id or above is in cached
+	cachedSize      int
+	progress        map[uint64]*progress // by segment, for those being delivered
+	enqueued        tally
+	settled         tally // as stored
+	settledInMemory tally // settled, but still in a stored segment
+	expiredAt       time.Time
 
 	lastSettled uint64
 }
@@ -103,7 +103,9 @@ func (q *Queue) everEnqueued() tally {
 	return q.enqueued
 }
 
-func (q *Queue) measure() { q.backlogBytes.Store(q.enqueued.bytes - q.settled.bytes - q.pending.bytes) }
+func (q *Queue) measure() {
+	q.backlogBytes.Store(q.enqueued.bytes - q.settled.bytes - q.settledInMemory.bytes)
+}
 
 func (q *Queue) publish(news arrival) {
 	q.mu.Lock()
@@ -225,7 +227,7 @@ type Backlog struct {
 func (q *Queue) Backlog() (Backlog, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	settled := q.settled.actions + q.pending.actions
+	settled := q.settled.actions + q.settledInMemory.actions
 	backlog := Backlog{Actions: q.enqueued.actions - settled, Bytes: q.backlogBytes.Load(), Settled: settled}
 	if backlog.Actions == 0 {
 		q.floor = q.last + 1

@@ -13,16 +13,16 @@ import (
 	"ecad/sinks"
 )
 
-// Past maxTracked segments, those that were only read are forgotten: a dead sink passes over its whole backlog.
+// Past maxTracked segments, those with nothing settled are forgotten: a sink that is down reads its whole backlog.
 const maxTracked = 4096
 
 // progress says which of a stored segment's actions are settled. The segment is deleted when all are, and
 // rewritten without them if that takes long.
 type progress struct {
-	sequences []uint64
-	done      []bool
-	settled   tally
-	stale     bool // it was here at the last tidying
+	sequences  []uint64
+	done       []bool
+	settled    tally
+	seenByTidy bool // so the next tidy rewrites or forgets it
 }
 
 func (p *progress) firstUnsettled() uint64 { return p.sequences[max(slices.Index(p.done, false), 0)] }
@@ -113,7 +113,7 @@ func (q *Queue) settle(batch *pebble.Batch, actions []sinks.Action) error {
 		}
 		known.done[at], q.lastSettled = true, max(q.lastSettled, action.Sequence)
 		known.settled.count(action)
-		q.pending.count(action)
+		q.settledInMemory.count(action)
 		if int(known.settled.actions) == len(known.sequences) {
 			if err := q.replace(batch, action.Segment, nil); err != nil {
 				return err
@@ -127,7 +127,7 @@ func (q *Queue) settle(batch *pebble.Batch, actions []sinks.Action) error {
 func (q *Queue) replace(batch *pebble.Batch, id uint64, data []byte) error {
 	gone := q.progress[id].settled
 	q.settled.add(gone)
-	q.pending.add(tally{-gone.actions, -gone.bytes})
+	q.settledInMemory.add(tally{-gone.actions, -gone.bytes})
 	delete(q.progress, id)
 	q.replaceCached(id, data)
 	if data == nil {
@@ -142,21 +142,22 @@ func (q *Queue) write(batch *pebble.Batch) error {
 		return batch.Close()
 	}
 	settled := q.settled.encode()
-	last := binary.BigEndian.AppendUint64(settled, q.lastSettled)
+	last := binary.BigEndian.AppendUint64(settled, q.lastSettled) // repeats the tally, to detect an earlier release's writes
 	if err := errors.Join(batch.Set(sinkKey(settledKeys, q.sink), settled, nil), batch.Set(sinkKey(lastKeys, q.sink), last, nil)); err != nil {
 		return err
 	}
 	return q.store.apply(batch)
 }
 
-// tidy rewrites the segments that a slow key keeps half settled; with all, also those that are only just begun.
+// tidy rewrites the partly settled segments, so that a restart does not repeat their settled actions. Without all, it
+// spares those that are new since the last call, as most will soon be deleted whole.
 func (q *Queue) tidy(all bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for id, known := range q.progress {
 		switch {
-		case !known.stale && !all:
-			known.stale = true
+		case !known.seenByTidy && !all:
+			known.seenByTidy = true
 		case known.settled.actions == 0:
 			delete(q.progress, id)
 		default:
@@ -191,12 +192,12 @@ func (q *Queue) rewrite(id uint64, known *progress) error {
 func (q *Queue) Clear() (int64, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	discarded := q.enqueued.actions - q.settled.actions - q.pending.actions
+	discarded := q.enqueued.actions - q.settled.actions - q.settledInMemory.actions
 	batch, prefix := q.store.db.NewBatch(), sinkKey(segmentKeys, q.sink)
 	if err := batch.DeleteRange(prefix, state.PrefixEnd(sinkKey(segmentKeys, q.sink, q.last)), nil); err != nil {
 		return 0, err
 	}
-	q.settled, q.pending, q.lastSettled = q.enqueued, tally{}, q.last
+	q.settled, q.settledInMemory, q.lastSettled = q.enqueued, tally{}, q.last
 	q.cached, q.cachedSize, q.cachedFrom, q.floor = nil, 0, q.last+1, q.last+1
 	clear(q.progress)
 	return discarded, q.write(batch)

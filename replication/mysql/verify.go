@@ -18,9 +18,9 @@ type jumpGap struct {
 	resume *position // the nearest point that can be read
 }
 
-func (b *jumpGap) Error() string { return b.gap.Error() }
+func (j *jumpGap) Error() string { return j.gap.Error() }
 
-func (b *jumpGap) Unwrap() error { return b.gap }
+func (j *jumpGap) Unwrap() error { return j.gap }
 
 func purged(from, resume *position) *jumpGap {
 	return &jumpGap{resume: resume, gap: &replication.Gap{
@@ -47,7 +47,7 @@ func (s *source) Verify(ctx context.Context, from change.Position) error {
 	return err
 }
 
-// verify finds the gaps that the server would not report, or not by their cause.
+// verify finds the gaps that the server would not report, or would report without their cause.
 func (c *connection) verify(ctx context.Context, from *position) error {
 	_, end, err := c.head(ctx)
 	switch {
@@ -82,14 +82,15 @@ func (c *connection) verifyFile(ctx context.Context, from, end *position) error 
 	return nil
 }
 
-var gtidOwner = regexp.MustCompile(`#\d+`)
+// ownerThread matches the thread id that follows each entry of gtid_owned.
+var ownerThread = regexp.MustCompile(`#\d+`)
 
 func (c *connection) gtidVariable(ctx context.Context, name string) (gtidSet, error) {
 	row, err := c.queryRow(ctx, "SELECT @@GLOBAL."+name)
 	if err != nil {
 		return gtidSet{}, err
 	}
-	set, err := parseGTIDs(gtidOwner.ReplaceAllString(row[0], ""), false)
+	set, err := parseGTIDs(ownerThread.ReplaceAllString(row[0], ""), false)
 	if err != nil {
 		return gtidSet{}, fmt.Errorf("read %s: %w", name, err)
 	}

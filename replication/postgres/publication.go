@@ -27,7 +27,7 @@ type publication struct {
 type member struct {
 	change.TableName
 	Entry    uint32 // the OID of its row in pg_publication_rel, which is new each time that it is added
-	Filtered bool
+	Filtered bool   // by a row filter or a column list
 }
 
 // publicationNotes is what ecad remembers on the server, as JSON in the publication's comment. Later releases must read it.
@@ -43,7 +43,7 @@ type notedName struct {
 
 func (n notedName) table() change.TableName { return change.TableName(n) }
 
-// alteredTable is a replica identity from before setup.
+// alteredTable is a table's replica identity from before setup, for teardown to restore.
 type alteredTable struct {
 	notedName
 	Identity string `json:"identity"` // as in pg_class.relreplident
@@ -57,15 +57,15 @@ type publishedTable struct {
 	LapseEnd pglogrepl.LSN `json:"mended,omitempty"`
 }
 
-func (l *publicationNotes) published(table change.TableName) *publishedTable {
-	if at := slices.IndexFunc(l.Published, func(p publishedTable) bool { return p.table() == table }); at >= 0 {
-		return &l.Published[at]
+func (n *publicationNotes) published(table change.TableName) *publishedTable {
+	if at := slices.IndexFunc(n.Published, func(p publishedTable) bool { return p.table() == table }); at >= 0 {
+		return &n.Published[at]
 	}
 	return nil
 }
 
-func (l *publicationNotes) String() string {
-	text, _ := json.Marshal(l) // it holds only strings and numbers
+func (n *publicationNotes) String() string {
+	text, _ := json.Marshal(n) // it holds only strings and numbers
 	return string(text)
 }
 

@@ -33,7 +33,7 @@ type slot struct {
 	lost             bool
 }
 
-// readSlot returns nil if there is none of our name.
+// readSlot returns nil if there is none of our name. It uses to_jsonb since invalidation_reason is new in Postgres 17.
 func (s *source) readSlot(ctx context.Context, conn *pgx.Conn) (*slot, error) {
 	var found slot
 	err := conn.QueryRow(ctx, `
@@ -129,6 +129,7 @@ func (s *source) Kept(ctx context.Context) (change.Position, error) {
 	return end.at(found.confirmed), nil
 }
 
+// Start drops any slot of ours, with the log that it retains, and creates a new one.
 func (s *source) Start(ctx context.Context) (change.Position, error) {
 	conn, err := s.connectSender(ctx)
 	if err != nil {

@@ -16,17 +16,17 @@ import (
 // rows can share a key until the commit.
 type contents map[string][]change.Row
 
-func slot(row change.Row) string {
+func rowKey(row change.Row) string {
 	if len(row.Table.Key) == 0 {
 		return string(row.Data)
 	}
 	return string(row.AppendKey(nil))
 }
 
-func (c contents) add(row change.Row) { c[slot(row)] = append(c[slot(row)], row) }
+func (c contents) add(row change.Row) { c[rowKey(row)] = append(c[rowKey(row)], row) }
 
 func (c contents) remove(row change.Row) (found bool) {
-	key := slot(row)
+	key := rowKey(row)
 	at := slices.IndexFunc(c[key], func(other change.Row) bool { return string(other.Data) == string(row.Data) })
 	if at >= 0 {
 		c[key] = slices.Delete(c[key], at, at+1)
@@ -106,7 +106,7 @@ func (d *database) apply(op change.Op, t *table, old, new change.Row) {
 	d.undo = append(d.undo, func() { swap(new, old) })
 }
 
-// rollBack keeps the first so many writes.
+// rollBack undoes all but the first keep writes.
 func (d *database) rollBack(keep int) {
 	for _, undo := range slices.Backward(d.undo[keep:]) {
 		undo()
@@ -116,7 +116,7 @@ func (d *database) rollBack(keep int) {
 
 func (d *database) commit(at config.Place) error {
 	for _, write := range d.writes {
-		if row := write.New; row.Exists() && len(row.Table.Key) > 0 && len(d.rows[row.Table.TableName][slot(row)]) > 1 {
+		if row := write.New; row.Exists() && len(row.Table.Key) > 0 && len(d.rows[row.Table.TableName][rowKey(row)]) > 1 {
 			return mistake(at, "two rows of %s would have the key %s", row.Table.Name, inlineyaml.JSON(row.KeyValue().AppendJSON(nil)))
 		}
 	}
@@ -124,7 +124,7 @@ func (d *database) commit(at config.Place) error {
 	return nil
 }
 
-// cells are some of a row's, by column.
+// cells holds part of a row, by column index.
 type cells map[int][]byte
 
 func (t *table) cells(row config.Data) (cells, error) {
@@ -234,13 +234,13 @@ func (d *database) delete(t *table, where config.Data) error {
 	return err
 }
 
-// find returns the one row with these values, or one of several that are the same in all.
+// find returns the one row with these values, or one of several that are identical.
 func (d *database) find(t *table, where config.Data) (found change.Row, err error) {
 	given, err := t.cells(where)
 	if err != nil {
 		return found, err
 	}
-	candidates := d.rows[t.TableName][slot(t.row(change.Row{}, given))]
+	candidates := d.rows[t.TableName][rowKey(t.row(change.Row{}, given))]
 	hasKey := len(t.Key) > 0 && !slices.ContainsFunc(t.Key, func(at int) bool { return given[at] == nil })
 	if !hasKey && len(given) < len(t.Columns) {
 		candidates = d.rows[t.TableName].all()

@@ -142,11 +142,11 @@ func (r *Recorder) statement(write *change.Change) (string, error) {
 	finds := isKey
 	if old.Exists() {
 		rows := r.rows[name]
-		if len(shape.Key) == 0 || len(rows[slot(old)]) > 1 {
+		if len(shape.Key) == 0 || len(rows[rowKey(old)]) > 1 {
 			finds = all
 		}
 		if !rows.remove(old) {
-			if r.truncated[name] || len(shape.Key) > 0 && len(rows[slot(old)]) > 0 {
+			if r.truncated[name] || len(shape.Key) > 0 && len(rows[rowKey(old)]) > 0 {
 				return "", fmt.Errorf("a row of %s changed in a way that the log does not show", name)
 			}
 			r.Row(old)
@@ -163,7 +163,7 @@ func (r *Recorder) statement(write *change.Change) (string, error) {
 		written = r.cells(new, all)
 	case write.Op == change.Delete:
 		written = r.cells(old, finds)
-	case len(shape.Key) > 0 && slot(old) == slot(new) && len(r.rows[name][slot(new)]) == 1:
+	case len(shape.Key) > 0 && rowKey(old) == rowKey(new) && len(r.rows[name][rowKey(new)]) == 1:
 		written = r.cells(new, func(i int) bool { return isKey(i) || changed(i) })
 	default:
 		written = fmt.Sprintf("{where: %s, set: %s}", r.cells(old, finds), r.cells(new, changed))

@@ -24,7 +24,7 @@ type Options struct {
 	Lookups  *lookupclient.Client
 	Commands Commands
 	Feed     *monitor.Feed
-	// Kept is rules.Host's.
+	// Kept is told of each result that a channel keeps for a subscription; see rules.Host.
 	Kept func(channel string, subscription []byte)
 	// Durable is told of each commit that has a position, in order, once its actions can be read.
 	Durable func(evaluator.Checkpoint)

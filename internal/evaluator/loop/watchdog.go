@@ -9,9 +9,10 @@ import (
 	"ecad/internal/store"
 )
 
-// watchdog lets other goroutines see how long the present round has taken, and interrupt it.
+// watchdog lets other goroutines see how long the present round has taken, and interrupt it. A round is a run of
+// steps, or one interruptible request.
 type watchdog struct {
-	// lookups ends with an interruption. Only the loop's goroutine reads or replaces it.
+	// lookups is cancelled by an interruption. Only the loop's goroutine reads or replaces it.
 	lookups context.Context
 
 	mu sync.Mutex
@@ -20,7 +21,7 @@ type watchdog struct {
 	cancel      context.CancelFunc
 	interrupted bool
 	priorities  int  // calls of Prioritize that are not released
-	parked      bool // one of them has interrupted a round, so no other begins until they are
+	parked      bool // a round was interrupted during one of them, so no step runs until all are released
 }
 
 type activity struct {

@@ -19,12 +19,12 @@ const (
 	outboxPoll = 100 * time.Millisecond
 )
 
-// worker is the loop's goroutine, and what only that touches.
+// worker is the loop's goroutine, and the state that no other touches.
 type worker struct {
 	*Loop
 	evaluator *evaluator.Evaluator
 	pacer     pacer
-	// interrupted means that the evaluator must be taken back before it is used again. That is put off, since a
+	// interrupted means that TakeBack must be called before the evaluator is used again. That is put off, since a
 	// daemon that is stopping can leave it to the next start.
 	interrupted  bool
 	fullWarnedAt time.Time
@@ -66,7 +66,7 @@ func (w *worker) round() wait {
 		w.interruptibly(func() { w.step(s, room) })
 	}
 	if w.interrupted {
-		return w.round()
+		return w.round() // ends the stream
 	}
 	next := w.pacer.pace(e, time.Now())
 	w.publish()
@@ -88,7 +88,7 @@ func (w *worker) round() wait {
 func (w *worker) step(s *Stream, room int64) {
 	e, began := w.evaluator, time.Now()
 	full := e.Writer().Produced() + room
-	// Nothing is due by its position until the source has vouched for ours.
+	// Until the server has accepted the stream, our position may lie in a gap, so nothing is due by it.
 	started := s.started.Load()
 	s.refill()
 	e.NoteCommands(w.options.Commands.Waiting())

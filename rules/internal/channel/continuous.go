@@ -9,10 +9,11 @@ import (
 	"ecad/rules/internal/tablecopy"
 )
 
-// watcher finds the results that a change to one table can touch.
+// watcher finds the results that a change to one table can touch. It joins them before the copy changes and again
+// after, so that the two can be compared.
 type watcher struct {
 	channel *Channel
-	from    []int
+	from    []int // the entries of the channel's from that read the table
 	lookups []lookupRoute
 }
 
@@ -34,7 +35,7 @@ func (c compiler) compileContinuous() {
 		if watchers[table] == nil {
 			w := &watcher{channel: c.Channel}
 			watchers[table] = w
-			table.Listen(tablecopy.Listener{Before: func(c *change.Change) { w.hear(c, before) }, After: func(c *change.Change) { w.hear(c, after) }})
+			table.Listen(tablecopy.Listener{Before: func(c *change.Change) { w.onChange(c, before) }, After: func(c *change.Change) { w.onChange(c, after) }})
 		}
 		return watchers[table]
 	}
@@ -58,7 +59,8 @@ func (c compiler) compileContinuous() {
 	}
 }
 
-// planLookup compiles the lookup's where again, for the lookup itself uses its own it while results are evaluated.
+// planLookup compiles the lookup's where again, with a second slot for `it`: the lookup overwrites its own while
+// results are evaluated.
 func (c compiler) planLookup(i int) lookupRoute {
 	l, source := c.lookups[i], &c.source.With[i].Value
 	scope, tests := c.scope.Symbols.Child(), slices.Clone(c.where)
@@ -75,7 +77,7 @@ func (c compiler) planLookup(i int) lookupRoute {
 	return lookupRoute{it, c.planRoute(l.Name, c.changedBit(), tests, source.At)}
 }
 
-func (w *watcher) hear(net *change.Change, p phase) {
+func (w *watcher) onChange(net *change.Change, p phase) {
 	c := w.channel
 	if net.Op == change.Update && net.Old.Table == net.New.Table && bytes.Equal(net.Old.Data, net.New.Data) {
 		return

@@ -27,7 +27,7 @@ type event struct {
 	serial uint64
 	// When it came, and when a match that begins with it runs out, in Unix microseconds.
 	at, deadline int64
-	mark         []byte // only if a match can begin with it
+	identity     []byte // for the firing's id; set only if a match can begin with this event
 	content      []byte
 }
 
@@ -37,7 +37,7 @@ type match struct {
 	// What is stored for it: no id, no timer and no queues for a new one.
 	id     uint64
 	timer  keyspace.Timer
-	queues [][]byte // without the prefix that by gives
+	queues [][]byte // in which it waits for events; the names lack queuePrefix
 }
 
 func (m *match) count(s *step) (n int) {
@@ -112,7 +112,7 @@ func (p *pattern) load(id uint64) *match {
 	}
 	for range r.Count() {
 		e := event{step: int(r.Byte()), serial: r.Uvarint(), at: r.Varint()}
-		e.deadline, e.mark, e.content = e.at+r.Varint(), r.Bytes(), r.Bytes()
+		e.deadline, e.identity, e.content = e.at+r.Varint(), r.Bytes(), r.Bytes()
 		m.events = append(m.events, e)
 		if e.step >= len(p.steps) {
 			r.Fail()
@@ -134,7 +134,7 @@ func (p *pattern) save(m *match, queues [][]byte) {
 		m.id = m.events[0].serial
 		m.timer = p.space.SetTimer(time.UnixMicro(m.events[0].deadline), numberKey(matchKeys, m.id)[1:])
 		p.open.Add(1)
-		if !p.slides { // sliding gives an id to one match after another
+		if !p.slides { // a match that slides can reuse an id, and Create needs a key that was never used
 			write = p.records.Create
 		}
 	}
@@ -147,7 +147,7 @@ func (p *pattern) save(m *match, queues [][]byte) {
 	record = binary.AppendUvarint(record, uint64(len(m.events)))
 	for _, e := range m.events {
 		record = binary.AppendVarint(binary.AppendUvarint(append(record, byte(e.step)), e.serial), e.at)
-		record = codec.AppendBytes(codec.AppendBytes(binary.AppendVarint(record, e.deadline-e.at), e.mark), e.content)
+		record = codec.AppendBytes(codec.AppendBytes(binary.AppendVarint(record, e.deadline-e.at), e.identity), e.content)
 	}
 	write(numberKey(matchKeys, m.id), bytes.Clone(record))
 	if cap(record) < 1<<16 {
@@ -205,7 +205,7 @@ func (p *pattern) decode(s *step, content []byte) *eval.Occurrence {
 	return o
 }
 
-// valueOf returns what a step's name stands for in a match, which may be nil.
+// valueOf returns what a step's name stands for in m, or null if m is nil.
 func (p *pattern) valueOf(m *match, s *step) change.Value {
 	if m == nil {
 		return change.Value{}

@@ -29,8 +29,8 @@ func (p *pattern) takeAny(o *eval.Occurrence, steps []*step) {
 				}
 				return eventValue(o)
 			})
-			mark := p.rule.IDOf(o)
-			p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: by, HasBy: s.by != nil, Identity: mark[:]})
+			identity := p.rule.IDOf(o)
+			p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: by, HasBy: s.by != nil, Identity: identity[:]})
 			return
 		}
 	}
@@ -120,8 +120,8 @@ func (p *pattern) fill(o *eval.Occurrence) bool {
 	}
 	e.serial = p.nextSerial()
 	if oldest.id == 0 || p.slides {
-		mark := p.rule.IDOf(o)
-		e.mark = mark[:]
+		identity := p.rule.IDOf(o)
+		e.identity = identity[:]
 	}
 	oldest.events = append(oldest.events, e)
 	p.settle(oldest, o)
@@ -202,7 +202,7 @@ func (p *pattern) settle(m *match, cause *eval.Occurrence) {
 
 func (p *pattern) fire(m *match) {
 	data := p.data(m)
-	p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: m.by, HasBy: p.steps[0].by != nil, Identity: m.events[0].mark})
+	p.rule.Offer(&eval.Occurrence{Fields: data, Data: data, By: m.by, HasBy: p.steps[0].by != nil, Identity: m.events[0].identity})
 }
 
 func (p *pattern) onTimer(due time.Time, key []byte) {

@@ -13,7 +13,7 @@ import (
 // dispatcher routes row changes to their listeners.
 type dispatcher struct {
 	listeners []*rowListener
-	levels    []*priorityLevel // by falling priority, from the start on
+	levels    []*priorityLevel // highest priority first; built by Start
 	level     *priorityLevel   // the one being served
 	selected  []*rowListener
 	// dispatch is dispatchStep, bound once so that a transaction allocates nothing.
@@ -43,7 +43,7 @@ func (rt *Runtime) Transaction(txn *txnassembler.Transaction, effect *netdelta.E
 	}
 	for _, level := range rt.rows.levels {
 		rt.rows.level = level
-		rt.runHooks(AfterRows, level)
+		rt.runHooks(AfterRows, level) // those of the higher levels, whose rows are done
 		if err := effect.Each(rt.rows.dispatch); err != nil {
 			return err
 		}
@@ -52,20 +52,21 @@ func (rt *Runtime) Transaction(txn *txnassembler.Transaction, effect *netdelta.E
 	return rt.State.Err()
 }
 
+// readDepth finds the depth of a cascade, which a sql sink notes in the first write of its transaction.
 func (rt *Runtime) readDepth(txn *txnassembler.Transaction) error {
 	rt.Cycle.Depth = 0
-	if rt.applied == nil || txn.Len() == 0 {
+	if rt.appliedTables == nil || txn.Len() == 0 {
 		return nil
 	}
 	first, err := txn.At(0)
 	if err == nil {
-		rt.Cycle.Depth = sqlaction.DepthOf(first, rt.applied)
+		rt.Cycle.Depth = sqlaction.DepthOf(first, rt.appliedTables)
 	}
 	return err
 }
 
 // dispatchStep hands out a write and the net changes at its place. The listeners of the write and of the first net
-// change are merged, so that they go in file order.
+// change are merged, so that they go in the config's order.
 func (rt *Runtime) dispatchStep(step *netdelta.Step) error {
 	d := &rt.rows
 	table := d.level.listenersOf(step.Write.Table)
@@ -93,12 +94,12 @@ func (rt *Runtime) dispatchStep(step *netdelta.Step) error {
 	return rt.State.Err()
 }
 
-// Backfill shows one rule some existing rows as inserts, in one cycle. The token and each row's Place must tell
-// it from every other backfilled row.
+// Backfill shows one rule some existing rows as inserts, in one cycle. The token and each row's Place must be
+// unique together.
 func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts []change.Change) {
 	rt.begin(eval.ByRequest, at, token)
 	if len(inserts) > 0 {
-		rt.Cycle.LastEvent = rule.IDOf(&eval.Occurrence{Change: &inserts[0]})
+		rt.Cycle.LastEvent = rule.IDOf(&eval.Occurrence{Change: &inserts[0]}) // gives each part's aggregate firings their own ids
 	}
 	var listeners []*rowListener
 	for _, listener := range rt.rows.listeners {

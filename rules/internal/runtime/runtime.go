@@ -78,7 +78,7 @@ type Runtime struct {
 	sent     Sent
 
 	source           string
-	applied          []change.TableName
+	appliedTables    []change.TableName
 	rows             dispatcher
 	events           events
 	hooks            [phases][]*Hook // those that are scheduled
@@ -90,7 +90,7 @@ type Runtime struct {
 // New returns a runtime without rules, for the source of that name. applied lists the tables from which
 // sqlaction.DepthOf reads.
 func New(source string, applied []change.TableName) *Runtime {
-	rt := &Runtime{Store: keyspace.NewStore(), Watched: map[change.TableName]bool{}, source: source, applied: applied, groups: action.NewGroups()}
+	rt := &Runtime{Store: keyspace.NewStore(), Watched: map[change.TableName]bool{}, source: source, appliedTables: applied, groups: action.NewGroups()}
 	rt.events.listeners = map[string][]eventListener{}
 	rt.rows.dispatch = rt.dispatchStep
 	for _, table := range applied {

@@ -20,11 +20,11 @@ type input struct {
 	selector   *eval.Selector
 	when, time *expr.Program
 	grouping   []*expr.Program // an entry is nil after a mistake
-	// For a standing aggregate, rowSlot is the only name that may be read.
+	// A standing aggregate (size: all) covers a table's current rows, and may read no name but rowSlot.
 	standing bool
 	rowSlot  expr.Slot
 
-	// The bound event's group.
+	// The group of the event being evaluated.
 	group []change.Value
 	key   []byte
 }
@@ -57,6 +57,7 @@ func compileInput(c *compile.Compiler, rt *runtime.Runtime, source *config.Rule,
 	return in
 }
 
+// addArgument records an aggregate's argument, so that the columns that it uses count as read.
 func (in inputCompiler) addArgument(argument *expr.Program, source *config.Expr) {
 	if argument != nil {
 		in.context.Programs = append(in.context.Programs, argument)
