@@ -6,7 +6,8 @@ OLDEST_KAFKA := 0.11.0.0
 # It has no OAUTHBEARER, does not tell a client its rights, and throttles by delaying its reply.
 NOT_IN_OLDEST_KAFKA := TestOAuth|TestProbeAndCreationFollowACLs|TestAQuotaCostsNoAttempt
 
-ONE_GOROUTINE := ^ecad/(rules|change|netdelta|txnassembler|examples|e2e|internal/(authoring|config|redaction|spill))
+# These are tested without the race detector: they have no goroutines, or only drive the built binary.
+NOT_RACED := ^ecad/(rules|change|netdelta|txnassembler|examples|e2e$$|tools|internal/(authoring|config|redaction|spill))
 RACE_SLICE := TestGetLookup|Stuck|TestWaitingForASnapshot|TestReloadsUnderLoad|TestSubscriptionRoutes|TestKeptResults|TestSQLGroupsFail|TestPausedSinkQueues|TestReplayDelivers|TestSecondEcadWaits
 
 .PHONY: build demo bench dist test test-matrix test-race test-pgbench soak simulate simulate-bugs lint
@@ -21,16 +22,18 @@ demo:
 
 test:
 	scripts/install-tools postgres pgbouncer mysql-8.4 mariadb kafka kcat chromium
-	go test -timeout 40m ./...
+	go test -timeout 40m $$(go list ./... | grep -E '$(NOT_RACED)')
+	$(MAKE) test-race
 
-# The packages left out are for one goroutine. GORACE makes a race in the daemon leave a file, even if no test looks.
+# The other packages, and the daemon in a slice of e2e. GORACE makes a race in the daemon leave a file, even if no test looks.
 test-race: export CGO_ENABLED := 1
 test-race:
 	scripts/install-tools gcc postgres pgbouncer mysql-8.4 mariadb kafka kcat chromium
-	go test -race -timeout 20m $$(go list ./... | grep -Ev '$(ONE_GOROUTINE)')
+	go test -race -timeout 40m $$(go list ./... | grep -Ev '$(NOT_RACED)')
+	go test -race ./rules/internal/expr -run TestGoroutines
 	go build -race -o bin/race/ecad ./cmd/ecad
 	rm -f bin/race/report.*
-	ECAD=$(CURDIR)/bin/race/ecad GORACE='log_path=$(CURDIR)/bin/race/report atexit_sleep_ms=0' go test -count 1 -race ./e2e -run '$(RACE_SLICE)'
+	ECAD=$(CURDIR)/bin/race/ecad GORACE='log_path=$(CURDIR)/bin/race/report atexit_sleep_ms=0' CGO_ENABLED=0 go test -count 1 ./e2e -run '$(RACE_SLICE)'
 	@! cat bin/race/report.* 2>/dev/null
 
 # make test, and then the packages that talk to a server on every other supported version, and on the oldest Kafka.

@@ -59,7 +59,6 @@ func TestGetLookup(t *testing.T) {
 	}
 
 	service.Respond(scores)
-	f.call("reload") // it forgets the outage at once
 	f.call("dlq retry --rule ask")
 	must(t, daemon.Await("the retried firings", func() bool { return len(f.actions()) == 2+2000 }))
 	if status := f.status(); status.DeadLetters != 0 || len(status.LookupsDown) != 0 {

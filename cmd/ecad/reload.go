@@ -65,6 +65,9 @@ func showProgress(ctx context.Context, client *control.Client) (stop func()) {
 }
 
 func describeReload(status monitor.Status) string {
+	if status.Source.BusySeconds > 0 {
+		return "waiting for the running rules to end a long step; if one is stuck, run: ecad pause rule NAME --now"
+	}
 	switch status.Reload.State {
 	case monitor.ReloadChecking:
 		return "checking the config"
@@ -82,5 +85,5 @@ func describeReload(status monitor.Status) string {
 	case monitor.ReloadSwitching:
 		return "switching to the new rules"
 	}
-	return "waiting for requests to the previous sinks to end"
+	return "waiting for an earlier change of rules, or for requests to the previous sinks, to end"
 }

@@ -87,6 +87,9 @@ func (q *Queue) remember(e entry, c *evaluator.Command) {
 	if c.Kind != evaluator.RaiseEvent && c.Kind != evaluator.ChangeSubscriptions {
 		q.pauses = append(q.pauses, pauseEntry{e.serial, c.Kind, c.Name})
 	}
+	if c.Kind == evaluator.ResumeRule { // at once, since the halt's dead letters may keep the log from being read up to here
+		q.halts = slices.DeleteFunc(slices.Clone(q.halts), func(halt evaluator.Halt) bool { return halt.Rule == c.Name })
+	}
 	if c.Now {
 		q.halts = append(slices.Clip(q.halts), evaluator.Halt{Serial: e.serial, Rule: c.Name})
 	}

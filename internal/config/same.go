@@ -9,6 +9,8 @@ func same(a, b reflect.Value) bool {
 	switch a.Kind() {
 	case reflect.Pointer:
 		return a.IsNil() == b.IsNil() && (a.IsNil() || same(a.Elem(), b.Elem()))
+	case reflect.Func:
+		return a.IsNil() && b.IsNil()
 	case reflect.Slice:
 		equal := a.Len() == b.Len()
 		for i := 0; equal && i < a.Len(); i++ {
@@ -23,6 +25,13 @@ func same(a, b reflect.Value) bool {
 		return equal
 	}
 	return a.Equal(b)
+}
+
+// SameAs is Same for whole configs.
+func (c *Config) SameAs(other *Config) bool {
+	a, b := *c, *other
+	a.origin, b.origin = origin{}, origin{}
+	return Same(a, b)
 }
 
 // ReadsFiles reports whether the sink loads certificates, which may have been renewed under the same name.

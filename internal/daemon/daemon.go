@@ -116,7 +116,7 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 			Store: d.store, Plan: plan.Unbound(settings, d.source.DefaultSchema()), ParsePosition: d.source.ParsePosition,
 			Log: log, Scratch: files, MemoryLimit: options.MemoryLimit,
 		},
-		Source: d.source, Lookups: d.lookups, Commands: queue, Feed: &d.Feed, Kept: d.Results.Wake, Durable: d.confirmer.Add,
+		Source: d.source, Lookups: d.lookups, Commands: queue, Feed: &d.Feed, OnResultKept: d.Results.Wake, Durable: d.confirmer.Add,
 	})
 	if err != nil {
 		return err
@@ -153,11 +153,12 @@ func (d *Daemon) storedCounts(e *evaluator.Evaluator) monitor.Inherited {
 	return counts
 }
 
-// startForCommand starts the rules for a command that has opened data_dir itself.
+// startForCommand readies the rules for a retry, also in a command that has opened data_dir itself.
 func (d *Daemon) startForCommand(ctx context.Context) error {
 	if !d.loop.View().Started && d.connection.Get().State != monitor.Stopped {
 		return refusal.New(refusal.ErrBusy, "the rules are not running yet; see ecad status")
 	}
+	d.lookups.Forget() // whoever retries has probably mended the service
 	err := d.Rollout.Start(ctx, rollout.ForJob)
 	if needsPerson(err) {
 		return err

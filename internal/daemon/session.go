@@ -23,7 +23,7 @@ const (
 	lastDeliveries = 3 * time.Second
 	// stopGrace is how long a step may go on once its session has ended. The next session evaluates it anew.
 	stopGrace = 400 * time.Millisecond
-	// exitAfter is how long a stop waits for a step that does not heed its interruption.
+	// exitAfter is how long a stop waits for work that does not heed its interruption.
 	exitAfter = 1500 * time.Millisecond
 )
 
@@ -56,7 +56,7 @@ func (r *run) session(outer context.Context) error {
 	if r.options.UntilCaughtUp {
 		mode = rollout.ForJob
 	}
-	defer context.AfterFunc(outer, r.exitIfStuck)()
+	defer context.AfterFunc(outer, func() { r.exitIfStuck(locked) })()
 	if err := r.Rollout.Start(ctx, mode); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (r *run) session(outer context.Context) error {
 	helpers.Go(func() { stop(r.watchCatalog(ctx)) })
 	helpers.Go(func() { r.loop.Tick(ctx) })
 	helpers.Go(func() { r.Backfills.Run(ctx) })
-	helpers.Go(func() { r.Rollout.RenewCopies(ctx) })
+	helpers.Go(func() { stop(r.Rollout.RenewCopies(ctx)) })
 	helpers.Go(func() { r.backlog.Watch(ctx) })
 	helpers.Go(func() { stop(r.keepHouse(ctx)) })
 	if r.options.UntilCaughtUp {
@@ -85,16 +85,14 @@ func (r *run) session(outer context.Context) error {
 	return r.windDown(locked, err)
 }
 
-// exitIfStuck leaves a step unfinished, as a crash would, which loses nothing.
-func (d *Daemon) exitIfStuck() {
-	if d.options.Exit == nil {
-		return
-	}
-	time.Sleep(exitAfter)
-	if d.loop.BusyFor() >= exitAfter {
-		d.options.Log.Warn("stopping in the middle of a long step, which the next start evaluates anew")
-		_ = d.store.Tidy() // it only spares repeats
-		d.options.Exit()
+// exitIfStuck leaves the loop's work unfinished, as a crash would, which loses nothing.
+func (d *Daemon) exitIfStuck(session context.Context) {
+	for wait := exitAfter; d.options.Exit != nil && backoff.Sleep(session, wait); wait = stopGrace / 4 {
+		if d.loop.OccupiedFor() > 2*stopGrace {
+			d.options.Log.Warn("stopping in the middle of long work, which the next start does anew")
+			_ = d.store.Tidy() // it only spares repeats
+			d.options.Exit()
+		}
 	}
 }
 

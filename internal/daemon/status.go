@@ -154,8 +154,8 @@ func (d *Daemon) knownSource() monitor.SourceStatus {
 	if connection.State == monitor.Stopped {
 		status.Since = time.Time{}
 	}
-	if connection.State == monitor.Streaming && d.loop.OutboxFull() {
-		status.State, status.Cause = monitor.Blocked, loop.OutboxFullCause
+	if since := d.loop.FullSince(); since != nil && connection.State == monitor.Streaming {
+		status.State, status.Since, status.Cause = monitor.Blocked, since.UTC(), loop.OutboxFullCause
 	}
 	if behind := connection.State != monitor.Streaming || d.loop.Clock.IsBehind(); behind && !view.Clock.IsZero() {
 		status.LagSeconds = seconds(d.loop.Clock.Now().Sub(view.Clock))

@@ -137,30 +137,39 @@ func (d *DeadLetters) Retry(ctx context.Context, filter LetterFilter) (LettersRe
 	if err != nil {
 		return LettersResult{}, err
 	}
-	return d.settle(ctx, filter, d.retry)
-}
-
-func (d *DeadLetters) retry(e *evaluator.Evaluator, letter *deadletter.Letter) (failedAgain bool, refused error) {
-	settings := d.Loop.View().Settings
-	if letter.Sink == "" && e.Engine() != nil {
-		// Dead letters are left out of the measure, since a retry may be the way out of an outbox that they fill.
-		if e.Writer().OutboxBytes()-d.Store.LetterBytes() >= int64(settings.MaxOutbox) {
+	full := false
+	return d.settle(ctx, filter, func(e *evaluator.Evaluator, letter *deadletter.Letter) (failedAgain bool, refused error) {
+		if letter.Sink != "" || e.Engine() == nil {
+			return false, d.requeue(e, letter)
+		}
+		// The new dead letters of firings that have failed again count as actions until they are committed.
+		full = full || d.queuesAreFull(e) && e.CommitAndWait() == nil && d.queuesAreFull(e)
+		if full {
 			return false, errors.New("the queued actions have reached max_outbox; retry the rest once they are delivered")
 		}
 		return e.Engine().Retry(letter)
-	}
+	})
+}
+
+// queuesAreFull leaves out dead letters, since a retry may be the way out of an outbox that they fill.
+func (d *DeadLetters) queuesAreFull(e *evaluator.Evaluator) bool {
+	return e.Writer().OutboxBytes()-d.Store.LetterBytes() >= int64(d.Loop.View().Settings.MaxOutbox)
+}
+
+func (d *DeadLetters) requeue(e *evaluator.Evaluator, letter *deadletter.Letter) error {
+	settings := d.Loop.View().Settings
 	action, err := store.ActionOf(letter)
 	if err == nil {
 		err = refusal.UnlessAmong("sink", letter.Sink, settings.Sinks.Names())
 	}
 	if err != nil {
-		return false, err
+		return err
 	}
 	if sink, _ := settings.Sinks.Get(letter.Sink); !plan.SinkTakes(sink, &action) {
-		return false, fmt.Errorf("the sink %s has changed to or from sql since the action was made; put it back, or drop the letter", letter.Sink)
+		return fmt.Errorf("the sink %s has changed to or from sql since the action was made; put it back, or drop the letter", letter.Sink)
 	}
 	e.Writer().Requeue(letter.Sink, action) // it takes the room that its letter frees
-	return false, nil
+	return nil
 }
 
 // settle removes each letter in the commit that holds what handle did with it.

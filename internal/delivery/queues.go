@@ -101,6 +101,9 @@ func (rs *Runners) Replay(ctx context.Context, sink string, since time.Time, rul
 			writer.Requeue(sink, *action)
 			result.Actions++
 		})
+		if result.Actions == 0 && rule != "" { // with any, it may be a rule that has been removed
+			return refusal.UnlessAmong("rule", rule, all.RuleNames())
+		}
 		return nil
 	})
 	return result, err

@@ -42,8 +42,8 @@ type Options struct {
 // loop.
 type Runners struct {
 	Options
-	// openedAt is the store's sequence when this process opened it. No backup that it came from has later actions.
-	openedAt uint64
+	// sequenceAtOpen is the store's sequence when this process opened it. No backup that it came from has later actions.
+	sequenceAtOpen uint64
 
 	mu      sync.Mutex
 	session context.Context // nil while they are not to run
@@ -86,7 +86,7 @@ func (u unopened) Status() sinks.Status    { return u.status }
 
 // NewRunners returns one without sinks.
 func NewRunners(options Options) *Runners {
-	return &Runners{Options: options, openedAt: options.Store.Published(), lastJob: map[string]chan struct{}{}}
+	return &Runners{Options: options, sequenceAtOpen: options.Store.Published(), lastJob: map[string]chan struct{}{}}
 }
 
 // Use switches to a config's sinks. Those whose settings are as before keep their connections. It does not wait, but

@@ -83,7 +83,7 @@ func (h sqlHost) Identity(context.Context) (identity sql.Identity, err error) {
 
 func (h sqlHost) Rename(_ context.Context, sequence uint64) (sql.Identity, error) {
 	// What this process has queued was in no backup.
-	identity := sql.Identity{Store: rand.Text(), Shared: min(sequence, h.openedAt)}
+	identity := sql.Identity{Store: rand.Text(), Shared: min(sequence, h.sequenceAtOpen)}
 	return identity, h.Store.Update(func(stored state.Store) error {
 		state.Save(stored, state.Identity.Key(h.sink), identity)
 		return nil

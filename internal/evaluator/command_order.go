@@ -13,15 +13,15 @@ type commandCursor struct {
 	applied, last uint64   // serials
 	next          *Command // the one after applied, once it is read
 	// A command stored while the source was unreachable has no position, so a later command's is its upper bound.
-	// bound is the first position among the commands after applied, and boundSerial that command's serial. If bound
-	// is nil, none through boundSerial has one.
-	bound       change.Position
-	boundSerial uint64
-	dueThrough  uint64 // commands up to this one are due at once: their positions were lost in a gap
-	halts       []Halt
+	// upperBound is the first position among the commands after applied, and upperBoundSerial that command's serial. If bound
+	// is nil, none through upperBoundSerial has one.
+	upperBound       change.Position
+	upperBoundSerial uint64
+	dueThrough       uint64 // commands up to this one are due at once: their positions were lost in a gap
+	halts            []Halt
 }
 
-// Halt is a waiting pause --now. Its rule makes dead letters until the log reaches the pause.
+// Halt is a waiting pause --now. Its rule makes dead letters until the log reaches the pause, or it is resumed.
 type Halt struct {
 	Serial uint64
 	Rule   string
@@ -32,6 +32,11 @@ var errHalted = errors.New("the rule was paused with --now before it had evaluat
 // NoteCommands tells the evaluator of the stored commands. Call it after taking events from the source, and before
 // adding them, so that no command is passed by a transaction that committed after the command was acknowledged.
 func (e *Evaluator) NoteCommands(last uint64, halts []Halt) {
+	if e.engine != nil {
+		for _, ended := range e.commands.halts {
+			e.engine.SetFailing(ended.Rule, nil)
+		}
+	}
 	e.commands.last, e.commands.halts = last, halts
 	e.applyHalts()
 }
@@ -40,7 +45,7 @@ func (e *Evaluator) applyHalts() {
 	if len(e.commands.halts) == 0 || e.engine == nil {
 		return
 	}
-	e.readCommand() // brings applied up to date
+	e.readCommand() // after a start, only this finds out which are applied
 	for _, halt := range e.commands.halts {
 		if halt.Serial > e.commands.applied {
 			e.engine.SetFailing(halt.Rule, errHalted)
@@ -48,36 +53,38 @@ func (e *Evaluator) applyHalts() {
 	}
 }
 
-// readCommand fills in the cursor's next and bound, as far as there are commands.
+// readCommand fills in the cursor's next and upperBound, as far as there are commands.
 func (e *Evaluator) readCommand() {
 	q := &e.commands
 	if q.next == nil && q.applied < q.last {
-		first := q.applied + 1
-		q.applied = q.last // applied commands are deleted, so the first one still stored corrects this
-		EachCommand(e.writer, first, q.last, func(serial uint64, c *Command) bool {
+		// Applied commands are deleted, so after a start the first that is stored shows how many are applied.
+		EachCommand(e.writer, q.applied+1, q.last, func(serial uint64, c *Command) bool {
 			q.applied, q.next = serial-1, c
 			return false
 		})
-	}
-	if q.boundSerial <= q.applied {
-		q.bound, q.boundSerial = nil, q.applied
-		if q.next != nil {
-			e.noteBound(q.applied+1, q.next)
+		if q.next == nil {
+			q.applied = q.last
 		}
 	}
-	if q.bound == nil && q.boundSerial < q.last {
-		EachCommand(e.writer, q.boundSerial+1, q.last, e.noteBound)
+	if q.upperBoundSerial <= q.applied {
+		q.upperBound, q.upperBoundSerial = nil, q.applied
+		if q.next != nil {
+			e.noteUpperBound(q.applied+1, q.next)
+		}
+	}
+	if q.upperBound == nil && q.upperBoundSerial < q.last {
+		EachCommand(e.writer, q.upperBoundSerial+1, q.last, e.noteUpperBound)
 	}
 }
 
-// noteBound reports whether the search must go on.
-func (e *Evaluator) noteBound(serial uint64, c *Command) bool {
-	e.commands.boundSerial = serial
+// noteUpperBound reports whether the search must go on.
+func (e *Evaluator) noteUpperBound(serial uint64, c *Command) bool {
+	e.commands.upperBoundSerial = serial
 	if c.Position == "" {
 		return true
 	}
 	position, err := e.options.ParsePosition(c.Position)
-	e.commands.bound = position
+	e.commands.upperBound = position
 	e.fail(err)
 	return false
 }
@@ -86,13 +93,13 @@ func (e *Evaluator) noteBound(serial uint64, c *Command) bool {
 // known to be later: a later command's position, or a transaction or tick with a later time.
 func (e *Evaluator) commandIsDue() bool {
 	q := &e.commands
-	serial, byTime := q.applied+1, q.next.Position == ""
-	if serial <= q.dueThrough || q.bound != nil && e.reached(q.bound) || byTime && e.next != nil && e.next.Clock.After(q.next.Time) {
-		return true
-	}
-	return slices.ContainsFunc(e.barriers, func(b *Barrier) bool {
-		return (serial <= b.Commands || byTime && b.Time.After(q.next.Time)) && e.reached(b.Position)
-	})
+	serial := q.applied + 1
+	precedes := func(later time.Time) bool { return q.next.Position == "" && later.After(q.next.Time) }
+	positionIsLost := serial <= q.dueThrough
+	positionIsReached := q.upperBound != nil && e.reached(q.upperBound)
+	precedesTransaction := e.next != nil && precedes(e.next.Clock)
+	precedesBarrier := func(b *Barrier) bool { return e.reached(b.Position) && (serial <= b.Commands || precedes(b.Time)) }
+	return positionIsLost || positionIsReached || precedesTransaction || slices.ContainsFunc(e.barriers, precedesBarrier)
 }
 
 // stepCommand applies the next command if it is due, or fires a timer that precedes it. A nonzero until excludes

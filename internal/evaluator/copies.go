@@ -56,7 +56,7 @@ func (e *Evaluator) hasCopies() bool {
 func (e *Evaluator) DoubtCopies() {
 	if e.hasCopies() {
 		e.copies.inDoubt = true
-		e.view.CopyAlerts++
+		e.view.RenewalWakeups++
 	}
 }
 

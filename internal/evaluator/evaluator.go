@@ -94,8 +94,8 @@ type View struct {
 	StagedRows map[change.TableName]int64
 	// CopiesVoid means that they must be taken anew before the next stream.
 	CopiesVoid bool
-	// CopyAlerts rises whenever a copy may have to be taken anew.
-	CopyAlerts uint64
+	// RenewalWakeups rises whenever a copy may have to be taken anew.
+	RenewalWakeups uint64
 	// FutureCommit is the last commit whose time was not believed, and FutureCommitAt the clock then.
 	FutureCommit   change.Commit
 	FutureCommitAt time.Time

@@ -120,7 +120,7 @@ func (e *Evaluator) StreamedTables() (tables []change.TableName) {
 func (e *Evaluator) endPending(outcome error) {
 	done := e.pending.Done
 	e.pending, e.view.StagedRows = nil, nil
-	e.view.CopyAlerts++ // retries a renewal of copies that yielded to this switch
+	e.view.RenewalWakeups++ // retries a renewal of copies that yielded to this switch
 	if done != nil {
 		done(outcome)
 	}
@@ -166,7 +166,7 @@ func (e *Evaluator) ActivatePending(now time.Time) {
 	e.flush()
 	s.Plan.Engine.AdoptCopies(e.writer, false)
 	e.pending, e.view.StagedRows = nil, nil
-	e.view.CopyAlerts++
+	e.view.RenewalWakeups++
 	e.Activate(s, now)
 	if s.Done != nil {
 		s.Done(e.Err())
@@ -237,7 +237,7 @@ func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
 		State: e.writer, Outbox: e.writer, Started: now, FirstClock: e.firstClock, Position: e.view.Position.String(),
 		ParsePosition: e.options.ParsePosition, CopyCacheBytes: int(next.Config.CopyCache),
 		Warn:        func(message string) { e.options.Log.Warn(message) },
-		OnStaleCopy: func() { e.view.CopyAlerts++ },
+		OnStaleCopy: func() { e.view.RenewalWakeups++ },
 	}
 	e.driver.Starting(e.engine, &host)
 	e.engine.Start(host)

@@ -1,6 +1,7 @@
 package evaluator
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -21,13 +22,13 @@ type redactions struct {
 func (e *Evaluator) Redactions() *redaction.Tracker { return e.redactions.tracker.Fork() }
 
 func (e *Evaluator) loadRedactions() {
-	tracker := e.options.Redactions
-	if tracker == nil {
-		var saved redaction.Saved
-		if !state.Load(e.writer, state.Redacted.Key(), &saved) {
-			saved = redaction.Assume(e.view.Plan.Redactions(), RememberedShapes(e.writer))
-		}
-		tracker = redaction.New(saved)
+	var saved redaction.Saved
+	if !state.Load(e.writer, state.Redacted.Key(), &saved) {
+		saved = redaction.Assume(e.view.Plan.Redactions(), RememberedShapes(e.writer))
+	}
+	tracker := cmp.Or(e.options.Redactions, redaction.New(saved))
+	if e.engine != nil { // after TakeBack: the plan's shapes may be out of date by now, so it must not be bound again
+		tracker = e.redactions.tracker.ForkAt(saved)
 	}
 	e.redactions.tracker = tracker
 	e.view.Withheld = tracker.Withheld(e.view.Plan.Engine.Watched())
@@ -37,12 +38,12 @@ func (e *Evaluator) bindRedactions(next *plan.Plan) {
 	if e.redactions.tracker.Bind(next.Redactions(), next.Described) {
 		e.restart = true
 	}
-	e.settleRedactions()
+	e.dropOldRedactions()
 	e.saveRedactions()
 }
 
-// settleRedactions stops redacting what only the previous config named, once the log is read up to boundAt.
-func (e *Evaluator) settleRedactions() {
+// dropOldRedactions stops redacting what only the previous config named, once the log is read up to boundAt.
+func (e *Evaluator) dropOldRedactions() {
 	r := &e.redactions
 	if !r.tracker.Pending() || r.boundAt != nil && !e.reached(r.boundAt) {
 		return
@@ -53,8 +54,8 @@ func (e *Evaluator) settleRedactions() {
 	e.saveRedactions()
 }
 
-// keepRedactions goes with each move of the position, so that the two are stored together.
-func (e *Evaluator) keepRedactions(end change.Position) {
+// checkpointRedactions goes with each move of the position, so that the two are stored together.
+func (e *Evaluator) checkpointRedactions(end change.Position) {
 	if !e.redactions.tracker.Keep() {
 		return
 	}

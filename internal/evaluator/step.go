@@ -17,7 +17,7 @@ func (e *Evaluator) BeginStream() (from change.Position, tables []change.TableNa
 	e.restart, e.next = false, nil
 	e.assembler.Reset()
 	e.redactions.tracker.Revert()
-	e.view.CopyAlerts++ // retries a renewal of copies that failed while the server was unreachable
+	e.view.RenewalWakeups++ // retries a renewal of copies that failed while the server was unreachable
 	return e.view.Position, e.StreamedTables()
 }
 
@@ -49,17 +49,17 @@ func (e *Evaluator) Add(event *replication.Event) {
 		e.next = txn
 		e.distrustFutureTime(txn)
 	case event.End == nil:
-	case event.Kind != replication.Progress || e.afterGap || isNews(e.view.Position, event.End):
+	case event.Kind != replication.Progress || e.afterGap || positionChanged(e.view.Position, event.End):
 		e.moveTo(event.End)
 		e.CommitIfLarge()
 	default:
-		e.keepRedactions(event.End)
+		e.checkpointRedactions(event.End)
 	}
 }
 
-// isNews reports whether a position is further on, or is the same place with another token. Ignoring the others keeps
+// positionChanged reports whether a position is further on, or is the same place with another token. Ignoring the others keeps
 // an idle stream from causing commits.
-func isNews(known, reported change.Position) bool {
+func positionChanged(known, reported change.Position) bool {
 	return !known.Reached(reported) || reported.Reached(known) && reported.Token() != known.Token()
 }
 
@@ -86,7 +86,7 @@ func (e *Evaluator) Step() bool {
 	if e.Err() != nil || e.afterGap && e.next == nil {
 		return false
 	}
-	e.settleRedactions()
+	e.dropOldRedactions()
 	switch {
 	case e.restart:
 		return false
@@ -165,7 +165,7 @@ func (e *Evaluator) evaluate(txn *txnassembler.Transaction) error {
 }
 
 func (e *Evaluator) moveTo(end change.Position) {
-	e.keepRedactions(end)
+	e.checkpointRedactions(end)
 	if e.afterGap {
 		e.crossGap(end)
 		return

@@ -81,8 +81,11 @@ func (t *Tracker) Saved() Saved {
 }
 
 // Fork returns an independent Tracker that continues from the last Keep.
-func (t *Tracker) Fork() *Tracker {
-	fork := New(t.Saved())
+func (t *Tracker) Fork() *Tracker { return t.ForkAt(t.Saved()) }
+
+// ForkAt is Fork from what was saved at an earlier Keep, under the same config.
+func (t *Tracker) ForkAt(saved Saved) *Tracker {
+	fork := New(saved)
 	fork.wanted, fork.catalog = t.wanted, t.catalog
 	return fork
 }

@@ -30,6 +30,10 @@ type attempt struct {
 	isSetup bool
 	// isRenewal means that the config is the one in force, and only copies are new.
 	isRenewal bool
+	// beforeWaiting is called before it waits for the log or for a snapshot.
+	beforeWaiting func()
+	// restoreSinks is set by useSinksEarly, and must be called on the loop.
+	restoreSinks func()
 
 	statements []string // that it has run in the database
 	warnings   []*replication.Problem
@@ -38,7 +42,7 @@ type attempt struct {
 }
 
 func (r *Rollout) newAttempt(settings *config.Config) *attempt {
-	return &attempt{Rollout: r, settings: settings, outcome: make(chan error, 1)}
+	return &attempt{Rollout: r, settings: settings, beforeWaiting: func() {}, outcome: make(chan error, 1)}
 }
 
 // run goes through the states from the given one, until the attempt is over or has to catch up. It needs the lock.
@@ -51,16 +55,27 @@ func (a *attempt) run(ctx context.Context, state monitor.ReloadState) (_ monitor
 		case monitor.ReloadPreparing:
 			state, err = a.prepare(ctx)
 		case monitor.ReloadCopying:
-			state = monitor.ReloadCatchingUp
-			err = a.Copier.TakeBesideStream(ctx, a.Plan, a.missing, func() (err error) {
-				state, err = a.stage(ctx)
-				return err
-			})
+			state, err = a.copy(ctx)
 		case monitor.ReloadSwitching:
 			state, err = a.stage(ctx)
 		}
 	}
+	if err != nil && a.restoreSinks != nil {
+		_ = a.Loop.Do(context.WithoutCancel(ctx), func(*evaluator.Evaluator) error { // if it fails, ecad stops
+			a.restoreSinks()
+			return nil
+		})
+	}
 	return state, err
+}
+
+func (a *attempt) copy(ctx context.Context) (next monitor.ReloadState, err error) {
+	a.beforeWaiting()
+	err = a.Copier.TakeBesideStream(ctx, a.Plan, a.missing, func() (err error) {
+		next, err = a.stage(ctx)
+		return err
+	})
+	return next, err
 }
 
 func (a *attempt) check(ctx context.Context) (next monitor.ReloadState, err error) {
@@ -73,13 +88,24 @@ func (a *attempt) check(ctx context.Context) (next monitor.ReloadState, err erro
 	})
 }
 
-// bind compiles the config against the database, and checks that taking it would discard nothing. It changes nothing.
+// bind compiles the config, and checks that taking it would discard nothing. It changes nothing.
 func (a *attempt) bind(ctx context.Context) error {
-	var remembered []*change.Table
-	err := a.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
-		remembered = evaluator.RememberedShapes(e.Writer())
-		return nil
-	})
+	if err := a.compile(ctx); err != nil {
+		return err
+	}
+	return a.Loop.Do(ctx, func(e *evaluator.Evaluator) error { return e.Conflicts(a.Switch) })
+}
+
+// compile binds the config to the database's tables. It does not wait for running rules.
+func (a *attempt) compile(ctx context.Context) (err error) {
+	view := a.Loop.View()
+	remembered := view.Plan.Shapes
+	if !view.Started {
+		err = a.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+			remembered = evaluator.RememberedShapes(e.Writer())
+			return nil
+		})
+	}
 	if err != nil {
 		return err
 	}
@@ -87,12 +113,9 @@ func (a *attempt) bind(ctx context.Context) error {
 	sinks.Close()
 	a.Plan, err = plan.Live(ctx, a.Source, a.settings, remembered)
 	if more, isConfig := errors.AsType[config.Errors](err); isConfig || err == nil {
-		err = append(mistakes, more...).Err()
+		return append(mistakes, more...).Err()
 	}
-	if err != nil {
-		return err
-	}
-	return a.Loop.Do(ctx, func(e *evaluator.Evaluator) error { return e.Conflicts(a.Switch) })
+	return err
 }
 
 func (a *attempt) prepare(ctx context.Context) (next monitor.ReloadState, err error) {
@@ -166,7 +189,7 @@ func (a *attempt) findMissing(ctx context.Context) error {
 func (a *attempt) stage(ctx context.Context) (next monitor.ReloadState, err error) {
 	a.setCallbacks()
 	err = a.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
-		if e.CopiesAreVoid() {
+		if e.CopiesAreVoid() || len(e.MissingCopies(a.Plan)) > 0 { // a waiting plan may have taken over, and dropped one
 			return errStillReading
 		}
 		if err := e.Conflicts(a.Switch); err != nil {
@@ -194,6 +217,9 @@ func (a *attempt) setCallbacks() {
 		if _, refused := errors.AsType[config.Errors](err); refused {
 			a.Log.Error("the reloaded rules cannot take over; the previous rules stay in force", "error", err.Error())
 			a.noteOutcome(err)
+			if a.restoreSinks != nil {
+				a.restoreSinks()
+			}
 		}
 		a.outcome <- err
 	}
@@ -211,6 +237,7 @@ const (
 // If a full outbox stops the reading, the attempt's sinks and max_outbox are put in force ahead of its rules, since
 // they may be the operator's remedy for that.
 func (a *attempt) awaitLog(ctx context.Context, timeout time.Duration, done func() bool) bool {
+	a.beforeWaiting()
 	began, readAt, relieved := time.Now(), time.Now(), false
 	for !done() {
 		if a.Loop.OutboxFull() && !relieved {
@@ -231,15 +258,24 @@ func (a *attempt) awaitLog(ctx context.Context, timeout time.Duration, done func
 	return true
 }
 
-// useSinksEarly leaves the sinks that the running rules could not use any more as they are.
+// useSinksEarly takes only the sinks that the running rules can use: not a new one, nor one that changes to or from sql.
 func (a *attempt) useSinksEarly(e *evaluator.Evaluator) {
-	interim := *e.View().Settings
+	before := e.View().Settings
+	interim := *before
 	interim.MaxOutbox, interim.Sinks = a.settings.MaxOutbox, slices.Clone(interim.Sinks)
 	for i, entry := range interim.Sinks {
 		if next, kept := a.settings.Sinks.Get(entry.Name); kept && (next.SQL != nil) == (entry.Value.SQL != nil) {
 			interim.Sinks[i].Value = next
 		}
 	}
-	e.UseSettings(&interim)
-	a.Sinks.Use(&interim)
+	use := func(settings *config.Config) {
+		e.UseSettings(settings)
+		a.Sinks.Use(settings)
+	}
+	use(&interim)
+	a.restoreSinks = func() {
+		if e.View().Settings == &interim {
+			use(before)
+		}
+	}
 }

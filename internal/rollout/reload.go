@@ -24,67 +24,60 @@ type ReloadResult struct {
 	waits bool // for the log to reach its copies
 }
 
-// interruptions counts the reloads that have interrupted the step after one position.
-type interruptions struct {
-	after string
-	count int
-}
-
-// grace is how long a step may keep a reload waiting. It doubles each time, so that reloads which come by the clock,
-// as from configuration management, cannot keep a long transaction from ever finishing.
-func (r *Rollout) grace() time.Duration {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if position := r.Loop.View().Position; position != nil && position.String() != r.interruptions.after {
-		r.interruptions = interruptions{after: position.String()}
-	}
-	return time.Second << min(r.interruptions.count, 20)
-}
+// grace is how long a step may keep an edit or a reset waiting, before it is taken back.
+const grace = time.Second
 
 // Reload reads the config again, and swaps the rules between two transactions. On any error the old ones stay. It
 // returns with the outcome, unless that must wait for a log that is not being read.
 func (r *Rollout) Reload(ctx context.Context) (ReloadResult, error) {
-	result, noted, err := r.reload(ctx, "")
-	switch {
-	case noted:
-	case err != nil:
-		r.noteOutcome(err)
-		r.Log.Error("the reload failed; the previous rules stay in force", "error", err.Error())
-	default:
+	a, state, err := r.beginReload(ctx, "")
+	if err != nil {
+		if ctx.Err() == nil {
+			r.noteOutcome(err)
+			r.Log.Error("the reload failed; the previous rules stay in force", "error", err.Error())
+		}
+		return ReloadResult{}, err
+	}
+	result, err := a.finishReload(ctx, state)
+	if err == nil { // a refusal at this stage is noted by the attempt, since the caller may have gone
 		r.noteOutcome(nil)
 		r.Log.Info("reloaded", "rules", result.Rules)
 	}
 	return result, err
 }
 
-// reload reports whether its error is in the status and the log already, or belongs in neither.
-func (r *Rollout) reload(ctx context.Context, reset string) (result ReloadResult, noted bool, err error) {
-	a := r.newAttempt(nil)
+// beginReload goes as far as it can without the log being read.
+func (r *Rollout) beginReload(ctx context.Context, reset string) (a *attempt, state monitor.ReloadState, err error) {
+	a = r.newAttempt(nil)
 	a.Reset = reset
-	var state monitor.ReloadState
-	release := r.Loop.Prioritize(r.grace())
-	err = r.Exclusively(ctx, func() (err error) {
-		r.enter(monitor.ReloadChecking)
-		if a.settings, err = r.load(ctx, ""); err != nil {
-			return err
-		}
-		if err := needsRestart(r.Loop.View().Settings, a.settings).Err(); err != nil {
+	if r.Loop.View().CopiesVoid { // they are being taken anew under the lock, which may take any time
+		return nil, state, errStillReading
+	}
+	// A long step is taken back only for a valid edit. Reloads that come by the clock would keep it from ever ending.
+	if err = a.readConfig(ctx); err == nil {
+		err = a.compile(ctx)
+	}
+	if err != nil {
+		return nil, state, err
+	}
+	if reset != "" || !a.settings.SameAs(r.Loop.View().Settings) {
+		a.beforeWaiting = r.Loop.Prioritize(grace)
+		defer a.beforeWaiting()
+	}
+	err = r.Exclusively(ctx, func() error {
+		if err := a.readConfig(ctx); err != nil { // again, or an earlier reload could undo a later one
 			return err
 		}
 		if state, err = a.run(ctx, monitor.ReloadChecking); err == nil {
-			r.postponed = nil
+			r.postponed.Store(nil)
 		}
 		return err
 	})
-	if release() {
-		r.mu.Lock()
-		r.interruptions.count++
-		r.mu.Unlock()
-	}
-	if err != nil {
-		return result, false, err
-	}
-	result = ReloadResult{Rules: len(a.settings.Rules), Sinks: len(a.settings.Sinks)}
+	return a, state, err
+}
+
+func (a *attempt) finishReload(ctx context.Context, state monitor.ReloadState) (ReloadResult, error) {
+	result := ReloadResult{Rules: len(a.settings.Rules), Sinks: len(a.settings.Sinks)}
 	for _, warning := range slices.Concat(a.Plan.Outdated, a.Plan.Engine.Warnings()) {
 		result.Warnings = append(result.Warnings, warning.Error())
 	}
@@ -93,24 +86,25 @@ func (r *Rollout) reload(ctx context.Context, reset string) (result ReloadResult
 		if result.waits {
 			result.Warnings = append(result.Warnings, "the previous rules run until the log is read up to the new copies; see ecad status")
 		} else if err := <-a.outcome; err != nil {
-			return ReloadResult{}, true, err
-		} else if err := r.Loop.Commit(ctx); err != nil { // the outcome comes before its sync
-			return ReloadResult{}, true, err
+			return ReloadResult{}, err
+		} else if err := a.Loop.Commit(ctx); err != nil { // the outcome comes before its sync
+			return ReloadResult{}, err
 		}
 	}
-	r.Sinks.AwaitReplaced()
-	return result, false, nil
+	a.Sinks.AwaitReplaced()
+	return result, nil
 }
 
-func (r *Rollout) load(ctx context.Context, path string) (*config.Config, error) {
-	settings, mistakes := r.Load(path)
+func (a *attempt) readConfig(ctx context.Context) error {
+	settings, mistakes := a.Load("")
 	if settings == nil {
-		return nil, mistakes.Err()
+		return mistakes.Err()
 	}
 	if len(mistakes) > 0 {
-		return nil, provision.AllMistakes(ctx, settings, mistakes, r.Log)
+		return provision.AllMistakes(ctx, settings, mistakes, a.Log)
 	}
-	return settings, nil
+	a.settings = settings
+	return needsRestart(a.Loop.View().Settings, settings).Err()
 }
 
 func needsRestart(old, next *config.Config) (mistakes config.Errors) {
@@ -173,7 +167,12 @@ func (r *Rollout) ResetRule(ctx context.Context, name string) (ResetResult, erro
 		return result, unknown
 	}
 	if view.Started {
-		if reloaded, _, err := r.reload(ctx, name); err == nil {
+		var reloaded ReloadResult
+		a, state, err := r.beginReload(ctx, name)
+		if err == nil {
+			reloaded, err = a.finishReload(ctx, state)
+		}
+		if err == nil {
 			r.noteOutcome(nil)
 			result.Reloaded, result.Warnings = !reloaded.waits, reloaded.Warnings
 		}
@@ -181,7 +180,7 @@ func (r *Rollout) ResetRule(ctx context.Context, name string) (ResetResult, erro
 	if result.Reloaded { // a config that waits is lost in a restart, so otherwise the state must go now
 		return result, nil
 	}
-	defer r.Loop.Prioritize(time.Second)()
+	defer r.Loop.Prioritize(grace)()
 	return result, r.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
 		if e.Engine() == nil && rules.Reset(e.Writer(), name) {
 			return nil

@@ -8,6 +8,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/backoff"
+	"ecad/internal/config"
 	"ecad/internal/evaluator"
 	"ecad/internal/monitor"
 	"ecad/internal/snapshot"
@@ -23,18 +24,22 @@ var (
 // maxAwaitedRenewals keeps such a copy from holding up a run that is meant to end.
 const maxAwaitedRenewals = 3
 
-// RenewCopies takes each copy anew that goes stale, until ctx ends.
-func (r *Rollout) RenewCopies(ctx context.Context) {
+// RenewCopies takes each copy anew that goes stale, and finishes a postponed start. It returns when ctx ends, or with
+// the config.Errors of a start that is refused.
+func (r *Rollout) RenewCopies(ctx context.Context) error {
 	for tries := 0; ctx.Err() == nil; {
-		alerts := r.Loop.View().CopyAlerts
+		wakeups := r.Loop.View().RenewalWakeups
 		tried, err := r.renew(ctx)
 		if tried {
 			tries++
 		}
+		if _, refused := errors.AsType[config.Errors](err); refused && r.postponed.Load() != nil {
+			return err
+		}
 		if err != nil && ctx.Err() == nil {
 			r.Log.Warn("a copy could not be taken anew; trying again later", "error", err.Error())
 			pause := afterFailure
-			if errors.Is(err, snapshot.ErrWaits) { // the wait holds nothing up, and may end at any time
+			if errors.Is(err, snapshot.ErrOpenTimeout) { // the wait holds nothing up, and may end at any time
 				pause = afterRenewal
 			}
 			backoff.Sleep(ctx, pause.After(tries))
@@ -44,11 +49,12 @@ func (r *Rollout) RenewCopies(ctx context.Context) {
 			backoff.Sleep(ctx, afterRenewal.After(tries))
 		}
 		idleSince := time.Now()
-		r.Loop.AwaitView(ctx, func(v *evaluator.View) bool { return v.CopyAlerts != alerts })
+		r.Loop.AwaitView(ctx, func(v *evaluator.View) bool { return v.RenewalWakeups != wakeups })
 		if time.Since(idleSince) > afterRenewal.Max {
 			tries = 0
 		}
 	}
+	return context.Cause(ctx)
 }
 
 // AwaitRenewal is for a run that is about to end. A stale copy that it left would answer for the next run's backlog.
@@ -73,13 +79,13 @@ func (r *Rollout) renew(ctx context.Context) (tried bool, err error) {
 		stale, wanted := false, false
 		err := r.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
 			stale = e.Engine().HasStaleCopies()
-			wanted = e.Pending() == nil && !e.CopiesAreVoid() && (e.TakeDoubt() || stale || r.postponed != nil)
+			wanted = e.Pending() == nil && !e.CopiesAreVoid() && (e.TakeDoubt() || stale || r.postponed.Load() != nil)
 			return nil
 		})
 		if !wanted {
 			return err
 		}
-		if r.postponed != nil {
+		if r.postponed.Load() != nil {
 			tried = true
 			return r.finishStart(ctx)
 		}
@@ -95,11 +101,11 @@ func (r *Rollout) renew(ctx context.Context) (tried bool, err error) {
 }
 
 func (r *Rollout) finishStart(ctx context.Context) error {
-	a := r.newAttempt(r.postponed)
+	a := r.newAttempt(r.postponed.Load())
 	a.Required = true
 	_, err := a.run(ctx, monitor.ReloadChecking)
 	if err == nil {
-		r.postponed = nil
+		r.postponed.Store(nil)
 	}
 	return err
 }

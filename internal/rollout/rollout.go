@@ -12,6 +12,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ecad/internal/audit"
@@ -49,12 +50,11 @@ type Rollout struct {
 	// lock is held for a change, but not while that catches up or waits for a sink.
 	lock chan struct{}
 	// postponed is the config that ecad was started with, while the previous rules run since its snapshots must wait.
-	// The lock guards it.
-	postponed *config.Config
+	// Its state is copying. It changes only under the lock.
+	postponed atomic.Pointer[config.Config]
 
-	mu            sync.Mutex
-	status        monitor.ReloadStatus
-	interruptions interruptions
+	mu     sync.Mutex
+	status monitor.ReloadStatus
 }
 
 // New returns one that is idle.
@@ -81,7 +81,11 @@ func (r *Rollout) Status() monitor.ReloadStatus {
 	r.mu.Lock()
 	status := r.status
 	r.mu.Unlock()
-	if status.State == monitor.ReloadIdle && r.Loop.View().StagedRows != nil {
+	switch {
+	case status.State != monitor.ReloadIdle:
+	case r.postponed.Load() != nil:
+		status.State = monitor.ReloadCopying
+	case r.Loop.View().StagedRows != nil:
 		status.State = monitor.ReloadCatchingUp
 	}
 	return status

@@ -60,6 +60,8 @@ type startup struct {
 	mode StartMode
 	// previous, if set, runs until the log reaches the config's snapshots.
 	previous *plan.Plan
+	// lacksCopies means that the snapshots did not open in time, so RenewCopies must take them later.
+	lacksCopies bool
 	// brandNew means that the store is empty and replaces no lost one, so the rules may skip what the snapshots hold.
 	brandNew bool
 	copiedAt change.Position // of the last snapshot, if any
@@ -139,11 +141,11 @@ func (s *startup) takeCopies(ctx context.Context) (err error) {
 		timeout = postponeAfter
 	}
 	s.copiedAt, err = s.Copier.Take(ctx, s.Plan, s.missing, timeout)
-	if !errors.Is(err, snapshot.ErrWaits) {
+	if !errors.Is(err, snapshot.ErrOpenTimeout) {
 		return err
 	}
 	s.Log.Warn("the previous rules run until the new ones have their copies", "cause", err.Error())
-	s.postponed = s.settings
+	s.lacksCopies = true
 	return s.Copier.DropStaged(ctx)
 }
 
@@ -158,10 +160,12 @@ func (s *startup) activate(e *evaluator.Evaluator, now time.Time) {
 		return
 	}
 	e.Activate(evaluator.Switch{Plan: s.previous, BoundAt: s.BoundAt, Activated: s.Activated}, now)
-	if s.postponed == nil {
-		s.Required = true
-		e.Stage(s.Switch)
+	if s.lacksCopies {
+		s.postponed.Store(s.settings)
+		return
 	}
+	s.Required = true
+	e.Stage(s.Switch)
 }
 
 // findPrevious finds the copies to take, and the rules to run until the log reaches them. It adds those rules' tables

@@ -45,7 +45,7 @@ func (c *Copier) TakeBesideStream(ctx context.Context, next *plan.Plan, tables [
 		}
 		return nil
 	})
-	if errors.Is(err, ErrWaits) {
+	if errors.Is(err, ErrOpenTimeout) {
 		return fmt.Errorf("%w; try again when it has ended", err)
 	}
 	return err

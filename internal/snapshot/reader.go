@@ -31,8 +31,8 @@ const (
 	batchRows = 1000
 )
 
-// ErrWaits means that a snapshot did not open in time.
-var ErrWaits = errors.New("the database has a long open transaction, which a snapshot must wait for")
+// ErrOpenTimeout means that a snapshot did not open in time.
+var ErrOpenTimeout = errors.New("the database has a long open transaction, which a snapshot must wait for")
 
 // Reader opens snapshots. It is safe for concurrent use.
 type Reader struct {
@@ -44,16 +44,16 @@ type Reader struct {
 	MemoryLimit int
 
 	contended atomic.Bool  // the last snapshot did not open in time
-	openTime  atomic.Int64 // how long the last one took that was opened under a hold
+	openTime  atomic.Int64 // how long the last one with a timeout took to open
 }
 
 // waitError names the snapshot that did not open in time.
 type waitError struct{ request replication.SnapshotRequest }
 
-func (waitError) Error() string { return ErrWaits.Error() }
-func (waitError) Unwrap() error { return ErrWaits }
+func (waitError) Error() string { return ErrOpenTimeout.Error() }
+func (waitError) Unwrap() error { return ErrOpenTimeout }
 
-// whileHeld runs a job while the log is held. The job must open each snapshot within timeout, and after ErrWaits
+// whileHeld runs a job while the log is held. The job must open each snapshot within timeout, and after ErrOpenTimeout
 // leave nothing behind. A throwaway snapshot then waits out the open transactions with the log released, and the job
 // is run again with twice the timeout. first is the job's first snapshot.
 func (r *Reader) whileHeld(ctx context.Context, first replication.SnapshotRequest, job func(timeout time.Duration) error) error {
@@ -96,7 +96,7 @@ func (r *Reader) open(ctx context.Context, request replication.SnapshotRequest, 
 		if timeout > 0 {
 			cancel()
 		} else {
-			r.Log.Warn("still waiting: "+ErrWaits.Error(), "table", request.Table.String())
+			r.Log.Warn("still waiting: "+ErrOpenTimeout.Error(), "table", request.Table.String())
 		}
 	})
 	rows, err := r.Source.Snapshot(ctx, request)
@@ -127,7 +127,7 @@ func (r *Reader) openTable(ctx context.Context, bound *plan.Plan, request replic
 	if err != nil {
 		return nil, err
 	}
-	if timeout > 0 && timeout < MaxWait {
+	if timeout > 0 {
 		r.openTime.Store(int64(time.Since(began)))
 	}
 	var tracker *redaction.Tracker

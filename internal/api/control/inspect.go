@@ -71,6 +71,9 @@ func askDaemon(ctx context.Context, settings *config.Config, report *provision.R
 	for _, warning := range status.Source.Warnings {
 		report.AddProblem(&replication.Problem{Severity: replication.Warning, Cause: warning.Cause, Remedy: warning.Remedy})
 	}
+	if status.Source.BusySeconds > 0 {
+		return errors.New("the daemon's rules are in a long step; see ecad status")
+	}
 	path, err := filepath.Abs(settings.At.File)
 	if err != nil {
 		return err

@@ -175,6 +175,9 @@ func (s *Sandbox) CopiesAreStale() bool {
 	return s.Engine.HasStaleCopies() || s.evaluator.NeedsNewStream()
 }
 
+// Interrupt makes the present step, and all later ones, end soon with an error. Any goroutine may call it.
+func (s *Sandbox) Interrupt() { s.store.Writer().Interrupt() }
+
 // Take returns what the rules have produced since the last call, in order.
 func (s *Sandbox) Take() []Output {
 	outputs := s.outputs

@@ -54,11 +54,12 @@ type Options struct {
 
 type watcher struct {
 	Options
-	source  replication.Source
-	clock   *loop.ServerClock
-	bound   *plan.Plan
-	scratch txnassembler.Scratch
-	asker   rules.Asker
+	source     replication.Source
+	clock      *loop.ServerClock
+	bound      *plan.Plan
+	scratch    txnassembler.Scratch
+	asker      rules.Asker
+	stopAsking context.CancelFunc
 
 	events    chan replication.Event
 	streamErr error           // set before events is closed
@@ -82,7 +83,9 @@ func Run(ctx context.Context, options Options) (test []byte, err error) {
 	w.clock = loop.NewServerClock(w.source)
 	lookups := lookupclient.New(w.source, w.Log)
 	defer lookups.Close()
-	w.asker = lookups.Asker(context.WithoutCancel(ctx))
+	asking, stopAsking := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopAsking()
+	w.asker, w.stopAsking = lookups.Asker(asking), stopAsking
 	folder, err := os.MkdirTemp("", "ecad-tail-")
 	if err != nil {
 		return nil, err
@@ -143,6 +146,10 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 		return err
 	}
 	defer w.box.Close()
+	defer context.AfterFunc(ctx, func() {
+		w.box.Interrupt() // first, so that a cancelled lookup is not shown or recorded as one that failed
+		w.stopAsking()
+	})()
 	var names []string
 	for _, table := range w.bound.Present {
 		if w.bound.Engine.IsNamed(table) {
@@ -228,7 +235,10 @@ func (w *watcher) follow(ctx context.Context, head replication.Head) error {
 	for w.Count == 0 || w.seen < w.Count {
 		if pending && w.reached(head.Position) {
 			w.box.Advance(head.Time)
-			if err := errors.Join(w.showTime(head.Time, false), w.box.Commit()); err != nil {
+			if err := w.box.Commit(); err != nil {
+				return err
+			}
+			if err := w.showTime(head.Time, false); err != nil {
 				return err
 			}
 			pending = false

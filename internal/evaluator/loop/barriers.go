@@ -46,8 +46,8 @@ func (b *Barrier) Await(ctx context.Context) error {
 	return <-b.outcome
 }
 
-// CatchUp returns once all that was committed before the call is evaluated and durable, and the clock has reached
-// the call.
+// CatchUp returns once all that was committed before the call is evaluated and in a commit, and the clock has
+// reached the call.
 func (l *Loop) CatchUp(ctx context.Context) error { return l.tick(ctx, (*evaluator.Evaluator).Commit) }
 
 func (l *Loop) tick(ctx context.Context, then func(*evaluator.Evaluator) error) error {

@@ -1,7 +1,12 @@
 // Package loop is the daemon's one goroutine that touches the evaluator. It feeds it the log and the clock, and
 // commits for it. Every other goroutine reads the last View, or hands the loop a function, which runs between steps.
 //
-// The loop waits only for the disk and for lookups, and a step that takes long can be interrupted; see Prioritize.
+// It works in rounds of steps, of 20 ms or one long step. It waits for the disk, for lookups, and for up to a second
+// for the server's time, when a commit's looks wrong. Three things stop the rounds, and none of them stops requests:
+//
+//   - a Hold, while a snapshot is opened and read;
+//   - a full outbox;
+//   - an interruption of a long step, until the Prioritize that caused it is released.
 package loop
 
 import (
@@ -9,6 +14,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"ecad/internal/evaluator"
 	"ecad/internal/lookupclient"
@@ -24,8 +30,8 @@ type Options struct {
 	Lookups  *lookupclient.Client
 	Commands Commands
 	Feed     *monitor.Feed
-	// Kept is told of each result that a channel keeps for a subscription; see rules.Host.
-	Kept func(channel string, subscription []byte)
+	// OnResultKept is told of each result that a channel keeps for a subscription; see rules.Host.
+	OnResultKept func(channel string, subscription []byte)
 	// Durable is told of each commit that has a position, in order, once its actions can be read.
 	Durable func(evaluator.Checkpoint)
 }
@@ -49,12 +55,13 @@ type Loop struct {
 	closed   chan struct{}
 
 	// Clock estimates the server's.
-	Clock      *ServerClock
-	holds      atomic.Int64
-	outboxFull atomic.Bool
-	watchdog   watchdog
-	views      views
-	stream     *Stream // touched only on the loop's goroutine
+	Clock         *ServerClock
+	holds         atomic.Int64
+	fullSince     atomic.Pointer[time.Time] // nil unless the outbox is full
+	occupiedSince atomic.Pointer[time.Time] // nil while the goroutine waits for work
+	watchdog      watchdog
+	views         views
+	stream        *Stream // touched only on the loop's goroutine
 }
 
 // Failure is an error of ecad's own side, after which its memory may be ahead of its store. The daemon must stop.
@@ -196,7 +203,18 @@ func (l *Loop) Hold(ctx context.Context) (release func(), err error) {
 }
 
 // OutboxFull reports whether max_outbox keeps the loop from evaluating.
-func (l *Loop) OutboxFull() bool { return l.outboxFull.Load() }
+func (l *Loop) OutboxFull() bool { return l.FullSince() != nil }
+
+// FullSince returns when that began, or nil.
+func (l *Loop) FullSince() *time.Time { return l.fullSince.Load() }
+
+// OccupiedFor is like BusyFor, but also counts work that cannot be interrupted, such as building a copy's index.
+func (l *Loop) OccupiedFor() time.Duration {
+	if since := l.occupiedSince.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
+}
 
 // OutboxFullCause says so to people.
 const OutboxFullCause = "reading has stopped, and the database's log grows: queued actions and dead letters have reached max_outbox; " +

@@ -83,26 +83,23 @@ func (w *watchdog) addPriority(count int) {
 
 // Prioritize says that a person is waiting. Until release is called, a step that keeps them waiting for longer than
 // grace is interrupted and taken back, and then nothing is evaluated. Afterwards the step is evaluated anew, from
-// its start. release reports whether it came to that. The caller must not wait for the log meanwhile.
-func (l *Loop) Prioritize(grace time.Duration) (release func() (interrupted bool)) {
+// its start. The caller must not wait for the log meanwhile.
+func (l *Loop) Prioritize(grace time.Duration) (release func()) {
 	l.watchdog.addPriority(+1)
 	ctx, stop := context.WithCancel(context.Background())
-	outcome := make(chan bool)
-	go func() {
-		interrupted := false
+	var watching sync.WaitGroup
+	watching.Go(func() {
 		for seen := l.watchdog.look(); backoff.Sleep(ctx, grace); seen = l.watchdog.look() {
 			if !seen.since.IsZero() && l.watchdog.interrupt(seen.round) {
 				l.options.Log.Warn("the rules were interrupted in a long step, which will be evaluated anew", "after", time.Since(seen.since).Round(time.Millisecond).String())
-				interrupted = true
 			}
 		}
-		outcome <- interrupted
-	}()
-	return sync.OnceValue(func() bool {
+	})
+	return sync.OnceFunc(func() {
 		stop()
+		watching.Wait()
 		l.watchdog.addPriority(-1)
 		signal(l.wake)
-		return <-outcome
 	})
 }
 

@@ -17,6 +17,8 @@ const (
 	roundTime = 20 * time.Millisecond
 	// outboxPoll is how often a full outbox is measured again.
 	outboxPoll = 100 * time.Millisecond
+	// After a round that took longer than this, the loop waits as long for each further request; see giveWay.
+	requestGap = 100 * time.Millisecond
 )
 
 // worker is the loop's goroutine, and the state that no other touches.
@@ -27,6 +29,8 @@ type worker struct {
 	// interrupted means that TakeBack must be called before the evaluator is used again. That is put off, since a
 	// daemon that is stopping can leave it to the next start.
 	interrupted  bool
+	lastRound    time.Duration
+	answeredAt   time.Time // the last request
 	fullWarnedAt time.Time
 }
 
@@ -36,16 +40,46 @@ func (w *worker) run() {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for {
+		began := w.occupy()
 		next := w.round()
+		w.lastRound = time.Since(began)
+		w.occupiedSince.Store(nil)
 		timer.Reset(next.within)
 		select {
 		case r := <-w.requests:
-			r.done <- w.serve(r)
+			w.answer(r)
 		case <-next.events:
 		case <-next.synced:
 		case <-timer.C:
 		case <-w.wake:
 		case <-w.closing:
+			return
+		}
+		w.giveWay()
+	}
+}
+
+func (w *worker) occupy() time.Time {
+	now := time.Now()
+	w.occupiedSince.Store(&now)
+	return now
+}
+
+func (w *worker) answer(r *request) {
+	w.occupy()
+	r.done <- w.serve(r)
+	w.occupiedSince.Store(nil)
+	w.answeredAt = time.Now()
+}
+
+// giveWay serves requests after a slow round, for at most as long as that took. A reload or a check is a series of
+// them, and would otherwise wait for one slow step between each two.
+func (w *worker) giveWay() {
+	for began := time.Now(); w.lastRound > requestGap && time.Since(began) < w.lastRound; {
+		select {
+		case r := <-w.requests:
+			w.answer(r)
+		case <-time.After(max(requestGap-time.Since(w.answeredAt), time.Millisecond)):
 			return
 		}
 	}
@@ -63,13 +97,13 @@ func (w *worker) round() wait {
 		room = w.measureOutbox()
 	}
 	if room > 0 {
-		w.interruptibly(func() { w.step(s, room) })
+		w.interruptibly(func() { w.runSteps(s, room) })
 	}
 	if w.interrupted {
 		return w.round() // ends the stream
 	}
 	next := w.pacer.pace(e, time.Now())
-	w.publish()
+	w.publishView()
 	if w.endStream() {
 		return next
 	}
@@ -78,14 +112,14 @@ func (w *worker) round() wait {
 		if next.eager {
 			s.inbox.expect()
 		}
-	} else if w.outboxFull.Load() {
+	} else if w.OutboxFull() {
 		next.within = min(next.within, outboxPoll)
 	}
 	return next
 }
 
-// step goes on until nothing is left to do, the outbox has no room, or the round's time is up.
-func (w *worker) step(s *Stream, room int64) {
+// runSteps goes on until nothing is left to do, the outbox has no room, or the round's time is up.
+func (w *worker) runSteps(s *Stream, room int64) {
 	e, began := w.evaluator, time.Now()
 	full := e.Writer().Produced() + room
 	// Until the server has accepted the stream, our position may lie in a gap, so nothing is due by it.
@@ -114,10 +148,15 @@ func (w *worker) step(s *Stream, room int64) {
 func (w *worker) measureOutbox() (room int64) {
 	limit := int64(w.View().Settings.MaxOutbox)
 	room = limit - w.evaluator.Writer().OutboxBytes()
-	wasFull := w.outboxFull.Swap(room <= 0)
-	if room <= 0 && !wasFull && time.Since(w.fullWarnedAt) >= time.Minute {
-		w.fullWarnedAt = time.Now()
-		w.options.Log.Warn(OutboxFullCause, "max_outbox", limit)
+	switch {
+	case room > 0:
+		w.fullSince.Store(nil)
+	case !w.OutboxFull():
+		w.fullSince.Store(new(time.Now()))
+		if time.Since(w.fullWarnedAt) >= time.Minute {
+			w.fullWarnedAt = time.Now()
+			w.options.Log.Warn(OutboxFullCause, "max_outbox", limit)
+		}
 	}
 	return room
 }
@@ -153,7 +192,7 @@ func (w *worker) serve(r *request) (err error) {
 		w.interrupted = false
 		w.watchdog.reset(e.Writer())
 		e.TakeBack()
-		w.publish()
+		w.publishView()
 	}
 	switch {
 	case e.Err() != nil:
@@ -161,6 +200,7 @@ func (w *worker) serve(r *request) (err error) {
 		if err = e.Commit(); err != nil { // so that an interruption takes back nothing else
 			break
 		}
+		e.NoteCommands(w.options.Commands.Waiting())
 		w.interruptibly(func() {
 			round := w.watchdog.look().round
 			defer context.AfterFunc(r.ctx, func() { w.watchdog.interrupt(round) })()
@@ -175,7 +215,7 @@ func (w *worker) serve(r *request) (err error) {
 	case e.Err() != nil:
 		return Failure{e.Err()}
 	}
-	w.publish()
+	w.publishView()
 	return err
 }
 
@@ -185,11 +225,11 @@ func (w *worker) interruptibly(work func()) {
 	w.interrupted = w.watchdog.end()
 }
 
-func (w *worker) publish() { w.views.publish(w.evaluator.View()) }
+func (w *worker) publishView() { w.views.publish(w.evaluator.View()) }
 
 // Starting implements evaluator.Driver, as do the methods below.
 func (w *worker) Starting(engine *rules.Engine, host *rules.Host) {
-	host.Asker, host.Kept = w.options.Lookups.Asker(w.watchdog.lookups), w.options.Kept
+	host.Asker, host.Kept = w.options.Lookups.Asker(w.watchdog.lookups), w.options.OnResultKept
 	w.options.Feed.Forget()
 	w.options.Feed.Attach(engine)
 }

@@ -62,9 +62,7 @@ func (w *world) judge(total *tally) {
 func (w *world) outcome(total *tally) outcome {
 	o := outcome{actions: map[string][]testdaemon.Action{}}
 	for name, sink := range w.sinks {
-		var err error
-		o.actions[name], err = testdaemon.Distinct(sink.bodies)
-		w.must(err)
+		o.actions[name] = w.delivered(name)
 		total.add("actions to "+name, len(o.actions[name]))
 		total.add("repeated deliveries", len(sink.bodies)-len(o.actions[name]))
 	}
@@ -75,6 +73,16 @@ func (w *world) outcome(total *tally) outcome {
 	total.add("dead letters", len(o.letters))
 	total.add("transactions and commands", len(w.history))
 	return o
+}
+
+// delivered also checks that each repeat equals its first delivery.
+func (w *world) delivered(name string) []testdaemon.Action {
+	sink := w.sinks[name]
+	sink.mu.Lock()
+	defer sink.mu.Unlock()
+	actions, err := testdaemon.Distinct(sink.bodies)
+	w.must(err)
+	return actions
 }
 
 func (o *outcome) addLetter(w *world, letter *deadletter.Letter) {

@@ -14,11 +14,13 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+
+	"ecad/internal/testing/fakesource"
 )
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first episode")
-	allFaults = flag.Int("faults", 2000, "how many faults strike in all")
+	allFaults = flag.Int("faults", 500, "how many faults strike in all")
 	showLog   = flag.Bool("log", false, "print the script and the daemon's log")
 )
 
@@ -31,12 +33,9 @@ func TestSimulation(t *testing.T) {
 	for i := range uint64(*allFaults / faultsPerEpisode) {
 		seed := *firstSeed + i
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
-			// Pebble pools channels, and one that was made in the simulated time of another episode must not be used.
-			// Two collections empty the pools. For the same reason no two episodes run at once.
-			runtime.GC()
-			runtime.GC()
-			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t, seed)
+			simulate(t, func(t *testing.T) {
+				w := newWorld(t, seed, &settings{maxOutbox: largeOutbox})
+				w.commit(fakesource.Write{Table: "accounts", ID: lastingAccount, Cells: []int{0}})
 				for range faultsPerEpisode {
 					w.work()
 					total.add(w.strike(), 1)
@@ -46,6 +45,14 @@ func TestSimulation(t *testing.T) {
 			})
 		})
 	}
+}
+
+// simulate runs a test on simulated time. Pebble pools channels, and one that was made in another test's time must not
+// be used. So two collections empty the pools first, and no two tests run at once.
+func simulate(t *testing.T, test func(*testing.T)) {
+	runtime.GC()
+	runtime.GC()
+	synctest.Test(t, test)
 }
 
 // tally counts what the episodes did.

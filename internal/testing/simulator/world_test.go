@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,7 +20,7 @@ import (
 )
 
 //go:embed rules.yaml
-var rulesFile []byte
+var rulesFile string
 
 const (
 	accounts = 8
@@ -58,16 +59,22 @@ type settings struct {
 	maxOutbox  string
 	generation int
 	optional   bool
+	rules      string // if set, in place of the file's rules and channels
 }
 
 func (s *settings) load() (*config.Config, config.Errors) {
 	values := map[string]string{"MAX_OUTBOX": s.maxOutbox, "GENERATION": strconv.Itoa(s.generation), "OPTIONAL": strconv.FormatBool(s.optional)}
-	return config.Parse("rules.yaml", rulesFile, func(name string) (string, bool) { return values[name], true })
+	text := rulesFile
+	if s.rules != "" {
+		text, _, _ = strings.Cut(text, "channels:")
+		text += "rules:\n" + s.rules
+	}
+	return config.Parse("rules.yaml", []byte(text), func(name string) (string, bool) { return values[name], true })
 }
 
 const largeOutbox = "1GiB"
 
-func newWorld(t *testing.T, seed uint64) *world {
+func newWorld(t *testing.T, seed uint64, first *settings) *world {
 	w := &world{
 		T: t, random: rand.New(rand.NewPCG(seed, 0)), log: slog.New(slog.DiscardHandler), began: time.Now().UTC(), paused: map[string]bool{},
 		db: fakesource.New(map[string][]string{"accounts": {"n"}, "payments": {"account", "amount"}}), sinks: map[string]*receiver{},
@@ -79,11 +86,10 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.sinks[name] = &receiver{keyed: name == "keyed"}
 	}
 	w.db.Confirmed = func(position fakesource.Position) { w.confirmed.add(position, w.sinks["filled"].count()) }
-	w.settings.Store(&settings{maxOutbox: largeOutbox})
+	w.settings.Store(first)
 	t.Cleanup(w.stop)
 	w.start(faultydisk.New())
 	w.awaitStreaming()
-	w.commit(fakesource.Write{Table: "accounts", ID: lastingAccount, Cells: []int{0}})
 	return w
 }
 

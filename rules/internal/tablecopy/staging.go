@@ -127,14 +127,16 @@ func (s *Staged) Rows() map[change.TableName]int64 {
 	return rows
 }
 
-// Staged opens the finished snapshots that these rules need, and drops the others.
+// Staged opens the finished snapshots that these rules need, and drops the others. One that has gone stale stays if
+// there is no better copy, since the rules can start on it and have it taken anew.
 func (s *Set) Staged(store state.Store, parse func(token string) (change.Position, error)) *Staged {
 	waiting := &Staged{}
 	var tables []*table
+	missing := s.Missing(store)
 	for _, r := range records(store) {
 		switch c := s.find(r.name()); {
 		case r.Stage == active:
-		case c == nil || !r.serves(c.need()):
+		case c == nil || r.Stage == loading || r.lacks(c.need()) != "" || r.Stale != "" && !slices.Contains(missing, c.Name):
 			r.drop(store)
 		default:
 			t := openTable(store, r)
