@@ -213,3 +213,17 @@ func TestCheckBesideADaemonWarnsOfAnEditThatReloadRefuses(t *testing.T) {
 	f.refused("check", 0, `^ok.*\necad.yaml:\d+:\d+: warning: ecad reload would refuse this: .*late`)
 	f.refused("reload", 2, "late")
 }
+
+func TestCtrlCStopsAStuckTailAndKeepsItsRecording(t *testing.T) {
+	t.Parallel()
+	service := startWebhook(t)
+	service.Next(testserver.WebhookReply{Body: `{"score": 1}`}, testserver.WebhookReply{Hang: true})
+	f := prepared(t, postgres.shared(t), oneTable, getRules(service.URL()+"/", "1h"))
+	tail := f.spawn("tail --record recorded.yaml")
+	must(t, tail.AwaitLog("watching"))
+	f.exec("insert into t values (1)")
+	f.exec("insert into t values (2)")
+	must(t, tail.Await("the second lookup", func() bool { return len(service.Requests()) == 2 }))
+	must(t, tail.Stop())
+	f.refused("test recorded.yaml", 0, "1 step")
+}

@@ -75,7 +75,7 @@ func (r *run) session(outer context.Context) error {
 		helpers.Go(func() { stop(r.finish(ctx, locked)) })
 	}
 	last, err := r.stayConnected(ctx)
-	defer last.Close()
+	defer last.HangUp()
 	stop(err)
 	if !needsPerson(err) {
 		err = context.Cause(ctx) // the stream may have broken just as something else ended the session
@@ -106,7 +106,7 @@ func (r *run) stayConnected(ctx context.Context) (*loop.Stream, error) {
 		if ctx.Err() != nil || needsPerson(err) {
 			return stream, err
 		}
-		stream.Close()
+		stream.HangUp()
 		if errors.Is(err, loop.ErrNewStream) {
 			continue
 		}

@@ -100,7 +100,7 @@ func TestAServiceThatHangsIsLeftAloneBetweenTries(t *testing.T) {
 			if tries, _, err := s.ask(s.Context(), "placed", answer); tries != 0 || !strings.Contains(err.Error(), "no answer within the timeout") {
 				s.Errorf("during the rest: %v after %d tries", err, tries)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if _, _, err := s.ask(s.Context(), "placed", answer); err != nil {
 				s.Errorf("after the rest: %v", err)
 			}

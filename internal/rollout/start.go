@@ -103,11 +103,13 @@ func (s *startup) run(ctx context.Context, stored change.Position) error {
 	if err := s.prepareSource(ctx); err != nil {
 		return err
 	}
-	position, err := stored, error(nil)
+	position := stored
 	if stored == nil {
-		if position, err = s.firstPosition(ctx); err != nil {
+		first, err := s.firstPosition(ctx)
+		if err != nil {
 			return err
 		}
+		position = first
 	}
 	s.enter(monitor.ReloadCopying)
 	if err := s.takeCopies(ctx); err != nil {

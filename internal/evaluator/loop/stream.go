@@ -72,8 +72,8 @@ func (s *Stream) Follow(ctx context.Context) error {
 	}
 }
 
-// Close hangs up. The Stream may be nil.
-func (s *Stream) Close() {
+// HangUp returns once the connection is closed. The Stream may be nil.
+func (s *Stream) HangUp() {
 	if s != nil {
 		s.cancel()
 		<-s.done
