@@ -94,9 +94,6 @@ func (p *Process) Output() string { return p.stdout.String() }
 // Log is what it has written to standard error so far.
 func (p *Process) Log() string { return p.stderr.String() }
 
-// Exited is closed once it has ended.
-func (p *Process) Exited() <-chan struct{} { return p.exited }
-
 // Running reports whether it has yet to end.
 func (p *Process) Running() bool {
 	select {

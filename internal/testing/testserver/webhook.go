@@ -1,9 +1,7 @@
 package testserver
 
 import (
-	"context"
 	"crypto/tls"
-	"fmt"
 	"io"
 	"log"
 	"maps"
@@ -53,7 +51,6 @@ type Webhook struct {
 	next     []WebhookReply
 	requests []WebhookRequest
 	accepted int
-	arrived  chan struct{} // closed by the next accepted request
 }
 
 // StartWebhook listens on a free loopback port.
@@ -117,26 +114,6 @@ func (w *Webhook) Count() int {
 	return w.accepted
 }
 
-// Await waits until at least count requests were accepted, and returns them.
-func (w *Webhook) Await(ctx context.Context, count int) ([]WebhookRequest, error) {
-	for {
-		w.mutex.Lock()
-		if w.arrived == nil {
-			w.arrived = make(chan struct{})
-		}
-		accepted, arrived := w.accepted, w.arrived
-		w.mutex.Unlock()
-		if accepted >= count {
-			return w.Accepted(), nil
-		}
-		select {
-		case <-arrived:
-		case <-ctx.Done():
-			return w.Accepted(), fmt.Errorf("the receiver accepted %d of %d requests: %w", accepted, count, ctx.Err())
-		}
-	}
-}
-
 func (w *Webhook) serve(out http.ResponseWriter, in *http.Request) {
 	body, err := io.ReadAll(in.Body)
 	if err != nil {
@@ -178,10 +155,6 @@ func (w *Webhook) record(request WebhookRequest) (reply WebhookReply) {
 	}
 	if reply.Status/100 == 2 {
 		w.accepted++
-		if w.arrived != nil {
-			close(w.arrived)
-			w.arrived = nil
-		}
 	}
 	return reply
 }
