@@ -11,7 +11,7 @@ import (
 	"ecad/rules/internal/channel"
 )
 
-// What channels take and give.
+// The types in the methods of a Channel.
 type (
 	Channel             = channel.Channel
 	Subscription        = channel.Subscription

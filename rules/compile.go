@@ -16,13 +16,13 @@ import (
 	"ecad/rules/internal/window"
 )
 
-// Compile checks every rule against the schema, and returns all mistakes. After a mistake, the Engine is good
-// only for asking which tables are named.
+// Compile checks every rule against the schema, and returns all mistakes. If there are any, the Engine must not be
+// started, but it can still say which tables the config names.
 func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	c := compile.New(settings, schema)
 	c.CheckTableSettings()
 	rt := runtime.New(settings.Source.Name.Value, c.AppliedTables())
-	// Parts start in the order in which they are made: the copies before all that read them.
+	// Parts start in the order in which they are made, so the copies come first: the others read them.
 	e := &Engine{compiler: c, runtime: rt, copies: tablecopy.NewSet(rt), byName: map[string]*runtime.Rule{}}
 	windows := window.NewSet(rt, e.copies)
 	for i := range settings.Rules {
@@ -59,7 +59,7 @@ func (e *Engine) compileRule(source *config.Rule, windows *window.Set) {
 	case on.Every != nil || on.Cron.At.Line > 0:
 		schedule.Compile(e.compiler, rule, &on.Schedule)
 	default:
-		return // refused already; without its names, every expression would be a mistake too
+		return // the config is refused already, and without a trigger every name would be a mistake too
 	}
 	lookups := lookup.CompileRule(scope, e.copies, source)
 	watch(lookups)

@@ -10,7 +10,7 @@ import (
 	"ecad/txnassembler"
 )
 
-// What query and get lookups ask of a Host.
+// The types through which query and get lookups call the Host.
 type (
 	Asker   = eval.Asker
 	Query   = eval.Query
@@ -24,10 +24,10 @@ type Copy struct {
 	Table change.TableName
 	At    config.Place // where the config first asks for it
 	Rows  int64        // at the last Flush of a started Engine
-	Stale bool         // it waits to be taken anew
+	Stale bool         // it needs a new snapshot
 }
 
-// Copies lists them, in the order in which to take their snapshots. Any goroutine may call it.
+// Copies lists the copies, in the order in which to take their snapshots. Any goroutine may call it.
 func (e *Engine) Copies() (copies []Copy) {
 	for _, c := range e.copies.Copies {
 		copies = append(copies, Copy{c.Name, c.At, c.Rows(), c.Stale()})
@@ -35,14 +35,15 @@ func (e *Engine) Copies() (copies []Copy) {
 	return copies
 }
 
-// FollowForeignKeys has the copies repeat the cascades of the catalog's keys. It is for a caller that must compile
-// first to learn which tables to ask about; any other sets Schema.ForeignKeys. It fails for a parent that may not be read.
+// FollowForeignKeys makes the copies repeat the cascades of the catalog's foreign keys. It is for a caller that must
+// compile first to learn which tables' keys to fetch; other callers set Schema.ForeignKeys. It fails if ecad is not
+// allowed to read a parent table.
 func (e *Engine) FollowForeignKeys(catalog *foreignkey.Catalog) error {
 	return e.copies.FollowForeignKeys(e.compiler, catalog)
 }
 
-// IsNamed reports whether the config mentions a table. The rows of one that is only watched for its cascades must not
-// be shown, since nobody has thought of what to redact there.
+// IsNamed reports whether the config mentions a table. A table that is watched only for its cascades is not named, and
+// its rows must not be shown: the config has no redactions for it.
 func (e *Engine) IsNamed(table change.TableName) bool { return e.compiler.Named[table] }
 
 // Cascaded reports whether the last transaction set off a foreign key that a copy follows.
@@ -59,7 +60,7 @@ func (e *Engine) MissingCopies(store state.Store) []change.TableName {
 	return e.copies.Missing(store)
 }
 
-// The steps from a snapshot to a copy that is in use.
+// A CopyLoader stores a snapshot. StagedCopies then keeps it up to date until the rules start.
 type (
 	CopyLoader   = tablecopy.Loader
 	StagedCopies = tablecopy.Staged
@@ -70,7 +71,7 @@ func (e *Engine) LoadCopy(store state.Store, table change.TableName) *CopyLoader
 	return e.copies.Load(store, table)
 }
 
-// StagedCopies opens the finished snapshots. They must be shown every transaction until AdoptCopies.
+// StagedCopies opens the finished snapshots. Pass every transaction to the result until AdoptCopies.
 func (e *Engine) StagedCopies(store state.Store, parse func(token string) (change.Position, error)) *StagedCopies {
 	return e.copies.Staged(store, parse)
 }
@@ -84,23 +85,23 @@ func (e *Engine) AdoptCopies(store state.Store, await bool) {
 // DropStagedCopies drops the snapshots that are not in use.
 func DropStagedCopies(store state.Store) { tablecopy.DropStaged(store) }
 
-// HasCopies reports whether the rules can run on with the copies in use, if perhaps stale ones.
+// HasCopies reports whether every copy that the rules need is in use in the store. Stale copies count.
 func (e *Engine) HasCopies(store state.Store) bool { return e.copies.Usable(store) }
 
-// HasStaleCopies reports whether a started Engine has seen a copied table altered, so that its copy is missing now.
+// HasStaleCopies reports whether a started Engine has a copy that needs a new snapshot, as after its table is altered.
 func (e *Engine) HasStaleCopies() bool { return e.copies.Stale() }
 
-// AlteredIn makes the copies stale that depend on what a transaction has altered. Call it before Transaction, and
-// for one without writes too.
+// AlteredIn marks as stale the copies that depend on a table that the transaction has altered. Call it before
+// Transaction, even for a transaction without writes.
 func (e *Engine) AlteredIn(txn *txnassembler.Transaction) { e.copies.AlteredIn(txn) }
 
-// Altered makes the copies stale that depend on these columns of a table, after a change that the log does not show.
-// No columns means that anything about the table may have changed.
+// Altered marks as stale the copies that depend on these columns of a table. It is for a change that the log does not
+// show. With no columns, anything about the table may have changed.
 func (e *Engine) Altered(table change.TableName, columns []string) {
 	e.copies.Altered(table, columns)
 }
 
-// VoidCopies makes every copy of a started Engine missing, for a part of the log was skipped.
+// VoidCopies makes every copy of a started Engine need a new snapshot. Call it after skipping a part of the log.
 func (e *Engine) VoidCopies() { e.copies.Void() }
 
 // StoredCopies returns the number of rows in each copy.

@@ -24,7 +24,7 @@ import (
 	"ecad/txnassembler"
 )
 
-// What an Engine is given.
+// The types that Compile and Start take.
 type (
 	Schema = compile.Schema
 	Host   = runtime.Host
@@ -34,14 +34,14 @@ type (
 // Part is a piece of a condition, with its value.
 type Part = expr.Part
 
-// Engine is one compiled config. It is for one goroutine, but for the methods that say otherwise.
+// Engine is one compiled config, and its running state. It belongs to one goroutine, unless a method says otherwise.
 type Engine struct {
-	compiler *compile.Compiler // for what it found, and for FollowForeignKeys
+	compiler *compile.Compiler // for its warnings and named tables, and for FollowForeignKeys
 	runtime  *runtime.Runtime
 	copies   *tablecopy.Set
 	channels channel.Set
 	byName   map[string]*runtime.Rule
-	results  map[string]*results // each window rule's recent ones; see KeepResults
+	results  map[string]*resultHistory // each window rule's recent ones; see KeepResults
 }
 
 // Warnings lists what is allowed, but probably not meant.
@@ -77,7 +77,7 @@ func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Er
 	return append(mistakes, e.channelConflicts(store, except)...)
 }
 
-// Start gives the rules their state, and drops what they no longer claim.
+// Start opens the state of the rules, and drops any state that no rule claims.
 func (e *Engine) Start(host Host) { e.runtime.Start(host) }
 
 // Transaction evaluates a committed transaction. The clock moves to txn.Clock, or if that is zero, to the commit time.
@@ -89,7 +89,7 @@ func (e *Engine) Transaction(txn *txnassembler.Transaction, effect *netdelta.Eff
 // FireTimer fires the next timer if it is due by that time or by the clock, and reports whether it did.
 func (e *Engine) FireTimer(until time.Time) bool { return e.runtime.FireTimer(until) }
 
-// Advance moves the clock forward, once no timer is left that is due by then.
+// Advance moves the clock forward. First fire the timers that are due by then.
 func (e *Engine) Advance(to time.Time) { e.runtime.Advance(to) }
 
 // Clock returns the log's clock.
@@ -151,12 +151,12 @@ func (e *Engine) SetFailing(rule string, cause error) {
 	}
 }
 
-// Explain registers tell, which gets the default data and the values of the condition's parts whenever the rule's
+// Explain registers report, which gets the default data and the values of the condition's parts whenever the rule's
 // condition is false. Call it before Start. It reports whether there is such a rule.
-func (e *Engine) Explain(rule string, tell func(data change.Value, parts []Part)) bool {
+func (e *Engine) Explain(rule string, report func(data change.Value, parts []Part)) bool {
 	r := e.byName[rule]
 	if r != nil {
-		r.OnMiss = func(o *eval.Occurrence) { tell(o.DataValue(), r.When.Explain(r.Context.Frame)) }
+		r.OnMiss = func(o *eval.Occurrence) { report(o.DataValue(), r.When.Explain(r.Context.Frame)) }
 	}
 	return r != nil
 }

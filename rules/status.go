@@ -15,7 +15,7 @@ type Status struct {
 	Kind    string `json:"kind"`
 	Enabled bool   `json:"enabled"`
 	runtime.Counts
-	// Holding counts what the rule keeps between transactions, such as timers, by name.
+	// Holding has the gauges of what the rule stores between transactions, such as timers, by name.
 	Holding map[string]int64 `json:"holding,omitempty"`
 }
 

@@ -41,7 +41,8 @@ type Action struct {
 	Write      *Write
 }
 
-// appendKey adds the partition key: the first there is of key, by, the trigger's key, the row's key and the rule's name.
+// appendKey adds the partition key. That is the first of these that exists: the action's key, the rule's by, the
+// trigger's key, the row's key and the rule's name.
 func (a *Action) appendKey(dst []byte, rule string, c *eval.Context) ([]byte, error) {
 	program := a.Key
 	if program == nil || isName(program, func(slot expr.Slot) bool { return slot == c.BySlot }) {

@@ -9,16 +9,16 @@ import (
 	"ecad/sinks"
 )
 
-// Groups divides each sql sink's actions into groups that commit together. A cycle's actions are one group, except
-// that each close of a window is a group of its own, after its transaction's. Stamp must see the actions in the order
-// in which they are queued.
+// Groups divides each sql sink's actions into groups, each of which the sink applies in one transaction. A cycle's
+// actions are one group, except that each close of a window is a further group of its own. Stamp must see the actions
+// in the order in which they are queued.
 type Groups struct {
 	bySink map[string]*group
 	filled map[*Write]bool // the replaced tables that have had a row in the present close
 	record []byte
 }
 
-// group is a sink's latest.
+// group is the latest group of one sink.
 type group struct {
 	sqlaction.Group
 	cycle          uint64
@@ -37,7 +37,7 @@ func (gs *Groups) latest(sink string) *group {
 	return g
 }
 
-// NextOrdinal returns the ordinal that a close would get if it began now.
+// NextOrdinal returns the ordinal that a window's close would get if its group began now.
 func (gs *Groups) NextOrdinal(sink string, cycle *eval.Cycle, clock time.Time) int64 {
 	g := gs.latest(sink)
 	switch {
@@ -81,7 +81,7 @@ func (gs *Groups) Stamp(write *Rendered, sealed *sinks.Action, inClose bool, cyc
 	}
 	stamp := sqlaction.Stamp{Group: g.Group, Sequence: sealed.Sequence}
 	sealed.Topic = append(stamp.Append(gs.record[:0]), sealed.Topic...)
-	if cap(sealed.Topic) <= maxKeptBytes {
+	if cap(sealed.Topic) <= maxReusedBytes {
 		gs.record = sealed.Topic
 	}
 }

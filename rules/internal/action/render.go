@@ -18,11 +18,11 @@ const (
 	// MaxBytes bounds one action. It is above Kafka's and every webhook's limit, and lets a 100 MB value through as
 	// base64 in both images.
 	MaxBytes = 512 << 20
-	// maxKeptBytes is the largest buffer that is kept for the next firing.
-	maxKeptBytes = 1 << 20
+	// maxReusedBytes is the largest buffer that is reused for the next firing.
+	maxReusedBytes = 1 << 20
 )
 
-// Envelope is what all of one rule's actions have in common.
+// Envelope holds the CloudEvent attributes that all of one rule's actions share.
 type Envelope struct {
 	source, rule string
 	attributes   []byte // the JSON from after the id to after the type
@@ -45,7 +45,7 @@ type Renderer struct {
 	cycle    cycleParts
 }
 
-// cycleParts is what the actions of one cycle share. It is made on demand, since most cycles fire nothing.
+// cycleParts holds the bytes that the actions of one cycle share. It is filled on demand: most cycles fire nothing.
 type cycleParts struct {
 	serial       uint64
 	identity     []byte
@@ -89,7 +89,7 @@ func (r *Renderer) partsOf(e *Envelope, cycle *eval.Cycle) *cycleParts {
 	return p
 }
 
-// identify returns the bytes that tell an occurrence from all others. They are valid until the next call.
+// identify returns the bytes from which an occurrence's ids are hashed. They are valid until the next call.
 func (r *Renderer) identify(e *Envelope, cycle *eval.Cycle, o *eval.Occurrence) []byte {
 	r.identity = append(append(append(r.identity[:0], r.partsOf(e, cycle).identity...), e.rule...), 0)
 	r.identity = o.AppendIdentity(r.identity)
@@ -158,7 +158,7 @@ func (r *Renderer) renderMessage(e *Envelope, a *Action, id eval.ID, c *eval.Con
 	if err := CheckSize(len(out) - at.bodyAt); err != nil {
 		return err
 	}
-	r.keep(out, &at)
+	r.finish(out, &at)
 	return nil
 }
 
@@ -170,13 +170,13 @@ func CheckSize(size int) error {
 	return nil
 }
 
-// Wrap is Render for one action whose key and data are rendered already. The identity must tell it from the rule's
-// others in the cycle.
+// Wrap is Render for one action whose key and data are rendered already. The identity must be unique among the rule's
+// actions in the cycle.
 func (r *Renderer) Wrap(e *Envelope, cycle *eval.Cycle, sink string, identity, key, data []byte) *Rendered {
 	o, at := eval.Occurrence{Identity: identity}, Rendered{Sink: sink, topicAt: len(key)}
 	id := r.IDOf(e, cycle, &o)
 	r.rendered = r.rendered[:0]
-	r.keep(append(r.appendAttributes(append(r.buffer[:0], key...), e, id, &o, &at), data...), &at)
+	r.finish(append(r.appendAttributes(append(r.buffer[:0], key...), e, id, &o, &at), data...), &at)
 	return &r.rendered[0]
 }
 
@@ -199,8 +199,8 @@ func (r *Renderer) appendAttributes(out []byte, e *Envelope, id eval.ID, o *eval
 	return out
 }
 
-// keep ends the CloudEvent that out ends with, and adds it to the firing.
-func (r *Renderer) keep(out []byte, at *Rendered) {
+// finish closes the CloudEvent at the end of out, and adds it to the firing.
+func (r *Renderer) finish(out []byte, at *Rendered) {
 	r.buffer = append(out, '}')
 	at.end = len(r.buffer)
 	r.rendered = append(r.rendered, *at)
@@ -221,7 +221,7 @@ func (r *Renderer) Seal(at *Rendered, sequence uint64) *sinks.Action {
 
 // Release frees the memory that an unusually large firing took.
 func (r *Renderer) Release() {
-	if cap(r.buffer) > maxKeptBytes {
+	if cap(r.buffer) > maxReusedBytes {
 		r.buffer, r.sealed = nil, sinks.Action{}
 	}
 }

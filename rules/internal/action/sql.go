@@ -32,7 +32,7 @@ func NewTableWrite(table, mode string) *Write {
 func (r *Renderer) renderWrite(e *Envelope, a *Action, id eval.ID, c *eval.Context) error {
 	w := a.Write
 	if w.mode == config.Replace && c.Cycle.Cause == eval.ByRetry {
-		return nil // its close has passed, and alone it would take the place of all the table's rows
+		return nil // its window has closed, and this one row would replace all the others
 	}
 	values, err := valueOf(cmp.Or(w.args, a.Data), c)
 	if err != nil {
@@ -50,18 +50,19 @@ func (r *Renderer) renderWrite(e *Envelope, a *Action, id eval.ID, c *eval.Conte
 	if size := len(out) - at.topicAt; size > MaxBytes {
 		return fmt.Errorf("the action has %d bytes, and the limit is %d; write less at once", size, MaxBytes)
 	}
-	r.keep(append(out, '}'), &at)
+	r.finish(append(out, '}'), &at)
 	return nil
 }
 
-// RenderEmpty is Render for the write that empties the replaced table of a list's action, in the close of that ordinal.
+// RenderEmpty renders the write that empties a table of mode replace, for a window that closed without rows. index is
+// the action's in the list, and ordinal is the close's.
 func (r *Renderer) RenderEmpty(e *Envelope, cycle *eval.Cycle, list *List, index int, ordinal int64) *Rendered {
 	a, o := &list.Actions[index], eval.Occurrence{Identity: binary.AppendVarint([]byte("empty"), ordinal)}
 	id := eval.Hash(binary.BigEndian.AppendUint32(r.identify(e, cycle, &o), uint32(index)))
 	at := Rendered{Sink: a.Sink, Write: a.Write}
 	out := r.appendWrite(append(r.buffer[:0], e.rule...), e, id, &o, change.Value{}, &at)
 	r.rendered = r.rendered[:0]
-	r.keep(append(out, '}'), &at)
+	r.finish(append(out, '}'), &at)
 	return &r.rendered[0]
 }
 

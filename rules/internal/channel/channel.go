@@ -1,8 +1,10 @@
 // Package channel evaluates standing queries for their subscribers.
 //
-// Results are not stored. The copies take a transaction one change at a time, and around each the channel joins the
-// changed row to the other tables and to the subscriptions' distinct parameters. A ledger keeps each result as it was
-// first found and as it was last left, which is how it was before the transaction and how it is after it.
+// A result is one row of each from table, with one set of parameters, for which where holds. The current results are
+// not stored. Instead, the copies apply a transaction one change at a time. Just before and just after each change, the
+// channel joins the changed row to the other tables and to the subscriptions' distinct parameters. A resultDiff
+// collects the first "before" and the last "after" of each result, and at the end of the cycle the subscribers are
+// notified of the differences.
 package channel
 
 import (
@@ -18,41 +20,41 @@ import (
 	"ecad/rules/internal/tablecopy"
 )
 
-// Channel is one compiled channel. It is for one goroutine, but for the methods that say otherwise.
+// Channel is one compiled channel. It belongs to one goroutine, unless a method says otherwise.
 type Channel struct {
 	rule   *runtime.Rule
 	source *config.Channel
 	params parameters
-	// from holds the tables. In a set of relations, the parameters follow them, and then a lookup's changed row.
+	// from holds the tables, in the order of their bits in a relations set.
 	from    []*relation
 	lookups []*lookup.Lookup
-	needs   map[expr.Slot]needs
-	where   []test
+	deps    map[expr.Slot]deps
+	where   []conjunct
 	data    renderer
 	notify  [kinds]bool
 
-	fromRoutes []*route // by relation; nil where the channel never starts from it
-	// paramsRoute finds the results of some parameters.
-	paramsRoute *route
+	fromOrders []*joinOrder // by index in from; nil if no join starts from that table
+	// paramsOrder starts from one set of parameters.
+	paramsOrder *joinOrder
 
 	subscriptions subscriptions
 	table         *subscriptionTable // may be nil
-	kept          kept
-	ledger        ledger
-	post          post
-	asked         askedOnce
+	results       resultStore
+	diff          resultDiff
+	outgoing      outgoing
+	answers       answerCache
 	hook          *runtime.Hook
 
 	// The walk in progress.
 	phase       phase
 	boundParams []byte
-	combination []byte
-	keySharers  []byte // the combination's rows whose key is only configured, and so may repeat
+	combination []byte // the identities of the bound rows
+	wholeRows   []byte // the combination's rows whose key is set in the config, and so may not be unique
 	key         []byte
 	partition   struct{ combination, text string }
 }
 
-// relation is one name under from, and the row that it stands for now.
+// relation is one name under from, and the row that is bound to it now.
 type relation struct {
 	name    string
 	slot    expr.Slot
@@ -67,7 +69,7 @@ type relation struct {
 // Set is the channels of one Runtime, by name.
 type Set map[string]*Channel
 
-// compiler is a channel with what only its compilation needs.
+// compiler is a channel that is being compiled.
 type compiler struct {
 	*Channel
 	scope  *compile.Scope
@@ -86,8 +88,8 @@ func Compile(c *compile.Compiler, rt *runtime.Runtime, copies *tablecopy.Set) Se
 func (set Set) compile(scope *compile.Scope, rt *runtime.Runtime, copies *tablecopy.Set, source *config.Channel) {
 	rule := rt.NewRule(source.Name.Value, source.At, 0, true, scope.Names)
 	rule.Kind = "channel"
-	if len(source.From) == 0 || len(source.From) > mostRelations {
-		return // refused already
+	if len(source.From) == 0 || len(source.From) > maxRelations {
+		return // the config is refused already
 	}
 	before := len(scope.Mistakes)
 	c := compiler{&Channel{rule: rule, source: source}, scope, copies}
@@ -96,14 +98,14 @@ func (set Set) compile(scope *compile.Scope, rt *runtime.Runtime, copies *tablec
 	where := scope.Condition("where", source.Where)
 	c.data.compile(c)
 	c.subscriptions.claim(c.Channel, scope.Config)
-	c.kept.claim(c.Channel)
-	c.ledger.claim(rule)
+	c.results.claim(c.Channel)
+	c.diff.claim(rule)
 	c.compileTable()
 	c.splitWhere(where)
 	if len(scope.Mistakes) > before {
 		return
 	}
-	c.hook = rule.NewHook(runtime.AfterRows, c.settle)
+	c.hook = rule.NewHook(runtime.AfterRows, c.endCycle)
 	if source.Every != nil {
 		c.compileRepetitive()
 	} else {
@@ -115,49 +117,51 @@ func (set Set) compile(scope *compile.Scope, rt *runtime.Runtime, copies *tablec
 // declare adds the names that the channel's expressions see.
 func (c compiler) declare() {
 	c.rule.Context.Bind(&eval.Occurrence{})
-	c.needs = map[expr.Slot]needs{}
+	c.deps = map[expr.Slot]deps{}
 	if txn, _ := expr.Compile("txn", c.scope.Symbols); txn != nil {
-		c.needs[txn.Uses()[0].Slot] = needs{moment: true}
+		c.deps[txn.Uses()[0].Slot] = deps{cycle: true}
 	}
 	for i, entry := range c.source.From {
 		r := &relation{name: entry.Name, copy: c.copies.Copy(c.scope.Compiler, entry.Value)}
 		r.slot = c.scope.Symbols.Declare(r.name, r.copy.Type())
 		r.copy.ReadsIn(c.scope.Names, r.slot)
-		// Rows that share a key are told apart by the copy's other columns, which must not depend on what the rules read.
+		// Rows that share a key are distinguished by their other columns. Copy them all, so that a result's identity
+		// does not depend on which columns the rules read.
 		if !r.copy.Unique() || c.source.Data == nil {
 			r.copy.ReadsAll()
 		}
-		c.from, c.needs[r.slot] = append(c.from, r), needs{relations: 1 << i}
+		c.from, c.deps[r.slot] = append(c.from, r), deps{relations: 1 << i}
 	}
 	c.params.infer(c)
 	c.params.slot = c.scope.Symbols.Declare("params", c.params.recordType())
-	c.needs[c.params.slot] = needs{relations: c.paramsBit()}
+	c.deps[c.params.slot] = deps{relations: c.paramsBit()}
 	c.lookups = lookup.Compile(c.scope, c.copies, lookup.Owner{Kind: "channel", Name: c.rule.Name}, c.source.With)
 	for i, l := range c.lookups {
-		own := c.needsOf(l.Programs...)
-		own.asks = own.asks || l.Asks
+		own := c.depsOf(l.Programs...)
+		own.external = own.external || l.External
 		if l.Copy != nil {
 			own.lookups = append(own.lookups, i)
 		}
-		c.needs[l.Slot] = own
+		c.deps[l.Slot] = own
 	}
 }
 
-// needs is what a value depends on, also through lookups.
-type needs struct {
-	relations    relations
-	lookups      []int // those of tables
-	moment, asks bool
+// deps lists what a value depends on, directly or through lookups.
+type deps struct {
+	relations relations
+	lookups   []int // the row and rows lookups, by index
+	cycle     bool  // its value may differ in each cycle, as txn does
+	external  bool  // it reads a query or a get
 }
 
-func (c *Channel) needsOf(programs ...*expr.Program) (all needs) {
+func (c *Channel) depsOf(programs ...*expr.Program) (all deps) {
 	for _, program := range programs {
 		if program == nil {
 			continue
 		}
 		for _, use := range program.Uses() {
-			one := c.needs[use.Slot]
-			all = needs{all.relations | one.relations, append(all.lookups, one.lookups...), all.moment || one.moment, all.asks || one.asks}
+			one := c.deps[use.Slot]
+			all = deps{all.relations | one.relations, append(all.lookups, one.lookups...), all.cycle || one.cycle, all.external || one.external}
 		}
 	}
 	slices.Sort(all.lookups)
@@ -169,31 +173,32 @@ func (c compiler) splitWhere(where *expr.Program) {
 	if where == nil {
 		return
 	}
-	if all := c.needsOf(where); c.source.Every == nil && (all.moment || all.asks) {
+	if all := c.depsOf(where); c.source.Every == nil && (all.cycle || all.external) {
 		c.scope.Mistakes.Add(c.source.Where.At,
 			"where reads txn, a query or a get, so results would come and go without a change in the log; use them in data, or make the channel repetitive with every")
 	}
 	for _, part := range where.Conjuncts() {
-		c.where = append(c.where, test{program: part, needs: c.needsOf(part).relations})
+		c.where = append(c.where, conjunct{program: part, deps: c.depsOf(part).relations})
 	}
 }
 
 func (c *Channel) start() {
-	c.kept.start()
+	c.results.start()
 	c.table.start()
 	c.subscriptions.load()
 }
 
-// settle ends a moment: first for those who subscribed before it, then for those who came with it.
-func (c *Channel) settle() {
+// endCycle notifies the members of the cycle's changes. It then activates the subscriptions that the cycle added, after
+// sending them their initial results.
+func (c *Channel) endCycle() {
 	s := &c.subscriptions
-	c.announce(&s.members, false)
-	if s.newcomers.len == 0 {
+	c.notifyMembers(&s.members, false)
+	if s.pending.len == 0 {
 		return
 	}
 	if c.source.Initial && !c.rule.Paused() {
-		c.walk(after, nil, func() { s.newcomers.eachParams(c.joinParams) })
-		c.announce(&s.newcomers, true)
+		c.walk(after, nil, func() { s.pending.eachParams(c.joinParams) })
+		c.notifyMembers(&s.pending, true)
 	}
-	s.admitNewcomers()
+	s.activatePending()
 }

@@ -14,13 +14,13 @@ import (
 type watcher struct {
 	channel *Channel
 	from    []int // the entries of the channel's from that read the table
-	lookups []lookupRoute
+	lookups []lookupOrder
 }
 
-// lookupRoute leads from a row to the results for which a lookup finds it.
-type lookupRoute struct {
+// lookupOrder joins a changed row of a lookup's table to the results whose lookup finds that row.
+type lookupOrder struct {
 	it expr.Slot
-	*route
+	*joinOrder
 }
 
 func (c compiler) compileContinuous() {
@@ -44,9 +44,9 @@ func (c compiler) compileContinuous() {
 		w := watch(r.copy)
 		w.from = append(w.from, i)
 	}
-	read := slices.Clone(c.data.needs.lookups)
+	read := slices.Clone(c.data.deps.lookups)
 	for _, t := range c.where {
-		read = append(read, c.needsOf(t.program).lookups...)
+		read = append(read, c.depsOf(t.program).lookups...)
 	}
 	for i, l := range c.lookups {
 		if slices.Contains(read, i) {
@@ -61,20 +61,20 @@ func (c compiler) compileContinuous() {
 
 // planLookup compiles the lookup's where again, with a second slot for `it`: the lookup overwrites its own while
 // results are evaluated.
-func (c compiler) planLookup(i int) lookupRoute {
+func (c compiler) planLookup(i int) lookupOrder {
 	l, source := c.lookups[i], &c.source.With[i].Value
-	scope, tests := c.scope.Symbols.Child(), slices.Clone(c.where)
+	scope, conjuncts := c.scope.Symbols.Child(), slices.Clone(c.where)
 	it := scope.Declare("it", l.Copy.Type())
-	c.needs[it] = needs{relations: c.changedBit()}
+	c.deps[it] = deps{relations: c.changedBit()}
 	if l.Where != nil {
 		where, _ := expr.Compile(source.Where.Source, scope) // it has compiled before
 		for _, part := range where.Conjuncts() {
-			if own := c.needsOf(part); !own.asks {
-				tests = append(tests, test{program: part, needs: own.relations, narrows: true})
+			if own := c.depsOf(part); !own.external {
+				conjuncts = append(conjuncts, conjunct{program: part, deps: own.relations, filterOnly: true})
 			}
 		}
 	}
-	return lookupRoute{it, c.planRoute(l.Name, c.changedBit(), tests, source.At)}
+	return lookupOrder{it, c.planJoin(l.Name, c.changedBit(), conjuncts, source.At)}
 }
 
 func (w *watcher) onChange(net *change.Change, p phase) {
@@ -102,12 +102,13 @@ func (w *watcher) onChange(net *change.Change, p phase) {
 				c.joinRow(i, row, c.from[i].lastOrdinal(row))
 			}
 		}
-		// A result that gains the row must be seen before the change too, and one that loses it after.
+		// Join both images in both phases: a result that gains the row needs a "before", and one that loses it an
+		// "after".
 		for _, l := range w.lookups {
 			for _, image := range [...]change.Row{net.Old, net.New} {
 				if image.Exists() {
 					c.bind(l.it, change.RowValue(image))
-					c.follow(l.tests, l.steps, nil)
+					c.follow(l.conjuncts, l.stages, nil)
 				}
 			}
 		}

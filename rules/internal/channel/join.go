@@ -19,7 +19,7 @@ const (
 	after  phase = true
 )
 
-// walk enters in the ledger all the results that a function's joins find. net is the change that calls for it, if any.
+// walk calls joins, and adds every result that it finds to the diff. net is the change that caused it, if any.
 func (c *Channel) walk(p phase, net *change.Change, joins func()) {
 	if cause := c.rule.Context.Failing; cause != nil {
 		if p == after {
@@ -30,10 +30,10 @@ func (c *Channel) walk(p phase, net *change.Change, joins func()) {
 	context := c.rule.Context
 	c.phase = p
 	context.Frame.Reset()
-	if c.data.needs.asks && context.Asker != nil {
-		c.asked.asker, context.Asker = context.Asker, &c.asked
-		c.asked.begin(context.Cycle.Serial)
-		defer func() { context.Asker = c.asked.asker }()
+	if c.data.deps.external && context.Asker != nil {
+		c.answers.asker, context.Asker = context.Asker, &c.answers
+		c.answers.begin(context.Cycle.Serial)
+		defer func() { context.Asker = c.answers.asker }()
 	}
 	joins()
 }
@@ -59,79 +59,80 @@ func (c *Channel) bindParams(packed []byte) {
 // joinRow finds the results that hold a row under one of the from names.
 func (c *Channel) joinRow(i int, row change.Row, ordinal int) {
 	c.bindRow(c.from[i], row, ordinal)
-	c.follow(c.fromRoutes[i].tests, c.fromRoutes[i].steps, nil)
+	c.follow(c.fromOrders[i].conjuncts, c.fromOrders[i].stages, nil)
 }
 
 // joinParams finds the results of some parameters.
 func (c *Channel) joinParams(packed []byte) {
 	c.bindParams(packed)
-	c.follow(c.paramsRoute.tests, c.paramsRoute.steps, nil)
+	c.follow(c.paramsOrder.conjuncts, c.paramsOrder.stages, nil)
 }
 
-// joinAll finds every result, from the smallest relation that has a route.
+// joinAll finds every result, starting from the smallest relation that has a join order.
 func (c *Channel) joinAll() {
 	best := -1
 	for i, r := range c.from {
-		if c.fromRoutes[i] != nil && (best < 0 || r.copy.Len() < c.from[best].copy.Len()) {
+		if c.fromOrders[i] != nil && (best < 0 || r.copy.Len() < c.from[best].copy.Len()) {
 			best = i
 		}
 	}
-	switch r, members := c.from[best], &c.subscriptions.members; {
+	r, members := c.from[best], &c.subscriptions.members
+	switch {
 	case r.recency != nil:
 		r.recency.each(func(row change.Row, ordinal int) { c.joinRow(best, row, ordinal) })
-	case c.paramsRoute != nil && int64(members.len) < r.copy.Len():
+	case c.paramsOrder != nil && int64(members.len) < r.copy.Len():
 		members.eachParams(c.joinParams)
 	default:
-		var equals run
+		var equalRows duplicates
 		r.copy.Scan(func(row change.Row) bool {
-			c.joinRow(best, row, equals.ordinal(row))
+			c.joinRow(best, row, equalRows.ordinal(row))
 			return true
 		})
 	}
 }
 
-// follow tests what is bound, and goes on with the remaining steps. A test that fails is the result's failure only if
-// no other is false, so the outcome does not depend on the route.
-func (c *Channel) follow(tests []test, steps []*step, failure error) {
+// follow tests the conjuncts on what is bound, and then runs the remaining stages. An error in a conjunct fails the
+// result only if no other conjunct is false, so the outcome does not depend on the join order.
+func (c *Channel) follow(conjuncts []conjunct, stages []*joinStage, failure error) {
 	frame := c.rule.Context.Frame
-	for i := range tests {
-		holds, err := tests[i].program.Test(frame)
+	for i := range conjuncts {
+		holds, err := conjuncts[i].program.Test(frame)
 		if err == nil && !holds {
 			return
 		}
-		if failure == nil && !tests[i].narrows {
+		if failure == nil && !conjuncts[i].filterOnly {
 			failure = err
 		}
 	}
-	if len(steps) == 0 {
-		c.found(failure)
+	if len(stages) == 0 {
+		c.addResult(failure)
 		return
 	}
-	s := steps[0]
+	s := stages[0]
 	if s.relation == nil {
 		s.index.candidates(s.plan, frame, &s.probe, func(packed []byte) {
 			c.bindParams(packed)
-			c.follow(s.tests, steps[1:], failure)
+			c.follow(s.conjuncts, stages[1:], failure)
 		})
 		return
 	}
-	var equals run
+	var equalRows duplicates
 	s.finder.Candidates(frame, func(row change.Row) bool {
-		if ordinal := equals.ordinal(row); s.relation.recency.admits(row, ordinal) {
+		if ordinal := equalRows.ordinal(row); s.relation.recency.admits(row, ordinal) {
 			c.bindRow(s.relation, row, ordinal)
-			c.follow(s.tests, steps[1:], failure)
+			c.follow(s.conjuncts, stages[1:], failure)
 		}
 		return true
 	})
 }
 
-// run numbers the equal rows of a table without a unique key, which a copy visits one after another.
-type run struct {
+// duplicates numbers the equal rows of a table without a unique key, which a copy visits one after another.
+type duplicates struct {
 	last  change.Row
 	count int
 }
 
-func (r *run) ordinal(row change.Row) int {
+func (r *duplicates) ordinal(row change.Row) int {
 	if !r.last.Exists() || !bytes.Equal(row.Data, r.last.Data) {
 		r.last, r.count = row, 0
 	}
@@ -139,7 +140,8 @@ func (r *run) ordinal(row change.Row) int {
 	return r.count - 1
 }
 
-// lastOrdinal is that of a row that the copy holds, and has just taken or is about to lose.
+// lastOrdinal returns the ordinal of a row that the copy has just added or is about to remove: the last among its
+// equals.
 func (r *relation) lastOrdinal(row change.Row) int {
 	if len(row.Table.Key) > 0 && r.copy.Unique() {
 		return 0
@@ -148,28 +150,28 @@ func (r *relation) lastOrdinal(row change.Row) int {
 	return max(count-1, 0)
 }
 
-func (c *Channel) found(failure error) {
+func (c *Channel) addResult(failure error) {
 	var result outcome
 	switch {
 	case failure != nil:
-		result = outcome{undecided, "where: " + failure.Error()}
+		result = outcome{whereFailed, "where: " + failure.Error()}
 	case c.phase == before && !c.notify[updated] && !c.notify[removed]:
 		result = outcome{state: present}
 	default:
 		result = c.data.render(c)
 	}
-	c.combination, c.keySharers = c.combination[:0], c.keySharers[:0]
+	c.combination, c.wholeRows = c.combination[:0], c.wholeRows[:0]
 	for _, r := range c.from {
 		c.combination = r.appendIdentity(c.combination)
 		if len(r.row.Table.Key) > 0 && !r.copy.Unique() {
-			c.keySharers = r.appendWhole(c.keySharers)
+			c.wholeRows = r.appendWhole(c.wholeRows)
 		}
 	}
 	if c.partition.combination != string(c.combination) {
 		c.key = c.appendPartitionKey(c.key[:0])
 		c.partition.combination, c.partition.text = string(c.combination), string(c.key)
 	}
-	c.ledger.enter(c.combination, c.boundParams, c.keySharers, c.partition.text, c.phase, result)
+	c.diff.add(c.combination, c.boundParams, c.wholeRows, c.partition.text, c.phase, result)
 	c.hook.Schedule()
 }
 
@@ -186,16 +188,17 @@ func (r *relation) appendIdentity(dst []byte) []byte {
 	return dst
 }
 
-// appendWhole adds what tells the bound row from all others, even equal ones.
+// appendWhole adds the bound row's content and ordinal, which distinguish it even from equal rows.
 func (r *relation) appendWhole(dst []byte) []byte {
 	return binary.BigEndian.AppendUint32(ordered.Append(dst, change.BytesValue(r.row.Data)), uint32(r.ordinal))
 }
 
 // appendPartitionKey adds one table's key as a rule's would be, and several as a map of the from names.
 func (c *Channel) appendPartitionKey(dst []byte) []byte {
-	if row := c.from[0].row; len(c.from) == 1 && len(row.Table.Key) > 0 {
-		return action.AppendRowKey(dst, row)
-	} else if len(c.from) == 1 {
+	if len(c.from) == 1 {
+		if row := c.from[0].row; len(row.Table.Key) > 0 {
+			return action.AppendRowKey(dst, row)
+		}
 		return append(dst, c.rule.Name...)
 	}
 	separator := byte('{')

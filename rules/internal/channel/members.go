@@ -14,18 +14,18 @@ import (
 type member struct {
 	params []byte // packed
 	id     []byte
-	broker int // its place among the channel's brokers, of which the first is none
+	broker int // an index into subscriptions.brokers; 0 is no broker
 }
 
-// roster holds members, those with the same parameters together.
-type roster struct {
+// memberSet holds members, sorted so that those with the same parameters are adjacent.
+type memberSet struct {
 	sortedSet
 	item []byte
 }
 
-func (r *roster) encode(m member) []byte {
-	r.item = append(binary.AppendUvarint(codec.AppendBytes(r.item[:0], m.params), uint64(m.broker)), m.id...)
-	return r.item
+func (s *memberSet) encode(m member) []byte {
+	s.item = append(binary.AppendUvarint(codec.AppendBytes(s.item[:0], m.params), uint64(m.broker)), m.id...)
+	return s.item
 }
 
 func decodeMember(item []byte) member {
@@ -33,21 +33,28 @@ func decodeMember(item []byte) member {
 	return member{params: r.Bytes(), broker: int(r.Uvarint()), id: r.Rest()}
 }
 
-// with visits the members that have the parameters.
-func (r *roster) with(params []byte, visit func(member) bool) {
-	r.item = codec.AppendBytes(r.item[:0], params)
-	r.from(r.item, func(item []byte) bool { return bytes.HasPrefix(item, r.item) && visit(decodeMember(item)) })
+// eachWithParams visits the members that have the parameters.
+func (s *memberSet) eachWithParams(params []byte, visit func(member) bool) {
+	s.item = codec.AppendBytes(s.item[:0], params)
+	s.from(s.item, func(item []byte) bool { return bytes.HasPrefix(item, s.item) && visit(decodeMember(item)) })
 }
 
-func (r *roster) has(params []byte) (found bool) {
-	r.with(params, func(member) bool { found = true; return false })
+func (s *memberSet) hasParams(params []byte) (found bool) {
+	s.eachWithParams(params, func(member) bool { found = true; return false })
+	return found
+}
+
+func (s *memberSet) contains(m member) (found bool) {
+	if s.len > 0 {
+		_, _, found = s.search(s.encode(m))
+	}
 	return found
 }
 
 // eachParams visits the distinct parameters.
-func (r *roster) eachParams(visit func(params []byte)) {
+func (s *memberSet) eachParams(visit func(params []byte)) {
 	var last []byte
-	r.from(nil, func(item []byte) bool {
+	s.from(nil, func(item []byte) bool {
 		if params := decodeMember(item).params; last == nil || !bytes.Equal(params, last) {
 			last = params
 			visit(params)
@@ -56,8 +63,8 @@ func (r *roster) eachParams(visit func(params []byte)) {
 	})
 }
 
-// paramsIndex finds the distinct parameters that may fit some rows. An item is an entry, the packed parameters, and
-// the entry's length.
+// paramsIndex finds the distinct parameters that may match the bound rows. An item is an index entry, the packed
+// parameters, and the entry's length.
 type paramsIndex struct {
 	plan    *index.Plan
 	classes index.Classes
@@ -89,7 +96,8 @@ func (x *paramsIndex) candidates(plan *index.Plan, frame *expr.Frame, probe *ind
 			if r.To != nil && bytes.Compare(item, r.To) >= 0 {
 				return false
 			}
-			if end := len(item) - 2; r.Admits(item) {
+			if r.Admits(item) {
+				end := len(item) - 2
 				visit(item[binary.BigEndian.Uint16(item[end:]):end])
 			}
 			return true

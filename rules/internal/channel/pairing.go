@@ -2,15 +2,15 @@ package channel
 
 import "slices"
 
-// mostUnpaired bounds the memory that one key takes. Past it, an update may be told as a removal and an addition.
-const mostUnpaired = 1024
+// maxUnpaired bounds the memory that one key takes. Past it, an update may be sent as a removal and an addition.
+const maxUnpaired = 1024
 
-// pairing finds the updates of rows whose key may repeat. The ledger tells such rows apart by their content, so it
-// has an update as one result that went and another that came under the same key.
+// pairing finds the updates of rows whose key may not be unique. The diff identifies such rows by their content, so it
+// has an update as two entries under one key: a result that is gone, and one that has arrived.
 type pairing struct {
-	visit      func(*entry)
-	key        string // the rows' keys and the parameters
-	went, came []entry
+	visit         func(*entry)
+	key           string // the rows' keys and the parameters
+	gone, arrived []entry
 }
 
 // add takes the entries in the order of their keys.
@@ -19,45 +19,45 @@ func (p *pairing) add(e *entry) {
 		p.visit(e)
 		return
 	}
-	if e.key[:e.rowsAt] != p.key || len(p.went)+len(p.came) == mostUnpaired {
+	if e.key[:e.rowsAt] != p.key || len(p.gone)+len(p.arrived) == maxUnpaired {
 		p.flush()
 		p.key = e.key[:e.rowsAt]
 	}
 	switch {
 	case e.before.exists() && e.after.state == absent:
-		p.went = append(p.went, *e)
+		p.gone = append(p.gone, *e)
 	case !e.before.exists() && e.after.state != absent:
-		p.came = append(p.came, *e)
+		p.arrived = append(p.arrived, *e)
 	default:
 		p.visit(e)
 	}
 }
 
-// flush first pairs the results that are as they were, since those are no news.
+// flush pairs the waiting entries. It first pairs those with equal data, which need no notification.
 func (p *pairing) flush() {
 	var changed []entry
-	for _, e := range p.came {
-		if at := slices.IndexFunc(p.went, func(gone entry) bool { return gone.before == e.after }); at >= 0 {
+	for _, e := range p.arrived {
+		if at := slices.IndexFunc(p.gone, func(old entry) bool { return old.before == e.after }); at >= 0 {
 			p.visitPair(at, &e)
 		} else {
 			changed = append(changed, e)
 		}
 	}
 	for _, e := range changed {
-		if len(p.went) > 0 {
+		if len(p.gone) > 0 {
 			p.visitPair(0, &e)
 		} else {
 			p.visit(&e)
 		}
 	}
-	for i := range p.went {
-		p.visit(&p.went[i])
+	for i := range p.gone {
+		p.visit(&p.gone[i])
 	}
-	p.went, p.came = p.went[:0], p.came[:0]
+	p.gone, p.arrived = p.gone[:0], p.arrived[:0]
 }
 
-func (p *pairing) visitPair(went int, came *entry) {
-	came.before = p.went[went].before
-	p.went = slices.Delete(p.went, went, went+1)
-	p.visit(came)
+func (p *pairing) visitPair(gone int, arrived *entry) {
+	arrived.before = p.gone[gone].before
+	p.gone = slices.Delete(p.gone, gone, gone+1)
+	p.visit(arrived)
 }

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -13,8 +14,8 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// parameters are what a subscription fills in. Packed, they are their stored values one after another; subscriptions
-// whose packed parameters are the same are evaluated once.
+// parameters describes the values that a subscription gives. Packed parameters are the encoded values, one after
+// another. Subscriptions with the same packed parameters are evaluated once.
 type parameters struct {
 	names  []string
 	wants  []expr.Expectation
@@ -22,7 +23,7 @@ type parameters struct {
 	values []change.Value
 }
 
-// infer compiles the conditions on trial, with parameters of any type, to see how they are used.
+// infer finds the parameters' types. It compiles the conditions with untyped parameters, and sees how each is used.
 func (p *parameters) infer(c compiler) {
 	p.names = config.Values(c.source.Params)
 	p.wants = make([]expr.Expectation, len(p.names))
@@ -38,11 +39,8 @@ func (p *parameters) infer(c compiler) {
 	var conditions []*expr.Program
 	for _, entry := range c.source.With {
 		l, typ := &entry.Value, expr.Dynamic
-		if table := l.Row; table.Value != "" || l.Rows.Value != "" {
-			if table.Value == "" {
-				table = l.Rows
-			}
-			typ = c.copies.Copy(c.scope.Compiler, table).Type()
+		if l.Row.Value != "" || l.Rows.Value != "" {
+			typ = c.copies.Copy(c.scope.Compiler, cmp.Or(l.Row, l.Rows)).Type()
 			inner := scope.Child()
 			inner.Declare("it", typ)
 			conditions = append(conditions, try(l.Where, inner))
@@ -72,7 +70,7 @@ func (p *parameters) recordType() expr.Type {
 	return expr.RecordOf(fields...)
 }
 
-// String changes whenever what fits does.
+// String describes the types, for the fingerprint. It changes whenever the accepted values do.
 func (p *parameters) String() string {
 	var text strings.Builder
 	for i, name := range p.names {
@@ -129,7 +127,7 @@ func (p *parameters) refuseUnknown(given change.Value) error {
 	return nil
 }
 
-// fit converts a value to a type, as consumers spell that in JSON.
+// fit converts a value from JSON to a type, such as text to a time. It reports whether that is possible.
 func fit(value change.Value, t expr.Type) (_ change.Value, fits bool) {
 	want, known := t.Kind()
 	switch kind := value.Kind(); {

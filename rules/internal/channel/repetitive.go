@@ -3,7 +3,6 @@ package channel
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"time"
 
 	"ecad/change"
@@ -17,16 +16,16 @@ import (
 func (c compiler) compileRepetitive() {
 	rt, period := c.rule.Runtime, config.Length(c.source.Every)
 	c.notify[current] = true
-	c.data.needs.moment = true // no watcher says when its lookups change
+	c.data.deps.cycle = true // no watcher clears its cache when a lookup changes
 	for i, r := range c.from {
 		if length, limited := c.source.Recent.Get(r.name); limited {
 			r.recency = newRecency(c.rule, r, time.Duration(length))
-			if c.fromRoutes == nil {
+			if c.fromOrders == nil {
 				c.planFrom(i)
 			}
 		}
 	}
-	if c.fromRoutes == nil {
+	if c.fromOrders == nil {
 		for i := range c.from {
 			c.planFrom(i)
 		}
@@ -39,7 +38,7 @@ func (c compiler) compileRepetitive() {
 	}
 	rt.OnStart(func() {
 		if ticks.Fresh {
-			ticks.SetTimer(schedule.NextMultiple(slices.MaxFunc([]time.Time{rt.Clock, rt.Started}, time.Time.Compare), period), nil)
+			ticks.SetTimer(schedule.NextMultiple(rt.ScheduleStart(), period), nil)
 		}
 	})
 }
@@ -55,14 +54,14 @@ func (c *Channel) tick(due time.Time) {
 	}
 }
 
-// The first byte of a key in a recency's space. A mark is a row's id in its copy, and its ordinal.
+// The first byte of a key in a recency's space. A row is named by its id in the copy, and its ordinal.
 const (
-	byMark = 'm' // mark: the time of the last write
-	byTime = 't' // that time, mark
+	byRow  = 'm' // row: the time of its last write
+	byTime = 't' // that time, row
 )
 
-// recency remembers which rows of a table were written lately. A tick fires before any write of its own time, so
-// at a tick all that has not expired is recent.
+// recency stores which rows of a table were written within recent. A tick fires before any write with the same time, so
+// at a tick every row that has not expired counts.
 type recency struct {
 	runtime  *runtime.Runtime
 	space    *keyspace.Space
@@ -83,8 +82,8 @@ func newRecency(rule *runtime.Rule, of *relation, length time.Duration) *recency
 	return r
 }
 
-func (r *recency) markKey(row change.Row, ordinal int) []byte {
-	return binary.BigEndian.AppendUint32(r.relation.copy.AppendID([]byte{byMark}, row), uint32(ordinal))
+func (r *recency) rowKey(row change.Row, ordinal int) []byte {
+	return binary.BigEndian.AppendUint32(r.relation.copy.AppendID([]byte{byRow}, row), uint32(ordinal))
 }
 
 func timeKey(at time.Time) []byte {
@@ -97,14 +96,14 @@ func (r *recency) before(c *change.Change) {
 	if c.Op == change.Truncate {
 		r.forgetUpTo(afterTimes)
 	} else if c.Old.Exists() {
-		r.forget(r.markKey(c.Old, r.relation.lastOrdinal(c.Old)))
+		r.forget(r.rowKey(c.Old, r.relation.lastOrdinal(c.Old)))
 	}
 }
 
-func (r *recency) forget(markKey []byte) {
-	if written := r.space.Get(markKey); written != nil {
-		r.space.Delete(markKey)
-		r.space.Delete(append(written, markKey[1:]...))
+func (r *recency) forget(rowKey []byte) {
+	if written := r.space.Get(rowKey); written != nil {
+		r.space.Delete(rowKey)
+		r.space.Delete(append(written, rowKey[1:]...))
 		r.count.Add(-1)
 	}
 }
@@ -113,9 +112,9 @@ func (r *recency) after(c *change.Change) {
 	if !c.New.Exists() {
 		return
 	}
-	key, written := r.markKey(c.New, r.relation.lastOrdinal(c.New)), timeKey(r.runtime.Clock)
+	key, written := r.rowKey(c.New, r.relation.lastOrdinal(c.New)), timeKey(r.runtime.Clock)
 	if c.Op == change.Insert {
-		r.forget(key) // left by a row that a new copy did not have
+		r.forget(key) // in case a new snapshot dropped an earlier row with this id
 	}
 	r.space.Set(key, written)
 	r.space.Set(append(written, key[1:]...), nil)
@@ -125,7 +124,7 @@ func (r *recency) after(c *change.Change) {
 func (r *recency) forgetUpTo(end []byte) {
 	r.space.Scan(r.oldest, end, func(key, _ []byte) bool {
 		r.space.Delete(key)
-		r.space.Delete(append([]byte{byMark}, key[timeKeyLength:]...))
+		r.space.Delete(append([]byte{byRow}, key[timeKeyLength:]...))
 		r.count.Add(-1)
 		return true
 	})
@@ -137,9 +136,9 @@ func (r *recency) expire(tick time.Time) {
 	r.oldest = end
 }
 
-// admits holds for every row where there is no recency.
+// admits reports whether a row is recent. A nil recency admits every row.
 func (r *recency) admits(row change.Row, ordinal int) bool {
-	return r == nil || r.space.Get(r.markKey(row, ordinal)) != nil
+	return r == nil || r.space.Get(r.rowKey(row, ordinal)) != nil
 }
 
 func (r *recency) each(visit func(row change.Row, ordinal int)) {

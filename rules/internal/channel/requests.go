@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	longestID       = 512
-	mostParamsBytes = 64 << 10
+	maxIDBytes     = 512
+	maxParamsBytes = 64 << 10
 )
 
 // Subscription fills in a channel's parameters.
@@ -46,11 +46,11 @@ func (s *Subscription) record() (r record, err error) {
 
 // Check says what is wrong with a subscription, or returns nil. Any goroutine may call it.
 func (c *Channel) Check(s *Subscription) error {
-	if s.ID == "" || len(s.ID) > longestID || !utf8.ValidString(s.ID) {
-		return fmt.Errorf("the id must be 1 to %d bytes of UTF-8", longestID)
+	if s.ID == "" || len(s.ID) > maxIDBytes || !utf8.ValidString(s.ID) {
+		return fmt.Errorf("the id must be 1 to %d bytes of UTF-8", maxIDBytes)
 	}
-	if len(s.Params) > mostParamsBytes {
-		return fmt.Errorf("params may have up to %d bytes", mostParamsBytes)
+	if len(s.Params) > maxParamsBytes {
+		return fmt.Errorf("params may have up to %d bytes", maxParamsBytes)
 	}
 	r, err := s.record()
 	if err == nil {
@@ -62,25 +62,25 @@ func (c *Channel) Check(s *Subscription) error {
 	return err
 }
 
-var errTaken = errors.New("a row of the channel's table has that id")
+var errIDTaken = errors.New("a row of the channel's table has that id")
 
-// Apply carries out requests as one moment. The token must tell it from every other. A subscription that has ceased
-// to fit since it was checked becomes a dead letter.
+// Apply carries out requests as one cycle. The token goes into action ids, so it must be unique. A subscription that an
+// edit has made invalid since it was checked becomes a dead letter.
 func (c *Channel) Apply(arrived time.Time, token []byte, requests []Request) {
 	s := &c.subscriptions
 	c.rule.Runtime.Command(arrived, token, func() {
 		for i := range requests {
 			id := []byte(requests[i].ID)
 			if requests[i].Delete {
-				s.remove(s.put, id)
+				s.remove(s.fromAPI, id)
 				continue
 			}
 			r, err := requests[i].record()
 			if c.FromTable(requests[i].ID) {
-				err = errTaken
+				err = errIDTaken
 			}
 			if err == nil {
-				err = s.store(s.put, id, r)
+				err = s.store(s.fromAPI, id, r)
 			}
 			if err != nil {
 				c.refuse(id, &r, err)
@@ -92,22 +92,22 @@ func (c *Channel) Apply(arrived time.Time, token []byte, requests []Request) {
 // FromTable reports whether a row makes the subscription of that id.
 func (c *Channel) FromTable(id string) (found bool) {
 	if c.table != nil {
-		_, found = c.table.shelf.get([]byte(id))
+		_, found = c.table.store.get([]byte(id))
 	}
 	return found
 }
 
 func (c *Channel) find(id string) (r record, table string, found bool) {
 	if c.table != nil {
-		if r, found = c.table.shelf.get([]byte(id)); found {
+		if r, found = c.table.store.get([]byte(id)); found {
 			return r, c.source.Subscriptions.Table.Value, true
 		}
 	}
-	r, found = c.subscriptions.put.get([]byte(id))
+	r, found = c.subscriptions.fromAPI.get([]byte(id))
 	return r, "", found
 }
 
-// Subscription returns one that is in force.
+// Subscription returns the subscription with that id, if it is in force.
 func (c *Channel) Subscription(id string) (_ Subscription, found bool) {
 	r, table, found := c.find(id)
 	if r.params.IsNull() {
@@ -116,32 +116,32 @@ func (c *Channel) Subscription(id string) (_ Subscription, found bool) {
 	return Subscription{ID: id, Params: r.params.AppendJSON(nil), Broker: r.broker, Table: table}, found
 }
 
-// Conflicts notes a mistake if subscriptions from the API, stored under an earlier config, do not fit this one.
+// Conflicts adds a mistake if subscriptions from the API, stored under an earlier config, are invalid under this one.
 func (c *Channel) Conflicts(store state.Store, mistakes *config.Errors) {
 	s, checked := &c.subscriptions, false
-	s.put.space.ScanStored(store, []byte{termsKey}, func(_, terms []byte) bool {
-		checked = bytes.Equal(terms, s.terms())
+	s.fromAPI.space.ScanStored(store, []byte{fingerprintKey}, func(_, fingerprint []byte) bool {
+		checked = bytes.Equal(fingerprint, s.fingerprint())
 		return false
 	})
 	if checked {
 		return
 	}
-	misfits, example := 0, ""
-	s.put.space.ScanStored(store, []byte{recordKeys}, func(key, value []byte) bool {
+	invalid, example := 0, ""
+	s.fromAPI.space.ScanStored(store, []byte{recordKeys}, func(key, value []byte) bool {
 		r, err := decodeRecord(value)
 		if err == nil {
 			_, err = s.memberOf(key[1:], &r)
 		}
 		if err != nil {
-			misfits++
-			if misfits == 1 {
+			invalid++
+			if invalid == 1 {
 				example = fmt.Sprintf("%q: %v", key[1:], err)
 			}
 		}
 		return true
 	})
-	if misfits > 0 {
+	if invalid > 0 {
 		mistakes.Add(c.rule.At, "after this edit, %d of the subscriptions to the channel %s would not fit (%s); undo the edit, "+
-			"replace or delete those, or discard all with: ecad reset %[2]s", misfits, c.rule.Name, example)
+			"replace or delete those, or discard all with: ecad reset %[2]s", invalid, c.rule.Name, example)
 	}
 }

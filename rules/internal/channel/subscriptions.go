@@ -19,17 +19,18 @@ import (
 
 // The first byte of a key in a space of subscriptions.
 const (
-	recordKeys = 's' // id: a record
-	termsKey   = 'f' // a digest of the terms that the records were last checked against
+	recordKeys     = 's' // id: a record
+	fingerprintKey = 'f' // the fingerprint that the records were last checked against
 )
 
 // record is a stored subscription.
 type record struct {
 	broker string
-	params change.Value // as given, so that an edited channel can fit them anew
-	// since is the sequence number after which the results kept under this id are this subscription's.
+	params change.Value // as given, so that an edited channel can convert them again
+	// since is the last sequence number before the subscription was made. Stored results up to it belong to an earlier
+	// subscription with the same id.
 	since uint64
-	// epoch says which reading of the table made it.
+	// epoch is that of the tableScan that was current when a row made it.
 	epoch uint64
 }
 
@@ -48,25 +49,25 @@ func decodeRecord(stored []byte) (record, error) {
 	return r, reader.Err()
 }
 
-// shelf stores the subscriptions of one origin.
-type shelf struct {
+// subscriptionStore stores the subscriptions from one origin: the API, or the channel's table.
+type subscriptionStore struct {
 	space      *keyspace.Space
 	count      *keyspace.Gauge
 	runtime    *runtime.Runtime
 	key, value []byte
 }
 
-func newShelf(rule *runtime.Rule, origin string, pending bool) *shelf {
+func newSubscriptionStore(rule *runtime.Rule, origin string, pending bool) *subscriptionStore {
 	space := rule.Space(keyspace.Claim{Name: "channel/" + origin + "/" + rule.Name, Fingerprint: "1", Pending: pending})
-	return &shelf{space: space, count: space.Gauge("subscriptions"), runtime: rule.Runtime}
+	return &subscriptionStore{space: space, count: space.Gauge("subscriptions"), runtime: rule.Runtime}
 }
 
-func (s *shelf) keyOf(id []byte) []byte {
+func (s *subscriptionStore) keyOf(id []byte) []byte {
 	s.key = append(append(s.key[:0], recordKeys), id...)
 	return s.key
 }
 
-func (s *shelf) get(id []byte) (_ record, found bool) {
+func (s *subscriptionStore) get(id []byte) (_ record, found bool) {
 	if s == nil || s.count.Value() == 0 {
 		return record{}, false
 	}
@@ -78,7 +79,7 @@ func (s *shelf) get(id []byte) (_ record, found bool) {
 	return r, !s.runtime.Damaged("a subscription", err)
 }
 
-func (s *shelf) set(id []byte, r *record, isNew bool) {
+func (s *subscriptionStore) set(id []byte, r *record, isNew bool) {
 	s.value = r.encode(s.value[:0])
 	s.space.Set(s.keyOf(id), s.value)
 	if isNew {
@@ -86,13 +87,13 @@ func (s *shelf) set(id []byte, r *record, isNew bool) {
 	}
 }
 
-func (s *shelf) delete(id []byte) {
+func (s *subscriptionStore) delete(id []byte) {
 	s.space.Delete(s.keyOf(id))
 	s.count.Add(-1)
 }
 
 // each visits the records, which are valid only during the visit.
-func (s *shelf) each(visit func(id []byte, r record)) {
+func (s *subscriptionStore) each(visit func(id []byte, r record)) {
 	s.space.ScanPrefix([]byte{recordKeys}, func(key, value []byte) bool {
 		r, err := decodeRecord(value)
 		if !s.runtime.Damaged("a subscription", err) {
@@ -102,22 +103,23 @@ func (s *shelf) each(visit func(id []byte, r record)) {
 	})
 }
 
-// subscriptions are stored by id. What matches them to rows is in memory, and is built at the start.
+// subscriptions holds a channel's subscriptions. They are stored by id. The members and indexes that match them to rows
+// are only in memory, and are built at the start.
 type subscriptions struct {
 	channel *Channel
-	put     *shelf // those from the API
+	fromAPI *subscriptionStore
 	brokers []string
-	// checkBroker says why a name is not among them.
+	// checkBroker says why a name is not among the brokers.
 	checkBroker func(name string) error
-	members     roster
-	// newcomers came with the present moment, and so do not hear of it.
-	newcomers roster
-	indexes   []*paramsIndex
-	packed    []byte
+	members     memberSet
+	// pending holds the subscriptions that the current cycle has added. They are not notified of its changes.
+	pending memberSet
+	indexes []*paramsIndex
+	packed  []byte
 }
 
 func (s *subscriptions) claim(c *Channel, settings *config.Config) {
-	s.channel, s.put, s.brokers = c, newShelf(c.rule, "put", true), []string{""}
+	s.channel, s.fromAPI, s.brokers = c, newSubscriptionStore(c.rule, "put", true), []string{""}
 	s.checkBroker = settings.CheckBroker
 	for _, name := range settings.Sinks.Names() {
 		if settings.CheckBroker(name) == nil {
@@ -135,23 +137,24 @@ func (s *subscriptions) indexFor(plan *index.Plan) *paramsIndex {
 	return s.indexes[at]
 }
 
-// terms is a digest of all that decides whether a subscription fits.
-func (s *subscriptions) terms() []byte {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %t", &s.channel.params, s.brokers, s.channel.kept.period > 0))
+// fingerprint is a digest of the config that decides whether a subscription is valid.
+func (s *subscriptions) fingerprint() []byte {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %t", &s.channel.params, s.brokers, s.channel.results.retention > 0))
 	return sum[:]
 }
 
-var errUnheard = errors.New("a broker is needed, since the channel keeps no results (retain: 0s)")
+var errNoBroker = errors.New("a broker is needed, since the channel keeps no results (retain: 0s)")
 
 // fit checks a record, and packs its parameters into dst. Any goroutine may call it.
 func (s *subscriptions) fit(dst, id []byte, r *record) (m member, err error) {
 	m = member{id: id, broker: slices.Index(s.brokers, r.broker)}
-	switch m.params, err = s.channel.params.pack(dst, r.params); {
+	m.params, err = s.channel.params.pack(dst, r.params)
+	switch {
 	case err != nil:
 	case m.broker < 0:
 		err = s.checkBroker(r.broker)
-	case m.broker == 0 && s.channel.kept.period == 0:
-		err = errUnheard
+	case m.broker == 0 && s.channel.results.retention == 0:
+		err = errNoBroker
 	}
 	return m, err
 }
@@ -164,37 +167,30 @@ func (s *subscriptions) memberOf(id []byte, r *record) (member, error) {
 }
 
 func (s *subscriptions) load() {
-	s.put.space.Set([]byte{termsKey}, s.terms())
-	admit := func(from *shelf, id []byte, r *record) {
+	s.fromAPI.space.Set([]byte{fingerprintKey}, s.fingerprint())
+	activate := func(from *subscriptionStore, id []byte, r *record) {
 		m, err := s.memberOf(id, r)
 		if err != nil {
 			s.channel.refuse(id, r, err)
 			from.delete(id)
-		} else if !s.newcomers.holds(m) {
-			s.admit(m)
+		} else if !s.pending.contains(m) {
+			s.activate(m)
 		}
 	}
 	if t := s.channel.table; t != nil {
-		t.shelf.each(func(id []byte, r record) {
-			if r.epoch == t.reading.Epoch {
-				admit(t.shelf, id, &r)
+		t.store.each(func(id []byte, r record) {
+			if r.epoch == t.lastScan.Epoch {
+				activate(t.store, id, &r)
 			} else {
-				t.shelf.delete(id)
+				t.store.delete(id)
 			}
 		})
 	}
-	s.put.each(func(id []byte, r record) { admit(s.put, id, &r) })
+	s.fromAPI.each(func(id []byte, r record) { activate(s.fromAPI, id, &r) })
 }
 
-func (r *roster) holds(m member) (found bool) {
-	if r.len > 0 {
-		_, _, found = r.search(r.encode(m))
-	}
-	return found
-}
-
-func (s *subscriptions) admit(m member) {
-	if len(s.indexes) > 0 && !s.members.has(m.params) {
+func (s *subscriptions) activate(m member) {
+	if len(s.indexes) > 0 && !s.members.hasParams(m.params) {
 		s.index(m.params, true)
 	}
 	s.members.add(s.members.encode(m))
@@ -207,46 +203,46 @@ func (s *subscriptions) index(packed []byte, present bool) {
 	}
 }
 
-func (s *subscriptions) admitNewcomers() {
-	s.newcomers.from(nil, func(item []byte) bool {
-		s.admit(decodeMember(item))
+func (s *subscriptions) activatePending() {
+	s.pending.from(nil, func(item []byte) bool {
+		s.activate(decodeMember(item))
 		return true
 	})
-	s.newcomers = roster{}
+	s.pending = memberSet{}
 }
 
-// dismiss takes a stored subscription out of memory.
-func (s *subscriptions) dismiss(id []byte, r *record) {
+// unload takes a stored subscription out of memory.
+func (s *subscriptions) unload(id []byte, r *record) {
 	m, err := s.memberOf(id, r)
-	if err != nil || s.newcomers.remove(s.newcomers.encode(m)) {
+	if err != nil || s.pending.remove(s.pending.encode(m)) {
 		return
 	}
-	if s.members.remove(s.members.encode(m)) && !s.members.has(m.params) {
+	if s.members.remove(s.members.encode(m)) && !s.members.hasParams(m.params) {
 		s.index(m.params, false)
 	}
 }
 
-// store adds or replaces a subscription, which hears of the moments after this one.
-func (s *subscriptions) store(to *shelf, id []byte, r record) error {
+// store adds or replaces a subscription. It takes effect from the next cycle.
+func (s *subscriptions) store(to *subscriptionStore, id []byte, r record) error {
 	m, err := s.fit(nil, id, &r)
 	if err != nil {
 		return err
 	}
 	old, replaces := to.get(id)
-	r.since = s.channel.kept.Last
+	r.since = s.channel.results.Last
 	if replaces {
-		s.dismiss(id, &old)
+		s.unload(id, &old)
 		r.since = old.since
 	}
 	to.set(id, &r, !replaces)
-	s.newcomers.add(s.newcomers.encode(m))
+	s.pending.add(s.pending.encode(m))
 	s.channel.hook.Schedule()
 	return nil
 }
 
-func (s *subscriptions) remove(from *shelf, id []byte) {
+func (s *subscriptions) remove(from *subscriptionStore, id []byte) {
 	if old, found := from.get(id); found {
-		s.dismiss(id, &old)
+		s.unload(id, &old)
 		from.delete(id)
 	}
 }
@@ -261,7 +257,7 @@ var refusedNames = []string{"subscription", "params", "broker"}
 func (c *Channel) refuse(id []byte, r *record, cause error) {
 	data := change.MapValue(refusedNames, []change.Value{change.TextValue(string(id)), r.params, change.TextValue(r.broker)})
 	paused := c.rule.Paused()
-	c.rule.SetPaused(false) // a pause misses results, not subscriptions
+	c.rule.SetPaused(false) // a paused rule makes no dead letters, but a lost subscription must get one
 	c.rule.Fail(&eval.Occurrence{Data: data}, fmt.Errorf("the subscription %q is not in force: %w", id, cause))
 	c.rule.SetPaused(paused)
 }

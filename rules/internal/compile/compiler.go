@@ -13,7 +13,7 @@ import (
 	"ecad/rules/internal/eval"
 )
 
-// Schema is what rules are checked against.
+// Schema describes the tables that rules are checked against.
 type Schema struct {
 	// Default is the schema of a table that is written without one.
 	Default string
@@ -22,7 +22,7 @@ type Schema struct {
 	Tables map[change.TableName]*change.Table
 	// Names lists the database's tables, for suggestions.
 	Names []change.TableName
-	// ForeignKeys, if set, has the keys whose actions the log lacks, for the copies to repeat.
+	// ForeignKeys, if set, has the foreign keys whose cascades are not in the log. The copies must repeat them.
 	ForeignKeys *foreignkey.Catalog
 }
 
@@ -31,12 +31,12 @@ func (s *Schema) Find(written string) change.TableName {
 	return config.FindTable(written, s.Default, s.Tables)
 }
 
-// Compiler gathers what one compilation finds. Nothing that runs refers to it.
+// Compiler collects the mistakes, warnings and table names of one compilation. Running rules do not refer to it.
 type Compiler struct {
 	Config             *config.Config
 	Schema             Schema
 	Mistakes, Warnings config.Errors
-	// Named has every table that the config mentions; offline, every table that it may mean.
+	// Named has every table that the config mentions. Offline, an ambiguous name adds each table that it may mean.
 	Named map[change.TableName]bool
 }
 
@@ -70,7 +70,7 @@ func (c *Compiler) Table(written config.Located[string]) (change.TableName, *cha
 	return name, shape
 }
 
-// checkColumn notes a mistake unless one of the shapes has the column. With no shapes, any column will do.
+// checkColumn adds a mistake unless one of the shapes has the column. With no shapes, it accepts any column.
 func (c *Compiler) checkColumn(column config.Located[string], shapes ...*change.Table) {
 	var valid []string
 	for _, shape := range shapes {
@@ -90,7 +90,7 @@ func (c *Compiler) checkColumn(column config.Located[string], shapes ...*change.
 	}
 }
 
-// Selector compiles what a rule or a step listens to.
+// Selector compiles the tables or the event that a rule or a pattern step listens to.
 func (c *Compiler) Selector(source *config.Selector, defaultOps eval.Ops) *eval.Selector {
 	s := &eval.Selector{Ops: defaultOps, Columns: config.Values(source.Columns), Event: source.Event.Value}
 	s.Logged = source.Net != nil && !*source.Net
@@ -109,7 +109,7 @@ func (c *Compiler) Selector(source *config.Selector, defaultOps eval.Ops) *eval.
 	return s
 }
 
-// tables resolves a list of names, each once. There are no shapes unless every table has one.
+// tables resolves a list of names, without duplicates. shapes is nil unless every table has one.
 func (c *Compiler) tables(written []config.Located[string]) (names []change.TableName, shapes []*change.Table) {
 	for _, table := range written {
 		if name, shape := c.Table(table); !slices.Contains(names, name) {
@@ -122,7 +122,7 @@ func (c *Compiler) tables(written []config.Located[string]) (names []change.Tabl
 	return names, shapes
 }
 
-// AppliedTables returns the tables of the source in which sql sinks note what they have applied.
+// AppliedTables returns the source's tables in which sql sinks record their progress.
 func (c *Compiler) AppliedTables() (existing []change.TableName) {
 	for _, name := range sqlaction.AppliedTables(c.Config, c.Schema.Default) {
 		c.Named[name] = true

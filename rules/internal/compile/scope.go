@@ -9,13 +9,13 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// Scope is the names that some expressions may use. Declare a name, then compile what reads it. Only Names outlives
-// the compilation.
+// Scope holds the names that a group of expressions may use. Declare a name, then compile the expressions that read it.
+// Only Names is used after the compilation.
 type Scope struct {
 	*Compiler
 	Symbols *expr.Scope
 	Names   *eval.Names
-	// Reword, if set, may improve an expression's mistakes with what the trigger knows.
+	// Reword, if set, edits an expression's mistakes, so that a trigger can give better advice.
 	Reword func(source string, mistakes []expr.Error)
 }
 
@@ -31,7 +31,7 @@ func (c *Compiler) EmptyScope() *Scope {
 	return &Scope{Compiler: c, Symbols: expr.NewScope(), Names: names}
 }
 
-// NewScope returns a scope that has txn.
+// NewScope returns a scope with the name txn.
 func (c *Compiler) NewScope() *Scope {
 	s := c.EmptyScope()
 	s.Declare("txn", txnType, readTxn)
@@ -52,7 +52,7 @@ func (s *Scope) Declare(name string, t expr.Type, read eval.Reader) expr.Slot {
 	return s.Provide(s.Symbols.Declare(name, t), read)
 }
 
-// Provide says how to compute a slot.
+// Provide sets the function that computes a slot.
 func (s *Scope) Provide(slot expr.Slot, read eval.Reader) expr.Slot {
 	for int(slot) >= len(s.Names.Readers) {
 		s.Names.Readers = append(s.Names.Readers, nil)
@@ -69,8 +69,8 @@ func (s *Scope) DeclareField(name string, t expr.Type) expr.Slot {
 	})
 }
 
-// DeclareSelected adds the names that a selector's events give: event, or else op, table, key, old, new, row and
-// changed, which are null for an occurrence that is no change.
+// DeclareSelected adds the names for a selector's events. A named event has event. A row event has op, table, key, old,
+// new, row and changed, which are null for an occurrence without a Change.
 func (s *Scope) DeclareSelected(selector *eval.Selector) {
 	if selector.Event != "" {
 		s.DeclareField("event", expr.Dynamic)
@@ -125,7 +125,7 @@ func readBy(c *eval.Context) (change.Value, error) {
 	return change.Value{}, nil
 }
 
-// Compile returns nil for no expression, and after noting mistakes.
+// Compile compiles an expression. It returns nil if there is none, or if it has mistakes, which it adds to Mistakes.
 func (s *Scope) Compile(source *config.Expr) *expr.Program {
 	if source == nil || source.Source == "" {
 		return nil
@@ -138,7 +138,7 @@ func (s *Scope) Compile(source *config.Expr) *expr.Program {
 	return program
 }
 
-// NoteMistakes places an expression's mistakes in the file.
+// NoteMistakes adds an expression's mistakes to Mistakes, with their places in the config file.
 func (s *Scope) NoteMistakes(source *config.Expr, mistakes []expr.Error) {
 	if s.Reword != nil {
 		s.Reword(source.Source, mistakes)
@@ -152,7 +152,7 @@ func (s *Scope) NoteMistakes(source *config.Expr, mistakes []expr.Error) {
 	}
 }
 
-// Condition is Compile for what must be true or false. key is the config key, for the message.
+// Condition is Compile for an expression that must be true or false. key is its config key, for the message.
 func (s *Scope) Condition(key string, source *config.Expr) *expr.Program {
 	program := s.Compile(source)
 	if program != nil && !program.IsCondition() {

@@ -6,8 +6,8 @@ import (
 	"ecad/change"
 )
 
-// Asker is how query and get lookups reach the world. A call blocks all rules. Its errors go into dead
-// letters, so they must hold no secrets.
+// Asker answers query and get lookups. A call blocks all rules. Its errors go into dead letters, so they must hold no
+// secrets.
 type Asker interface {
 	// Query runs a read-only statement on the source, and returns a list of rows.
 	Query(*Query) (change.Value, error)
@@ -15,7 +15,7 @@ type Asker interface {
 	Get(*Request) (change.Value, error)
 }
 
-// Asking says who asks, and how long an answer may take, retries included.
+// Asking names the rule and the lookup that make a call. Timeout includes retries.
 type Asking struct {
 	Rule, Lookup string
 	Timeout      time.Duration

@@ -1,7 +1,8 @@
-// Package eval is what compiled expressions are evaluated on.
+// Package eval holds the inputs of compiled expressions: the Cycle, the Occurrence, and the Context that binds names to
+// them.
 //
-// Names and Selectors come from the compiler, and do not change afterwards. All that an evaluation changes is in a
-// Context, so goroutines can share one rule's Names if each has its own Context.
+// Names and Selectors come from the compiler, and do not change afterwards. An evaluation changes only its Context, so
+// goroutines can share one rule's Names if each has its own Context. See Reader for the exception.
 package eval
 
 import (
@@ -11,24 +12,25 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// Reader computes a name's value. One that uses more than its argument, as a row lookup does, ties its Names to the
-// runtime's goroutine.
+// Reader computes a name's value. The readers of row lookups, windows and pattern steps also use the runtime's state,
+// so Names that have one can be evaluated only on the runtime's goroutine.
 type Reader func(*Context) (change.Value, error)
 
-// Names is what is left of a scope once it is compiled.
+// Names is the part of a compile.Scope that evaluation needs.
 type Names struct {
 	Readers []Reader // by slot; a slot without one is null
-	// Programs lists all that was compiled against the names, which tells which columns are read.
+	// Programs lists the expressions that were compiled against the names. A copy stores the columns that they read.
 	Programs []*expr.Program
 	// Images has the slots that hold one of a change's rows, and Keys those that hold its key.
 	Images map[expr.Slot]Image
 	Keys   map[expr.Slot]bool
-	// BySlot holds by, in a rule's own scope. ByProgram is nil where the rule leaves by to its trigger.
+	// BySlot is the slot of by, the correlation key; only a rule's own scope has one. ByProgram is nil if the rule has
+	// no by, and so uses its trigger's default.
 	BySlot    expr.Slot
 	ByProgram *expr.Program
 }
 
-// ByColumn tells what by is for a row event: the row's key, or else perhaps just one of its columns.
+// ByColumn reports whether by is the row's key. If by is just one of the row's columns instead, it returns the name.
 func (n *Names) ByColumn() (column string, isKey bool) {
 	if n.ByProgram == nil {
 		return "", true
@@ -67,16 +69,16 @@ func NewContext(names *Names, cycle *Cycle) *Context {
 	return c
 }
 
-// Bind makes the names stand for an occurrence.
+// Bind sets the occurrence that the names are computed from, and forgets their values.
 func (c *Context) Bind(o *Occurrence) {
 	c.Occurrence = o
 	c.Frame.Reset()
 }
 
-// By returns the key under which the bound occurrence is correlated. It is null where all share one.
+// By returns the bound occurrence's correlation key. It is null if all of the rule's occurrences share one key.
 func (c *Context) By() (change.Value, error) { return c.Frame.Get(c.BySlot) }
 
-// Holds tests a condition, whose config key begins the error. A nil condition is true.
+// Holds tests a condition. A nil condition is true. key is its config key, for the error.
 func (c *Context) Holds(key string, condition *expr.Program) (bool, error) {
 	if condition == nil {
 		return true, nil

@@ -6,23 +6,23 @@ import (
 	"ecad/change"
 )
 
-// Cycle is one unit of work: a transaction, a timer, a request or a part of a backfill. The rules finish it, its
-// derived events included, before the next begins. Only the runtime writes it.
+// Cycle is one round of rule evaluation: for a transaction, a timer, a request or a part of a backfill. The rules
+// finish it, its derived events included, before the next begins. Only the runtime writes it.
 type Cycle struct {
 	// Commit is what expressions see as txn.
 	Commit change.Commit
 	Cause  Cause
-	// Token tells a cycle that is no transaction from others of the same time.
+	// Token goes into action ids in place of a position, to distinguish cycles that are not transactions.
 	Token []byte
 	// End is the position after the last transaction. It is nil where there is no log.
 	End change.Position
-	// Depth counts the writes of sql sinks that led to the last transaction, each set off by the one before.
+	// Depth is the length of the chain of sql sink writes that led to the last transaction. It bounds write loops.
 	Depth int
-	// Serial rises with each cycle, so that an operator can tell whether it has seen this one. It is not stored.
+	// Serial numbers the cycles, so that a trigger can tell whether it has seen this one. It is not stored.
 	Serial uint64
-	// LastEvent is the last event that the cycle delivered, or else the first row of a backfill's part. A firing that
-	// sums up a cycle needs it in its Identity, because some cycles differ in nothing else: timers of one due time,
-	// a retry and its transaction, and the parts of a backfill.
+	// LastEvent is the last event that the cycle delivered, or else the first row of a backfill's part. A trigger that
+	// fires once for a whole cycle must put it in the Identity, because some cycles differ in nothing else: timers with
+	// the same due time, a retry and its transaction, and the parts of a backfill.
 	LastEvent ID
 }
 

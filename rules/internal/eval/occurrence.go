@@ -2,14 +2,14 @@ package eval
 
 import (
 	"encoding/binary"
-
 	"encoding/json"
 
 	"ecad/change"
 	"ecad/internal/codec"
 )
 
-// Occurrence is one thing that a rule may fire for. Its trigger reuses the memory, so encode one in order to keep it.
+// Occurrence is one thing that a rule may fire for, such as a row change, a match or a window's group. Its trigger
+// reuses the memory, so encode one in order to keep it.
 type Occurrence struct {
 	// Change is set for a row event.
 	Change *change.Change
@@ -17,7 +17,7 @@ type Occurrence struct {
 	Changes []change.Change
 	// Fields is a map of the names that the trigger declared with DeclareField.
 	Fields change.Value
-	// Data is the default data, where neither Change nor Changes is set.
+	// Data is the default data, which an action without data sends. Change and Changes take its place if they are set.
 	Data change.Value
 	// By is the default of by, and of the action's key, if HasBy. ByIsGroup says that it is a map of a
 	// window's group values; as a key, such a map of one entry is written as that entry's value.
@@ -25,14 +25,14 @@ type Occurrence struct {
 	HasBy, ByIsGroup bool
 	// ByIsFixed makes By override the rule's own by.
 	ByIsFixed bool
-	// Lapsed is set for a group that a window's close has left out. Its condition counts as false.
+	// Lapsed is set for a group that was in the last window, but is not in this one. Its condition counts as false.
 	Lapsed bool
-	// Identity tells the occurrence from the rule's others in the same cycle, or of the same due time. One with a
-	// Change needs none.
+	// Identity goes into action ids. It must be unique among the rule's occurrences in one cycle, or with one due time.
+	// An occurrence with a Change needs none.
 	Identity []byte
 }
 
-// AppendIdentity adds what tells the occurrence from the rule's others in its cycle.
+// AppendIdentity adds bytes that distinguish the occurrence from the rule's others in its cycle.
 func (o *Occurrence) AppendIdentity(dst []byte) []byte {
 	dst = codec.AppendBytes(dst, o.Identity)
 	if c := o.Change; c != nil {

@@ -9,15 +9,16 @@ import (
 	"ecad/rules/internal/runtime"
 )
 
-// debounce keeps a burst for each key.
+// debounce fires once for each burst of a key's occurrences, when the burst has ended. A burst of changes to one row
+// fires with their net effect.
 type debounce struct {
 	*waits
 	length, maxWait time.Duration
 }
 
-func newDebounce(rule *runtime.Rule, keys *keyer, quiet *throttle, source *config.Timing) *debounce {
+func newDebounce(rule *runtime.Rule, keys *keyer, limit *throttle, source *config.Timing) *debounce {
 	space := claim(rule, "debounce", true, keys.fingerprint)
-	d := &debounce{newWaits(rule, keys, quiet, space), config.Length(source.Debounce), config.Length(source.MaxWait)}
+	d := &debounce{newWaits(rule, keys, limit, space), config.Length(source.Debounce), config.Length(source.MaxWait)}
 	space.OnTimer = d.onTimer
 	rule.Inspectors = append(rule.Inspectors, keys.inspector(d.records, func(stored, record []byte) runtime.Waiting {
 		return d.describe(stored, record, "debouncing", "the burst to end")
@@ -26,8 +27,8 @@ func newDebounce(rule *runtime.Rule, keys *keyer, quiet *throttle, source *confi
 }
 
 func (d *debounce) Offer(o *eval.Occurrence) {
-	if !d.fires(o) {
-		d.foldIn(o)
+	if !d.startsOrExtends(o) {
+		d.mergeUnselected(o)
 		return
 	}
 	k, ok := d.keys.of(o, o)
@@ -35,7 +36,7 @@ func (d *debounce) Offer(o *eval.Occurrence) {
 		return
 	}
 	if k.isRow && o.Change.Op == change.Truncate {
-		d.eachOf(o.Change, func(stored []byte, w *wait) {
+		d.eachTruncated(o.Change, func(stored []byte, w *wait) {
 			if w.occurrence.Change.Op != change.Truncate {
 				d.remove(stored, w)
 			}
@@ -61,8 +62,8 @@ func (d *debounce) Offer(o *eval.Occurrence) {
 	d.save(k.stored, w)
 }
 
-// fires reports whether the bound occurrence starts or prolongs a wait.
-func (d *debounce) fires(o *eval.Occurrence) bool {
+// startsOrExtends reports whether the bound occurrence starts or prolongs a wait.
+func (d *debounce) startsOrExtends(o *eval.Occurrence) bool {
 	if d.rule.Paused() || !d.selects(o) {
 		return false
 	}
@@ -74,22 +75,22 @@ func (d *debounce) selects(o *eval.Occurrence) bool {
 	return o.Change == nil || d.rule.Selector.Selects(o.Change)
 }
 
-// isNet reports whether a change is to a row that has a burst of its own.
-func (d *debounce) isNet(c *change.Change) bool {
+// hasRowBurst reports whether a change is keyed by its row, so that its burst holds that row's net effect.
+func (d *debounce) hasRowBurst(c *change.Change) bool {
 	return c != nil && c.Op != change.Truncate && len(c.Table.Key) > 0 && d.keys.isRowKey(c)
 }
 
-// foldIn adds any other change to its row's burst, and leaves the deadline alone.
-func (d *debounce) foldIn(o *eval.Occurrence) {
+// mergeUnselected adds a change that starts or extends no wait to its row's burst, so that the net effect stays true.
+func (d *debounce) mergeUnselected(o *eval.Occurrence) {
 	switch c := o.Change; {
 	case c == nil || d.empty():
 	case c.Op == change.Truncate && d.keys.isRowKey(c):
-		d.eachOf(c, func(stored []byte, w *wait) {
-			if d.isNet(w.occurrence.Change) {
+		d.eachTruncated(c, func(stored []byte, w *wait) {
+			if d.hasRowBurst(w.occurrence.Change) {
 				d.remove(stored, w)
 			}
 		})
-	case d.isNet(c):
+	case d.hasRowBurst(c):
 		k, _ := d.keys.of(o, o) // a row's key cannot fail
 		w := d.load(k.stored)
 		if w == nil {
@@ -110,20 +111,20 @@ func (d *debounce) extend(stored []byte, w *wait) {
 	if latest := w.since.Add(d.maxWait); d.maxWait > 0 && latest.Before(due) {
 		due = later(latest, now)
 	}
-	due = later(due, d.quiet.until(stored))
+	due = later(due, d.throttle.until(stored))
 	if due.Before(w.timer.Due()) { // a duration was shortened
 		d.space.CancelTimer(w.timer)
 		d.setTimer(stored, w, due)
 	} else {
-		w.wanted = d.space.ReserveTimer(due)
+		w.deadline = d.space.ReserveTimer(due)
 	}
 }
 
 func (d *debounce) onTimer(_ time.Time, stored []byte) {
-	if w := d.ripe(stored); w != nil {
+	if w := d.loadIfDue(stored); w != nil {
 		d.records.Delete(stored)
 		d.waiting.Add(-1)
-		if !d.isNet(w.occurrence.Change) || d.selects(w.occurrence) {
+		if !d.hasRowBurst(w.occurrence.Change) || d.selects(w.occurrence) {
 			d.fire(stored, w)
 		}
 	}

@@ -1,7 +1,8 @@
 // Package gate builds for, debounce and throttle, which stand between a rule's trigger and its actions.
 //
-// Each keeps one record for each key. A throttle alone drops what comes while a key is quiet; beside for or
-// debounce it only postpones their firing, so that no alert and no net effect is lost.
+// Each stores one record for each key. After a key fires, a throttle keeps it quiet for a while. On its own, the
+// throttle drops what arrives then. Combined with for or debounce, it only postpones their firing, so that no alert and
+// no net effect is lost.
 package gate
 
 import (
@@ -17,25 +18,26 @@ import (
 	"ecad/rules/internal/runtime"
 )
 
-// ListenOptions says how a rule takes its selector's events one by one.
+// ListenOptions says how a row or event rule must listen, given its gate.
 func ListenOptions(rule *runtime.Rule, source *config.Timing) runtime.ListenOptions {
 	if source.For == nil && (source.Debounce == nil || rule.Selector.Event != "") {
 		return runtime.ListenOptions{Handle: rule.Offer, Prefilter: rule.Prefilter}
 	}
-	// Any change can end a wait or alter a burst, even during a pause. To miss one would be to send what is no longer true.
-	how := runtime.ListenOptions{Unfiltered: true, EvenPaused: rule.Enabled, Handle: func(o *eval.Occurrence) {
+	// Any change can end a wait or alter a burst, even during a pause. If the gate missed one, it would later fire for
+	// a row that has moved on.
+	options := runtime.ListenOptions{Unfiltered: true, EvenPaused: rule.Enabled, Handle: func(o *eval.Occurrence) {
 		rule.Context.Bind(o)
 		rule.Gate.Offer(o)
 	}}
 	if source.For == nil {
-		how.Prefilter = func() (*eval.Names, *expr.Program) {
-			if column, isKey := rule.Context.ByColumn(); isKey || column != "" { // by may be the row's key
+		options.Prefilter = func() (*eval.Names, *expr.Program) {
+			if column, isKey := rule.Context.ByColumn(); isKey || column != "" { // a burst may be for one row, and then needs all its changes
 				return nil, nil
 			}
 			return rule.Prefilter()
 		}
 	}
-	return how
+	return options
 }
 
 // Compile gives the rule its gate, if it asks for one. Call it last, after the rule's do.
@@ -44,16 +46,16 @@ func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Timing, lo
 		return
 	}
 	keys := newKeyer(scope.Compiler, rule)
-	var quiet *throttle
+	var limit *throttle
 	if source.Throttle != nil {
-		quiet = newThrottle(rule, keys, config.Length(source.Throttle))
-		rule.Gate = quiet
+		limit = newThrottle(rule, keys, config.Length(source.Throttle))
+		rule.Gate = limit
 	}
 	switch {
 	case source.For != nil:
-		rule.Gate = newHold(scope, rule, keys, quiet, source, lookups)
+		rule.Gate = newForGate(scope, rule, keys, limit, source, lookups)
 	case source.Debounce != nil:
-		rule.Gate = newDebounce(rule, keys, quiet, source)
+		rule.Gate = newDebounce(rule, keys, limit, source)
 	}
 }
 

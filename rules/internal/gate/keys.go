@@ -49,25 +49,26 @@ func tablePrefix(table change.TableName) []byte {
 	return codec.AppendString(codec.AppendString(make([]byte, 0, 64), table.Schema), table.Name)
 }
 
-// of returns the key of the bound occurrence. If that fails, it makes a dead letter of blamed.
-func (k *keyer) of(o, blamed *eval.Occurrence) (_ key, ok bool) {
+// of returns the key of o, which must be bound. If by fails, it makes a dead letter with the data of letter.
+func (k *keyer) of(o, letter *eval.Occurrence) (_ key, ok bool) {
 	if c := o.Change; c != nil && k.isRowKey(c) {
 		value := c.Row().KeyValue()
-		return key{keyspace.AppendKey(tablePrefix(c.Table.TableName), sole(value)), value, true}, true
+		return key{keyspace.AppendKey(tablePrefix(c.Table.TableName), unwrapSingle(value)), value, true}, true
 	}
 	value, err := k.rule.Context.By()
 	if err != nil {
-		k.rule.Fail(blamed, err)
+		k.rule.Fail(letter, err)
 		return key{}, false
 	}
 	plain := value
 	if o.ByIsGroup && k.rule.Context.ByProgram == nil {
-		plain = sole(value)
+		plain = unwrapSingle(value)
 	}
 	return key{stored: keyspace.AppendKey(tablePrefix(change.TableName{}), plain), value: value}, true
 }
 
-// isRowKey also knows the key where by spells it out, as key or, on one table, as its only column.
+// isRowKey reports whether by is the row's key: by default, as by: key, or as the only key column of the rule's only
+// table.
 func (k *keyer) isRowKey(c *change.Change) bool {
 	column, isKey := k.rule.Context.ByColumn()
 	if isKey || column == "" || len(k.tables) != 1 {
@@ -76,7 +77,7 @@ func (k *keyer) isRowKey(c *change.Change) bool {
 	return c.Op == change.Truncate || len(c.Table.Key) == 1 && c.Table.Columns[c.Table.Key[0]].Name == column
 }
 
-// text spells the bound occurrence's key for people.
+// text formats the bound occurrence's key for people.
 func (k *keyer) text(o *eval.Occurrence, of key) string {
 	if of.value.IsNull() {
 		return ""
@@ -84,14 +85,15 @@ func (k *keyer) text(o *eval.Occurrence, of key) string {
 	return string(action.AppendKeyText(nil, of.value, of.isRow || o.ByIsGroup && k.rule.Context.ByProgram == nil))
 }
 
-func sole(value change.Value) change.Value {
+// unwrapSingle returns the value in a map of one entry, and any other value as it is.
+func unwrapSingle(value change.Value) change.Value {
 	if value.Kind() == change.MapKind && value.Len() == 1 {
 		return value.Entries()[0].Value
 	}
 	return value
 }
 
-// inspector describes the records that are asked for.
+// inspector returns an Inspector that finds keys in the records, and calls describe for each.
 func (k *keyer) inspector(records keyspace.Records, describe func(stored, record []byte) runtime.Waiting) runtime.Inspector {
 	return func(values []change.Value) (found []runtime.Waiting) {
 		if values == nil {
@@ -105,7 +107,7 @@ func (k *keyer) inspector(records keyspace.Records, describe func(stored, record
 				stored := keyspace.AppendKey(tablePrefix(table), value)
 				record := records.Get(stored)
 				if record == nil {
-					stored = keyspace.AppendKey(tablePrefix(table), sole(value))
+					stored = keyspace.AppendKey(tablePrefix(table), unwrapSingle(value))
 					record = records.Get(stored)
 				}
 				if record != nil {

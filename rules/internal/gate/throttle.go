@@ -10,19 +10,19 @@ import (
 	"ecad/rules/internal/runtime"
 )
 
-// throttle keeps when each key last fired. Every record has one timer, which only tidies it away. A nil throttle
-// is never quiet.
+// throttle stores when each key last fired. Each record has one timer, which only deletes it. A nil throttle never
+// holds a key back.
 type throttle struct {
-	rule    *runtime.Rule
-	keys    *keyer
-	length  time.Duration
-	space   *keyspace.Space
-	records keyspace.Records
-	quiet   *keyspace.Gauge
+	rule      *runtime.Rule
+	keys      *keyer
+	length    time.Duration
+	space     *keyspace.Space
+	records   keyspace.Records
+	quietKeys *keyspace.Gauge
 }
 
 func newThrottle(rule *runtime.Rule, keys *keyer, length time.Duration) *throttle {
-	space := claim(rule, "throttle", false, keys.fingerprint) // a quiet key is owed nothing
+	space := claim(rule, "throttle", false, keys.fingerprint) // not pending: dropping it loses no action
 	t := &throttle{rule, keys, length.Truncate(time.Microsecond), space, space.Records(), space.Gauge("quiet_keys")}
 	space.OnTimer = t.onTimer
 	rule.Inspectors = append(rule.Inspectors, keys.inspector(t.records, func(_, record []byte) runtime.Waiting {
@@ -38,7 +38,7 @@ func (t *throttle) Offer(o *eval.Occurrence) {
 	}
 	if k, ok := t.keys.of(o, o); ok && !t.until(k.stored).After(t.rule.Runtime.Clock) {
 		t.rule.Fire(t.rule.Do)
-		t.begin(k.stored, t.keys.text(o, k))
+		t.recordFiring(k.stored, t.keys.text(o, k))
 	}
 }
 
@@ -62,15 +62,15 @@ func (t *throttle) until(stored []byte) time.Time {
 	return firedAt.Add(t.length)
 }
 
-// begin notes that the key has fired.
-func (t *throttle) begin(stored []byte, keyText string) {
+// recordFiring starts a key's quiet period.
+func (t *throttle) recordFiring(stored []byte, keyText string) {
 	if t == nil || t.rule.Paused() {
 		return
 	}
 	now := t.rule.Runtime.Clock
 	if t.records.Get(stored) == nil {
 		t.space.SetTimer(now.Add(t.length), stored)
-		t.quiet.Add(1)
+		t.quietKeys.Add(1)
 	}
 	t.records.Set(stored, codec.AppendString(binary.AppendVarint(nil, now.UnixMicro()), keyText))
 }
@@ -81,5 +81,5 @@ func (t *throttle) onTimer(_ time.Time, stored []byte) {
 		return
 	}
 	t.records.Delete(stored)
-	t.quiet.Add(-1)
+	t.quietKeys.Add(-1)
 }

@@ -12,33 +12,33 @@ import (
 	"ecad/rules/internal/runtime"
 )
 
-// wait is what for and debounce keep for a key.
+// wait is the record that for and debounce store for a key.
 type wait struct {
-	fired bool // for has fired, and no timer is set
+	fired bool // a for gate has fired, and no timer is set
 	since time.Time
 	timer keyspace.Timer
-	// wanted is when the wait ends. Where that has moved past the timer, the timer is set again when it is due,
-	// which spares a busy key two writes an event.
-	wanted     keyspace.Timer
-	opening    eval.ID
+	// deadline is when the wait ends, as a reserved timer. When an event extends the wait, only deadline moves, and
+	// timer is set again once it is due. That spares a busy key two writes for each event.
+	deadline   keyspace.Timer
+	openedBy   eval.ID // the Identity of its firing
 	keyText    string
 	occurrence *eval.Occurrence
 }
 
-// waits stores them.
+// waits stores a gate's waits and their timers.
 type waits struct {
-	rule    *runtime.Rule
-	keys    *keyer
-	quiet   *throttle // may be nil
-	space   *keyspace.Space
-	records keyspace.Records
-	// waiting counts those with a timer, and firing the others.
+	rule     *runtime.Rule
+	keys     *keyer
+	throttle *throttle // may be nil
+	space    *keyspace.Space
+	records  keyspace.Records
+	// waiting counts the waits with a timer, and firing those that have fired.
 	waiting, firing *keyspace.Gauge
 	scratch         []byte
 }
 
-func newWaits(rule *runtime.Rule, keys *keyer, quiet *throttle, space *keyspace.Space) *waits {
-	return &waits{rule: rule, keys: keys, quiet: quiet, space: space, records: space.Records(), waiting: space.Gauge("waiting")}
+func newWaits(rule *runtime.Rule, keys *keyer, limit *throttle, space *keyspace.Space) *waits {
+	return &waits{rule: rule, keys: keys, throttle: limit, space: space, records: space.Records(), waiting: space.Gauge("waiting")}
 }
 
 func (ws *waits) empty() bool {
@@ -59,10 +59,10 @@ func (ws *waits) decode(record []byte) *wait {
 	rt, r := ws.rule.Runtime, codec.NewReader(record)
 	w := &wait{fired: r.Byte() != 0, since: time.UnixMicro(r.Varint()).UTC()}
 	copy(w.timer[:], r.Bytes())
-	if copy(w.wanted[:], r.Bytes()) == 0 {
-		w.wanted = w.timer
+	if copy(w.deadline[:], r.Bytes()) == 0 {
+		w.deadline = w.timer
 	}
-	copy(w.opening[:], r.Bytes())
+	copy(w.openedBy[:], r.Bytes())
 	w.keyText, w.occurrence = r.String(), rt.ReadOccurrence(r)
 	if rt.Damaged("a wait of the rule "+ws.rule.Name, r.Err()) {
 		return nil
@@ -75,12 +75,12 @@ func (ws *waits) save(stored []byte, w *wait) {
 	if w.fired {
 		fired = 1
 	}
-	var wanted []byte
-	if w.wanted != w.timer {
-		wanted = w.wanted[:]
+	var deadline []byte
+	if w.deadline != w.timer {
+		deadline = w.deadline[:]
 	}
 	record := binary.AppendVarint(append(ws.scratch[:0], fired), w.since.UnixMicro())
-	record = codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(record, w.timer[:]), wanted), w.opening[:])
+	record = codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(record, w.timer[:]), deadline), w.openedBy[:])
 	record = ws.rule.Runtime.AppendOccurrence(codec.AppendString(record, w.keyText), w.occurrence)
 	ws.records.Set(stored, bytes.Clone(record))
 	if cap(record) < 1<<16 {
@@ -91,12 +91,12 @@ func (ws *waits) save(stored []byte, w *wait) {
 // open begins a wait, which the caller then saves.
 func (ws *waits) open(k key, o *eval.Occurrence) *wait {
 	ws.waiting.Add(1)
-	return &wait{since: ws.rule.Runtime.Clock, opening: ws.rule.IDOf(o), keyText: ws.keys.text(o, k), occurrence: o}
+	return &wait{since: ws.rule.Runtime.Clock, openedBy: ws.rule.IDOf(o), keyText: ws.keys.text(o, k), occurrence: o}
 }
 
 func (ws *waits) setTimer(stored []byte, w *wait, due time.Time) {
 	w.timer = ws.space.SetTimer(due, stored)
-	w.wanted = w.timer
+	w.deadline = w.timer
 }
 
 // remove ends a wait whose timer, if it has one, is not yet due.
@@ -110,17 +110,18 @@ func (ws *waits) remove(stored []byte, w *wait) {
 	}
 }
 
-// ripe returns the wait whose timer is due, unless that has to be set again.
-func (ws *waits) ripe(stored []byte) *wait {
+// loadIfDue returns the wait whose timer has just fired. If the wait was extended or the key is throttled, it sets the
+// timer again and returns nil.
+func (ws *waits) loadIfDue(stored []byte) *wait {
 	w := ws.load(stored)
 	if w == nil {
 		ws.rule.Runtime.Damaged("a wait of the rule "+ws.rule.Name, codec.ErrCorrupt)
 		return nil
 	}
-	if w.wanted != w.timer {
-		w.timer = w.wanted
+	if w.deadline != w.timer {
+		w.timer = w.deadline
 		ws.space.StartTimer(w.timer, stored)
-	} else if until := ws.quiet.until(stored); until.After(ws.rule.Runtime.Clock) {
+	} else if until := ws.throttle.until(stored); until.After(ws.rule.Runtime.Clock) {
 		ws.setTimer(stored, w, until)
 	} else {
 		return w
@@ -129,17 +130,17 @@ func (ws *waits) ripe(stored []byte) *wait {
 	return nil
 }
 
-// fire runs the rule's actions for the occurrence that a wait has kept.
+// fire runs the rule's actions for a wait's stored occurrence.
 func (ws *waits) fire(stored []byte, w *wait) {
 	o := *w.occurrence
-	o.Identity = w.opening[:]
+	o.Identity = w.openedBy[:]
 	ws.rule.Context.Bind(&o)
 	ws.rule.Fire(ws.rule.Do)
-	ws.quiet.begin(stored, w.keyText)
+	ws.throttle.recordFiring(stored, w.keyText)
 }
 
-// eachOf visits the waits whose latest change was to the table.
-func (ws *waits) eachOf(truncate *change.Change, visit func(stored []byte, w *wait)) {
+// eachTruncated visits the waits whose latest change was to the truncated table.
+func (ws *waits) eachTruncated(truncate *change.Change, visit func(stored []byte, w *wait)) {
 	if ws.empty() {
 		return
 	}
@@ -148,14 +149,14 @@ func (ws *waits) eachOf(truncate *change.Change, visit func(stored []byte, w *wa
 		prefix = tablePrefix(table)
 	}
 	each := func(stored, record []byte) bool {
-		// An event that resolve emits shares the record, and outlives the visit.
+		// Clone the record: an event that resolve emits shares its memory, and outlives the visit.
 		if w := ws.decode(bytes.Clone(record)); w != nil && w.occurrence.Change.Table.TableName == table {
 			visit(stored, w)
 		}
 		return ws.rule.Runtime.State.Err() == nil
 	}
 	if column, _ := ws.rule.Context.ByColumn(); column != "" {
-		prefix = nil // whether the column is the key was decided row by row
+		prefix = nil // the column may have been the key for some rows and not others, so scan all
 	}
 	ws.records.ScanPrefix(prefix, each)
 }
@@ -167,7 +168,7 @@ func (ws *waits) describe(stored, record []byte, state, awaited string) runtime.
 	}
 	described := runtime.Waiting{Key: w.keyText, State: "firing", For: "the condition to stop holding", Since: w.since, Data: w.occurrence.DataJSON()}
 	if !w.fired {
-		described.State, described.For, described.Until = state, awaited, later(w.wanted.Due(), ws.quiet.until(stored))
+		described.State, described.For, described.Until = state, awaited, later(w.deadline.Due(), ws.throttle.until(stored))
 	}
 	return described
 }

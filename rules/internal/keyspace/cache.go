@@ -8,12 +8,12 @@ import (
 const (
 	defaultCacheBytes = 16 << 20
 	cachedOverhead    = 96
-	// maxDirtyBytes lets the store see a batch grow, so that it is committed before it has to spill.
+	// maxDirtyBytes bounds the writes that are held back. The store must see its batch grow, to commit it in time.
 	maxDirtyBytes = 512 << 10
 )
 
-// cache holds the records that all spaces have used lately. A record that is written many times between two
-// commits reaches the state once, and one that comes and goes never does.
+// cache is a write-back cache of the records of all spaces. A record that is written many times between two commits
+// reaches the state once, and one that is created and deleted between them never does.
 type cache struct {
 	records                     map[string]*cached
 	dirty                       []*cached
@@ -27,7 +27,7 @@ type cached struct {
 	stored bool // the state may have the key, so removing it takes a delete
 }
 
-// Records is a part of a space that is read and written through the cache. Its keys must not be used otherwise.
+// Records reads and writes a space's keys through the cache. Those keys must not also be used directly on the Space.
 type Records struct{ space *Space }
 
 // Records returns the space's cached view.
@@ -52,7 +52,7 @@ func (r Records) Get(key []byte) []byte {
 // Set keeps the value, which must not be changed afterwards.
 func (r Records) Set(key, value []byte) { r.write(key, value, true) }
 
-// Create is Set for a key that has never been used.
+// Create is Set for a key that has never been used. Deleting it before the next commit then costs no write.
 func (r Records) Create(key, value []byte) { r.write(key, value, false) }
 
 // Delete removes a key.
@@ -77,7 +77,7 @@ func (r Records) write(key, value []byte, maybeStored bool) {
 	s.trimCache()
 }
 
-// ScanPrefix is Space.ScanPrefix. It first writes the whole cache to the state, so keep it off the usual path.
+// ScanPrefix is Space.ScanPrefix. It first writes the whole cache to the state, so keep it off the hot path.
 func (r Records) ScanPrefix(prefix []byte, visit func(key, value []byte) bool) {
 	r.space.store.saveCache()
 	r.space.ScanPrefix(prefix, visit)

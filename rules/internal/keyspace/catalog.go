@@ -11,6 +11,7 @@ import (
 	"ecad/rules/internal/eval"
 )
 
+// spaces is the catalog of the claimed spaces.
 type spaces struct {
 	all      []*Space
 	byName   map[string]*Space
@@ -48,8 +49,8 @@ func dropSpace(store state.Store, name string, record spaceRecord) {
 	store.Delete(state.Spaces.Key(name))
 }
 
-// keeps reports whether a stored space is still claimed, with the same meaning.
-func (s *Store) keeps(name string, record spaceRecord) bool {
+// stillClaims reports whether a stored space is still claimed, with the same meaning.
+func (s *Store) stillClaims(name string, record spaceRecord) bool {
 	space := s.spaces.byName[name]
 	return space != nil && digest(space.Fingerprint) == record.Fingerprint
 }
@@ -71,7 +72,7 @@ func (s *Store) Conflicts(store state.Store) (conflicts []Conflict) {
 			return
 		}
 		for _, rule := range record.Rules {
-			stays := s.keeps(name, record) && slices.Contains(s.spaces.byName[name].owners, rule)
+			stays := s.stillClaims(name, record) && slices.Contains(s.spaces.byName[name].owners, rule)
 			if !stays && !slices.ContainsFunc(conflicts, func(c Conflict) bool { return c.Rule == rule }) {
 				conflicts = append(conflicts, Conflict{rule, strings.Join(held, ", ")})
 			}
@@ -115,7 +116,7 @@ func StoredGauges(store state.Store) map[string]map[string]int64 {
 
 func (s *Store) openSpaces(ranks map[string]int) {
 	eachSpace(s.state, func(name string, record spaceRecord) {
-		if !s.keeps(name, record) {
+		if !s.stillClaims(name, record) {
 			dropSpace(s.state, name, record)
 			return
 		}
@@ -134,7 +135,7 @@ func (s *Store) openSpaces(ranks map[string]int) {
 		space.prefix = spacePrefix(space.number)
 		space.rank = ranks[space.owners[0]]
 		s.spaces.byNumber[space.number] = space
-		space.timers.Add(0) // has its record written again, since its owners may have changed
+		space.timers.Add(0) // marks the space dirty, since its owners may have changed
 	}
 }
 

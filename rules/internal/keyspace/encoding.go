@@ -143,7 +143,7 @@ func (s *Store) ReadOccurrence(r *codec.Reader) *eval.Occurrence {
 // maxPlainKeyBytes is the length past which a key is stored as its hash.
 const maxPlainKeyBytes = 48
 
-// AppendKey adds a few bytes that are the same exactly for Equal values. No key is a prefix of another.
+// AppendKey adds a short encoding that two values share if and only if they are Equal. No key is a prefix of another.
 func AppendKey(dst []byte, value change.Value) []byte {
 	start := len(dst)
 	dst = value.AppendHashKey(append(dst, 0))

@@ -8,11 +8,11 @@ import (
 	"ecad/internal/state"
 )
 
-// Claim says which state an operator needs.
+// Claim is an operator's request for a Space.
 type Claim struct {
 	// Name is stable across restarts, such as "pattern/" and the rule's name. Claims of one name share a space.
 	Name string
-	// Fingerprint covers all that the stored state's meaning depends on. If it changes, the space starts empty.
+	// Fingerprint covers the config that gives the stored state its meaning. If it changes, the space starts empty.
 	Fingerprint string
 	// Pending means that the state cannot be rebuilt. An edit that would discard it is refused while any of the
 	// space's gauges is above zero.
@@ -65,7 +65,7 @@ func (s *Space) Get(key []byte) []byte { return s.store.state.Get(s.fullKey(key)
 // Set copies both slices.
 func (s *Space) Set(key, value []byte) { s.store.state.Set(s.fullKey(key), value) }
 
-// Delete removes a key. Scans pay for deleted keys in their range for a while, so begin them past those.
+// Delete removes a key. Its tombstone slows scans until it is compacted, so begin scans past deleted keys.
 func (s *Space) Delete(key []byte) { s.store.state.Delete(s.fullKey(key)) }
 
 // Discard removes all keys with a prefix at the next commit. The prefix must never be used again.
@@ -79,7 +79,7 @@ func (s *Space) bounds(from, to []byte) (lower, upper []byte) {
 	return lower, append(s.prefix[:len(s.prefix):len(s.prefix)], to...)
 }
 
-// Scan is state.Store's. A nil to is the end of the space.
+// Scan visits the keys in [from, to), as state.Store does. A nil to is the end of the space.
 func (s *Space) Scan(from, to []byte, visit func(key, value []byte) bool) {
 	lower, upper := s.bounds(from, to)
 	s.store.state.Scan(lower, upper, func(key, value []byte) bool { return visit(key[len(s.prefix):], value) })
@@ -96,10 +96,10 @@ func (s *Space) ScanPrefix(prefix []byte, visit func(key, value []byte) bool) {
 	s.Scan(prefix, state.PrefixEnd(prefix), visit)
 }
 
-// ScanStored is ScanPrefix before Open: it visits what the space would inherit from a store.
+// ScanStored is ScanPrefix for use before Open. It visits the keys that the space would have if opened on that store.
 func (s *Space) ScanStored(store state.Store, prefix []byte, visit func(key, value []byte) bool) {
 	var record spaceRecord
-	if state.Load(store, state.Spaces.Key(s.Name), &record) && s.store.keeps(s.Name, record) {
+	if state.Load(store, state.Spaces.Key(s.Name), &record) && s.store.stillClaims(s.Name, record) {
 		own := spacePrefix(record.Number)
 		state.ScanPrefix(store, append(own, prefix...), func(key, value []byte) bool { return visit(key[len(own):], value) })
 	}

@@ -1,5 +1,6 @@
-// Package keyspace lays out the rules' state in a state.Store: a Space of keys, timers and gauges for each operator,
-// a cache of their records, and the encoding of rows and values. The keys and records are data_dir's format.
+// Package keyspace lays out the rules' state in a state.Store. Each operator (a trigger, a gate or a part of a channel)
+// has a Space of keys, timers and gauges. The package also caches their records, and encodes rows and values. Its keys
+// and records are part of data_dir's format.
 package keyspace
 
 import (
@@ -20,11 +21,11 @@ type Store struct {
 	timers timers
 	cache  cache
 	shapes shapes
-	// saved is the header as the state has it.
+	// saved is the header as it was last written.
 	header, saved header
 }
 
-// Progress is how far the rules have got.
+// Progress is the rules' clock and position.
 type Progress struct {
 	Clock    time.Time
 	Position string // of the last transaction
@@ -77,7 +78,7 @@ func (s *Store) Flush(progress Progress) {
 	s.saved = *h
 }
 
-// Damaged stops all further commits if reading a stored record has failed, and reports whether it has.
+// Damaged reports whether err, from decoding a stored record, is set. If so, it fails the state, which stops commits.
 func (s *Store) Damaged(what string, err error) bool {
 	if err != nil {
 		s.state.Fail(fmt.Errorf("reading %s: %w", what, err))

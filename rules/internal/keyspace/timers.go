@@ -18,8 +18,8 @@ const (
 	maxTimersInMemory = 8 * timersPerRead
 )
 
-// Timer names a pending timer, and sorts as timers fire: by due time, then by rule, then as they were set.
-// Operators store its bytes in order to cancel it.
+// Timer identifies a pending timer. Its bytes sort in firing order: by due time, then by rule, then in the order in
+// which they were set. An operator stores them to cancel the timer later.
 type Timer [20]byte
 
 // Due returns when the timer fires.
@@ -35,21 +35,22 @@ func compareTimers(a, b Timer) int { return bytes.Compare(a[:], b[:]) }
 
 type timers struct {
 	store *Store
-	// near holds the record of every timer before horizon; or of all, if complete.
+	// near has the record of every timer before horizon. If complete is set, it has every timer.
 	near     map[Timer][]byte
 	order    timerHeap // near's keys, and some that were cancelled
 	horizon  Timer
 	complete bool
 }
 
-// SetTimer has OnTimer called with the key once the clock reaches due, to the microsecond.
+// SetTimer arranges for OnTimer to be called with the key once the clock reaches due, to the microsecond.
 func (s *Space) SetTimer(due time.Time, key []byte) Timer {
 	timer := s.ReserveTimer(due)
 	s.StartTimer(timer, key)
 	return timer
 }
 
-// ReserveTimer takes a place among the timers without storing anything. StartTimer may follow, until it is due.
+// ReserveTimer fixes a timer's place in the firing order without storing it. It fires only if StartTimer is called by
+// the time that it is due.
 func (s *Space) ReserveTimer(due time.Time) Timer {
 	s.store.header.lastTimer++
 	var timer Timer

@@ -1,5 +1,5 @@
-// Package lookup compiles the names under with. Each is computed when an expression first reads it, and once for
-// each binding of its Context.
+// Package lookup compiles the names under a rule's with key. Each is computed when an expression first reads it, at
+// most once for each occurrence.
 package lookup
 
 import (
@@ -17,12 +17,12 @@ import (
 type Lookup struct {
 	Name string
 	Slot expr.Slot
-	// Copy is set for row and rows. Where, which may be nil, sees each of its rows in the slot It.
+	// Copy is set for row and rows. Where, which may be nil, reads each candidate row from the slot It.
 	Copy  *tablecopy.Copy
 	Where *expr.Program
 	It    expr.Slot
-	// Asks marks query and get, whose answers do not come from the log.
-	Asks bool
+	// External is set for query and get, whose answers do not come from the log.
+	External bool
 	// Programs holds all of the lookup's expressions.
 	Programs []*expr.Program
 }
@@ -30,7 +30,8 @@ type Lookup struct {
 // Owner is the rule or channel that has the lookups.
 type Owner struct{ Kind, Name string }
 
-// CompileRule declares a rule's by and its lookups. The lookups see by, unless by needs one of them.
+// CompileRule declares a rule's by and its lookups. by comes first, so that lookups can read it, unless it reads one of
+// them.
 func CompileRule(scope *compile.Scope, copies *tablecopy.Set, rule *config.Rule) []*Lookup {
 	byFirst := rule.By == nil || len(rule.With) == 0 || compiles(rule.By.Source, scope.Symbols)
 	if byFirst {

@@ -38,7 +38,8 @@ func (l *Lookup) compileRows(scope *compile.Scope, copies *tablecopy.Set, owner 
 	if source.Row.Value != "" {
 		return l.Copy.Type(), l.rowReader(finder)
 	}
-	// Rows that share a key are ordered by the copy's other columns, which must not depend on what the rules read.
+	// Rows that share a key are ordered by their other columns. Copy them all, so that the order does not depend on
+	// which columns the rules read.
 	if !l.Copy.Unique() {
 		l.Copy.ReadsAll()
 	}

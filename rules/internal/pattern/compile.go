@@ -1,7 +1,8 @@
 // Package pattern builds sequence, all and any.
 //
-// An open match is one record and one timer. It stands in a queue for each step that it is waiting for, under its
-// key, so an event finds the oldest match that wants it without looking at the others.
+// An open match is one record and one timer. For each step that it is waiting for, it is in a queue under its key, so
+// an event finds the oldest match that it fits without looking at the others. An event that fits a step with absent:
+// true is a veto: it drops the matches in that step's queue.
 package pattern
 
 import (
@@ -23,28 +24,28 @@ type pattern struct {
 	within  time.Duration
 	steps   []*step
 	names   []string // of the named steps
-	// slides means that the first step has times.
+	// slides is set if the first step needs several events. A match that times out then goes on; see slide.
 	slides bool
-	// seen is the match whose steps the expressions see.
-	seen *match
+	// bound is the match from which expressions read the earlier steps.
+	bound *match
 	store
 	vetoes vetoes
-	// For the present event: what it may fill, and the steps that have made a dead letter of it.
-	offers []offer
-	failed stepSet
+	// For the current event: the steps that it may fill, and those that have already made a dead letter of it.
+	candidates []candidate
+	failed     stepSet
 }
 
 // Compile makes the rule's trigger.
 func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Pattern) {
 	p := &pattern{rule: rule, ordered: len(source.Sequence) > 0, within: config.Length(source.Within)}
-	handle := p.take
+	handle := p.handleEvent
 	switch {
 	case p.ordered:
 		rule.Kind = "sequence"
 	case len(source.All) > 0:
 		rule.Kind = "all"
 	default:
-		rule.Kind, handle = "any", p.takeAny
+		rule.Kind, handle = "any", p.handleAny
 	}
 	sources, fingerprint := source.Steps(), rule.Kind
 	for i := range sources {
@@ -96,7 +97,7 @@ func (p *pattern) listen(c *compile.Compiler, sources []config.Step, handle func
 	}
 	for _, in := range inputs {
 		selector := &eval.Selector{Tables: []change.TableName{in.table}, Event: in.event, Logged: in.logged}
-		// A veto counts even during a pause: a match that outlived it would be a false alarm.
+		// A veto counts even during a pause, or a match that should have been dropped would fire afterwards.
 		vetoes := slices.ContainsFunc(in.steps, func(s *step) bool { return s.absent })
 		p.rule.Listen(selector, runtime.ListenOptions{
 			Unfiltered: true, EvenPaused: vetoes && p.rule.Enabled, Handle: func(o *eval.Occurrence) { handle(o, in.steps) },

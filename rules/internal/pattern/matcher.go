@@ -11,18 +11,18 @@ import (
 	"ecad/rules/internal/keyspace"
 )
 
-// offer is a step that the present event may fill, or veto with.
-type offer struct {
+// candidate is a step that the current event may fill or, if the step is absent, veto matches with.
+type candidate struct {
 	step  *step
 	by    change.Value
 	queue []byte
 }
 
-// takeAny fires for the first step that the event fits.
-func (p *pattern) takeAny(o *eval.Occurrence, steps []*step) {
+// handleAny fires for the first step that the event fits.
+func (p *pattern) handleAny(o *eval.Occurrence, steps []*step) {
 	p.failed = 0
 	for _, s := range steps {
-		if by, ok := p.considers(s, o); ok {
+		if by, ok := p.prefilter(s, o); ok {
 			data := p.byName(func(other *step) change.Value {
 				if other != s {
 					return change.Value{}
@@ -36,27 +36,28 @@ func (p *pattern) takeAny(o *eval.Occurrence, steps []*step) {
 	}
 }
 
-// take lets an event drop the matches that it vetoes, and then advance the oldest that it fits, or else open one.
-func (p *pattern) take(o *eval.Occurrence, steps []*step) {
-	p.failed, p.offers = 0, p.offers[:0]
+// handleEvent drops the matches that an event vetoes. It then advances the oldest match that the event fits, or else
+// opens one.
+func (p *pattern) handleEvent(o *eval.Occurrence, steps []*step) {
+	p.failed, p.candidates = 0, p.candidates[:0]
 	for _, s := range steps {
 		if !s.absent && p.rule.Paused() {
 			continue
 		}
-		if by, ok := p.considers(s, o); ok {
-			p.offers = append(p.offers, offer{s, by, p.appendQueue(queuePrefix(by), s, s.eventFields, nil, o)})
+		if by, ok := p.prefilter(s, o); ok {
+			p.candidates = append(p.candidates, candidate{s, by, p.appendQueue(queuePrefix(by), s, s.eventFields, nil, o)})
 		}
 	}
-	for _, veto := range p.offers {
+	for _, veto := range p.candidates {
 		if veto.step.absent {
-			p.drop(veto, o)
+			p.applyVeto(veto, o)
 		}
 	}
 	// An event that fills a step vetoes nothing later in its transaction, or two heartbeats would cancel each other.
 	if p.fill(o) {
 		return
 	}
-	for _, veto := range p.offers {
+	for _, veto := range p.candidates {
 		if veto.step.absent && veto.step.needs == 0 {
 			p.vetoes.add(veto.queue, nil)
 		} else if veto.step.absent {
@@ -65,8 +66,8 @@ func (p *pattern) take(o *eval.Occurrence, steps []*step) {
 	}
 }
 
-// each visits a queue's matches, oldest first, until visit returns false. visit may change the queue.
-func (p *pattern) each(queue []byte, visit func(*match) bool) {
+// eachMatch visits a queue's matches, oldest first, until visit returns false. visit may change the queue.
+func (p *pattern) eachMatch(queue []byte, visit func(*match) bool) {
 	for id := uint64(0); p.open.Value() > 0; {
 		id = p.queues.first(queue, id+1)
 		if id == 0 {
@@ -78,8 +79,8 @@ func (p *pattern) each(queue []byte, visit func(*match) bool) {
 	}
 }
 
-func (p *pattern) drop(veto offer, o *eval.Occurrence) {
-	p.each(veto.queue, func(m *match) bool {
+func (p *pattern) applyVeto(veto candidate, o *eval.Occurrence) {
+	p.eachMatch(veto.queue, func(m *match) bool {
 		if veto.step.needs == 0 || p.holds(veto.step, m, o) {
 			p.remove(m)
 		}
@@ -87,36 +88,37 @@ func (p *pattern) drop(veto offer, o *eval.Occurrence) {
 	})
 }
 
+// fill adds the event to the oldest match that admits it, or to a new one. It reports whether it did either.
 func (p *pattern) fill(o *eval.Occurrence) bool {
-	at := slices.IndexFunc(p.offers, func(f offer) bool { return !f.step.absent })
+	at := slices.IndexFunc(p.candidates, func(c candidate) bool { return !c.step.absent })
 	if at < 0 {
 		return false
 	}
 	now := p.rule.Runtime.Clock
 	e := event{content: p.encode(o), at: now.UnixMicro(), deadline: now.Add(p.within).UnixMicro()}
 	var oldest *match
-	for _, f := range p.offers {
-		// Only a first step with times leaves a match of a sequence waiting for it.
-		if f.step.absent || p.ordered && f.step.index == 0 && !p.slides {
+	for _, c := range p.candidates {
+		// No match of a sequence waits for the first step, unless that step needs several events.
+		if c.step.absent || p.ordered && c.step.index == 0 && !p.slides {
 			continue
 		}
-		p.each(f.queue, func(m *match) bool {
+		p.eachMatch(c.queue, func(m *match) bool {
 			if oldest != nil && oldest.id <= m.id {
 				return false
 			}
-			if !p.admits(m, f.step, e, o) {
+			if !p.admits(m, c.step, e, o) {
 				return true
 			}
-			oldest, e.step = m, f.step.index
+			oldest, e.step = m, c.step.index
 			return false
 		})
 	}
 	if oldest == nil {
-		opener := p.offers[at]
-		if p.ordered && opener.step.index != 0 {
+		first := p.candidates[at]
+		if p.ordered && first.step.index != 0 {
 			return false
 		}
-		oldest, e.step = &match{by: opener.by}, opener.step.index
+		oldest, e.step = &match{by: first.by}, first.step.index
 	}
 	e.serial = p.nextSerial()
 	if oldest.id == 0 || p.slides {
@@ -124,7 +126,7 @@ func (p *pattern) fill(o *eval.Occurrence) bool {
 		e.identity = identity[:]
 	}
 	oldest.events = append(oldest.events, e)
-	p.settle(oldest, o)
+	p.update(oldest, o)
 	return true
 }
 
@@ -138,8 +140,8 @@ func (p *pattern) filled(m *match) (set stepSet) {
 	return set
 }
 
-// admits tests the conditions that relate an event to a match. In all, a condition that reads a step which is
-// still to come is tested when that comes.
+// admits tests the conditions that relate an event to a match. In an all pattern, a condition may read a step that is
+// still empty. It is then tested when that step is filled.
 func (p *pattern) admits(m *match, s *step, e event, o *eval.Occurrence) bool {
 	if s.needs != 0 && s.needs&^p.filled(m) == 0 && !p.holds(s, m, o) {
 		return false
@@ -159,7 +161,7 @@ func (p *pattern) admits(m *match, s *step, e event, o *eval.Occurrence) bool {
 	return true
 }
 
-// awaited returns the steps that can fill or veto a match. It is complete if it lacks no event.
+// awaited returns the steps that can now fill or veto a match, and whether the match has all the events that it needs.
 func (p *pattern) awaited(m *match) (steps []*step, complete bool) {
 	filled, complete := p.filled(m), true
 	for _, s := range p.steps {
@@ -179,13 +181,13 @@ func (p *pattern) awaited(m *match) (steps []*step, complete bool) {
 	return steps, complete
 }
 
-// settle fires, drops or stores a match whose events have changed. cause is blamed for what fails.
-func (p *pattern) settle(m *match, cause *eval.Occurrence) {
+// update fires, drops or stores a match whose events have changed. If that fails, the dead letter shows cause.
+func (p *pattern) update(m *match, cause *eval.Occurrence) {
 	steps, complete := p.awaited(m)
 	queues := make([][]byte, len(steps))
 	for i, s := range steps {
 		queues[i] = p.appendQueue(nil, s, s.matchFields, m, cause)
-		if s.absent && p.vetoes.any() && p.vetoes.find(append(queuePrefix(m.by), queues[i]...), func(content []byte) bool {
+		if s.absent && p.vetoes.inThisCycle() && p.vetoes.find(append(queuePrefix(m.by), queues[i]...), func(content []byte) bool {
 			return s.needs == 0 || p.holds(s, m, p.decode(s, content))
 		}) {
 			p.remove(m)

@@ -8,9 +8,9 @@ import (
 	"ecad/rules/internal/keyspace"
 )
 
-// queues keeps sorted sets of match ids, each as a B-tree whose root has the queue's name. Nearly all are one
-// small record. Since nodes are read by key and never scanned for, deleted ones cost nothing, whatever the order
-// in which ids come and go. Nodes are not merged, only removed once empty.
+// queues stores sorted sets of match ids. Each is a B-tree whose root is stored under the queue's name, and nearly all
+// are just one small root. Nodes are read by key, never by a scan, so the store's tombstones cost nothing. Nodes are
+// not merged, only removed once empty.
 type queues struct {
 	records    keyspace.Records
 	nextSerial func() uint64
@@ -22,8 +22,8 @@ const (
 	idSize = 8
 )
 
-// node is a byte, 0 for a leaf, and entries. A leaf's entry is an id. Any other is the least id that belongs under a
-// child, and the child's number; the first child also takes all that is less.
+// node is one byte, which is 0 for a leaf, followed by entries. A leaf's entry is an id. An inner node's entry is the
+// lowest id that belongs under a child, then the child's number. The first child also takes all lower ids.
 type node []byte
 
 func (n node) isLeaf() bool { return n[0] == 0 }
@@ -68,7 +68,7 @@ func (q *queues) read(key []byte) node {
 	return n
 }
 
-// first returns the least id that is at least from, or 0.
+// first returns the lowest id that is at least from, or 0.
 func (q *queues) first(key []byte, from uint64) uint64 {
 	n := q.read(key)
 	for at := n.find(from); at < n.len(); at++ {
@@ -82,7 +82,7 @@ func (q *queues) first(key []byte, from uint64) uint64 {
 	return 0
 }
 
-// insert adds an id. If a node that is no root had to split, it returns the entry for the new half.
+// insert adds an id. If a node other than the root had to split, it returns the entry for the new half.
 func (q *queues) insert(key []byte, id uint64) (sibling []byte) {
 	n := q.read(key)
 	if at := n.find(id); n.isLeaf() {

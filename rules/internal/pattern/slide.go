@@ -11,8 +11,9 @@ func (m *match) onlyFirstStep() bool {
 	return !slices.ContainsFunc(m.events, func(e event) bool { return e.step != 0 })
 }
 
-// slide goes on with a match that has run out, from its oldest event that has not. It makes up for the events that
-// its first step has lost with those of a match that has too few, so any N events that are recent enough count.
+// slide continues a match that has timed out, so that any N events inside the time limit count. It drops the expired
+// events, and refills the first step from the next incomplete match (the donor). With times: 3 and within: 10m, events
+// at 09:00, 09:08 and 09:11 do not fire, but the last two fire with one at 09:12.
 func (p *pattern) slide(m *match, now int64) {
 	m.events = slices.DeleteFunc(m.events, func(e event) bool { return e.deadline <= now })
 	if len(m.events) == 0 {
@@ -20,8 +21,8 @@ func (p *pattern) slide(m *match, now int64) {
 	}
 	first := p.steps[0]
 	var donor *match
-	p.each(append(queuePrefix(m.by), 0), func(other *match) bool {
-		if other.events[0].deadline > now { // else it is about to slide itself
+	p.eachMatch(append(queuePrefix(m.by), 0), func(other *match) bool {
+		if other.events[0].deadline > now { // otherwise it has timed out too, and slides next
 			donor = other
 		}
 		return donor == nil
@@ -33,12 +34,12 @@ func (p *pattern) slide(m *match, now int64) {
 		}
 		slices.SortFunc(m.events, func(a, b event) int { return cmp.Compare(a.serial, b.serial) })
 		if len(donor.events) > 0 {
-			p.settle(donor, p.opener(donor))
+			p.update(donor, p.firstOccurrence(donor))
 		}
 	}
-	p.settle(m, p.opener(m))
+	p.update(m, p.firstOccurrence(m))
 }
 
-func (p *pattern) opener(m *match) *eval.Occurrence {
+func (p *pattern) firstOccurrence(m *match) *eval.Occurrence {
 	return p.decode(p.steps[m.events[0].step], m.events[0].content)
 }

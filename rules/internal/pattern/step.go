@@ -26,10 +26,10 @@ type step struct {
 
 	context  *eval.Context
 	by, when *expr.Program
-	// needs is the earlier steps that when reads, and own is the parts of when that read none.
-	needs stepSet
-	own   []*expr.Program
-	// when requires eventFields[i] == matchFields[i], so matches queue under those values.
+	// needs has the earlier steps that the condition reads. eventOnly has its conjuncts that read no step.
+	needs     stepSet
+	eventOnly []*expr.Program
+	// The condition requires eventFields[i] == matchFields[i], so those values are part of the name of a queue.
 	eventFields, matchFields []*expr.Program
 }
 
@@ -52,12 +52,12 @@ func (p *pattern) compileStep(c *compile.Compiler, source *config.Step) *step {
 		s.valueType = expr.ListOf(s.valueType)
 	}
 	scope.DeclareSelected(s.selector)
-	s.by = scope.Compile(source.By) // it finds the match, so it cannot read the match
+	s.by = scope.Compile(source.By) // before the earlier steps are declared: by finds the match, so it cannot read it
 
 	slots := map[expr.Slot]*step{}
 	for _, earlier := range p.steps {
 		if earlier.name != "" {
-			read := func(*eval.Context) (change.Value, error) { return p.valueOf(p.seen, earlier), nil }
+			read := func(*eval.Context) (change.Value, error) { return p.valueOf(p.bound, earlier), nil }
 			slots[scope.Declare(earlier.name, earlier.valueType, read)] = earlier
 		}
 	}
@@ -68,6 +68,7 @@ func (p *pattern) compileStep(c *compile.Compiler, source *config.Step) *step {
 	return s
 }
 
+// analyse splits the condition into what can be tested on the event alone, and what a queue can index.
 func (s *step) analyse(slots map[expr.Slot]*step, indexed bool) {
 	needs := func(program *expr.Program) (set stepSet) {
 		for _, use := range program.Uses() {
@@ -80,12 +81,13 @@ func (s *step) analyse(slots map[expr.Slot]*step, indexed bool) {
 	s.needs = needs(s.when)
 	for _, part := range s.when.Conjuncts() {
 		if needs(part) == 0 {
-			s.own = append(s.own, part)
+			s.eventOnly = append(s.eventOnly, part)
 		} else if op, left, right, ok := part.Comparison(); ok && op == "==" && indexed {
 			if needs(left) != 0 {
 				left, right = right, left
 			}
-			// Only plain fields: anything more may rely on an earlier part to guard it.
+			// Only plain fields are indexed. A larger expression might fail where an earlier conjunct would have
+			// guarded it.
 			_, leftIsField := left.Field()
 			if _, rightIsField := right.Field(); leftIsField && rightIsField && needs(left) == 0 {
 				s.eventFields, s.matchFields = append(s.eventFields, left), append(s.matchFields, right)
@@ -112,7 +114,7 @@ func changeType(shapes []*change.Table) expr.Type {
 	return expr.RecordOf(fields...)
 }
 
-// eventValue is what a step's name stands for.
+// eventValue returns the value that a step's name has once this event fills it.
 func eventValue(o *eval.Occurrence) change.Value {
 	c := o.Change
 	if c == nil {
@@ -124,8 +126,8 @@ func eventValue(o *eval.Occurrence) change.Value {
 	})
 }
 
-// considers tests all that does not depend on a match, and returns the event's key.
-func (p *pattern) considers(s *step, o *eval.Occurrence) (by change.Value, ok bool) {
+// prefilter runs a step's tests that need no match, and returns the event's key if it passes them.
+func (p *pattern) prefilter(s *step, o *eval.Occurrence) (by change.Value, ok bool) {
 	if o.Change != nil && !s.selector.Selects(o.Change) {
 		return by, false
 	}
@@ -134,14 +136,14 @@ func (p *pattern) considers(s *step, o *eval.Occurrence) (by change.Value, ok bo
 	}
 	if s.needs != 0 {
 		s.context.Bind(o)
-		for _, part := range s.own {
-			// A failure may be one that the whole condition guards against, and else shows there.
+		for _, part := range s.eventOnly {
+			// Ignore an error: another conjunct may guard against it, and if not, the whole condition reports it.
 			if holds, err := part.Test(s.context.Frame); err == nil && !holds {
 				return by, false
 			}
 		}
 	}
-	if cause := p.rule.Context.Failing; cause != nil && s.needs != 0 { // it would be tested against every open match
+	if cause := p.rule.Context.Failing; cause != nil && s.needs != 0 { // skip testing it against every open match
 		p.fail(s, o, cause)
 		return by, false
 	}
@@ -155,9 +157,9 @@ func (p *pattern) considers(s *step, o *eval.Occurrence) (by change.Value, ok bo
 	return by, err == nil
 }
 
-// holds tests a step's condition on an event, beside the steps of a match.
+// holds tests a step's condition on an event. Earlier steps are read from the match, which may be nil.
 func (p *pattern) holds(s *step, m *match, o *eval.Occurrence) bool {
-	p.seen = m
+	p.bound = m
 	s.context.Bind(o)
 	holds, err := s.context.Holds("when", s.when)
 	if err != nil {
@@ -166,10 +168,11 @@ func (p *pattern) holds(s *step, m *match, o *eval.Occurrence) bool {
 	return holds
 }
 
-// appendQueue adds the name of a step's queue under a key, from the event's fields or else the match's.
+// appendQueue adds the part of a queue's name that follows the key: the step, and the values of its indexed fields.
+// Pass eventFields to find an event's queue, and matchFields to find a match's.
 func (p *pattern) appendQueue(dst []byte, s *step, fields []*expr.Program, m *match, o *eval.Occurrence) []byte {
 	dst = append(dst, byte(s.index))
-	p.seen = m
+	p.bound = m
 	if len(fields) > 0 {
 		s.context.Bind(o)
 	}

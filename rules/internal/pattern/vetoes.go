@@ -7,36 +7,37 @@ import (
 	"ecad/rules/internal/runtime"
 )
 
-// A transaction's vetoes stay in memory up to this size. More wait in the state.
+// A cycle's vetoes stay in memory up to maxVetoBytes. Further ones go to the state.
 const (
-	vetoBytes    = 1 << 20
+	maxVetoBytes = 1 << 20
 	vetoOverhead = 96
 )
 
-// vetoes remembers the absent events of the present moment by queue, for the matches that enter their gap later in it.
+// vetoes holds the current cycle's vetoes by queue. A veto also applies to a match that only reaches the absent step
+// later in the same cycle.
 type vetoes struct {
 	runtime    *runtime.Runtime
 	space      *keyspace.Space
 	nextSerial func() uint64
 
-	moment  uint64
+	cycle   uint64
 	byQueue map[string][][]byte
 	bytes   int
 	prefix  []byte // of those in the state, if there are any
 	stored  uint64
 }
 
-func (v *vetoes) any() bool { return v.bytes > 0 && v.moment == v.runtime.Cycle.Serial }
+func (v *vetoes) inThisCycle() bool { return v.bytes > 0 && v.cycle == v.runtime.Cycle.Serial }
 
-// add notes an event. It needs no content if it vetoes every match in the queue.
+// add records a veto. content is the encoded event, or nil if it vetoes every match in the queue.
 func (v *vetoes) add(queue, content []byte) {
-	if !v.any() {
-		v.forget()
-		v.moment = v.runtime.Cycle.Serial
+	if !v.inThisCycle() {
+		v.reset()
+		v.cycle = v.runtime.Cycle.Serial
 	}
 	switch known := v.byQueue[string(queue)]; {
 	case content == nil && known != nil:
-	case v.bytes < vetoBytes:
+	case v.bytes < maxVetoBytes:
 		if v.byQueue == nil {
 			v.byQueue = map[string][][]byte{}
 		}
@@ -71,12 +72,12 @@ func (v *vetoes) find(queue []byte, test func(content []byte) bool) (found bool)
 	return found
 }
 
-func (v *vetoes) forget() {
+func (v *vetoes) reset() {
 	if v.prefix != nil {
 		v.space.Discard(v.prefix)
 	}
 	clear(v.byQueue)
-	if v.bytes > vetoBytes/64 { // clearing a large map again and again would be slow
+	if v.bytes > maxVetoBytes/64 { // clearing a large map again and again would be slow
 		v.byQueue = nil
 	}
 	v.bytes, v.prefix, v.stored = 0, nil, 0

@@ -7,7 +7,7 @@ import (
 	"ecad/internal/state"
 )
 
-// Counts says what a rule has done. It is stored now and then, so a crash can leave it a little low.
+// Counts has a rule's firings and failures. It is stored only now and then, so a crash can leave it a little low.
 type Counts struct {
 	Fired       uint64    `json:"fired"`
 	Failed      uint64    `json:"failed"`
@@ -25,7 +25,7 @@ type counts struct {
 	fired, failed atomic.Uint64
 	firedAt       atomic.Int64 // Unix microseconds
 	failure       atomic.Pointer[failure]
-	saved         uint64 // fired + failed
+	saved         uint64 // fired + failed at the last SaveCounts
 }
 
 func (c *counts) noteFiring(at time.Time) {

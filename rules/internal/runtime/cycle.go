@@ -15,7 +15,7 @@ func (rt *Runtime) begin(cause eval.Cause, commit change.Commit, token []byte) {
 	c.Serial++
 }
 
-// end runs the hooks and derived events that the cycle has set off, until there are no more.
+// end runs the hooks and derived events that the cycle has caused, until there are no more.
 func (rt *Runtime) end() {
 	for rt.runHooks(AfterRows, nil) || rt.deliverEvents() || rt.runHooks(AtEnd, nil) {
 		if rt.State.Err() != nil {
@@ -24,7 +24,7 @@ func (rt *Runtime) end() {
 	}
 }
 
-// Command runs a request from outside as a cycle of its own. The token must tell it from every other.
+// Command runs a request from outside as a cycle of its own. The token goes into action ids, so it must be unique.
 func (rt *Runtime) Command(arrived time.Time, token []byte, run func()) {
 	rt.begin(eval.ByRequest, change.Commit{Position: rt.Progress.Position, Time: arrived}, token)
 	run()
@@ -51,17 +51,23 @@ func (rt *Runtime) FireTimer(until time.Time) bool {
 // Advance moves the clock forward. The timers due by then must have fired.
 func (rt *Runtime) Advance(to time.Time) {
 	if to.After(rt.Clock) {
-		rt.Clock = to.Truncate(time.Microsecond) // as it is stored
+		rt.Clock = to.Truncate(time.Microsecond) // the stored precision
 	}
+}
+
+// ScheduleStart returns when a new schedule begins. The clock may be far behind, and would give ticks from before the
+// schedule existed.
+func (rt *Runtime) ScheduleStart() time.Time {
+	return slices.MaxFunc([]time.Time{rt.Clock, rt.Started}, time.Time.Compare)
 }
 
 // Phase says when in a cycle a Hook runs.
 type Phase uint8
 
 const (
-	// AfterRows follows the row rules of the hook's priority, and comes again after derived events.
+	// AfterRows hooks run after the row rules of the hook's priority, and again after each round of derived events.
 	AfterRows Phase = iota
-	// AtEnd follows all of a cycle's rules and derived events.
+	// AtEnd hooks run after all of a cycle's rules and derived events.
 	AtEnd
 	phases
 )
@@ -77,7 +83,7 @@ type Hook struct {
 // NewHook makes a hook. Those of one phase run by their rules' priority, then in file order.
 func (r *Rule) NewHook(phase Phase, run func()) *Hook { return &Hook{rule: r, phase: phase, run: run} }
 
-// Schedule has the hook run before the present cycle ends.
+// Schedule makes the hook run before the current cycle ends.
 func (h *Hook) Schedule() {
 	if !h.scheduled {
 		h.scheduled = true
@@ -86,7 +92,7 @@ func (h *Hook) Schedule() {
 	}
 }
 
-// runHooks runs the scheduled hooks; with a level, only those of a higher priority.
+// runHooks runs the scheduled hooks. If before is set, it runs only those with a higher priority than that level's.
 func (rt *Runtime) runHooks(phase Phase, before *priorityLevel) (ran bool) {
 	hooks := rt.hooks[phase]
 	if len(hooks) == 0 {

@@ -21,14 +21,15 @@ import (
 const maxEventsInMemory = 4096
 
 type eventListener struct {
-	rule *Rule
-	how  ListenOptions
+	rule    *Rule
+	options ListenOptions
 }
 
+// events queues a cycle's named events, whether emitted by a rule or from outside, and routes them to listeners.
 type events struct {
 	listeners map[string][]eventListener
 	waiting   []action.Event
-	// The serials of those in the state, which follow those in memory.
+	// Events that overflowed into the state have the serials [firstStored, nextStored), and come after waiting.
 	firstStored, nextStored uint64
 	warnedAt                time.Time
 }
@@ -53,7 +54,7 @@ func (rt *Runtime) raise(raised action.Event) {
 	}
 }
 
-// deliverEvents delivers those that are waiting. What they raise in turn waits for the next call.
+// deliverEvents delivers the waiting events. Any that those cause wait for the next call.
 func (rt *Runtime) deliverEvents() (delivered bool) {
 	e := &rt.events
 	if len(e.waiting) == 0 {
@@ -84,14 +85,14 @@ func (rt *Runtime) deliver(raised action.Event) {
 	occurrence.Identity = raised.ID[:]
 	rt.Cycle.LastEvent = raised.ID
 	for _, listener := range rt.events.listeners[raised.Name] {
-		if !listener.rule.Paused() || listener.how.EvenPaused {
+		if !listener.rule.Paused() || listener.options.EvenPaused {
 			own := occurrence
-			listener.how.Handle(&own)
+			listener.options.Handle(&own)
 		}
 	}
 }
 
-// External handles an event from outside. The token must tell it from every other.
+// External handles an event from outside the log. The token goes into action ids, so it must be unique.
 func (rt *Runtime) External(name string, data change.Value, arrived time.Time, token []byte) {
 	if rt.events.listeners[name] == nil {
 		rt.warn(fmt.Sprintf("the event %q was accepted, but no rule listens to it any more", name))
@@ -99,7 +100,8 @@ func (rt *Runtime) External(name string, data change.Value, arrived time.Time, t
 	rt.Command(arrived, token, func() { rt.raise(action.Event{Name: name, Data: data}) })
 }
 
-// raiseMessage turns a message in the log into an event. Any role can write one, and it may be meant for another ecad.
+// raiseMessage turns a message in the log into an event. An unknown name only gets a warning: any database role can
+// write a message, and it may be meant for another ecad.
 func (rt *Runtime) raiseMessage(message txnassembler.Message, place int) {
 	listeners := rt.events.listeners[message.Name]
 	if listeners == nil {

@@ -10,7 +10,7 @@ import (
 
 // Sent is an action as an observer sees it. Its bytes are valid only during the call.
 type Sent struct {
-	// Moment is the same for all the actions of one transaction, timer or request.
+	// Moment numbers the cycle: it is the same for all the actions of one transaction, timer or request.
 	Moment  uint64
 	Time    time.Time
 	ByTimer bool
@@ -46,8 +46,8 @@ func (r *Rule) Fire(list *action.List) {
 	rt.renderer.Release()
 }
 
-// Send fires one action whose key and data are rendered already, and returns its sequence number. The identity must
-// tell it from the rule's others in this cycle. Without a sink, the firing is only numbered and counted.
+// Send fires one action whose key and data are rendered already, and returns its sequence number. The identity must be
+// unique among the rule's actions in this cycle. Without a sink, the firing is only numbered and counted.
 func (r *Rule) Send(sink string, identity, key, data []byte) (sequence uint64, err error) {
 	if err := action.CheckSize(len(data)); err != nil {
 		return 0, err
@@ -88,8 +88,8 @@ func (r *Rule) observe(done *action.Rendered, queued *sinks.Action) {
 	rt.sent.Key, rt.sent.Data = nil, nil
 }
 
-// endClose follows a close of a window that writes to a sql sink. It empties the replaced tables for which the close
-// had no rows, and ends the close's groups.
+// endClose runs after each close of a window that writes to a sql sink. It empties the tables of mode replace for which
+// the close had no rows, and ends the close's groups.
 func (r *Rule) endClose() {
 	rt := r.Runtime
 	for i := range r.Do.Actions {

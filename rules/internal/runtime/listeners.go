@@ -8,7 +8,7 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// minIndexed is how many rules must test one column before a lookup beats trying each.
+// minIndexed is how many rules must test one column before a map lookup is faster than trying each rule.
 const minIndexed = 4
 
 // ListenOptions says how a rule takes a selector's events.
@@ -24,18 +24,18 @@ type ListenOptions struct {
 }
 
 // Listen subscribes the rule. Its listeners get an event in the order in which they subscribed.
-func (r *Rule) Listen(selector *eval.Selector, how ListenOptions) {
+func (r *Rule) Listen(selector *eval.Selector, options ListenOptions) {
 	rt := r.Runtime
 	if name := selector.Event; name != "" {
-		rt.events.listeners[name] = append(rt.events.listeners[name], eventListener{r, how})
+		rt.events.listeners[name] = append(rt.events.listeners[name], eventListener{r, options})
 		return
 	}
-	if !r.Enabled && !how.EvenPaused {
+	if !r.Enabled && !options.EvenPaused {
 		return
 	}
 	for _, table := range selector.Tables {
 		rt.Watch(table)
-		rt.rows.listeners = append(rt.rows.listeners, &rowListener{rule: r, table: table, selector: selector, how: how})
+		rt.rows.listeners = append(rt.rows.listeners, &rowListener{rule: r, table: table, selector: selector, options: options})
 	}
 }
 
@@ -44,15 +44,15 @@ type rowListener struct {
 	rule       *Rule
 	table      change.TableName
 	selector   *eval.Selector
-	how        ListenOptions
+	options    ListenOptions
 	order      int
 	occurrence eval.Occurrence
 }
 
 func (l *rowListener) notify(c *change.Change) {
-	if (!l.rule.Paused() || l.how.EvenPaused) && (l.how.Unfiltered || l.selector.Selects(c)) {
+	if (!l.rule.Paused() || l.options.EvenPaused) && (l.options.Unfiltered || l.selector.Selects(c)) {
 		l.occurrence = eval.Occurrence{Change: c}
-		l.how.Handle(&l.occurrence)
+		l.options.Handle(&l.occurrence)
 	}
 }
 
@@ -72,7 +72,7 @@ func (l *priorityLevel) listenersOf(shape *change.Table) *tableListeners {
 	return l.lastListeners
 }
 
-// tableListeners is those of one table at one priority: those of net changes, and those of logged writes.
+// tableListeners holds one table's listeners at one priority, apart for net changes and for logged writes.
 type tableListeners struct{ net, logged listenerSet }
 
 type listenerSet struct {
@@ -80,7 +80,7 @@ type listenerSet struct {
 	indexes []*columnIndex
 }
 
-// columnIndex finds the listeners whose condition asks for a column's value.
+// columnIndex finds listeners by the value that their condition requires of one column.
 type columnIndex struct {
 	image   eval.Image
 	column  change.Column
@@ -91,7 +91,7 @@ type columnIndex struct {
 	key     []byte
 }
 
-// appendListeners adds those that may care for the change.
+// appendListeners adds the listeners whose condition may hold for the change.
 func (set *listenerSet) appendListeners(dst []*rowListener, c *change.Change) []*rowListener {
 	dst = append(dst, set.plain...)
 	for _, index := range set.indexes {
@@ -111,7 +111,7 @@ func (x *columnIndex) find(c *change.Change) []*rowListener {
 			value, err = change.CellValue(&x.column, row.Cell(x.at))
 		}
 		if x.at < 0 || err != nil {
-			return x.all // the schema has changed: let each rule meet that itself
+			return x.all // the column was altered or is unreadable: let each rule's condition deal with that
 		}
 	}
 	x.key = value.AppendHashKey(x.key[:0])
@@ -153,15 +153,15 @@ func sortListeners(listeners []*rowListener) {
 }
 
 func (set *listenerSet) add(listener *rowListener) {
-	side, column, values := listener.prefilter()
+	image, column, values := listener.prefilter()
 	if values == nil {
 		set.plain = append(set.plain, listener)
 		return
 	}
-	at := slices.IndexFunc(set.indexes, func(x *columnIndex) bool { return x.image == side && x.column == column })
+	at := slices.IndexFunc(set.indexes, func(x *columnIndex) bool { return x.image == image && x.column == column })
 	if at < 0 {
 		at = len(set.indexes)
-		set.indexes = append(set.indexes, &columnIndex{image: side, column: column, byValue: map[string][]*rowListener{}})
+		set.indexes = append(set.indexes, &columnIndex{image: image, column: column, byValue: map[string][]*rowListener{}})
 	}
 	index := set.indexes[at]
 	index.all = append(index.all, listener)
@@ -174,19 +174,19 @@ func (set *listenerSet) add(listener *rowListener) {
 }
 
 // prefilter returns no values unless the listener acts only for certain values of one column.
-func (l *rowListener) prefilter() (side eval.Image, column change.Column, values []change.Value) {
-	if l.how.Prefilter == nil || len(l.selector.Shapes) == 0 {
-		return side, column, nil
+func (l *rowListener) prefilter() (image eval.Image, column change.Column, values []change.Value) {
+	if l.options.Prefilter == nil || len(l.selector.Shapes) == 0 {
+		return image, column, nil
 	}
 	shape := l.selector.Shapes[slices.Index(l.selector.Tables, l.table)]
-	names, condition := l.how.Prefilter()
+	names, condition := l.options.Prefilter()
 	if condition == nil {
-		return side, column, nil
+		return image, column, nil
 	}
 	use, values, guarded := condition.Guard()
-	side, isImage := names.Images[use.Slot]
+	image, isImage := names.Images[use.Slot]
 	if !guarded || !isImage || len(use.Path) != 1 || shape.ColumnIndex(use.Path[0]) < 0 {
-		return side, column, nil
+		return image, column, nil
 	}
-	return side, shape.Columns[shape.ColumnIndex(use.Path[0])], values
+	return image, shape.Columns[shape.ColumnIndex(use.Path[0])], values
 }

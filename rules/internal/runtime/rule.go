@@ -35,18 +35,19 @@ type Rule struct {
 	// Do and Resolve are never nil, but may be empty.
 	Do, Resolve *action.List
 	Gate        Gate
-	// OnMiss, if set, is told of an occurrence for which the condition is false, while that is still bound.
+	// OnMiss, if set, is called with an occurrence for which the condition is false, while that is still bound.
 	OnMiss func(*eval.Occurrence)
-	// OnFire, if set, is told of an occurrence for which do has fired.
+	// OnFire, if set, is called with an occurrence for which Do has fired.
 	OnFire func(*eval.Occurrence)
-	// Expired, if set, reports whether time alone has ended an occurrence that for is waiting on.
+	// Expired, if set, reports whether an occurrence that a for gate is waiting on has ended just by the passing of
+	// time.
 	Expired func(*eval.Occurrence) bool
 	// Backfills lists the tables whose rows can be backfilled into the rule.
 	Backfills []change.TableName
-	// Selector is set where the rule's occurrences are that selector's events, one by one.
+	// Selector is set for a row or event rule, which has one occurrence for each selected event.
 	Selector *eval.Selector
-	// Fingerprint, set by the other triggers, changes when the meaning of their occurrences' By or Fields does. The
-	// gate's state is then dropped.
+	// Fingerprint is set by the other triggers. It changes when the meaning of their occurrences' By or Fields does,
+	// and the gate's state is then dropped.
 	Fingerprint string
 	// Inspectors say what the rule is waiting for.
 	Inspectors []Inspector
@@ -122,12 +123,12 @@ func (r *Rule) Holds() (holds, ok bool) {
 	return holds, err == nil
 }
 
-// IDOf identifies an occurrence of the present cycle. Stored with a timer, it becomes that firing's Identity.
+// IDOf identifies an occurrence of the current cycle. A delayed firing stores it, to use as its Identity.
 func (r *Rule) IDOf(o *eval.Occurrence) eval.ID {
 	return r.Runtime.renderer.IDOf(r.envelope, &r.Runtime.Cycle, o)
 }
 
-// Prefilter suits ListenOptions, for a rule that does nothing with its selector's events unless the condition holds.
+// Prefilter is a ListenOptions.Prefilter for a rule that ignores an event unless the condition holds.
 func (r *Rule) Prefilter() (*eval.Names, *expr.Program) {
 	if r.OnMiss != nil {
 		return nil, nil

@@ -21,7 +21,7 @@ import (
 	"ecad/txnassembler"
 )
 
-// Outbox takes what rules produce. It becomes durable together with the state.
+// Outbox receives the actions and dead letters of the rules. It is committed together with the state.
 type Outbox interface {
 	NextSequence() uint64
 	// Enqueue copies the action.
@@ -30,7 +30,7 @@ type Outbox interface {
 	Bury(letter *deadletter.Letter)
 }
 
-// Host is the world as rules see it.
+// Host is what the caller provides to the rules: their state, their outbox and their access to the outside.
 type Host struct {
 	State  state.Store
 	Outbox Outbox
@@ -42,15 +42,15 @@ type Host struct {
 	Position string
 	// CacheBytes bounds the cache of the rules' records. With 0, it is 16 MiB.
 	CacheBytes int
-	// Warn, if set, is told of what is unexpected, but loses nothing.
+	// Warn, if set, is called for something unexpected that loses no data.
 	Warn func(message string)
-	// Kept, if set, is told of each result that a channel keeps for a subscription, before that is durable.
+	// Kept, if set, is called for each result that a channel stores for a subscription, before the result is durable.
 	Kept func(channel string, subscription []byte)
 	// Asker answers query and get lookups.
 	Asker eval.Asker
 	// ParsePosition reads the token of a snapshot's position.
 	ParsePosition func(token string) (change.Position, error)
-	// OnStaleCopy, if set, is called when a copy should be taken anew.
+	// OnStaleCopy, if set, is called when a copy needs a new snapshot.
 	OnStaleCopy func()
 	// CopyCacheBytes bounds the rows of copies that are kept in memory. Default: 128 MiB.
 	CopyCacheBytes int
@@ -71,9 +71,10 @@ type Runtime struct {
 	Cycle eval.Cycle
 	// UpdateCopies, if set, gets each transaction before any rule sees it.
 	UpdateCopies func(*txnassembler.Transaction, *netdelta.Effect) error
-	// InSnapshot, if set, reports that the rules began from a snapshot that holds the transaction, and so must skip it.
+	// InSnapshot, if set, reports whether the snapshot that the rules began from already includes the current
+	// transaction. They then skip it.
 	InSnapshot func() bool
-	// Observer, if set, is shown each action.
+	// Observer, if set, is called with each action.
 	Observer func(*Sent)
 	sent     Sent
 
@@ -87,8 +88,8 @@ type Runtime struct {
 	groups           *action.Groups
 }
 
-// New returns a runtime without rules, for the source of that name. applied lists the tables from which
-// sqlaction.DepthOf reads.
+// New returns a runtime without rules, for the source of that name. applied lists the tables in which sql sinks record
+// their progress; see sqlaction.DepthOf.
 func New(source string, applied []change.TableName) *Runtime {
 	rt := &Runtime{Store: keyspace.NewStore(), Watched: map[change.TableName]bool{}, source: source, appliedTables: applied, groups: action.NewGroups()}
 	rt.events.listeners = map[string][]eventListener{}
@@ -102,18 +103,19 @@ func New(source string, applied []change.TableName) *Runtime {
 // Watch makes the source stream a table.
 func (rt *Runtime) Watch(table change.TableName) { rt.Watched[table] = true }
 
-// NewContext returns a context in which txn is the present cycle's.
+// NewContext returns a context that reads the runtime's current cycle.
 func (rt *Runtime) NewContext(names *eval.Names) *eval.Context {
 	return eval.NewContext(names, &rt.Cycle)
 }
 
-// OnStart runs a function once the state is there. It may set timers and schedule hooks; firings belong in a hook.
+// OnStart registers a function to run once the state is open. It may set timers and schedule hooks. To fire a rule, it
+// must use a hook.
 func (rt *Runtime) OnStart(start func()) { rt.onStart = append(rt.onStart, start) }
 
-// OnFlush runs a function before each commit, between cycles. It must write all that is only in memory.
+// OnFlush registers a function to run before each commit, between cycles. It must store whatever is only in memory.
 func (rt *Runtime) OnFlush(flush func()) { rt.onFlush = append(rt.onFlush, flush) }
 
-// Start gives the rules their state. What no rule claims any more is dropped, so ask Conflicts first.
+// Start opens the state of the rules. It drops any state that no rule claims, so check Conflicts first.
 func (rt *Runtime) Start(host Host) {
 	rt.Host = host
 	initial := keyspace.Progress{Clock: cmp.Or(host.FirstClock, host.Started), Position: host.Position}

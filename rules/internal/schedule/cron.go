@@ -14,8 +14,8 @@ const (
 	cronForm  = `write minute, hour, day, month and weekday (0-6 or SUN-SAT), such as "0 9 * * MON"`
 )
 
-// cronLine reads the library's schedule as a wall clock without a zone, and applies the zone itself: the library
-// loses a skipped hour and repeats a doubled one.
+// cronLine evaluates the library's schedule in UTC, as a wall clock, and applies the zone itself. At a daylight saving
+// change, the library would lose the ticks of a skipped hour, and repeat those of a doubled one.
 type cronLine struct {
 	wall *cron.SpecSchedule
 	zone *time.Location
@@ -42,7 +42,7 @@ func parseCron(text string, zone *time.Location) (*cronLine, error) {
 	return &cronLine{wall, zone}, nil
 }
 
-// firstWall returns the line's first reading of a wall clock that is at or after this one.
+// firstWall returns the first wall-clock time, at or after from, that fits the line.
 func (c *cronLine) firstWall(from time.Time) time.Time {
 	for ; ; from = from.AddDate(4, 0, 0) { // the library looks five years ahead, and leap days can be eight apart
 		if wall := c.wall.Next(from.Add(-time.Nanosecond)); !wall.IsZero() {
@@ -56,19 +56,19 @@ func (c *cronLine) offset(at time.Time) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// next goes through the stretches of time in which the zone's offset is the same. A time that is skipped fires when
-// the clocks jump, and one that is doubled fires the first time. A line for every hour just follows the time that
-// passes, so that it has neither a gap nor an extra tick.
+// next returns the first tick after a time. It searches one period of constant zone offset after another. A wall time
+// that is skipped fires when the clocks jump, and one that is doubled fires only the first time. A line that fires in
+// every hour follows elapsed time instead, so that it has neither a gap nor an extra tick.
 func (c *cronLine) next(after time.Time) time.Time {
 	namesHours := c.wall.Hour&everyHour != everyHour
 	for from := after.UTC().Truncate(time.Second).Add(time.Second); ; {
 		offset, wallFrom := c.offset(from), from.Add(c.offset(from))
 		start, end := from.In(c.zone).ZoneBounds()
 		if namesHours && !start.IsZero() {
-			// What the clocks read just before this stretch.
-			left := start.UTC().Add(c.offset(start.Add(-time.Second)))
-			if left.After(wallFrom) || from.Equal(start) {
-				wallFrom = left
+			// The wall time just before the offset changed.
+			wallBefore := start.UTC().Add(c.offset(start.Add(-time.Second)))
+			if wallBefore.After(wallFrom) || from.Equal(start) {
+				wallFrom = wallBefore
 			}
 		}
 		tick := c.firstWall(wallFrom).Add(-offset)

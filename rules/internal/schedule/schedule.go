@@ -35,17 +35,14 @@ func Compile(c *compile.Compiler, rule *runtime.Rule, source *config.Schedule) {
 		rule.Kind, s.next = "cron", line.next
 	}
 	if !rule.Enabled {
-		return // it begins afresh when it is enabled
+		return // it claims no state, so it starts from scratch when it is enabled
 	}
 	rt := rule.Runtime
 	s.space = rule.Space(keyspace.Claim{Name: "schedule/" + rule.Name, Fingerprint: fingerprint})
 	s.space.OnTimer = s.tick
 	rt.OnStart(func() {
-		if begin := rt.Clock; s.space.Fresh {
-			if rt.Started.After(begin) {
-				begin = rt.Started
-			}
-			s.plan(begin)
+		if s.space.Fresh {
+			s.setNextTick(rt.ScheduleStart())
 		}
 	})
 	rule.Inspectors = append(rule.Inspectors, s.inspect)
@@ -62,13 +59,13 @@ var (
 	tickNames = []string{"time"}
 )
 
-func (s *schedule) plan(after time.Time) {
+func (s *schedule) setNextTick(after time.Time) {
 	timer := s.space.SetTimer(s.next(after), nil)
 	s.space.Records().Set(timerKey, timer[:])
 }
 
 func (s *schedule) tick(due time.Time, _ []byte) {
-	s.plan(due)
+	s.setNextTick(due)
 	s.rule.Offer(&eval.Occurrence{Data: change.MapValue(tickNames, []change.Value{change.TimeValue(due)})})
 }
 

@@ -24,7 +24,8 @@ func (r *Rule) Fail(o *eval.Occurrence, cause error) {
 	r.deadLetter(data, nil, cause)
 }
 
-// failAt makes a dead letter that can be retried, unless a gate was waiting for the outcome of the condition.
+// failAt makes a dead letter that can be retried. A gated rule's failed condition is the exception: the gate has moved
+// on without the outcome.
 func (r *Rule) failAt(o *eval.Occurrence, stage action.Role, cause error) {
 	if stage == atCondition && r.Gate != nil {
 		r.Fail(o, cause)

@@ -21,11 +21,11 @@ const (
 	vetoKeys  = 'v' // serial, queue, number: a large transaction's absent events
 )
 
-// event is one that a match has taken.
+// event is one event in a match.
 type event struct {
 	step   int
 	serial uint64
-	// When it came, and when a match that begins with it runs out, in Unix microseconds.
+	// When it arrived, and when a match that begins with it times out, in Unix microseconds.
 	at, deadline int64
 	identity     []byte // for the firing's id; set only if a match can begin with this event
 	content      []byte
@@ -34,7 +34,7 @@ type event struct {
 type match struct {
 	by     change.Value
 	events []event // oldest first
-	// What is stored for it: no id, no timer and no queues for a new one.
+	// These are zero while the match is not stored.
 	id     uint64
 	timer  keyspace.Timer
 	queues [][]byte // in which it waits for events; the names lack queuePrefix
@@ -75,7 +75,7 @@ func (p *pattern) openStore(fingerprint string) {
 		}
 	})
 	rt.OnFlush(func() {
-		p.vetoes.forget()
+		p.vetoes.reset()
 		if p.serial != p.savedSerial {
 			p.savedSerial = p.serial
 			p.space.Set([]byte{serialKey}, binary.AppendUvarint(nil, p.serial))
@@ -173,7 +173,7 @@ func (p *pattern) requeue(m *match, queues [][]byte) {
 	m.queues = queues
 }
 
-// remove takes a match out of the store, which leaves it as a new one.
+// remove deletes a match with its timer and its queue entries. Saving it again stores it as a new match.
 func (p *pattern) remove(m *match) {
 	if m.id == 0 {
 		return

@@ -20,7 +20,7 @@ var (
 )
 
 func (l *Lookup) asking(owner Owner, source *config.Lookup) eval.Asking {
-	l.Asks = true
+	l.External = true
 	return eval.Asking{Rule: owner.Name, Lookup: l.Name, Timeout: source.Timeout.Or(defaultTimeout)}
 }
 

@@ -14,7 +14,7 @@ const MaxWaiting = 100
 
 // Waiting is one thing that a rule has pending.
 type Waiting struct {
-	// Key is the value of by, as an action's key spells it. It is empty where all share one.
+	// Key is the value of by, written as in an action's key. It is empty if the rule has only one key.
 	Key string `json:"key"`
 	// State is one word, such as open, waiting, firing, debouncing, quiet or scheduled.
 	State string `json:"state"`
@@ -26,21 +26,21 @@ type Waiting struct {
 	Data json.RawMessage `json:"data,omitempty"`
 }
 
-// Inspector describes what is pending under any of the keys; without keys, under the first MaxWaiting. A key
-// that is a map of one entry, a group or a row's key, is asked for by that entry's value.
+// Inspector describes what is pending under the keys. With no keys, it describes the first MaxWaiting. To ask for a
+// group or a row key that is a map of one entry, pass that entry's value.
 type Inspector func(keys []change.Value) []Waiting
 
 // ParseKeys returns the distinct values that a person may mean by a key's text.
 func ParseKeys(text string) []change.Value {
-	keys := textReadings(text)
+	keys := valuesOfText(text)
 	if value, err := change.ParseJSON([]byte(text)); err == nil {
-		keys = append(keys, readings(value)...)
+		keys = append(keys, valuesOfJSON(value)...)
 	}
 	slices.SortFunc(keys, change.Compare)
 	return slices.CompactFunc(keys, change.Equal)
 }
 
-func textReadings(text string) []change.Value {
+func valuesOfText(text string) []change.Value {
 	all := []change.Value{change.TextValue(text)}
 	for _, parse := range []func(string) (change.Value, bool){change.ParseTime, change.ParseTimeOfDay} {
 		if value, ok := parse(text); ok {
@@ -53,15 +53,15 @@ func textReadings(text string) []change.Value {
 	return all
 }
 
-// maxReadings bounds the combinations of a composite key's parts.
-const maxReadings = 1024
+// maxCombinations bounds the combinations of a composite key's parts.
+const maxCombinations = 1024
 
-// readings returns the values whose JSON this may be, since JSON writes times and bytes as text.
-func readings(value change.Value) []change.Value {
+// valuesOfJSON returns the values whose JSON this may be, since JSON writes times and bytes as text.
+func valuesOfJSON(value change.Value) []change.Value {
 	parts, join := value.Items(), change.ListValue
 	switch value.Kind() {
 	case change.TextKind:
-		return textReadings(value.Text())
+		return valuesOfText(value.Text())
 	case change.MapKind:
 		var names []string
 		for _, entry := range value.Entries() {
@@ -76,12 +76,12 @@ func readings(value change.Value) []change.Value {
 	combinations := [][]change.Value{nil}
 	for _, part := range parts {
 		var longer [][]change.Value
-		for _, reading := range readings(part) {
+		for _, candidate := range valuesOfJSON(part) {
 			for _, start := range combinations {
-				longer = append(longer, append(slices.Clip(start), reading))
+				longer = append(longer, append(slices.Clip(start), candidate))
 			}
 		}
-		combinations = longer[:min(len(longer), maxReadings)]
+		combinations = longer[:min(len(longer), maxCombinations)]
 	}
 	all := make([]change.Value, len(combinations))
 	for i, combination := range combinations {

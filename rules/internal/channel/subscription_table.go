@@ -17,20 +17,20 @@ import (
 
 // subscriptionTable keeps a subscription for each row of a table.
 type subscriptionTable struct {
-	channel *Channel
-	copy    *tablecopy.Copy
-	shelf   *shelf
-	context *eval.Context
-	row     expr.Slot
-	params  []*expr.Program
-	broker  *expr.Program
-	reading reading
+	channel  *Channel
+	copy     *tablecopy.Copy
+	store    *subscriptionStore
+	context  *eval.Context
+	row      expr.Slot
+	params   []*expr.Program
+	broker   *expr.Program
+	lastScan tableScan
 }
 
-// reading is stored under termsKey. It describes the last time that the whole table was read.
-type reading struct {
-	Epoch uint64 `json:"epoch"`
-	Terms []byte `json:"terms"`
+// tableScan describes the last scan of the whole table. It is stored under fingerprintKey.
+type tableScan struct {
+	Epoch       uint64 `json:"epoch"`
+	Fingerprint []byte `json:"terms"`
 }
 
 func (c compiler) compileTable() {
@@ -39,7 +39,7 @@ func (c compiler) compileTable() {
 		return
 	}
 	scope := c.scope.EmptyScope() // without txn: a row always makes the same subscription
-	t := &subscriptionTable{channel: c.Channel, copy: c.copies.Copy(scope.Compiler, source.Table), shelf: newShelf(c.rule, "table", false), context: rt.NewContext(scope.Names)}
+	t := &subscriptionTable{channel: c.Channel, copy: c.copies.Copy(scope.Compiler, source.Table), store: newSubscriptionStore(c.rule, "table", false), context: rt.NewContext(scope.Names)}
 	c.table = t
 	if t.copy.Shape != nil && len(t.copy.Shape.Key) == 0 {
 		scope.Mistakes.Add(source.Table.At, "the table %s has no key to give its subscriptions ids; add a primary key, or set its key under tables", source.Table.Value)
@@ -60,15 +60,15 @@ func (c compiler) compileTable() {
 
 func mayFit(given, want expr.Type) bool {
 	kind, _ := want.Kind()
-	spelt := kind == change.TimeKind || kind == change.TimeOfDayKind || kind == change.DurationKind
-	return given.Fits(want) || want.Fits(given) || spelt && given.Fits(expr.Text)
+	writtenAsText := kind == change.TimeKind || kind == change.TimeOfDayKind || kind == change.DurationKind
+	return given.Fits(want) || want.Fits(given) || writtenAsText && given.Fits(expr.Text)
 }
 
 func (t *subscriptionTable) compileBroker(scope *compile.Scope, source *config.SubscriptionTable) {
 	t.broker = scope.Compile(source.Broker)
 	if t.broker == nil {
-		if source.Broker == nil && t.channel.kept.period == 0 {
-			scope.Mistakes.Add(source.At, "%v", errUnheard)
+		if source.Broker == nil && t.channel.results.retention == 0 {
+			scope.Mistakes.Add(source.At, "%v", errNoBroker)
 		}
 		return
 	}
@@ -95,7 +95,7 @@ func (t *subscriptionTable) recordOf(row change.Row) (r record, err error) {
 			return r, fmt.Errorf("params.%s: %w", names[i], err)
 		}
 	}
-	r.params, r.epoch = change.MapValue(names, values), t.reading.Epoch
+	r.params, r.epoch = change.MapValue(names, values), t.lastScan.Epoch
 	if t.broker == nil {
 		return r, nil
 	}
@@ -110,15 +110,15 @@ func (t *subscriptionTable) recordOf(row change.Row) (r record, err error) {
 }
 
 func idOf(row change.Row) []byte {
-	if len(row.Table.Key) == 0 { // it was dropped, so the copy is about to be taken anew
+	if len(row.Table.Key) == 0 { // the table's key was dropped, so the copy is about to get a new snapshot
 		return row.AppendJSON(nil)
 	}
 	return action.AppendRowKey(nil, row)
 }
 
 func (t *subscriptionTable) before(c *change.Change) {
-	if s := &t.channel.subscriptions; c.Op == change.Truncate {
-		t.shelf.each(func(id []byte, _ record) { s.remove(t.shelf, id) })
+	if c.Op == change.Truncate {
+		t.store.each(func(id []byte, _ record) { t.channel.subscriptions.remove(t.store, id) })
 	}
 }
 
@@ -129,54 +129,56 @@ func (t *subscriptionTable) after(c *change.Change) {
 	}
 	id := idOf(c.Row())
 	if c.Op == change.Delete {
-		s.remove(t.shelf, id)
+		s.remove(t.store, id)
 		return
 	}
 	r, err := t.recordOf(c.New)
 	if c.Op == change.Update {
-		// An update that leaves the subscription as it is does not interrupt it: the row may be a from row too.
-		if old, oldErr := t.recordOf(c.Old); err == nil && oldErr == nil && sameSubscription(&old, &r) && bytes.Equal(id, idOf(c.Old)) {
+		// An update that does not change the subscription must not replace it. The table may also be under from, and
+		// the subscriber would then miss this very change.
+		old, oldErr := t.recordOf(c.Old)
+		if oldID := idOf(c.Old); !bytes.Equal(id, oldID) {
+			s.remove(t.store, oldID)
+		} else if err == nil && oldErr == nil && sameSubscription(&old, &r) {
 			return
-		} else if oldID := idOf(c.Old); !bytes.Equal(id, oldID) {
-			s.remove(t.shelf, oldID)
 		}
 	}
 	if err == nil {
-		err = s.store(t.shelf, id, r)
+		err = s.store(t.store, id, r)
 	}
 	if err != nil {
-		s.remove(t.shelf, id)
+		s.remove(t.store, id)
 		t.channel.refuse(id, &r, err)
 	} else {
-		s.remove(s.put, id)
+		s.remove(s.fromAPI, id)
 	}
 }
 
-// start reads the whole table if the copy, or how its rows become subscriptions, is not as it was. What is left
-// with an earlier epoch is dropped as the subscriptions are loaded.
+// start scans the whole table if the copy is new, or if the config that turns rows into subscriptions has changed.
+// subscriptions.load then drops the records that still have an earlier epoch.
 func (t *subscriptionTable) start() {
 	if t == nil {
 		return
 	}
 	c, s := t.channel, &t.channel.subscriptions
-	if stored := t.shelf.space.Get([]byte{termsKey}); stored != nil {
-		c.rule.Runtime.Damaged("the subscriptions of "+c.rule.Name, json.Unmarshal(stored, &t.reading))
+	if stored := t.store.space.Get([]byte{fingerprintKey}); stored != nil {
+		c.rule.Runtime.Damaged("the subscriptions of "+c.rule.Name, json.Unmarshal(stored, &t.lastScan))
 	}
-	terms := sha256.Sum256(fmt.Appendf(s.terms(), "%d %q", t.copy.Generation(), t.context.Programs))
-	if bytes.Equal(terms[:], t.reading.Terms) {
+	fingerprint := sha256.Sum256(fmt.Appendf(s.fingerprint(), "%d %q", t.copy.Generation(), t.context.Programs))
+	if bytes.Equal(fingerprint[:], t.lastScan.Fingerprint) {
 		return
 	}
-	t.reading = reading{t.reading.Epoch + 1, terms[:]}
-	stored, _ := json.Marshal(t.reading) // it has nothing that could fail
-	t.shelf.space.Set([]byte{termsKey}, stored)
-	wasEmpty := t.shelf.count.Value() == 0 && t.copy.Unique()
+	t.lastScan = tableScan{t.lastScan.Epoch + 1, fingerprint[:]}
+	stored, _ := json.Marshal(t.lastScan) // it has nothing that could fail
+	t.store.space.Set([]byte{fingerprintKey}, stored)
+	wasEmpty := t.store.count.Value() == 0 && t.copy.Unique()
 	t.copy.Scan(func(row change.Row) bool {
-		t.reread(row, wasEmpty)
+		t.loadRow(row, wasEmpty)
 		return true
 	})
 }
 
-func (t *subscriptionTable) reread(row change.Row, isNew bool) {
+func (t *subscriptionTable) loadRow(row change.Row, isNew bool) {
 	c, s, id := t.channel, &t.channel.subscriptions, idOf(row)
 	r, err := t.recordOf(row)
 	var m member
@@ -189,16 +191,16 @@ func (t *subscriptionTable) reread(row change.Row, isNew bool) {
 	}
 	var old record
 	replaces := false
-	r.since = c.kept.Last
+	r.since = c.results.Last
 	if !isNew {
-		if old, replaces = t.shelf.get(id); replaces {
+		if old, replaces = t.store.get(id); replaces {
 			r.since = old.since
 		}
 	}
-	t.shelf.set(id, &r, !replaces)
-	s.remove(s.put, id)
+	t.store.set(id, &r, !replaces)
+	s.remove(s.fromAPI, id)
 	if c.source.Initial && (!replaces || !sameSubscription(&old, &r)) {
-		s.newcomers.add(s.newcomers.encode(m))
+		s.pending.add(s.pending.encode(m))
 		c.hook.Schedule()
 	}
 }

@@ -9,14 +9,14 @@ import (
 
 const leafItems = 128
 
-// sortedSet holds byte strings in order, with a few pointers for each hundred, so that millions cost the garbage
-// collector little. An item that was handed out stays valid. The zero value is empty.
+// sortedSet holds byte strings in order. It packs about a hundred into each leaf, so that millions give the garbage
+// collector few pointers to follow. An item that was returned stays valid. The zero value is empty.
 //
-// At that size a search costs what its cache misses do, so both levels compare a few bytes that lie close together
-// before they follow a pointer.
+// At that size, cache misses dominate a search. So it compares short prefixes in contiguous arrays (fences for leaves,
+// hints for items), and follows a pointer only on a tie.
 type sortedSet struct {
 	leaves []leaf
-	fences []head // of each leaf's least
+	fences []head // of each leaf's lowest
 	len    int
 }
 
@@ -30,11 +30,11 @@ func headOf(text []byte) head {
 }
 
 type leaf struct {
-	least  []byte // no item here is below it, unless this is the first leaf
-	shared int    // how many first bytes are the same in all that belongs here
+	lowest []byte // no item here is below it, unless this is the first leaf
+	shared int    // the length of the prefix that all items in its range share
 	data   []byte // items, each after its length; only appended to
 	slots  []slot // in the items' order
-	unused int    // bytes of data
+	unused int    // bytes of data that removed items take
 }
 
 type slot struct {
@@ -59,16 +59,17 @@ func (l *leaf) insert(at int, item []byte) {
 	l.data = append(binary.AppendUvarint(l.data, uint64(len(item))), item...)
 }
 
-// refill gives a leaf a copy of some items, with room for half as many again, and hints that suit its neighbours.
+// refill rebuilds a leaf from the items [from, to) of source, with 50% spare room, and recomputes its shared prefix.
 func (s *sortedSet) refill(at int, source leaf, from, to int) {
 	size := 0
 	for i := from; i < to; i++ {
 		size += 1 + len(source.item(i))
 	}
 	l := &s.leaves[at]
-	*l = leaf{least: l.least, data: make([]byte, 0, size+size/2), slots: make([]slot, 0, leafItems)}
+	*l = leaf{lowest: l.lowest, data: make([]byte, 0, size+size/2), slots: make([]slot, 0, leafItems)}
 	if at > 0 && at+1 < len(s.leaves) {
-		for beyond := s.leaves[at+1].least; l.shared < len(l.least) && l.least[l.shared] == beyond[l.shared]; {
+		next := s.leaves[at+1].lowest
+		for l.shared < len(l.lowest) && l.lowest[l.shared] == next[l.shared] {
 			l.shared++
 		}
 	}
@@ -84,7 +85,7 @@ func (s *sortedSet) search(item []byte) (leafAt, at int, found bool) {
 		if fence := s.fences[i+1]; fence != own {
 			return fence.high > own.high || fence.high == own.high && fence.low > own.low
 		}
-		return bytes.Compare(s.leaves[i+1].least, item) > 0
+		return bytes.Compare(s.leaves[i+1].lowest, item) > 0
 	})
 	l := &s.leaves[leafAt]
 	hint := l.hint(item)
@@ -110,8 +111,8 @@ func (s *sortedSet) add(item []byte) {
 	s.len++
 	s.leaves[leafAt].insert(at, item)
 	if full := s.leaves[leafAt]; len(full.slots) == leafItems {
-		least := bytes.Clone(full.item(leafItems / 2))
-		s.leaves, s.fences = slices.Insert(s.leaves, leafAt+1, leaf{least: least}), slices.Insert(s.fences, leafAt+1, headOf(least))
+		lowest := bytes.Clone(full.item(leafItems / 2))
+		s.leaves, s.fences = slices.Insert(s.leaves, leafAt+1, leaf{lowest: lowest}), slices.Insert(s.fences, leafAt+1, headOf(lowest))
 		s.refill(leafAt, full, 0, leafItems/2)
 		s.refill(leafAt+1, full, leafItems/2, leafItems)
 	}
@@ -128,7 +129,7 @@ func (s *sortedSet) remove(item []byte) (found bool) {
 	l := &s.leaves[leafAt]
 	l.slots, l.unused = slices.Delete(l.slots, at, at+1), l.unused+1+len(item)
 	s.len--
-	if len(l.slots) == 0 && s.len > 0 { // a neighbour takes over what belonged here
+	if len(l.slots) == 0 && s.len > 0 { // a neighbour takes over its range
 		s.leaves, s.fences = slices.Delete(s.leaves, leafAt, leafAt+1), slices.Delete(s.fences, leafAt, leafAt+1)
 		leafAt = max(leafAt-1, 0)
 	} else if l.unused <= len(l.data)/2 {
