@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"ecad/change"
 	"ecad/internal/suggest"
@@ -29,7 +30,9 @@ func (c *compiler) member(n *node) {
 	}
 	switch {
 	case named && object.typ.shape == rowShape:
-		n.eval = (&columnReader{node: n, object: object.eval, name: name}).read
+		reader := &columnReader{node: n, object: object.eval, name: name}
+		reader.shapes.Store(new([4]columnIndex))
+		n.eval = reader.read
 	case named:
 		n.eval = func(f *Frame) (change.Value, error) {
 			v, err := object.eval(f)
@@ -134,7 +137,8 @@ type columnReader struct {
 	node   *node
 	object evaluator
 	name   string
-	shapes [4]columnIndex // a cache, the latest first
+	// shapes caches the latest lookups, newest first. It is replaced, never edited, since goroutines share the program.
+	shapes atomic.Pointer[[4]columnIndex]
 }
 
 type columnIndex struct {
@@ -149,8 +153,9 @@ func (r *columnReader) read(f *Frame) (change.Value, error) {
 		field, _ := v.Field(r.name)
 		return field, err
 	}
-	index := r.shapes[0].index
-	if r.shapes[0].table != row.Table {
+	latest := r.shapes.Load()[0]
+	index := latest.index
+	if latest.table != row.Table {
 		if index, err = r.find(row.Table); err != nil {
 			return change.Value{}, r.node.fail(err)
 		}
@@ -162,7 +167,8 @@ func (r *columnReader) read(f *Frame) (change.Value, error) {
 }
 
 func (r *columnReader) find(table *change.Table) (int, error) {
-	for _, known := range r.shapes {
+	shapes := r.shapes.Load()
+	for _, known := range shapes {
 		if known.table == table {
 			return known.index, nil
 		}
@@ -174,8 +180,7 @@ func (r *columnReader) find(table *change.Table) (int, error) {
 	case index >= 0 && table.Columns[index].Redacted:
 		return 0, fmt.Errorf("column %q of %s is redacted", r.name, table)
 	}
-	copy(r.shapes[1:], r.shapes[:])
-	r.shapes[0] = columnIndex{table, index}
+	r.shapes.Store(&[4]columnIndex{{table, index}, shapes[0], shapes[1], shapes[2]})
 	return index, nil
 }
 

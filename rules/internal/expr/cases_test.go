@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"ecad/rules/internal/expr"
@@ -64,5 +65,25 @@ func TestCases(t *testing.T) {
 		if got := x.run(c.source); !c.accepts(got) {
 			t.Errorf("%s: %s\n got %s\nwant %s", c.place, c.source, got, c.want)
 		}
+	}
+}
+
+// The race detector finds a program that keeps scratch state outside its Frame.
+func TestGoroutinesCanShareAProgram(t *testing.T) {
+	fixtures := []*fixture{newFixture(), newFixture()}
+	for _, c := range readCases(t) {
+		program, problems := expr.Compile(c.source, fixtures[0].scope)
+		if len(problems) > 0 {
+			continue
+		}
+		var group sync.WaitGroup
+		for _, x := range fixtures {
+			group.Go(func() {
+				if got := outcome(program.Eval(x.frame)); !c.accepts(got) {
+					t.Errorf("%s: %s\n got %s\nwant %s", c.place, c.source, got, c.want)
+				}
+			})
+		}
+		group.Wait()
 	}
 }

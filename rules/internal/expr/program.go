@@ -20,7 +20,7 @@ type Error struct {
 
 func (e Error) Error() string { return e.Message }
 
-// Program is a compiled expression. It and the programs that are its parts are used by one goroutine at a time.
+// Program is a compiled expression. Goroutines may share it, if each has its own Frame.
 type Program struct {
 	root *node
 	test tester
