@@ -58,7 +58,7 @@ func (a *Auditor) Warnings() []monitor.Warning {
 }
 
 func newRequest(e *evaluator.Evaluator, tables []change.TableName) replication.AuditRequest {
-	request := replication.AuditRequest{Tables: tables, Read: e.View().Position, Records: map[change.TableName][]byte{}}
+	request := replication.AuditRequest{Tables: tables, Read: e.Position(), Records: map[change.TableName][]byte{}}
 	for _, table := range tables {
 		// Without a position, no earlier commit was promised to anyone.
 		if record := e.Writer().Get(evaluator.AuditKey(table)); record != nil && request.Read != nil {

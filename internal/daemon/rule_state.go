@@ -57,7 +57,7 @@ type Redactions struct {
 func (d *Daemon) Redactions(ctx context.Context) (r Redactions, err error) {
 	err = d.loop.Do(ctx, func(e *evaluator.Evaluator) error {
 		r.Known = e.Redactions().Saved()
-		if position := e.View().Position; position != nil {
+		if position := e.Position(); position != nil {
 			r.Position = position.Token()
 		}
 		return nil

@@ -153,7 +153,7 @@ func (d *DeadLetters) Retry(ctx context.Context, filter LetterFilter) (LettersRe
 
 // queuesAreFull leaves out dead letters, since a retry may be the way out of an outbox that they fill.
 func (d *DeadLetters) queuesAreFull(e *evaluator.Evaluator) bool {
-	return e.Writer().OutboxBytes()-d.Store.LetterBytes() >= int64(d.Loop.View().Settings.MaxOutbox)
+	return e.OutboxRoom()+d.Store.LetterBytes() <= 0
 }
 
 func (d *DeadLetters) requeue(e *evaluator.Evaluator, letter *deadletter.Letter) error {

@@ -38,6 +38,12 @@ func (e *Evaluator) Uncommitted() (some, awaited bool) {
 	return awaited || e.batch.dirty, awaited
 }
 
+// OutboxRoom returns how many more bytes of actions and dead letters fit under max_outbox, counting those that are not
+// committed yet. It is negative once a step has gone past the limit.
+func (e *Evaluator) OutboxRoom() int64 {
+	return int64(e.view.Settings.MaxOutbox) - e.writer.OutboxBytes()
+}
+
 // Commit stores position, clock, rule state and actions as one, and returns while the disk syncs.
 func (e *Evaluator) Commit() error {
 	if e.engine != nil && e.Err() == nil {

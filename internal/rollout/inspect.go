@@ -31,7 +31,7 @@ func (r *Rollout) obstacle(ctx context.Context) error {
 	}
 	ours := false
 	err := r.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
-		ours = e.View().Position != nil || e.Writer().Get(state.Starting.Key()) != nil
+		ours = e.Position() != nil || e.Writer().Get(state.Starting.Key()) != nil
 		return nil
 	})
 	if ours || err != nil {

@@ -177,7 +177,7 @@ func (s *startup) findPrevious(ctx context.Context) error {
 	var shapes []*change.Table
 	waits := false
 	err := s.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
-		writer, empty := e.Writer(), e.View().Position == nil
+		writer, empty := e.Writer(), e.Position() == nil
 		if empty {
 			rules.DropStagedCopies(writer) // they are older than the position that the log will be read from
 		}

@@ -133,7 +133,7 @@ func (r *Reader) openTable(ctx context.Context, bound *plan.Plan, request replic
 	var tracker *redaction.Tracker
 	var from change.Position
 	err = r.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
-		tracker, from = e.Redactions(), e.View().Position
+		tracker, from = e.Redactions(), e.Position()
 		return nil
 	})
 	if err == nil {

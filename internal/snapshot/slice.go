@@ -48,8 +48,7 @@ func (b *Backfills) nextSlice(ctx context.Context, rule string, bytesPerRow int6
 	s := &slice{Backfills: b, rule: rule}
 	var room int64
 	err := b.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
-		view := e.View()
-		s.plan, room = view.Plan, int64(view.Settings.MaxOutbox)-e.Writer().OutboxBytes()
+		s.plan, room = e.View().Plan, e.OutboxRoom()
 		if !state.Load(e.Writer(), state.Backfills.Key(rule), &s.job) {
 			return nil
 		}

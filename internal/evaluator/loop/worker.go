@@ -146,8 +146,7 @@ func (w *worker) runSteps(s *Stream, room int64) {
 
 // measureOutbox returns how much more the outbox may take. One step may go past that.
 func (w *worker) measureOutbox() (room int64) {
-	limit := int64(w.View().Settings.MaxOutbox)
-	room = limit - w.evaluator.Writer().OutboxBytes()
+	room = w.evaluator.OutboxRoom()
 	switch {
 	case room > 0:
 		w.fullSince.Store(nil)
@@ -155,7 +154,7 @@ func (w *worker) measureOutbox() (room int64) {
 		w.fullSince.Store(new(time.Now()))
 		if time.Since(w.fullWarnedAt) >= time.Minute {
 			w.fullWarnedAt = time.Now()
-			w.options.Log.Warn(OutboxFullCause, "max_outbox", limit)
+			w.options.Log.Warn(OutboxFullCause, "max_outbox", int64(w.View().Settings.MaxOutbox))
 		}
 	}
 	return room
