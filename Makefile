@@ -63,6 +63,9 @@ simulate:
 simulate-bugs:
 	go run ./tools/plantbugs
 
+# golangci-lint finds a cached result by a package's content, but the result names files by their full
+# paths. With a shared cache it would report on another checkout's files, so each checkout has its own.
+lint: export GOLANGCI_LINT_CACHE := $(ECAD_TOOLS)/lint-cache$(CURDIR)
 lint:
 	scripts/install-tools golangci-lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
