@@ -86,8 +86,14 @@ func TestOperatingAShop(t *testing.T) {
 	p.click("#letters-newer")
 	p.awaitTrue(`document.querySelectorAll('#letter-list li').length === 2`)
 	p.click("#letter-list .danger")
-	p.click("#confirm [value=no]")
-	p.click("#letters-drop")
+	p.do(chromedp.KeyEvent(kb.Escape))
+	p.awaitTrue(`!document.querySelector('dialog[open], [aria-disabled]')`)
+	p.click("#letter-list .danger")
+	// One script cancels and asks again, so the first question's close event arrives while the second is open.
+	evaluate[bool](p, `new Promise((resolve) => {
+		document.getElementById('confirm').addEventListener('close', () => resolve(true));
+		for (const button of ['#confirm [value=no]', '#letters-drop']) document.querySelector(button).click();
+	})`)
 	p.click("#confirm [value=yes]")
 	p.await("#toast", "Dropped 12 dead letters.")
 	p.await("#letters", "None.")

@@ -84,7 +84,10 @@ export function onPress(button, act) {
 export function confirmDrop(question) {
   const dialog = byId('confirm');
   show(byId('confirm-text'), question);
-  dialog.returnValue = '';
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true }));
+  // The close event will not do: it comes late, and may then belong to the question before this one.
+  return new Promise((resolve) => {
+    dialog.onsubmit = (event) => resolve(event.submitter.value === 'yes');
+    dialog.oncancel = () => resolve(false);
+  });
 }
