@@ -202,6 +202,9 @@ func (s *source) remember(table *catalogTable) {
 // table in the catalog; if it was dropped, from a new table of its name; or else from when it was last described.
 func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeCatalog) (found *shape, err error) {
 	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		if err := awaitMigration(ctx, conn, logged); err != nil {
+			return err
+		}
 		table, err := readTableByID(ctx, conn, logged.oid, logged.name)
 		gone := table == nil
 		if err == nil && gone {
@@ -234,9 +237,12 @@ func (s *source) loggedShape(ctx context.Context, logged *relation, types *typeC
 	return found, err
 }
 
-func (s *source) nameNow(ctx context.Context, oid uint32) (name change.TableName, err error) {
+func (s *source) nameNow(ctx context.Context, logged *relation) (name change.TableName, err error) {
 	err = s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, `select nspname, relname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = $1`, oid).
+		if err := awaitMigration(ctx, conn, logged); err != nil {
+			return err
+		}
+		return conn.QueryRow(ctx, `select nspname, relname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = $1`, logged.oid).
 			Scan(&name.Schema, &name.Name)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {

@@ -26,7 +26,7 @@ type decoder struct {
 	emit      func(context.Context, *replication.Event) error
 	acceptGap func(*replication.Gap) bool
 	// nameNow returns a table's present name, or the zero name if it is gone.
-	nameNow func(ctx context.Context, oid uint32) (change.TableName, error)
+	nameNow func(context.Context, *relation) (change.TableName, error)
 
 	partitions *partitionLog
 
@@ -180,7 +180,7 @@ func (d *decoder) relation(ctx context.Context, in *wireReader) (err error) {
 	}
 	// The log has the name that the table had then. Its writes from before it was renamed to a watched name count too.
 	if !d.watched[r.name] && d.nameNow != nil {
-		now, err := d.nameNow(ctx, r.oid)
+		now, err := d.nameNow(ctx, r)
 		if err != nil {
 			return err
 		}
