@@ -22,6 +22,7 @@ var errMalformed = errors.New("the server sent a malformed replication message")
 // decoder turns the messages of pgoutput, protocol 1, into events.
 type decoder struct {
 	watched   map[change.TableName]bool
+	bareNames map[string]bool // of the watched tables, without their schemas
 	describe  func(context.Context, *relation, *typeCatalog) (*shape, error)
 	emit      func(context.Context, *replication.Event) error
 	acceptGap func(*replication.Gap) bool
@@ -50,12 +51,12 @@ type decoder struct {
 
 func newDecoder(request *replication.StreamRequest, from position, describe func(context.Context, *relation, *typeCatalog) (*shape, error)) *decoder {
 	d := &decoder{
-		watched: map[change.TableName]bool{}, describe: describe, emit: request.Emit, acceptGap: request.AcceptGap,
+		watched: map[change.TableName]bool{}, bareNames: map[string]bool{}, describe: describe, emit: request.Emit, acceptGap: request.AcceptGap,
 		at: from, relations: map[uint32]*relation{}, types: newTypeCatalog(), partitions: &partitionLog{},
 	}
 	d.moveTo(from.lsn)
 	for _, table := range request.Tables {
-		d.watched[table] = true
+		d.watched[table], d.bareNames[table.Name] = true, true
 	}
 	return d
 }
@@ -162,7 +163,7 @@ func (d *decoder) message(ctx context.Context, in *wireReader) error {
 	return d.emitInTransaction(ctx)
 }
 
-func (d *decoder) relation(ctx context.Context, in *wireReader) (err error) {
+func (d *decoder) relation(ctx context.Context, in *wireReader) error {
 	r := readRelation(in)
 	if in.short {
 		return errMalformed
@@ -178,6 +179,18 @@ func (d *decoder) relation(ctx context.Context, in *wireReader) (err error) {
 	if previous != nil {
 		r.partial = previous.partial
 	}
+	if err := d.bind(ctx, r); err != nil {
+		return err
+	}
+	if r.shape != nil && previous != nil && previous.shape != nil && sameShape(previous.shape.table, r.shape.table) {
+		r.shape.table = previous.shape.table
+	}
+	d.relations[r.oid], d.announced = r, r
+	return nil
+}
+
+// bind gives the relation a shape if it is watched.
+func (d *decoder) bind(ctx context.Context, r *relation) (err error) {
 	// The log has the name that the table had then. Its writes from before it was renamed to a watched name count too.
 	if !d.watched[r.name] && d.nameNow != nil {
 		now, err := d.nameNow(ctx, r)
@@ -189,24 +202,32 @@ func (d *decoder) relation(ctx context.Context, in *wireReader) (err error) {
 		}
 	}
 	if d.watched[r.name] {
-		if r.shape, err = d.describe(ctx, r, d.types); err != nil {
-			return err
-		}
-		if previous != nil && previous.shape != nil && sameShape(previous.shape.table, r.shape.table) {
-			r.shape.table = previous.shape.table
-		}
+		r.shape, err = d.describe(ctx, r, d.types)
 	}
-	d.relations[r.oid], d.announced = r, r
-	return nil
+	return err
+}
+
+// written returns the relation that a write or a truncate names. The server does not describe a table again when its
+// schema is renamed, so one that is unwatched only because of its schema's name is looked up in each transaction.
+func (d *decoder) written(ctx context.Context, in *wireReader) (*relation, error) {
+	r := d.relations[in.uint32()]
+	if in.short || r == nil {
+		return nil, errMalformed
+	}
+	if r.shape == nil && r.xid != d.xid && d.bareNames[r.name.Name] {
+		r.xid = d.xid
+		return r, d.bind(ctx, r)
+	}
+	return r, nil
 }
 
 func (d *decoder) truncate(ctx context.Context, in *wireReader) error {
 	d.announced = nil
 	count, _ := in.uint32(), in.byte()
 	for ; count > 0; count-- {
-		r := d.relations[in.uint32()]
-		if in.short || r == nil {
-			return errMalformed
+		r, err := d.written(ctx, in)
+		if err != nil {
+			return err
 		}
 		if r.shape == nil {
 			continue

@@ -13,7 +13,7 @@ const identityFull = 'f'
 // relation is what the log last said about a table.
 type relation struct {
 	oid        uint32
-	xid        uint32 // of the transaction in which the log said it
+	xid        uint32 // of the transaction in which the log said it, or in which it was last looked up
 	name       change.TableName
 	full       bool
 	columns    []catalogColumn

@@ -9,9 +9,9 @@ import (
 )
 
 func (d *decoder) write(ctx context.Context, kind byte, in *wireReader) error {
-	r := d.relations[in.uint32()]
-	if r == nil {
-		return errMalformed
+	r, err := d.written(ctx, in)
+	if err != nil {
+		return err
 	}
 	// A partition is announced after its root, just before its first write, which then names the root.
 	if d.announced != nil && d.announced != r {

@@ -68,14 +68,10 @@ func (u *userSession) awaitVisible(ctx context.Context, id string) error {
 	if id == u.visible || err != nil {
 		return nil //nolint:nilerr // not a transaction
 	}
-	// The log has only the low 32 bits of the transaction id. The high bits are chosen to make it nearest to the snapshot's.
-	const query = `
-		select pg_visible_in_snapshot(greatest(3, next + (($1 - next + 2147483648) & 4294967295) - 2147483648)::text::xid8, now)
-		from pg_current_snapshot() now, lateral (select pg_snapshot_xmax(now)::text::bigint) x(next)`
 	delay := backoff.Policy{First: time.Millisecond / 2, Max: 20 * time.Millisecond}
 	for polls := 1; ; polls++ {
-		var visible bool
-		if err := u.conn.QueryRow(ctx, query, int64(xid)).Scan(&visible); err != nil {
+		visible, err := isVisible(ctx, u.conn, uint32(xid))
+		if err != nil {
 			return err
 		}
 		if visible {
