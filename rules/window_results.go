@@ -86,11 +86,8 @@ func aggregateNames(o *eval.Occurrence) []string {
 }
 
 // KeepResults makes the window rules keep their recent results in memory. Unchanged rules take over the results of the
-// previous Engine, which may be nil, and which gives up its copies' caches. Call it before Start.
+// previous Engine, which may be nil. Call it before Start.
 func (e *Engine) KeepResults(previous *Engine) {
-	if previous != nil {
-		previous.copies.Release()
-	}
 	windows := slices.DeleteFunc(slices.Clone(e.runtime.Rules), func(r *runtime.Rule) bool {
 		return r.Kind != "window" && r.Kind != "trailing" && r.Kind != "standing"
 	})

@@ -9,13 +9,6 @@ import (
 	"ecad/internal/monitor"
 )
 
-func (d *Daemon) memoryWarning() *monitor.Warning {
-	if d.options.MeasureMemory == nil {
-		return nil
-	}
-	return overMemory(d.options.MeasureMemory().Needed, d.Config().MemoryLimit())
-}
-
 // overMemory is nil unless ecad needs clearly more than its limit. Full caches bring it close.
 func overMemory(needed, limit int64) *monitor.Warning {
 	if needed <= limit+limit/16 {
@@ -30,7 +23,10 @@ func overMemory(needed, limit int64) *monitor.Warning {
 
 // logMemory leaves a trace in case the system then kills ecad. loggedAt keeps it to one line an hour.
 func (d *Daemon) logMemory(loggedAt *time.Time) {
-	if warning := d.memoryWarning(); warning != nil && time.Since(*loggedAt) >= time.Hour {
+	if d.options.MeasureMemory == nil || time.Since(*loggedAt) < time.Hour {
+		return
+	}
+	if warning := overMemory(d.options.MeasureMemory().Needed, d.Config().MemoryLimit()); warning != nil {
 		*loggedAt = time.Now()
 		d.options.Log.Warn(warning.Cause, "fix", warning.Remedy)
 	}

@@ -53,8 +53,9 @@ func (d *Daemon) Status(ctx context.Context) (monitor.Status, error) {
 		WaitingCommands: uint64(d.Commands.Queue.Len()), Reload: d.Rollout.Status(), MaxMemory: view.Settings.MemoryLimit(),
 	}
 	if measure := d.options.MeasureMemory; measure != nil {
-		status.MemoryBytes = measure().Resident
-		if warning := d.memoryWarning(); warning != nil {
+		use := measure()
+		status.MemoryBytes = use.Resident
+		if warning := overMemory(use.Needed, d.Config().MemoryLimit()); warning != nil {
 			status.Source.Warnings = append(status.Source.Warnings, *warning)
 		}
 	}

@@ -228,7 +228,10 @@ func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
 		e.dropTransaction()
 		e.assembler.SetTables(next.TableSettings())
 	}
-	next.Engine.KeepResults(e.engine) // the windows' recent results, and the memory of the old caches
+	if e.engine != nil {
+		e.engine.FreeCaches()
+	}
+	next.Engine.KeepResults(e.engine)
 	e.view.Plan, e.engine = next, next.Engine
 	e.restorePauses(e.view.Settings)
 	e.applyHalts()

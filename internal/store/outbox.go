@@ -76,7 +76,7 @@ func (w *Writer) enqueue(sink string, action *sinks.Action, first bool) {
 func (w *Writer) enqueueInParts(box *outbox, action *sinks.Action) {
 	w.seal(box)
 	box.last, box.sealed = action.Sequence, nil
-	w.sealedBytes += w.cacheBytes + 1 // a queue's cache may have no hole, so nothing more of this commit goes there
+	w.cacheRoom = -1 // a queue's cache may have no hole, so nothing more of this commit goes there
 	head := appendActionHead(appendSegmentHeader(nil, time.Now()), action)
 	for _, key := range box.keys(head) {
 		setRecord(w.set, key, head, action.Body)
@@ -100,8 +100,7 @@ func (w *Writer) seal(box *outbox) {
 	for _, key := range box.keys(box.open) {
 		w.Fail(w.batch.Set(key, stored, nil))
 	}
-	w.sealedBytes += len(box.open)
-	if w.sealedBytes > w.cacheBytes {
+	if w.cacheRoom -= len(box.open); w.cacheRoom < 0 {
 		box.sealed = nil
 	} else {
 		box.sealed = append(box.sealed, segment{id: box.last, data: bytes.Clone(box.open)})
@@ -122,6 +121,6 @@ func (w *Writer) closeOutboxes() []arrival {
 		arrivals[i] = arrival{box.queue, box.sealed, box.last, box.enqueued}
 		box.touched, box.sealed = false, nil
 	}
-	w.touched, w.buffered, w.sealedBytes = w.touched[:0], 0, 0
+	w.touched, w.buffered, w.cacheRoom = w.touched[:0], 0, w.cacheBytes
 	return arrivals
 }

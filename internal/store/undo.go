@@ -74,7 +74,7 @@ func (w *Writer) RollBack() error {
 	w.Wait()
 	w.interrupted.Store(false)
 	w.batch, w.err = w.store.db.NewIndexedBatch(), nil
-	w.spills, w.undone, w.buffered, w.openBytes, w.sealedBytes, w.committed = 0, 0, 0, 0, 0, w.produced
+	w.spills, w.undone, w.buffered, w.openBytes, w.cacheRoom, w.committed = 0, 0, 0, 0, w.cacheBytes, w.produced
 	w.touched, w.letters, w.discards = nil, nil, nil
 	clear(w.outboxes)
 	w.Fail(w.store.rollBack())

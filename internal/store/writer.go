@@ -30,13 +30,13 @@ type Writer struct {
 	err         error
 	interrupted atomic.Bool
 
-	sequence uint64
-	outboxes map[string]*outbox
-	touched  []*outbox
-	buffered int // bytes of actions beyond those that they take in the batch
-	// openBytes is the size of the open segments, and sealedBytes that of those sealed since the last commit. Past
-	// cacheBytes, the queues will have to read these from the disk.
-	openBytes, sealedBytes, cacheBytes int
+	sequence  uint64
+	outboxes  map[string]*outbox
+	touched   []*outbox
+	buffered  int // bytes of actions beyond those that they take in the batch
+	openBytes int // the size of the open segments
+	// cacheRoom is what is left of cacheBytes for this commit's segments. Below 0, the queues must read them from the disk.
+	cacheRoom, cacheBytes int
 	// produced is the size of all actions and dead letters so far, and committed is that at the last commit.
 	produced, committed int64
 	letters             []letterChange
@@ -50,7 +50,7 @@ type Writer struct {
 func newWriter(store *Store, sequence uint64, options Options) *Writer {
 	batchBytes := min(maxSpillBytes, options.Memory.Store/maxMemtables/2)
 	w := &Writer{
-		store: store, batch: store.db.NewIndexedBatch(), cacheBytes: options.Memory.Queues,
+		store: store, batch: store.db.NewIndexedBatch(), cacheRoom: options.Memory.Queues, cacheBytes: options.Memory.Queues,
 		spillBytes: cmp.Or(options.SpillBytes, batchBytes), fullBytes: batchBytes * 3 / 4,
 		sequence: sequence, outboxes: map[string]*outbox{}, synced: make(chan struct{}),
 	}

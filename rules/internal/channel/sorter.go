@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"container/heap"
 	"encoding/binary"
 	"slices"
 	"strings"
@@ -9,14 +8,11 @@ import (
 	"unsafe"
 
 	"ecad/internal/codec"
+	"ecad/rules/internal/keyspace"
 )
 
-const (
-	// chunkBytes is how much of each run a merge holds.
-	chunkBytes = 4 << 10
-	// maxReusedEntries is the largest buffer of entries or batches that is reused.
-	maxReusedEntries = 4096
-)
+// maxReusedEntries is the largest buffer of entries or batches that is reused.
+const maxReusedEntries = 4096
 
 // format says how a sorter treats its values.
 type format[V any] struct {
@@ -49,11 +45,9 @@ type sorter[V any] struct {
 
 	buffer *sortBuffer[V] // nil while there is nothing in memory
 	bytes  int
-	runs   []run
+	runs   []keyspace.Run
 	frozen bool // it is being read
 }
-
-type run struct{ number, chunks uint32 }
 
 func (s *sorter[V]) empty() bool { return s.buffer == nil && len(s.runs) == 0 }
 
@@ -87,28 +81,21 @@ func (b *sortBuffer[V]) sorted() []*keyed[V] {
 	for i := range b.entries {
 		b.order = append(b.order, &b.entries[i])
 	}
-	slices.SortFunc(b.order, func(x, y *keyed[V]) int { return strings.Compare(x.key, y.key) })
+	slices.SortFunc(b.order, compareKeys)
 	return b.order
 }
 
-func (s *sorter[V]) chunkKey(r run, chunk uint32) []byte {
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(s.scratch.key(runKeys), r.number), chunk)
-}
+func compareKeys[V any](a, b *keyed[V]) int { return strings.Compare(a.key, b.key) }
 
 func (s *sorter[V]) spill() (emptied bool) {
 	if s.buffer == nil || s.frozen {
 		return !s.frozen
 	}
-	r, order := run{number: s.scratch.runs}, s.buffer.sorted()
-	var chunk []byte
-	for i, e := range order {
-		chunk = s.format.append(codec.AppendString(chunk, e.key), &e.value)
-		if len(chunk) >= chunkBytes || i == len(order)-1 {
-			s.scratch.space.Set(s.chunkKey(r, r.chunks), chunk)
-			r.chunks, chunk = r.chunks+1, chunk[:0]
-		}
-	}
-	s.runs, s.scratch.runs = append(s.runs, r), r.number+1
+	prefix := binary.BigEndian.AppendUint32(s.scratch.key(runKeys), s.scratch.runs)
+	run := keyspace.WriteRun(s.scratch.space, prefix, slices.Values(s.buffer.sorted()), func(dst []byte, e *keyed[V]) []byte {
+		return s.format.append(codec.AppendString(dst, e.key), &e.value)
+	})
+	s.runs, s.scratch.runs = append(s.runs, run), s.scratch.runs+1
 	s.release()
 	return true
 }
@@ -147,64 +134,21 @@ func (s *sorter[V]) each(visit func(key string, value *V)) {
 	s.frozen, s.scratch.reading = false, s.scratch.reading-s.bytes
 }
 
-// runReader is a run that is being merged.
-type runReader[V any] struct {
-	run
-	read   uint32 // chunks
-	unread *codec.Reader
-	head   keyed[V]
-}
-
-func (s *sorter[V]) advance(r *runReader[V]) (more bool) {
-	if r.unread.Len() == 0 {
-		if r.read == r.chunks {
-			return false
-		}
-		r.unread = codec.NewReader(s.scratch.space.Get(s.chunkKey(r.run, r.read)))
-		r.read++
-	}
-	r.head = keyed[V]{r.unread.String(), s.format.read(r.unread)}
-	return !s.scratch.runtime.Damaged("a channel's sorted results", r.unread.Err())
-}
-
 func (s *sorter[V]) mergeRuns(visit func(key string, value *V)) {
-	var readers runHeap[V]
-	for _, r := range s.runs {
-		if reader := (&runReader[V]{run: r, unread: codec.NewReader(nil)}); s.advance(reader) {
-			readers = append(readers, reader)
-		}
-	}
-	heap.Init(&readers)
-	next := func() {
-		if s.advance(readers[0]) {
-			heap.Fix(&readers, 0)
-		} else {
-			heap.Pop(&readers)
-		}
-	}
+	read := func(r *codec.Reader) keyed[V] { return keyed[V]{r.String(), s.format.read(r)} }
 	var first keyed[V]
-	for len(readers) > 0 && s.scratch.runtime.State.Err() == nil {
-		first = readers[0].head
-		for next(); len(readers) > 0 && readers[0].head.key == first.key; next() {
-			s.format.merge(&first.value, &readers[0].head.value)
+	begun := false
+	for next := range keyspace.MergeRuns(s.runs, read, compareKeys) {
+		if begun && next.key == first.key {
+			s.format.merge(&first.value, &next.value)
+			continue
 		}
+		if begun {
+			visit(first.key, &first.value)
+		}
+		first, begun = *next, true
+	}
+	if begun && s.scratch.runtime.State.Err() == nil {
 		visit(first.key, &first.value)
 	}
-}
-
-// runHeap implements heap.Interface. Among equal keys, the earliest run comes first.
-type runHeap[V any] []*runReader[V]
-
-func (h *runHeap[V]) Len() int      { return len(*h) }
-func (h *runHeap[V]) Swap(i, j int) { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (h *runHeap[V]) Push(any)      {} // all runs are there from the start
-
-func (h *runHeap[V]) Less(i, j int) bool {
-	a, b := (*h)[i], (*h)[j]
-	return a.head.key < b.head.key || a.head.key == b.head.key && a.number < b.number
-}
-
-func (h *runHeap[V]) Pop() any {
-	*h = (*h)[:len(*h)-1]
-	return nil
 }

@@ -77,8 +77,8 @@ func (b *budget) release() {
 		b.dropIndex(b.indexes[0])
 	}
 	for _, c := range b.caches {
-		b.used -= c.size()
-		*c = cache{budget: b, seed: c.seed}
+		c.clear()
+		c.bounded = false // unlike after a truncate, the rows are still in the store
 	}
 }
 

@@ -123,12 +123,16 @@ func (s *sorter) drain(visit func(*item) bool) {
 		s.runs, s.largest = nil, 0
 	}
 	s.sort()
+	s.inMemory(visit)
+	s.release()
+}
+
+func (s *sorter) inMemory(visit func(*item) bool) {
 	for i := range s.items {
 		if !visit(&s.items[i]) {
-			break
+			return
 		}
 	}
-	s.release()
 }
 
 func (s *sorter) release() {
