@@ -13,7 +13,9 @@ import (
 // cost a collection almost nothing, and Go's default would let as much garbage again gather beside them.
 const gcPercent = 40
 
-const loadingGCPercent = 100
+// smallHeapGCPercent applies while half of the limit is free. A plain rule keeps so little that it would otherwise spend a
+// tenth of its time collecting.
+const smallHeapGCPercent = 100
 
 // minGarbage may always gather between two collections. With less, a small heap is collected hundreds of times a second.
 const minGarbage = 6 << 20
@@ -31,8 +33,7 @@ func Govern(limit func() int64) {
 }
 
 // Loading adapts the collector to the reading or compiling of a config, until done is called. That fills the heap with
-// pointers, which make a collection slow, so there are fewer of them while there is room. It also outruns the
-// collector, so the limit is lowered.
+// pointers and outruns the collector, so the limit is lowered.
 func Loading() (done func()) {
 	steer(1)
 	return func() { steer(-1) }
@@ -52,10 +53,10 @@ func steer(moreLoads int) {
 		return
 	}
 	percent, limit, use := gcPercent, (*currentLimit)(), Measure()
+	if use.Needed < limit/2 {
+		percent = smallHeapGCPercent
+	}
 	if steering.loads > 0 {
-		if use.Needed < limit/2 {
-			percent = loadingGCPercent
-		}
 		limit -= limit / 8
 	}
 	if os.Getenv("GOGC") == "" && percent != steering.percent {

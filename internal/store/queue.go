@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"math"
-	"slices"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -223,7 +222,9 @@ func (q *Queue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
 		if s.partsSize > 0 && (s.id > q.holdAfter || len(actions) > 0) {
 			return false // it would be loaded in vain, or long before it is sent
 		}
-		actions = slices.Grow(actions, len(s.data)/usualActionBytes)
+		if actions == nil {
+			actions = make([]sinks.Action, 0, q.expectedActions(from, maxBytes))
+		}
 		failure = q.eachUnsettled(s, func(action *sinks.Action) {
 			if from <= action.Sequence && action.Sequence <= q.holdAfter {
 				actions, size = append(actions, *action), size+len(action.Body)
@@ -232,6 +233,13 @@ func (q *Queue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
 		return failure == nil && (size < maxBytes || len(actions) == 0) && s.id < q.holdAfter
 	})
 	return actions, errors.Join(err, failure)
+}
+
+// expectedActions is about how many a Read returns. It only sizes a slice.
+func (q *Queue) expectedActions(from uint64, maxBytes int) uint64 {
+	const most = 4096
+	usualBytes := max(q.enqueued.bytes/max(q.enqueued.actions, 1), 1)
+	return min(q.last+1-min(from, q.last), uint64(maxBytes)/uint64(usualBytes)+segmentBytes/uint64(usualBytes), most)
 }
 
 // First returns the oldest action that is not settled, held or not; or nil.

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/bits"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -59,7 +60,12 @@ func (b *recordBatch) size() int { return len(b.bytes) - batchAt }
 
 // fill encodes as many actions as fit in limit bytes, but at least one, and returns how many.
 func (b *recordBatch) fill(actions []sinks.Action, raw bool, limit int) int {
-	out := append(b.bytes[:0], make([]byte, recordsAt)...)
+	const usualOverhead = 80 // of a record, with its header
+	size := 0
+	for i := 0; i < len(actions) && size < limit; i++ {
+		size += len(actions[i].Body) + usualOverhead
+	}
+	out := slices.Grow(b.bytes[:0], recordsAt+size)[:recordsAt]
 	b.count, b.codec = 0, 0
 	for i := range actions {
 		action := &actions[i]

@@ -14,7 +14,6 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/apiversions"
-	"github.com/segmentio/kafka-go/protocol/rawproduce"
 	"github.com/segmentio/kafka-go/sasl"
 
 	"ecad/sinks"
@@ -49,8 +48,10 @@ type connections struct {
 
 type connection struct {
 	*protocol.Conn
-	renewAt time.Time // shortly before the broker ends its SASL session; zero if it does not
-	usedAt  time.Time
+	socket         net.Conn
+	produceVersion int16
+	renewAt        time.Time // shortly before the broker ends its SASL session; zero if it does not
+	usedAt         time.Time
 }
 
 // roundTrip sends a request again if a pooled connection turns out to be closed, so every request must be safe to repeat.
@@ -61,9 +62,8 @@ func (c *connections) roundTrip(ctx context.Context, broker address, request pro
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	exchange := func(conn *connection) error {
-		rewind(request)
 		err := interruptible(ctx, conn, func() (err error) {
-			reply, err = conn.RoundTrip(request)
+			reply, err = conn.exchange(request)
 			return err
 		})
 		if err == nil {
@@ -93,10 +93,11 @@ func (c *connections) roundTrip(ctx context.Context, broker address, request pro
 	return reply, nil
 }
 
-func rewind(request protocol.Message) {
-	if produce, ok := request.(*rawproduce.Request); ok {
-		_, _ = produce.Topics[0].Partitions[0].RecordSet.Reader.(io.Seeker).Seek(0, io.SeekStart)
+func (c *connection) exchange(request protocol.Message) (protocol.Message, error) {
+	if produce, ok := request.(*produceRequest); ok {
+		return produce.exchange(c)
 	}
+	return c.RoundTrip(request)
 }
 
 // interruptible lets the context interrupt work on a connection, and closes the connection if the work fails.
@@ -141,9 +142,9 @@ func (c *connections) connect(ctx context.Context, broker address) (_ *connectio
 	if err != nil {
 		return nil, err
 	}
-	conn, began := &connection{Conn: protocol.NewConn(socket, clientID)}, time.Now()
+	conn, began := &connection{Conn: protocol.NewConn(socket, clientID), socket: socket}, time.Now()
 	return conn, interruptible(ctx, conn, func() error {
-		if err := c.negotiate(conn.Conn); err != nil || c.sasl == nil {
+		if err := c.negotiate(conn); err != nil || c.sasl == nil {
 			return err
 		}
 		lifetime, err := login.run(ctx, conn.Conn)
@@ -154,7 +155,7 @@ func (c *connections) connect(ctx context.Context, broker address) (_ *connectio
 	})
 }
 
-func (c *connections) negotiate(conn *protocol.Conn) error {
+func (c *connections) negotiate(conn *connection) error {
 	const correlation = 0
 	if err := protocol.WriteRequest(conn, 0, correlation, clientID, new(apiversions.Request)); err != nil {
 		return err
@@ -188,6 +189,7 @@ func (c *connections) negotiate(conn *protocol.Conn) error {
 		return misconfigured(errors.New("it is too old for zstd: use Kafka 2.1 or later, or choose another compression"))
 	}
 	conn.SetVersions(versions)
+	conn.produceVersion = versions[protocol.Produce]
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/initproducerid"
 	"github.com/segmentio/kafka-go/protocol/produce"
-	"github.com/segmentio/kafka-go/protocol/rawproduce"
 
 	"ecad/sinks"
 )
@@ -134,13 +132,8 @@ func (s *sink) produce(ctx context.Context, t *topic, known *topicMetadata, inde
 
 // write sends one sealed batch, and waits until every in-sync replica has it.
 func (c *cluster) write(ctx context.Context, leader address, topic string, index int, batch []byte) error {
-	message, err := c.roundTrip(ctx, leader, &rawproduce.Request{
-		// The broker gives up first, so that it can say why.
-		Acks: int16(kafkago.RequireAll), Timeout: int32(min(c.timeout.Milliseconds()/2, math.MaxInt32)),
-		Topics: []rawproduce.RequestTopic{{Topic: topic, Partitions: []rawproduce.RequestPartition{
-			{Partition: int32(index), RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(batch)}},
-		}}},
-	})
+	// The broker gives up first, so that it can say why.
+	message, err := c.roundTrip(ctx, leader, &produceRequest{topic: topic, partition: index, batch: batch, timeout: c.timeout / 2})
 	if err != nil {
 		return err
 	}

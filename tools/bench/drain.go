@@ -24,7 +24,8 @@ func (s *site) reportDrain(load string, rows int, trial []*instance, reader *bas
 	costs := s.interleave(contestants...)
 	reportRate(s.label+" "+load, rows, costs[0], reader.name, costs[1], minRatio)
 	if s.isPostgres() {
-		report("… as a share of the server's own decoding", fmt.Sprintf("%.0f%%", 100*costs[2].wall.Seconds()/costs[0].wall.Seconds()), perSecond(rows, costs[2].wall), target{})
+		share := 100 * costs[2].wall.Seconds() / costs[0].wall.Seconds()
+		report("… as a share of the server's own decoding", fmt.Sprintf("%.0f%%", share), perSecond(rows, costs[2].wall), target{"55%", share >= 55})
 	}
 	return costs[0]
 }
@@ -36,6 +37,22 @@ func drainOLTP(s *site) {
 	trial, reader, rows := s.trial(plainRule), s.baseline(plainRule), s.size(oltpRows)
 	s.updateSingly("events", ids, rows)
 	s.reportDrain("OLTP", rows, trial, reader, 1.5)
+}
+
+// bulkTarget is a multiple of the baseline's rate.
+func (s *site) bulkTarget() float64 {
+	if s.isPostgres() {
+		return 1
+	}
+	return 1.2
+}
+
+// drainShortBulk is short enough for the start and the exit to count.
+func drainShortBulk(s *site) {
+	s.createEvents("events")
+	trial, reader, rows := s.trial(plainRule), s.baseline(plainRule), s.size(400_000)
+	s.insertBulk("events", 0, rows, rowsPerEventSecond)
+	s.reportDrain("bulk of "+countOf(rows)+" rows", rows, trial, reader, s.bulkTarget())
 }
 
 func drainBulk(s *site) {
@@ -51,7 +68,7 @@ func drainBulk(s *site) {
 	reader, idleReader, rows := s.baseline(plainRule), s.baseline(elsewhere), s.size(bulkRows)
 	s.insertBulk("events", 0, rows, rowsPerEventSecond)
 
-	s.reportDrain("bulk", rows, plain, reader, 1)
+	s.reportDrain("bulk", rows, plain, reader, s.bulkTarget())
 	costs := s.interleave(draining(thousand, rows), draining(one, rows), draining(unwatched, 0), idleReader.read)
 	reportRate(s.label+", 1,000 rules on one table", rows, costs[0], "one rule", costs[1], 0.7)
 	reportRate(s.label+", unwatched tables only", rows, costs[2], reader.name, costs[3], 1)

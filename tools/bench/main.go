@@ -30,6 +30,7 @@ var scenarios = []scenario{
 	{"postgres-bulk", func(l *lab) { drainBulk(l.postgres()) }},
 	{"mysql-oltp", func(l *lab) { drainOLTP(l.mysql()) }},
 	{"mysql-bulk", func(l *lab) { drainBulk(l.mysql()) }},
+	{"mysql-bulk-short", func(l *lab) { drainShortBulk(l.mysql()) }},
 	{"webhooks", func(l *lab) { webhooks(l.postgres()) }},
 	{"postgres-latency", func(l *lab) { latency(l.postgres("fsync=on")) }},
 	{"mysql-latency", func(l *lab) { latency(l.mysql()) }},

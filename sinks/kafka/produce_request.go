@@ -1,0 +1,47 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"math"
+	"net"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+)
+
+// produceRequest carries one sealed batch. kafka-go's own would copy the batch, and write it 64 KiB at a time.
+type produceRequest struct {
+	topic     string
+	partition int
+	batch     []byte
+	timeout   time.Duration
+}
+
+func (*produceRequest) ApiKey() protocol.ApiKey { return protocol.Produce } //nolint:revive,staticcheck // kafka-go's name
+
+// exchange writes the request as versions 3 to 8 have it, and reads the reply.
+func (r *produceRequest) exchange(conn *connection) (protocol.Message, error) {
+	const correlation = math.MaxInt32 // a connection has one request at a time, and is closed if that fails
+	const noTransaction, one = math.MaxUint16, 1
+	order, acks := binary.BigEndian, kafkago.RequireAll
+	appendString := func(dst []byte, text string) []byte {
+		return append(order.AppendUint16(dst, uint16(len(text))), text...)
+	}
+	head := make([]byte, 4, 64+len(r.topic)) // its size comes first
+	head = order.AppendUint16(order.AppendUint16(head, uint16(protocol.Produce)), uint16(conn.produceVersion))
+	head = appendString(order.AppendUint32(head, correlation), clientID)
+	head = order.AppendUint16(order.AppendUint16(head, noTransaction), uint16(acks))
+	head = order.AppendUint32(head, uint32(min(r.timeout.Milliseconds(), math.MaxInt32)))
+	head = appendString(order.AppendUint32(head, one), r.topic)
+	head = order.AppendUint32(order.AppendUint32(head, one), uint32(r.partition))
+	order.PutUint32(head, uint32(len(head)-4+len(r.batch)))
+	if _, err := (&net.Buffers{head, r.batch}).WriteTo(conn.socket); err != nil {
+		return nil, err
+	}
+	answered, reply, err := protocol.ReadResponse(conn, protocol.Produce, conn.produceVersion)
+	if err == nil && answered != correlation {
+		return nil, protocol.Errorf("it answered request %d, which was not sent", answered)
+	}
+	return reply, err
+}
