@@ -6,6 +6,7 @@ source:
   url: ${DATABASE_URL:-postgres://ecad@localhost:5432/shop}
 
 listen: 127.0.0.1:8417 # the console, /metrics and the HTTP API
+memory: 256MiB # for the whole process; what does not fit goes to data_dir
 
 tables:
   orders: {redact: [card_number]} # never stored, logged or sent

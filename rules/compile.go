@@ -40,11 +40,15 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	needs := memory.Needs{Copies: len(e.copies.Copies) > 0 && settings.CopyCache == 0, Channels: len(settings.Channels)}
 	for _, rule := range rt.Rules {
 		e.byName[rule.Name] = rule
-		needs.Windows = needs.Windows || rule.Kind == "window" || rule.Kind == "standing"
+		needs.Windows = needs.Windows || hasWindow(rule)
 	}
 	rt.Caches = settings.Budget().Caches(needs)
 	c.Finish()
 	return e, c.Mistakes
+}
+
+func hasWindow(r *runtime.Rule) bool {
+	return r.Kind == "window" || r.Kind == "trailing" || r.Kind == "standing"
 }
 
 // sharedParts has what the rules of one kind use together.

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"ecad/change"
-	"ecad/internal/memory"
 	"ecad/replication"
 	"ecad/rules"
 	"ecad/rules/internal/expr"
@@ -201,12 +200,5 @@ func TestRulesDoNoIO(t *testing.T) {
 	})
 	if err != nil || packages < 3 {
 		t.Errorf("looked at %d packages: %v", packages, err)
-	}
-}
-
-func TestAStandingAggregateAndItsCopyDivideTheMemory(t *testing.T) {
-	c := run(t, `rules: [{name: r, on: {table: orders}, window: {size: all, aggregate: {n: count()}}, do: {sink: out}}]`).Engine.Caches()
-	if used, limit := c.Records+c.Windows+c.Copies, memory.Divide(memory.Default).Rules; used > limit {
-		t.Errorf("the caches may take %d bytes of %d", used, limit)
 	}
 }

@@ -9,13 +9,8 @@ import (
 	"sync/atomic"
 )
 
-// gcPercent trades a little CPU for much memory. Most of ecad's heap is caches and buffers without pointers, which
-// cost a collection almost nothing, and Go's default would let as much garbage again gather beside them.
-const gcPercent = 40
-
-// smallHeapGCPercent applies while half of the limit is free. A plain rule keeps so little that it would otherwise spend a
-// tenth of its time collecting.
-const smallHeapGCPercent = 100
+// The bounds of Go's GOGC: how much garbage may gather, in percent of what is live.
+const minGCPercent, maxGCPercent = 40, 100
 
 // minGarbage may always gather between two collections. With less, a small heap is collected hundreds of times a second.
 const minGarbage = 6 << 20
@@ -52,10 +47,8 @@ func steer(moreLoads int) {
 	if currentLimit == nil {
 		return
 	}
-	percent, limit, use := gcPercent, (*currentLimit)(), Measure()
-	if use.Needed < limit/2 {
-		percent = smallHeapGCPercent
-	}
+	limit, use := (*currentLimit)(), Measure()
+	percent := gcPercent(limit, use)
 	if steering.loads > 0 {
 		limit -= limit / 8
 	}
@@ -66,6 +59,13 @@ func steer(moreLoads int) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softLimit(limit, use))
 	}
+}
+
+// gcPercent lets garbage fill most of the limit, but not all: the process overshoots what the collector aims at, and
+// that must not take it past the limit.
+func gcPercent(limit int64, use Use) int {
+	room := limit - limit/5 - use.Needed
+	return int(min(max(100*room/max(use.live, 1), minGCPercent), maxGCPercent))
 }
 
 // afterEachCollection also calls do at once.
@@ -86,6 +86,7 @@ type Use struct {
 	Resident int64
 	// Needed is what the process must have for the data that was live at the last collection.
 	Needed int64
+	live   int64 // on the heap
 }
 
 // Measure is cheap.
@@ -98,5 +99,5 @@ func Measure() Use {
 	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
 	resident, free, objects, live := programBytes+value(0)-value(1), value(2), value(3), value(4)
 	overhead, garbage := resident-free-objects, max(live/8, minGarbage)
-	return Use{Resident: resident, Needed: overhead + live + garbage}
+	return Use{Resident: resident, Needed: overhead + live + garbage, live: live}
 }

@@ -108,7 +108,7 @@ func (w *Writer) seal(box *outbox) {
 	w.buffered -= len(stored)
 	w.openBytes -= len(box.open)
 	box.open = box.open[:0]
-	if cap(box.open) > min(4*segmentBytes, maxOpenBytes/len(w.outboxes)) {
+	if cap(box.open) > min(4*segmentBytes, 2*maxOpenBytes/len(w.outboxes)) {
 		box.open = nil
 	}
 }

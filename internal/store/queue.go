@@ -223,7 +223,7 @@ func (q *Queue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
 			return false // it would be loaded in vain, or long before it is sent
 		}
 		if actions == nil {
-			actions = make([]sinks.Action, 0, q.expectedActions(from, maxBytes))
+			actions = make([]sinks.Action, 0, q.expectedActions(from, uint64(maxBytes)+uint64(len(s.data))))
 		}
 		failure = q.eachUnsettled(s, func(action *sinks.Action) {
 			if from <= action.Sequence && action.Sequence <= q.holdAfter {
@@ -236,10 +236,10 @@ func (q *Queue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
 }
 
 // expectedActions is about how many a Read returns. It only sizes a slice.
-func (q *Queue) expectedActions(from uint64, maxBytes int) uint64 {
+func (q *Queue) expectedActions(from, bytes uint64) uint64 {
 	const most = 4096
 	usualBytes := max(q.enqueued.bytes/max(q.enqueued.actions, 1), 1)
-	return min(q.last+1-min(from, q.last), uint64(maxBytes)/uint64(usualBytes)+segmentBytes/uint64(usualBytes), most)
+	return min(q.last+1-min(from, q.last), bytes/uint64(usualBytes)+1, most)
 }
 
 // First returns the oldest action that is not settled, held or not; or nil.

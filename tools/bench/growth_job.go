@@ -49,6 +49,9 @@ var (
 	byTables      = axis{"tables", 20, func(j *job, n int) { j.tables, j.rows, j.perTransaction, j.groups = n, 20_000/n, 50, 10 }}
 	byKeys        = axis{"keys", 10_000, func(j *job, n int) { j.rows = n }}
 	byGroups      = axis{"groups", 3000, func(j *job, n int) { j.rows, j.groups = 60_000, n }}
+	// byWindows keeps the rows as they are. A window sends as many actions for few rows as for many, so with byRules
+	// the larger job would be another kind of work.
+	byWindows = axis{"rules", 20, func(j *job, n int) { j.rules, j.perTransaction, j.groups = n, 100, 20 }}
 	// byRowsAKey has few values of g, so that what a rule holds for each grows.
 	byRowsAKey = axis{"rows-a-key", 1000, func(j *job, n int) { j.rows, j.groups = 10*n, 10 }}
 	// bySharedRows has two values of g and writes half of the table at once, so many changes meet one long lookup.

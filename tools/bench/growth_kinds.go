@@ -38,6 +38,8 @@ func common(more ...axis) []axis {
 	return append([]axis{byTransaction, byRules, byTables, byKeys}, more...)
 }
 
+var closingWindowAxes = []axis{byTransaction, byWindows, byTables, byKeys, byGroups}
+
 func groupParam(_ job, subscription int) string { return fmt.Sprintf(`{"g":%d}`, subscription) }
 
 const (
@@ -171,19 +173,32 @@ var ruleKinds = []ruleKind{
 		},
 		actions: job.changes,
 	}, {
-		name: "tumbling", axes: common(byGroups),
+		name: "tumbling", axes: closingWindowAxes,
 		rules:   []string{windowOn + "{time: new.at, size: 10m, " + byGroup + "}"},
 		actions: func(j job) int { return j.groups },
 	}, {
-		name: "sliding", axes: common(byGroups),
+		name: "sliding", axes: closingWindowAxes,
 		rules:   []string{windowOn + "{time: new.at, size: 10m, advance: 2m, top: {n: 10, by: rows}, " + byGroup + "}"},
 		actions: func(job) int { return 9 * 10 },
+	}, {
+		// No two of these share their input.
+		name: "sliding-own", axes: []axis{byTenants},
+		rules:   []string{"when: $mine, " + windowOn + "{time: new.at, size: 10m, advance: 5m, " + byGroup + "}"},
+		actions: func(j job) int { return 3 * j.groups },
+	}, {
+		name: "each-own", axes: []axis{{"tenants", 100, func(j *job, n int) { j.tenants, j.groups, j.perTransaction = n, n, 100 }}},
+		rules:   []string{"when: $mine, " + windowOn + "{size: 1h, advance: each, " + byGroup + "}"},
+		actions: func(j job) int { return j.groupsTouched(2 * j.rows) },
+	}, {
+		name: "each-at-once", axes: []axis{{"groups", 50_000, func(j *job, n int) { j.rows, j.perTransaction, j.groups = 2*n, n, n }}},
+		rules:   []string{windowOn + "{size: 1h, advance: each, " + byGroup + "}"},
+		actions: func(j job) int { return j.groupsTouched(2 * j.rows) },
 	}, {
 		name: "distinct", axes: []axis{byRules, byKeys, byGroups},
 		rules:   []string{windowOn + "{time: new.at, size: 10m, advance: 5m, group_by: {g: row.g}, aggregate: {ids: distinct(row.id)}}"},
 		actions: func(j job) int { return 3 * j.groups },
 	}, {
-		name: "row-window", axes: common(byGroups),
+		name: "row-window", axes: closingWindowAxes,
 		rules:   []string{windowOn + "{size: $rows rows, " + byGroup + "}"},
 		actions: func(j job) int { return 2 * j.groups },
 	}, {

@@ -22,7 +22,7 @@ type Frame struct {
 	locals    []change.Value // let, # and #index
 	arguments []change.Value
 	hashKey   []byte
-	matcher   matcher
+	matcher   *matcher // made when first needed, since each of thousands of rules has frames
 	spent     cost
 }
 

@@ -140,7 +140,10 @@ func (f *Frame) match(p *pattern, text string) bool {
 		f.spent.uncountedStates += worst
 		return p.MatchString(text)
 	}
-	m := &f.matcher
+	if f.matcher == nil {
+		f.matcher = &matcher{}
+	}
+	m := f.matcher
 	m.program, m.visits = p.program(), 0
 	matched := m.run(text, (maxEffort-f.spent.effort)*statesPerUnit)
 	f.spent.effort += 1 + m.visits/statesPerUnit

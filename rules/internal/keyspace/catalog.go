@@ -123,9 +123,9 @@ func (s *Store) openSpaces(ranks map[string]int) {
 		}
 		space := s.spaces.byName[name]
 		space.number = record.Number
-		for name, gauge := range space.gauges {
-			gauge.value.Store(record.Gauges[name])
-			delete(record.Gauges, name)
+		for _, gauge := range space.gauges {
+			gauge.value.Store(record.Gauges[gauge.name])
+			delete(record.Gauges, gauge.name)
 		}
 		upToDate[space] = len(record.Gauges) == 0 && record.Pending == space.Pending && slices.Equal(record.Rules, space.owners)
 	})
@@ -151,10 +151,10 @@ func (s *Store) saveSpaces() {
 			continue
 		}
 		record := spaceRecord{Number: space.number, Fingerprint: digest(space.Fingerprint), Pending: space.Pending, Rules: space.owners, Gauges: map[string]int64{}}
-		for name, gauge := range space.gauges {
+		for _, gauge := range space.gauges {
 			gauge.saved = gauge.Value()
 			if gauge.saved != 0 {
-				record.Gauges[name] = gauge.saved
+				record.Gauges[gauge.name] = gauge.saved
 			}
 		}
 		state.Save(s.state, state.Spaces.Key(space.Name), record)

@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +34,7 @@ type Space struct {
 	number uint64
 	prefix []byte
 	key    []byte
-	gauges map[string]*Gauge
+	gauges []*Gauge
 	timers *Gauge
 	dirty  bool
 	saved  bool // its record has been written since Open
@@ -43,7 +44,7 @@ type Space struct {
 func (s *Store) Claim(rule string, claim Claim) *Space {
 	space := s.spaces.byName[claim.Name]
 	if space == nil {
-		space = &Space{Claim: claim, store: s, gauges: map[string]*Gauge{}}
+		space = &Space{Claim: claim, store: s}
 		space.timers = space.Gauge("timers")
 		s.spaces.byName[claim.Name] = space
 		s.spaces.all = append(s.spaces.all, space)
@@ -108,6 +109,7 @@ func (s *Space) ScanStored(store state.Store, prefix []byte, visit func(key, val
 
 // Gauge is a stored count of what a space holds. Status and metrics show it.
 type Gauge struct {
+	name  string
 	space *Space
 	value atomic.Int64
 	saved int64
@@ -115,10 +117,11 @@ type Gauge struct {
 
 // Gauge declares a count while compiling. The name is plural, like open_matches.
 func (s *Space) Gauge(name string) *Gauge {
-	if s.gauges[name] == nil {
-		s.gauges[name] = &Gauge{space: s}
+	at := slices.IndexFunc(s.gauges, func(g *Gauge) bool { return g.name == name })
+	if at < 0 {
+		at, s.gauges = len(s.gauges), append(s.gauges, &Gauge{name: name, space: s})
 	}
-	return s.gauges[name]
+	return s.gauges[at]
 }
 
 // Add changes the count.
@@ -135,7 +138,7 @@ func (g *Gauge) Value() int64 { return g.value.Load() }
 
 // AddGauges adds the space's gauges to sums, by name. Any goroutine may call it.
 func (s *Space) AddGauges(sums map[string]int64) {
-	for name, gauge := range s.gauges {
-		sums[name] += gauge.Value()
+	for _, gauge := range s.gauges {
+		sums[gauge.name] += gauge.Value()
 	}
 }

@@ -26,7 +26,8 @@ type pattern struct {
 	steps   []*step
 	names   []string // of the named steps
 	// slides is set if the first step needs several events. A match that times out then goes on; see slide.
-	slides bool
+	slides   bool
+	timedOut timedOut
 	// bound is the match from which expressions read the earlier steps.
 	bound *match
 	store

@@ -88,6 +88,31 @@ func TestAnEventCostsTheSameWhateverTimesIs(t *testing.T) {
 	}
 }
 
+func TestMatchesThatTimeOutTogetherDoNotReadEachOther(t *testing.T) {
+	readForEach := func(matches int) int {
+		engine, metered := startMetered(t, "{name: r, do: {sink: out}, on: {within: 1m, all: [{event: a, times: 2}, {event: b}, {event: c}]}}", 1)
+		for i, name := range []string{"b", "c"} {
+			now := story.Start.Add(time.Duration(i) * time.Second)
+			engine.Advance(now)
+			for range matches {
+				engine.External(name, change.Value{}, now, nil)
+			}
+		}
+		engine.Flush()
+		before := metered.read
+		for engine.FireTimer(story.Start.Add(time.Minute)) {
+			engine.Flush()
+		}
+		if open := engine.Status()[0].Holding["open_matches"]; open != int64(matches) {
+			t.Errorf("of %d matches, %d went on with their later event", matches, open)
+		}
+		return (metered.read - before) / matches
+	}
+	if few, many := readForEach(100), readForEach(1000); many > 2*few {
+		t.Errorf("each of 100 matches read %d bytes, and each of 1,000 read %d", few, many)
+	}
+}
+
 // Each rule's vetoes would fit in memory if it were alone.
 func TestRulesShareTheMemoryForVetoes(t *testing.T) {
 	const ruleCount, vetoes, size = 10, 50, 10_000

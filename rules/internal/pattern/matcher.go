@@ -67,8 +67,10 @@ func (p *pattern) handleEvent(o *eval.Occurrence, steps []*step) {
 }
 
 // eachMatch visits a queue's matches, oldest first, until visit returns false. visit may change the queue.
-func (p *pattern) eachMatch(queue []byte, visit func(*match) bool) {
-	for id := uint64(0); p.open.Value() > 0; {
+func (p *pattern) eachMatch(queue []byte, visit func(*match) bool) { p.eachMatchAfter(queue, 0, visit) }
+
+func (p *pattern) eachMatchAfter(queue []byte, id uint64, visit func(*match) bool) {
+	for p.open.Value() > 0 {
 		id = p.queues.first(queue, id+1)
 		if id == 0 {
 			return

@@ -21,18 +21,44 @@ func (p *pattern) slide(m *match, now int64) {
 	if m.isEmpty() {
 		return
 	}
-	first := p.steps[0]
-	var donor *match
-	p.eachMatch(append(queuePrefix(m.by), 0), func(other *match) bool {
-		if other.timer.Due().UnixMicro() > now { // otherwise it has timed out too, and slides next
-			donor = other
+	first, queue := p.steps[0], append(queuePrefix(m.by), 0)
+	if m.count(first) < first.times {
+		if donor := p.findDonor(queue, now); donor != nil && donor.onlyFirstStep() {
+			p.refill(m, donor)
 		}
-		return donor == nil
-	})
-	if donor != nil && donor.onlyFirstStep() && m.count(first) < first.times {
-		p.refill(m, donor)
 	}
 	p.update(m, p.firstOccurrence(m))
+	if m.id != 0 && m.id <= p.timedOut.through[string(queue)] { // as after an edit of within
+		delete(p.timedOut.through, string(queue))
+	}
+}
+
+// timedOut keeps thousands of matches that time out together from each passing over all the others. No result depends on it.
+type timedOut struct {
+	at      int64
+	through map[string]uint64 // by queue: no match with this id or a lower one is due after at
+}
+
+const maxTimedOutQueues = 4096
+
+// findDonor returns a queue's oldest match that is due after now, or nil. The others slide next.
+func (p *pattern) findDonor(queue []byte, now int64) (donor *match) {
+	known := &p.timedOut
+	if known.at != now || len(known.through) > maxTimedOutQueues {
+		*known = timedOut{at: now}
+	}
+	p.eachMatchAfter(queue, known.through[string(queue)], func(other *match) bool {
+		if other.timer.Due().UnixMicro() > now {
+			donor = other
+			return false
+		}
+		if known.through == nil {
+			known.through = map[string]uint64{}
+		}
+		known.through[string(queue)] = other.id
+		return true
+	})
+	return donor
 }
 
 // refill moves the donor's oldest events to the first step of m.

@@ -106,6 +106,9 @@ func (p *pattern) openStore(fingerprint string, shared *Shared) {
 	})
 	rt.OnFlush(func() {
 		p.vetoes.reset()
+		if p.timedOut.at < rt.Clock.UnixMicro() {
+			p.timedOut = timedOut{}
+		}
 		if p.serial != p.savedSerial {
 			p.savedSerial = p.serial
 			p.space.Set([]byte{serialKey}, binary.AppendUvarint(nil, p.serial))
