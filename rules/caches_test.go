@@ -9,7 +9,7 @@ import (
 
 func TestEveryKindOfWindowKeepsToTheRulesShareOfMemory(t *testing.T) {
 	for _, extents := range []string{"size: 1m", "size: 5m, advance: 1m", "size: 1h, advance: each", "size: 10 rows", "size: all"} {
-		settings, schema, err := story.Parse("{name: r, on: {table: orders}, do: {sink: out}, window: {aggregate: {n: count()}, " + extents + "}}")
+		settings, schema, err := story.Parse("{name: r, on: {table: users}, do: {sink: out}, window: {aggregate: {n: count()}, " + extents + "}}")
 		if err != nil {
 			t.Fatal(err)
 		}

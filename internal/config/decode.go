@@ -139,9 +139,18 @@ func (d *decoder) list(node *yaml.Node, target reflect.Value, f field) {
 		d.fail(node, "%s needs at least one entry", f.key)
 	}
 	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
+	readOnce := d.isOutermost(node)
 	for i, item := range items {
 		d.decode(item, target.Index(i), f)
+		if readOnce {
+			items[i] = nil // the trees of thousands of rules take more memory than all that is made of them
+		}
 	}
+}
+
+// isOutermost reports whether a node is the root or one of its values, and no alias can lead to it.
+func (d *decoder) isOutermost(node *yaml.Node) bool {
+	return d.depth <= 2 && node.Anchor == "" && d.root.Anchor == "" && (node == d.root || slices.Contains(d.root.Content, node))
 }
 
 func (d *decoder) namedMap(node *yaml.Node, target reflect.Value, f field) {

@@ -55,11 +55,8 @@ type loader struct {
 }
 
 func decodeRemembering[T any](l *loader, doc *document) (*T, Errors) {
-	decoded, mistakes := decodeDocument[T](doc, l.environment)
-	if mistakes == nil {
-		l.remembered.add(doc)
-	}
-	return decoded, mistakes
+	l.remembered.add(doc) // first, since decoding uses the document up
+	return decodeDocument[T](doc, l.environment)
 }
 
 func (c *Config) applyDefaults(file string) {

@@ -56,7 +56,7 @@ func (l *Lookup) takeSecrets(from *Lookup) {
 // rememberer gathers the rules, channels and tables of all files, one a line, without aliases, merges and comments.
 type rememberer struct{ rules, channels, tables []byte }
 
-// add takes a document that has been decoded without mistakes.
+// add leaves a document's mistakes to its decoding. What it makes of them is never used.
 func (r *rememberer) add(doc *document) {
 	d := &decoder{document: doc}
 	if doc.root.Kind == yaml.SequenceNode {
