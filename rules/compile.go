@@ -37,7 +37,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 			c.Mistakes.Add(settings.At, "%v", err)
 		}
 	}
-	needs := memory.Needs{Copies: len(e.copies.Copies) > 0 && settings.CopyCache == 0, Channels: len(settings.Channels)}
+	needs := memory.Needs{Copies: len(e.copies.Copies) > 0 && settings.CopyCache == 0, Channels: len(settings.Channels) > 0}
 	for _, rule := range rt.Rules {
 		e.byName[rule.Name] = rule
 		needs.Windows = needs.Windows || hasWindow(rule)

@@ -80,8 +80,8 @@ func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Er
 // Start opens the state of the rules, and drops any state that no rule claims.
 func (e *Engine) Start(host Host) { e.runtime.Start(host) }
 
-// FreeCaches is for an Engine that is being replaced, so that its caches and its successor's are never full together.
-func (e *Engine) FreeCaches() { e.copies.Release() }
+// FreeCopyCaches is for an Engine that is being replaced, since its successor fills those caches as it starts.
+func (e *Engine) FreeCopyCaches() { e.copies.Release() }
 
 // Transaction evaluates a committed transaction. The clock moves to txn.Clock, or if that is zero, to the commit time.
 // First fire the timers that are due by then.

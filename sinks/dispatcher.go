@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -116,7 +117,8 @@ type run struct {
 	memory      int                // the most that lanes and actions may take for now
 	laneBytes   int                // memory taken by those lanes, without their actions
 	actionBytes int                // memory taken by their actions
-	spareLists  [][]Action         // empty ones for actions, since the lanes of a sink that keeps up go idle after each request
+	// spareLists has empty *[]Action, since the lanes of a sink that keeps up go idle after each request.
+	spareLists sync.Pool
 
 	bytesRead     int      // about, from the queue in this run
 	head          uint64   // every action before it is settled, in a lane, or in a lane's overflow

@@ -9,7 +9,8 @@ const (
 	actionOverhead = 128 // an Action in a slice with room to grow
 	laneOverhead   = 384 // a lane, its stream and their map entry
 	slabBytes      = 64 << 10
-	maxSpareLists  = 8
+	// maxReusingLanes keeps thousands of blocked lanes from each holding a long, nearly empty list of actions.
+	maxReusingLanes = 8
 )
 
 func (a *Action) footprint() int { return actionOverhead + len(a.Key) + len(a.Topic) + len(a.Body) }
@@ -89,8 +90,10 @@ func (r *run) laneOf(action *Action, create bool) *lane {
 
 func (r *run) activate(l *lane, now time.Time) {
 	l.phase, l.movedAt, l.readAtMove = starved, now, r.bytesRead
-	if last := len(r.spareLists) - 1; last >= 0 && r.lanes < maxSpareLists { // or thousands of blocked lanes might each hold a long one
-		l.actions, r.spareLists = r.spareLists[last], slices.Delete(r.spareLists, last, last+1)
+	if r.lanes < maxReusingLanes {
+		if spare, found := r.spareLists.Get().(*[]Action); found {
+			l.actions = *spare
+		}
 	}
 	r.lanes++
 	r.laneBytes += laneOverhead + len(l.stream.name)
@@ -99,8 +102,8 @@ func (r *run) activate(l *lane, now time.Time) {
 func (r *run) deactivate(l *lane) {
 	r.clearFailures(l)
 	r.endRetry(l)
-	if room := cap(l.actions); room > 0 && len(r.spareLists) < maxSpareLists && room*actionOverhead < r.memory/(4*maxSpareLists) {
-		r.spareLists = append(r.spareLists, l.actions)
+	if room := cap(l.actions); room > 1 && room*actionOverhead < r.memory/(4*maxReusingLanes) {
+		r.spareLists.Put(new(l.actions))
 	}
 	l.phase, l.slab, l.actions = idle, nil, nil
 	r.lanes--

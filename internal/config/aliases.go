@@ -44,7 +44,7 @@ func withoutExtensions(root *yaml.Node) *yaml.Node {
 	}
 	used := &yaml.Node{Kind: yaml.MappingNode}
 	for pair := range slices.Chunk(root.Content, 2) {
-		if !isExtension(resolve(pair[0]).Value) {
+		if key := resolve(pair[0]); !isExtension(key.Value) || key.Tag == "!!merge" {
 			used.Content = append(used.Content, pair...)
 		}
 	}

@@ -28,6 +28,7 @@ func TestAliasesThatAddTooMuchAreRefused(t *testing.T) {
 		"empty lists":  nestedAnchors("[]", "[%[2]s]", 40) + ruleWithData("r", "*a40"),
 		"merge keys":   nestedAnchors("{k: 1}", "{<<: [%[2]s]}", 40) + ruleWithData("r", "*a40"),
 		"a root merge": nestedAnchors("{x-k: 1}", "{<<: [%[2]s]}", 40) + "<<: *a40\n",
+		"a merge key that looks like an extension": nestedAnchors("1", "[%[2]s]", 40) + "!!merge x-more: {rules: *a40}\n",
 	} {
 		_, mistakes := Parse("ecad.yaml", []byte(header+body), testEnvironment)
 		if len(mistakes) != 1 || !strings.Contains(mistakes[0].Message, "aliases add too much") || mistakes[0].At.Line != strings.Count(header+body, "\n") {

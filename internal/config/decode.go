@@ -36,6 +36,7 @@ func Decode[T any](file string, content []byte, environment Environment) (*T, Er
 	return decodeDocument[T](doc, environment)
 }
 
+// decodeDocument uses doc up: it cannot be read again.
 func decodeDocument[T any](doc *document, environment Environment) (*T, Errors) {
 	d := decoder{document: doc, environment: environment}
 	target := new(T)

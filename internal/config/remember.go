@@ -56,7 +56,7 @@ func (l *Lookup) takeSecrets(from *Lookup) {
 // rememberer gathers the rules, channels and tables of all files, one a line, without aliases, merges and comments.
 type rememberer struct{ rules, channels, tables []byte }
 
-// add leaves a document's mistakes to its decoding. What it makes of them is never used.
+// add may get an invalid document. Decoding reports its mistakes, and the text is then not used.
 func (r *rememberer) add(doc *document) {
 	d := &decoder{document: doc}
 	if doc.root.Kind == yaml.SequenceNode {
@@ -92,6 +92,10 @@ func (d *decoder) appendOwners(dst []byte, list *yaml.Node) []byte {
 
 // appendValue takes the keys that lead to the node from its rule or channel.
 func (d *decoder) appendValue(dst []byte, node *yaml.Node, path []string) []byte {
+	if !d.enter(node) {
+		return dst
+	}
+	defer d.leave()
 	switch node = resolve(node); {
 	case len(path) == 3 && path[0] == "with" && path[2] == "get", len(path) == 4 && path[0] == "with" && path[2] == "headers":
 		return append(dst, Withheld...)

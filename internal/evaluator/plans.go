@@ -229,7 +229,7 @@ func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
 		e.assembler.SetTables(next.TableSettings())
 	}
 	if e.engine != nil {
-		e.engine.FreeCaches()
+		e.engine.FreeCopyCaches()
 	}
 	next.Engine.KeepResults(e.engine)
 	e.view.Plan, e.engine = next, next.Engine

@@ -45,8 +45,7 @@ type Caches struct {
 
 // Needs says which caches a config uses.
 type Needs struct {
-	Windows, Copies bool
-	Channels        int
+	Windows, Copies, Channels bool
 }
 
 // Caches divides the rules' share among the caches that are needed. Windows and copies get the most, since they are
@@ -60,7 +59,7 @@ func (b Budget) Caches(needs Needs) Caches {
 	if needs.Copies {
 		weights += copies
 	}
-	if needs.Channels > 0 {
+	if needs.Channels {
 		weights += channels
 	}
 	// Records are many small objects, which the collector must visit, so more than a quarter for them would cost more

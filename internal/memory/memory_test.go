@@ -17,9 +17,12 @@ func TestSharesLeaveAQuarterFree(t *testing.T) {
 
 func TestCachesFitTheRulesShare(t *testing.T) {
 	b := Divide(Default)
-	for _, needs := range []Needs{{}, {Windows: true}, {Copies: true}, {Channels: 1}, {Windows: true, Copies: true, Channels: 1000}} {
+	for _, needs := range []Needs{{}, {Windows: true}, {Copies: true}, {Channels: true}, {Windows: true, Copies: true, Channels: true}} {
 		c := b.Caches(needs)
-		used := c.Records + min(needs.Channels, 1)*c.Channel
+		used := c.Records
+		if needs.Channels {
+			used += c.Channel
+		}
 		if needs.Windows {
 			used += c.Windows
 		}

@@ -238,8 +238,13 @@ func (q *Queue) Read(from uint64, maxBytes int) ([]sinks.Action, error) {
 // expectedActions is about how many a Read returns. It only sizes a slice.
 func (q *Queue) expectedActions(from, bytes uint64) uint64 {
 	const most = 4096
-	usualBytes := max(q.enqueued.bytes/max(q.enqueued.actions, 1), 1)
-	return min(q.last+1-min(from, q.last), bytes/uint64(usualBytes)+1, most)
+	unsettled := q.enqueued.actions - q.settled.actions - q.settledInMemory.actions
+	return min(q.last+1-min(from, q.last), uint64(unsettled), bytes/uint64(q.usualActionBytes())+1, most)
+}
+
+func (q *Queue) usualActionBytes() int {
+	const least = 100
+	return max(int(q.enqueued.bytes/max(q.enqueued.actions, 1)), least)
 }
 
 // First returns the oldest action that is not settled, held or not; or nil.

@@ -16,9 +16,6 @@ import (
 // Past maxTracked segments, those with nothing settled are forgotten: a sink that is down reads its whole backlog.
 const maxTracked = 4096
 
-// usualActionBytes only sizes a slice.
-const usualActionBytes = 400
-
 // progress says which of a stored segment's actions are settled. The segment is deleted when all are, and
 // rewritten without them if that takes long.
 type progress struct {
@@ -39,7 +36,7 @@ func (q *Queue) progressOf(s segment) (*progress, error) {
 	if len(q.progress) >= maxTracked {
 		maps.DeleteFunc(q.progress, func(_ uint64, p *progress) bool { return p.settled.actions == 0 })
 	}
-	known := &progress{sequences: make([]uint64, 0, len(s.data)/usualActionBytes+1), queuedAt: segmentTime(s.data), partsSize: s.partsSize}
+	known := &progress{sequences: make([]uint64, 0, len(s.data)/q.usualActionBytes()+1), queuedAt: segmentTime(s.data), partsSize: s.partsSize}
 	var err error
 	if s.partsSize > 0 {
 		known.sequences = append(known.sequences, s.id)

@@ -27,8 +27,7 @@ type sink struct {
 	path string
 	lock chan struct{} // held while the fields below are in use
 
-	out    output
-	buffer []byte
+	out output
 }
 
 // New returns a file sink. The file and its folders are made when the first action comes.
@@ -58,7 +57,7 @@ func (s *sink) Send(ctx context.Context, _ sinks.Lane, batch []sinks.Action) (in
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	lines := s.lines(batch)
+	lines := linesOf(batch)
 	// A write to a pipe that nobody reads cannot be interrupted, so another goroutine makes it.
 	done := make(chan error, 1)
 	go func() {
@@ -77,16 +76,20 @@ func (s *sink) Send(ctx context.Context, _ sinks.Lane, batch []sinks.Action) (in
 	}
 }
 
-// lines returns the pieces to write. A huge action comes alone, and is not copied.
-func (s *sink) lines(batch []sinks.Action) [][]byte {
+// linesOf returns the pieces to write. A huge action comes alone, and is not copied.
+func linesOf(batch []sinks.Action) [][]byte {
 	if len(batch) == 1 && len(batch[0].Body) > batchBytes {
 		return [][]byte{batch[0].Body, {'\n'}}
 	}
-	s.buffer = s.buffer[:0]
+	size := len(batch)
 	for i := range batch {
-		s.buffer = append(append(s.buffer, batch[i].Body...), '\n')
+		size += len(batch[i].Body)
 	}
-	return [][]byte{s.buffer}
+	text := make([]byte, 0, size)
+	for i := range batch {
+		text = append(append(text, batch[i].Body...), '\n')
+	}
+	return [][]byte{text}
 }
 
 // Probe checks that the file, or else the nearest folder above it that exists, may be written.

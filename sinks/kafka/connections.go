@@ -189,7 +189,7 @@ func (c *connections) negotiate(conn *connection) error {
 		return misconfigured(errors.New("it is too old for zstd: use Kafka 2.1 or later, or choose another compression"))
 	}
 	conn.SetVersions(versions)
-	conn.produceVersion = versions[protocol.Produce]
+	conn.produceVersion = min(versions[protocol.Produce], maxProduceVersion)
 	return nil
 }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 )
 
+// maxProduceVersion is the last with the layout that exchange writes.
+const maxProduceVersion = 8
+
 // produceRequest carries one sealed batch. kafka-go's own would copy the batch, and write it 64 KiB at a time.
 type produceRequest struct {
 	topic     string
@@ -20,7 +23,7 @@ type produceRequest struct {
 
 func (*produceRequest) ApiKey() protocol.ApiKey { return protocol.Produce } //nolint:revive,staticcheck // kafka-go's name
 
-// exchange writes the request as versions 3 to 8 have it, and reads the reply.
+// exchange writes the request, and reads the reply.
 func (r *produceRequest) exchange(conn *connection) (protocol.Message, error) {
 	const correlation = math.MaxInt32 // a connection has one request at a time, and is closed if that fails
 	const noTransaction, one = math.MaxUint16, 1

@@ -28,7 +28,8 @@ func (p *pattern) slide(m *match, now int64) {
 		}
 	}
 	p.update(m, p.firstOccurrence(m))
-	if m.id != 0 && m.id <= p.timedOut.through[string(queue)] { // as after an edit of within
+	// After an edit of within, m may be due later and yet have an id that findDonor would skip.
+	if m.id != 0 && m.id <= p.timedOut.through[string(queue)] {
 		delete(p.timedOut.through, string(queue))
 	}
 }

@@ -44,6 +44,8 @@ type Host struct {
 	Position string
 	// CacheBytes, unless 0, bounds each cache but the copies', in place of its share of the config's memory.
 	CacheBytes int
+	// CopyCacheBytes does the same for the rows of copies.
+	CopyCacheBytes int
 	// Scratch, if set, takes what a cycle has to keep past a part of SpillBytes. With 0, that is spill's default.
 	Scratch    spill.Scratch
 	SpillBytes int
@@ -59,8 +61,6 @@ type Host struct {
 	ParsePosition func(token string) (change.Position, error)
 	// OnStaleCopy, if set, is called when a copy needs a new snapshot.
 	OnStaleCopy func()
-	// CopyCacheBytes does the same for the rows of copies.
-	CopyCacheBytes int
 }
 
 // Runtime is the running state of one compiled config. Add the rules and their triggers, Start it, and then feed it

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"slices"
+
+	"ecad/rules/internal/hashindex"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 type cache struct {
 	budget     *budget
 	seed       maphash.Seed
-	places     places
+	places     hashindex.Index // a position is the number of a chunk in its upper half, and an offset in its lower
 	chunks     [][]byte
 	first      uint16 // the number of chunks[0]
 	chunkBytes int    // their capacity
@@ -41,7 +43,7 @@ func (b *budget) newCache() *cache {
 	return c
 }
 
-func (c *cache) size() int { return c.chunkBytes + c.places.bytes() }
+func (c *cache) size() int { return c.chunkBytes + c.places.Bytes() }
 
 func splitEntry(data []byte) (id, value []byte, size int) {
 	middle := 4 + int(binary.LittleEndian.Uint16(data))
@@ -49,18 +51,27 @@ func splitEntry(data []byte) (id, value []byte, size int) {
 	return data[4:middle], data[middle:size:size], size
 }
 
-func (c *cache) at(p place) (id, value []byte, size int) {
-	return splitEntry(c.chunks[p.chunk-c.first][p.offset:])
+func placeOf(hash uint32, chunk uint16, offset int) hashindex.Entry {
+	return hashindex.Entry{Hash: hash, Position: uint32(chunk)<<16 | uint32(offset)}
+}
+
+// chunkAt returns the index in chunks of a slot's entry.
+func (c *cache) chunkAt(slot int) int { return int(uint16(c.places.Position(slot)>>16) - c.first) }
+
+func (c *cache) at(slot int) (id, value []byte, size int) {
+	return splitEntry(c.chunks[c.chunkAt(slot)][uint16(c.places.Position(slot)):])
 }
 
 func (c *cache) hash(id []byte) uint32 { return uint32(maphash.Bytes(c.seed, id)) | 1 }
 
-// find returns the index of an id's place, or -1.
+// find returns an id's slot, or -1.
 func (c *cache) find(hash uint32, id []byte) int {
-	return c.places.find(hash, func(p place) bool {
-		stored, _, _ := c.at(p)
-		return bytes.Equal(stored, id)
-	})
+	for slot := range c.places.Matches(hash) {
+		if stored, _, _ := c.at(slot); bytes.Equal(stored, id) {
+			return slot
+		}
+	}
+	return -1
 }
 
 // covers reports whether a row with that id would be here.
@@ -81,9 +92,8 @@ func (c *cache) get(id []byte) (value []byte, known bool) {
 	if at < 0 {
 		return nil, c.covers(id)
 	}
-	p := c.places.slots[at]
-	_, value, _ = c.at(p)
-	if len(c.lastMissing) > 0 && int(p.chunk-c.first) < len(c.chunks)/8 && c.budget.full() {
+	_, value, _ = c.at(at)
+	if len(c.lastMissing) > 0 && c.chunkAt(at) < len(c.chunks)/8 && c.budget.full() {
 		c.put(id, value) // move it out of the oldest chunks, which are freed first
 	}
 	return value, true
@@ -95,15 +105,20 @@ func (c *cache) remove(id []byte) {
 	}
 }
 
-// forget drops the entry of a place, if at is one.
+// forget drops the entry of a slot, if at is one.
 func (c *cache) forget(at int) (found bool) {
 	if at < 0 {
 		return false
 	}
-	_, _, size := c.at(c.places.slots[at])
-	c.live -= size
-	c.budget.used += c.places.remove(at)
+	_, _, size := c.at(at)
+	c.removePlace(at, size)
 	return true
+}
+
+func (c *cache) removePlace(slot, entryBytes int) {
+	before := c.places.Bytes()
+	c.places.Remove(slot)
+	c.live, c.budget.used = c.live-entryBytes, c.budget.used+c.places.Bytes()-before
 }
 
 func (c *cache) put(id, value []byte) {
@@ -142,7 +157,9 @@ func (c *cache) append(hash uint32, id, value []byte) {
 		chunk = append(slices.Grow([]byte(nil), room), chunk...)
 		c.charge(cap(chunk) - cap(c.chunks[last]))
 	}
-	c.budget.used += c.places.add(place{hash, c.first + uint16(last), uint16(len(chunk))})
+	before := c.places.Bytes()
+	c.places.Add(placeOf(hash, c.first+uint16(last), len(chunk)))
+	c.budget.used += c.places.Bytes() - before
 	chunk = binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(chunk, uint16(len(id))), uint16(len(value)))
 	c.chunks[last] = append(append(chunk, id...), value...)
 	c.live += size
@@ -160,12 +177,11 @@ func (c *cache) recycle(keep bool) {
 	c.charge(-cap(chunk))
 	for offset := 0; offset < len(chunk); {
 		id, value, size := splitEntry(chunk[offset:])
-		own := place{c.hash(id), number, uint16(offset)}
-		if at := c.places.find(own.hash, func(p place) bool { return p == own }); at >= 0 {
-			c.live -= size
-			c.budget.used += c.places.remove(at)
+		own := placeOf(c.hash(id), number, offset)
+		if at := c.places.Find(own); at >= 0 {
+			c.removePlace(at, size)
 			if keep {
-				c.append(own.hash, id, value)
+				c.append(own.Hash, id, value)
 			} else {
 				c.noteMissing(id)
 			}

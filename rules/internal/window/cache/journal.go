@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"ecad/internal/codec"
+	"ecad/rules/internal/hashindex"
 	"ecad/rules/internal/keyspace"
 	"ecad/rules/internal/runtime"
 )
@@ -40,7 +41,7 @@ type journal struct {
 	batches []batch // oldest first
 	first   uint64  // the number of the oldest; the others follow without a gap
 	end     uint64  // the position of the next batch
-	index   index
+	index   hashindex.Index
 	current int // bytes of the entries in the index
 	// cached is the bytes of the batches in memory, and hand the number of the next to be evicted.
 	cached     int
@@ -99,7 +100,7 @@ func (j *journal) seal() {
 		j.batches, j.end = append(j.batches, batch{position: j.end}), j.end+uint64(len(p.batch))
 		p.batch = p.batch[:0]
 	}
-	size := len(j.index.slots)*slotBytes + len(j.batches)*batchOverhead
+	size := j.index.Bytes() + len(j.batches)*batchOverhead
 	p.used.indexes, j.indexBytes = p.used.indexes+size-j.indexBytes, size
 }
 
@@ -109,28 +110,28 @@ func (j *journal) move(key []byte, from, to location) {
 	hash := j.pool.hash(key)
 	if from.position == 0 {
 		if to.position != 0 {
-			j.index.add(slot{hash, uint32(to.position)})
+			j.index.Add(hashindex.Entry{Hash: hash, Position: uint32(to.position)})
 		}
 		return
 	}
-	switch i := j.index.find(slot{hash, uint32(from.position)}); {
+	switch i := j.index.Find(hashindex.Entry{Hash: hash, Position: uint32(from.position)}); {
 	case i < 0:
 		j.damaged(codec.ErrCorrupt)
 	case to.position == 0:
-		j.index.remove(i)
+		j.index.Remove(i)
 	default:
-		j.index.slots[i].position = uint32(to.position)
+		j.index.Move(i, uint32(to.position))
 	}
 }
 
 func (j *journal) isCurrent(e *entry) bool {
-	return e.form == asWhole && j.index.find(slot{j.pool.hash(e.key), uint32(e.position)}) >= 0
+	return e.form == asWhole && j.index.Find(hashindex.Entry{Hash: j.pool.hash(e.key), Position: uint32(e.position)}) >= 0
 }
 
 // find returns a key's current version, or an entry with no location.
 func (j *journal) find(key []byte) entry {
-	for i := range j.index.matches(j.pool.hash(key)) {
-		position := j.end - uint64(uint32(j.end)-j.index.slots[i].position)
+	for i := range j.index.Matches(j.pool.hash(key)) {
+		position := j.end - uint64(uint32(j.end)-j.index.Position(i))
 		if e := j.entryIn(j.batchAt(position), position); bytes.Equal(e.key, key) {
 			return e
 		}
@@ -204,7 +205,7 @@ func (j *journal) each(visit func(entry)) {
 // removeOldest removes a batch, and visits the current versions in it, each of which must be moved.
 func (j *journal) removeOldest(visit func(entry)) {
 	oldest := j.batches[0]
-	if oldest.data == nil && j.index.count > 0 {
+	if oldest.data == nil && j.index.Len() > 0 {
 		if oldest.data = j.space.Get(j.batchKey(j.first)); oldest.data == nil {
 			j.damaged(codec.ErrCorrupt)
 		}

@@ -194,7 +194,7 @@ func (t *Table[T]) remeasure(record *Record[T]) {
 
 // Each visits every record, in no order. Meanwhile this table must not be used, nor its pool trimmed.
 func (t *Table[T]) Each(visit func(*Record[T])) {
-	inJournal, retired := t.index.count, t.retiredCount
+	inJournal, retired := t.index.Len(), t.retiredCount
 	for _, record := range t.ring {
 		if record.whole.position != 0 {
 			inJournal--

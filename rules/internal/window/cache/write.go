@@ -11,7 +11,7 @@ import (
 const (
 	// minJournalBytes is a length up to which a journal is not worth compacting.
 	minJournalBytes = 16 << 10
-	// maxJournalBytes, with one more flush, is less than the 4 GiB that a slot can tell apart. Past it, records are retired.
+	// maxJournalBytes, with one more flush, is less than the 4 GiB that an index can tell apart. Past it, records are retired.
 	maxJournalBytes = 2 << 30
 	// retireBytes is how much is retired together, in the order of its keys, which the store takes several times as fast.
 	retireBytes = 128 << 10
@@ -87,7 +87,7 @@ func (t *Table[T]) moveRecord(record *Record[T], to location) {
 func (t *Table[T]) compact(copyBytes int) {
 	// Records that are decoded may change often, and a longer journal copies them less.
 	limit := max(2*t.current, t.decoded, minJournalBytes)
-	for copyBytes >= 0 && (t.bytes() > limit || t.index.count == 0 && len(t.batches) > 0) {
+	for copyBytes >= 0 && (t.bytes() > limit || t.index.Len() == 0 && len(t.batches) > 0) {
 		t.removeOldest(func(e entry) {
 			copyBytes -= e.size
 			switch record := t.records[string(e.key)]; {
@@ -107,9 +107,9 @@ func (t *Table[T]) retire(keep float64) {
 	if t.opening {
 		return
 	}
-	count, batches := int(float64(t.index.count)*keep), int(float64(len(t.batches))*keep)
-	t.retireWhile(func() bool { return t.index.count > count || len(t.batches) > batches })
-	t.index.resize()
+	count, batches := int(float64(t.index.Len())*keep), int(float64(len(t.batches))*keep)
+	t.retireWhile(func() bool { return t.index.Len() > count || len(t.batches) > batches })
+	t.index.Fit()
 	t.seal()
 }
 
@@ -155,7 +155,7 @@ func (t *Table[T]) open() {
 	}
 	t.opening = false
 	if t.count != nil {
-		t.retiredCount = t.count.Value() - int64(t.index.count)
+		t.retiredCount = t.count.Value() - int64(t.index.Len())
 	} else if t.hasOwnKeys {
 		t.retiredCount = math.MaxInt64 / 2 // not known
 	}
