@@ -97,3 +97,11 @@ func TestOnlyTheFirstMistakesGetHints(t *testing.T) {
 		t.Errorf("%d mistakes, %d hints", len(mistakes), hints)
 	}
 }
+
+func TestAnUnknownAnchorIsReportedAtItsAlias(t *testing.T) {
+	text := header + "x-both: &both-ways 1\nrules:\n  - {name: a, priority: *both-ways}\n  - {name: b, priority: *both}\n"
+	_, mistakes := Parse("ecad.yaml", []byte(text), testEnvironment)
+	if len(mistakes) != 1 || !strings.Contains(mistakes[0].Message, "names no anchor") || mistakes[0].At.Line != strings.Count(text, "\n") {
+		t.Error(mistakes.Err())
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -23,7 +24,8 @@ type document struct {
 }
 
 var (
-	yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	yamlLine      = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)'`)
 	// oddSeparator finds what pasting from a web page puts after a key or a dash.
 	oddSeparator = regexp.MustCompile(`^([ -]*(?:[\w.-]+:|-))[\x{a0}\x{202f}\x{3000}]`)
 	newlines     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -105,8 +107,10 @@ func (d *document) syntaxError(err error) Error {
 			return Error{Place{d.file, line, 1}, "not valid YAML: this line is indented with a tab; use spaces"}
 		}
 	}
-	if strings.Contains(message, "unknown anchor") {
-		return Error{at, "not valid YAML: a value that begins with * names no anchor; if it is text, quote it"}
+	if match := unknownAnchor.FindStringSubmatch(message); match != nil {
+		alias := regexp.MustCompile(`\*` + regexp.QuoteMeta(match[1]) + `([^\w-]|$)`)
+		at.Line = max(1, 1+slices.IndexFunc(d.lines, alias.MatchString)) // the parser gives no line
+		return Error{at, "not valid YAML: a value that begins with * names no anchor above it in this file; correct the name, or if it is text, quote it"}
 	}
 	return Error{at, "not valid YAML: " + message +
 		"; check the indentation here and just below, and quote any value that holds ${…}, brackets, a comma or ': '"}

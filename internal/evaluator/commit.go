@@ -8,6 +8,9 @@ import (
 // BatchBytes is the size at which a batch is committed as soon as the disk is free.
 const BatchBytes = 1 << 20
 
+// countsEvery is the most actions for which CommitIfLarge leaves the rules' counts unsaved.
+const countsEvery = 50_000
+
 // batch describes what has been evaluated since the last commit.
 type batch struct {
 	sequence             uint64 // the writer's at that commit
@@ -71,6 +74,11 @@ func (e *Evaluator) Commit() error {
 // CommitIfLarge keeps the batch within bounds. Call it between the parts of long work.
 func (e *Evaluator) CommitIfLarge() {
 	if e.writer.IsFull() || e.writer.Size() >= BatchBytes && !e.Syncing() {
+		// Under large transactions every commit is made here, and never by the driver, which otherwise saves the counts.
+		if e.engine != nil && e.writer.Sequence()-e.countedAt >= countsEvery {
+			e.countedAt = e.writer.Sequence()
+			e.engine.SaveCounts()
+		}
 		e.fail(e.Commit())
 	}
 }

@@ -76,6 +76,7 @@ type Evaluator struct {
 	copies     copyState
 	redactions redactions
 	batch      batch
+	countedAt  uint64    // the sequence at which CommitIfLarge last saved the counts
 	firstClock time.Time // of a store that replaces a lost one
 }
 

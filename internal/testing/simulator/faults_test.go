@@ -1,8 +1,10 @@
 package simulator
 
 import (
+	"errors"
 	"time"
 
+	"ecad/internal/store"
 	"ecad/internal/testing/fakesource"
 )
 
@@ -49,7 +51,8 @@ func (w *world) fillDisk() {
 }
 
 // crowdDisk has another program leave too little free for a while, beginning at some look at the disk. That may be
-// between two steps or in one. The daemon must stop reading, and go on by itself.
+// between two steps or in one. The daemon must stop reading, and go on by itself; unless it was putting a plan in
+// force or holding the log for a snapshot, which it cannot take back. Then it exits, and must lose nothing.
 func (w *world) crowdDisk() {
 	p := w.process
 	p.syncTime.Store(0) // the store may flush, and so close a log; see maxSlowLog
@@ -60,7 +63,14 @@ func (w *world) crowdDisk() {
 	}
 	p.looksUntilCrowded.Store(0)
 	p.disk.Size.Store(0)
-	time.Sleep(time.Second)
+	time.Sleep(5 * time.Second)
+	if len(p.ended) > 0 {
+		if err := <-p.ended; !errors.Is(err, store.ErrDiskFull) {
+			w.Fatal("the daemon has stopped: ", err)
+		}
+		p.kill(100, nil)
+		w.restart()
+	}
 }
 
 func (w *world) terminate() {

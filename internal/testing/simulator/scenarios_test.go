@@ -259,3 +259,23 @@ func (w *world) expectBlocked(cause string) {
 		w.Errorf("the state is %s: %s", source.State, source.Cause)
 	}
 }
+
+func TestALargeTransactionIsCountedWithItsCommit(t *testing.T) {
+	const rows = 50_000
+	scenario(t, plainRule, func(w *world) {
+		w.pauseSink("ordered", true)
+		w.insertAccounts(1, rows)
+		for began := time.Now(); w.status().OutboxBytes == 0; time.Sleep(50 * time.Millisecond) {
+			if time.Since(began) > time.Hour {
+				w.Fatal("no action was queued")
+			}
+		}
+		w.process.kill(100, nil)
+		w.stop()
+		w.start(w.process.left)
+		time.Sleep(time.Second)
+		if fired := w.status().Rules[0].Fired; fired != rows {
+			w.Errorf("after a crash, the rule has fired %d times", fired)
+		}
+	})
+}
