@@ -85,7 +85,7 @@ func printSource(status monitor.Status) {
 		t.row("position", source.Position)
 		t.row("lag", fmt.Sprintf("%s, %s; the server retains %s of log", size(source.LagBytes), secondsSpan(source.LagSeconds), size(source.RetainedBytes)))
 	}
-	printSome(t, "warning", source.Warnings, func(w monitor.Warning) string { return w.Cause + "; fix: " + w.Remedy })
+	printWarnings(t, source.Warnings)
 	outbox := size(status.OutboxBytes) + " of " + size(status.MaxOutbox)
 	if room := status.DiskRoomBytes; room != nil && *room < status.MaxOutbox-status.OutboxBytes {
 		outbox += "; the disk has room for " + size(*room) + " more"
@@ -125,6 +125,9 @@ func printSource(status monitor.Status) {
 // maxListed is how many rows of one kind the text has. With a thousand tables there could be as many.
 const maxListed = 10
 
+// maxAlike is how many tables with the same warning are each named.
+const maxAlike = 3
+
 func printSome[T any](t table, label string, items []T, describe func(T) string) {
 	for _, item := range items[:min(len(items), maxListed)] {
 		t.row(label, describe(item))
@@ -132,6 +135,32 @@ func printSome[T any](t table, label string, items []T, describe func(T) string)
 	if len(items) > maxListed {
 		t.row(label, fmt.Sprintf("… and %s more; see: ecad status --json", humanize.Comma(int64(len(items)-maxListed))))
 	}
+}
+
+// printWarnings counts those that many tables share, so that they do not crowd out the others.
+func printWarnings(t table, warnings []monitor.Warning) {
+	var groups [][]monitor.Warning
+	for _, warning := range warnings {
+		if last := len(groups) - 1; warning.LikePrevious && last >= 0 {
+			groups[last] = append(groups[last], warning)
+		} else {
+			groups = append(groups, []monitor.Warning{warning})
+		}
+	}
+	var rows []string
+	for _, group := range groups {
+		shown := group
+		if len(group) > maxAlike {
+			shown = group[:1]
+		}
+		for _, warning := range shown {
+			rows = append(rows, warning.Cause+"; fix: "+warning.Remedy)
+		}
+		if more := len(group) - len(shown); more > 0 {
+			rows = append(rows, fmt.Sprintf("… and %s more like this; see: ecad status --json", humanize.Comma(int64(more))))
+		}
+	}
+	printSome(t, "warning", rows, func(row string) string { return row })
 }
 
 // printCopies sums up many by their state, and then names only those that are being taken or are stale.

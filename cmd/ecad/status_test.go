@@ -12,13 +12,20 @@ func Example_statusOfAThousandCopies() {
 		status.Copies = append(status.Copies, monitor.CopyStatus{Table: fmt.Sprint("s.t", i), State: monitor.CopyCurrent, Rows: 2})
 	}
 	status.Copies[500].State = monitor.CopyStale
+	for i := range 200 {
+		status.Source.Warnings = append(status.Source.Warnings, monitor.Warning{Cause: fmt.Sprintf("s.k%d has no key", i), Remedy: "add one", LikePrevious: i > 0})
+	}
+	status.Source.Warnings = append(status.Source.Warnings, monitor.Warning{Cause: "the disk is full", Remedy: "make room"})
 	printSource(status)
 	// Output:
-	// source  postgres://db/shop as shop
-	// state   streaming
-	// outbox  0 B of 0 B
-	// copies  1,000 current, 1 stale, with 2,002 rows in all
-	// copy    s.t500: stale, 2 rows
+	// source   postgres://db/shop as shop
+	// state    streaming
+	// warning  s.k0 has no key; fix: add one
+	// warning  … and 199 more like this; see: ecad status --json
+	// warning  the disk is full; fix: make room
+	// outbox   0 B of 0 B
+	// copies   1,000 current, 1 stale, with 2,002 rows in all
+	// copy     s.t500: stale, 2 rows
 }
 
 func Example_statusWithoutAnActiveMember() {

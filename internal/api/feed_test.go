@@ -31,7 +31,7 @@ func feedIsRight(s *shop) {
 		return string(text)
 	}
 	if text := next("insert into orders values (2, 1, 'passing', 'secret'); update orders set items = 5, note = 'kept' where id = 2", 1, `"writes":2`,
-		`"changes":[{"op":"insert","table":"orders","key":{"id":2},"old":null,"new":{"id":2,"items":5,"note":"kept"},"changed":[]}]`,
+		`"changes":[{"op":"insert","schema":"public","table":"orders","key":{"id":2},"old":null,"new":{"id":2,"items":5,"note":"kept"},"changed":[]}]`,
 		`{"rule":"ratio","sink":"out","key":"2","data":{"ratio":2,"note":"kept"}}`); strings.Contains(text, "card") {
 		s.t.Errorf("a redacted column is in %s", text)
 	}

@@ -401,6 +401,7 @@ components:
             properties:
               cause: {type: string}
               remedy: {type: string}
+              like_previous: {type: boolean, description: "The warning before this one says the same of another table."}
         transactions: {type: integer, format: int64, description: "Since the daemon began, as are writes and reconnects."}
         writes: {type: integer, format: int64}
         reconnects: {type: integer, format: int64}
@@ -525,9 +526,10 @@ components:
     FeedChange:
       type: object
       description: A net change. Long values and wide rows are cut short, and marked with an ellipsis.
-      required: [op, table, key, old, new, changed]
+      required: [op, schema, table, key, old, new, changed]
       properties:
         op: {type: string, enum: [insert, update, delete, truncate]}
+        schema: {type: string}
         table: {type: string}
         key: {type: object, nullable: true}
         old: {type: object, nullable: true}

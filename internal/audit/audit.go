@@ -15,6 +15,7 @@ import (
 	"ecad/internal/evaluator/loop"
 	"ecad/internal/monitor"
 	"ecad/internal/provision"
+	"ecad/internal/remedy"
 	"ecad/replication"
 )
 
@@ -189,8 +190,10 @@ func (a *Auditor) show(problems []*replication.Problem) {
 
 // AsWarnings returns problems as a status has them.
 func AsWarnings(problems []*replication.Problem) (warnings []monitor.Warning) {
-	for _, problem := range problems {
-		warnings = append(warnings, monitor.Warning{Cause: problem.Cause, Remedy: problem.Remedy})
+	for _, group := range remedy.Group(problems) {
+		for i, problem := range group {
+			warnings = append(warnings, monitor.Warning{Cause: problem.Cause, Remedy: problem.Remedy, LikePrevious: i > 0})
+		}
 	}
 	return warnings
 }

@@ -43,6 +43,7 @@ type FeedEntry struct {
 // FeedChange is a net change as a row rule's default data has it, but with long values and wide rows cut short.
 type FeedChange struct {
 	Op      string          `json:"op"`
+	Schema  string          `json:"schema"`
 	Table   string          `json:"table"`
 	Key     json.RawMessage `json:"key"`
 	Old     json.RawMessage `json:"old"`
@@ -117,7 +118,9 @@ func abridged(text []byte, limit int) string {
 }
 
 func abridgedChange(c *change.Change) FeedChange {
-	shown := FeedChange{Op: c.Op.String(), Table: c.Table.Name, Old: abridgedRow(c.Old, nil), New: abridgedRow(c.New, nil), Changed: []string{}}
+	shown := FeedChange{
+		Op: c.Op.String(), Schema: c.Table.Schema, Table: c.Table.Name, Old: abridgedRow(c.Old, nil), New: abridgedRow(c.New, nil), Changed: []string{},
+	}
 	if row := c.Row(); row.Exists() && len(row.Table.Key) > 0 {
 		shown.Key = abridgedRow(row, row.Table.Key)
 	}

@@ -121,6 +121,8 @@ const (
 type Warning struct {
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
+	// LikePrevious means that the warning before this one says the same of another table.
+	LikePrevious bool `json:"like_previous,omitempty"`
 }
 
 // LookupOutage is a lookup that fails without waiting, since its service is down.

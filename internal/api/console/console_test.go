@@ -158,3 +158,27 @@ func TestTokenOutageAndSize(t *testing.T) {
 	must(t, err)
 	p.await("#notices", "The last reload failed", "ecad.yaml")
 }
+
+func TestManyTenants(t *testing.T) {
+	t.Parallel()
+	var schema strings.Builder
+	for i := range 8 {
+		fmt.Fprintf(&schema, `create schema t%d; create table t%[1]d.orders (id int primary key, note text); insert into t%[1]d.orders values (1, 'first');
+			create table t%[1]d.keyless (n int);`, i)
+	}
+	p := open(t, schema.String(), sinks+`tables: {"t*.*": {old_rows: none}}
+rules: [{name: mirror, on: {table: "t*.*"}, do: {sink: out, data: 1}}]`)
+	p.await("#wildcards", "8 tables by wildcard, 8 left out")
+	p.await("#notices", "t0.keyless", "7 more")
+	if text := p.text("#notices"); strings.Contains(text, "t1.keyless") {
+		t.Errorf("each table has a notice: %s", text)
+	}
+	p.click("#notices summary")
+	p.await("#notices", "t7.keyless")
+
+	p.exec("update t3.orders set note = 'third'")
+	p.exec("update t4.orders set note = 'fourth'")
+	p.await("#entries", "t3.orders", "third", "t4.orders", "fourth")
+	p.do(chromedp.SendKeys(chromedp.CSS("#feed-filter"), "t3.orders"))
+	p.awaitTrue(`document.querySelectorAll('#entries > li').length === 1`)
+}

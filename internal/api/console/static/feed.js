@@ -13,19 +13,19 @@ let held = null; // the entries as they were when the feed was held
 let after = '';
 let sampled = false;
 
-function changeLine({ op, table, key, old, new: now, changed }) {
+function changeLine({ op, schema, table, key, old, new: now, changed }) {
   const row = now ?? old ?? {};
-  const cells = op === 'update'
+  const cells = changed.length // an update has none if its old row is not known
     ? changed.map((name) => (name in now
       ? el('span', el('span.muted', `${name} `), el('del', spell(old[name])), ` → ${spell(now[name])}`)
       : el('span.muted', `${name} (not shown)`)))
     : Object.keys(row).filter((name) => !(key && name in key)).map((name) => el('span', el('span.muted', `${name} `), spell(row[name])));
-  return el('p.mono', el(`span.op.${opTones[op]}`, op), el('b', table), key && el('span', Object.values(key).map((part) => spell(part)).join(', ')), cells);
+  return el('p.mono', el(`span.op.${opTones[op]}`, op), el('span', el('span.muted', `${schema}.`), el('b', table)), key && el('span', Object.values(key).map((part) => spell(part)).join(', ')), cells);
 }
 
-function firingLines(actions) {
+function firingLines({ actions, more_actions: more }) {
   const byRoute = Map.groupBy(actions, (action) => `${action.rule} → ${action.sink ?? `event ${action.emit}`}`);
-  return [...byRoute].map(([route, sent]) => el('p', el('span.badge.accent', route), el('span.muted.mono', sent.length > 1 ? `× ${sent.length}` : spell(sent[0].data ?? sent[0].key))));
+  return [...byRoute].map(([route, sent]) => el('p', el('span.badge.accent', route), el('span.muted.mono', sent.length > 1 ? `× ${sent.length}${more > 0 ? '+' : ''}` : spell(sent[0].data ?? sent[0].key))));
 }
 
 function view(entry) {
@@ -38,7 +38,7 @@ function view(entry) {
     ...changes.slice(0, maxChanges).map(changeLine),
     entry.more_changes ? el('p.muted', 'and more') : unshown > 0 && el('p.muted', `and ${count(unshown)} more`),
     isTransaction && entry.writes > 0 && !changes.length && !entry.more_changes && el('p.muted', 'No net effect'),
-    ...firingLines(actions),
+    ...firingLines(entry),
   ];
   const details = disclosure(summary, () => [
     isTransaction && el('p.muted.mono', [entry.txid && `transaction ${entry.txid}`, entry.position].filter(Boolean).join(' · ')),
@@ -52,9 +52,11 @@ function view(entry) {
   return { element: el('li', details) };
 }
 
+const wordsOf = ({ changes, actions }) => spell([changes.map(({ schema, table }) => `${schema}.${table}`), changes, actions]).toLowerCase();
+
 function draw() {
   const wanted = filter.value.trim().toLowerCase();
-  const matches = (held ?? entries).filter((entry) => !wanted || spell([entry.changes, entry.actions]).toLowerCase().includes(wanted));
+  const matches = (held ?? entries).filter((entry) => !wanted || wordsOf(entry).includes(wanted));
   syncList(list, matches.slice(0, maxShown), (entry) => entry.id, view);
   const note = byId('feed-note');
   show(note, held ? 'held' : sampled ? 'a sample' : '');

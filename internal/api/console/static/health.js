@@ -6,16 +6,26 @@ import { recent } from './history.js';
 const slow = 10; // seconds of lag
 const maxNotices = 5;
 
+/** Makes one notice of the warnings that differ only in their table. */
+function warningNotices(warnings) {
+  const notices = [];
+  for (const { cause, remedy, like_previous: likePrevious } of warnings) {
+    const notice = { tone: 'warn', title: cause, text: `Fix: ${remedy}`, more: [] };
+    (likePrevious ? notices.at(-1).more : notices).push(notice);
+  }
+  return notices;
+}
+
 /** Lists what needs attention, worst first. */
 function noticesOf(status) {
   const { source, sinks, reload, backfills, withheld, cluster, waiting_commands: waiting } = status;
   const notices = [];
-  const add = (tone, title, text, target) => notices.push({ tone, title, text, target });
+  const add = (tone, title, text, target) => notices.push({ tone, title, text, target, more: [] });
   if (isFromStandby(status)) {
     add('bad', cluster.members.some(({ role }) => role === 'active') ? 'The active member does not answer' : 'No member is active', source.cause ?? '', '#members');
   } else if (source.state !== 'streaming') add(source.state === 'standby' ? 'warn' : 'bad', `Not reading the log: ${source.state}`, source.cause ?? '');
   else if (source.lag_seconds >= slow) add('warn', 'Behind the database', `by ${span(source.lag_seconds)}; timers and windows wait with it`);
-  for (const { cause, remedy } of source.warnings ?? []) add('warn', cause, `Fix: ${remedy}`);
+  notices.push(...warningNotices(source.warnings ?? []));
   if (cluster) noticeMembers(cluster, add);
   if (reload.state && reload.state !== 'idle') add('warn', 'A change of rules is under way', reload.state.replace('_', ' '), '#progress');
   if (reload.error) add('bad', 'The last reload failed, so the previous rules are in force', reload.error);
@@ -27,7 +37,7 @@ function noticesOf(status) {
   if (waiting > 0 && source.lag_seconds >= 1) add('warn', 'Requests are waiting', `${count(waiting)}, until the log is read up to them`);
   notices.sort((a, b) => (b.tone === 'bad') - (a.tone === 'bad'));
   const rest = notices.splice(maxNotices);
-  if (rest.length) add('warn', 'And more', plural(rest.length, 'other problem'), '#sinks');
+  if (rest.length) notices.push({ tone: 'warn', title: 'Other problems', text: '', more: rest.flatMap((notice) => [notice, ...notice.more]) });
   return notices;
 }
 
@@ -46,6 +56,12 @@ function tilesOf(status) {
   ];
 }
 
+function wildcardsOf({ wildcards }) {
+  if (!wildcards) return '';
+  const { watched, new: fresh, left_out: leftOut } = wildcards;
+  return [`${plural(watched, 'table')} by wildcard`, fresh > 0 && `${count(fresh)} new`, leftOut > 0 && `${count(leftOut)} left out`].filter(Boolean).join(', ');
+}
+
 function progressOf({ backfills, copies }) {
   return [
     ...backfills.map((b) => ({ title: `Backfill of ${b.rule}`, rows: b.rows, total: b.estimated_rows, table: b.table, tables: b.tables, done: b.tables_done })),
@@ -53,13 +69,25 @@ function progressOf({ backfills, copies }) {
   ];
 }
 
+function otherView({ title }) {
+  const cause = el('span');
+  return { element: el('li', el('a', title), cause), update: ({ text }) => show(cause, text) };
+}
+
 function noticeView({ title, target }) {
-  const [link, cause] = [el('a', title), el('span')];
+  const [link, cause, summary, list] = [el('a', title), el('span'), el('summary'), el('ul.scroll')];
   if (target) link.href = target;
-  const element = el('li', link, cause);
-  const update = ({ tone, text }) => {
+  const details = el('details', summary, list);
+  const element = el('li', link, cause, details);
+  let others = [];
+  const drawOthers = () => syncList(list, details.open ? others : [], (other) => other.title, otherView);
+  details.addEventListener('toggle', drawOthers);
+  const update = ({ tone, text, more }) => {
     element.className = `notice ${tone}`;
     show(cause, text);
+    show(summary, `${count(more.length)} more`);
+    [others, details.hidden] = [more, !more.length];
+    drawOthers();
   };
   return { element, update };
 }
@@ -93,6 +121,7 @@ export function showHealth(status) {
   const [notices, progress] = [noticesOf(status), progressOf(status)];
   show(byId('state'), source.state, `badge ${{ streaming: 'good', standby: 'warn' }[source.state] ?? 'bad'}`);
   show(byId('source'), `${source.url} as ${source.name}${source.since ? `, for ${span(secondsSince(source.since))}` : ''}`);
+  show(byId('wildcards'), wildcardsOf(status));
   show(byId('position'), source.position);
   document.title = `${notices.length ? '(!) ' : ''}${source.name} · ecad`;
   syncList(byId('notices'), notices, (notice) => notice.title, noticeView);

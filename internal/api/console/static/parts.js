@@ -104,7 +104,7 @@ export function parts(refresh) {
     showRules(status.rules.filter((rule) => rule.kind !== 'channel'));
     showChannels(channels);
     showSinks(status.sinks);
-    showCopies(status.copies);
+    showCopies(status.copies.toSorted((a, b) => (a.state === 'current') - (b.state === 'current'))); // or the few that matter would be lost among many
     byId('channels').hidden = !channels.length;
     byId('copies').hidden = !status.copies.length;
   };
