@@ -37,6 +37,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	shared.windows.Finish()
 	e.channels = channel.Compile(c, rt, e.copies)
 	c.CheckEvents()
+	c.CheckWildcardSettings(e.Watched())
 	c.CheckOldRows(e.Watched())
 	e.copies.KeepOldRows(c, e.Watched())
 	if schema.ForeignKeys != nil {

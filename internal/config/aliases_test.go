@@ -105,3 +105,13 @@ func TestAnUnknownAnchorIsReportedAtItsAlias(t *testing.T) {
 		t.Error(mistakes.Err())
 	}
 }
+
+func TestAnUnquotedWildcardIsToldToBeQuoted(t *testing.T) {
+	for _, line := range []string{"rules: [{on: {table: *.*}}]", "rules: [{on: {table: *}}]", "rules: [{on: {except: [*_log.*]}}]", "tables:\n  *.*: {redact: a}"} {
+		text := header + line + "\n"
+		_, mistakes := Parse("ecad.yaml", []byte(text), testEnvironment)
+		if len(mistakes) != 1 || !strings.Contains(mistakes[0].Message, "begins with * or & must be in quotes") || mistakes[0].At.Line != strings.Count(text, "\n") {
+			t.Errorf("%s: %v", line, mistakes.Err())
+		}
+	}
+}

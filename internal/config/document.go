@@ -112,6 +112,9 @@ func (d *document) syntaxError(err error) Error {
 		at.Line = max(1, 1+slices.IndexFunc(d.lines, alias.MatchString)) // the parser gives no line
 		return Error{at, "not valid YAML: a value that begins with * names no anchor above it in this file; correct the name, or if it is text, quote it"}
 	}
+	if strings.Contains(message, "did not find expected alphabetic or numeric character") { // in the name of an alias or an anchor
+		return Error{at, `not valid YAML: a value or a key that begins with * or & must be in quotes, as in "*.*"`}
+	}
 	return Error{at, "not valid YAML: " + message +
 		"; check the indentation here and just below, and quote any value that holds ${…}, brackets, a comma or ': '"}
 }

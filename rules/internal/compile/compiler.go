@@ -166,9 +166,7 @@ func (c *Compiler) CheckTableSettings() {
 	seen := map[change.TableName]string{}
 	for _, entry := range c.Config.Tables {
 		name, shape := c.Schema.Find(entry.Name), (*change.Table)(nil)
-		if c.Schema.IsWildcard(entry.Name) {
-			c.checkWildcardSettings(entry)
-		} else {
+		if !c.Schema.IsWildcard(entry.Name) {
 			name, shape = c.Table(config.Located[string]{Value: entry.Name, At: entry.At})
 		}
 		if other, repeated := seen[name]; repeated && other != entry.Name {

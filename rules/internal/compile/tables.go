@@ -3,7 +3,6 @@ package compile
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"ecad/change"
 	"ecad/internal/config"
@@ -48,46 +47,10 @@ func (c *Compiler) selectTables(s *eval.Selector, source *config.Selector) {
 				s.Matched[name], c.Named[name] = true, true
 			}
 		}
-		c.checkExcept(source, selection)
+		c.checkSelection(source, selection)
 	}
 	// With no match yet, nothing is known of the columns to come.
 	if slices.Contains(s.Shapes, nil) || s.Selection != nil && (c.Schema.AnyColumns || len(s.Matched) == 0) {
 		s.Shapes = nil
-	}
-}
-
-// checkExcept finds an entry that was meant for every schema, but stands for a table of the default one.
-func (c *Compiler) checkExcept(source *config.Selector, selection config.Selection) {
-	for _, written := range source.Except {
-		meant := config.Selection{Wildcards: []config.Wildcard{config.ParseWildcard("*."+written.Value, c.Schema.Default)}}
-		if strings.Contains(written.Value, ".") {
-			continue
-		}
-		matching := c.Schema.Matching(selection)
-		if at := slices.IndexFunc(matching, meant.Matches); at >= 0 {
-			c.Warnings.Add(written.At, "%s is of the schema %s alone, so %s is still watched; to leave it out of every schema, write \"*.%[1]s\"",
-				written.Value, c.Schema.Default, matching[at])
-		}
-	}
-}
-
-// checkWildcardSettings warns of a column that none of the entry's tables has. It is no mistake, since the table that
-// has it may be still to come.
-func (c *Compiler) checkWildcardSettings(entry config.Entry[config.Table]) {
-	matching := slices.DeleteFunc(slices.Collect(maps.Keys(c.Schema.Tables)), func(name change.TableName) bool {
-		return !config.ParseWildcard(entry.Name, c.Schema.Default).Matches(name)
-	})
-	for _, column := range entry.Value.Redact {
-		has := func(name change.TableName) bool { return c.Schema.Tables[name].ColumnIndex(column.Value) >= 0 }
-		if slices.ContainsFunc(matching, has) {
-			continue
-		}
-		others := slices.SortedFunc(maps.Keys(c.Schema.Tables), change.TableName.Compare)
-		if at := slices.IndexFunc(others, has); at >= 0 {
-			c.Warnings.Add(column.At, "%s matches no table with a column %q, and not %s, which has one; a name without a schema is of the schema %s alone",
-				entry.Name, column.Value, others[at], c.Schema.Default)
-		} else if len(matching) > 0 {
-			c.Warnings.Add(column.At, "no watched table that %s matches has a column %q to redact", entry.Name, column.Value)
-		}
 	}
 }
