@@ -41,6 +41,11 @@ delivers nothing and stores nothing.`,
 		Args: takes(1, "a rule's name"), ValidArgsFunction: a.completeNames(commands.RuleTarget),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, rule := command.Context(), args[0]
+			for _, other := range []string{"table", "where", "dry-run"} {
+				if cancel && command.Flags().Changed(other) {
+					return usagef("--cancel drops all of the rule's requests, and takes no --%s; run: ecad backfill %s --cancel", other, rule)
+				}
+			}
 			if command.Flags().Changed("where") && strings.TrimSpace(selection.Where) == "" {
 				return usagef("--where needs a condition, such as 'row.id > 1000'; for all rows, leave it out")
 			}
@@ -79,9 +84,6 @@ delivers nothing and stores nothing.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "print the actions, and change nothing")
 	flags.BoolVar(&cancel, "cancel", false, "drop the rule's requests; the actions that they have queued stay")
 	flags.BoolVar(&noWait, "no-wait", false, "return once the request is stored")
-	for _, other := range []string{"table", "where", "dry-run"} {
-		command.MarkFlagsMutuallyExclusive("cancel", other)
-	}
 	return command
 }
 

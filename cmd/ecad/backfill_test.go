@@ -25,6 +25,24 @@ func (s *site) want(what, got, want string) {
 	}
 }
 
+func testBackfillOfATableLeftOut(s *site) {
+	schema := "create table a1 (id int primary key); create table a2 (id int primary key); create table a3 (other int primary key)"
+	if s.isPostgres() {
+		schema += `; create table a4 (id int primary key) partition by hash (id); create table a4_0 partition of a4 for values with (modulus 1, remainder 0)`
+	}
+	s.setUp(schema, `
+tables: {"a*": {key: id}}
+rules: [{name: all, on: {table: "a*", except: a2}, do: {sink: out}}]`)
+	for _, mode := range [][]string{{"backfill", "all"}, {"backfill", "all", "--dry-run"}} {
+		s.has(s.run(2, append(mode, "--table", "a2")...), "its except leaves out", "!did you mean")
+		s.has(s.run(2, append(mode, "--table", "*3")...), `no column "id" for its key`, "!did you mean")
+		if s.isPostgres() {
+			s.has(s.run(2, append(mode, "--table", "a4_0")...), "a partition of public.a4; backfill that table")
+		}
+	}
+	s.has(s.run(2, "backfill", "all", "--cancel", "--table", "a1"), "takes no --table")
+}
+
 func testBackfillOptions(s *site) {
 	s.setUp(`create table a1 (id int primary key, n int, card text); create table a2 (id int primary key); create table b (id int primary key, n int);
 		create table names (id int primary key, name text); insert into names values (1, 'one');
@@ -37,7 +55,7 @@ rules:
   - {name: quiet, on: {table: b}, debounce: 1h, do: {sink: out}}`)
 	for _, mode := range [][]string{{"backfill", "ids"}, {"backfill", "ids", "--dry-run"}} {
 		s.has(s.run(2, append(mode, "--table", "a3")...), `has no table "a3"`, "did you mean")
-		s.has(s.run(2, append(mode, "--table", "names")...), `has no table "names"`)
+		s.has(s.run(2, append(mode, "--table", "names")...), `has no table "names"`, "names exists, but", "!choose from")
 		s.has(s.run(2, append(mode, "--table", "a2", "--where", "row.n > 1")...), "where:", `"n"`)
 		s.has(s.run(2, append(mode, "--where", `row.card == "x"`)...), "redacted")
 		s.has(s.run(2, append(mode, "--where", "row.id + 1")...), "true or false")

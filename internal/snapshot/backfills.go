@@ -113,7 +113,7 @@ func (b *Backfills) Request(ctx context.Context, rule string, selection Selectio
 			return status, err
 		}
 	}
-	tables, err := selection.Resolve(bound, rule)
+	tables, err := selection.Resolve(ctx, b.Source, bound, rule)
 	if err != nil {
 		return status, err
 	}

@@ -1,6 +1,9 @@
 package snapshot
 
 import (
+	"cmp"
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,6 +12,7 @@ import (
 	"ecad/internal/plan"
 	"ecad/internal/refusal"
 	"ecad/internal/suggest"
+	"ecad/replication"
 	"ecad/rules"
 	"ecad/txnassembler"
 )
@@ -26,13 +30,13 @@ func (s Selection) equal(other Selection) bool {
 }
 
 // Resolve returns the selected tables in the rule's order, or a refusal if the selection does not fit the rule.
-func (s Selection) Resolve(bound *plan.Plan, rule string) ([]change.TableName, error) {
+func (s Selection) Resolve(ctx context.Context, catalog replication.Catalog, bound *plan.Plan, rule string) ([]change.TableName, error) {
 	tables, err := bound.Engine.BackfillTables(rule)
 	if err != nil {
 		return nil, refusal.New(refusal.ErrInvalid, "%v", err)
 	}
 	if len(s.Tables) > 0 {
-		if tables, err = s.pick(tables, bound.Schema, rule); err != nil {
+		if tables, err = s.pick(ctx, catalog, bound, rule, tables); err != nil {
 			return nil, err
 		}
 	}
@@ -43,8 +47,8 @@ func (s Selection) Resolve(bound *plan.Plan, rule string) ([]change.TableName, e
 }
 
 // pick refuses a name that matches nothing, since that is most likely a typo.
-func (s Selection) pick(tables []change.TableName, schema rules.Schema, rule string) ([]change.TableName, error) {
-	picked := map[change.TableName]bool{}
+func (s Selection) pick(ctx context.Context, catalog replication.Catalog, bound *plan.Plan, rule string, tables []change.TableName) ([]change.TableName, error) {
+	schema, picked := bound.Schema, map[change.TableName]bool{}
 	for _, written := range s.Tables {
 		exact := schema.Find(written)
 		matches := func(table change.TableName) bool { return table == exact }
@@ -52,11 +56,8 @@ func (s Selection) pick(tables []change.TableName, schema rules.Schema, rule str
 			matches = config.ParseWildcard(written, schema.Default).Matches
 		}
 		if !slices.ContainsFunc(tables, matches) {
-			var names []string
-			for _, table := range tables {
-				names = append(names, config.WrittenName(table, schema.Default))
-			}
-			return nil, refusal.New(refusal.ErrInvalid, "the rule %s has no table %q%s", rule, written, suggest.Hint(written, names))
+			why := cmp.Or(whyLeftOut(bound, rule, matches), whyPartition(ctx, catalog, exact, tables), whyUnknown(schema, written, tables))
+			return nil, refusal.New(refusal.ErrInvalid, "the rule %s has no table %q%s", rule, written, why)
 		}
 		for _, table := range tables {
 			picked[table] = picked[table] || matches(table)
@@ -65,13 +66,60 @@ func (s Selection) pick(tables []change.TableName, schema rules.Schema, rule str
 	return slices.DeleteFunc(slices.Clone(tables), func(table change.TableName) bool { return !picked[table] }), nil
 }
 
-func writtenTables(settings *config.Config, rule string) []string {
-	for i := range settings.Rules {
-		if settings.Rules[i].Name.Value == rule {
-			return config.Values(settings.Rules[i].On.Table)
+// whyLeftOut explains a table that the rule's wildcards match. Like the next two, it returns the end of a message, or "".
+func whyLeftOut(bound *plan.Plan, rule string, asked func(change.TableName) bool) string {
+	_, selection := selectorOf(bound.Config, rule).Split(bound.Schema.Default, bound.Schema.Tables)
+	for _, problem := range bound.LeftOut {
+		if asked(problem.Table) && selection.Matches(problem.Table) {
+			return ": " + problem.Error()
 		}
 	}
-	return nil
+	beforeExcept := config.Selection{Wildcards: selection.Wildcards}
+	for _, table := range bound.Schema.Names {
+		if asked(table) && beforeExcept.Matches(table) && !selection.Matches(table) {
+			return fmt.Sprintf(": its except leaves out %s", table)
+		}
+	}
+	return ""
+}
+
+func whyPartition(ctx context.Context, catalog replication.Catalog, asked change.TableName, tables []change.TableName) string {
+	partitions, ok := catalog.(replication.PartitionCatalog)
+	if !ok {
+		return ""
+	}
+	root, _ := partitions.PartitionRoot(ctx, asked) // the refusal stands without it
+	switch {
+	case root == nil:
+		return ""
+	case slices.Contains(tables, *root):
+		return fmt.Sprintf(": that is a partition of %s; backfill that table, and pick the partition's rows with --where", root)
+	}
+	return fmt.Sprintf(": that is a partition of %s, which the rule does not watch either", root)
+}
+
+func whyUnknown(schema rules.Schema, written string, tables []change.TableName) string {
+	if asked := schema.Find(written); schema.Tables[asked] != nil || slices.Contains(schema.Names, asked) {
+		return fmt.Sprintf(": %s exists, but the rule's on.table does not have it", asked)
+	}
+	var names []string
+	for _, table := range tables {
+		names = append(names, config.WrittenName(table, schema.Default))
+	}
+	return suggest.Hint(written, names)
+}
+
+func selectorOf(settings *config.Config, rule string) *config.Selector {
+	for i := range settings.Rules {
+		if settings.Rules[i].Name.Value == rule {
+			return &settings.Rules[i].On.Selector
+		}
+	}
+	return &config.Selector{}
+}
+
+func writtenTables(settings *config.Config, rule string) []string {
+	return config.Values(selectorOf(settings, rule).Table)
 }
 
 // needsCatalog reports whether Resolve needs a plan that has met its database.

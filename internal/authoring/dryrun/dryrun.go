@@ -74,7 +74,7 @@ func Run(ctx context.Context, options Options) (_ Totals, err error) {
 		return Totals{}, err
 	}
 	r.tables = r.bound.TableSettings()
-	selected, err := r.Selection.Resolve(r.bound, r.Rule)
+	selected, err := r.Selection.Resolve(ctx, r.source, r.bound, r.Rule)
 	if err == nil {
 		err = r.backfill(ctx, selected)
 	}
