@@ -75,7 +75,7 @@ func describeReload(status monitor.Status) string {
 		return "preparing the database"
 	case monitor.ReloadCopying:
 		for _, copied := range status.Copies {
-			if copied.State == monitor.CopyTaking && copied.Rows > 0 {
+			if copied.State == monitor.CopyTaking && (copied.Rows > 0 || copied.TablesDone > 0) {
 				return fmt.Sprintf("copying %s, %s", copied.Table, copiedRows(copied))
 			}
 		}

@@ -182,10 +182,14 @@ func printCopies(t table, copies []monitor.CopyStatus) {
 }
 
 func copiedRows(copied monitor.CopyStatus) string {
-	if copied.Estimated == 0 {
-		return plural(copied.Rows, "row")
+	text := plural(copied.Rows, "row")
+	if copied.Estimated > 0 {
+		text += " of about " + humanize.Comma(copied.Estimated)
 	}
-	return plural(copied.Rows, "row") + " of about " + humanize.Comma(copied.Estimated)
+	if copied.Tables > 1 {
+		text += fmt.Sprintf(" (table %s of %s)", humanize.Comma(int64(copied.TablesDone+1)), humanize.Comma(int64(copied.Tables)))
+	}
+	return text
 }
 
 func lastError(cause string, at time.Time) string {

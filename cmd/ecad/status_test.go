@@ -12,6 +12,8 @@ func Example_statusOfAThousandCopies() {
 		status.Copies = append(status.Copies, monitor.CopyStatus{Table: fmt.Sprint("s.t", i), State: monitor.CopyCurrent, Rows: 2})
 	}
 	status.Copies[500].State = monitor.CopyStale
+	status.Copies[600] = monitor.CopyStatus{Table: "s.t600", State: monitor.CopyTaking, Tables: 400, TablesDone: 7}
+	status.Reload.State = monitor.ReloadCopying
 	for i := range 200 {
 		status.Source.Warnings = append(status.Source.Warnings, monitor.Warning{Cause: fmt.Sprintf("s.k%d has no key", i), Remedy: "add one", LikePrevious: i > 0})
 	}
@@ -24,8 +26,10 @@ func Example_statusOfAThousandCopies() {
 	// warning  … and 199 more like this; see: ecad status --json
 	// warning  the disk is full; fix: make room
 	// outbox   0 B of 0 B
-	// copies   1,000 current, 1 stale, with 2,002 rows in all
+	// reload   copying s.t600, 0 rows (table 8 of 400)
+	// copies   999 current, 1 stale, 1 taking, with 2,000 rows in all
 	// copy     s.t500: stale, 2 rows
+	// copy     s.t600: taking, 0 rows (table 8 of 400)
 }
 
 func Example_statusWithoutAnActiveMember() {

@@ -470,6 +470,8 @@ components:
         state: {type: string, enum: [missing, taking, waiting, current, stale]}
         rows: {type: integer, format: int64}
         estimated: {type: integer, format: int64, description: "The size of the table, while it is being read."}
+        tables: {type: integer, description: "How many copies are being taken in a row, while this one is."}
+        tables_done: {type: integer, description: "How many of those came before it."}
     WithheldColumn:
       type: object
       description: A column that is redacted since a migration, though the config does not name it.

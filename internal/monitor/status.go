@@ -163,6 +163,9 @@ type CopyStatus struct {
 	Rows  int64     `json:"rows"`
 	// Estimated is the size of the table, while its snapshot is being read.
 	Estimated int64 `json:"estimated,omitempty"`
+	// Tables counts the copies that are being taken in a row, this one too, and TablesDone those before it.
+	Tables     int `json:"tables,omitempty"`
+	TablesDone int `json:"tables_done,omitempty"`
 }
 
 // CopyState says how far a copy has come.

@@ -65,7 +65,9 @@ function wildcardsOf({ wildcards }) {
 function progressOf({ backfills, copies }) {
   return [
     ...backfills.map((b) => ({ title: `Backfill of ${b.rule}`, rows: b.rows, total: b.estimated_rows, table: b.table, tables: b.tables, done: b.tables_done })),
-    ...copies.filter((c) => c.state === 'taking').map((c) => ({ title: `Snapshot of ${c.table}`, rows: c.rows, total: c.estimated })),
+    ...copies.filter((c) => c.state === 'taking').map((c) => ({
+      title: c.tables > 1 ? 'Snapshots' : `Snapshot of ${c.table}`, rows: c.rows, total: c.estimated, table: c.table, tables: c.tables, done: c.tables_done ?? 0,
+    })),
   ];
 }
 
