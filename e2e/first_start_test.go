@@ -142,3 +142,16 @@ func TestAClusterBeginsOnASlotThatAnAdministratorMade(t *testing.T) {
 	first.catchUp()
 	first.expect("t:1")
 }
+
+func TestAnotherReadersSlotIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, postgres.shared(t), oneTable, outSink+"rules:\n  - {name: t, on: {table: t}, do: {sink: out}}\n")
+	f.exec("create publication dbz_publication for all tables")
+	f.exec("select pg_create_logical_replication_slot('" + f.name + "', 'pgoutput')")
+	for _, command := range []string{"setup", "run", "check"} {
+		f.refused(command, 1, "belongs to another reader", "choose another source.name")
+	}
+	if made := f.number("select count(*) - 1 from pg_publication"); made != 0 {
+		t.Errorf("ecad has made %d publications", made)
+	}
+}

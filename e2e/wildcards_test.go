@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -56,13 +57,67 @@ func TestAutoSetupPreparesPartitionsAsTheyAreMade(t *testing.T) {
 	}
 }
 
+// withOldRows is a config that mirrors the tables a*, with what a copy knows of their old rows.
+const withOldRows = "tables: {\"*\": {old_rows: copy}}\n" + outSink +
+	"rules:\n  - {name: r, on: {table: \"a*\"}, do: {sink: out, data: '[op, old.v, new.v]'}}\n"
+
+const oneRow = "create table a (id int primary key, v int); insert into a values (1, 0)"
+
 func TestATableThatIsWrittenUnderAnotherNameComesBackWhole(t *testing.T) {
 	t.Parallel()
-	f := prepared(t, postgres.shared(t), "create table a (id int primary key)", strings.Replace(everyTable, `"*"`, `"a*"`, 1))
+	f := prepared(t, postgres.shared(t), oneRow, withOldRows)
 	daemon := f.start()
 	f.exec("alter table a rename to moved")
-	f.exec("insert into moved values (1)")
+	f.exec("update moved set v = 1")
 	f.exec("select pg_sleep(0.2)") // long enough for the stream to see that write, and seldom for a look at the catalog
 	f.exec("alter table moved rename to a")
-	f.await(daemon, `r:["a","insert",1]`)
+	f.await(daemon, `r:["insert",null,1]`)
+	f.exec("update a set v = 2")
+	f.await(daemon, `r:["update",1,2]`)
+}
+
+func TestATableThatAnotherSetupWithdrewComesBackWhole(t *testing.T) {
+	for _, seen := range []bool{false, true} {
+		t.Run(fmt.Sprint("the daemon runs in between: ", seen), func(t *testing.T) {
+			t.Parallel()
+			f := prepared(t, postgres.shared(t), oneRow, withOldRows)
+			f.catchUp()
+			setUpElsewhere := func(body string) {
+				other, config := f.member(), f.Config
+				config.Body = body
+				must(t, other.Configure(config))
+				other.call("setup")
+			}
+			setUpElsewhere(strings.Replace(withOldRows, `"a*"`, `"b*"`, 1))
+			f.exec("update a set v = 1")
+			if seen {
+				f.refused("run --until-caught-up", 0, "matches public.a, but it is not watched")
+			}
+			setUpElsewhere(withOldRows)
+			f.catchUp()
+			f.exec("update a set v = 2")
+			f.catchUp()
+			f.expect(`r:["insert",null,1] r:["update",1,2]`)
+		})
+	}
+}
+
+func TestATableThatHasLeftItsWildcardMayLoseItsKey(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, postgres.shared(t), oneRow, withOldRows)
+	daemon := f.start()
+	f.exec("alter table a rename to retired; alter table retired drop constraint a_pkey")
+	f.awaitStatus(daemon, "it is unpublished", func(monitor.Status) bool { return f.number("select count(*) from pg_publication_rel") == 0 })
+	f.exec("update retired set v = 1")
+}
+
+// The change of a column has the copy taken anew, by a plan that finds the other table replaced.
+func TestARenewalOfCopiesPreparesTheTablesThatItFinds(t *testing.T) {
+	t.Parallel()
+	f := withAutoSetup(t, postgres, oneRow+"; create table a2 (id int primary key, v int)", withOldRows)
+	daemon := f.start()
+	f.exec("alter table a add w int; update a set v = 1; drop table a2; create table a2 (id int primary key, v int); insert into a2 values (1, 5)")
+	f.await(daemon, `r:["update",0,1] r:["insert",null,5]`)
+	f.exec("update a2 set v = 6")
+	f.await(daemon, `r:["update",5,6]`)
 }

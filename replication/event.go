@@ -9,7 +9,7 @@ import (
 // EventKind says what an Event is.
 type EventKind uint8
 
-// A transaction is its Write, Message, Altered, Savepoint and RollbackTo events, ended by Commit, Rollback or Prepare.
+// A transaction is its Write, Message, Altered, Missed, Savepoint and RollbackTo events, ended by Commit, Rollback or Prepare.
 // Transactions never interleave, and one that wrote to no watched table may be reported as Progress alone.
 const (
 	Write            EventKind = iota + 1 // Change
@@ -25,6 +25,7 @@ const (
 	Altered                               // Change.Table (only its name), Alteration: its rows or columns may have changed unlogged
 	Created                               // Change.Table (only its name): it begins empty here; see StreamRequest.Matches
 	Dropped                               // Change.Table (only its name): the table has lost that name
+	Missed                                // Change.Table (only its name): the log lacks earlier writes to a Matched table
 )
 
 // Event is one entry of the log. The receiver owns every byte that it points to.

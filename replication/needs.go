@@ -46,4 +46,7 @@ type TableWatcher interface {
 	TablesVersion(ctx context.Context) (string, error)
 	// LogsCreations reports whether a stream has a Created and a Dropped event for each such statement.
 	LogsCreations() bool
+	// WithdrawRejecting stops the logging of the tables whose updates the server rejects for as long as they are logged.
+	// It leaves those to keep, and those that were prepared by name.
+	WithdrawRejecting(ctx context.Context, keep []change.TableName) ([]change.TableName, error)
 }

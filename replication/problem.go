@@ -32,6 +32,8 @@ type Problem struct {
 	Table change.TableName
 	// NeedsOwner means that it is Blocking only for this role: ecad setup would fix it, if the owner ran that.
 	NeedsOwner bool
+	// Withdrawn means that ecad has stopped the logging of this Matched table, so its rows must be read anew in any case.
+	Withdrawn bool
 }
 
 func (p *Problem) Error() string { return p.Cause + "\n  fix: " + p.Remedy }

@@ -93,7 +93,7 @@ type StreamRequest struct {
 	// KeysOnly are those of the Tables for which a write without its old row is no gap.
 	KeysOnly KeysOnly
 	Matched  Matched
-	// Matches, if set, asks for Created and Dropped events, and picks their tables. Those need not be among Tables.
+	// Matches, if set, asks for Created, Dropped and Missed events. It picks the tables of the first two, which need not be among Tables.
 	Matches func(change.TableName) bool
 	// Started is called once, when the server has accepted the request.
 	Started func()

@@ -99,6 +99,11 @@ func (a *Assembler) apply(event *replication.Event) error {
 	case replication.Altered:
 		a.open = true
 		return a.alter(event.Change.Table, event.Alteration)
+	case replication.Missed:
+		a.open = true
+		a.txn.Missed = append(a.txn.Missed, event.Change.Table.TableName)
+		a.txn.noteAltered(event.Change.Table.TableName, nil)
+		return nil
 	case replication.Savepoint:
 		a.open = true
 		return a.savepoints.set(event.Name, txnSize{a.txn.Len(), len(a.txn.Messages)})
@@ -175,7 +180,7 @@ func (a *Assembler) discard() {
 	a.cut(txnSize{})
 	a.places.reset()
 	a.savepoints.reset()
-	a.txn.Altered, a.txn.AlteredColumns, a.txn.DroppedConstraints = nil, nil, nil
+	a.txn.Altered, a.txn.AlteredColumns, a.txn.DroppedConstraints, a.txn.Missed = nil, nil, nil, nil
 	a.open, a.txn.prepared = false, false
 }
 

@@ -30,6 +30,8 @@ type Transaction struct {
 	AlteredColumns map[change.TableName][]string
 	// DroppedConstraints are as in replication.Alteration. They are of one table, since each ALTER commits by itself.
 	DroppedConstraints []string
+	// Missed has those of Altered for which the source sent a Missed event.
+	Missed []change.TableName
 
 	writes       *spill.Log
 	spare        *spill.Log // empty, except during Rewrite

@@ -74,6 +74,9 @@ func (e *Evaluator) noteAltered(txn *txnassembler.Transaction) {
 	if e.pending != nil {
 		e.pending.staged.AlteredIn(txn)
 	}
+	for _, table := range txn.Missed {
+		e.noteMissed(table)
+	}
 	e.DoubtCopies()
 }
 

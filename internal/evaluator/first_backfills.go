@@ -27,22 +27,22 @@ type coverage struct {
 type insertNotes struct{ rule, name string }
 
 func insertNotesKey(rule string, table change.TableName) []byte {
-	return state.InsertNotes.Key(rule, "\x00", table.Schema, "\x00", table.Name)
+	return state.InsertNotes.Key(rule, "\x00", tableKey(table))
 }
 
 func (e *Evaluator) loadInsertNotes() {
 	e.insertNotes = map[change.TableName][]insertNotes{}
 	state.ScanPrefix(e.writer, state.InsertNotes.Key(), func(key, value []byte) bool {
 		rule, rest, _ := strings.Cut(string(key[1:]), "\x00")
-		schema, name, _ := strings.Cut(rest, "\x00")
-		table := change.TableName{Schema: schema, Name: name}
+		table := parseTableKey(rest)
 		e.insertNotes[table] = append(e.insertNotes[table], insertNotes{rule, string(value)})
 		return true
 	})
 }
 
 // BeginFirstBackfills passes to begin each rule with backfill: true, with those of its tables that it has not had
-// before. Call it as a plan is put in force. A new table is not among them: its rows come anyway.
+// before. Call it as a plan is put in force. A new table is not among them, since its rows come anyway,
+// unless some have been shown already.
 func (e *Evaluator) BeginFirstBackfills(begin func(rule string, tables []change.TableName) error) {
 	bound := e.view.Plan
 	e.forgetRemovedRules(bound)
@@ -61,7 +61,9 @@ func (e *Evaluator) BeginFirstBackfills(begin func(rule string, tables []change.
 		state.Save(e.writer, state.Backfilled.Key(name), now)
 		tables, _ := bound.Engine.BackfillTables(name) // the config is refused if there is an error
 		tables = slices.DeleteFunc(slices.Clone(tables), func(table change.TableName) bool {
-			return slices.Contains(before.Exact, table) || before.Selection.Matches(table) || e.matches.records[table].New && !slices.Contains(now.Exact, table)
+			record := e.matches.records[table]
+			comesWhole := record.New && record.Shown == 0 && !slices.Contains(now.Exact, table)
+			return slices.Contains(before.Exact, table) || before.Selection.Matches(table) || comesWhole
 		})
 		for _, table := range tables {
 			e.EndFirstBackfill(name, table)
@@ -125,18 +127,22 @@ func (e *Evaluator) noteInserts(effect *netdelta.Effect) error {
 	}
 	return effect.Each(func(step *netdelta.Step) error {
 		for i := range step.Net {
-			c := &step.Net[i]
-			for _, notes := range e.insertNotes[c.Table.TableName] {
-				switch {
-				case c.Op == change.Insert && !e.view.Pauses.Rules[notes.rule]:
-					e.countInsert(notes, c.New, 1)
-				case c.Op == change.Delete:
-					e.countInsert(notes, c.Old, -1)
-				}
-			}
+			e.noteInsert(&step.Net[i])
 		}
 		return e.Err()
 	})
+}
+
+// noteInsert also takes an insert's note back, if the change deletes its row.
+func (e *Evaluator) noteInsert(c *change.Change) {
+	for _, notes := range e.insertNotes[c.Table.TableName] {
+		switch {
+		case c.Op == change.Insert && !e.view.Pauses.Rules[notes.rule]:
+			e.countInsert(notes, c.New, 1)
+		case c.Op == change.Delete:
+			e.countInsert(notes, c.Old, -1)
+		}
+	}
 }
 
 // HasSeen reports whether a rule has had a row from the log since its first backfill began. Ask once for each row.

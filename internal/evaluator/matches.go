@@ -3,10 +3,8 @@ package evaluator
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"ecad/change"
-	"ecad/internal/config"
 	"ecad/internal/plan"
 	"ecad/internal/state"
 	"ecad/replication"
@@ -21,6 +19,8 @@ type matchRecord struct {
 	plan.Match
 	// After is set if it has taken the name of a table whose changes the log still holds, up to that position.
 	After string `json:"after,omitempty"`
+	// Missed means that the log has missed some of its writes, and so has its copy, if it has one.
+	Missed bool `json:"missed,omitempty"`
 	// Snapshot names its stored rows. At and Rows are set once they are all there.
 	Snapshot string `json:"snapshot,omitempty"`
 	At       string `json:"at,omitempty"`
@@ -45,17 +45,14 @@ type dueMatch struct {
 	position change.Position
 }
 
-func matchKey(table change.TableName) []byte {
-	return state.Matches.Key(table.Schema, "\x00", table.Name)
-}
+func matchKey(table change.TableName) []byte { return state.Matches.Key(tableKey(table)) }
 
 func (e *Evaluator) loadMatches() {
 	e.matches = matches{records: map[change.TableName]matchRecord{}}
 	state.ScanPrefix(e.writer, state.Matches.Key(), func(key, value []byte) bool {
 		var record matchRecord
 		state.Decode(e.writer, key, value, &record)
-		schema, name, _ := strings.Cut(string(key[1:]), "\x00")
-		e.indexMatch(change.TableName{Schema: schema, Name: name}, record)
+		e.indexMatch(parseTableKey(string(key[1:])), record)
 		return true
 	})
 }
@@ -141,10 +138,8 @@ func (e *Evaluator) NoteNewTables(next *plan.Plan, listed change.Position) {
 			continue
 		}
 		record := matchRecord{Match: match, After: known.After}
-		if found && !known.New && listed != nil {
-			record.After = listed.Token()
-		}
 		if found && !known.New {
+			record.After = listed.Token()
 			e.endFirstBackfillsOf(table)
 		}
 		e.setMatch(table, record)
@@ -184,17 +179,13 @@ func (e *Evaluator) outdates(next *plan.Plan) bool {
 func (e *Evaluator) StreamMatches(request *replication.StreamRequest) {
 	request.Matched = e.Matched()
 	if selections := e.view.Plan.Selections; selections != nil {
-		request.Matches = isCandidate(selections)
+		request.Matches = func(table change.TableName) bool { return plan.IsCandidate(selections, table) }
 	}
-}
-
-func isCandidate(selections config.Selections) func(change.TableName) bool {
-	return func(table change.TableName) bool { return plan.IsCandidate(selections, table) }
 }
 
 // Matched returns the streamed tables that only a wildcard watches.
 func (e *Evaluator) Matched() replication.Matched {
-	matched := e.view.Plan.Matched()
+	matched := maps.Clone(e.view.Plan.Matched())
 	if e.pending != nil {
 		maps.Copy(matched, e.pending.Plan.Matched())
 	}
@@ -221,6 +212,15 @@ func (e *Evaluator) noteDropped(table change.TableName) {
 	if record, found := e.matches.records[table]; found && !record.New {
 		e.endFirstBackfillsOf(table)
 		e.setMatch(table, matchRecord{Match: plan.Match{ID: record.ID, New: true}})
+	}
+}
+
+// noteMissed makes a table new, since only a snapshot has the outcome of the writes that the log lacks.
+func (e *Evaluator) noteMissed(table change.TableName) {
+	e.noteDropped(table)
+	if record, found := e.matches.records[table]; found && !record.Missed {
+		record.Missed = true
+		e.setMatch(table, record)
 	}
 }
 

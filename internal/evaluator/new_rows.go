@@ -3,27 +3,27 @@ package evaluator
 import (
 	"crypto/rand"
 	"encoding/binary"
-	"maps"
 	"slices"
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/internal/config"
 	"ecad/internal/plan"
 	"ecad/internal/redaction"
 	"ecad/internal/state"
+	"ecad/rules"
 )
 
 // NewTables lists the matched tables whose rows have not been shown, and those of them that lack a snapshot.
 func (e *Evaluator) NewTables() (all, unread []change.TableName) {
-	for _, table := range slices.SortedFunc(maps.Keys(e.matches.records), change.TableName.Compare) {
-		if record := e.matches.records[table]; record.New {
+	for table, record := range e.matches.records {
+		if record.New {
 			all = append(all, table)
-			if record.At == "" {
-				unread = append(unread, table)
-			}
+		}
+		if record.New && record.At == "" {
+			unread = append(unread, table)
 		}
 	}
+	slices.SortFunc(unread, change.TableName.Compare)
 	return all, unread
 }
 
@@ -89,19 +89,38 @@ func (e *Evaluator) stepNewTable() bool {
 	}
 	key := newRowsKey(record.Snapshot, record.Shown)
 	inserts := e.readNewRows(key, record.Shown)
-	switch match, inPlan := e.view.Plan.Matches[due.table]; {
-	case !inPlan || match.ID != record.ID || len(inserts) == 0 && record.Shown < record.Rows || len(inserts) > 0 && e.showsSecret(inserts[0].Table):
-		record = matchRecord{Match: record.Match} // it is read again
+	switch {
+	case !e.mayShow(due.table, record, inserts):
+		record = matchRecord{Match: record.Match, Missed: record.Missed} // it is read again
+		e.DoubtCopies()                                                  // a stale one was not renewed, if its table was away at that moment
 	case len(inserts) == 0:
 		e.options.Log.Info("a new table is watched", "table", due.table.String(), "rows", record.Shown)
 		record = matchRecord{Match: plan.Match{ID: record.ID}}
 	default:
 		e.engine.ShowNewRows(change.Commit{Position: due.position.String(), Time: e.engine.Clock()}, []byte(record.Snapshot), inserts)
+		for i := range inserts {
+			e.noteInsert(&inserts[i])
+		}
 		e.writer.Delete(key)
 		record.Shown += uint64(len(inserts))
 	}
 	e.setMatch(due.table, record)
 	return true
+}
+
+// mayShow reports whether a stored snapshot is still of use. next is its next batch, and is empty at its end.
+func (e *Evaluator) mayShow(table change.TableName, record matchRecord, next []change.Change) bool {
+	if match, inPlan := e.view.Plan.Matches[table]; !inPlan || match.ID != record.ID {
+		return false
+	}
+	// The changes after the snapshot would get their old rows from that copy.
+	if record.Missed && record.Shown == 0 && slices.ContainsFunc(e.engine.Copies(), func(c rules.Copy) bool { return c.Table == table && c.Stale }) {
+		return false
+	}
+	if len(next) == 0 {
+		return record.Shown >= record.Rows
+	}
+	return !e.showsSecret(next[0].Table)
 }
 
 func (e *Evaluator) readNewRows(key []byte, firstPlace uint64) (inserts []change.Change) {
@@ -122,10 +141,10 @@ func (e *Evaluator) readNewRows(key []byte, firstPlace uint64) (inserts []change
 
 // showsSecret reports whether stored rows have a column in the clear that has been redacted since.
 func (e *Evaluator) showsSecret(shape *change.Table) bool {
-	redact := e.view.Plan.Config.ResolveTables(e.view.Plan.Schema.Default, map[change.TableName]*change.Table{shape.TableName: shape})[shape.TableName].Redact
+	redact := e.view.Plan.TableSettings()[shape.TableName].Redact
 	return slices.ContainsFunc(shape.Columns, func(column change.Column) bool {
 		isWithheld := func(w redaction.Withheld) bool { return w.Table == shape.TableName && w.Column == column.Name }
-		return !column.Redacted && (slices.Contains(config.Values(redact), column.Name) || slices.ContainsFunc(e.view.Withheld, isWithheld))
+		return !column.Redacted && (slices.Contains(redact, column.Name) || slices.ContainsFunc(e.view.Withheld, isWithheld))
 	})
 }
 

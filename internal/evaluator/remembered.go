@@ -23,17 +23,22 @@ func RememberedShapes(store state.Store) (shapes []*change.Table) {
 	return shapes
 }
 
-// AuditKey is where package audit keeps its record of a table.
-func AuditKey(table change.TableName) []byte {
-	return state.Audits.Key(table.Schema, "\x00", table.Name)
+// tableKey is a table's name as the last part of a key.
+func tableKey(table change.TableName) string { return table.Schema + "\x00" + table.Name }
+
+func parseTableKey(key string) change.TableName {
+	schema, name, _ := strings.Cut(key, "\x00")
+	return change.TableName{Schema: schema, Name: name}
 }
+
+// AuditKey is where package audit keeps its record of a table.
+func AuditKey(table change.TableName) []byte { return state.Audits.Key(tableKey(table)) }
 
 // AuditRecords returns all those records. One scan is much faster than a read for each of thousands.
 func AuditRecords(store state.Store) map[change.TableName][]byte {
 	records := map[change.TableName][]byte{}
 	state.ScanPrefix(store, state.Audits.Key(), func(key, value []byte) bool {
-		schema, name, _ := strings.Cut(string(key[1:]), "\x00")
-		records[change.TableName{Schema: schema, Name: name}] = slices.Clone(value)
+		records[parseTableKey(string(key[1:]))] = slices.Clone(value)
 		return true
 	})
 	return records
@@ -59,4 +64,4 @@ func rememberPlan(store state.Store, next *plan.Plan, watched []change.TableName
 	}
 }
 
-func shapeKey(shape *change.Table) []byte { return state.Shapes.Key(shape.Schema, "\x00", shape.Name) }
+func shapeKey(shape *change.Table) []byte { return state.Shapes.Key(tableKey(shape.TableName)) }

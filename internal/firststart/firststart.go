@@ -76,6 +76,8 @@ type UnusedSlot struct {
 
 // SlotMarker is a source that can record whether a daemon has used its slot.
 type SlotMarker interface {
+	// RefuseForeign returns a *replication.Problem for a slot that ecad cannot have made, and an empty store must leave alone.
+	RefuseForeign(ctx context.Context) error
 	// MarkUnused is for a slot that was just made, and returns where to read it from. If the role may not mark it, the
 	// slot counts as used.
 	MarkUnused(ctx context.Context) (change.Position, error)

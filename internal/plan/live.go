@@ -40,6 +40,7 @@ type Plan struct {
 	// These are nil in a plan that was not bound here.
 	tableSettings       map[change.TableName]txnassembler.TableSettings
 	redactions          map[change.TableName]redaction.Settings
+	matched             replication.Matched
 	absent, unwatchable []change.TableName
 }
 
@@ -111,9 +112,10 @@ func (p *Plan) bind(shapes []*change.Table, anyColumns bool) (bound *Plan, mista
 	bound.tableSettings = TableSettings(p.Config, p.Schema.Default, shapes)
 	bound.redactions = redactionsOf(bound.tableSettings)
 	bound.Engine, mistakes = rules.Compile(p.Config, bound.Schema)
-	exists, matched := byName(p.Described), bound.Matched()
+	bound.matched = bound.findMatched()
+	exists := byName(p.Described)
 	for _, name := range p.absent {
-		if _, only := matched[name]; only { // it may exist under tables' settings, and be unwatchable
+		if _, only := bound.matched[name]; only { // it may exist under tables' settings, and be unwatchable
 			delete(exists, name)
 		}
 	}

@@ -147,14 +147,15 @@ func (p *Plan) leaveOutUnwatchable(ctx context.Context, source replication.Sourc
 	problems, err := p.needs(names).Provisioner(source).Check(ctx, names)
 	for _, problem := range problems { // the Blocking ones come first
 		match, found := p.Matches[problem.Table]
-		watched := !match.New && p.known.Matches[problem.Table] == match && p.known.Selections.Matches(problem.Table)
+		isNew := match.New || problem.Withdrawn
+		watched := !isNew && p.known.Matches[problem.Table] == match && p.known.Selections.Matches(problem.Table)
 		switch {
 		case !found:
 		case problem.Severity == replication.Blocking && !problem.NeedsOwner:
 			p.leaveOut(problem)
 			p.unwatchable = append(p.unwatchable, problem.Table)
 		case problem.Severity == replication.Blocking && !watched && p.known.TakesNew != OfAnyOwner,
-			problem.Severity == replication.NeedsSetup && match.New && p.known.TakesNew == Prepared:
+			problem.Severity == replication.NeedsSetup && isNew && p.known.TakesNew == Prepared:
 			p.leaveOut(problem)
 		}
 	}

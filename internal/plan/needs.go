@@ -16,8 +16,15 @@ func (p *Plan) needs(tables []change.TableName) replication.Needs {
 	}
 }
 
-// Matched returns the tables that only a wildcard watches.
+// Matched returns the tables that only a wildcard watches. The caller must not change the map.
 func (p *Plan) Matched() replication.Matched {
+	if p.matched != nil {
+		return p.matched
+	}
+	return p.findMatched()
+}
+
+func (p *Plan) findMatched() replication.Matched {
 	matched := replication.Matched{}
 	if len(p.Matches) == 0 {
 		return matched

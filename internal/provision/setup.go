@@ -28,7 +28,7 @@ func SetupSource(ctx context.Context, settings *config.Config, dryRun bool, log 
 		return result, err
 	}
 	defer source.Close()
-	var known plan.Known
+	known := plan.Known{TakesNew: plan.Unprepared}
 	if dryRun {
 		known.TakesNew = plan.OfAnyOwner
 	}

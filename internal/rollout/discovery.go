@@ -3,21 +3,17 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"ecad/change"
-	"ecad/internal/audit"
 	"ecad/internal/backoff"
 	"ecad/internal/config"
 	"ecad/internal/ctxmutex"
 	"ecad/internal/evaluator"
 	"ecad/internal/monitor"
 	"ecad/internal/plan"
-	"ecad/internal/provision"
 	"ecad/internal/remedy"
 	"ecad/replication"
 )
@@ -43,6 +39,8 @@ type discovery struct {
 	lookTook time.Duration
 	// listing is the oldest plan whose view of the catalog has not been acted on.
 	listing *listing
+	// loggedLeftOut has the causes that were logged, and still hold.
+	loggedLeftOut map[string]bool
 
 	mu       sync.Mutex
 	failure  error // of the last try to bind
@@ -117,6 +115,7 @@ func (d *discovery) runRound(ctx context.Context) (_ progress, pause time.Durati
 	if !givesWay(err) {
 		d.noteFailure(ctx, err)
 	}
+	d.logLeftOut()
 	result := d.readNewTables(ctx, reached)
 	if result == reading {
 		return result, 0
@@ -202,6 +201,9 @@ func (d *discovery) rebind(ctx context.Context, edit func(*plan.Known)) (bound *
 			return err
 		}
 		bound = a.Plan
+		if err := d.withdrawRejecting(ctx, bound); err != nil {
+			return err
+		}
 		switch {
 		case !view.Plan.Covers(bound):
 			_, err = a.run(ctx, monitor.ReloadPreparing)
@@ -211,6 +213,15 @@ func (d *discovery) rebind(ctx context.Context, edit func(*plan.Known)) (bound *
 		return err
 	})
 	return bound, err
+}
+
+// withdrawRejecting comes before the rest of a change, which may wait or be refused while the application's updates fail.
+func (d *discovery) withdrawRejecting(ctx context.Context, bound *plan.Plan) error {
+	tables, err := d.watcher.WithdrawRejecting(ctx, bound.Present)
+	if err == nil && tables != nil {
+		d.Log.Warn("tables are no longer logged, since the server rejected the application's updates to them", "tables", tables)
+	}
+	return err
 }
 
 // givesWay reports whether an error of rebind means only that another change is under way.
@@ -245,40 +256,4 @@ func (r *Rollout) WatchCreatedTable(ctx context.Context) error {
 func isConfigError(err error) bool {
 	_, is := errors.AsType[config.Errors](err)
 	return is
-}
-
-func (d *discovery) noteFailure(ctx context.Context, err error) {
-	if ctx.Err() != nil || err != nil && !d.Streaming() { // then the stream reports the same trouble
-		return
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if err != nil {
-		err = fmt.Errorf("new tables and partitions cannot be taken in: %w", err)
-	}
-	if err != nil && (d.failure == nil || d.failure.Error() != err.Error()) {
-		d.Log.Warn(err.Error())
-	}
-	d.failure = err
-}
-
-func (d *discovery) forget() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.failure = nil
-	clear(d.failures)
-}
-
-// TableWarnings says which matching tables are not watched, and why.
-func (r *Rollout) TableWarnings() []monitor.Warning {
-	d, problems := r.discovery, slices.Clone(r.Loop.View().Plan.LeftOut)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.failure != nil {
-		problems = append(problems, provision.AsProblem(d.failure))
-	}
-	for _, table := range slices.SortedFunc(maps.Keys(d.failures), change.TableName.Compare) {
-		problems = append(problems, unreadTable(table, d.failures[table].err))
-	}
-	return audit.AsWarnings(problems)
 }

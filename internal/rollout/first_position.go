@@ -87,6 +87,14 @@ func (s *startup) prepareForOthers(ctx context.Context, stored change.Position, 
 	}}
 }
 
+// refuseForeignSlot is for an empty store. It must come before the server is prepared, which hides whose slot it is.
+func (r *Rollout) refuseForeignSlot(ctx context.Context) error {
+	if marker, ok := r.Source.(firststart.SlotMarker); ok && !r.AcceptLostStore {
+		return marker.RefuseForeign(ctx)
+	}
+	return nil
+}
+
 func (r *Rollout) findOrigin(ctx context.Context) (firststart.Origin, error) {
 	var claim []byte
 	err := r.Loop.Do(ctx, func(e *evaluator.Evaluator) error {

@@ -23,6 +23,9 @@ func (r *Rollout) obstacle(ctx context.Context) error {
 	if position := r.Loop.View().Position; position != nil {
 		return r.Source.Verify(ctx, position)
 	}
+	if err := r.refuseForeignSlot(ctx); err != nil {
+		return err
+	}
 	switch found, err := r.findOrigin(ctx); {
 	case found.Kind == firststart.Vanished:
 		return r.slotVanished()

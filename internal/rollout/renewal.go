@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"ecad/change"
@@ -123,13 +122,11 @@ func (r *Rollout) renewMissing(ctx context.Context, stale bool) (tried bool, err
 	if !stale {
 		r.Log.Warn("copies must be taken anew, since their tables or foreign keys have changed; until then they may be out of date", "tables", a.missing)
 	}
-	// A new foreign key can bring a parent that the server does not log.
-	if slices.ContainsFunc(a.Plan.Present, func(table change.TableName) bool { return !slices.Contains(running.Present, table) }) {
-		if err := a.prepareSource(ctx); err != nil {
-			return true, err
-		}
+	from := monitor.ReloadCopying
+	if !running.Covers(a.Plan) { // the server may not log a new foreign key's parent, or a table that has come to match
+		from = monitor.ReloadPreparing
 	}
-	_, err = a.run(ctx, monitor.ReloadCopying)
+	_, err = a.run(ctx, from)
 	return true, err
 }
 

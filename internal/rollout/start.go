@@ -96,6 +96,11 @@ func (s *startup) run(ctx context.Context, stored change.Position) (err error) {
 	if err := s.bind(ctx); err != nil {
 		return err
 	}
+	if stored == nil {
+		if err := s.refuseForeignSlot(ctx); err != nil {
+			return err
+		}
+	}
 	if s.isSetup && s.From != "" {
 		if s.takeover, err = s.planTakeover(ctx, stored); err != nil {
 			return err

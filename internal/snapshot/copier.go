@@ -109,34 +109,20 @@ func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableNam
 	if err != nil {
 		return nil, err
 	}
-	storeEmpty := func(e *evaluator.Evaluator) error {
-		loader := next.Engine.LoadCopy(e.Writer(), name)
-		if shape := next.Schema.Tables[name]; shape != nil { // so that it does not pass for the copy of a later table of that name
-			loader.Describe(shape)
-		}
-		loader.Finish(head.Position.Token(), head.Time)
-		return nil
-	}
-	if !next.Engine.NeedsRows(name) {
-		return head.Position, c.Loop.Write(ctx, storeEmpty)
-	}
-	c.Log.Log(ctx, level, "taking a copy", "table", status.Table)
-	t, err := c.openTable(ctx, next, replication.SnapshotRequest{Table: name}, timeout)
+	t, err := c.openForCopy(ctx, next, name, timeout, level)
 	if err != nil {
-		// A wildcard's table that has been dropped must not undo the copies before it.
-		if _, matched := next.Matched()[name]; matched && IsGone(ctx, c.Source, name) {
-			return head.Position, c.Loop.Write(ctx, storeEmpty)
-		}
 		return nil, err
+	} else if t == nil {
+		return head.Position, c.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
+			loader := next.Engine.LoadCopy(e.Writer(), name)
+			if shape := next.Schema.Tables[name]; shape != nil { // so that it does not pass for the copy of a later table of that name
+				loader.Describe(shape)
+			}
+			loader.Finish(head.Position.Token(), head.Time)
+			return nil
+		})
 	}
-	defer t.Close()
-	defer t.assembler.Close()
-	// The plan's table is gone too if another has taken its name. That one is new to the next plan, and is copied for it.
-	if shaped, ok := t.Snapshot.(replication.Shaped); ok && plan.IDOf(shaped.Shape()) != next.Matches[name].ID {
-		if _, matched := next.Matched()[name]; matched {
-			return head.Position, c.Loop.Write(ctx, storeEmpty)
-		}
-	}
+	defer t.closeWhole()
 	var loader *rules.CopyLoader
 	err = c.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
 		loader = next.Engine.LoadCopy(e.Writer(), name)
@@ -180,4 +166,26 @@ func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableNam
 		c.Log.Log(ctx, level, "the copy is taken", "table", status.Table, "rows", status.Rows, "position", t.Position().String())
 	}
 	return t.Position(), err
+}
+
+// openForCopy returns nil where an empty copy will do. That goes for a wildcard's table that has been dropped, which must
+// not undo the copies before it. Another that has taken its name is new to the next plan, and is copied for that.
+func (c *Copier) openForCopy(ctx context.Context, next *plan.Plan, name change.TableName, timeout time.Duration, level slog.Level) (*table, error) {
+	if !next.Engine.NeedsRows(name) {
+		return nil, nil
+	}
+	c.Log.Log(ctx, level, "taking a copy", "table", name.String())
+	id, matched := next.Matched()[name]
+	t, err := c.openTable(ctx, next, replication.SnapshotRequest{Table: name}, timeout)
+	if err != nil {
+		if matched && IsGone(ctx, c.Source, name) {
+			err = nil
+		}
+		return nil, err
+	}
+	if shaped, ok := t.Snapshot.(replication.Shaped); ok && matched && plan.IDOf(shaped.Shape()) != id {
+		t.closeWhole()
+		return nil, nil
+	}
+	return t, nil
 }

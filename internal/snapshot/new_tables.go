@@ -40,8 +40,7 @@ func (r *Reader) storeNewRows(ctx context.Context, bound *plan.Plan, request rep
 	if err != nil {
 		return err
 	}
-	defer t.Close()
-	defer t.assembler.Close()
+	defer t.closeWhole()
 	err = t.read(ctx, func(rows []change.Row) error {
 		if id := plan.IDOf(rows[0].Table); id != bound.Matches[request.Table].ID {
 			return errors.New("another table has taken its name")

@@ -149,6 +149,12 @@ func (r *Reader) openTable(ctx context.Context, bound *plan.Plan, request replic
 	}, nil
 }
 
+// closeWhole also frees what the assembler holds.
+func (t *table) closeWhole() {
+	t.assembler.Close()
+	t.Close()
+}
+
 // read also fills in the shape.
 func (t *table) read(ctx context.Context, visit func([]change.Row) error) error {
 	return EachBatch(ctx, t.Snapshot, func(rows []change.Row) error {

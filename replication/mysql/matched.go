@@ -22,6 +22,11 @@ func (s *source) TablesVersion(ctx context.Context) (string, error) {
 // LogsCreations implements replication.TableWatcher.
 func (s *source) LogsCreations() bool { return true }
 
+// WithdrawRejecting implements replication.TableWatcher. The binary log makes no update fail.
+func (s *source) WithdrawRejecting(context.Context, []change.TableName) ([]change.TableName, error) {
+	return nil, nil
+}
+
 // createdOrDropped reports the tables that a statement has made or taken away, among those that the request asks about.
 func (d *decoder) createdOrDropped(event *queryEvent, parsed statement.Statement) error {
 	if d.out.request.Matches == nil || !parsed.Replaces || len(parsed.Tables) == 0 {

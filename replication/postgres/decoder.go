@@ -24,8 +24,11 @@ type decoder struct {
 	watched   map[change.TableName]bool
 	bareNames map[string]bool // of the watched tables, without their schemas
 	keysOnly  replication.KeysOnly
-	// matched has the matched tables by OID, if the reader wants Dropped events.
-	matched   map[uint32]change.TableName
+	// matched has the matched tables by OID, if the reader wants Missed events.
+	matched map[uint32]change.TableName
+	// returnPrefix is that of the message which says that a withdrawn table is published again.
+	returnPrefix string
+
 	describe  func(context.Context, *relation, *typeCatalog) (*shape, error)
 	emit      func(context.Context, *replication.Event) error
 	acceptGap func(*replication.Gap) bool
@@ -167,6 +170,10 @@ func (d *decoder) message(ctx context.Context, in *wireReader) error {
 	if in.short {
 		return errMalformed
 	}
+	if prefix == d.returnPrefix && flags&1 != 0 {
+		oid, _ := strconv.ParseUint(string(payload), 10, 32) // no table has 0
+		return d.reportMissed(ctx, uint32(oid))
+	}
 	// One that is not transactional would have survived a rollback.
 	name, ours := strings.CutPrefix(prefix, messagePrefix)
 	if flags&1 == 0 || !ours {
@@ -247,12 +254,16 @@ func (d *decoder) reportRenamed(ctx context.Context, r *relation) error {
 	if r.shape != nil || r.renamedIn == d.xid {
 		return nil
 	}
-	table, matched := d.matched[r.oid]
+	r.renamedIn = d.xid
+	return d.reportMissed(ctx, r.oid)
+}
+
+func (d *decoder) reportMissed(ctx context.Context, oid uint32) error {
+	table, matched := d.matched[oid]
 	if !matched {
 		return nil
 	}
-	r.renamedIn = d.xid
-	d.event = replication.Event{Kind: replication.Dropped, Change: change.Change{Table: &change.Table{TableName: table}}}
+	d.event = replication.Event{Kind: replication.Missed, Change: change.Change{Table: &change.Table{TableName: table}}}
 	return d.emitInTransaction(ctx)
 }
 

@@ -69,6 +69,9 @@ func (p *preparation) runOn(ctx context.Context, on *part, statement string) {
 // yet, so publishing it would make the application's updates fail.
 func (p *preparation) publish(ctx context.Context, root *part) {
 	statement := p.source.publishSQL(root.name)
+	if slices.Contains(p.publication.notes.Withdrawn, root.oid) {
+		statement += "; " + p.source.announceReturnSQL(root.oid)
+	}
 	if _, matched := p.Matched[root.name]; !matched || p.dryRun {
 		p.run(ctx, statement)
 		return
@@ -88,32 +91,6 @@ func checkMatched(found *findings, v *survey, root *part) {
 		found.add(replication.Blocking, "add a primary key; or set source.auto_setup, and run ecad setup as a superuser; or name the table in a rule, and give each new partition REPLICA IDENTITY FULL",
 			"%s is partitioned and has no primary key: while it is published, Postgres rejects the application's updates and deletes in each new partition", root.name)
 	}
-}
-
-// unwatchable returns those of Unwatchable that may be unpublished. Beside a daemon, which may be watching them under
-// another config and would miss their writes unawares, that is only those whose updates Postgres would reject.
-func (p *preparation) unwatchable(ctx context.Context) (tables []change.TableName, err error) {
-	if !p.BesideDaemon || len(p.Unwatchable) == 0 {
-		return p.Unwatchable, nil
-	}
-	parts, err := readParts(ctx, p.conn, p.Unwatchable)
-	for _, part := range parts {
-		if part.kind == "r" && part.rejectsUpdates() || part.kind == "p" && part.isRoot() && !part.key.identifies() && !p.hasIdentityTrigger() {
-			tables = append(tables, part.root)
-		}
-	}
-	return tables, err
-}
-
-// rejectsUpdates reports whether Postgres does, while the part is published.
-func (p *part) rejectsUpdates() bool {
-	switch p.identity {
-	case string(identityFull):
-		return len(p.virtual) > 0
-	case string(identityIndex):
-		return p.identityIndex == ""
-	}
-	return !p.key.identifies() || p.identity == string(identityNothing)
 }
 
 // identifies reports whether the key can serve as a replica identity.
@@ -139,18 +116,19 @@ func (p *preparation) forgetReplaced() {
 // forgetDropped keeps the notes from growing with each matched table that there has ever been.
 func (p *preparation) forgetDropped(ctx context.Context) error {
 	notes := &p.publication.notes
-	var oids []uint32
+	oids := slices.Clone(notes.Withdrawn)
 	for _, entry := range notes.Published {
 		if entry.OID != 0 && !p.watched[entry.table()] {
 			oids = append(oids, entry.OID)
 		}
 	}
-	if oids == nil {
+	if len(oids) == 0 {
 		return nil
 	}
 	if err := p.conn.QueryRow(ctx, `select array(select unnest($1::oid[]) except select oid from pg_class)`, oids).Scan(&oids); err != nil {
 		return err
 	}
+	notes.Withdrawn = slices.DeleteFunc(notes.Withdrawn, func(oid uint32) bool { return slices.Contains(oids, oid) })
 	dropped := map[change.TableName]bool{}
 	for _, entry := range notes.Published {
 		dropped[entry.table()] = slices.Contains(oids, entry.OID)

@@ -103,8 +103,7 @@ func (p *preparation) prepare(ctx context.Context, isSetup bool) error {
 		p.prepareIdentityTrigger(ctx)
 	}
 	p.noteLapses(ctx, lapsed)
-	isUnwanted, hasLapsed := setOf(unwanted), setOf(lapsed)
-	notes.setPublished(slices.DeleteFunc(notes.Published, func(entry publishedTable) bool { return isUnwanted[entry.table()] }))
+	p.noteWithdrawals(unwanted)
 	if err := p.giveIdentities(ctx); err != nil {
 		return err
 	}
@@ -117,6 +116,7 @@ func (p *preparation) prepare(ctx context.Context, isSetup bool) error {
 		}
 	}
 	var fresh []change.TableName
+	hasLapsed := setOf(lapsed)
 	for _, table := range p.tables {
 		now := p.publication.member(table)
 		if now != nil && now.Filtered {

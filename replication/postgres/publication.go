@@ -27,6 +27,7 @@ type publication struct {
 
 type member struct {
 	change.TableName
+	OID      uint32 // the table's
 	Entry    uint32 // the OID of its row in pg_publication_rel, which is new each time that it is added
 	Filtered bool   // by a row filter or a column list
 }
@@ -35,6 +36,8 @@ type member struct {
 type publicationNotes struct {
 	Altered   []alteredTable   `json:"ecad_altered,omitempty"`
 	Published []publishedTable `json:"ecad_published,omitempty"`
+	// Withdrawn has the OIDs of the matched tables that ecad has ever taken out of the publication.
+	Withdrawn []uint32 `json:"ecad_withdrawn,omitempty"`
 	// Since is where a table was last added, if there was a slot by then.
 	Since  pglogrepl.LSN `json:"ecad_since,omitempty"`
 	Unused *unusedNote   `json:"ecad_unused,omitempty"`
@@ -107,7 +110,7 @@ const publicationQuery = `
 select pg_has_role(pubowner, 'USAGE'), pubowner::regrole::text,
 	puballtables or exists (select from pg_publication_namespace where pnpubid = p.oid),
 	pubinsert and pubupdate and pubdelete and pubtruncate and pubviaroot and coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
-	(select coalesce(json_agg(json_build_object('Schema', nspname, 'Name', relname, 'Entry', r.oid::bigint,
+	(select coalesce(json_agg(json_build_object('Schema', nspname, 'Name', relname, 'OID', c.oid::bigint, 'Entry', r.oid::bigint,
 			'Filtered', prqual is not null or prattrs is not null) order by nspname, relname), '[]')
 		from pg_publication_rel r join pg_class c on c.oid = prrelid join pg_namespace n on n.oid = relnamespace where prpubid = p.oid),
 	coalesce((select description from pg_description where classoid = 'pg_publication'::regclass and objoid = p.oid), '')

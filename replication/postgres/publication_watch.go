@@ -109,7 +109,7 @@ func (w *publicationWatch) read(ctx context.Context, conn *pgx.Conn) error {
 	for _, table := range w.tables {
 		now := p.member(table)
 		if _, matched := w.matched[table]; matched && now == nil && p.notes.published(table) == nil {
-			continue // Prepare has taken it out, as Unwatchable
+			continue // ecad has withdrawn it, and its return will show in the log
 		}
 		if now != nil && w.entries[table] == 0 {
 			w.entries[table] = now.Entry

@@ -107,7 +107,7 @@ func (s *source) streamOnce(ctx context.Context, request *replication.StreamRequ
 	}
 	running := &streamSession{source: s, conn: conn, request: request, start: start, decoder: newDecoder(request, start.from, s.loggedShape)}
 	running.decoder.nameNow, running.decoder.text, running.decoder.partitions = s.nameNow, text, &s.partitions
-	running.decoder.addOrigins = s.loggedOrigins
+	running.decoder.addOrigins, running.decoder.returnPrefix = s.loggedOrigins, s.returnPrefix()
 	err = running.run(ctx)
 	return running.decoder.at, err
 }

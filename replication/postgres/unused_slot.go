@@ -9,6 +9,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/firststart"
+	"ecad/replication"
 )
 
 var _ firststart.SlotMarker = (*source)(nil)
@@ -38,6 +39,21 @@ func (s *source) createSlotSQL(version int) string {
 		`notes jsonb := (SELECT substring(obj_description(oid, 'pg_publication') FROM '^[{]"ecad_.*') FROM pg_publication WHERE pubname = ` + name + `); ` +
 		`BEGIN EXECUTE format('COMMENT ON PUBLICATION %I IS %L', ` + name + `, ` +
 		`coalesce(notes, '{}') || jsonb_build_object('ecad_unused', jsonb_build_object('confirmed', made - '0/0'))); END $$`
+}
+
+// RefuseForeign goes by the publication, which ecad makes before the slot, and drops after it.
+func (s *source) RefuseForeign(ctx context.Context) error {
+	return s.runQueries(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		found, err := s.readSlot(ctx, conn)
+		if err != nil || found == nil || s.foreignSlot(found) != nil { // Check reports that one
+			return err
+		}
+		if p, err := s.readPublication(ctx, conn); err != nil || p.exists {
+			return err
+		}
+		return problem(replication.Blocking, "choose another source.name, or if nothing uses that slot: "+s.dropSlotSQL()+";",
+			"the replication slot %q has no publication of its name, so it belongs to another reader, such as Debezium, and not to ecad", s.name)
+	})
 }
 
 func (s *source) MarkUnused(ctx context.Context) (change.Position, error) {
