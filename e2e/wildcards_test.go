@@ -121,3 +121,34 @@ func TestARenewalOfCopiesPreparesTheTablesThatItFinds(t *testing.T) {
 	f.exec("update a2 set v = 6")
 	f.await(daemon, `r:["update",5,6]`)
 }
+
+// A full outbox stops the showing of the new table's rows part of the way, and the second rule is loaded then.
+func TestAFirstBackfillCoversANewTableThatIsHalfShown(t *testing.T) {
+	t.Parallel()
+	const rows = 3000
+	rule := func(name string) string {
+		return fmt.Sprintf("  - {name: %s, on: {table: '*'}, backfill: true, do: {sink: out, data: {id: row.id, pad: row.pad}}}\n", name)
+	}
+	f := prepared(t, postgres.shared(t), "", "max_outbox: 1B\n"+outSink+"rules:\n"+rule("first"))
+	f.exec(fmt.Sprintf("create table a (id int primary key, pad text); insert into a select generate_series(1, %d), repeat('x', 4000)", rows))
+	f.call("setup")
+	f.call("pause sink out")
+	daemon := f.start()
+	f.awaitStatus(daemon, "some rows are shown", func(s monitor.Status) bool { return s.Sinks[0].Queued > 0 })
+	must(t, daemon.Stop())
+	if shown := f.status().Sinks[0].Queued; shown >= rows {
+		t.Fatalf("all %d rows were shown", shown)
+	}
+	f.Config.Body = outSink + "rules:\n" + rule("first") + rule("second")
+	must(t, f.Configure(f.Config))
+	f.call("resume sink out")
+	f.catchUp()
+	distinct := map[string]bool{}
+	actions := f.actions()
+	for _, action := range actions {
+		distinct[action.Type+string(action.Data)] = true
+	}
+	if len(actions) != 2*rows || len(distinct) != 2*rows {
+		t.Errorf("two rules made %d actions of %d rows, and %d differ", len(actions), rows, len(distinct))
+	}
+}
