@@ -81,8 +81,10 @@ func (p *Plan) Rebind(ctx context.Context, source replication.Source) (*Plan, er
 
 // describe reads the shapes of the tables that the config names or matches.
 func (p *Plan) describe(ctx context.Context, source replication.Source) (err error) {
+	// What was a wildcard stays one. Otherwise whoever makes a table named "*" would end the watching of all others.
 	named := Named(p.Config, p.Schema.Default)
-	if p.Described, err = source.Describe(ctx, named); err != nil {
+	asked := slices.DeleteFunc(slices.Clone(named), p.known.Selections.Spells)
+	if p.Described, err = source.Describe(ctx, asked); err != nil {
 		return fmt.Errorf("reading the schema: %w", err)
 	}
 	p.Shapes, p.Selections = p.Described, p.Config.Selections(p.Schema.Default, byName(p.Described))

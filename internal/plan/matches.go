@@ -76,6 +76,13 @@ func (p *Plan) findMatches(ctx context.Context, source replication.Source) error
 		return fmt.Errorf("reading the schema: %w", err)
 	}
 	p.Matches = map[change.TableName]Match{}
+	candidates = slices.DeleteFunc(candidates, func(shape *change.Table) bool {
+		spelt := p.known.Selections.Spells(shape.TableName)
+		if spelt {
+			p.leaveOut(&replication.Problem{Table: shape.TableName, Cause: "its name is that of the wildcard", Remedy: "rename it"})
+		}
+		return spelt
+	})
 	for _, shape := range candidates {
 		match, known := p.known.Matches[shape.TableName]
 		if !known || match.ID != IDOf(shape) {

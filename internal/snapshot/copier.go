@@ -41,7 +41,7 @@ func (c *Copier) TakeBesideStream(ctx context.Context, next *plan.Plan, tables [
 		began, series := time.Now(), newSeries(tables)
 		for i := 0; i < len(tables) && err == nil; i++ {
 			// Giving up means taking the earlier tables again, so it is worth waiting as long as they took.
-			_, err = c.take(ctx, next, tables[i], min(max(timeout, time.Since(began)), MaxWait), series.next(c.Log))
+			_, err = c.take(ctx, next, tables[i], min(max(timeout, time.Since(began)), MaxWait), series)
 		}
 		if err == nil {
 			err = stage()
@@ -70,12 +70,12 @@ func (c *Copier) DropStaged(ctx context.Context) error {
 func (c *Copier) Take(ctx context.Context, next *plan.Plan, tables []change.TableName, timeout time.Duration) (last change.Position, err error) {
 	series := newSeries(tables)
 	for i := 0; i < len(tables) && err == nil; i++ {
-		last, err = c.take(ctx, next, tables[i], timeout, series.next(c.Log))
+		last, err = c.take(ctx, next, tables[i], timeout, series)
 	}
 	return last, err
 }
 
-// series keeps the log short where many copies are taken in a row.
+// series counts copies that are taken in a row, and keeps the log short where there are many.
 type series struct {
 	taken, total int
 	loggedAt     time.Time
@@ -85,6 +85,7 @@ func newSeries(tables []change.TableName) *series { return &series{total: len(ta
 
 // next returns the level at which the next copy's beginning and end are logged. Of many, it logs the count now and then.
 func (s *series) next(log *slog.Logger) slog.Level {
+	defer func() { s.taken++ }()
 	if s.total <= maxLogged {
 		return slog.LevelInfo
 	}
@@ -92,18 +93,18 @@ func (s *series) next(log *slog.Logger) slog.Level {
 		s.loggedAt = time.Now()
 		log.Info("taking copies", "taken", s.taken, "tables", s.total)
 	}
-	s.taken++
 	return slog.LevelDebug
 }
 
-func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableName, timeout time.Duration, level slog.Level) (_ change.Position, err error) {
+func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableName, timeout time.Duration, of *series) (_ change.Position, err error) {
 	defer func() {
 		c.taking.Store(nil)
 		if err != nil {
 			err = fmt.Errorf("copying %s: %w", name, err)
 		}
 	}()
-	status := monitor.CopyStatus{Table: name.String(), State: monitor.CopyTaking}
+	status := monitor.CopyStatus{Table: name.String(), State: monitor.CopyTaking, Tables: of.total, TablesDone: of.taken}
+	level := of.next(c.Log)
 	c.taking.Store(new(status))
 	head, err := c.Loop.Clock.Head(ctx)
 	if err != nil {

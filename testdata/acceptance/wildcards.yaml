@@ -135,3 +135,15 @@ steps:
   - ecad: setup
   - sql: update late set v = 21
   - expect: [r: [late, update, 11, 12], r: [late, insert, null, 20], r: [late, update, 20, 21]]
+---
+name: a table that is named like a wildcard does not take its place
+servers: [postgres]
+schema: create table a (id int primary key)
+config: |
+  rules:
+    - {name: r, on: {table: "*"}, do: {sink: out, data: "[table, row.id]"}}
+steps:
+  - sql: create table "*" (id int primary key); insert into "*" values (1)
+  - ecad: setup
+  - sql: insert into a values (2)
+  - expect: [r: [a, 2]]
