@@ -1,8 +1,11 @@
 package avro
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -99,6 +102,27 @@ func TestValues(t *testing.T) {
 			t.Errorf("%s as %s: got %x, %v; want %s", c.value, c.schema, got, err, c.want)
 		}
 	}
+}
+
+func FuzzLong(f *testing.F) {
+	const digits = "19876543210987654321"
+	for end := range len(digits) + 1 {
+		for _, rest := range []string{"", "/", ":", "\xb1", ".5", "99999999"} {
+			f.Add(digits[:end] + rest)
+			f.Add("-" + digits[:end] + rest + "0000000")
+		}
+	}
+	encoder, _ := New(&connect.Schema{Type: connect.Int64}, "")
+	f.Fuzz(func(t *testing.T, text string) {
+		got, err := encoder.Append(nil, []byte(text))
+		want, wantErr := strconv.ParseInt(text, 10, 64)
+		if wantErr == nil && strconv.FormatInt(want, 10) != text {
+			return // JSON has no such spelling
+		}
+		if (err == nil) != (wantErr == nil) || err == nil && !bytes.Equal(got, binary.AppendVarint(nil, want)) {
+			t.Errorf("%q gave %x, %v", text, got, err)
+		}
+	})
 }
 
 func FuzzAppend(f *testing.F) {

@@ -66,23 +66,30 @@ var (
 func (e *Encoder) Append(dst, value []byte) ([]byte, error) {
 	w := writer{out: dst, in: value}
 	err := w.value(&e.root)
-	if err == nil && len(w.in) > 0 {
+	if err == nil && w.at < len(w.in) {
 		err = errMismatch
 	}
 	return w.out, err
 }
 
 // writer moves a value from in to out.
-type writer struct{ out, in []byte }
+type writer struct {
+	out, in []byte
+	at      int // how much of in has been read
+}
 
 func (w *writer) long(n int) { w.out = binary.AppendVarint(w.out, int64(n)) }
 
+// index is long for a union's branch, which takes one byte.
+func (w *writer) index(i branch) { w.out = append(w.out, byte(i)<<1) }
+
 // take passes over a token, if that is what comes next.
 func (w *writer) take(token string) bool {
-	if len(w.in) < len(token) || string(w.in[:len(token)]) != token {
+	end := w.at + len(token)
+	if end > len(w.in) || string(w.in[w.at:end]) != token {
 		return false
 	}
-	w.in = w.in[len(token):]
+	w.at = end
 	return true
 }
 
@@ -91,10 +98,10 @@ func (w *writer) value(n *node) error {
 	case isNull && n.nullBranch == none:
 		return errRequired
 	case isNull:
-		w.long(int(n.nullBranch - first))
+		w.index(n.nullBranch - first)
 		return nil
 	case n.nullBranch != none:
-		w.long(int(second - n.nullBranch))
+		w.index(second - n.nullBranch)
 	}
 	switch n.kind {
 	case booleanKind:
@@ -136,30 +143,13 @@ func (w *writer) boolean() error {
 	return nil
 }
 
-// scalar reads up to the end of a value that holds no punctuation.
-func (w *writer) scalar() []byte {
-	end := 0
-	for end < len(w.in) && w.in[end] != ',' && w.in[end] != '}' && w.in[end] != ']' {
-		end++
-	}
-	text := w.in[:end]
-	w.in = w.in[end:]
-	return text
-}
-
 func (w *writer) integer(bits int) error {
-	text := w.scalar()
-	digits, isNegative := bytes.CutPrefix(text, []byte("-"))
+	isNegative := w.take("-")
+	size, digits := leadingNumber(w.in[w.at:])
+	w.at += digits
 	const maxDigits = 19 // of an int64, and too few to overflow a uint64
-	if len(digits) == 0 || len(digits) > maxDigits {
+	if digits == 0 || digits > maxDigits || !w.endsScalar(w.at) {
 		return errMismatch
-	}
-	var size uint64
-	for _, c := range digits {
-		if c < '0' || c > '9' {
-			return errMismatch
-		}
-		size = size*10 + uint64(c-'0')
 	}
 	zigzag, limit := size<<1, uint64(1)<<(bits-1)
 	if isNegative && size > 0 {
@@ -172,12 +162,41 @@ func (w *writer) integer(bits int) error {
 	return nil
 }
 
+// leadingNumber reads the digits with which text begins.
+func leadingNumber(text []byte) (number uint64, digits int) {
+	// Eight at a time, since a record of Debezium's has a hundred digits in its timestamps alone.
+	const ones = 0x0101010101010101
+	for ; digits+8 <= len(text); digits += 8 {
+		word := binary.LittleEndian.Uint64(text[digits:]) ^ ones*'0'
+		if (word|(word+ones*6))&(ones*0xf0) != 0 {
+			break // some byte is over 9
+		}
+		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff   // four numbers of two digits
+		word = (word*100 + word>>16) & 0x0000ffff0000ffff // two of four
+		number = number*1e8 + (word*1e4+word>>32)&0xffffffff
+	}
+	for ; digits < len(text) && text[digits]-'0' <= 9; digits++ {
+		number = number*10 + uint64(text[digits]-'0')
+	}
+	return number, digits
+}
+
+// endsScalar reports whether a value that holds no punctuation ends at that index.
+func (w *writer) endsScalar(at int) bool {
+	return at == len(w.in) || w.in[at] == ',' || w.in[at] == '}' || w.in[at] == ']'
+}
+
 // float also reads "NaN", "Infinity" and "-Infinity", which JSON has in quotes.
 func (w *writer) float(bits int) (float64, error) {
-	f, err := strconv.ParseFloat(string(bytes.Trim(w.scalar(), `"`)), bits)
+	end := w.at
+	for !w.endsScalar(end) {
+		end++
+	}
+	f, err := strconv.ParseFloat(string(bytes.Trim(w.in[w.at:end], `"`)), bits)
 	if err != nil {
 		return 0, errMismatch
 	}
+	w.at = end
 	return f, nil
 }
 
@@ -186,21 +205,11 @@ func (w *writer) text() (escaped []byte, hasEscapes bool, err error) {
 	if !w.take(`"`) {
 		return nil, false, errMismatch
 	}
-	end := bytes.IndexByte(w.in, '"')
+	end, hasEscapes := jsonstring.End(w.in, w.at)
 	if end < 0 {
 		return nil, false, errMismatch
 	}
-	if at := bytes.IndexByte(w.in[:end], '\\'); at >= 0 {
-		for end, hasEscapes = at, true; end < len(w.in) && w.in[end] != '"'; end++ {
-			if w.in[end] == '\\' {
-				end++
-			}
-		}
-		if end >= len(w.in) {
-			return nil, false, errMismatch
-		}
-	}
-	escaped, w.in = w.in[:end], w.in[end+1:]
+	escaped, w.at = w.in[w.at:end], end+1
 	return escaped, hasEscapes, nil
 }
 

@@ -58,6 +58,14 @@ func Of(action *sinks.Action) Extras {
 	return Extras{Format: Format(r.Byte()), Schemas: r.Bytes(), Value: r.Bytes(), Headers: r.Rest()}
 }
 
+// FormatOf is Of(action).Format, and reads nothing else.
+func FormatOf(action *sinks.Action) Format {
+	if len(action.Extras) == 0 {
+		return CloudEvents
+	}
+	return Format(action.Extras[0])
+}
+
 // EachHeader yields the headers' names and values in order.
 func (e Extras) EachHeader() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {

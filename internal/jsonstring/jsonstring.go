@@ -3,11 +3,41 @@ package jsonstring
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
+	"math/bits"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
+
+// End returns the index of the quote that closes a JSON string whose inside begins at text[start], or -1.
+func End(text []byte, start int) (end int, hasEscapes bool) {
+	for i := start; i < len(text); {
+		if len(text)-i >= 8 {
+			found := quotesAndBackslashes(binary.LittleEndian.Uint64(text[i:]))
+			if found == 0 {
+				i += 8
+				continue
+			}
+			i += bits.TrailingZeros64(found) / 8
+		}
+		switch text[i] {
+		case '"':
+			return i, hasEscapes
+		case '\\':
+			i, hasEscapes = i+1, true
+		}
+		i++
+	}
+	return -1, false
+}
+
+// quotesAndBackslashes tests eight bytes at once. Its lowest set bit is in the first byte that is one of the two.
+func quotesAndBackslashes(word uint64) uint64 {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	return (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones)) &^ word & highs
+}
 
 // AppendText appends the text that the inside of a JSON string stands for. Unlike encoding/json it allocates
 // nothing, which counts because every key of several columns has escapes, as has every record of Debezium's from Postgres.

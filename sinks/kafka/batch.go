@@ -32,6 +32,8 @@ func (b *recordBatch) fill(ctx context.Context, e *encoder, topic string, action
 	size := 0
 	for i := 0; i < len(actions) && size < limit; i++ {
 		size += len(actions[i].Body) + usualOverhead
+		prefetch(actions[i].Extras)
+		prefetch(actions[i].Body)
 	}
 	b.Reset()
 	b.Grow(size)
@@ -45,4 +47,16 @@ func (b *recordBatch) fill(ctx context.Context, e *encoder, topic string, action
 		}
 	}
 	return b.Len(), nil
+}
+
+// prefetch reads a byte of each cache line. Queued actions have left the processor's cache, and a parser would wait for
+// one line after another, where these reads overlap. If it were inlined, the compiler would drop them as unused.
+//
+//go:noinline
+func prefetch(data []byte) (sum byte) {
+	const cacheLine = 64
+	for i := 0; i < len(data); i += cacheLine {
+		sum += data[i]
+	}
+	return sum
 }

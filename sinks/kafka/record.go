@@ -8,7 +8,6 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/connect"
 	"ecad/internal/extras"
-	"ecad/internal/jsonstring"
 	"ecad/internal/kafkaclient"
 	"ecad/internal/registry"
 	"ecad/sinks"
@@ -59,13 +58,10 @@ func (e *encoder) schemasOf(own *extras.Extras) (*recordSchemas, error) {
 // hash picks an action's partition, modulo their number. It is that of the key's bytes, and so 0 until learnKey has
 // made those known.
 func (e *encoder) hash(topic []byte, action *sinks.Action) uint32 {
-	if e.schemas == nil {
+	if e.schemas == nil || extras.FormatOf(action) != extras.Debezium {
 		return hashOf(action.Key)
 	}
 	own := extras.Of(action)
-	if own.Format != extras.Debezium {
-		return hashOf(action.Key)
-	}
 	batch := newRecordBatch()
 	defer batch.release()
 	of, err := e.schemasOf(&own)
@@ -194,12 +190,11 @@ var (
 
 // addAttributes adds an event's attributes as CloudEvents' binary mode has them.
 func (r *record) addAttributes(action *sinks.Action, content []byte) {
-	for name, escaped := range envelope.Attributes(action) {
+	for name, text := range envelope.Attributes(action, &r.text) {
 		if string(name) == envelope.ContentType {
 			r.headers.Add("", contentType, content)
 		} else {
-			r.text = jsonstring.AppendText(r.text[:0], escaped)
-			r.headers.Add("ce_", name, r.text)
+			r.headers.Add("ce_", name, text)
 		}
 	}
 }

@@ -21,7 +21,6 @@ import (
 	"ecad/internal/clienttls"
 	"ecad/internal/config"
 	"ecad/internal/extras"
-	"ecad/internal/jsonstring"
 	"ecad/sinks"
 	"ecad/sinks/internal/envelope"
 )
@@ -123,12 +122,12 @@ func (s *sink) request(action *sinks.Action) (*http.Request, error) {
 		return nil, err
 	}
 	var id string
-	for name, escaped := range envelope.Attributes(action) {
+	for name, text := range envelope.Attributes(action, new([]byte)) {
 		if string(name) == "id" {
-			id = string(jsonstring.AppendText(nil, escaped))
+			id = string(text)
 		}
 		if s.raw && string(name) != envelope.ContentType {
-			header.Set("ce-"+string(name), percentEncode(jsonstring.AppendText(nil, escaped)))
+			header.Set("ce-"+string(name), percentEncode(text))
 		}
 	}
 	if header.Get("Content-Type") == "" {

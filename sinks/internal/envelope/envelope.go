@@ -2,9 +2,9 @@
 package envelope
 
 import (
-	"bytes"
 	"iter"
 
+	"ecad/internal/jsonstring"
 	"ecad/sinks"
 )
 
@@ -14,34 +14,27 @@ const ContentType = "datacontenttype"
 // Structured is the content type of a whole event.
 const Structured = "application/cloudevents+json"
 
-// Attributes yields each attribute's name, and its value as it stands between the quotes, for jsonstring.AppendText.
-func Attributes(action *sinks.Action) iter.Seq2[[]byte, []byte] {
-	return func(yield func(name, escaped []byte) bool) {
-		rest := action.Body[:action.DataAt]
-		for {
-			var name, value []byte
-			name, rest = nextString(rest)
-			value, rest = nextString(rest)
-			if rest == nil || !yield(name, value) {
+// Attributes yields each attribute's name and text. Text that has escapes is decoded in buffer, and so is valid only
+// until the next attribute.
+func Attributes(action *sinks.Action, buffer *[]byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, text []byte) bool) {
+		head := action.Body[:action.DataAt]
+		for nameAt := len(`{"`); ; {
+			nameEnd, _ := jsonstring.End(head, nameAt)
+			textAt := nameEnd + len(`":"`)
+			textEnd, hasEscapes := jsonstring.End(head, textAt)
+			if nameEnd < 0 || textEnd < 0 {
+				return // the name was data's
+			}
+			text := head[textAt:textEnd]
+			if hasEscapes {
+				*buffer = jsonstring.AppendText((*buffer)[:0], text)
+				text = *buffer
+			}
+			if !yield(head[nameAt:nameEnd], text) {
 				return
 			}
+			nameAt = textEnd + len(`","`)
 		}
 	}
-}
-
-// nextString returns the inside of the next JSON string and what follows it, which is nil if there is no string.
-func nextString(b []byte) (escaped, rest []byte) {
-	start := bytes.IndexByte(b, '"')
-	if start < 0 {
-		return nil, nil
-	}
-	for i := start + 1; i < len(b); i++ {
-		switch b[i] {
-		case '\\':
-			i++
-		case '"':
-			return b[start+1 : i], b[i+1:]
-		}
-	}
-	return nil, nil
 }
