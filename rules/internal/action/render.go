@@ -11,6 +11,7 @@ import (
 	"ecad/internal/codec"
 	"ecad/internal/extras"
 	"ecad/rules/internal/eval"
+	"ecad/rules/internal/typed"
 	"ecad/sinks"
 )
 
@@ -50,6 +51,7 @@ type Renderer struct {
 	newShapes      []*change.Table
 	debeziumTables shapeCache[debeziumTable]
 	typedData      shapeCache[typedData]
+	typedChange    typed.ChangeWriter
 }
 
 // cycleParts holds the bytes that the actions of one cycle share. It is filled on demand: most cycles fire nothing.

@@ -81,13 +81,16 @@ type typedData struct {
 }
 
 // appendTypedData adds an action's data as JSON, and gives own its schema and its form in Connect's model.
-func (r *Renderer) appendTypedData(out []byte, a *Action, c *eval.Context, own *extras.Extras) ([]byte, error) {
+func (r *Renderer) appendTypedData(out []byte, a *Action, c *eval.Context, own *extras.Extras) (_ []byte, err error) {
 	o, dataAt := c.Occurrence, len(out)
-	value, err := valueOf(a.Data, c)
-	if err != nil {
-		return out, err
+	isChange := a.Types.Data == nil && o.Change != nil
+	var value change.Value
+	if !isChange {
+		if value, err = valueOf(a.Data, c); err != nil {
+			return out, err
+		}
+		out = value.AppendJSON(out)
 	}
-	out = value.AppendJSON(out)
 
 	// The rows' shapes of now count, not those at the check, so that a column that was added since is not lost.
 	r.shapes, r.newShapes = r.shapes[:0], r.newShapes[:0]
@@ -102,7 +105,11 @@ func (r *Renderer) appendTypedData(out []byte, a *Action, c *eval.Context, own *
 			layout := typed.New(a.Types.of(o), r.shapes)
 			return &typedData{layout, connect.Pack(nil, layout.Schema)}
 		})
-		r.text, err = data.Append(r.text[:0], value, r.newShapes)
+		if isChange {
+			out, r.text, err = r.typedChange.Append(out[:dataAt], r.text[:0], data.Layout, o, r.newShapes)
+		} else {
+			r.text, err = data.Append(r.text[:0], value, r.newShapes)
+		}
 		if unknown, isNew := errors.AsType[*typed.NewShape](err); isNew && !slices.Contains(r.shapes, unknown.Shape) {
 			r.shapes = append(r.shapes, unknown.Shape)
 			continue

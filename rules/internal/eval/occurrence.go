@@ -99,12 +99,22 @@ func AppendChangeJSON(dst []byte, c *change.Change) []byte {
 }
 
 func appendChange(dst []byte, c *change.Change, showsSchema bool, changed *[]int) []byte {
+	dst = AppendKeyJSON(append(AppendChangeHead(dst, c, showsSchema), `,"key":`...), c.Row())
+	dst = c.New.AppendJSON(append(c.Old.AppendJSON(append(dst, `,"old":`...)), `,"new":`...))
+	return AppendChangeTail(dst, c, changed)
+}
+
+// AppendChangeHead adds what a change's JSON has before its key and its rows.
+func AppendChangeHead(dst []byte, c *change.Change, showsSchema bool) []byte {
 	dst = append(append(append(dst, `{"op":"`...), c.Op.String()...), '"')
 	if showsSchema {
 		dst = change.AppendJSONString(append(dst, `,"schema":`...), c.Table.Schema)
 	}
-	dst = AppendKeyJSON(append(change.AppendJSONString(append(dst, `,"table":`...), c.Table.Name), `,"key":`...), c.Row())
-	dst = c.New.AppendJSON(append(c.Old.AppendJSON(append(dst, `,"old":`...)), `,"new":`...))
+	return change.AppendJSONString(append(dst, `,"table":`...), c.Table.Name)
+}
+
+// AppendChangeTail adds what it has after them. changed is a buffer that it may reuse.
+func AppendChangeTail(dst []byte, c *change.Change, changed *[]int) []byte {
 	if !c.KnowsChanged() {
 		return append(dst, `,"changed":null}`...)
 	}

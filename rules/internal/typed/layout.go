@@ -23,8 +23,9 @@ const (
 
 // Layout is a type, bound to the shapes of its rows. It belongs to one goroutine.
 type Layout struct {
-	Schema *connect.Schema
-	root   *node
+	Schema       *connect.Schema
+	root         *node
+	pastMaxNodes bool
 }
 
 type kind uint8
@@ -44,15 +45,18 @@ const (
 )
 
 type node struct {
-	kind   kind
-	scale  int     // of a fixedKind
-	parts  []*node // a record's fields, or the one type of a list's items or a map's values
-	name   string  // of a field
-	label  []byte  // a field's name as JSON, with its colon
-	tables []*change.Table
+	kind  kind
+	scale int     // of a fixedKind
+	parts []*node // a record's fields, or the one type of a list's items or a map's values
+	name  string  // of a field
+	label []byte  // a field's name as JSON, with its colon
+	// isPlainLabel is false for a name that an action's JSON escapes in another way.
+	isPlainLabel bool
+	tables       []*change.Table
 	// columns has, for each field, its index in the shape of the last row, or -1.
-	lastShape *change.Table
-	columns   []int
+	lastShape    *change.Table
+	columns      []int
+	mirrorsShape bool // see mirrors
 }
 
 type builder struct {
@@ -65,7 +69,7 @@ func New(t expr.Type, present []*change.Table) *Layout {
 	b := builder{present: present}
 	root, schema := b.build(t, rootName)
 	schema.Optional = false // null data is a tombstone
-	return &Layout{Schema: schema, root: root}
+	return &Layout{Schema: schema, root: root, pastMaxNodes: b.nodes > maxNodes}
 }
 
 // build takes the name that the type has if it is a record.
@@ -141,6 +145,7 @@ func (b *builder) record(fields []expr.Field, name string) (*node, *connect.Sche
 	for _, field := range fields {
 		part, member := b.build(field.Type, name+"_"+avro.Name(field.Name))
 		part.name, part.label, member.Field = field.Name, append(connect.AppendString(nil, []byte(field.Name)), ':'), field.Name
+		part.isPlainLabel = string(part.label) == string(change.AppendJSONString(nil, field.Name))+":"
 		n.parts, schema.Fields = append(n.parts, part), append(schema.Fields, member)
 	}
 	return n, schema

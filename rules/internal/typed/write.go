@@ -202,49 +202,49 @@ func (w *writer) row(n *node, row change.Row) error {
 	}
 	w.out = append(w.out, '{')
 	for i, f := range n.parts {
-		var value change.Value
+		w.begin(i)
+		w.out = append(w.out, f.label...)
+		var err error
 		switch at := n.columns[i]; {
-		case at < 0:
-		case !row.Table.Columns[at].Absent && w.plainCell(i, f, &row.Table.Columns[at], cells[at]):
-			continue
-		case !row.Table.Columns[at].Absent:
-			value, _ = change.CellValue(&row.Table.Columns[at], cells[at]) // a document past the limits is its own text
-		case row.Table.Columns[at].Redacted, !w.isNewImage(row.Table):
+		case at >= 0 && !row.Table.Columns[at].Absent:
+			err = w.cell(f, &row.Table.Columns[at], cells[at])
+		case at < 0, row.Table.Columns[at].Redacted, !w.isNewImage(row.Table):
+			w.out = append(w.out, "null"...)
 		case f.kind == bytesKind:
-			value = change.BytesValue([]byte(unavailable))
+			err = w.value(f, change.BytesValue([]byte(unavailable)))
 		case f.kind == textKind, f.kind == documentKind:
-			value = change.TextValue(unavailable)
+			err = w.value(f, change.TextValue(unavailable))
 		default:
-			return fmt.Errorf(".%s: %w", f.name, errUnavailable)
+			err = fmt.Errorf(": %w", errUnavailable)
 		}
-		if err := w.field(i, f, value); err != nil {
-			return err
+		if err != nil {
+			return fmt.Errorf(".%s%w", f.name, err)
 		}
 	}
 	w.out = append(w.out, '}')
 	return nil
 }
 
-// plainCell is field for a cell that need not be decoded first, as most need not. It reports whether this is one.
-func (w *writer) plainCell(index int, f *node, column *change.Column, cell []byte) bool {
+// isPlain reports whether a field has a cell just as an action's JSON has it.
+func (n *node) isPlain(cell []byte) bool {
 	const alwaysFits = 18 // digits, in 64 bits
-	out, ok := w.out, true
-	if index > 0 {
-		out = append(out, ',')
+	return n.kind == textKind || n.kind == floatKind || n.kind == booleanKind || n.kind == wholeKind && len(cell) <= alwaysFits
+}
+
+// cell decodes a cell only if it must, as it need not for most.
+func (w *writer) cell(f *node, column *change.Column, cell []byte) error {
+	if f.isPlain(cell) {
+		w.out = change.AppendCellJSON(w.out, column, cell)
+		return nil
 	}
-	out = append(out, f.label...)
-	switch {
-	case f.kind == textKind, f.kind == floatKind, f.kind == booleanKind, f.kind == wholeKind && len(cell) <= alwaysFits:
-		out = change.AppendCellJSON(out, column, cell)
-	case f.kind == fixedKind && cell != nil:
-		out, ok = debezium.AppendDecimal(out, cell, f.scale)
-	default:
-		ok = false
+	if f.kind == fixedKind && cell != nil {
+		if out, fits := debezium.AppendDecimal(w.out, cell, f.scale); fits {
+			w.out = out
+			return nil
+		}
 	}
-	if ok {
-		w.out = out
-	}
-	return ok
+	value, _ := change.CellValue(column, cell) // a document past the limits is its own text
+	return w.value(f, value)
 }
 
 // align finds a record's fields among a shape's columns, and reports whether it has a field for each of those.
@@ -258,7 +258,7 @@ func (n *node) align(shape *change.Table) bool {
 			return false
 		}
 	}
-	n.lastShape, n.columns = shape, n.columns[:0]
+	n.lastShape, n.columns, n.mirrorsShape = shape, n.columns[:0], n.mirrors(shape)
 	for _, f := range n.parts {
 		n.columns = append(n.columns, shape.ColumnIndex(f.name))
 	}
