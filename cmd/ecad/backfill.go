@@ -99,6 +99,7 @@ func (a *app) dryRunBackfill(ctx context.Context, rule string, selection snapsho
 	if a.json {
 		options.Print = func(line *dryrun.Line) error { return line.WriteJSON(out) }
 	}
+	options.Print = endingAtClosedPipe(options.Print)
 	if options.Redactions, err = a.recallRedactions(ctx, unbound.Config); err != nil {
 		a.log.Warn(err.Error())
 	}
@@ -106,7 +107,7 @@ func (a *app) dryRunBackfill(ctx context.Context, rule string, selection snapsho
 	if errors.Is(err, refusal.ErrInvalid) || errors.Is(err, refusal.ErrNotFound) {
 		return usageError{err}
 	}
-	if err := errors.Join(err, out.Flush()); err != nil {
+	if err := errors.Join(err, quietIfClosedPipe(out.Flush())); err != nil {
 		return err
 	}
 	summary := fmt.Sprintf("%s of %s would give %s and %s; nothing was changed",

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
 	"strings"
 )
 
@@ -41,6 +43,21 @@ rules: [{name: all, on: {table: "a*", except: a2}, do: {sink: out}}]`)
 		}
 	}
 	s.has(s.run(2, "backfill", "all", "--cancel", "--table", "a1"), "takes no --table")
+}
+
+func testDryRunIntoAClosedPipe(s *site) {
+	s.setUp("create table t (id int primary key, note text); insert into t values (1, repeat('x', 9000))", "rules: [{name: all, on: {table: t}, do: {sink: out}}]")
+	reader, writer, err := os.Pipe()
+	must(s.t, err)
+	defer writer.Close()
+	must(s.t, reader.Close())
+	temporary, log := s.t.TempDir(), &strings.Builder{}
+	command := exec.CommandContext(s.t.Context(), s.Binary, "backfill", "all", "--dry-run")
+	command.Dir, command.Env, command.Stdout, command.Stderr = s.Dir, append(os.Environ(), "TMPDIR="+temporary), writer, log
+	s.want("its end", fmt.Sprint(command.Run(), log), "exit status 141 ")
+	left, err := os.ReadDir(temporary)
+	must(s.t, err)
+	s.want("temporary files", fmt.Sprint(left), "[]")
 }
 
 func testBackfillOptions(s *site) {

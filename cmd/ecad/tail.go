@@ -105,6 +105,7 @@ func (a *app) tail(ctx context.Context, options tail.Options, record string) (er
 		options.Note = func(note string) { a.log.Info(note) }
 		options.Print = printJSON[*tail.Entry]
 	}
+	options.Print = endingAtClosedPipe(options.Print)
 	if options.Redactions, err = a.recallRedactions(ctx, options.Config); err != nil {
 		options.Note(err.Error())
 	}
