@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -57,6 +58,7 @@ type search struct {
 }
 
 func (a *app) printReport(settings *config.Config, report provision.Report) error {
+	report.Doubts, _ = errors.AsType[config.Errors](report.Doubts.Err()) // in file order
 	status, next := reported(0), ""
 	for _, problem := range report.Problems {
 		switch problem.Severity {
