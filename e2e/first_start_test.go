@@ -151,6 +151,7 @@ func TestAnotherReadersSlotIsLeftAlone(t *testing.T) {
 	for _, command := range []string{"setup", "run", "check"} {
 		f.refused(command, 1, "belongs to another reader", "choose another source.name")
 	}
+	f.refused("setup --dry-run", 0, "belongs to another reader")
 	if made := f.number("select count(*) - 1 from pg_publication"); made != 0 {
 		t.Errorf("ecad has made %d publications", made)
 	}

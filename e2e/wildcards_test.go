@@ -82,18 +82,12 @@ func TestATableThatAnotherSetupWithdrewComesBackWhole(t *testing.T) {
 			t.Parallel()
 			f := prepared(t, postgres.shared(t), oneRow, withOldRows)
 			f.catchUp()
-			setUpElsewhere := func(body string) {
-				other, config := f.member(), f.Config
-				config.Body = body
-				must(t, other.Configure(config))
-				other.call("setup")
-			}
-			setUpElsewhere(strings.Replace(withOldRows, `"a*"`, `"b*"`, 1))
+			f.twin().setUpWith(strings.Replace(withOldRows, `"a*"`, `"b*"`, 1))
 			f.exec("update a set v = 1")
 			if seen {
 				f.refused("run --until-caught-up", 0, "matches public.a, but it is not watched")
 			}
-			setUpElsewhere(withOldRows)
+			f.twin().setUpWith(withOldRows)
 			f.catchUp()
 			f.exec("update a set v = 2")
 			f.catchUp()
@@ -133,11 +127,11 @@ func TestAFirstBackfillCoversANewTableThatIsHalfShown(t *testing.T) {
 	f.exec(fmt.Sprintf("create table a (id int primary key, pad text); insert into a select generate_series(1, %d), repeat('x', 4000)", rows))
 	f.call("setup")
 	f.call("pause sink out")
-	daemon := f.start()
-	f.awaitStatus(daemon, "some rows are shown", func(s monitor.Status) bool { return s.Sinks[0].Queued > 0 })
+	daemon := f.spawn("run")
+	must(t, daemon.Await("a full outbox", func() bool { return strings.Contains(daemon.Log(), "have reached max_outbox") }))
 	must(t, daemon.Stop())
-	if shown := f.status().Sinks[0].Queued; shown >= rows {
-		t.Fatalf("all %d rows were shown", shown)
+	if shown := f.status().Sinks[0].Queued; shown == 0 || shown >= rows {
+		t.Fatalf("%d of %d rows were shown", shown, rows)
 	}
 	f.Config.Body = outSink + "rules:\n" + rule("first") + rule("second")
 	must(t, f.Configure(f.Config))
@@ -151,4 +145,30 @@ func TestAFirstBackfillCoversANewTableThatIsHalfShown(t *testing.T) {
 	if len(actions) != 2*rows || len(distinct) != 2*rows {
 		t.Errorf("two rules made %d actions of %d rows, and %d differ", len(actions), rows, len(distinct))
 	}
+}
+
+func (f *fixture) setUpWith(body string) {
+	f.t.Helper()
+	f.Config.Body = body
+	must(f.t, f.Configure(f.Config))
+	f.call("setup")
+}
+
+func TestARuleThatIsAddedAgainGetsOnlyLaterChanges(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, postgres.shared(t), oneRow, everyTable)
+	f.setUpWith(strings.Replace(everyTable, `"*"`, `"b*"`, 1))
+	f.setUpWith(everyTable)
+	f.exec("insert into a values (2, 0)")
+	f.catchUp()
+	f.expect(`r:["a","insert",2]`)
+}
+
+func TestARuleThatNamesANewTableGetsItsFirstBackfill(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, postgres.shared(t), "", everyTable)
+	f.exec(oneRow)
+	f.setUpWith(everyTable + "  - {name: named, on: {table: a}, backfill: true, do: {sink: out, data: row.id}}\n")
+	f.catchUp()
+	f.expect(`r:["a","insert",1] named:1`)
 }

@@ -48,13 +48,6 @@ func (all Selections) Matches(table change.TableName) bool {
 	return slices.ContainsFunc(all, func(s Selection) bool { return s.Matches(table) })
 }
 
-// Spells reports whether a table's name is the very text of one of the wildcards.
-func (all Selections) Spells(table change.TableName) bool {
-	return slices.ContainsFunc(all, func(s Selection) bool {
-		return slices.ContainsFunc(s.Wildcards, func(w Wildcard) bool { return slices.Contains(w, table) })
-	})
-}
-
 // Selections returns those of the enabled rules that have a wildcard.
 func (c *Config) Selections(defaultSchema string, catalog Catalog) (all Selections) {
 	for i := range c.Rules {

@@ -75,7 +75,7 @@ func (e *Evaluator) noteAltered(txn *txnassembler.Transaction) {
 		e.pending.staged.AlteredIn(txn)
 	}
 	for _, table := range txn.Missed {
-		e.noteMissed(table)
+		e.noteMissed(table, txn.End)
 	}
 	e.DoubtCopies()
 }

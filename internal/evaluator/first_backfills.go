@@ -127,21 +127,36 @@ func (e *Evaluator) noteInserts(effect *netdelta.Effect) error {
 	}
 	return effect.Each(func(step *netdelta.Step) error {
 		for i := range step.Net {
-			e.noteInsert(&step.Net[i])
+			c := &step.Net[i]
+			for _, notes := range e.insertNotes[c.Table.TableName] {
+				e.noteInsert(notes, c)
+			}
 		}
 		return e.Err()
 	})
 }
 
-// noteInsert also takes an insert's note back, if the change deletes its row.
-func (e *Evaluator) noteInsert(c *change.Change) {
-	for _, notes := range e.insertNotes[c.Table.TableName] {
-		switch {
-		case c.Op == change.Insert && !e.view.Pauses.Rules[notes.rule]:
-			e.countInsert(notes, c.New, 1)
-		case c.Op == change.Delete:
-			e.countInsert(notes, c.Old, -1)
+// noteNewRows is noteInserts for the snapshot of a new table, which a rule that names the table is not shown.
+func (e *Evaluator) noteNewRows(table change.TableName, inserts []change.Change) {
+	for _, notes := range e.insertNotes[table] {
+		var covered coverage
+		state.Load(e.writer, state.Backfilled.Key(notes.rule), &covered)
+		if slices.Contains(covered.Exact, table) {
+			continue
 		}
+		for i := range inserts {
+			e.noteInsert(notes, &inserts[i])
+		}
+	}
+}
+
+// noteInsert also takes an insert's note back, if the change deletes its row.
+func (e *Evaluator) noteInsert(notes insertNotes, c *change.Change) {
+	switch {
+	case c.Op == change.Insert && !e.view.Pauses.Rules[notes.rule]:
+		e.countInsert(notes, c.New, 1)
+	case c.Op == change.Delete:
+		e.countInsert(notes, c.Old, -1)
 	}
 }
 

@@ -19,6 +19,8 @@ type matchRecord struct {
 	plan.Match
 	// After is set if it has taken the name of a table whose changes the log still holds, up to that position.
 	After string `json:"after,omitempty"`
+	// Since is set if it matched when its rule was added. No rule was promised its writes from before that position.
+	Since string `json:"since,omitempty"`
 	// Missed means that the log has missed some of its writes, and so has its copy, if it has one.
 	Missed bool `json:"missed,omitempty"`
 	// Snapshot names its stored rows. At and Rows are set once they are all there.
@@ -44,6 +46,8 @@ type dueMatch struct {
 	table    change.TableName
 	position change.Position
 }
+
+var starredKey = state.Wildcards.Key("starred")
 
 func matchKey(table change.TableName) []byte { return state.Matches.Key(tableKey(table)) }
 
@@ -108,13 +112,16 @@ func (e *Evaluator) mutes(shape *change.Table) bool {
 
 // Known returns what the next plan must know of the one in force. The rules must have started.
 func (v *View) Known() plan.Known {
-	return plan.Known{Shapes: v.Plan.Shapes, Rules: v.Plan.Config.Remembered(), Selections: v.Plan.Selections, Matches: maps.Clone(v.Matches)}
+	return plan.Known{
+		Shapes: v.Plan.Shapes, Rules: v.Plan.Config.Remembered(), Selections: v.Plan.Selections, Starred: v.Plan.Starred, Matches: maps.Clone(v.Matches),
+	}
 }
 
 // Known is the View's, but from the store, for rules that have not started.
 func (e *Evaluator) Known() plan.Known {
 	known := plan.Known{Shapes: RememberedShapes(e.writer), Rules: e.writer.Get(state.Rules.Key()), Matches: maps.Clone(e.matches.shown())}
 	state.Load(e.writer, state.Wildcards.Key(), &known.Selections)
+	state.Load(e.writer, starredKey, &known.Starred)
 	return known
 }
 
@@ -147,9 +154,12 @@ func (e *Evaluator) NoteNewTables(next *plan.Plan, listed change.Position) {
 }
 
 // rememberMatches goes with a plan's activation.
-func (e *Evaluator) rememberMatches(next *plan.Plan) {
+func (e *Evaluator) rememberMatches(s Switch) {
+	next := s.Plan
 	for table, match := range next.Matches {
-		if record, found := e.matches.records[table]; !found || record.ID != 0 && match.ID == 0 {
+		if record, found := e.matches.records[table]; !found && !match.New && s.PreparedAt != nil {
+			e.setMatch(table, matchRecord{Match: match, Since: s.PreparedAt.Token()})
+		} else if !found || record.ID != 0 && match.ID == 0 {
 			e.setMatch(table, matchRecord{Match: match})
 		}
 	}
@@ -162,6 +172,11 @@ func (e *Evaluator) rememberMatches(next *plan.Plan) {
 		e.writer.Delete(state.Wildcards.Key())
 	} else {
 		state.Save(e.writer, state.Wildcards.Key(), next.Selections)
+	}
+	if next.Starred == nil {
+		e.writer.Delete(starredKey)
+	} else {
+		state.Save(e.writer, starredKey, next.Starred)
 	}
 }
 
@@ -216,7 +231,13 @@ func (e *Evaluator) noteDropped(table change.TableName) {
 }
 
 // noteMissed makes a table new, since only a snapshot has the outcome of the writes that the log lacks.
-func (e *Evaluator) noteMissed(table change.TableName) {
+func (e *Evaluator) noteMissed(table change.TableName, at change.Position) {
+	if token := e.matches.records[table].Since; token != "" {
+		since, err := e.options.ParsePosition(token)
+		if e.fail(err); err != nil || since.Reached(at) {
+			return
+		}
+	}
 	e.noteDropped(table)
 	if record, found := e.matches.records[table]; found && !record.Missed {
 		record.Missed = true

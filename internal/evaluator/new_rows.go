@@ -98,9 +98,7 @@ func (e *Evaluator) stepNewTable() bool {
 		record = matchRecord{Match: plan.Match{ID: record.ID}}
 	default:
 		e.engine.ShowNewRows(change.Commit{Position: due.position.String(), Time: e.engine.Clock()}, []byte(record.Snapshot), inserts)
-		for i := range inserts {
-			e.noteInsert(&inserts[i])
-		}
+		e.noteNewRows(due.table, inserts)
 		e.writer.Delete(key)
 		record.Shown += uint64(len(inserts))
 	}

@@ -21,6 +21,8 @@ type Switch struct {
 	// BoundAt, if set, is the end of the log just after the plan was bound. The names in its redact lists are known
 	// to be right only from there on.
 	BoundAt change.Position
+	// PreparedAt, if set, is a position from which the server logs the tables that the plan's wildcards match.
+	PreparedAt change.Position
 	// Required means that ecad was started with the plan, and must not go on without it.
 	Required bool
 	// Activated, if set, is called before the commit that puts the plan in force.
@@ -191,7 +193,7 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 			e.restart = true
 		}
 	}
-	e.rememberMatches(next)
+	e.rememberMatches(s)
 	if s.Reset != "" {
 		rules.Reset(e.writer, s.Reset)
 	}

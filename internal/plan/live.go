@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"ecad/change"
 	"ecad/internal/config"
@@ -33,6 +34,8 @@ type Plan struct {
 	// Selections are the rules' wildcards, and Matches the tables that are watched for them.
 	Selections config.Selections
 	Matches    map[change.TableName]Match
+	// Starred has the names in the config that have a * and are no table's, so all its wildcards.
+	Starred []change.TableName
 	// LeftOut has a warning for each table that matches, but cannot be watched.
 	LeftOut []*replication.Problem
 
@@ -81,13 +84,20 @@ func (p *Plan) Rebind(ctx context.Context, source replication.Source) (*Plan, er
 
 // describe reads the shapes of the tables that the config names or matches.
 func (p *Plan) describe(ctx context.Context, source replication.Source) (err error) {
-	// What was a wildcard stays one. Otherwise whoever makes a table named "*" would end the watching of all others.
+	// What was a wildcard stays one. Otherwise whoever makes a table named "*" would end the watching, or the
+	// redacting, of all others.
 	named := Named(p.Config, p.Schema.Default)
-	asked := slices.DeleteFunc(slices.Clone(named), p.known.Selections.Spells)
+	asked := slices.DeleteFunc(slices.Clone(named), func(name change.TableName) bool { return slices.Contains(p.known.Starred, name) })
 	if p.Described, err = source.Describe(ctx, asked); err != nil {
 		return fmt.Errorf("reading the schema: %w", err)
 	}
-	p.Shapes, p.Selections = p.Described, p.Config.Selections(p.Schema.Default, byName(p.Described))
+	exists := byName(p.Described)
+	p.Shapes, p.Selections = p.Described, p.Config.Selections(p.Schema.Default, exists)
+	for _, name := range named {
+		if exists[name] == nil && strings.Contains(name.String(), "*") {
+			p.Starred = append(p.Starred, name)
+		}
+	}
 	if len(p.Described) < len(named) || p.Selections != nil {
 		if p.Schema.Names, err = source.Tables(ctx); err != nil {
 			return fmt.Errorf("listing the tables: %w", err)

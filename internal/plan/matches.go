@@ -23,6 +23,8 @@ type Known struct {
 	// the plan, since the log may still hold changes to it, until it is in Gone.
 	Selections    config.Selections
 	Matches, Gone map[change.TableName]Match
+	// Starred is that of the last Plan.
+	Starred []change.TableName
 	// TakesNew says which of the tables that have come to match may be watched.
 	TakesNew Admission
 }
@@ -77,11 +79,11 @@ func (p *Plan) findMatches(ctx context.Context, source replication.Source) error
 	}
 	p.Matches = map[change.TableName]Match{}
 	candidates = slices.DeleteFunc(candidates, func(shape *change.Table) bool {
-		spelt := p.known.Selections.Spells(shape.TableName)
-		if spelt {
-			p.leaveOut(&replication.Problem{Table: shape.TableName, Cause: "its name is that of the wildcard", Remedy: "rename it"})
+		starred := slices.Contains(p.Starred, shape.TableName)
+		if starred {
+			p.leaveOut(&replication.Problem{Table: shape.TableName, Cause: "its name is that of a wildcard", Remedy: "rename it"})
 		}
-		return spelt
+		return starred
 	})
 	for _, shape := range candidates {
 		match, known := p.known.Matches[shape.TableName]

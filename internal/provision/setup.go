@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ecad/internal/config"
+	"ecad/internal/firststart"
 	"ecad/internal/plan"
 	"ecad/replication"
 )
@@ -61,6 +62,13 @@ func SetupSource(ctx context.Context, settings *config.Config, dryRun bool, log 
 		return result, cmp.Or(blocking, err)
 	}
 	result.NeedsAdministrator = blocking != nil // a dry run fails on every other kind of problem
+	if marker, ok := source.(firststart.SlotMarker); ok && dryRun {
+		if err := marker.RefuseForeign(ctx); err != nil { // only a warning, since a data_dir may show that the slot is ecad's
+			doubt := *AsProblem(err)
+			doubt.Severity = replication.Warning
+			result.Warnings = append(result.Warnings, &doubt)
+		}
+	}
 	if dryRun && source.KeepsPosition() {
 		kept, err := source.Kept(ctx)
 		result.MakesSlot = kept == nil

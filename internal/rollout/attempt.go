@@ -189,6 +189,14 @@ func (a *attempt) prepareSource(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// An empty store was promised every commit since the setup that made the slot.
+	if a.Plan.Selections != nil && !a.isRenewal && a.Loop.View().Position != nil {
+		head, err := a.Loop.Clock.Head(ctx)
+		if err != nil {
+			return err
+		}
+		a.PreparedAt = head.Position
+	}
 	return a.Auditor.RecordNew(ctx, a.Plan.Present)
 }
 

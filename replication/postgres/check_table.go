@@ -119,7 +119,7 @@ func (s *source) checkMembership(found *findings, v *survey, root *part) {
 	case now == nil && p.lapsed(table):
 		found.addFixable(owned, owner, s.publishSQL(table), "the table %s has left the publication %q: it was dropped and recreated, or removed", table, s.name)
 	case now == nil:
-		found.addFixable(owned, owner, s.publishSQL(table), "the table %s is not in the publication %q", table, s.name)
+		found.addFixable(owned, owner, s.publishOrReturnSQL(&p.notes, root), "the table %s is not in the publication %q", table, s.name)
 		(*found)[len(*found)-1].Withdrawn = slices.Contains(p.notes.Withdrawn, root.oid)
 	case now.Filtered:
 		found.addFixable(owned, owner, s.unpublishSQL(table)+"; "+s.publishSQL(table), "the publication %q has a row filter or a column list for %s", s.name, table)

@@ -68,10 +68,7 @@ func (p *preparation) runOn(ctx context.Context, on *part, statement string) {
 // publish passes over a matched table whose name another has taken since the survey. That one has no replica identity
 // yet, so publishing it would make the application's updates fail.
 func (p *preparation) publish(ctx context.Context, root *part) {
-	statement := p.source.publishSQL(root.name)
-	if slices.Contains(p.publication.notes.Withdrawn, root.oid) {
-		statement += "; " + p.source.announceReturnSQL(root.oid)
-	}
+	statement := p.source.publishOrReturnSQL(&p.publication.notes, root)
 	if _, matched := p.Matched[root.name]; !matched || p.dryRun {
 		p.run(ctx, statement)
 		return

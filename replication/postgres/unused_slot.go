@@ -51,8 +51,9 @@ func (s *source) RefuseForeign(ctx context.Context) error {
 		if p, err := s.readPublication(ctx, conn); err != nil || p.exists {
 			return err
 		}
-		return problem(replication.Blocking, "choose another source.name, or if nothing uses that slot: "+s.dropSlotSQL()+";",
-			"the replication slot %q has no publication of its name, so it belongs to another reader, such as Debezium, and not to ecad", s.name)
+		return problem(replication.Blocking,
+			"if the slot is another reader's, such as Debezium's, choose another source.name;\n  if it is ecad's, run ecad setup with the daemon's data_dir;\n  if nothing uses it: "+s.dropSlotSQL()+";",
+			"the replication slot %q has no publication of its name, so it belongs to another reader, or the publication was dropped", s.name)
 	})
 }
 

@@ -16,8 +16,12 @@ import (
 // returnPrefix lacks messagePrefix, so that no rule takes the message for an event.
 func (s *source) returnPrefix() string { return "ecad_returned." + s.name }
 
-func (s *source) announceReturnSQL(oid uint32) string {
-	return fmt.Sprintf("SELECT pg_logical_emit_message(true, %s, '%d')", quoteText(s.returnPrefix()), oid)
+// publishOrReturnSQL is publishSQL, followed by that message if the table has been withdrawn.
+func (s *source) publishOrReturnSQL(notes *publicationNotes, root *part) string {
+	if !slices.Contains(notes.Withdrawn, root.oid) {
+		return s.publishSQL(root.name)
+	}
+	return fmt.Sprintf("%s; SELECT pg_logical_emit_message(true, %s, '%d')", s.publishSQL(root.name), quoteText(s.returnPrefix()), root.oid)
 }
 
 // WithdrawRejecting implements replication.TableWatcher.

@@ -138,12 +138,13 @@ steps:
 ---
 name: a table that is named like a wildcard does not take its place
 servers: [postgres]
-schema: create table a (id int primary key)
+schema: create table a (id int primary key, secret text)
 config: |
+  tables: {"*": {redact: [secret]}}
   rules:
-    - {name: r, on: {table: "*"}, do: {sink: out, data: "[table, row.id]"}}
+    - {name: r, on: {table: "a*"}, do: {sink: out, data: "[table, row]"}}
 steps:
-  - sql: create table "*" (id int primary key); insert into "*" values (1)
+  - sql: create table "*" (id int primary key, secret text); create table "a*" (id int primary key); insert into "a*" values (1)
   - ecad: setup
-  - sql: insert into a values (2)
-  - expect: [r: [a, 2]]
+  - sql: insert into a values (2, 'hunter2')
+  - expect: [r: [a, {id: 2}]]
