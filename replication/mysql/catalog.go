@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"ecad/change"
 	"ecad/replication/mysql/internal/cell"
@@ -52,7 +53,7 @@ const userTables = " FROM information_schema.TABLES WHERE TABLE_TYPE IN ('BASE T
 func (s *source) Tables(ctx context.Context) (tables []change.TableName, err error) {
 	rows, err := withConn(ctx, s, func(c *connection) ([][]string, error) {
 		return c.query(ctx, "SELECT TABLE_SCHEMA, TABLE_NAME"+userTables+" AND (TABLE_SCHEMA = "+quoteText(s.address.Database)+
-			" OR TABLE_SCHEMA NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')) ORDER BY 1, 2")
+			" OR TABLE_SCHEMA NOT IN ('"+strings.Join(systemSchemas, "', '")+"')) ORDER BY 1, 2")
 	})
 	for _, row := range rows {
 		tables = append(tables, change.TableName{Schema: row[0], Name: row[1]})
