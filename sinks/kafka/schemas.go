@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/singleflight"
 
@@ -21,6 +22,7 @@ const maxSchemas = 4096
 type schemas struct {
 	registry    *registry.Client // nil unless the encoding is avro
 	registering singleflight.Group
+	recent      atomic.Pointer[recordSchemas] // which the next action most likely has too
 
 	mu       sync.RWMutex
 	byPacked map[string]*recordSchemas
@@ -30,6 +32,7 @@ type schemas struct {
 
 // recordSchemas are the schemas of a record's key and value.
 type recordSchemas struct {
+	packed     string
 	key, value []byte // as JSON; key is empty if the key has no schema
 	keyDigest  [sha256.Size]byte
 	values     map[string]*registry.Schema // by topic; under the lock of schemas
@@ -45,17 +48,21 @@ func newSchemas(client *registry.Client) *schemas {
 }
 
 func (s *schemas) unpack(packed []byte) (*recordSchemas, error) {
+	if recent := s.recent.Load(); recent != nil && recent.packed == string(packed) {
+		return recent, nil
+	}
 	s.mu.RLock()
 	found := s.byPacked[string(packed)]
 	s.mu.RUnlock()
 	if found != nil {
+		s.recent.Store(found)
 		return found, nil
 	}
 	key, value, err := connect.Unpack(packed)
 	if err != nil {
 		return nil, &sinks.Failure{Fault: sinks.BadAction, Err: fmt.Errorf("the action's schemas: %w", err)}
 	}
-	found = &recordSchemas{key: key, value: value, keyDigest: sha256.Sum256(key), values: map[string]*registry.Schema{}}
+	found = &recordSchemas{packed: string(packed), key: key, value: value, keyDigest: sha256.Sum256(key), values: map[string]*registry.Schema{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for other := range s.byPacked { // which begins at a random one
@@ -64,7 +71,7 @@ func (s *schemas) unpack(packed []byte) (*recordSchemas, error) {
 		}
 		delete(s.byPacked, other)
 	}
-	s.byPacked[string(packed)] = found
+	s.byPacked[found.packed] = found
 	return found, nil
 }
 
