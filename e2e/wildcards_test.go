@@ -63,6 +63,14 @@ const withOldRows = "tables: {\"*\": {old_rows: copy}}\n" + outSink +
 
 const oneRow = "create table a (id int primary key, v int); insert into a values (1, 0)"
 
+func TestAutoSetupKeepsUpdatesWorkingInPartitionsThatLoseTheirKey(t *testing.T) {
+	t.Parallel()
+	f := withAutoSetup(t, postgres, `create table a (id int primary key, v int) partition by list (id);
+		create table sub partition of a default partition by list (id); create table leaf partition of sub default; insert into a values (1, 0)`, withOldRows)
+	f.exec("alter table a drop constraint a_pkey")
+	f.exec("update a set v = 1")
+}
+
 func TestATableThatIsWrittenUnderAnotherNameComesBackWhole(t *testing.T) {
 	t.Parallel()
 	f := prepared(t, postgres.shared(t), oneRow, withOldRows)

@@ -97,7 +97,11 @@ func takeOver(t *testing.T, server testserver.Database, connector string, g guid
 	check(t, connect.StartDebezium(connector, server, database, overrides))
 	c.await("Debezium's snapshot", func(r consumed) bool { return len(r.rows["entries"]) == 2 || connect.Err(connector) != nil })
 	load := startLoad(db)
-	defer func() { _ = load.stop() }()
+	defer func() {
+		if err := load.stop(); t.Failed() { // either would leave the guide's commands waiting
+			t.Logf("the writers' error: %v; the connector's: %v", err, connect.Err(connector))
+		}
+	}()
 	c.await("Debezium to stream", func(r consumed) bool { return len(r.rows["entries"]) > 200 || connect.Err(connector) != nil })
 	check(t, connect.Err(connector))
 

@@ -24,13 +24,15 @@ select exists (select from pg_event_trigger where evtname = $1::name and evtenab
 	and exists (select from pg_namespace where nspname = 'public' and has_schema_privilege(oid, 'CREATE'))`
 
 // identityFunction runs as whoever creates or alters the table, and so owns it. It never makes their statement fail.
+// It looks at the statement's tables, the partitions that it has attached, and all those of a table without a key.
 const identityFunction = `
 DECLARE needy regclass;
 BEGIN
   FOR needy IN
     WITH RECURSIVE touched (oid, attached) AS (
       SELECT objid, false FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass
-      UNION SELECT inhrelid, true FROM touched JOIN pg_inherits i ON inhparent = touched.oid WHERE attached OR age(i.xmin) <= 0)
+      UNION SELECT inhrelid, true FROM touched JOIN pg_inherits i ON inhparent = touched.oid WHERE attached OR age(i.xmin) <= 0
+        OR NOT EXISTS (SELECT FROM pg_index WHERE indrelid = touched.oid AND indisprimary AND indimmediate))
     SELECT c.oid FROM pg_class c JOIN pg_class root ON root.oid = coalesce(pg_partition_root(c.oid), c.oid)
     WHERE c.oid IN (SELECT oid FROM touched) AND c.relkind = 'r' AND c.relreplident <> 'f' AND (root.relreplident = 'f'
       OR c.relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate)
