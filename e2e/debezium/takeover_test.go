@@ -88,6 +88,7 @@ func takeOver(t *testing.T, server testserver.Database, connector string, g guid
 	var overrides map[string]string
 	if server.Dialect() == testserver.PostgresDialect {
 		c.prefix, overrides = connector+".public.", map[string]string{"slot.name": "debezium", "publication.name": "dbz_publication"}
+		check(t, broker.CreateTopic(connector+".message", 1)) // as step 2 says, since this broker makes none by itself
 	}
 	for _, table := range takeoverTables {
 		_, err = db.Exec(fmt.Sprintf("create table %s (id bigint primary key, amount bigint not null); insert into %[1]s values (-1, 1), (-2, 2)", table))
