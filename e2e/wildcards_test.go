@@ -77,7 +77,10 @@ func TestATableThatIsWrittenUnderAnotherNameComesBackWhole(t *testing.T) {
 	daemon := f.start()
 	f.exec("alter table a rename to moved")
 	f.exec("update moved set v = 1")
-	f.exec("select pg_sleep(0.2)") // long enough for the stream to see that write, and seldom for a look at the catalog
+	end := f.logEnd() // a write that is read after the second rename counts as the table's own
+	f.awaitStatus(daemon, "the write is read", func(s monitor.Status) bool {
+		return f.number(fmt.Sprintf("select ('%s'::pg_lsn >= '%s')::int", s.Source.Position, end)) == 1
+	})
 	f.exec("alter table moved rename to a")
 	f.await(daemon, `r:["insert",null,1]`)
 	f.exec("update a set v = 2")

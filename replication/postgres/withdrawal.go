@@ -56,7 +56,7 @@ func (s *source) WithdrawRejecting(ctx context.Context, keep []change.TableName)
 	for _, table := range rejecting {
 		statements = append(statements, s.unpublishSQL(table))
 	}
-	// One transaction, or a table that could not be locked would lose its note and never be tried again.
+	// One transaction: a table that was unpublished and still had its note would count as a gap.
 	p.run(ctx, strings.Join(append(statements, s.notesSQL(notes)), "; "))
 	return rejecting, p.err
 }
