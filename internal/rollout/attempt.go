@@ -171,8 +171,8 @@ func (a *attempt) prepareSinks(ctx context.Context) error {
 func (a *attempt) prepareSource(ctx context.Context) error {
 	needs := a.Plan.Needs()
 	maps.Copy(needs.KeysOnly, a.keysOnlyBefore)
-	provisioner := needs.Provisioner(a.Source)
-	problems, err := provisioner.Check(ctx, a.Plan.Present)
+	provisioner, tables := needs.Provisioner(a.Source), a.tablesToPrepare()
+	problems, err := provisioner.Check(ctx, tables)
 	if err != nil {
 		return err
 	}
@@ -184,7 +184,7 @@ func (a *attempt) prepareSource(ctx context.Context) error {
 	if err := a.noteNewTables(ctx); err != nil {
 		return err
 	}
-	statements, err := provisioner.Prepare(ctx, a.Plan.Present, replication.PrepareOptions{AlterTables: a.maySetUp()})
+	statements, err := provisioner.Prepare(ctx, tables, replication.PrepareOptions{AlterTables: a.maySetUp()})
 	a.statements = append(a.statements, statements...)
 	if err != nil {
 		return err
@@ -198,6 +198,16 @@ func (a *attempt) prepareSource(ctx context.Context) error {
 		a.PreparedAt = head.Position
 	}
 	return a.Auditor.RecordNew(ctx, a.Plan.Present)
+}
+
+// tablesToPrepare spares a server that logs every table unasked from checking a thousand again for each new one. Any
+// other must be given them all, since it stops logging the rest.
+func (a *attempt) tablesToPrepare() []change.TableName {
+	if watcher := a.discovery.watcher; !a.isRenewal || watcher == nil || !watcher.LogsCreations() {
+		return a.Plan.Present
+	}
+	running := a.Loop.View().Plan.Present
+	return slices.DeleteFunc(slices.Clone(a.Plan.Present), func(table change.TableName) bool { return slices.Contains(running, table) })
 }
 
 func (a *attempt) maySetUp() bool { return a.isSetup || a.settings.Source.AutoSetup }
