@@ -144,8 +144,7 @@ func TestAFirstBackfillCoversANewTableThatIsHalfShown(t *testing.T) {
 	if shown := f.status().Sinks[0].Queued; shown == 0 || shown >= rows {
 		t.Fatalf("%d of %d rows were shown", shown, rows)
 	}
-	f.Config.Body = outSink + "rules:\n" + rule("first") + rule("second")
-	must(t, f.Configure(f.Config))
+	must(t, f.SetBody(outSink+"rules:\n"+rule("first")+rule("second")))
 	f.call("resume sink out")
 	f.catchUp()
 	distinct := map[string]bool{}
@@ -160,8 +159,7 @@ func TestAFirstBackfillCoversANewTableThatIsHalfShown(t *testing.T) {
 
 func (f *fixture) setUpWith(body string) {
 	f.t.Helper()
-	f.Config.Body = body
-	must(f.t, f.Configure(f.Config))
+	must(f.t, f.SetBody(body))
 	f.call("setup")
 }
 

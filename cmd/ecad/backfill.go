@@ -160,7 +160,7 @@ func describeBackfill(backfill monitor.BackfillStatus) string {
 	rows := plural(backfill.Rows, "row") + " so far"
 	switch {
 	case backfill.Tables > 1:
-		return fmt.Sprintf("%s, at %s (table %s of %s)", rows, backfill.Table, humanize.Comma(int64(backfill.TablesDone+1)), humanize.Comma(int64(backfill.Tables)))
+		return fmt.Sprintf("%s, at %s %s", rows, backfill.Table, placeAmongTables(backfill.TablesDone, backfill.Tables))
 	case backfill.Estimated > backfill.Rows:
 		rows = humanize.Comma(backfill.Rows) + " of about " + plural(backfill.Estimated, "row")
 	}

@@ -187,9 +187,13 @@ func copiedRows(copied monitor.CopyStatus) string {
 		text += " of about " + humanize.Comma(copied.Estimated)
 	}
 	if copied.Tables > 1 {
-		text += fmt.Sprintf(" (table %s of %s)", humanize.Comma(int64(copied.TablesDone+1)), humanize.Comma(int64(copied.Tables)))
+		text += " " + placeAmongTables(copied.TablesDone, copied.Tables)
 	}
 	return text
+}
+
+func placeAmongTables(done, total int) string {
+	return fmt.Sprintf("(table %s of %s)", humanize.Comma(int64(done+1)), humanize.Comma(int64(total)))
 }
 
 func lastError(cause string, at time.Time) string {

@@ -40,6 +40,9 @@ func (s Selection) Matches(table change.TableName) bool {
 	return slices.ContainsFunc(s.Wildcards, fits) && !slices.ContainsFunc(s.Except, fits) && !slices.Contains(s.Literal, table)
 }
 
+// WithoutExcept returns a selection of all that the wildcards match.
+func (s Selection) WithoutExcept() Selection { return Selection{Wildcards: s.Wildcards} }
+
 // Selections are those of a whole config.
 type Selections []Selection
 

@@ -74,7 +74,7 @@ func whyLeftOut(bound *plan.Plan, rule string, asked func(change.TableName) bool
 			return ": " + problem.Error()
 		}
 	}
-	beforeExcept := config.Selection{Wildcards: selection.Wildcards}
+	beforeExcept := selection.WithoutExcept()
 	for _, table := range bound.Schema.Names {
 		if asked(table) && beforeExcept.Matches(table) && !selection.Matches(table) {
 			return fmt.Sprintf(": its except leaves out %s", table)

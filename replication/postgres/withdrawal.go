@@ -42,6 +42,9 @@ func (s *source) WithdrawRejecting(ctx context.Context, keep []change.TableName)
 			others = append(others, published.TableName)
 		}
 	}
+	if others == nil {
+		return nil, nil
+	}
 	parts, err := readParts(ctx, run.conn, others)
 	for _, part := range parts {
 		if part.rejectsUpdates() && !slices.Contains(rejecting, part.root) {

@@ -62,6 +62,9 @@ func StartKafkaConnect(kafka *Kafka) (_ *KafkaConnect, err error) {
 	return c, nil
 }
 
+// URL is that of the worker's REST API.
+func (c *KafkaConnect) URL() string { return c.url }
+
 // PID is the worker's process id.
 func (c *KafkaConnect) PID() int { return c.process.current.Pid }
 

@@ -66,7 +66,7 @@ func (c *Compiler) checkSelection(source *config.Selector, selection config.Sele
 	if source.Except == nil {
 		return
 	}
-	beforeExcept := config.Selection{Wildcards: selection.Wildcards}
+	beforeExcept := selection.WithoutExcept()
 	matched := slices.DeleteFunc(slices.Clone(c.Schema.Names), func(name change.TableName) bool { return !beforeExcept.Matches(name) })
 	for _, written := range source.Except {
 		c.checkExcept(written, selection, matched)

@@ -103,13 +103,11 @@ func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts 
 		rt.Cycle.LastEvent = rule.IDOf(&eval.Occurrence{Change: &inserts[0]}) // gives each part's aggregate firings their own ids
 		listeners = rt.rows.listenersOf(inserts[0].Table.TableName, func(l *listener) bool { return l.rule == rule })
 	}
-	for i := range inserts {
-		if rule.OnBackfill != nil {
+	if rule.OnBackfill == nil {
+		notifyAll(listeners, inserts)
+	} else {
+		for i := range inserts {
 			rule.OnBackfill(&eval.Occurrence{Change: &inserts[i]})
-			continue
-		}
-		for _, listener := range listeners {
-			listener.notify(&inserts[i])
 		}
 	}
 	rt.end()

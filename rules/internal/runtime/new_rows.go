@@ -13,12 +13,16 @@ func (rt *Runtime) ShowNewRows(at change.Commit, token []byte, inserts []change.
 	if len(listeners) > 0 {
 		rt.Cycle.LastEvent = listeners[0].rule.IDOf(&eval.Occurrence{Change: &inserts[0]}) // as in Backfill
 	}
+	notifyAll(listeners, inserts)
+	rt.end()
+}
+
+func notifyAll(listeners []*listener, inserts []change.Change) {
 	for i := range inserts {
 		for _, listener := range listeners {
 			listener.notify(&inserts[i])
 		}
 	}
-	rt.end()
 }
 
 func (d *dispatcher) listenersOf(table change.TableName, wanted func(*listener) bool) (listeners []*listener) {
