@@ -53,6 +53,9 @@ type Action struct {
 	Data  *Template       `key:"data" help:"An expression, or maps and lists of them. Default: the change."`
 	Write
 
+	When    *Expr `key:"when" help:"A condition for this action alone. With for_each, it is tested for each item."`
+	ForEach *Expr `key:"for_each" help:"A list. The action is repeated for its items, which expressions see as each."`
+
 	Headers Map[Expr] `key:"headers" help:"For a Kafka or webhook sink, an expression for each header. Null leaves one out."`
 }
 

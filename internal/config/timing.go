@@ -4,9 +4,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-	_ "time/tzdata" // zones work on a machine without them
+
+	"ecad/internal/calendar"
 )
 
 // Timing delays or suppresses a rule's firings, for each value of by.
@@ -141,10 +141,7 @@ type Schedule struct {
 
 // Location returns the zone, or nil if there is none of that name.
 func (s *Schedule) Location() *time.Location {
-	location, err := loadZone(s.Zone.Value)
-	if err != nil || location == time.Local { // the machine's own zone would differ from one machine to the next
-		return nil
-	}
+	location, _ := calendar.Zone(s.Zone.Value)
 	return location
 }
 
@@ -160,21 +157,13 @@ func (t *Trigger) validateSchedule(mistakes *Errors) {
 	case t.Zone.At.Line == 0:
 	case t.Cron.At.Line == 0:
 		mistakes.Add(t.Zone.At, "zone goes with cron; remove it, or write the schedule as a cron line")
-	case t.Location() == nil:
-		mistakes.Add(t.Zone.At, "unknown zone %q; use a name from the IANA database, such as Europe/Berlin, America/New_York or UTC", t.Zone.Value)
+	default:
+		validateZone(t.Zone, mistakes)
 	}
 }
 
-// zones maps a name to its *time.Location, which takes kilobytes, and which thousands of rules may have in common.
-var zones sync.Map
-
-func loadZone(name string) (*time.Location, error) {
-	if known, found := zones.Load(name); found {
-		return known.(*time.Location), nil
+func validateZone(zone Located[string], mistakes *Errors) {
+	if _, err := calendar.Zone(zone.Value); err != nil {
+		mistakes.Add(zone.At, "%v", err)
 	}
-	zone, err := time.LoadLocation(name)
-	if err == nil {
-		zones.Store(name, zone)
-	}
-	return zone, err
 }

@@ -37,6 +37,8 @@ func (l *List) HasWrites() bool {
 // Action is one entry of a List. It has a Sink or an Emit, and the rest may be nil.
 type Action struct {
 	Sink, Emit string
+	When       *expr.Program
+	ForEach    *ForEach
 	Key, Topic *expr.Program
 	Data       *Template
 	Write      *Write

@@ -22,6 +22,7 @@ const (
 	MaxBytes = 512 << 20
 	// maxReusedBytes is the largest buffer that is reused for the next firing.
 	maxReusedBytes = 1 << 20
+	renderedBytes  = int(unsafe.Sizeof(Rendered{}))
 )
 
 // Envelope holds the CloudEvent attributes that all of one rule's actions share.
@@ -120,22 +121,30 @@ func (r *Renderer) Render(e *Envelope, list *List, c *eval.Context) ([]Rendered,
 	identity := r.identify(e, c.Cycle, c.Occurrence)
 	for i := range list.Actions {
 		id := eval.Hash(binary.BigEndian.AppendUint32(append(identity, byte(list.Role)), uint32(i)))
-		var err error
-		switch a := &list.Actions[i]; {
-		case a.Emit != "":
-			err = r.renderEvent(a, id, c)
-		case a.Write != nil:
-			err = r.renderWrite(e, a, id, c)
-		case a.Debezium != nil:
-			err = r.renderDebezium(e, a, id, c)
-		default:
-			err = r.renderMessage(e, a, id, c)
+		a := &list.Actions[i]
+		holds, err := c.Holds("an action's when", a.When)
+		if holds && a.ForEach != nil {
+			err = r.renderEach(e, a, id, c)
+		} else if holds {
+			err = r.renderOne(e, a, id, c)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return r.rendered, nil
+}
+
+func (r *Renderer) renderOne(e *Envelope, a *Action, id eval.ID, c *eval.Context) error {
+	switch {
+	case a.Emit != "":
+		return r.renderEvent(a, id, c)
+	case a.Write != nil:
+		return r.renderWrite(e, a, id, c)
+	case a.Debezium != nil:
+		return r.renderDebezium(e, a, id, c)
+	}
+	return r.renderMessage(e, a, id, c)
 }
 
 func (r *Renderer) renderEvent(a *Action, id eval.ID, c *eval.Context) error {
@@ -250,7 +259,7 @@ func (r *Renderer) Seal(at *Rendered, sequence uint64) *sinks.Action {
 
 // Release frees the memory that an unusually large firing took.
 func (r *Renderer) Release() {
-	if cap(r.buffer) > maxReusedBytes {
-		r.buffer, r.headers, r.text, r.sealed = nil, nil, nil, sinks.Action{}
+	if cap(r.buffer)+cap(r.rendered)*renderedBytes > maxReusedBytes {
+		r.buffer, r.rendered, r.headers, r.text, r.sealed = nil, nil, nil, nil, sinks.Action{}
 	}
 }

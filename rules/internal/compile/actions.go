@@ -13,23 +13,63 @@ import (
 func (s *Scope) Actions(role action.Role, sources []config.Action) *action.List {
 	list := &action.List{Role: role}
 	for _, source := range sources {
-		a := action.Action{
-			Sink: source.Sink.Value, Emit: source.Emit.Value,
-			Key: s.Compile(source.Key), Topic: s.Compile(source.Topic), Data: s.Template("data", source.Data),
-		}
-		if source.IsWrite() {
-			a.Write = s.write(&source, a.Data)
-		}
-		for _, header := range source.Headers {
-			a.Headers = append(a.Headers, action.Header{Name: header.Name, Value: s.Compile(&header.Value)})
-		}
-		s.format(&a, source.At)
-		if a.Topic != nil && !a.Topic.Type().Fits(expr.Text) {
-			s.Mistakes.Add(source.Topic.At, "topic must be text, but this is %s", a.Topic.Type())
-		}
-		list.Actions = append(list.Actions, a)
+		list.Actions = append(list.Actions, s.repeated(&source))
 	}
 	return list
+}
+
+// repeated compiles an action with its for_each and its when.
+func (s *Scope) repeated(source *config.Action) action.Action {
+	inner, each := s, (*action.ForEach)(nil)
+	if source.ForEach != nil {
+		inner, each = s.forEach(source.ForEach)
+	}
+	when := inner.Condition("when", source.When)
+	a := inner.action(source)
+	a.ForEach = each
+	if each != nil && when.Mentions(each.Slot) {
+		each.When = when
+	} else {
+		a.When = when
+	}
+	return a
+}
+
+// forEach compiles an action's list, and returns the scope in which each is one of its items.
+func (s *Scope) forEach(source *config.Expr) (*Scope, *action.ForEach) {
+	each, item := &action.ForEach{List: s.Compile(source)}, expr.Dynamic
+	if each.List != nil {
+		item = each.List.Type().Element()
+		if !each.List.Type().Fits(expr.ListOf(expr.Dynamic)) {
+			s.Mistakes.Add(source.At, "for_each needs a list, but this is %s; for one value, write [value]", each.List.Type())
+		}
+	}
+	inner := s.Child()
+	if s.Symbols.Has("each") {
+		s.Warnings.Add(source.At, "the rule has its own name each, so this action cannot read the items of for_each; rename that one")
+		each.Slot = inner.Symbols.Declare("", item)
+	} else {
+		each.Slot = inner.Symbols.Declare("each", item)
+	}
+	return inner, each
+}
+
+func (s *Scope) action(source *config.Action) action.Action {
+	a := action.Action{
+		Sink: source.Sink.Value, Emit: source.Emit.Value,
+		Key: s.Compile(source.Key), Topic: s.Compile(source.Topic), Data: s.Template("data", source.Data),
+	}
+	if source.IsWrite() {
+		a.Write = s.write(source, a.Data)
+	}
+	for _, header := range source.Headers {
+		a.Headers = append(a.Headers, action.Header{Name: header.Name, Value: s.Compile(&header.Value)})
+	}
+	s.format(&a, source.At)
+	if a.Topic != nil && !a.Topic.Type().Fits(expr.Text) {
+		s.Mistakes.Add(source.Topic.At, "topic must be text, but this is %s", a.Topic.Type())
+	}
+	return a
 }
 
 func (s *Scope) write(source *config.Action, data *action.Template) *action.Write {

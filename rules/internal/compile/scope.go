@@ -38,6 +38,13 @@ func (c *Compiler) NewScope() *Scope {
 	return s
 }
 
+// Child returns a scope that sees the names of s and may shadow them. It has the same Names, so one frame serves both.
+func (s *Scope) Child() *Scope {
+	child := *s
+	child.Symbols = s.Symbols.Child()
+	return &child
+}
+
 func readTxn(c *eval.Context) (change.Value, error) {
 	commit := &c.Cycle.Commit
 	values := []change.Value{{}, change.TextValue(commit.Position), change.TimeValue(commit.Time)}

@@ -19,7 +19,7 @@ func (t Type) refusal() string {
 
 func (c *compiler) checkRefusal(n *node) {
 	if reason := n.typ.refusal(); reason != "" {
-		c.errorf(n.at, "%s cannot be read: %s", abbreviate(n.String()), reason)
+		c.errorf(n.at, "%s cannot be read: %s", n.quoted(), reason)
 		n.typ = Dynamic
 	}
 }

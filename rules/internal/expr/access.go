@@ -14,9 +14,9 @@ func (c *compiler) member(n *node) {
 	name, named := key.constantText()
 	switch t := object.typ; {
 	case named && t.is(change.ListKind):
-		c.errorf(key.at, "%s is %s, which has no field %q; pick an item with [0], or use map(…, .%[3]s)", abbreviate(object.String()), t, abbreviate(name))
+		c.errorf(key.at, "%s is %s, which has no field %q; pick an item with [0], or use map(…, .%[3]s)", object.quoted(), t, abbreviate(name))
 	case named && !t.mayBe(maps), !t.mayBe(lists | maps):
-		c.errorf(n.at, "%s is %s, which has no fields or items", abbreviate(object.String()), t)
+		c.errorf(n.at, "%s is %s, which has no fields or items", object.quoted(), t)
 	case named:
 		n.typ, n.isColumn = c.fieldType(t, name, key.at), t.shape == rowShape || t.shape == keyShape
 	case t.is(change.ListKind) || t.mayBeList:

@@ -131,7 +131,7 @@ func (p *Program) Explain(f *Frame) []Part {
 	var parts []Part
 	seen := map[string]bool{}
 	add := func(n *node) {
-		if source := n.String(); !seen[source] {
+		if source := n.withoutSecrets(); !seen[source] {
 			value, err := newProgram(n).Eval(f)
 			seen[source], parts = true, append(parts, Part{source, value, err})
 		}

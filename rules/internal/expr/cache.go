@@ -3,6 +3,7 @@ package expr
 import (
 	"hash/maphash"
 	"slices"
+	"strings"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/parser/lexer"
@@ -16,6 +17,8 @@ import (
 type Cache struct {
 	// Hints is how many more mistakes of one expression get the nearest valid name, which may take long to find.
 	Hints int
+	// Secrets are texts that no message may show. None is empty.
+	Secrets []string
 
 	// An entry of trees or outlines is nil until its key is seen again, since most are seen once.
 	trees    map[string]*syntax  // by source
@@ -54,6 +57,10 @@ func (c *Cache) NewScope() *Scope { return &Scope{slots: new(int), cache: c} }
 func (c *Cache) Clear() {
 	c.trees, c.outlines, c.nodes, c.tokens = map[string]*syntax{}, map[string]ast.Node{}, map[nodeKey]*node{}, nil
 	c.last = map[string]compilation{}
+}
+
+func (c *Cache) holdsSecret(text string) bool {
+	return slices.ContainsFunc(c.Secrets, func(secret string) bool { return strings.Contains(text, secret) })
 }
 
 // keep enters a key the first time, and its value the second.

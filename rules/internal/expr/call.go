@@ -78,7 +78,7 @@ func (c *compiler) builtin(n *node) {
 var functionHints = map[string]string{
 	"now": "rules have no wall clock, so use txn.time", "coalesce": "write a ?? b", "ifnull": "write a ?? b",
 	"int": "use number, and round or floor", "float": "use number", "date": "use timestamp", "length": "use len",
-	"mean": "use avg", "substr": "write text[from:to]", "substring": "write text[from:to]", "toJSON": "use string",
+	"mean": "use avg", "substr": "write text[from:to]", "substring": "write text[from:to]", "sprintf": "use format", "strftime": "use formatTime", "date_trunc": "use startOf",
 	"distinct": "it is an aggregate of windows; for a list write len(uniq(list))",
 }
 

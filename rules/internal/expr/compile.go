@@ -45,7 +45,7 @@ type node struct {
 }
 
 // fail prefixes an error with the node's source.
-func (n *node) fail(err error) error { return fmt.Errorf("%s: %w", abbreviate(n.String()), err) }
+func (n *node) fail(err error) error { return fmt.Errorf("%s: %w", n.quoted(), err) }
 
 func (n *node) failf(format string, args ...any) error { return n.fail(fmt.Errorf(format, args...)) }
 
@@ -114,6 +114,7 @@ func (c *compiler) compile(s *syntax) *node {
 	n, errorsBefore := c.scope.cache.newNode(s), len(c.errors)
 	switch s.form {
 	case literalForm:
+		s.isSecret = c.scope.cache.holdsSecret(s.literal.Text())
 		n.typ = literalType(s.literal)
 		n.setConstant(s.literal)
 	case nameForm:
@@ -261,6 +262,6 @@ func (c *compiler) let(n *node) {
 // expect reports an operand that can never be of the kinds that an operator or function needs.
 func (c *compiler) expect(operand *node, want kindSet, consumer string) {
 	if !operand.typ.mayBe(want) {
-		c.errorf(operand.at, "%s needs %s, but %s is %s", consumer, want, abbreviate(operand.String()), operand.typ)
+		c.errorf(operand.at, "%s needs %s, but %s is %s", consumer, want, operand.quoted(), operand.typ)
 	}
 }

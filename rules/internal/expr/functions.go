@@ -28,6 +28,22 @@ func init() {
 		"duration":  {usage: `duration("30m")`, params: []kindSet{texts | numbers | timesOfDay | durations}, result: always(Duration), check: checkConversion, run: toTemporal(change.DurationKind)},
 		"timestamp": {usage: `timestamp("2026-03-01T09:30:00Z")`, params: []kindSet{texts | numbers | times}, result: always(Time), check: checkConversion, run: toTemporal(change.TimeKind)},
 
+		"format":     {usage: `format("%s owes %.2f", name, total)`, params: []kindSet{texts, anything}, optional: 1, variadic: true, takesNull: true, result: always(Text), check: checkFormat, run: format},
+		"formatTime": {usage: `formatTime(time, "%F %H:%M") or formatTime(time, "%F %H:%M", zone)`, params: []kindSet{times | texts, texts, texts}, optional: 1, result: always(Text), check: checkTexts(textTests{checkTime, checkTimeFormat, checkZone}), run: formatTime},
+		"startOf":    {usage: `startOf(time, "day") or startOf(time, "day", zone)`, params: []kindSet{times | texts, texts, texts}, optional: 1, result: always(Time), check: checkTexts(textTests{checkTime, checkUnit, checkZone}), run: startOf},
+		"addDate":    {usage: "addDate(time, years, months, days), with a zone after them or without", params: []kindSet{times | texts, numbers, numbers, numbers, texts}, optional: 1, result: always(Time), check: checkTexts(textTests{0: checkTime, 4: checkZone}), run: addDate},
+
+		"merge": {usage: "merge(map, map, …)", params: []kindSet{maps}, variadic: true, takesNull: true, result: mergeType, run: merge},
+		"omit":  {usage: `omit(map, ["name", …])`, params: []kindSet{maps, lists}, result: omitType, check: checkNames, run: omit},
+		"pick":  {usage: `pick(map, ["name", …])`, params: []kindSet{maps, lists}, result: pickType, check: checkNames, run: pick},
+
+		"sha256":     {usage: "sha256(value)", params: []kindSet{scalars}, result: always(Text), run: sha256Hex},
+		"hmac":       {usage: "hmac(key, value)", params: []kindSet{texts | binaries, scalars}, result: always(Text), run: hmacHex},
+		"toBase64":   {usage: "toBase64(value)", params: []kindSet{scalars}, result: always(Text), run: toBase64},
+		"fromBase64": {usage: "fromBase64(text)", params: text, result: always(Dynamic), run: fromBase64},
+		"toJSON":     {usage: "toJSON(value)", params: []kindSet{anything}, takesNull: true, result: always(Text), run: toJSON},
+		"fromJSON":   {usage: "fromJSON(text)", params: []kindSet{texts | binaries}, result: always(Dynamic), run: fromJSON},
+
 		"abs":   {usage: "abs(number)", params: []kindSet{numbers | durations}, result: quantityOfFirst, run: onFirst(abs)},
 		"round": {usage: "round(number) or round(number, decimals)", params: []kindSet{numbers, numbers}, optional: 1, result: always(Number), run: round},
 		"floor": {usage: "floor(number)", params: number, result: always(Number), run: onFirst(change.Floor)},

@@ -24,7 +24,7 @@ func (n *node) condition() tester {
 
 func (c *compiler) condition(n *node) tester {
 	if !n.typ.Fits(Bool) {
-		c.errorf(n.at, "a condition must be true or false, but %s is %s", abbreviate(n.String()), n.typ)
+		c.errorf(n.at, "a condition must be true or false, but %s is %s", n.quoted(), n.typ)
 	}
 	return n.condition()
 }

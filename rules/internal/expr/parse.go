@@ -37,11 +37,12 @@ const (
 
 // syntax is a parsed expression, with one spelling for each meaning.
 type syntax struct {
-	form    form
-	at      int
-	name    string
-	literal change.Value
-	parts   []*syntax
+	form     form
+	isSecret bool // it is text that holds one of the Cache's Secrets
+	at       int
+	name     string
+	literal  change.Value
+	parts    []*syntax
 }
 
 // The parser accepts # and .field only inside a predicate of a function that it knows, so the source is put in one.

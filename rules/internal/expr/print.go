@@ -25,6 +25,16 @@ func (s *syntax) String() string {
 	return p.String()
 }
 
+// withoutSecrets is String for people to read. It leaves out the key of an hmac, and text that holds a secret.
+func (s *syntax) withoutSecrets() string {
+	p := printer{hidesSecrets: true}
+	p.print(s, loosest)
+	return p.String()
+}
+
+// quoted returns the source as a message shows it.
+func (s *syntax) quoted() string { return abbreviate(s.withoutSecrets()) }
+
 // abbreviate shortens text for a message.
 func abbreviate(text string) string {
 	const maxBytes = 100
@@ -52,10 +62,19 @@ func (s *syntax) precedence() int {
 	return tightest
 }
 
-type printer struct{ strings.Builder }
+type printer struct {
+	strings.Builder
+	hidesSecrets bool
+}
+
+// hidden stands for a secret.
+var hidden = &syntax{form: literalForm, literal: change.TextValue("…")}
 
 // print adds parentheses if the precedence of s is below minPrecedence.
 func (p *printer) print(s *syntax, minPrecedence int) {
+	if p.hidesSecrets && s.isSecret {
+		s = hidden
+	}
 	if s.precedence() < minPrecedence {
 		p.WriteByte('(')
 		defer p.WriteByte(')')
@@ -82,7 +101,11 @@ func (p *printer) print(s *syntax, minPrecedence int) {
 		}
 		p.WriteByte(']')
 	case callForm:
-		p.list(s.name+"(", s.parts, ")")
+		parts := s.parts
+		if p.hidesSecrets && s.name == "hmac" && len(parts) > 0 {
+			parts = append([]*syntax{hidden}, parts[1:]...)
+		}
+		p.list(s.name+"(", parts, ")")
 	case conditionalForm:
 		p.print(s.parts[0], loosest+1)
 		p.after(" ? ", s.parts[1], loosest+1)

@@ -25,7 +25,7 @@ func (p *Program) Reads() []Use { return p.uses(false) }
 // FieldsRead returns the fields of a slot that the programs read, sorted, and whether any reads the whole value.
 func FieldsRead(slot Slot, programs []*Program) (names []string, whole bool) {
 	for _, program := range programs {
-		if program == nil || !program.root.mentions(slot) {
+		if !program.Mentions(slot) {
 			continue
 		}
 		for _, use := range program.Reads() {
@@ -39,6 +39,9 @@ func FieldsRead(slot Slot, programs []*Program) (names []string, whole bool) {
 	slices.Sort(names)
 	return slices.Compact(names), whole
 }
+
+// Mentions reports whether the program has the slot's name in it. A nil program has none.
+func (p *Program) Mentions(slot Slot) bool { return p != nil && p.root.mentions(slot) }
 
 // mentions is far cheaper than tracing.
 func (n *node) mentions(slot Slot) bool {

@@ -21,8 +21,7 @@ const (
 
 func (l *Lookup) compileRows(scope *compile.Scope, copies *tablecopy.Set, owner Owner, source *config.Lookup, external []expr.Slot) (expr.Type, eval.Reader) {
 	l.Copy = copies.Copy(scope.Compiler, cmp.Or(source.Row, source.Rows))
-	inner := *scope
-	inner.Symbols = scope.Symbols.Child()
+	inner := scope.Child()
 	l.It = inner.Symbols.Declare("it", l.Copy.Type())
 	l.Where = inner.Condition("where", source.Where)
 	l.Copy.Reads(l.It, l.Where)

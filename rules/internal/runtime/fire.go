@@ -26,6 +26,7 @@ func (r *Rule) Fire(list *action.List) {
 		return
 	}
 	rt := r.Runtime
+	defer rt.renderer.Release()
 	rendered, err := rt.renderer.Render(r.envelope, list, r.Context)
 	if err != nil {
 		r.failAt(r.Context.Occurrence, list.Role, err)
@@ -43,7 +44,6 @@ func (r *Rule) Fire(list *action.List) {
 		r.OnFire(r.Context.Occurrence)
 	}
 	r.counts.noteFiring(rt.Cycle.Commit.Time)
-	rt.renderer.Release()
 }
 
 // Send fires one action whose key and data are rendered already, and returns its sequence number. The identity must be
