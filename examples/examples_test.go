@@ -67,7 +67,7 @@ func bind(t *testing.T, server testserver.Database, example string) {
 	environment := config.Environment(func(variable string) (string, bool) {
 		return map[string]string{"DATABASE_URL": server.URL(name)}[variable], variable == "DATABASE_URL"
 	})
-	settings, mistakes := config.Load(filepath.Join(example, "ecad.yaml"), environment.WithStandIns())
+	settings, mistakes := config.ForConnections.Load(filepath.Join(example, "ecad.yaml"), environment)
 	must(t, mistakes.Err())
 	source, err := provision.OpenSource(settings, slog.New(slog.DiscardHandler))
 	must(t, err)

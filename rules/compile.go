@@ -25,6 +25,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	c := compile.New(settings, schema)
 	c.CheckTableSettings()
 	rt := runtime.New(settings.Source.Name.Value, c.AppliedTables())
+	rt.Secrets = settings.Secrets()
 	for _, sink := range settings.ExactlyOnceSinks() {
 		rt.GroupActions(sink.Name)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/provision"
 	"ecad/internal/remedy"
 	"ecad/internal/rollout"
 	"ecad/internal/state"
@@ -120,6 +121,7 @@ func (m *Member) loadConfig() error {
 	if err := rollout.NeedsRestart(m.settings, settings).Err(); err != nil {
 		return err
 	}
+	provision.FollowPassword(m.source, settings)
 	if !settings.SameAs(m.settings) {
 		m.settings, m.hasNewConfig = settings, true
 	}

@@ -43,14 +43,14 @@ rules:
     when: new.n > ${LIMIT} + ${EXTRA:-2}
     do: {sink: c}
 `
-	c, mistakes := Parse("f", []byte(text), Environment(nothingSet).WithStandIns())
+	c, mistakes := ForConnections.Parse("f", []byte(text), nothingSet)
 	if len(mistakes) != 1 || !strings.Contains(mistakes.Error(), "LIMIT is not set") {
 		t.Errorf("got %v, want only LIMIT", mistakes)
 	}
 	if url := c.Source.URL.Value; url.IsPostgres() || !strings.HasSuffix(string(url), "/shop") || c.Sinks[2].Value.Kafka.Topic != "t" {
 		t.Errorf("defaults were lost: %s, %+v", url, c.Sinks[2].Value.Kafka)
 	}
-	c, _ = Parse("f", []byte(strings.Replace(text, "${LIMIT}", "5", 1)), Environment(nothingSet).WithStandIns())
+	c, _ = ForConnections.Parse("f", []byte(strings.Replace(text, "${LIMIT}", "5", 1)), nothingSet)
 	if got := c.Rules[0].When.Source; got != "new.n > 5 + 2" {
 		t.Errorf("when is %q", got)
 	}

@@ -45,7 +45,7 @@ func (d *decoder) data(node *yaml.Node, target *Data, f field) {
 		d.list(node, reflect.ValueOf(&target.Items).Elem(), field{key: f.key})
 		return
 	}
-	target.Text, _ = d.expand(node, nil, false)
+	target.Text, _ = d.expand(node, reflect.TypeFor[Data](), f)
 	target.Plain = node.Style == 0
 	switch {
 	case node.Tag == "!!null":

@@ -14,16 +14,14 @@ const maxDepth = 200
 
 const quoteHint = "if it is an expression, put it in quotes"
 
-// Environment looks up ${NAME}.
-type Environment func(name string) (value string, set bool)
-
 // decoder fills tagged structs from a document, and notes every mistake on its way.
 type decoder struct {
 	*document
-	environment Environment
-	mistakes    Errors
-	depth       int
-	section     string // the top-level key that is being read
+	*loader
+	mistakes Errors
+	depth    int
+	section  string // the top-level key that is being read
+	owner    Place  // of the sink's name, or of the cluster, that is being read
 }
 
 // Decode reads YAML into a struct that is tagged as this package's are. Without an environment, ${NAME} is
@@ -33,12 +31,12 @@ func Decode[T any](file string, content []byte, environment Environment) (*T, Er
 	if mistakes != nil {
 		return nil, mistakes
 	}
-	return decodeDocument[T](doc, environment)
+	return decodeDocument[T](doc, newLoader(environment, NoStandIns))
 }
 
 // decodeDocument uses doc up: it cannot be read again.
-func decodeDocument[T any](doc *document, environment Environment) (*T, Errors) {
-	d := decoder{document: doc, environment: environment}
+func decodeDocument[T any](doc *document, l *loader) (*T, Errors) {
+	d := decoder{document: doc, loader: l}
 	target := new(T)
 	d.decode(doc.root, reflect.ValueOf(target).Elem(), field{key: "the file"})
 	return target, d.mistakes
@@ -162,6 +160,9 @@ func (d *decoder) namedMap(node *yaml.Node, target reflect.Value, f field) {
 		entry := target.Index(i)
 		entry.FieldByName("Name").SetString(member.key.Value)
 		setPlace(entry, d.place(member.key))
+		if d.section == "sinks" && f.key == "sinks" {
+			d.owner = d.place(member.key)
+		}
 		if d.hasValue(member) {
 			d.decode(member.value, entry.FieldByName("Value"), field{key: member.key.Value})
 		}
@@ -180,7 +181,7 @@ func (d *decoder) structure(node *yaml.Node, target reflect.Value, f field) {
 		name := member.key.Value
 		given[name] = true
 		if node == d.root {
-			d.section = name
+			d.section, d.owner = name, d.place(member.value)
 		}
 		at := slices.IndexFunc(fields, func(known field) bool { return known.key == name })
 		switch {
@@ -273,7 +274,7 @@ func (d *decoder) expression(node *yaml.Node, f field) Expr {
 		d.fail(node, "%s must be an expression, but YAML read a list or mapping; put it in quotes", f.key)
 		return expression
 	}
-	source, ok := d.expand(node, nil, false)
+	source, ok := d.expand(node, reflect.TypeFor[Expr](), f)
 	if ok && strings.TrimSpace(source) == "" {
 		d.fail(node, `%s is an empty expression; for empty text, quote it twice: '""'`, f.key)
 		return expression
@@ -289,4 +290,35 @@ func (d *decoder) expression(node *yaml.Node, f field) Expr {
 		expression.At.Column++
 	}
 	return expression
+}
+
+// expand returns the text of a value of that type, with its variables replaced, or else false.
+func (d *decoder) expand(node *yaml.Node, kind reflect.Type, f field) (string, bool) {
+	if d.environment == nil || !strings.Contains(node.Value, "${") {
+		return node.Value, true
+	}
+	x := d.expanderFor(kind)
+	text := x.expand(node.Value)
+	if !x.isSecret && !slices.Contains(connectionSections, d.section) {
+		d.origin.secrets.add(x.fromFiles)
+	}
+	if x.missing > 0 && x.missing == len(x.mistakes) && d.allowsStandIn(kind, f) {
+		d.origin.standIns[d.place(node)], d.origin.standIns[d.owner] = true, true
+		return standIn(node.Value, text, kind, f), true
+	}
+	for _, mistake := range x.mistakes {
+		d.fail(node, "%s", mistake)
+	}
+	if x.mistakes != nil {
+		return "", false
+	}
+	return text, true
+}
+
+func (d *decoder) expanderFor(kind reflect.Type) expander {
+	x := expander{environment: d.environment, beside: d.beside, isSecret: kind == reflect.TypeFor[Secret]()}
+	if kind == reflect.TypeFor[DatabaseURL]() {
+		x.escape, x.isSecret = escapeCredential, true
+	}
+	return x
 }

@@ -16,8 +16,10 @@ import (
 
 // document is one parsed file, with its lines for what the parser does not keep.
 type document struct {
-	file  string
-	lines []string
+	file string
+	// beside is the file from whose folder ${file:PATH} starts: this one, unless it is remembered text.
+	beside string
+	lines  []string
 	// columns has the byte offset of each character, for the lines in which those differ, by index in lines.
 	columns map[int][]int
 	root    *yaml.Node
@@ -33,8 +35,8 @@ var (
 
 func parseDocument(file string, content []byte, aliases *aliasBudget) (*document, Errors) {
 	var mistakes Errors
-	text := newlines.Replace(string(toUTF8(content)))
-	doc := &document{file: file, lines: strings.Split(text, "\n"), columns: map[int][]int{}}
+	text := newlines.Replace(string(ToUTF8(content)))
+	doc := &document{file: file, beside: file, lines: strings.Split(text, "\n"), columns: map[int][]int{}}
 	for i, line := range doc.lines {
 		if utf8.RuneCountInString(line) < len(line) {
 			for offset := range line {
@@ -79,8 +81,8 @@ func parseDocument(file string, content []byte, aliases *aliasBudget) (*document
 	return doc, aliases.charge(doc)
 }
 
-// toUTF8 undoes what Windows editors and shells do: a byte order mark, or UTF-16 with or without one.
-func toUTF8(content []byte) []byte {
+// ToUTF8 undoes what Windows editors and shells do: a byte order mark, or UTF-16 with or without one.
+func ToUTF8(content []byte) []byte {
 	if len(content) >= 2 {
 		little := bytes.HasPrefix(content, []byte{0xff, 0xfe}) || content[0] != 0 && content[1] == 0
 		big := bytes.HasPrefix(content, []byte{0xfe, 0xff}) || content[0] == 0 && content[1] != 0

@@ -23,40 +23,61 @@ const (
 // Load reads a config file and those that it includes. Beside mistakes it returns all that it could read, so
 // that later checks can add theirs; the Config is nil only if nothing could be read.
 func Load(file string, environment Environment) (*Config, Errors) {
+	return NoStandIns.Load(file, environment)
+}
+
+// Load is the package's Load, with these stand-ins.
+func (s StandIns) Load(file string, environment Environment) (*Config, Errors) {
 	content, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, Errors{{Place{file, 1, 1}, "no such file; name the config with -c FILE, or write one with: ecad init URL"}}
 	} else if err != nil {
 		return nil, Errors{{Place{file, 1, 1}, err.Error()}}
 	}
-	return Parse(file, content, environment)
+	return s.Parse(file, content, environment)
 }
 
 // Parse is Load for content that is already read.
 func Parse(file string, content []byte, environment Environment) (*Config, Errors) {
+	return NoStandIns.Parse(file, content, environment)
+}
+
+// Parse is the package's Parse, with these stand-ins.
+func (s StandIns) Parse(file string, content []byte, environment Environment) (*Config, Errors) {
 	defer memory.Loading()()
-	l := &loader{environment: environment}
+	l := newLoader(environment, s)
+	l.origin.file = file
 	doc, mistakes := parseDocument(file, content, &l.aliases)
 	if mistakes != nil {
 		return nil, mistakes
 	}
 	c, mistakes := decodeRemembering[Config](l, doc)
 	mistakes = append(mistakes, l.include(c, file)...)
-	c.origin = origin{l.remembered.text(), environment}
+	c.origin = l.origin
+	c.origin.remembered = l.remembered.text()
 	c.applyDefaults(file)
-	return c, append(mistakes, c.validate()...)
+	return c, c.Secrets().ConcealIn(append(mistakes, c.validate()...))
 }
 
 // loader holds what a config's files share while they are read.
 type loader struct {
 	environment Environment
+	standIns    StandIns
 	aliases     aliasBudget
 	remembered  rememberer
+	origin      origin
+}
+
+func newLoader(environment Environment, standIns StandIns) *loader {
+	return &loader{
+		environment: environment, standIns: standIns,
+		origin: origin{environment: environment, standIns: map[Place]bool{}, urls: map[Place]func() (DatabaseURL, bool){}},
+	}
 }
 
 func decodeRemembering[T any](l *loader, doc *document) (*T, Errors) {
-	l.remembered.add(doc) // first, since decoding uses the document up
-	return decodeDocument[T](doc, l.environment)
+	l.remembered.add(doc, l) // first, since decoding uses the document up
+	return decodeDocument[T](doc, l)
 }
 
 func (c *Config) applyDefaults(file string) {

@@ -2,8 +2,10 @@ package config
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 )
@@ -13,8 +15,13 @@ const Withheld = "(withheld)"
 
 // origin is what a Config keeps of its files. Their parsed trees would take many times as much memory.
 type origin struct {
+	file        string // the main one
 	remembered  []byte
 	environment Environment
+	secrets     Secrets
+	standIns    map[Place]bool
+	// urls has a function for each database URL with ${file:PATH} in it, which expands it anew.
+	urls map[Place]func() (DatabaseURL, bool)
 }
 
 // Remembered returns a valid config's rules and tables as YAML that is safe to store. It leaves out the sinks, the
@@ -28,9 +35,11 @@ func (c *Config) Recall(remembered []byte) (*Config, Errors) {
 	if mistakes != nil {
 		return nil, mistakes
 	}
-	part, mistakes := decodeDocument[Part](doc, c.origin.environment)
+	doc.beside = c.origin.file
+	l := newLoader(c.origin.environment, NoStandIns)
+	part, mistakes := decodeDocument[Part](doc, l)
 	previous := *c
-	previous.Part, previous.origin.remembered = *part, remembered
+	previous.Part, previous.origin.remembered, previous.origin.secrets = *part, remembered, l.origin.secrets
 	previous.Sinks = c.Sinks
 	present := maps.Collect(c.Lookups())
 	for owner, lookups := range previous.Lookups() {
@@ -66,8 +75,8 @@ func (l *Lookup) takeSecrets(from *Lookup) {
 type rememberer struct{ rules, channels, tables []byte }
 
 // add may get an invalid document. Decoding reports its mistakes, and the text is then not used.
-func (r *rememberer) add(doc *document) {
-	d := &decoder{document: doc}
+func (r *rememberer) add(doc *document, l *loader) {
+	d := &decoder{document: doc, loader: l}
 	if doc.root.Kind == yaml.SequenceNode {
 		r.rules = d.appendOwners(r.rules, doc.root)
 		return
@@ -123,7 +132,26 @@ func (d *decoder) appendValue(dst []byte, node *yaml.Node, path []string) []byte
 	case node.Tag == "!!null" && node.Value != "": // the only plain value that reads differently in quotes
 		return append(dst, node.Value...)
 	}
-	return strconv.AppendQuote(dst, node.Value) // YAML has all of Go's escapes
+	return strconv.AppendQuote(dst, d.fromMainFolder(node.Value)) // YAML has all of Go's escapes
+}
+
+// fromMainFolder rewrites an included file's ${file:PATH}, since remembered text is read as a part of the main file.
+func (d *decoder) fromMainFolder(text string) string {
+	if d.environment == nil || d.file == d.origin.file || !strings.Contains(text, "${"+filePrefix) {
+		return text
+	}
+	folder, err := filepath.Rel(filepath.Dir(d.origin.file), filepath.Dir(d.file))
+	if err != nil { // it was included by its absolute path
+		folder = filepath.Dir(d.file)
+	}
+	return variable.ReplaceAllStringFunc(text, func(written string) string {
+		path := strings.TrimSpace(variable.FindStringSubmatch(written)[3])
+		x := d.expanderFor(nil)
+		if full := x.expand(path); path == "" || filepath.IsAbs(full) || strings.HasPrefix(full, "~/") {
+			return written
+		}
+		return "${" + filePrefix + filepath.Join(folder, path) + "}"
+	})
 }
 
 func (d *decoder) appendMember(dst []byte, m member, path []string) []byte {

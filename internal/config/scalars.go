@@ -26,14 +26,7 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 		d.fail(node, "%s must be a single value, but YAML read a list or mapping; if it is text, put it in quotes", f.key)
 		return
 	}
-	var escape func(before, value string) string
-	if target.Type() == reflect.TypeFor[DatabaseURL]() {
-		escape = escapeCredential
-	}
-	text, ok := d.standIn(node, target.Type(), f)
-	if !ok {
-		text, ok = d.expand(node, escape, escape != nil || target.Type() == reflect.TypeFor[Secret]())
-	}
+	text, ok := d.expand(node, target.Type(), f)
 	if !ok {
 		return
 	}
@@ -75,6 +68,7 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 		if err != nil {
 			d.fail(node, "%s %v", f.key, err)
 		}
+		d.noteURL(node)
 	default:
 		if f.choices != nil {
 			text = strings.ToLower(text)
@@ -100,46 +94,6 @@ func resolvePath(configFile, path string) Path {
 		return "./" + StandardOutput
 	}
 	return Path(joined)
-}
-
-var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}|\$\{`)
-
-// expand replaces ${NAME} and ${NAME:-default}; $${ is a plain ${. escape, if given, gets each value with the
-// text before it. No default is suggested for a secret, which would put it in the file.
-func (d *decoder) expand(node *yaml.Node, escape func(before, value string) string, secret bool) (string, bool) {
-	if d.environment == nil || !strings.Contains(node.Value, "${") {
-		return node.Value, true
-	}
-	var out strings.Builder
-	text, done, before := node.Value, 0, len(d.mistakes)
-	for _, match := range variable.FindAllStringSubmatchIndex(text, -1) {
-		out.WriteString(text[done:match[0]])
-		done = match[1]
-		if match[2] < 0 {
-			if text[match[0]:done] == "${" {
-				d.fail(node, "a variable is written ${NAME} or ${NAME:-default}; for a plain ${, write $${")
-			}
-			out.WriteString("${")
-			continue
-		}
-		name := text[match[2]:match[3]]
-		value, set := d.environment(name)
-		if hasDefault := match[4] >= 0; hasDefault && (value == "" || !set) {
-			value = text[match[4]+len(":-") : match[5]]
-		} else if !set && secret {
-			d.fail(node, "the environment variable %s is not set; export it where ecad runs", name)
-		} else if !set {
-			d.fail(node, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
-		}
-		if escape != nil && strings.Contains(text[done:], "@") {
-			value = escape(out.String(), value)
-		}
-		out.WriteString(value)
-	}
-	if len(d.mistakes) > before {
-		return "", false
-	}
-	return out.String() + text[done:], true
 }
 
 var daysOrWeeks = regexp.MustCompile(`([0-9]*\.?[0-9]+)([dw])`)

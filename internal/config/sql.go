@@ -84,7 +84,7 @@ func validateWrite(action Action, sinks map[string]Sink, mistakes *Errors) {
 	case isStatement && (action.Data != nil || action.Mode.At.Line > 0):
 		mistakes.Add(action.At, "data and mode go with table; give the values of sql as args")
 	case isStatement:
-		if err := checkStatement(action.SQL.Value, sink.SQL.URL.Value.IsPostgres()); err != nil {
+		if err := checkStatement(action.SQL.Value, sink.SQL.URL.Value); err != nil {
 			mistakes.Add(action.SQL.At, "%v", err)
 		}
 	case action.Args != nil:

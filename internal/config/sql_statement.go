@@ -17,9 +17,11 @@ var (
 // firstWord passes over comments, but not over those that MySQL runs.
 var firstWord = regexp.MustCompile(`(?s)^(?:[\s(]|(?:--|#)[^\n]*\n|/\*(?:[^!M]|M[^!]).*?\*/)*(\w*)`)
 
-func checkStatement(statement string, isPostgres bool) error {
+func checkStatement(statement string, url DatabaseURL) error {
 	verbs := mysqlVerbs
-	if isPostgres {
+	if url.IsStandIn() {
+		verbs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(mysqlVerbs, postgresVerbs))))
+	} else if url.IsPostgres() {
 		verbs = postgresVerbs
 	}
 	if strings.ContainsRune(statement, 0) {

@@ -3,64 +3,71 @@ package config
 import (
 	"reflect"
 	"slices"
-	"strings"
-
-	"gopkg.in/yaml.v3"
 )
 
-// standInValue is the placeholder for an unset variable. It is valid as a host, a port, a name, a number and a size.
-const standInValue = "1"
+const (
+	// standInValue is the placeholder for an unset variable or a missing file. It is valid as a host, a port, a name and a number.
+	standInValue = "1"
+	// standInURL is the placeholder for a database's whole URL.
+	standInURL = "postgres://unset.invalid"
+)
 
-// connectionSections say where ecad connects, and have no bearing on what rules do.
-var connectionSections = []string{"source", "sinks", "token", "listen", "data_dir", "max_outbox"}
+// StandIns says in which values a placeholder may take the place of an unset variable or a missing file.
+type StandIns uint8
 
-// WithStandIns lets a config be read without its secrets and addresses, to run its rules with no connection. A
-// variable that the rules depend on must still be set.
-func (e Environment) WithStandIns() Environment {
-	return func(name string) (string, bool) {
-		if value, set := e(name); set {
-			return value, true
-		}
-		return standInValue, false
+const (
+	// NoStandIns is for a config that will connect.
+	NoStandIns StandIns = iota
+	// ForConnections covers secrets and addresses, so that the rules can run with no connection. What they depend on must be set.
+	ForConnections
+	// ForChecking also covers the rules' expressions, numbers and durations, but not their names of tables and the like.
+	ForChecking
+)
+
+// connectionSections say where and how ecad runs, and have no bearing on what rules do.
+var connectionSections = []string{"source", "sinks", "cluster", "token", "listen", "data_dir", "max_outbox", "memory", "copy_cache"}
+
+// HasStandIn reports whether the value at a place has a placeholder in it. The place of a sink's name, and that of the
+// cluster, count if any of their values does.
+func (c *Config) HasStandIn(at Place) bool { return c.origin.standIns[at] }
+
+// IsStandIn reports whether nothing is known of the URL, not even its kind of database.
+func (u DatabaseURL) IsStandIn() bool { return u == standInURL }
+
+// HasDatabase is false if the database's name is a placeholder, or left out.
+func (u DatabaseURL) HasDatabase() bool { return u.Database() != "" && u.Database() != standInValue }
+
+func (d *decoder) allowsStandIn(kind reflect.Type, f field) bool {
+	switch {
+	case d.standIns == NoStandIns:
+		return false
+	case kind == reflect.TypeFor[Secret](), slices.Contains(connectionSections, d.section):
+		return true
 	}
+	return d.standIns == ForChecking && (kind.Kind() != reflect.String || f.choices != nil)
 }
 
-// standIn returns a valid text for a value that needs a variable which is not set, if the environment allows that.
-func (d *decoder) standIn(node *yaml.Node, kind reflect.Type, f field) (text string, needed bool) {
-	isSecret, isURL := kind == reflect.TypeFor[Secret](), kind == reflect.TypeFor[DatabaseURL]()
-	if d.environment == nil || !isSecret && !slices.Contains(connectionSections, d.section) {
-		return "", false
-	}
-	text = variable.ReplaceAllStringFunc(node.Value, func(written string) string {
-		parts := variable.FindStringSubmatch(written)
-		if parts[1] == "" {
-			return written
-		}
-		value, set := d.environment(parts[1])
-		if fallback, hasDefault := strings.CutPrefix(parts[2], ":-"); hasDefault && (!set || value == "") {
-			return fallback
-		}
-		needed = needed || !set && value == standInValue
-		return value
-	})
+// standIn returns a valid text for a value, given its expansion with standInValue for all that is missing.
+func standIn(written, expanded string, kind reflect.Type, f field) string {
 	switch {
-	case !needed:
-	case isSecret:
-		text = "https://unset.invalid"
-	case isURL:
-		if _, err := NormalizeURL(text); err != nil {
-			text = "postgres://unset.invalid"
+	case kind == reflect.TypeFor[Secret](), f.key == "advertise":
+		return "https://unset.invalid"
+	case kind == reflect.TypeFor[DatabaseURL]():
+		if _, err := NormalizeURL(expanded); err != nil {
+			return standInURL
 		}
 	case kind == reflect.TypeFor[Path]():
-		text = node.Value
+		return written
 	case kind == reflect.TypeFor[Duration]():
-		text = "1s"
+		return "1s"
+	case kind == reflect.TypeFor[Size]():
+		return "256MiB"
 	case kind.Kind() == reflect.Bool:
-		text = "false"
+		return "false"
 	case f.choices != nil:
-		text = f.choices[0]
+		return f.choices[0]
 	case f.key == "listen":
-		text = ListenOff
+		return defaultListen
 	}
-	return text, needed
+	return expanded
 }

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"log/slog"
 	"net/url"
+	"reflect"
 	"regexp"
 	"strings"
+
+	"gopkg.in/yaml.v3"
 )
 
 // DatabaseURL is a source's URL. It may hold a password: convert it to a string to use it.
@@ -67,4 +70,47 @@ func escapeCredential(before, value string) string {
 		return value
 	}
 	return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+}
+
+// cutPassword returns the URL with an empty password in place of its own, if it has one.
+func (u DatabaseURL) cutPassword() (rest DatabaseURL, password string, found bool) {
+	parts := urlParts.FindStringSubmatch(string(u))
+	if parts == nil || !strings.Contains(parts[2], ":") {
+		return u, "", false
+	}
+	user, password, _ := strings.Cut(parts[2], ":")
+	return DatabaseURL(parts[1] + "://" + user + ":@" + parts[3]), unescapeIfEscaped(password), true
+}
+
+// SameButPassword reports whether two URLs are equal, but perhaps for the passwords that both have.
+func (u DatabaseURL) SameButPassword(other DatabaseURL) bool {
+	a, _, _ := u.cutPassword()
+	b, _, _ := other.cutPassword()
+	return a == b
+}
+
+// PasswordOf returns a function that gives the password of one of the config's URLs. If the URL has ${file:PATH} in it,
+// each call reads that again, and finds none while the file is missing, is empty or names another server.
+func (c *Config) PasswordOf(url Located[DatabaseURL]) func() (password string, found bool) {
+	reread := c.origin.urls[url.At]
+	return func() (string, bool) {
+		now, valid := url.Value, true
+		if reread != nil {
+			now, valid = reread()
+		}
+		_, password, _ := now.cutPassword()
+		return password, valid && password != "" && now.SameButPassword(url.Value)
+	}
+}
+
+func (d *decoder) noteURL(node *yaml.Node) {
+	if d.environment == nil || !strings.Contains(node.Value, "${"+filePrefix) {
+		return
+	}
+	fresh, written := d.expanderFor(reflect.TypeFor[DatabaseURL]()), node.Value
+	d.origin.urls[d.place(node)] = func() (DatabaseURL, bool) {
+		x := fresh
+		url, err := NormalizeURL(x.expand(written))
+		return url, err == nil && x.mistakes == nil
+	}
 }

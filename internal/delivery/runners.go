@@ -147,6 +147,7 @@ func (rs *Runners) newRunner(all *config.Config, name string, settings config.Si
 	r.sink = opened
 	options := sinks.Options{MaxAttempts: settings.Settings().MaxAttempts, Logger: rs.Log, Memory: rs.Memory}
 	if database, isSQL := opened.(*sql.Sink); isSQL {
+		database.FollowPassword(all.PasswordOf(settings.SQL.URL))
 		r.dispatcher = rs.newSQLRunner(database, r.queue, options, all.MaxCascade)
 	} else if kafka, isKafka := opened.(kafkacursor.Sink); isKafka && settings.IsExactlyOnce() {
 		r.dispatcher = rs.newKafkaRunner(all, kafka, r.queue, options)

@@ -101,3 +101,12 @@ func Union(a, b []change.TableName) []change.TableName {
 	others := slices.DeleteFunc(slices.Clone(b), func(name change.TableName) bool { return inA[name] })
 	return slices.Concat(a, others)
 }
+
+// Searches says which index serves each lookup and channel.
+func (p *Plan) Searches() []rules.Search {
+	searches := slices.Clone(p.Engine.Searches())
+	for i := range searches {
+		searches[i].How = p.Config.Secrets().Conceal(searches[i].How)
+	}
+	return searches
+}

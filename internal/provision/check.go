@@ -111,7 +111,7 @@ func bindForCheck(ctx context.Context, settings *config.Config, mistakes config.
 		bound, err := plan.Live(ctx, source, settings)
 		report.Plan, report.Bound = bound, err == nil
 		if report.Bound {
-			report.Doubts, report.Tables, report.Searches = bound.Engine.Warnings(), bound.Present, bound.Engine.Searches()
+			report.Doubts, report.Tables, report.Searches = bound.Engine.Warnings(), bound.Present, bound.Searches()
 		}
 		if err == nil || note(err) {
 			return report, source, opened

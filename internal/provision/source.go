@@ -2,11 +2,13 @@
 package provision
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 
 	"ecad/internal/config"
 	"ecad/internal/remedy"
+	"ecad/internal/sqlconn"
 	"ecad/internal/store"
 	"ecad/replication"
 	"ecad/replication/mysql"
@@ -23,7 +25,26 @@ func OpenSource(settings *config.Config, log *slog.Logger) (replication.Source, 
 	if err != nil {
 		return nil, config.Errors{{At: url.At, Message: err.Error()}}
 	}
+	FollowPassword(source, settings)
 	return source, nil
+}
+
+// FollowPassword has a source's later connections log in with the config's password.
+func FollowPassword(source replication.Source, settings *config.Config) {
+	if follower, ok := source.(sqlconn.PasswordFollower); ok {
+		follower.FollowPassword(settings.PasswordOf(settings.Source.URL))
+	}
+}
+
+// TryPassword logs in anew, since a running source's open connections would hide a wrong password until the next outage.
+func TryPassword(ctx context.Context, settings *config.Config, log *slog.Logger) error {
+	source, err := OpenSource(settings, log)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	_, err = source.Tables(ctx)
+	return err
 }
 
 // Unreachable adds the remedy to an error of the source that has none.

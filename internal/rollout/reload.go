@@ -109,9 +109,16 @@ func (a *attempt) readAndCompile(ctx context.Context) error {
 		return provision.AllMistakes(ctx, settings, mistakes, a.Log)
 	}
 	a.settings = settings
-	if err := NeedsRestart(a.Loop.View().Settings, settings).Err(); err != nil {
+	running := a.Loop.View().Settings
+	if err := NeedsRestart(running, settings).Err(); err != nil {
 		return err
 	}
+	if settings.Source.URL.Value != running.Source.URL.Value {
+		if err := provision.TryPassword(ctx, settings, a.Log); err != nil {
+			return err
+		}
+	}
+	provision.FollowPassword(a.Source, settings) // even if the rest is refused, since binding may need a new connection
 	return a.compile(ctx)
 }
 
@@ -125,7 +132,7 @@ func NeedsRestart(old, next *config.Config) (mistakes config.Errors) {
 			mistakes.Add(at, "%s cannot change in a reload; restart ecad", key)
 		}
 	}
-	changed("source.url", old.Source.URL.Value != next.Source.URL.Value, next.Source.URL.At)
+	changed("source.url", !old.Source.URL.Value.SameButPassword(next.Source.URL.Value), next.Source.URL.At)
 	changed("source.name", old.Source.Name.Value != next.Source.Name.Value, next.Source.Name.At)
 	changed("listen", old.Listen.Value != next.Listen.Value, next.Listen.At)
 	changed("memory", old.Memory.Value != next.Memory.Value, next.Memory.At)

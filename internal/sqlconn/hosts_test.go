@@ -111,7 +111,7 @@ func TestMySQLURLWithSeveralHosts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !slices.Equal(address.Hosts.Names, []string{"a:3307", "[::1]:3308", "c:3306"}) || address.Password != "p,a@s/s" ||
+	if !slices.Equal(address.Hosts.Names, []string{"a:3307", "[::1]:3308", "c:3306"}) || address.Password() != "p,a@s/s" ||
 		address.Database != "my shop" || url.Database() != "my shop" || address.Host(2, nil).TLS.ServerName != "c" {
 		t.Errorf("got %+v with %v", address, address.Hosts.Names)
 	}

@@ -17,12 +17,13 @@ import (
 
 // MySQLAddress is what a mysql:// URL says.
 type MySQLAddress struct {
-	Hosts          *Hosts
-	User, Password string
-	Database       string
-	TLSOptional    bool
-	network        string
-	security       []*tls.Config // for each host; nil for none
+	login
+	Hosts       *Hosts
+	User        string
+	Database    string
+	TLSOptional bool
+	network     string
+	security    []*tls.Config // for each host; nil for none
 }
 
 // urlHosts splits a URL before and after its hosts, of which package url takes only one.
@@ -66,7 +67,7 @@ func ParseMySQL(text string) (*MySQLAddress, error) {
 	}
 	a := &MySQLAddress{network: "tcp", User: parsed.User.Username(), Database: strings.TrimPrefix(parsed.Path, "/")}
 	a.Hosts = &Hosts{ask: a.ask}
-	a.Password, _ = parsed.User.Password()
+	a.password, _ = parsed.User.Password()
 	if a.Database == "" {
 		return nil, errors.New("the URL names no database: write mysql://user:password@host:3306/database")
 	}

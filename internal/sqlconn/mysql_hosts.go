@@ -74,7 +74,7 @@ func (a *MySQLAddress) askOver(ctx context.Context, host MySQLHost) (*standing, 
 	dial := func(_ context.Context, network, address string) (net.Conn, error) {
 		return host.Dial(ctx, network, address)
 	}
-	conn, err := client.ConnectWithDialer(ctx, host.Network, host.Name, a.User, a.Password, "", dial, func(conn *client.Conn) error {
+	conn, err := client.ConnectWithDialer(ctx, host.Network, host.Name, a.User, a.Password(), "", dial, func(conn *client.Conn) error {
 		conn.SetTLSConfig(host.TLS)
 		return nil
 	})

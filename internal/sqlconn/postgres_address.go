@@ -23,6 +23,7 @@ const postgresConnectTimeout = 10 * time.Second
 
 // PostgresAddress is a parsed postgres:// URL.
 type PostgresAddress struct {
+	login
 	Hosts *Hosts
 	// pool has only the start-up parameters that cannot be set later, since a pooler refuses or drops the rest.
 	pool *pgxpool.Config
@@ -80,6 +81,7 @@ func ParsePostgres(text string) (*PostgresAddress, error) {
 	}
 	a := &PostgresAddress{pool: pool, settings: takeSettings(config.RuntimeParams)}
 	a.settings["application_name"] = cmp.Or(a.settings["application_name"], client["fallback_application_name"])
+	a.password = config.Password
 	a.findHosts()
 	return a, nil
 }

@@ -22,10 +22,11 @@ func hostName(attempt *pgconn.FallbackConfig) string {
 	return name
 }
 
-// Aim leaves only one of the hosts in a config from this address.
+// Aim leaves only one of the hosts in a config from this address, and gives it the present password.
 func (a *PostgresAddress) Aim(config *pgconn.Config, host int) {
 	own := slices.DeleteFunc(attempts(config), func(attempt *pgconn.FallbackConfig) bool { return hostName(attempt) != a.Hosts.Names[host] })
 	config.Host, config.Port, config.TLSConfig, config.Fallbacks = own[0].Host, own[0].Port, own[0].TLSConfig, own[1:]
+	config.Password = a.Password()
 }
 
 // AimAtPrimary makes a config from this address good for one connection, which is closed if another host becomes the primary.

@@ -85,7 +85,7 @@ func (s *source) handshake(ctx context.Context, host sqlconn.MySQLHost) (*connec
 	c := &connection{socket: &socket{raw, s.timeout}}
 	dialed := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
 	err = c.do(ctx, func() (err error) {
-		c.client, err = client.ConnectWithDialer(ctx, host.Network, host.Name, a.User, a.Password, "", dialed,
+		c.client, err = client.ConnectWithDialer(ctx, host.Network, host.Name, a.User, a.Password(), "", dialed,
 			func(conn *client.Conn) error {
 				conn.SetTLSConfig(host.TLS)
 				return conn.SetCapability(gomysql.CLIENT_MULTI_RESULTS) // for CALL

@@ -72,6 +72,9 @@ func (s *source) warnOnce(message string, table change.TableName, details ...any
 	log.Warn(message, details...)
 }
 
+// FollowPassword implements sqlconn.PasswordFollower.
+func (s *source) FollowPassword(current func() (string, bool)) { s.address.FollowPassword(current) }
+
 func (s *source) DefaultSchema() string { return s.address.Database }
 
 func (s *source) KeepsPosition() bool { return false }

@@ -95,6 +95,9 @@ func New(url, name string, log *slog.Logger) (replication.Source, error) {
 	return s, nil
 }
 
+// FollowPassword implements sqlconn.PasswordFollower.
+func (s *source) FollowPassword(current func() (string, bool)) { s.address.FollowPassword(current) }
+
 func (s *source) DefaultSchema() string { return "public" }
 
 func (s *source) KeepsPosition() bool { return true }

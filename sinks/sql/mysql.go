@@ -89,7 +89,7 @@ func dialMySQL(ctx context.Context, a *sqlconn.MySQLAddress, host sqlconn.MySQLH
 	m := &mysql{socket: socket, timeout: connectTimeout, prepared: map[string]*client.Stmt{}}
 	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
 	err = m.roundTrip(ctx, func() (err error) {
-		m.client, err = client.ConnectWithDialer(ctx, host.Network, host.Name, a.User, a.Password, a.Database, dialed, func(conn *client.Conn) error {
+		m.client, err = client.ConnectWithDialer(ctx, host.Network, host.Name, a.User, a.Password(), a.Database, dialed, func(conn *client.Conn) error {
 			conn.SetTLSConfig(host.TLS)
 			// A procedure may return rows.
 			return errors.Join(conn.SetCapability(gomysql.CLIENT_MULTI_RESULTS), conn.SetCapability(gomysql.CLIENT_PS_MULTI_RESULTS))

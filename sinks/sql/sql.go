@@ -23,6 +23,7 @@ type Sink struct {
 	dialect      dialect
 	schema       string // of a table that is written without one
 	timeout      time.Duration
+	address      sqlconn.PasswordFollower
 	open         func(context.Context) (connection, error)
 }
 
@@ -35,7 +36,7 @@ func New(source, name string, settings config.SQL) (*Sink, error) {
 		if err != nil {
 			return nil, config.Error{At: url.At, Message: err.Error()}
 		}
-		s.dialect, s.schema = postgresDialect, "public"
+		s.dialect, s.schema, s.address = postgresDialect, "public", address
 		s.open = func(ctx context.Context) (connection, error) { return openPostgres(ctx, address, s.timeout) }
 		return s, nil
 	}
@@ -43,10 +44,13 @@ func New(source, name string, settings config.SQL) (*Sink, error) {
 	if err != nil {
 		return nil, config.Error{At: url.At, Message: err.Error()}
 	}
-	s.dialect, s.schema = mysqlDialect, address.Database
+	s.dialect, s.schema, s.address = mysqlDialect, address.Database, address
 	s.open = func(ctx context.Context) (connection, error) { return openMySQL(ctx, address, s.timeout) }
 	return s, nil
 }
+
+// FollowPassword has each later connection log in with what current returns, if that finds a password.
+func (s *Sink) FollowPassword(current func() (string, bool)) { s.address.FollowPassword(current) }
 
 // Probe connects, and changes nothing.
 func (s *Sink) Probe(ctx context.Context) error {

@@ -49,7 +49,7 @@ func load(path string, options Options) (*suite, error) {
 	})
 	s := &suite{file: f, tables: map[change.TableName]*table{}}
 	configFile := cmp.Or(string(f.Config.Value), options.Config, filepath.Join(filepath.Dir(path), "ecad.yaml"))
-	if s.settings, mistakes = config.Load(configFile, environment.WithStandIns()); len(mistakes) > 0 {
+	if s.settings, mistakes = config.ForConnections.Load(configFile, environment); len(mistakes) > 0 {
 		return nil, mistakes.Err()
 	}
 	mistakes = s.bind()

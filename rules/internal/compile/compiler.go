@@ -68,11 +68,14 @@ func New(settings *config.Config, schema Schema) *Compiler {
 		tableSettings: settings.ResolveTables(schema.Default, schema.Tables), expressions: expr.NewCache(), failed: map[config.Place]bool{},
 		sinks: settings.Sinks.ByName(), rowSlots: map[expr.Slot]*eval.Names{}, templates: map[templateKey]*action.Template{},
 	}
+	c.expressions.Secrets = settings.Secrets()
 	return c
 }
 
-// Finish frees what only the compilation needs.
+// Finish takes the secrets out of the messages, and frees what only the compilation needs.
 func (c *Compiler) Finish() {
+	c.Config.Secrets().ConcealIn(c.Mistakes)
+	c.Config.Secrets().ConcealIn(c.Warnings)
 	c.expressions.Clear()
 	c.templates = map[templateKey]*action.Template{}
 }

@@ -41,11 +41,11 @@ func (r *Rule) deadLetter(data json.RawMessage, retry []byte, cause error) {
 	if r.Paused() {
 		return
 	}
-	commit := &r.Runtime.Cycle.Commit
+	commit, message := &r.Runtime.Cycle.Commit, r.Runtime.Secrets.Conceal(cause.Error())
 	r.counts.failed.Add(1)
-	r.counts.failure.Store(&failure{cause.Error(), commit.Time})
+	r.counts.failure.Store(&failure{message, commit.Time})
 	r.Runtime.Outbox.Bury(&deadletter.Letter{
-		Time: commit.Time, Rule: r.Name, Cause: cause.Error(), Position: commit.Position, TxID: commit.ID,
+		Time: commit.Time, Rule: r.Name, Cause: message, Position: commit.Position, TxID: commit.ID,
 		Change: data, Retry: retry,
 	})
 }

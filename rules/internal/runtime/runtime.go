@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/config"
 	"ecad/internal/deadletter"
 	"ecad/internal/memory"
 	"ecad/internal/spill"
@@ -68,6 +69,9 @@ type Host struct {
 // Runtime is the running state of one compiled config. Add the rules and their triggers, Start it, and then feed it
 // cycles, with a Flush before each commit. It belongs to one goroutine.
 type Runtime struct {
+	// Secrets are kept out of the causes of dead letters.
+	Secrets config.Secrets
+
 	*keyspace.Store
 	Rules []*Rule // in file order
 	// Watched has the tables whose changes are needed.

@@ -1,0 +1,61 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	// minSecret is the length below which a file's contents are not looked for in messages: they would match anything.
+	minSecret = 4
+	// secretPiece is the length from which a part of a secret counts too, since messages shorten and escape what they quote.
+	secretPiece = 8
+)
+
+// Secrets are the contents of the files that a config's rules and channels read with ${file:PATH}. Values of the types
+// Secret and DatabaseURL are not among them, since those are never shown anyway.
+type Secrets []string
+
+// Secrets returns the config's.
+func (c *Config) Secrets() Secrets { return c.origin.secrets }
+
+func (s *Secrets) add(contents []string) {
+	for _, secret := range contents {
+		if len(secret) >= minSecret && !slices.Contains(*s, secret) {
+			*s = append(*s, secret)
+		}
+	}
+}
+
+// Conceal returns a message without the secrets.
+func (s Secrets) Conceal(message string) string {
+	if len(s) == 0 {
+		return message
+	}
+	hidden := make([]bool, len(message))
+	for _, secret := range s {
+		size := min(len(secret), secretPiece)
+		for at := 0; at+size <= len(message); at++ {
+			if strings.Contains(secret, message[at:at+size]) {
+				copy(hidden[at:], slices.Repeat([]bool{true}, size))
+			}
+		}
+	}
+	var out strings.Builder
+	for at := range len(message) {
+		if !hidden[at] {
+			out.WriteByte(message[at])
+		} else if at == 0 || !hidden[at-1] {
+			out.WriteString(Secret("").String())
+		}
+	}
+	return strings.ToValidUTF8(out.String(), "")
+}
+
+// ConcealIn applies Conceal to each of the messages.
+func (s Secrets) ConcealIn(mistakes Errors) Errors {
+	for i := range mistakes {
+		mistakes[i].Message = s.Conceal(mistakes[i].Message)
+	}
+	return mistakes
+}
