@@ -52,6 +52,7 @@ type Dispatcher struct {
 	tuning      tuning
 	share       *memory.Share
 	running     atomic.Bool
+	rate        rateLimit // outlasts a run, so that a pause grants no extra request
 }
 
 // NewDispatcher joins a queue to a sink. The caller still owns both, and closes them.
@@ -134,6 +135,7 @@ type run struct {
 	inFlight    int
 	retrying    int // lanes whose backoff has ended, and whose retry has no outcome yet
 	goodRetries int // retries that succeeded since the last failure
+	accepted    int // requests that delivered something
 	throttle    throttle
 
 	blocked int // lanes whose last request failed
@@ -189,7 +191,7 @@ func (r *run) loop(ctx context.Context) error {
 func (r *run) nextDeadline() (at time.Time) {
 	if r.inFlight < r.limits.InFlight {
 		if len(r.ready) > 0 {
-			at = r.throttle.nextRequestAt()
+			at = r.nextRequestAt()
 		} else if r.mayRetry() {
 			at = r.nextRetry()
 		}

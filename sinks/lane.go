@@ -39,6 +39,7 @@ const (
 	ready
 	sending
 	backingOff // waiting to retry
+	following  // its first actions are in another lane's request
 )
 
 // lane is a part of the queue that is delivered in order. Its oldest unsettled actions are in memory. If it has
@@ -57,6 +58,9 @@ type lane struct {
 	slab    []byte
 	batch   int // actions in the request in flight, or in the failed one that is to be repeated
 
+	followers []*lane // those whose batch goes in this lane's request
+	suspects  int     // the first actions, which were in a request that was halved. They are sent without any others
+
 	overflowed   bool
 	resume, last uint64
 	fullInRefill int // the number of the last refill during which it became full
@@ -67,7 +71,10 @@ type lane struct {
 	held     bool
 	heldBy   *streak // set if the lane is held because too many actions were refused
 	retrying bool
+	mended   bool // a Mended failure has had its free retry
 	due      time.Time
+	// acceptedAtFailure is the run's count of accepted requests when the lane's failures began.
+	acceptedAtFailure int
 }
 
 // laneOf finds an action's lane. Unless create is set, that may be nil.
@@ -133,7 +140,7 @@ func (r *run) advance(l *lane) {
 // mayBorrow reports whether a lane's actions leave so soon that they can stay in the buffers of their reads. Otherwise
 // one waiting action would keep a whole buffer alive.
 func (r *run) mayBorrow(l *lane) bool {
-	return r.limits.BatchBytes > 0 && r.lanes <= r.limits.InFlight && l.failures == 0 && r.bytesRead-l.readAtMove < r.memory/4
+	return r.limits.BatchBytes > 0 && r.limits.Gather == 0 && r.lanes <= r.limits.InFlight && l.failures == 0 && r.bytesRead-l.readAtMove < r.memory/4
 }
 
 // keep appends an action to a lane.

@@ -188,7 +188,7 @@ func (r *run) makeRoom() bool {
 	for _, s := range r.streams {
 		for _, l := range s.lanes {
 			switch l.phase {
-			case sending:
+			case sending, following:
 				// Keep the action that crosses the quota, since a refill would only bring it back.
 				r.shed(l, max(l.batch, l.fitting(quota)+1))
 			case starved:
@@ -198,7 +198,9 @@ func (r *run) makeRoom() bool {
 	}
 	if full() {
 		for _, l := range r.backingOff {
-			r.shed(l, 0)
+			if len(l.followers) == 0 { // they stay in memory, and might leave no room to refill their leader
+				r.shed(l, 0)
+			}
 		}
 	}
 	return !full()

@@ -13,6 +13,9 @@ type attempt struct {
 	heldBy       *streak // the refusals that held it
 	sinkWorks    bool    // another action has been accepted since
 	blocksOthers bool    // some action cannot be tried until this one is settled
+	mended       bool    // it has had its free retry
+	// othersAccepted says that it has failed before, and that another request has succeeded since.
+	othersAccepted bool
 }
 
 // result is the outcome of one request, after its actions were settled in the queue.
@@ -23,6 +26,8 @@ type result struct {
 	failure      *Failure
 	heldBy       *streak
 	split        *Split
+	halve        bool // the request is to be sent again as two
+	mended       bool // the request is to be sent again at once
 	queueErr     error
 }
 
@@ -32,11 +37,13 @@ func (r *run) mayRetry() bool {
 	return len(r.backingOff) > 0 && r.retrying < max(1, r.limits.InFlight/2)+r.goodRetries
 }
 
-func (r *run) nextRetry() time.Time { return later(r.backingOff[0].due, r.throttle.nextRetryAt()) }
+func (r *run) nextRetry() time.Time {
+	return later(r.backingOff[0].due, later(r.nextRequestAt(), r.throttle.nextRetry))
+}
 
 // launch starts as many requests as the limits allow.
 func (r *run) launch(now time.Time) (progressed bool) {
-	for r.inFlight < r.limits.InFlight && !now.Before(r.throttle.nextRequestAt()) {
+	for r.inFlight < r.limits.InFlight && !now.Before(r.nextRequestAt()) {
 		if r.mayRetry() && !now.Before(r.nextRetry()) {
 			l := heap.Pop(&r.backingOff).(*lane)
 			l.retrying = true
@@ -63,7 +70,9 @@ func (r *run) launch(now time.Time) (progressed bool) {
 }
 
 func (r *run) start(l *lane, now time.Time) {
-	if l.batch == 0 {
+	if l.batch == 0 && r.limits.Gather > 0 {
+		r.gather(l)
+	} else if l.batch == 0 {
 		l.batch = l.fitting(r.limits.BatchBytes)
 	}
 	l.batch = min(l.batch, len(l.actions))
@@ -71,10 +80,12 @@ func (r *run) start(l *lane, now time.Time) {
 	l.stream.inFlight++
 	r.inFlight++
 	r.throttle.launched(now)
+	r.rate.launched(now, r.limits.Interval)
 	id := Lane{Stream: l.stream.name, Index: l.index, Of: len(l.stream.lanes)}
-	batch, try := l.actions[:l.batch:l.batch], attempt{
+	batch, try := l.request(), attempt{
 		number: l.attempts + 1, heldBy: l.heldBy, sinkWorks: l.heldBy != nil && l.heldBy.ended.Load(),
 		blocksOthers: len(l.actions) > 1 || l.overflowed || !r.roomForLanes(),
+		mended:       l.mended, othersAccepted: l.failures > 0 && r.accepted > l.acceptedAtFailure,
 	}
 	go func() {
 		outcome := r.send(id, batch, try)
@@ -107,9 +118,15 @@ func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 	if !ok {
 		failure = &Failure{Err: err}
 	}
+	if failure.Mended && !try.mended {
+		outcome.mended = true
+		return outcome
+	}
 	outcome.failure = failure
-	cause := err.Error()
+	cause := err.Error() + failure.Detail
 	switch {
+	case r.mustHalve(failure, batch, try):
+		outcome.halve = true
 	case failure.Fault == BadAction && failure.Refused:
 		deadLetter, heldBy, err := r.refusals.refused(batch[delivered].Topic, try, time.Now())
 		if err != nil {
@@ -151,13 +168,18 @@ func (r *run) finish(outcome result) error {
 	r.endRetry(l)
 	l.movedAt = now
 	settled := outcome.delivered + outcome.deadLettered
-	r.release(l, 0, settled)
 	if settled > 0 {
+		settled -= r.dismissFollowers(l)
+		r.release(l, 0, settled)
+		l.suspects = max(0, l.suspects-settled)
 		remaining := l.batch - settled
 		r.clearFailures(l)
 		if failure != nil && outcome.deadLettered == 0 {
 			l.batch = remaining
 		}
+	}
+	if outcome.delivered > 0 {
+		r.accepted++
 	}
 	if outcome.delivered > 0 || failure != nil && failure.Fault == BadAction {
 		r.throttle.answered()
@@ -166,10 +188,14 @@ func (r *run) finish(outcome result) error {
 		r.throttle.failed(failure, now, &r.tuning)
 	}
 	r.report(outcome)
-	if failure != nil && (outcome.deadLettered == 0 || outcome.heldBy != nil) {
+	l.mended = l.mended || outcome.mended
+	switch {
+	case outcome.halve:
+		r.halve(l)
+	case failure != nil && (outcome.deadLettered == 0 || outcome.heldBy != nil):
 		l.heldBy = outcome.heldBy
 		r.backOff(l, failure, now)
-	} else {
+	default:
 		if outcome.split != nil {
 			s.splitTo, s.reroute = outcome.split.Lanes, outcome.split.Reroute
 		}
@@ -197,7 +223,11 @@ func (r *run) backOff(l *lane, failure *Failure, now time.Time) {
 	r.stopBorrowing(l)
 	l.failures++
 	if l.failures == 1 {
-		r.blocked++
+		r.blocked += 1 + len(l.followers)
+		l.acceptedAtFailure = r.accepted
+		for _, follower := range l.followers {
+			follower.failures = 1
+		}
 	}
 	r.setHeld(l, failure.Fault == BadSink)
 	delay := r.tuning.retry.After(l.failures)
@@ -216,7 +246,7 @@ func (r *run) clearFailures(l *lane) {
 		r.blocked--
 	}
 	r.setHeld(l, false)
-	l.failures, l.attempts, l.batch, l.heldBy = 0, 0, 0, nil
+	l.failures, l.attempts, l.batch, l.heldBy, l.mended = 0, 0, 0, nil, false
 }
 
 func (r *run) setHeld(l *lane, held bool) {

@@ -37,6 +37,12 @@ type Limits struct {
 	Patience time.Duration
 	// MaxRefusals is how many Refused failures in a row make dead letters before the sink is held. 0 means 100.
 	MaxRefusals int
+	// Gather, if not 0, lets a batch hold the next actions of several lanes: so many at most, within BatchBytes. Send then
+	// gets the first of those lanes, acknowledges all the actions or none, and returns no Split. A batch that fails with
+	// BadAction is halved until the action at fault is alone.
+	Gather int
+	// Interval is the least time from one Send to the next, retries included.
+	Interval time.Duration
 }
 
 // Lane holds the actions of a stream whose hash modulo Of is Index.
@@ -66,6 +72,11 @@ type Failure struct {
 	// Refused is set on a BadAction when the only evidence is that the receiver rejected it. A broken receiver may
 	// reject every action, so these count against MaxRefusals.
 	Refused bool
+	// Mended means that the sink has dealt with the cause, as by discarding a token. The batch is sent again at once, and
+	// Fault applies only if that fails too.
+	Mended bool
+	// Detail is added to the cause in a dead letter, and is kept out of the log and the status.
+	Detail string
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }

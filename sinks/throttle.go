@@ -24,8 +24,6 @@ type throttle struct {
 
 func (t *throttle) nextRequestAt() time.Time { return later(t.next, t.notBefore) }
 
-func (t *throttle) nextRetryAt() time.Time { return later(t.nextRequestAt(), t.nextRetry) }
-
 func (t *throttle) retried(now time.Time, tuning *tuning) {
 	if t.failures >= downAfter {
 		t.nextRetry = now.Add(tuning.downPace)

@@ -116,6 +116,9 @@ func printLetter(letter deadletter.Letter) error {
 	t.row("position", orDash(letter.Position))
 	t.row("rule", letter.Rule)
 	t.row("sink", orDash(letter.Sink))
+	if request := letter.Line(); request != "" {
+		t.row("request", request)
+	}
 	t.row("cause", letter.Cause)
 	t.Flush()
 	var indented bytes.Buffer

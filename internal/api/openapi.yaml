@@ -153,7 +153,7 @@ paths:
       responses:
         "200":
           description: >-
-            One JSON object a line, with an action {rule, sink, key, topic, data} or a dead_letter {rule, cause, data}.
+            One JSON object a line, with an action {rule, sink, key, topic, method, path, params, headers, data} or a dead_letter {rule, cause, data}.
             The last has totals {tables, rows, actions, dead_letters, timers_pending}, or an error.
           content: {application/x-ndjson: {}}
         default: {$ref: "#/components/responses/Problem"}
@@ -643,6 +643,9 @@ components:
         txid: {type: string}
         change: {$ref: "#/components/schemas/Value"}
         action: {$ref: "#/components/schemas/Value"}
+        method: {type: string, description: "The action's own, for a webhook; so are path and params."}
+        path: {type: string, description: "Percent-encoded, and without the sink's url."}
+        params: {type: object, additionalProperties: {type: array, items: {type: string}}}
     DeadLetterChoice:
       type: object
       description: Give at least one. A letter must pass all that are given.

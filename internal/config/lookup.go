@@ -17,6 +17,7 @@ type Lookup struct {
 	Query   Located[string] `key:"query" help:"Read-only SQL for the source, with its own placeholders: a list of rows."`
 	Args    []Expr          `key:"args" help:"The values of the query's placeholders."`
 	Get     Located[Secret] `key:"get" help:"An http or https URL: its JSON reply."`
+	Path    []Expr          `key:"path" help:"An expression for each segment after the URL."`
 	Params  Map[Expr]       `key:"params" help:"Values for the URL's query string."`
 	Headers Map[Secret]     `key:"headers" help:"More request headers."`
 	Timeout Duration        `key:"timeout" help:"How long a query or a get may take, retries included. Default: 2s."`
@@ -49,6 +50,7 @@ func (l *Lookup) validate(mistakes *Errors) {
 	}{
 		{"where", "row or rows", l.Where != nil && !row && !rows},
 		{"args", "query", l.Args != nil && !query},
+		{"path", "get", l.Path != nil && !get},
 		{"params", "get", l.Params != nil && !get},
 		{"headers", "get", l.Headers != nil && !get},
 		{"timeout", "query or get", l.Timeout != 0 && !query && !get},
@@ -64,7 +66,7 @@ func (l *Lookup) validate(mistakes *Errors) {
 		mistakes.Add(l.Query.At, "query must be a statement, such as select score from credit where id = $1")
 	}
 	if address, err := url.Parse(string(l.Get.Value)); get && (err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https") {
-		mistakes.Add(l.Get.At, "get must be an http or https URL; values go under params")
+		mistakes.Add(l.Get.At, "get must be an http or https URL; values go under path and params")
 	}
 	for _, header := range l.Headers {
 		if !headerName.MatchString(header.Name) {

@@ -52,6 +52,7 @@ type Action struct {
 	Topic *Expr           `key:"topic" help:"For a Kafka sink, an expression for the topic."`
 	Data  *Template       `key:"data" help:"An expression, or maps and lists of them. Default: the change."`
 	Write
+	Request
 
 	When    *Expr `key:"when" help:"A condition for this action alone. With for_each, it is tested for each item."`
 	ForEach *Expr `key:"for_each" help:"A list. The action is repeated for its items, which expressions see as each."`

@@ -40,7 +40,8 @@ func (s Sink) ReadsFiles() bool {
 		return kafka.TLS.readsFiles() || kafka.Registry != nil && kafka.Registry.TLS.readsFiles() ||
 			kafka.SASL != nil && kafka.SASL.OAuth2 != nil && kafka.SASL.OAuth2.TLS.readsFiles()
 	}
-	return s.Webhook != nil && s.Webhook.TLS.readsFiles()
+	hook := s.Webhook
+	return hook != nil && (hook.TLS.readsFiles() || hook.OAuth2 != nil && hook.OAuth2.TLS.readsFiles())
 }
 
 func (t *TLS) readsFiles() bool { return t != nil && t.CAFile+t.CertFile != "" }

@@ -51,6 +51,10 @@ func (d *decoder) scalar(node *yaml.Node, target reflect.Value, f field) {
 		} else if duration%time.Microsecond != 0 {
 			d.fail(node, "%s must be a whole number of microseconds, which the log's clock counts in, not %q", f.key, node.Value)
 		}
+	case *Rate:
+		if *value, ok = parseRate(text); !ok {
+			d.fail(node, "%s must be a number of requests in a time, such as 5/s, 300/m, 1000/h or 100/10s, not %q", f.key, node.Value)
+		}
 	case *Size:
 		size, err := humanize.ParseBytes(text)
 		*value = Size(size)

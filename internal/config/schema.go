@@ -143,6 +143,8 @@ func (g generator) scalar(kind reflect.Type, f field) *schema {
 		return g.define("Duration", func() *schema {
 			return orVariable(matching(durationPattern), &schema{Const: new(0)})
 		})
+	case kind == reflect.TypeFor[Rate]():
+		return orVariable(matching(ratePattern))
 	case kind == reflect.TypeFor[Size]():
 		return g.define("Size", func() *schema {
 			return orVariable(matching(sizePattern), &schema{Type: []string{"integer"}, Minimum: new(1)})

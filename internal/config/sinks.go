@@ -4,7 +4,7 @@ package config
 type Sink struct {
 	At      Place
 	Kafka   *Kafka   `key:"kafka" help:"Deliver to a Kafka topic."`
-	Webhook *Webhook `key:"webhook" help:"Deliver by HTTP POST."`
+	Webhook *Webhook `key:"webhook" help:"Deliver by HTTP requests."`
 	File    *File    `key:"file" help:"Append one action a line to a file."`
 	SQL     *SQL     `key:"sql" help:"Run statements in a database, or keep its tables."`
 	Common
@@ -77,20 +77,6 @@ type OAuth2 struct {
 	Scopes       []string    `key:"scopes" help:"The scopes to ask for."`
 	Params       Map[Secret] `key:"params" help:"More fields of the token request, such as audience."`
 	TLS          *TLS        `key:"tls,switch" help:"Settings for an https token_url."`
-}
-
-// Webhook configures a webhook sink.
-type Webhook struct {
-	At          Place
-	URL         Located[Secret] `key:"url,required" help:"An http or https URL."`
-	Secrets     []Secret        `key:"secret" help:"Signs requests as Standard Webhooks do. Several during a rotation."`
-	Headers     Map[Secret]     `key:"headers" help:"More request headers."`
-	Timeout     Duration        `key:"timeout" help:"How long to wait for a reply. Default: 30s."`
-	MaxInFlight int             `key:"max_in_flight" min:"1" help:"Requests at once, each for another key. Default: 64."`
-	Raw         bool            `key:"raw" help:"Send data alone, with the attributes as ce- headers."`
-	TLS         *TLS            `key:"tls,switch" help:"Settings for an https URL."`
-	MaxRefusals int             `key:"max_refusals" min:"1" help:"Hold the sink once this many actions in a row have become dead letters. Default: 100."`
-	Common
 }
 
 // File configures a file sink.

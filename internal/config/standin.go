@@ -60,6 +60,8 @@ func standIn(written, expanded string, kind reflect.Type, f field) string {
 		return written
 	case kind == reflect.TypeFor[Duration]():
 		return "1s"
+	case kind == reflect.TypeFor[Rate]():
+		return "1/s"
 	case kind == reflect.TypeFor[Size]():
 		return "256MiB"
 	case kind.Kind() == reflect.Bool:

@@ -65,6 +65,7 @@ func (c *Config) validateAction(rule *Rule, action Action, sinks map[string]Sink
 	}
 	requireOne("an action", action.At, mistakes, form{"sink", action.Sink.At.Line > 0}, form{"emit", action.Emit.At.Line > 0})
 	validateWrite(action, sinks, mistakes)
+	validateRequest(&action, sinks, mistakes)
 	if action.Emit.At.Line > 0 {
 		validateName(action.Emit.Value, action.Emit.At, mistakes)
 		if action.Key != nil || action.Topic != nil {

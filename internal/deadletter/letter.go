@@ -4,6 +4,8 @@ package deadletter
 import (
 	"encoding/json"
 	"time"
+
+	"ecad/internal/extras"
 )
 
 // Letter is what `ecad dlq` shows. Its JSON is also its form in data_dir.
@@ -20,6 +22,8 @@ type Letter struct {
 	Change json.RawMessage `json:"change,omitempty"`
 	// Action is the CloudEvent that the sink refused.
 	Action json.RawMessage `json:"action,omitempty"`
+	// Target has the action's method, path and params. Like Action, it is stored only as part of Retry.
+	extras.Target
 	// Retry is the private record from which the firing or the delivery is tried again; nil if it cannot be.
 	Retry []byte `json:"-"`
 }

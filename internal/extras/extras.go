@@ -2,7 +2,8 @@
 //
 // They are stored in data_dir with the action:
 //
-//	a Format byte; Schemas and Value, each after its length; then each header's name and value, each after its length
+//	a Format byte; Schemas and Value, each after its length; then each header's name and value, each after its length.
+//	The first header may be the Request.
 //
 // An action thus carries all that it needs through a replay, a dead letter or a takeover, and nothing that it refers
 // to has to be kept or collected.
@@ -34,6 +35,7 @@ type Extras struct {
 	Value []byte
 	// Headers is what AppendHeader wrote.
 	Headers []byte
+	Request Request
 }
 
 // AppendHeader adds to Extras.Headers.
@@ -43,10 +45,11 @@ func AppendHeader(dst []byte, name string, value []byte) []byte {
 
 // Append adds the stored form, which is nothing for an action that needs no extras.
 func (e *Extras) Append(dst []byte) []byte {
-	if e.Format == CloudEvents && len(e.Schemas) == 0 && len(e.Headers) == 0 {
+	if e.Format == CloudEvents && len(e.Schemas) == 0 && len(e.Headers) == 0 && e.Request.isZero() {
 		return dst
 	}
-	return append(codec.AppendBytes(codec.AppendBytes(append(dst, byte(e.Format)), e.Schemas), e.Value), e.Headers...)
+	dst = codec.AppendBytes(codec.AppendBytes(append(dst, byte(e.Format)), e.Schemas), e.Value)
+	return append(e.Request.appendAsHeader(dst), e.Headers...)
 }
 
 // Of returns an action's extras.
@@ -55,7 +58,9 @@ func Of(action *sinks.Action) Extras {
 		return Extras{}
 	}
 	r := codec.NewReader(action.Extras)
-	return Extras{Format: Format(r.Byte()), Schemas: r.Bytes(), Value: r.Bytes(), Headers: r.Rest()}
+	e := Extras{Format: Format(r.Byte()), Schemas: r.Bytes(), Value: r.Bytes()}
+	e.Request, e.Headers = cutRequest(r.Rest())
+	return e
 }
 
 // FormatOf is Of(action).Format, and reads nothing else.

@@ -63,22 +63,13 @@ func TestOAuthReplacesARefusedTokenAndKeepsAGoodOne(t *testing.T) {
 	var asked atomic.Int64
 	grant := issuer(t, func(*http.Request) string { return map[int64]string{1: "revoked", 2: good}[asked.Add(1)] })
 	r := connect(t, config.KafkaConnection{Brokers: apache(t).Listener(testserver.SASL), SASL: &config.SASL{Mechanism: "oauthbearer", OAuth2: grant}}, "")
-	tokens, reach := r.sasl.(*bearer), func() error { return r.Reach(r.ctx, r.seeds[0]) }
-	for range 3 {
-		if err := reach(); !NeedsPerson(err) || !strings.Contains(err.Error(), "SASL authentication failed") {
-			t.Fatal(err)
-		}
-	}
-	tokens.fetchedAt = time.Now().Add(-pauseAfterRefusal)
-	must(t, reach())
-
-	tokens.fetchedAt, tokens.renewAt = time.Time{}, time.Time{}
-	must(t, reach())
-	if asked.Load() < 3 {
-		t.Fatal("the token was not renewed")
-	}
-	tokens.current.Expiry = time.Now()
-	if err := reach(); err == nil || NeedsPerson(err) || !strings.Contains(err.Error(), "503") {
+	if err := r.Reach(r.ctx, r.seeds[0]); !NeedsPerson(err) || !strings.Contains(err.Error(), "SASL authentication failed") {
 		t.Fatal(err)
+	}
+	for range 3 {
+		must(t, r.Reach(r.ctx, r.seeds[0]))
+	}
+	if asked.Load() != 2 {
+		t.Fatalf("the issuer was asked %d times", asked.Load())
 	}
 }

@@ -168,7 +168,7 @@ func (c *connections) connect(ctx context.Context, broker Address) (_ *connectio
 		}
 		lifetime, err := login.run(ctx, conn.Conn)
 		if lifetime > 0 {
-			conn.renewAt = renewal(began, lifetime)
+			conn.renewAt = oauth.RenewAt(began, lifetime)
 		}
 		return err
 	})

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"ecad/internal/ctxmutex"
-
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/saslauthenticate"
 	"github.com/segmentio/kafka-go/protocol/saslhandshake"
@@ -34,15 +32,15 @@ func parseSASL(settings *config.SASL, timeout time.Duration) (sasl.Mechanism, er
 	if settings == nil {
 		return nil, nil
 	}
-	tokens := &bearer{timeout: min(timeout/2, connectTimeout), fetching: ctxmutex.New()}
+	tokens, timeout := &bearer{}, min(timeout/2, connectTimeout)
 	switch settings.Mechanism {
 	case "plain", "scram-sha-256", "scram-sha-512":
 		mechanism, err := passwordMechanism(settings)
 		return mechanism, errors.Join(err, takesOnly(settings, "username", "password"))
 	case "oauthbearer":
-		return tokens, errors.Join(tokens.fromOAuth2(settings), takesOnly(settings, "oauth2", "extensions"))
+		return tokens, errors.Join(tokens.fromOAuth2(settings, timeout), takesOnly(settings, "oauth2", "extensions"))
 	case "aws-msk-iam":
-		return tokens, errors.Join(tokens.fromAWS(settings.Region), takesOnly(settings, "region"))
+		return tokens, errors.Join(tokens.fromAWS(settings.Region, timeout), takesOnly(settings, "region"))
 	}
 	return nil, fmt.Errorf("unknown sasl.mechanism %q: use plain, scram-sha-256, scram-sha-512, oauthbearer or aws-msk-iam", settings.Mechanism)
 }
@@ -79,7 +77,7 @@ func passwordMechanism(settings *config.SASL) (sasl.Mechanism, error) {
 	return mechanism, nil
 }
 
-func (b *bearer) fromOAuth2(settings *config.SASL) error {
+func (b *bearer) fromOAuth2(settings *config.SASL, timeout time.Duration) error {
 	if settings.OAuth2 == nil {
 		return errors.New("the mechanism oauthbearer needs sasl.oauth2: {token_url, client_id, client_secret}")
 	}
@@ -93,16 +91,16 @@ func (b *bearer) fromOAuth2(settings *config.SASL) error {
 		}
 		b.extensions += extension.Name + "=" + string(extension.Value) + "\x01"
 	}
-	b.fetch = client.Token
+	b.tokens = oauth.NewCache(client.Token, timeout)
 	b.remedy = "check that the broker trusts the token's issuer and audience, sasl.oauth2.scopes and sasl.extensions"
 	return errors.Join(mistakes...)
 }
 
-func (b *bearer) fromAWS(region string) error {
+func (b *bearer) fromAWS(region string, timeout time.Duration) error {
 	if !awsRegion.MatchString(region) {
 		return errors.New("the mechanism aws-msk-iam needs the cluster's sasl.region, such as eu-west-1")
 	}
-	b.fetch = func(ctx context.Context) (*oauth2.Token, error) { return mskToken(ctx, region) }
+	b.tokens = oauth.NewCache(func(ctx context.Context) (*oauth2.Token, error) { return mskToken(ctx, region) }, timeout)
 	b.remedy = "check sasl.region, this machine's clock, and that the AWS identity is allowed kafka-cluster:Connect"
 	return nil
 }
@@ -143,9 +141,9 @@ func (l login) run(ctx context.Context, conn *protocol.Conn) (lifetime time.Dura
 
 func (l login) refused() error {
 	remedy := "check sasl.username, sasl.password and sasl.mechanism"
-	if tokens, ok := l.mechanism.(*bearer); ok {
-		tokens.refused.Store(true)
-		remedy = tokens.remedy
+	if session, ok := l.session.(bearerSession); ok {
+		session.tokens.Rejected(session.token)
+		remedy = session.remedy
 	}
 	return misconfigured(errors.New("SASL authentication failed: " + remedy))
 }

@@ -17,7 +17,7 @@ const (
 	maxRest    = 30 * time.Second
 )
 
-// service is a get's URL without its params, or a query's text. Both are constants of the config, which so bounds
+// service is a get's URL without its path and params, or a query's text. Both are constants of the config, which so bounds
 // the number of breakers.
 type service struct{ url, query string }
 

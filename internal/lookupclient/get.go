@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"ecad/change"
+	"ecad/internal/urlpart"
 	"ecad/rules"
 )
 
@@ -27,29 +28,20 @@ func (a asker) Get(request *rules.Request) (reply change.Value, err error) {
 	return reply, err
 }
 
-// addressOf adds the params to the query string. Null is left out, and a list repeats its name.
+// addressOf adds the path and the params to the URL.
 func addressOf(request *rules.Request) (string, error) {
 	address, err := url.Parse(request.URL)
 	if err != nil {
 		return "", errors.New("get must be an http or https URL")
 	}
-	var pairs []string
-	if address.RawQuery != "" {
-		pairs = append(pairs, address.RawQuery)
+	var path, query []byte
+	for _, segment := range request.Path {
+		path = urlpart.AppendSegment(path, segment)
 	}
 	for _, param := range request.Params {
-		values := []change.Value{param.Value}
-		if param.Value.Kind() == change.ListKind {
-			values = param.Value.Items()
-		}
-		for _, value := range values {
-			if !value.IsNull() {
-				pairs = append(pairs, url.QueryEscape(param.Name)+"="+url.QueryEscape(value.String()))
-			}
-		}
+		query = urlpart.AppendParam(query, param.Name, param.Value)
 	}
-	address.RawQuery = strings.Join(pairs, "&")
-	return address.String(), nil
+	return urlpart.Extend(address, path, query).String(), nil
 }
 
 func (c *Client) get(ctx context.Context, address string, asked *rules.Request) (none change.Value, _ error) {

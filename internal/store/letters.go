@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ecad/internal/deadletter"
+	"ecad/internal/extras"
 	"ecad/sinks"
 )
 
@@ -24,7 +25,7 @@ var errDamagedLetter = damaged("a dead letter's record cannot be read")
 // encodeLetterHead returns the record up to the retry record.
 func encodeLetterHead(letter *deadletter.Letter) ([]byte, error) {
 	summary := *letter
-	summary.Change, summary.Action = nil, nil
+	summary.Change, summary.Action, summary.Target = nil, nil, extras.Target{}
 	text, err := json.Marshal(&summary)
 	if err != nil {
 		return nil, fmt.Errorf("encoding a dead letter: %w", err)
@@ -60,7 +61,8 @@ func decodeLetter(record []byte) (*deadletter.Letter, error) {
 		return letter, nil
 	}
 	action, err := ActionOf(letter)
-	letter.Action = action.Body
+	own := extras.Of(&action)
+	letter.Action, letter.Target = action.Body, own.Request.Target()
 	return letter, err
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"ecad/internal/clienttls"
+	"ecad/internal/extras"
 	"ecad/sinks"
 )
 
@@ -24,22 +25,24 @@ const (
 	proxyRemedy       = "check HTTP_PROXY or HTTPS_PROXY, and the credentials in it"
 )
 
-// classify classifies a reply. Only its status is quoted: the rest may echo the URL or a header.
-// headersVary says that the request had headers that other actions lack.
-func (s *sink) classify(reply *http.Response, headersVary bool) error {
+// classify classifies a reply that is no success. Only its status is quoted: the rest may echo the URL or a header.
+func (s *sink) classify(reply *http.Response, own *extras.Extras) *sinks.Failure {
 	code := reply.StatusCode
-	if code >= 200 && code < 300 {
-		return nil
+	if s.isAboutOwnParts(code, own) {
+		return &sinks.Failure{Fault: sinks.BadAction, Refused: true, Err: fmt.Errorf("%s answered %s", s.url.Host, statusText(code))}
 	}
 	failure := &sinks.Failure{Fault: sinks.BadSink, AllLanes: true, RetryAfter: retryAfter(reply.Header.Get("Retry-After"))}
 	var remedy string
 	switch code {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		remedy = ": check the sink's secret and headers"
+		if s.tokens != nil {
+			remedy = ": check oauth2's scopes, and the client's permissions"
+		}
 	case http.StatusNotFound, http.StatusGone, http.StatusRequestURITooLong:
 		remedy = ": check the sink's url"
 	case http.StatusMethodNotAllowed:
-		remedy = ": check the sink's url, which must take POST"
+		remedy = ": check the sink's url, which must take POST, or give the action a method"
 	case http.StatusProxyAuthRequired:
 		remedy = ": " + proxyRemedy
 	case http.StatusUnsupportedMediaType:
@@ -62,7 +65,7 @@ func (s *sink) classify(reply *http.Response, headersVary bool) error {
 			remedy = ": redirects are not followed, so set url to the final address"
 		case code >= 500:
 			failure.Fault, failure.AllLanes = sinks.Transient, false
-		case code == http.StatusRequestHeaderFieldsTooLarge && !headersVary:
+		case code == http.StatusRequestHeaderFieldsTooLarge:
 			remedy = ": shorten the sink's headers"
 		default:
 			failure.Fault, failure.AllLanes, failure.Refused = sinks.BadAction, false, true
@@ -70,6 +73,28 @@ func (s *sink) classify(reply *http.Response, headersVary bool) error {
 	}
 	failure.Err = fmt.Errorf("%s answered %s%s", s.url.Host, statusText(code), remedy)
 	return failure
+}
+
+// isAboutOwnParts reports whether a status objects to a part of the request that differs from action to action.
+func (s *sink) isAboutOwnParts(code int, own *extras.Extras) bool {
+	hasPath := len(own.Request.Path) > 0
+	switch code {
+	case http.StatusNotFound, http.StatusGone:
+		return hasPath
+	case http.StatusMethodNotAllowed:
+		return hasPath || len(own.Request.Method) > 0
+	case http.StatusRequestURITooLong:
+		return hasPath || len(own.Request.Query) > 0
+	case http.StatusRequestHeaderFieldsTooLarge: // some servers count the URL among the headers
+		return hasPath || len(own.Request.Query)+len(own.Headers) > 0 || s.format.raw && s.format.batchAs == unbatched
+	}
+	return false
+}
+
+// tokenRejected is the failure for a 401. It holds the sink only if the next token is rejected too.
+func (s *sink) tokenRejected() error {
+	return &sinks.Failure{Fault: sinks.BadSink, AllLanes: true, Mended: true, Err: fmt.Errorf(
+		"%s answered 401 Unauthorized, also to a new token: check that it trusts the issuer, and oauth2's scopes and params", s.url.Host)}
 }
 
 func statusText(code int) string {

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,11 +9,45 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"ecad/internal/config"
+	"ecad/internal/oauth"
+	"ecad/sinks"
 )
+
+const (
+	defaultInFlight   = 64
+	defaultBatchSize  = 100
+	defaultBatchBytes = 1 << 20
+	// maxBatchBytes is more than a sink ever has in memory.
+	maxBatchBytes = 64 << 20
+)
+
+func limitsOf(settings *config.Webhook) sinks.Limits {
+	limits := sinks.Limits{InFlight: cmp.Or(settings.MaxInFlight, defaultInFlight), MaxRefusals: settings.MaxRefusals, Interval: time.Duration(settings.Rate)}
+	if batch := settings.Batch; batch != nil {
+		limits.Gather, limits.BatchBytes = cmp.Or(batch.Size, defaultBatchSize), int(min(cmp.Or(batch.MaxBytes, defaultBatchBytes), maxBatchBytes))
+	}
+	return limits
+}
+
+// parseOAuth2 returns nil for no settings.
+func parseOAuth2(settings *config.OAuth2, headers http.Header, timeout time.Duration) (*oauth.Cache, error) {
+	if settings == nil {
+		return nil, nil
+	}
+	client, err := oauth.New(*settings)
+	if headers.Get("Authorization") != "" {
+		err = errors.Join(err, errors.New("oauth2 sets the Authorization header: remove that from headers, and any credentials from url"))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return oauth.NewCache(client.Token, timeout), nil
+}
 
 // parseURL never quotes the URL, any part of which may be a token.
 func parseURL(text string) (*url.URL, error) {

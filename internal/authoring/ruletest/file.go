@@ -111,6 +111,7 @@ type expectedAction struct {
 	Headers config.Data `key:"headers"`
 	Time    text        `key:"time"`
 	Data    config.Data `key:"data"`
+	expectedRequest
 }
 
 type expectedLetter struct {

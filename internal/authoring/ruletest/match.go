@@ -27,6 +27,7 @@ type output struct {
 	rule, sink, key, topic, cause string
 	time                          time.Time
 	headers                       config.Map[config.Data] // each is text
+	target                        extras.Target
 	data                          config.Data
 }
 
@@ -42,7 +43,9 @@ func readOutput(o sandbox.Output, settings *config.Config) output {
 	rule, _ := event.Get("type")
 	at, _ := event.Get("time")
 	read := output{rule: rule.Text, sink: o.Sink, key: string(o.Action.Key), topic: Topic(o, settings)}
-	for name, value := range extras.Of(&o.Action).EachHeader() {
+	own := extras.Of(&o.Action)
+	read.target = own.Request.Target()
+	for name, value := range own.EachHeader() {
 		read.headers = append(read.headers, config.Entry[config.Data]{Name: string(name), Value: config.Data{Kind: config.TextData, Text: string(value)}})
 	}
 	read.data, _ = event.Get("data")
@@ -70,6 +73,7 @@ func (o output) String() string {
 	if o.topic != "" {
 		key += ", topic: " + inlineyaml.Text(o.topic)
 	}
+	key += describeTarget(o.target)
 	if len(o.headers) > 0 {
 		key += ", headers: " + inlineyaml.YAML(config.Data{Kind: config.MapData, Fields: o.headers})
 	}
@@ -89,7 +93,7 @@ func (e expectedLetter) ruleName() string { return e.Rule.Value }
 
 func (e expectedAction) String() string {
 	return mapping(e.Rule.Value, part{"sink", textData(e.Sink.Value)}, part{"key", e.Key}, part{"topic", e.Topic},
-		part{"headers", e.Headers}, part{"time", textData(e.Time.Value)}, part{"data", e.Data})
+		part{"method", e.Method}, part{"path", e.Path}, part{"params", e.Params}, part{"headers", e.Headers}, part{"time", textData(e.Time.Value)}, part{"data", e.Data})
 }
 
 func (e expectedLetter) String() string {
@@ -126,7 +130,8 @@ func (e expectedAction) difference(o output) string {
 		return differs("time", textData(e.Time.Value), textData(o.time.Format(time.RFC3339Nano)))
 	}
 	return cmp.Or(textDifference("sink", textData(e.Sink.Value), o.sink), textDifference("key", e.Key, o.key),
-		textDifference("topic", e.Topic, o.topic), headersDifference(e.Headers, o.headers), difference("data", e.Data, o.data))
+		textDifference("topic", e.Topic, o.topic), e.expectedRequest.difference(o.target), textsDifference("headers", e.Headers, o.headers),
+		difference("data", e.Data, o.data))
 }
 
 func (e expectedLetter) difference(o output) string {
@@ -150,28 +155,32 @@ func textDifference(path string, want config.Data, got string) string {
 	return differs(path, want, config.Data{Kind: config.TextData, Text: got})
 }
 
-// headersDifference takes a null to mean that the header is left out.
-func headersDifference(want config.Data, got config.Map[config.Data]) string {
+// textsDifference compares headers or params. It takes a null to mean that one is left out.
+func textsDifference(key string, want config.Data, got config.Map[config.Data]) string {
 	if want.Kind != config.MapData {
-		return difference("headers", want, config.Data{Kind: config.MapData, Fields: got})
+		return difference(key, want, config.Data{Kind: config.MapData, Fields: got})
 	}
 	var rest config.Map[config.Data] // the names that are left to compare
 	for _, header := range want.Fields {
-		path := "headers." + inlineyaml.Text(header.Name)
+		path := key + "." + inlineyaml.Text(header.Name)
 		switch sent, found := got.Get(header.Name); {
 		case header.Value.Kind == config.NullData && found:
 			return differs(path, header.Value, sent)
 		case header.Value.Kind == config.NullData:
 			continue
 		case found:
-			if differing := textDifference(path, header.Value, sent.Text); differing != "" {
+			differing := textDifference(path, header.Value, sent.Text)
+			if sent.Kind == config.ListData {
+				differing = listDifference(path, header.Value, sent)
+			}
+			if differing != "" {
 				return differing
 			}
 			header.Value = sent
 		}
 		rest = append(rest, header)
 	}
-	return mapDifference("headers", rest, got)
+	return mapDifference(key, rest, got)
 }
 
 func differs(path string, want, got config.Data) string {

@@ -14,7 +14,7 @@ func TestHeadersCompareAsText(t *testing.T) {
 		`{"v":null,"key":{"id":1}}`:           `headers.v is "7", not null`,
 		`{"v":7}`:                             "headers also has key; expect it, or add ...: <any>",
 	} {
-		if got := headersDifference(inlineyaml.FromJSON([]byte(expected)), sent); got != want {
+		if got := textsDifference("headers", inlineyaml.FromJSON([]byte(expected)), sent); got != want {
 			t.Errorf("%s: got %q, want %q", expected, got, want)
 		}
 	}

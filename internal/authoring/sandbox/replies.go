@@ -11,7 +11,7 @@ import (
 type Reply struct {
 	// Lookup is its name under with. Rule may be empty, for any rule or channel.
 	Rule, Lookup string
-	// For, unless null, limits the reply to these args, as a list, or params, as a map.
+	// For, unless null, limits the reply to these args, as a list, or to what Params returns.
 	For   change.Value
 	Value change.Value
 	Err   error
@@ -30,14 +30,21 @@ func (r Replies) Get(request *rules.Request) (change.Value, error) {
 	return r.answer(request.Rule, request.Lookup, Params(request))
 }
 
-// Params returns a request's params as a Reply's For has them.
+// Params returns what a Reply's For has of a request: its params, or for a get with a path, {path, params}.
 func Params(request *rules.Request) change.Value {
 	var names []string
 	var values []change.Value
 	for _, param := range request.Params {
 		names, values = append(names, param.Name), append(values, param.Value)
 	}
-	return change.MapValue(names, values)
+	switch params, path := change.MapValue(names, values), change.ListValue(request.Path); {
+	case len(request.Path) == 0:
+		return params
+	case len(names) == 0:
+		return change.MapValue([]string{"path"}, []change.Value{path})
+	default:
+		return change.MapValue([]string{"path", "params"}, []change.Value{path, params})
+	}
 }
 
 func (r Replies) answer(rule, lookup string, asked change.Value) (change.Value, error) {

@@ -58,10 +58,11 @@ type Message struct {
 
 // Action is one that a daemon would deliver.
 type Action struct {
-	Rule    string            `json:"rule"`
-	Sink    string            `json:"sink"`
-	Key     string            `json:"key"`
-	Topic   string            `json:"topic,omitempty"`
+	Rule  string `json:"rule"`
+	Sink  string `json:"sink"`
+	Key   string `json:"key"`
+	Topic string `json:"topic,omitempty"`
+	extras.Target
 	Headers map[string]string `json:"headers,omitempty"`
 	Data    json.RawMessage   `json:"data"`
 }
@@ -69,11 +70,11 @@ type Action struct {
 // NewAction takes an output that is no dead letter.
 func NewAction(o sandbox.Output, settings *config.Config) Action {
 	rule, _ := inlineyaml.FromJSON(o.Action.Body).Fields.Get("type")
-	headers := map[string]string{}
-	for name, value := range extras.Of(&o.Action).EachHeader() {
+	own, headers := extras.Of(&o.Action), map[string]string{}
+	for name, value := range own.EachHeader() {
 		headers[string(name)] = string(value)
 	}
-	return Action{rule.Text, o.Sink, string(o.Action.Key), ruletest.Topic(o, settings), headers, o.Action.Data()}
+	return Action{rule.Text, o.Sink, string(o.Action.Key), ruletest.Topic(o, settings), own.Request.Target(), headers, o.Action.Data()}
 }
 
 func (a Action) String() string {
@@ -82,7 +83,7 @@ func (a Action) String() string {
 		headers, _ := json.Marshal(a.Headers) // a map of strings cannot fail
 		key += ", headers " + inlineyaml.JSON(headers)
 	}
-	return fmt.Sprintf("→ %s to %s, key %s: %s", a.Rule, strings.TrimSpace(a.Sink+" "+a.Topic), key, inlineyaml.JSON(a.Data))
+	return fmt.Sprintf("→ %s to %s, key %s: %s", a.Rule, strings.TrimSpace(a.Sink+" "+a.Topic+a.Line()), key, inlineyaml.JSON(a.Data))
 }
 
 // Letter is a firing that failed.

@@ -43,6 +43,7 @@ type Action struct {
 	Data       *Template
 	Write      *Write
 	Headers    []Header
+	Request    *Request
 	// Debezium is set for a sink with that format.
 	Debezium *debezium.Source
 	// Types is set for a sink that sends CloudEvents in an encoding with schemas.

@@ -7,7 +7,7 @@ import (
 	"ecad/rules/internal/expr"
 )
 
-// Header is one of an action's headers.
+// Header is one of an action's headers or params.
 type Header struct {
 	Name  string
 	Value *expr.Program

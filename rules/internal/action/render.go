@@ -174,6 +174,9 @@ func (r *Renderer) renderMessage(e *Envelope, a *Action, id eval.ID, c *eval.Con
 	if own.Headers, err = r.renderHeaders(a, c.Frame); err != nil {
 		return err
 	}
+	if own.Request, err = a.Request.render(c.Frame); err != nil {
+		return err
+	}
 	out = r.appendAttributes(out, e, id, c.Occurrence, &at)
 	switch {
 	case a.Types != nil:
@@ -235,7 +238,7 @@ func (r *Renderer) finish(out []byte, at *Rendered) {
 
 // finishWith is finish for an action that may have extras, or be too large.
 func (r *Renderer) finishWith(out []byte, at *Rendered, own *extras.Extras) error {
-	if err := CheckSize(len(out) - at.bodyAt + len(own.Value) + len(own.Headers)); err != nil {
+	if err := CheckSize(len(out) - at.bodyAt + len(own.Value) + len(own.Headers) + len(own.Request.Path) + len(own.Request.Query)); err != nil {
 		return err
 	}
 	r.finish(out, at)

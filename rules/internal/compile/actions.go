@@ -57,7 +57,7 @@ func (s *Scope) forEach(source *config.Expr) (*Scope, *action.ForEach) {
 func (s *Scope) action(source *config.Action) action.Action {
 	a := action.Action{
 		Sink: source.Sink.Value, Emit: source.Emit.Value,
-		Key: s.Compile(source.Key), Topic: s.Compile(source.Topic), Data: s.Template("data", source.Data),
+		Key: s.Compile(source.Key), Topic: s.Compile(source.Topic), Data: s.Template("data", source.Data), Request: s.request(source),
 	}
 	if source.IsWrite() {
 		a.Write = s.write(source, a.Data)

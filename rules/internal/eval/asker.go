@@ -34,6 +34,7 @@ type Query struct {
 type Request struct {
 	Asking
 	URL     string
+	Path    []change.Value // segments after the URL's own
 	Params  []Param
 	Headers []Header
 }

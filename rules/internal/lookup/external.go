@@ -7,6 +7,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/rules/internal/action"
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
@@ -46,7 +47,7 @@ func (l *Lookup) compileQuery(scope *compile.Scope, owner Owner, source *config.
 
 func (l *Lookup) compileGet(scope *compile.Scope, owner Owner, source *config.Lookup) eval.Reader {
 	asking := l.asking(owner, source)
-	params := make([]*expr.Program, len(source.Params))
+	path, params := scope.Path(source.Path), make([]*expr.Program, len(source.Params))
 	for i := range source.Params {
 		params[i] = scope.Compile(&source.Params[i].Value)
 	}
@@ -61,6 +62,13 @@ func (l *Lookup) compileGet(scope *compile.Scope, owner Owner, source *config.Lo
 			return change.Value{}, errWithheld
 		}
 		request := eval.Request{Asking: asking, URL: string(source.Get.Value), Headers: headers}
+		for i, segment := range path {
+			value, err := action.EvalSegment(segment, i, c.Frame)
+			if err != nil {
+				return change.Value{}, err
+			}
+			request.Path = append(request.Path, value)
+		}
 		for i, param := range params {
 			value, err := param.Eval(c.Frame)
 			if err != nil {

@@ -30,11 +30,18 @@ async function settle(verb, choice, what) {
   await reload();
 }
 
+/** Such as "PUT /people/7?notify=false", for an action that has its own method, path or params. */
+function requestLine({ method, path = '', params = {} }) {
+  const query = new URLSearchParams(Object.entries(params).flatMap(([name, values]) => values.map((value) => [name, value]))).toString();
+  return (method || path || query) && `${method ?? 'POST'} ${path}${query && `?${query}`}`;
+}
+
 function view(letter) {
   const summary = [el('span.muted', clock(letter.time)), el('b', letter.sink ? `${letter.rule} → ${letter.sink}` : letter.rule), el('span', letter.cause)];
   const details = disclosure(summary, () => [
     el('p.bad', letter.cause),
     el('p.muted.mono', [`id ${letter.id}`, letter.txid && `transaction ${letter.txid}`, letter.position].filter(Boolean).join(' · ')),
+    ...[requestLine(letter)].filter(Boolean).map((line) => el('p.mono', line)),
     ...[letter.change, letter.action].filter((part) => part !== undefined).map(jsonBlock),
   ]);
   const button = (name, verb, label) => onPress(el(name, label), () => settle(verb, { ids: [letter.id] }, `this dead letter of ${letter.rule}`));
