@@ -94,7 +94,9 @@ func (e *Engine) compileRule(source *config.Rule, shared *sharedParts) {
 	rule.When = scope.Condition(rule.WhenKey, condition)
 	rule.Do = scope.Actions(action.Do, source.Do)
 	gate.Compile(scope, rule, &source.Timing, lookups)
-	if source.Backfill && !rule.TakesBackfills {
+	if source.Backfill && rule.WhyNoBackfills != "" {
+		scope.Mistakes.Add(source.At, "this rule cannot have backfill: true: %s", rule.WhyNoBackfills)
+	} else if source.Backfill && !rule.TakesBackfills {
 		scope.Mistakes.Add(source.At, "backfill needs a rule that takes inserts one by one: on: {table: …} with insert among its ops")
 	}
 }

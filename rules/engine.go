@@ -110,6 +110,8 @@ func (e *Engine) BackfillTables(rule string) ([]change.TableName, error) {
 		return nil, fmt.Errorf("there is no rule %q", rule)
 	case !r.Enabled:
 		return nil, fmt.Errorf("the rule %s is disabled; enable it first", rule)
+	case r.WhyNoBackfills != "":
+		return nil, fmt.Errorf("the rule %s cannot be backfilled: %s", rule, r.WhyNoBackfills)
 	case !r.TakesBackfills:
 		return nil, fmt.Errorf("the rule %s does not take inserts one by one; a backfill needs on: {table: …} with insert among its ops", rule)
 	default:

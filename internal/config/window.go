@@ -6,13 +6,17 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"ecad/internal/calendar"
 )
 
 // Window aggregates a rule's events.
 type Window struct {
 	At        Place
 	Time      *Expr             `key:"time" help:"Each event's time. Default: the commit time."`
-	Size      Located[string]   `key:"size,required" help:"A duration, a number of rows such as 100 rows, or all for the table's current rows."`
+	Size      Located[string]   `key:"size" help:"A duration, months such as 1mo, a number of rows such as 100 rows, or all for the table's current rows."`
+	Gap       Located[Duration] `key:"gap" help:"In place of size, for sessions: a group's window ends this long after its last event."`
+	Zone      Located[string]   `key:"zone" help:"The time zone whose days, weeks and months size and advance count, such as Europe/Berlin. Default: UTC."`
 	Advance   Located[string]   `key:"advance" help:"How far apart windows end, in the unit of size; or each, to fire after every transaction. Default: size."`
 	Lateness  Located[string]   `key:"lateness" help:"How long past its end a window stays open. Default: 0s."`
 	Idle      Located[Duration] `key:"idle" help:"Close the open windows after this long without an event."`
@@ -39,6 +43,9 @@ const (
 	Rows
 	AllRows         // size: all
 	EachTransaction // advance: each
+	Days            // of a zone's calendar
+	Months
+	Gap // the microseconds without an event that end a session
 )
 
 // Extent is a window's size or advance.
@@ -47,17 +54,23 @@ type Extent struct {
 	Count int64
 }
 
+// IsTime reports whether windows of this size begin and end at times.
+func (e Extent) IsTime() bool {
+	return slices.Contains([]Unit{Microseconds, Days, Months, Gap}, e.Unit)
+}
+
 // maxOverlap bounds how many windows one event is in, since each of them fires.
 const maxOverlap = 1_000_000
 
 var (
 	rowCount   = regexp.MustCompile(`^([0-9][0-9_]{0,14}) *rows?$`)
+	monthCount = regexp.MustCompile(`^([1-9][0-9]{0,3}) *mo$`)
 	identifier = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 	// takenNames mean something else in a window's expressions or in its default data.
 	takenNames = strings.Fields("window window_start window_end txn by it null nil true false and or not in let if else contains matches startsWith endsWith")
 )
 
-func parseExtent(text, word string, meaning Unit) Extent {
+func (w *Window) parseExtent(text, word string, meaning Unit) Extent {
 	text = strings.TrimSpace(text)
 	if text == word {
 		return Extent{Unit: meaning}
@@ -67,19 +80,40 @@ func parseExtent(text, word string, meaning Unit) Extent {
 			return Extent{Rows, count}
 		}
 	}
-	if span, err := ParseDuration(text); err == nil && span >= time.Millisecond && span%time.Microsecond == 0 {
+	if match := monthCount.FindStringSubmatch(text); match != nil {
+		count, _ := strconv.ParseInt(match[1], 10, 64)
+		return Extent{Months, count}
+	}
+	switch span, err := ParseDuration(text); {
+	case err != nil || !isWindowLength(span):
+		return Extent{}
+	case w.Zone.At.Line > 0 && span%(24*time.Hour) == 0:
+		return Extent{Days, int64(span / (24 * time.Hour))}
+	default:
 		return Extent{Microseconds, span.Microseconds()}
 	}
-	return Extent{}
 }
 
-// Extents returns size and advance, with the default applied.
+func isWindowLength(span time.Duration) bool {
+	return span >= time.Millisecond && span%time.Microsecond == 0
+}
+
+// Extents returns size and advance, with the default applied. For sessions, both are the gap.
 func (w *Window) Extents() (size, advance Extent) {
-	size = parseExtent(w.Size.Value, "all", AllRows)
+	if gap := time.Duration(w.Gap.Value); isWindowLength(gap) {
+		return Extent{Gap, gap.Microseconds()}, Extent{Gap, gap.Microseconds()}
+	}
+	size = w.parseExtent(w.Size.Value, "all", AllRows)
 	if w.Advance.At.Line == 0 {
 		return size, size
 	}
-	return size, parseExtent(w.Advance.Value, "each", EachTransaction)
+	return size, w.parseExtent(w.Advance.Value, "each", EachTransaction)
+}
+
+// Location returns the zone, or nil if there is none of that name.
+func (w *Window) Location() *time.Location {
+	location, _ := calendar.Zone(w.Zone.Value)
+	return location
 }
 
 // Grace returns the lateness.
@@ -99,21 +133,58 @@ func (w *Window) validate(on *Trigger, mistakes *Errors) {
 	if on.At.Line > 0 && len(on.Table) == 0 && on.Event.At.Line == 0 {
 		mistakes.Add(w.At, "a window takes the events of on: {table: …} or on: {event: …}; emit an event from this rule, and put the window on that")
 	}
+	switch {
+	case w.Gap.At.Line > 0:
+		w.validateSessions(mistakes)
+	case w.Size.At.Line > 0:
+		w.validateExtents(on, mistakes)
+	default:
+		mistakes.Add(w.At, "a window needs a size, such as size: 5m; or for sessions a gap, such as gap: 30m")
+	}
+}
+
+func (w *Window) validateSessions(mistakes *Errors) {
+	if gap := time.Duration(w.Gap.Value); gap > 0 && gap < time.Millisecond {
+		mistakes.Add(w.Gap.At, "gap must be a duration of at least 1ms, such as 30m")
+	}
+	if w.Size.At.Line > 0 {
+		mistakes.Add(w.Gap.At, "gap stands in place of size; keep gap for sessions that end after a pause, or size for windows of a fixed length")
+	}
+	w.refuse(mistakes, "gap, under which each group's session has its own start and end", "advance", "zone", "top")
+	if w.Time == nil {
+		w.refuse(mistakes, "a gap without time, which ends sessions by the clock anyway", "idle")
+	}
+}
+
+func (w *Window) validateExtents(on *Trigger, mistakes *Errors) {
 	size, advance := w.Extents()
+	zoned := w.Zone.At.Line > 0 && size.IsTime()
+	if zoned {
+		validateZone(w.Zone, mistakes)
+	}
 	switch {
 	case size.Unit == NoUnit:
-		if w.Size.At.Line > 0 {
-			mistakes.Add(w.Size.At, "size must be a duration of at least 1ms such as 5m, a number of rows such as 100 rows, or all")
-		}
+		mistakes.Add(w.Size.At, "size must be a duration of at least 1ms such as 5m, months such as 1mo or 12mo, a number of rows such as 100 rows, or all")
 	case size.Unit == AllRows:
-		w.refuse(mistakes, "size: all, which covers the table's current rows", "time", "advance", "lateness", "idle", "top")
+		w.refuse(mistakes, "size: all, which covers the table's current rows", "time", "advance", "zone", "lateness", "idle", "top")
 		if len(on.Table) > 1 || on.Event.At.Line > 0 || on.Net != nil && !*on.Net {
 			mistakes.Add(w.Size.At, "size: all covers the current rows of one table; write on: {table: NAME}, without net: false")
 		}
 	case advance.Unit == NoUnit:
-		mistakes.Add(w.Advance.At, "advance must be a duration of at least 1ms such as 1m, a number of rows such as 10 rows, or each")
+		mistakes.Add(w.Advance.At, "advance must be a duration of at least 1ms such as 1m, months such as 1mo, a number of rows such as 10 rows, or each")
+	case advance.Unit == EachTransaction && size.Unit == Months:
+		mistakes.Add(w.Size.At, "advance: each looks back over a fixed length, and months differ; write a duration such as 30d")
 	case advance.Unit == EachTransaction:
 		w.refuse(mistakes, "advance: each, which fires for the touched groups and closes nothing", "lateness", "idle", "top")
+		if zoned {
+			w.refuse(mistakes, "advance: each, which looks back from now and not from a midnight", "zone")
+		}
+	case zoned && size.Unit == Microseconds:
+		mistakes.Add(w.Size.At, "with zone, size must be whole days, weeks or months, such as 1d, 1w or 1mo; for a fixed length, remove zone")
+	case zoned && advance.Unit == Microseconds:
+		mistakes.Add(w.Advance.At, "with zone, advance must be whole days, weeks or months, such as 1d, 1w or 1mo; for a fixed length, remove zone")
+	case advance.Unit != size.Unit && (size.Unit == Months || advance.Unit == Months):
+		mistakes.Add(w.Advance.At, "months differ in length, so size and advance must both be months, as in size: 3mo, advance: 1mo; or write both in days")
 	case advance.Unit != size.Unit:
 		mistakes.Add(w.Advance.At, "size and advance must both be durations or both be numbers of rows; or write advance: each")
 	case advance.Count > size.Count:
@@ -122,13 +193,13 @@ func (w *Window) validate(on *Trigger, mistakes *Errors) {
 		mistakes.Add(w.Advance.At, "with this advance each event would be in over %d windows; make it greater, or write advance: each", maxOverlap)
 	}
 	if size.Unit == Rows {
-		w.refuse(mistakes, "a size in rows, which counts events as they come", "time", "lateness", "idle")
+		w.refuse(mistakes, "a size in rows, which counts events as they come", "time", "zone", "lateness", "idle")
 	}
 }
 
 // refuse notes a mistake for each of the keys that is given.
 func (w *Window) refuse(mistakes *Errors, reason string, keys ...string) {
-	places := map[string]Place{"advance": w.Advance.At, "lateness": w.Lateness.At, "idle": w.Idle.At}
+	places := map[string]Place{"advance": w.Advance.At, "zone": w.Zone.At, "lateness": w.Lateness.At, "idle": w.Idle.At}
 	if w.Time != nil {
 		places["time"] = w.Time.At
 	}

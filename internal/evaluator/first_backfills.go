@@ -14,7 +14,7 @@ import (
 	"ecad/netdelta"
 )
 
-// This file is for backfill: true. Such a rule runs beside its backfill, so a row that is inserted meanwhile would
+// This file is for backfill: true, and for recounts. Such a rule runs beside its backfill, so a row that is inserted meanwhile would
 // reach it from the log and again from a later slice. Until a table is done its inserts are noted, and slices skip them.
 
 // coverage is the tables that a rule has been backfilled with, as they were written.
@@ -51,27 +51,60 @@ func (e *Evaluator) BeginFirstBackfills(begin func(rule string, tables []change.
 		if !rule.Backfill || !rule.IsEnabled() {
 			continue
 		}
-		name, before, now := rule.Name.Value, coverage{}, coverage{}
+		name, before, now := rule.Name.Value, coverage{}, coverageOf(bound, rule)
 		state.Load(e.writer, state.Backfilled.Key(name), &before)
-		exact, selection := rule.On.Split(bound.Schema.Default, bound.Schema.Tables)
-		for _, written := range exact {
-			now.Exact = append(now.Exact, bound.Schema.Find(written.Value))
-		}
-		now.Selection = selection
 		state.Save(e.writer, state.Backfilled.Key(name), now)
 		tables, _ := bound.Engine.BackfillTables(name) // the config is refused if there is an error
 		tables = slices.DeleteFunc(slices.Clone(tables), func(table change.TableName) bool {
-			record := e.matches.records[table]
-			comesWhole := record.New && record.Shown == 0 && !slices.Contains(now.Exact, table)
-			return slices.Contains(before.Exact, table) || before.Selection.Matches(table) || comesWhole
+			return slices.Contains(before.Exact, table) || before.Selection.Matches(table) || e.comesWhole(now, table)
 		})
-		for _, table := range tables {
-			e.EndFirstBackfill(name, table)
-			notes := insertNotes{name, rand.Text()}
-			e.insertNotes[table] = append(e.insertNotes[table], notes)
-			e.writer.Set(insertNotesKey(name, table), []byte(notes.name))
-		}
+		e.beginInsertNotes(name, tables)
 		e.fail(begin(name, tables))
+	}
+}
+
+// BeginRecount makes a rule discard its windows, and returns the tables whose rows it must then be shown. Pass each
+// row to HasSeen first. See rules.Engine.Recounts.
+func (e *Evaluator) BeginRecount(rule, token string) []change.TableName {
+	tables, _ := e.engine.BackfillTables(rule) // the caller has seen that it takes backfills
+	covered := e.coverageNow(rule)
+	tables = slices.DeleteFunc(slices.Clone(tables), func(table change.TableName) bool { return e.comesWhole(covered, table) })
+	e.EndFirstBackfills(rule)
+	e.beginInsertNotes(rule, tables)
+	e.engine.BeginRecount(rule, token)
+	return tables
+}
+
+func coverageOf(bound *plan.Plan, rule *config.Rule) coverage {
+	exact, selection := rule.On.Split(bound.Schema.Default, bound.Schema.Tables)
+	covered := coverage{Selection: selection}
+	for _, written := range exact {
+		covered.Exact = append(covered.Exact, bound.Schema.Find(written.Value))
+	}
+	return covered
+}
+
+// coverageNow is empty for a rule that the plan in force lacks.
+func (e *Evaluator) coverageNow(rule string) coverage {
+	bound := e.view.Plan
+	if at := slices.IndexFunc(bound.Config.Rules, func(r config.Rule) bool { return r.Name.Value == rule }); at >= 0 {
+		return coverageOf(bound, &bound.Config.Rules[at])
+	}
+	return coverage{}
+}
+
+// comesWhole reports whether all of a table's rows are yet to reach a rule as those of a new table.
+func (e *Evaluator) comesWhole(covered coverage, table change.TableName) bool {
+	record := e.matches.records[table]
+	return record.New && record.Shown == 0 && !slices.Contains(covered.Exact, table)
+}
+
+func (e *Evaluator) beginInsertNotes(rule string, tables []change.TableName) {
+	for _, table := range tables {
+		e.EndFirstBackfill(rule, table)
+		notes := insertNotes{rule, rand.Text()}
+		e.insertNotes[table] = append(e.insertNotes[table], notes)
+		e.writer.Set(insertNotesKey(rule, table), []byte(notes.name))
 	}
 }
 
@@ -139,9 +172,7 @@ func (e *Evaluator) noteInserts(effect *netdelta.Effect) error {
 // noteNewRows is noteInserts for the snapshot of a new table, which a rule that names the table is not shown.
 func (e *Evaluator) noteNewRows(table change.TableName, inserts []change.Change) {
 	for _, notes := range e.insertNotes[table] {
-		var covered coverage
-		state.Load(e.writer, state.Backfilled.Key(notes.rule), &covered)
-		if slices.Contains(covered.Exact, table) {
+		if slices.Contains(e.coverageNow(notes.rule).Exact, table) {
 			continue
 		}
 		for i := range inserts {
@@ -157,6 +188,10 @@ func (e *Evaluator) noteInsert(notes insertNotes, c *change.Change) {
 		e.countInsert(notes, c.New, 1)
 	case c.Op == change.Delete:
 		e.countInsert(notes, c.Old, -1)
+	case c.Op == change.Update && len(c.Table.Key) == 0: // the note goes by the row's content, and must follow it
+		if e.countInsert(notes, c.Old, -1) {
+			e.countInsert(notes, c.New, 1)
+		}
 	}
 }
 

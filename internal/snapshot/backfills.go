@@ -83,7 +83,7 @@ func (b *Backfills) edit(rule string, edit func(*progress)) {
 
 // save commits.
 func (b *Backfills) save(e *evaluator.Evaluator, rule string, j *job) error {
-	j.save(e.Writer(), rule)
+	j.saveAndTell(e, rule)
 	if err := e.Commit(); err != nil {
 		return err
 	}
@@ -119,7 +119,8 @@ func (b *Backfills) Request(ctx context.Context, rule string, selection Selectio
 	}
 	err = b.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
 		j := loadJob(e.Writer(), rule)
-		if len(tables) == 0 || j.serves(selection) {
+		// A recount covers all that a request can ask for, and a second one behind it would count the rows twice.
+		if len(tables) == 0 || j.serves(selection) || len(j.Tables) > 0 && bound.Engine.Recounts(rule) {
 			status = j.status(rule)
 			return nil
 		}
@@ -141,9 +142,11 @@ func (b *Backfills) Add(e *evaluator.Evaluator, rule string, tables []change.Tab
 		return nil
 	}
 	j := loadJob(e.Writer(), rule)
-	j.Token = cmp.Or(j.Token, rand.Text())
+	if j.Token == "" || e.Engine().Recounts(rule) { // a recount that is under way begins again
+		j.Token = rand.Text()
+	}
 	j.enqueue(e.Writer(), rule, request{Automatic: true}, tables)
-	j.save(e.Writer(), rule)
+	j.saveAndTell(e, rule)
 	return b.Load(e)
 }
 

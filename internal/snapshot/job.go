@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ecad/change"
+	"ecad/internal/evaluator"
 	"ecad/internal/monitor"
 	"ecad/internal/state"
 )
@@ -67,6 +68,23 @@ func (j *job) save(store state.Store, rule string) {
 	for number := j.NextChunk; number < j.EndChunk; number++ {
 		store.Delete(chunkKey(rule, number))
 	}
+}
+
+// saveAndTell is save, for rules that may be running. A window by event time stays open while its rule has a job.
+func (j *job) saveAndTell(e *evaluator.Evaluator, rule string) {
+	j.save(e.Writer(), rule)
+	if engine := e.Engine(); engine != nil {
+		engine.FollowBackfill(rule, j.Token)
+	}
+}
+
+// startOver makes the job one request for these tables, of which there must be some.
+func (j *job) startOver(store state.Store, rule string, tables []change.TableName) {
+	whole := request{Automatic: j.Requests[0].Automatic}
+	j.Tables = nil
+	j.save(store, rule)
+	*j = job{Token: j.Token}
+	j.enqueue(store, rule, whole, tables)
 }
 
 func (j *job) midTable() bool { return j.Cursor != nil || j.After != nil }

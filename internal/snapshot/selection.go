@@ -35,6 +35,10 @@ func (s Selection) Resolve(ctx context.Context, catalog replication.Catalog, bou
 	if err != nil {
 		return nil, refusal.New(refusal.ErrInvalid, "%v", err)
 	}
+	if bound.Engine.Recounts(rule) && !s.equal(Selection{}) {
+		return nil, refusal.New(refusal.ErrInvalid, "a backfill of %s counts its windows anew, and with --table or --where their totals would lack the other rows; "+
+			"backfill it whole, or narrow the rule itself with on.table or when", rule)
+	}
 	if len(s.Tables) > 0 {
 		if tables, err = s.pick(ctx, catalog, bound, rule, tables); err != nil {
 			return nil, err

@@ -36,6 +36,8 @@ type slice struct {
 	plan    *plan.Plan
 	request replication.SnapshotRequest
 	filter  *rules.RowFilter
+	// recounts is rules.Engine's Recounts, and begins says that the slice is the first of such a backfill.
+	recounts, begins bool
 
 	// What was read. Large rows are on disk, so applying them needs no server.
 	table  *table
@@ -58,6 +60,10 @@ func (b *Backfills) nextSlice(ctx context.Context, rule string, bytesPerRow int6
 			b.Log.Warn("a backfill is dropped", "rule", rule, "cause", err.Error())
 			s.job.Tables = nil
 			return b.drop(e, rule)
+		}
+		s.recounts = s.plan.Engine.Recounts(rule)
+		if e.Engine().LacksRecount(rule, s.job.Token) {
+			s.beginRecount()
 		}
 		return nil
 	})
@@ -102,6 +108,9 @@ func (s *slice) skip(e *evaluator.Evaluator, cause string) error {
 }
 
 func (s *slice) advanced(e *evaluator.Evaluator, j *job) error {
+	if len(j.Tables) == 0 {
+		e.Engine().CompleteRecount(s.rule, j.Token)
+	}
 	err := s.save(e, s.rule, j)
 	if err == nil && len(j.Tables) == 0 {
 		s.Log.Info("a backfill is finished", "rule", s.rule, "rows", j.Rows)
@@ -127,9 +136,18 @@ func (s *slice) take(ctx context.Context, limit int) (err error) {
 	return err
 }
 
+// beginRecount makes the slice the first of its backfill, whatever was shown before. The job is changed when it is applied.
+func (s *slice) beginRecount() {
+	s.begins, s.job.Where = true, ""
+	s.job.Cursor, s.job.After, s.job.Rows = nil, nil, 0
+}
+
 // restartTable is for a key that has changed between two slices: the rows still to read could be anywhere in its order.
 func (s *slice) restartTable() {
-	if s.job.midTable() {
+	if s.job.midTable() && s.recounts {
+		s.Log.Warn("a backfill starts over, since a table's key has changed", "rule", s.rule, "table", s.job.Tables[0].String())
+		s.beginRecount()
+	} else if s.job.midTable() {
 		s.Log.Warn("a backfill reads its table again from the start, since the key has changed; some rows reach the rule twice",
 			"rule", s.rule, "table", s.job.Tables[0].String())
 	}
@@ -232,7 +250,16 @@ func (s *slice) apply(e *evaluator.Evaluator) error {
 	if stored.Token != s.job.Token || !s.fits(view.Plan) || view.Pauses.Rules[s.rule] || s.IsPaused(s.rule) || e.ShowsRedacted(s.table.shape) {
 		return s.Load(e)
 	}
-	if table := s.request.Table; s.job.Requests[0].Automatic && !IsNamed(view.Plan, s.rule, table) && e.IsReplaced(s.rule, table, s.table.shape.Source) {
+	switch engine := e.Engine(); {
+	case engine.Recounts(s.rule) != s.recounts, !s.begins && engine.LacksRecount(s.rule, stored.Token): // it was edited or reset meanwhile
+		return s.Load(e)
+	case s.begins:
+		others := slices.DeleteFunc(e.BeginRecount(s.rule, stored.Token), func(table change.TableName) bool { return table == s.request.Table })
+		stored.startOver(e.Writer(), s.rule, slices.Insert(others, 0, s.request.Table))
+		stored.save(e.Writer(), s.rule)
+	}
+	eachOnce := s.recounts || s.job.Requests[0].Automatic
+	if table := s.request.Table; eachOnce && !IsNamed(view.Plan, s.rule, table) && e.IsReplaced(s.rule, table, s.table.shape.Source) {
 		return s.skip(e, "a new table has taken its name")
 	}
 	rowsBefore, bytesBefore := s.job.Rows, e.Writer().Produced()
@@ -247,7 +274,7 @@ func (s *slice) apply(e *evaluator.Evaluator) error {
 		insert := *row
 		insert.Place = uint64(s.job.Rows)
 		s.job.Rows++
-		if s.job.Requests[0].Automatic && e.HasSeen(s.rule, row.New) {
+		if eachOnce && e.HasSeen(s.rule, row.New) {
 			return e.Err()
 		}
 		inserts = append(inserts, insert)

@@ -108,7 +108,7 @@ func columnsOf(rule *config.Rule, action *config.Action) (columns []config.Locat
 		for _, entry := range slices.Concat(rule.Window.GroupBy, rule.Window.Aggregate) {
 			add(entry.Name, entry.At)
 		}
-		if size, _ := rule.Window.Extents(); size.Unit == config.Microseconds {
+		if size, _ := rule.Window.Extents(); size.IsTime() {
 			add("window_start", action.Table.At)
 			add("window_end", action.Table.At)
 		}

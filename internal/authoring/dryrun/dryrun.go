@@ -2,6 +2,7 @@
 package dryrun
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -143,6 +144,8 @@ func (r *run) backfill(ctx context.Context, selected []change.TableName) error {
 	defer r.box.Close()
 	defer context.AfterFunc(ctx, r.box.Interrupt)()
 	r.box.Emit = r.output
+	const token = "dry run"
+	r.box.Engine.BeginRecount(r.Rule, token)
 	for _, table := range selected {
 		err := r.backfillTable(ctx, table, filter)
 		if err == nil {
@@ -153,8 +156,10 @@ func (r *run) backfill(ctx context.Context, selected []change.TableName) error {
 			return err
 		}
 	}
+	r.box.Engine.CompleteRecount(r.Rule, token)
+	r.box.Engine.FollowBackfill(r.Rule, token)
 	_, r.totals.TimersPending = r.box.Engine.NextDue()
-	return nil
+	return cmp.Or(r.box.Commit(), r.printErr)
 }
 
 func (r *run) track(ctx context.Context, to change.Position) error {

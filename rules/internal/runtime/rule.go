@@ -46,6 +46,10 @@ type Rule struct {
 	// wildcard may have none.
 	TakesBackfills bool
 	Backfills      []change.TableName
+	// WhyNoBackfills, if set, is why a rule that takes inserts takes none, with the remedy.
+	WhyNoBackfills string
+	// Recount is set for a window by event time that takes backfills.
+	Recount Recount
 	// Selector is set for a row or event rule, which has one occurrence for each selected event.
 	Selector *eval.Selector
 	// Fingerprint is set by the other triggers. It changes when the meaning of their occurrences' By or Fields does,

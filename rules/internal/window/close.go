@@ -68,7 +68,7 @@ func (w *windowRule) close(start, end int64) {
 	if !r.ready {
 		r.pruning, r.spare = w.newPruning(), limits.spareLeaders
 	}
-	w.begin(start, end)
+	w.begin(w.shared.scale.startOf(start), w.shared.scale.startOf(end))
 	c := closing{windowRule: w, wanted: r.wanted, room: w.shared.budget.leaderBytes, full: !r.reusable}
 	best := w.sorter(r.maxLeaders())
 	refreshed := w.refresh(start, end, &best)

@@ -88,6 +88,17 @@ func (c *column) evaluate(frame *expr.Frame) (value change.Value, err error) {
 	return change.Value{}, fmt.Errorf("%s: needs numbers or durations, not %s", c.label, value.Kind())
 }
 
+// set writes one event's value into a partial. number is the event's place in the order of arrival.
+func (c *column) set(partial []change.Value, value change.Value, timestamp int64, number uint64) {
+	if c.measure != runCounts {
+		value = value.Clone()
+	}
+	partial[c.at] = value
+	if c.measure == firstOf || c.measure == lastOf {
+		partial[c.at], partial[c.at+1], partial[c.at+2] = change.IntValue(timestamp), change.IntValue(int64(number)), value
+	}
+}
+
 // merge adds one partial's column to another's.
 func (c *column) merge(into, from []change.Value) {
 	a, b := &into[c.at], from[c.at]
@@ -132,6 +143,25 @@ func addTo(sum *change.Value, more change.Value) {
 func countOf(count change.Value) int64 {
 	n, _ := count.Int()
 	return n
+}
+
+// resultOf computes a call from its columns of a partial.
+func resultOf(call *expr.Aggregate, columns []*column, partial []change.Value, rows int64) change.Value {
+	if len(columns) == 0 {
+		return change.IntValue(rows)
+	}
+	switch value := partial[columns[0].at]; call.Function {
+	case "count", "distinct":
+		return change.IntValue(countOf(value))
+	case "sum":
+		return finishSum(value, call)
+	case "avg":
+		return finishAverage(value, countOf(partial[columns[1].at]))
+	case "first", "last":
+		return partial[columns[0].at+2]
+	default:
+		return value
+	}
 }
 
 // finishSum returns a sum as a computed number, which has no zeros at the end of its fraction.

@@ -10,6 +10,8 @@
 // Rules with the same input, grouping and advance use one sharedAggregate, which owns the partials. Each has its own
 // windowRule, which decides when its windows close, and its own output, which fires for a group.
 //
+// With a zone or months, slices are numbers of days or months; see calendarScale. Sessions (gap) share nothing.
+//
 // A trailing window (advance: each) never closes: after each transaction, it fires for the groups that were touched.
 // A standing aggregate (size: all) has no slices: it keeps totals for the current rows of a table's copy.
 package window
@@ -19,7 +21,6 @@ import (
 	"slices"
 	"time"
 
-	"ecad/change"
 	"ecad/internal/config"
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
@@ -61,7 +62,9 @@ func (all *Set) Compile(scope *compile.Scope, rule *runtime.Rule, source *config
 	case size.Unit == config.AllRows && len(source.On.Table) > 0:
 		s := all.compileStanding(scope, rule, source)
 		return func(lookups []*lookup.Lookup) { s.watch(scope.Compiler, lookups) }
-	case size.Count == 0 || advance.Count == 0 && advance.Unit != config.EachTransaction:
+	case size.Unit == config.Gap:
+		all.compileSessions(scope, rule, source, size.Count)
+	case size.Count == 0 || advance.Count == 0 && advance.Unit != config.EachTransaction || source.Window.Location() == nil:
 		// The config is refused already; this finds further mistakes.
 		compileOutput(scope, rule, source, compileInput(scope.Compiler, rule.Runtime, source, false))
 	default:
@@ -85,6 +88,9 @@ func (all *Set) sharedAggregateFor(in inputCompiler, rule *runtime.Rule, source 
 		trailing: advance.Unit == config.EachTransaction, advance: max(1, advance.Count),
 	}
 	key := fmt.Sprint(s.selector.Fingerprint(), s.fingerprint(), "\x00", advance.Count)
+	if s.scale = newCalendarScale(source.Window.Location(), advance); s.scale != nil {
+		key += "\x00" + s.scale.fingerprint()
+	}
 	if size.Unit == config.Rows {
 		// Each rule counts rows from its own start, and not while paused, so two rules' slices need not agree.
 		s.axis, key = rowAxis, key+"\x00"+rule.Name
@@ -104,7 +110,7 @@ func (all *Set) compileWindowRule(scope *compile.Scope, rule *runtime.Rule, sour
 	w := &windowRule{
 		output: compileOutput(scope, rule, source, all.inputs[s]), shared: s, size: size.Count,
 		lateness: settings.Grace().Microseconds(), idle: time.Duration(settings.Idle.Value).Microseconds(),
-		progress: progress{closed: distantPast, maxSeen: [...]int64{clockAxis: distantFuture, eventAxis: distantPast, rowAxis: 0}[s.axis]},
+		progress: newProgress(s.axis),
 	}
 	w.timed, w.closes = s.axis != rowAxis, !s.trailing
 	s.addRule(w, "window-input/"+digest(key))
@@ -127,14 +133,8 @@ func (all *Set) compileWindowRule(scope *compile.Scope, rule *runtime.Rule, sour
 	} else {
 		rule.Kind, w.hook = "window", rule.NewHook(runtime.AtEnd, w.closeDue)
 	}
-	if s.selector.Event == "" && s.selector.Ops.Has(change.Insert) {
-		rule.TakesBackfills = true
-		rule.Backfills, rule.OnBackfill = s.selector.Tables, func(o *eval.Occurrence) {
-			if !rule.Paused() {
-				s.addEvent(o, w)
-			}
-		}
-	}
+	w.recount = recount{rule: rule, space: w.space, closeDue: w.hook, discard: w.discard}
+	w.recount.takeBackfills(s.input, s.trailing, func(o *eval.Occurrence) { s.addEvent(o, w) })
 	if s.axis == clockAxis && w.idle > 0 {
 		scope.Warnings.Add(settings.Idle.At, "without time, windows close on the clock anyway; idle closes them early, and makes the rest of their events dead letters")
 	}

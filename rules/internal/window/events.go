@@ -121,9 +121,9 @@ func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64) r
 			refused, w.lastRefused = true, s.lastEventNumber
 		}
 	}
-	if timestamp < s.batch.lateBelow {
+	if unit := s.scale.unitOf(timestamp); unit < s.batch.lateBelow {
 		for _, w := range s.rules {
-			if timestamp < w.earliest() {
+			if unit < w.earliest() {
 				refuse(w, w.lateError(timestamp))
 			}
 		}
@@ -145,13 +145,7 @@ func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64) r
 		case c.measure.isExtreme() && value.Kind() >= change.TextKind:
 			s.scratch.heldBytes += value.Size(action.MaxBytes)
 		}
-		if c.measure != runCounts {
-			value = value.Clone()
-		}
-		partial[c.at] = value
-		if c.measure == firstOf || c.measure == lastOf {
-			partial[c.at], partial[c.at+1], partial[c.at+2] = change.IntValue(timestamp), change.IntValue(int64(s.lastEventNumber)), value
-		}
+		c.set(partial, value, timestamp, s.lastEventNumber)
 	}
 	if !refused {
 		return s.batch.ruleSet
@@ -161,7 +155,7 @@ func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64) r
 
 // addPartial merges the scratch partial into the bound event's group, and notes that the group has changed.
 func (s *sharedAggregate) addPartial(timestamp int64, set ruleSet) {
-	slice := s.sliceOf(timestamp)
+	slice := s.sliceOf(s.scale.unitOf(timestamp))
 	e, group := entry{first: slice, last: slice, rows: 1, ruleSet: set}, s.groups.Edit(s.key)
 	root, listed := &group.Value, false
 	if len(root.entries) == 0 {

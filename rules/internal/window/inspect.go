@@ -2,6 +2,7 @@ package window
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"ecad/change"
@@ -26,17 +27,22 @@ func (o *output) keyOf(given change.Value) []byte {
 	return groupKey(values)
 }
 
+// withGroup adds the key and the data of the group in o.values.
+func (o *output) withGroup(waiting runtime.Waiting) runtime.Waiting {
+	_ = o.bind(o.values) // what fails shows as null
+	waiting.Data = o.occurrence.DataJSON()
+	if o.groups > 0 {
+		waiting.Key = string(action.AppendKeyText(nil, o.occurrence.By, true))
+	}
+	return waiting
+}
+
 // inspectGroups describes the groups that are asked for, or else the first in order for which describe has an answer.
 func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value, describe func(*T) (runtime.Waiting, bool)) (found []runtime.Waiting) {
 	add := func(key []byte) {
 		if group := table.Peek(key); group != nil {
 			if waiting, ok := describe(&group.Value); ok {
-				_ = o.bind(o.values) // what fails shows as null
-				waiting.Data = o.occurrence.DataJSON()
-				if o.groups > 0 {
-					waiting.Key = string(action.AppendKeyText(nil, o.occurrence.By, true))
-				}
-				found = append(found, waiting)
+				found = append(found, o.withGroup(waiting))
 			}
 		}
 	}
@@ -75,15 +81,18 @@ func (w *windowRule) inspect(keys []change.Value) []runtime.Waiting {
 			}
 			end = max(end, floorTo(root.entries[i].last, w.shared.advance)+w.shared.advance)
 		}
-		w.begin(end-w.size, end)
+		scale := w.shared.scale
+		w.begin(scale.startOf(end-w.size), scale.startOf(end))
 		w.values = w.results
-		switch w.shared.axis {
-		case rowAxis:
+		switch closes := scale.startOf(end) + w.lateness; {
+		case w.recount.holds:
+			waiting.For = backfillToEnd
+		case w.shared.axis == rowAxis:
 			waiting.For = fmt.Sprintf("%d more rows", end-w.maxSeen)
-		case clockAxis:
-			waiting.For, waiting.Until = "the window to end", time.UnixMicro(end+w.lateness).UTC()
-		case eventAxis:
-			waiting.For = fmt.Sprintf("an event with a time from %s on", timeAt(end+w.lateness))
+		case w.shared.axis == clockAxis:
+			waiting.For, waiting.Until = "the window to end", time.UnixMicro(closes).UTC()
+		default:
+			waiting.For = fmt.Sprintf("an event with a time from %s on", timeAt(closes))
 			if due := w.due(); end == w.nextEnd() && due != distantFuture {
 				waiting.For, waiting.Until = waiting.For+", or the clock", time.UnixMicro(due).UTC()
 			}
@@ -97,4 +106,48 @@ func (s *standing) inspect(keys []change.Value) []runtime.Waiting {
 		s.values = s.results(t)
 		return runtime.Waiting{State: "standing", For: "a change to the group"}, true
 	})
+}
+
+// inspect describes each group's oldest open session.
+func (s *sessions) inspect(keys []change.Value) (found []runtime.Waiting) {
+	asked := map[string]bool{}
+	for _, key := range keys {
+		asked[string(s.keyOf(key))] = true
+	}
+	oldest := sorter{groups: s.groups, timed: true, keep: runtime.MaxWaiting}
+	s.stretches.Each(func(record *cache.Record[stretch]) {
+		if group, st := groupOfStretch(record.Key), &record.Value; !st.closed && (keys == nil || asked[group]) {
+			oldest.add(item{key: group, values: append(slices.Clip(st.group), change.IntValue(-st.last))})
+		}
+	})
+	oldest.drain(func(first *item) bool {
+		group, slice := []byte(first.key), s.sliceOf(-countOf(first.values[s.groups]))
+		session := *s.peek(group, slice)
+		session.partial = slices.Clone(session.partial)
+		for next := s.peek(group, slice+s.gap); next != nil && s.chains(&session, next); next = s.peek(group, slice+s.gap) {
+			s.merge(&session, next)
+			slice += s.gap
+		}
+		s.countValues(group, &session, false)
+		s.values = s.results(&session)
+		found = append(found, s.withGroup(s.waitingOf(&session)))
+		return true
+	})
+	return found
+}
+
+func (s *sessions) waitingOf(session *stretch) runtime.Waiting {
+	waiting, closes := runtime.Waiting{State: "open"}, session.last+s.gap+s.lateness
+	switch {
+	case s.recount.holds:
+		waiting.For = backfillToEnd
+	case closes <= s.maxSeen:
+		waiting.For, waiting.Until = "the session to end", time.UnixMicro(closes).UTC()
+	default:
+		waiting.For = fmt.Sprintf("an event with a time from %s on", timeAt(closes))
+		if s.idle > 0 {
+			waiting.For, waiting.Until = waiting.For+", or the clock", time.UnixMicro(max(s.idleAt(), session.last)).UTC()
+		}
+	}
+	return waiting
 }

@@ -18,8 +18,11 @@ type progress struct {
 	lastEvent int64 // on the clock
 	// mustCloseNext means that the next window must close even if it is empty, so that for or OnClose learns of that.
 	mustCloseNext bool
-	hasTimer      bool
-	timer         keyspace.Timer
+	alarm
+}
+
+func newProgress(axis axis) progress {
+	return progress{closed: distantPast, maxSeen: [...]int64{clockAxis: distantFuture, eventAxis: distantPast, rowAxis: 0}[axis]}
 }
 
 // windowRule is one rule's windows over a sharedAggregate. Its hook runs closeDue between cycles or, for a trailing
@@ -31,6 +34,7 @@ type windowRule struct {
 	space                *keyspace.Space
 	hook                 *runtime.Hook
 	openWindows          *keyspace.Gauge
+	recount              recount
 	id                   uint64
 	size, lateness, idle int64
 	columns              []*column
@@ -49,6 +53,7 @@ type windowRule struct {
 
 func (w *windowRule) start() {
 	w.findOldest()
+	w.recount.start()
 	w.hook.Schedule() // lateness or idle may have been edited
 }
 
@@ -59,6 +64,9 @@ func (w *windowRule) now() int64 {
 	}
 	return min(w.maxSeen, w.shared.runtime.Clock.UnixMicro())
 }
+
+// reached is how far windows may close, when now is at that time.
+func (w *windowRule) reached(now int64) int64 { return w.shared.scale.unitOf(now - w.lateness) }
 
 // earliest is the first timestamp that an open window holds. An event before it is late.
 func (w *windowRule) earliest() int64 { return w.closed + w.shared.advance - w.size }
@@ -81,7 +89,7 @@ func (w *windowRule) lateError(timestamp int64) error {
 	if w.shared.trailing {
 		remedy = "raise size to take older events"
 	}
-	return fmt.Errorf("the event is late: its time is %s, and the open windows begin at %s; %s", timeAt(timestamp), timeAt(w.earliest()), remedy)
+	return fmt.Errorf("the event is late: its time is %s, and the open windows begin at %s; %s", timeAt(timestamp), timeAt(w.shared.scale.startOf(w.earliest())), remedy)
 }
 
 func (w *windowRule) findOldest() {
@@ -109,8 +117,8 @@ func (w *windowRule) nextEnd() int64 {
 
 // skipEmpty closes, in one step, the empty windows that now has passed.
 func (w *windowRule) skipEmpty() {
-	switch reached := w.now() - w.lateness; {
-	case reached < w.closed+w.shared.advance:
+	switch reached := w.reached(w.now()); {
+	case w.recount.holds || reached < w.closed+w.shared.advance:
 	case w.shared.trailing:
 		w.closed = reached
 	default:
@@ -120,17 +128,20 @@ func (w *windowRule) skipEmpty() {
 
 // needsHook reports whether a window may be due, or the timer may be set too late.
 func (w *windowRule) needsHook(clock int64) bool {
-	reached := w.maxSeen
+	now := w.maxSeen
 	if w.shared.axis == clockAxis {
-		reached = clock
+		now = clock
 	}
-	return w.hasNewSlice || reached-w.lateness >= w.closed+w.shared.advance ||
+	return w.hasNewSlice || w.reached(now) >= w.closed+w.shared.advance ||
 		w.idle > 0 && w.hasTimer && w.timer.Due().UnixMicro() > clock+w.idle
 }
 
 // due returns when on the clock the next window closes, if no more events come.
 func (w *windowRule) due() int64 {
-	due, end := distantFuture, w.nextEnd()
+	if w.recount.holds {
+		return distantFuture
+	}
+	due, end := distantFuture, w.shared.scale.startOf(w.nextEnd())
 	if end < distantFuture && end+w.lateness <= w.maxSeen {
 		if w.shared.axis == rowAxis {
 			return distantPast
@@ -139,7 +150,7 @@ func (w *windowRule) due() int64 {
 	}
 	if w.idle > 0 && w.oldest < distantFuture {
 		idled := w.lastEvent + w.idle
-		if begins := floorTo(w.oldest, w.shared.advance); begins > w.maxSeen {
+		if begins := w.shared.scale.startOf(floorTo(w.oldest, w.shared.advance)); begins > w.maxSeen {
 			idled = max(idled, begins) // an event from the future waits for the clock
 		}
 		due = min(due, idled)
@@ -152,8 +163,10 @@ func (w *windowRule) closeDue() {
 	s, due := w.shared, w.due()
 	for due <= s.runtime.Clock.UnixMicro() && s.runtime.State.Err() == nil {
 		w.closed = w.nextEnd()
-		w.mustCloseNext = w.oldest < w.closed && (w.rule.OnClose != nil || w.hasFor)
-		w.close(w.closed-w.size, w.closed)
+		if start := w.closed - w.size; s.scale.startOf(start) < s.scale.startOf(w.closed) { // a zone may skip a whole day
+			w.mustCloseNext = w.oldest < w.closed && (w.rule.OnClose != nil || w.hasFor)
+			w.close(start, w.closed)
+		}
 		if w.oldest < w.earliest() {
 			w.findOldest()
 		} else if w.isQuiet() {
@@ -163,10 +176,10 @@ func (w *windowRule) closeDue() {
 		due = w.due()
 	}
 	w.skipEmpty()
-	w.wakeAt(due)
+	w.wakeAt(w.space, due)
 	var open int64
 	if w.oldest < distantFuture {
-		open = max(1, (floorTo(w.now()+w.size, s.advance)-w.nextEnd())/s.advance+1)
+		open = max(1, (floorTo(s.scale.unitOf(w.now())+w.size, s.advance)-w.nextEnd())/s.advance+1)
 	}
 	w.finishHook(open)
 }
@@ -186,7 +199,7 @@ func (w *windowRule) skipUnchanged() {
 	}
 	unchanged := floorTo(min(w.oldest+w.size, s.firstFrom(closed).slice), s.advance)
 	// The first is due if the rule is idle, or now has passed it.
-	for _, last := range []int64{unchanged, min(unchanged, floorTo(w.now()-w.lateness, s.advance))} {
+	for _, last := range []int64{unchanged, min(unchanged, floorTo(w.reached(w.now()), s.advance))} {
 		w.closed = max(closed, last-s.advance)
 		if w.due() <= clock {
 			w.ranking.end = w.closed
@@ -202,17 +215,6 @@ func (w *windowRule) finishHook(open int64) {
 	}
 	w.hasNewSlice, w.shared.changed = false, true
 	w.shared.expiryHook.Schedule()
-}
-
-// wakeAt makes sure that a timer fires by due. It leaves an earlier one alone, so that a busy rule rarely sets one.
-func (w *windowRule) wakeAt(due int64) {
-	if w.hasTimer && (due == distantFuture || due < w.timer.Due().UnixMicro()) {
-		w.space.CancelTimer(w.timer)
-		w.hasTimer = false
-	}
-	if !w.hasTimer && due != distantFuture {
-		w.timer, w.hasTimer = w.space.SetTimer(time.UnixMicro(due), nil), true
-	}
 }
 
 func (w *windowRule) onTimer(time.Time, []byte) {
@@ -250,7 +252,7 @@ func (w *windowRule) fireTouched() {
 			open, due = 0, distantFuture
 		}
 	}
-	w.wakeAt(due)
+	w.wakeAt(w.space, due)
 	w.finishHook(open)
 }
 
@@ -275,20 +277,8 @@ func (w *windowRule) finishResults(group *node, rows, end int64) {
 	partial := w.shared.scratch.collected
 	w.results = append(w.results[:0], group.group...)
 	for i, columns := range w.sources {
-		call, result := &w.calls[i], change.IntValue(rows)
-		if len(columns) > 0 {
-			result = partial[columns[0].at]
-		}
-		switch call.Function {
-		case "count":
-			result = change.IntValue(countOf(result))
-		case "sum":
-			result = finishSum(result, call)
-		case "avg":
-			result = finishAverage(result, countOf(partial[columns[1].at]))
-		case "first", "last":
-			result = partial[columns[0].at+2]
-		case "distinct":
+		result := resultOf(&w.calls[i], columns, partial, rows)
+		if len(columns) > 0 && columns[0].measure == runCounts {
 			result = change.IntValue(countOf(result) + w.runsAcross(group, columns[0], end))
 		}
 		w.results = append(w.results, result)

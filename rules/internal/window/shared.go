@@ -52,6 +52,7 @@ type sharedAggregate struct {
 	axis     axis
 	trailing bool  // advance: each, where every timestamp is a slice
 	advance  int64 // 1 if trailing
+	scale    *calendarScale
 	rules    []*windowRule
 	// sliceOffsets lists where slices begin, from a multiple of advance, in order: where any rule's windows begin or end.
 	sliceOffsets []int64

@@ -56,7 +56,7 @@ func (r *sliceIndex) add(slice int64, set ruleSet, key string) (first bool) {
 }
 
 func (r *sliceIndex) key(slice int64) []byte {
-	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 17), r.prefix), uint64(slice)^1<<63)
+	return appendTimestamp(append(make([]byte, 0, 17), r.prefix), slice)
 }
 
 func (r *sliceIndex) flush() {
@@ -88,7 +88,7 @@ func (r *sliceIndex) scan(from, to int64, visit func(storedKey []byte, chunk ind
 		if s.runtime.Damaged("a window's slices", reader.Err()) {
 			return false
 		}
-		chunk.slice = int64(binary.BigEndian.Uint64(key[1:]) ^ 1<<63)
+		chunk.slice = readTimestamp(key[1:])
 		return visit(key, chunk) && s.runtime.State.Err() == nil
 	})
 }

@@ -43,8 +43,7 @@ func (s *sharedAggregate) open() {
 	s.layout = layout{BucketSize: s.bucketSize, LastID: old.LastID, Rules: map[string]uint64{}, Columns: map[string]uint64{}}
 	idOr := func(id uint64) uint64 {
 		if id == 0 {
-			s.layout.LastID++
-			return s.layout.LastID
+			return s.newID()
 		}
 		return id
 	}
@@ -55,12 +54,9 @@ func (s *sharedAggregate) open() {
 		w.id = idOr(old.Rules[w.rule.Name])
 		s.layout.Rules[w.rule.Name] = w.id
 	}
-	slices.SortFunc(s.rules, func(a, b *windowRule) int { return cmp.Compare(a.id, b.id) })
+	s.sortRules()
 	for _, c := range s.columns {
-		name := digest(c.key)
-		if c.measure == runCounts {
-			name = fmt.Sprint(name, "/", c.readers[0].id)
-		}
+		name := c.storedName()
 		c.id = idOr(old.Columns[name])
 		s.layout.Columns[name], s.columnsByID[c.id] = c.id, c
 		c.nonMonotonic = slices.Contains(old.NonMonotonic, c.id)
@@ -71,6 +67,45 @@ func (s *sharedAggregate) open() {
 	s.saveLayout()
 	s.ruleSets.open(s)
 	s.loadProgress()
+}
+
+func (s *sharedAggregate) newID() uint64 {
+	s.layout.LastID++
+	return s.layout.LastID
+}
+
+func (s *sharedAggregate) sortRules() {
+	slices.SortFunc(s.rules, func(a, b *windowRule) int { return cmp.Compare(a.id, b.id) })
+}
+
+func (c *column) storedName() string {
+	if c.measure == runCounts {
+		return fmt.Sprint(digest(c.key), "/", c.readers[0].id)
+	}
+	return digest(c.key)
+}
+
+// discard makes the rule start anew, as a reset does: under a new id it is in no set of rules, so it reads none of the
+// partials that there are. They expire with the other rules' windows and its own.
+func (w *windowRule) discard() {
+	s := w.shared
+	own := slices.DeleteFunc(slices.Clone(w.columns), func(c *column) bool { return c.measure != runCounts })
+	for _, c := range own {
+		delete(s.layout.Columns, c.storedName())
+		delete(s.columnsByID, c.id)
+	}
+	w.id = s.newID()
+	s.layout.Rules[w.rule.Name] = w.id
+	for _, c := range own {
+		c.id = s.newID()
+		s.layout.Columns[c.storedName()], s.columnsByID[c.id] = c.id, c
+	}
+	s.sortRules()
+	s.saveLayout()
+	clear(w.inSet)
+	w.wakeAt(w.space, distantFuture)
+	w.progress, w.oldest, w.ranking = newProgress(s.axis), distantFuture, ranking{}
+	s.changed = true
 }
 
 func (s *sharedAggregate) saveLayout() {
@@ -89,7 +124,7 @@ func (s *sharedAggregate) loadProgress() {
 	for r.Len() > 0 {
 		id := r.Uvarint()
 		p := progress{closed: r.Varint(), maxSeen: r.Varint(), lastEvent: r.Varint(), mustCloseNext: r.Byte() == 1}
-		p.hasTimer = copy(p.timer[:], r.Bytes()) > 0
+		p.alarm = readAlarm(r)
 		if at, found := slices.BinarySearchFunc(s.rules, id, func(w *windowRule, id uint64) int { return cmp.Compare(w.id, id) }); found {
 			s.rules[at].progress = p
 		}
@@ -109,14 +144,11 @@ func (s *sharedAggregate) flush() {
 	for _, w := range s.rules {
 		stored = binary.AppendUvarint(stored, w.id)
 		stored = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(stored, w.closed), w.maxSeen), w.lastEvent)
-		mustCloseNext, timer := byte(0), w.timer[:0]
+		mustCloseNext := byte(0)
 		if w.mustCloseNext {
 			mustCloseNext = 1
 		}
-		if w.hasTimer {
-			timer = w.timer[:]
-		}
-		stored = codec.AppendBytes(append(stored, mustCloseNext), timer)
+		stored = w.appendAlarm(append(stored, mustCloseNext))
 	}
 	s.space.Set([]byte{progressKey}, stored)
 	s.scratch.progress = stored
