@@ -13,7 +13,7 @@ type EventKind uint8
 // Transactions never interleave, and one that wrote to no watched table may be reported as Progress alone.
 const (
 	Write            EventKind = iota + 1 // Change
-	Message                               // Name, Payload: a transactional message "ecad.NAME"
+	Message                               // Name, Payload: a transactional message "ecad.NAME", or without a Name, "ecad"
 	Savepoint                             // Name
 	RollbackTo                            // Name: spelt as in its Savepoint, however the statement spelt it
 	Commit                                // Commit, End

@@ -26,6 +26,9 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	c.CheckTableSettings()
 	rt := runtime.New(settings.Source.Name.Value, c.AppliedTables())
 	rt.Secrets = settings.Secrets()
+	if table, isSet := c.MetaTable(); isSet {
+		rt.UseMetaTable(table)
+	}
 	for _, sink := range settings.ExactlyOnceSinks() {
 		rt.GroupActions(sink.Name)
 	}

@@ -50,7 +50,8 @@ type Source struct {
 	Name    Located[string]      `key:"name" help:"Names the slot, the publication and the lock, and appears in every action. Default: ecad."`
 	HoldLog Size                 `key:"hold_log" help:"How much log Postgres keeps for actions that are stored but not yet delivered. Default: 1GiB."`
 
-	AutoSetup bool `key:"auto_setup" help:"Let the daemon itself prepare new tables and partitions, as ecad setup would."`
+	MetaTable Located[string] `key:"meta_table" help:"The last row that a transaction inserts into this table is its txn.meta."`
+	AutoSetup bool            `key:"auto_setup" help:"Let the daemon itself prepare new tables and partitions, as ecad setup would."`
 }
 
 // ListenOff is the value of listen that turns HTTP off.

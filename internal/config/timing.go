@@ -12,11 +12,18 @@ import (
 // Timing delays or suppresses a rule's firings, for each value of by.
 type Timing struct {
 	For      *Located[Duration] `key:"for" min:"0" help:"Fire once, when the condition has held this long. 0s fires on the edge."`
-	Resolve  []Action           `key:"resolve" help:"With for, the actions for when the condition has fired and holds no more."`
+	Deadline *Expr              `key:"at" help:"Fire once, at this time, if the condition holds until then. Null calls it off."`
+	Resolve  []Action           `key:"resolve" help:"With for or at, the actions for when the condition has fired and holds no more."`
 	Debounce *Located[Duration] `key:"debounce" help:"Fire once, after this long without a firing change."`
 	MaxWait  *Located[Duration] `key:"max_wait" help:"With debounce, fire at the latest this long after the burst began."`
 	Throttle *Located[Duration] `key:"throttle" help:"After a firing, stay quiet for this long."`
 }
+
+// Waits reports whether the rule has for or at.
+func (t *Timing) Waits() bool { return t.For != nil || t.Deadline != nil }
+
+// IsGated reports whether the rule may delay or drop a firing.
+func (t *Timing) IsGated() bool { return t.Waits() || t.Debounce != nil || t.Throttle != nil }
 
 // Length returns an optional duration, or 0.
 func Length(d *Located[Duration]) time.Duration {
@@ -34,10 +41,13 @@ func refuse(d *Located[Duration], mistakes *Errors, message string) {
 }
 
 func (t *Timing) validateTiming(mistakes *Errors) {
-	if t.For != nil {
+	if t.Deadline != nil {
+		refuse(t.For, mistakes, "for and at both decide when to fire; keep at, and add the duration to it")
+		refuse(t.Debounce, mistakes, "at and debounce both decide when to fire; keep one, or emit an event and debounce that in a second rule")
+	} else if t.For != nil {
 		refuse(t.Debounce, mistakes, "for and debounce both decide when to fire; keep one, or emit an event and debounce that in a second rule")
 	} else if len(t.Resolve) > 0 && t.Resolve[0].At.Line > 0 {
-		mistakes.Add(t.Resolve[0].At, "resolve goes with for; add for: 0s to fire as soon as the condition holds")
+		mistakes.Add(t.Resolve[0].At, "resolve goes with for or at; add for: 0s to fire as soon as the condition holds")
 	}
 	if t.Debounce == nil {
 		refuse(t.MaxWait, mistakes, "max_wait goes with debounce; add debounce, or remove max_wait")

@@ -75,7 +75,7 @@ func (h host) Reading() exactlyonce.Reading { return h.Loop.View().Lineage.Readi
 // IsStateless is false of a rule on events, which a rule with state may have emitted.
 func (h host) IsStateless(name string) bool {
 	return slices.ContainsFunc(h.Loop.View().Settings.Rules, func(rule config.Rule) bool {
-		return rule.Name.Value == name && rule.Window == nil && rule.For == nil && rule.Debounce == nil && rule.Throttle == nil &&
+		return rule.Name.Value == name && rule.Window == nil && !rule.IsGated() &&
 			len(rule.On.Steps()) == 0 && rule.On.Event.Value == ""
 	})
 }

@@ -17,6 +17,9 @@ import (
 
 const messagePrefix = "ecad."
 
+// metaPrefix marks the message that is a transaction's txn.meta.
+const metaPrefix = "ecad"
+
 var errMalformed = errors.New("the server sent a malformed replication message")
 
 // decoder turns the messages of pgoutput, protocol 1, into events.
@@ -176,6 +179,11 @@ func (d *decoder) message(ctx context.Context, in *wireReader) error {
 	}
 	// One that is not transactional would have survived a rollback.
 	name, ours := strings.CutPrefix(prefix, messagePrefix)
+	if prefix == metaPrefix {
+		name, ours = "", len(payload) > 0 // ecad itself sends an empty one, to flush the log
+	} else if name == "" {
+		ours = false
+	}
 	if flags&1 == 0 || !ours {
 		return nil
 	}

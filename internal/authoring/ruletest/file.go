@@ -78,6 +78,7 @@ type write struct {
 	Savepoint  text   `key:"savepoint"`
 	RollbackTo text   `key:"rollback_to"`
 	Message    *event `key:"message"`
+	Meta       *meta  `key:"meta"`
 }
 
 type commit struct {
@@ -88,7 +89,15 @@ type commit struct {
 
 type event struct {
 	At   config.Place
-	Name text        `key:"name,required"`
+	Name text `key:"name,required"`
+	Payload
+}
+
+// meta is the message that becomes txn.meta.
+type meta struct{ Payload }
+
+// Payload is what an event or a message carries. It is exported for the decoder.
+type Payload struct {
 	Data config.Data `key:"data"`
 	// Text is a message's payload as it is, which need not be JSON.
 	Text text `key:"text"`
@@ -134,7 +143,7 @@ func (w *Writes) choices() []choice {
 }
 
 func (w *write) choices() []choice {
-	return append(w.Writes.choices(), choice{"savepoint", given(w.Savepoint)}, choice{"rollback_to", given(w.RollbackTo)}, choice{"message", w.Message != nil})
+	return append(w.Writes.choices(), choice{"savepoint", given(w.Savepoint)}, choice{"rollback_to", given(w.RollbackTo)}, choice{"message", w.Message != nil}, choice{"meta", w.Meta != nil})
 }
 
 func (s *step) choices() []choice {

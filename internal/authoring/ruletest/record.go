@@ -138,7 +138,11 @@ func (r *Recorder) Transaction(txn *txnassembler.Transaction) {
 		return errors.Join(err, r.Stopped)
 	})
 	for _, message := range txn.Messages {
-		r.keep(&r.open.statements, fmt.Sprintf("message: {name: %s, text: %s}", inlineyaml.Text(message.Name), inlineyaml.Text(string(message.Payload))))
+		if payload := inlineyaml.Text(string(message.Payload)); message.Name == "" {
+			r.keep(&r.open.statements, fmt.Sprintf("meta: {text: %s}", payload))
+		} else {
+			r.keep(&r.open.statements, fmt.Sprintf("message: {name: %s, text: %s}", inlineyaml.Text(message.Name), payload))
+		}
 	}
 }
 

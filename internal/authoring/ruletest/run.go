@@ -262,11 +262,9 @@ func (p *player) transaction(s *step, statements []write) error {
 			p.rollBack(last.writes)
 			events = events[:last.events]
 		case w.Message != nil:
-			payload := []byte(w.Message.Text.Value)
-			if !given(w.Message.Text) {
-				payload = inlineyaml.AppendJSON(nil, w.Message.Data)
-			}
-			events = append(events, replication.Event{Kind: replication.Message, Name: w.Message.Name.Value, Payload: payload})
+			events = append(events, w.Message.message(w.Message.Name.Value))
+		case w.Meta != nil:
+			events = append(events, w.Meta.message(""))
 		}
 	}
 	if s.Rollback {
@@ -282,4 +280,12 @@ func (p *player) transaction(s *step, statements []write) error {
 		}
 	}
 	return nil
+}
+
+func (p *Payload) message(name string) replication.Event {
+	payload := []byte(p.Text.Value)
+	if !given(p.Text) {
+		payload = inlineyaml.AppendJSON(nil, p.Data)
+	}
+	return replication.Event{Kind: replication.Message, Name: name, Payload: payload}
 }

@@ -157,7 +157,11 @@ func (m *Entry) WriteText(to io.Writer) error {
 	}
 	p.more(m.Omitted.Changes, "change")
 	for _, message := range m.Messages {
-		p.line("  event %s %s", message.Name, inlineyaml.JSON([]byte(message.Payload)))
+		if payload := inlineyaml.JSON([]byte(message.Payload)); message.Name == "" {
+			p.line("  meta %s", payload)
+		} else {
+			p.line("  event %s %s", message.Name, payload)
+		}
 	}
 	p.more(m.Omitted.Messages, "event")
 	for _, action := range m.Actions {

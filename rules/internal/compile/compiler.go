@@ -58,6 +58,7 @@ type Compiler struct {
 	rowSlots      map[expr.Slot]*eval.Names // the Images and Keys that scopes share, by their slot of key
 	templates     map[templateKey]*action.Template
 	oldRows       oldRowChecks
+	metaType      expr.Type
 	failed        map[config.Place]bool // the expressions that have mistakes
 }
 

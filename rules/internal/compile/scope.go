@@ -20,12 +20,6 @@ type Scope struct {
 	Reword func(source string, mistakes []expr.Error)
 }
 
-var (
-	txnNames = []string{"id", "position", "time"}
-	txnType  = expr.RecordOf(
-		expr.Field{Name: "id", Type: expr.Text}, expr.Field{Name: "position", Type: expr.Text}, expr.Field{Name: "time", Type: expr.Time})
-)
-
 // EmptyScope returns a scope without names.
 func (c *Compiler) EmptyScope() *Scope {
 	return &Scope{Compiler: c, Symbols: c.expressions.NewScope(), Names: &eval.Names{BySlot: -1}}
@@ -34,7 +28,7 @@ func (c *Compiler) EmptyScope() *Scope {
 // NewScope returns a scope with the name txn.
 func (c *Compiler) NewScope() *Scope {
 	s := c.EmptyScope()
-	s.Declare("txn", txnType, readTxn)
+	s.declareTxn()
 	return s
 }
 
@@ -43,15 +37,6 @@ func (s *Scope) Child() *Scope {
 	child := *s
 	child.Symbols = s.Symbols.Child()
 	return &child
-}
-
-func readTxn(c *eval.Context) (change.Value, error) {
-	commit := &c.Cycle.Commit
-	values := []change.Value{{}, change.TextValue(commit.Position), change.TimeValue(commit.Time)}
-	if commit.ID != "" {
-		values[0] = change.TextValue(commit.ID)
-	}
-	return change.MapValue(txnNames, values), nil
 }
 
 // Declare adds a name.
@@ -174,6 +159,9 @@ func (s *Scope) Compile(source *config.Expr) *expr.Program {
 	s.NoteMistakes(source, mistakes)
 	if program != nil {
 		s.Names.Programs = append(s.Names.Programs, program)
+	}
+	if s.lacksMeta(program) {
+		s.Warnings.Add(source.At, "txn.meta is always null here, since MySQL logs no messages; set source.meta_table, and have each transaction insert a row into it")
 	}
 	return program
 }

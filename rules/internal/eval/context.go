@@ -26,6 +26,8 @@ type Names struct {
 	Keys   map[expr.Slot]bool
 	// ShowsSchema is set for a rule with a wildcard; see Occurrence.ShowsSchema.
 	ShowsSchema bool
+	// TxnSlots are those of txn and of txn.meta.
+	TxnSlots [2]expr.Slot
 	// EventSlot, if set, is the slot of a named event's data.
 	EventSlot *expr.Slot
 	// BySlot is the slot of by, the correlation key; only a rule's own scope has one. ByProgram is nil if the rule has

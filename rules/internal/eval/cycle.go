@@ -11,6 +11,7 @@ import (
 type Cycle struct {
 	// Commit is what expressions see as txn.
 	Commit change.Commit
+	Meta   Meta
 	Cause  Cause
 	// Token goes into action ids in place of a position, to distinguish cycles that are not transactions.
 	Token []byte
@@ -24,6 +25,12 @@ type Cycle struct {
 	// fires once for a whole cycle must put it in the Identity, because some cycles differ in nothing else: timers with
 	// the same due time, a retry and its transaction, and the parts of a backfill.
 	LastEvent ID
+}
+
+// Meta is txn.meta. Only a rule that reads it fails with Err.
+type Meta struct {
+	Value change.Value
+	Err   error
 }
 
 // Cause says what began a cycle.

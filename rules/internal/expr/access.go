@@ -12,6 +12,13 @@ import (
 func (c *compiler) member(n *node) {
 	object, key := n.args[0], n.args[1]
 	name, named := key.constantText()
+	if object.isSlot && object.form == nameForm && named {
+		if d, found := c.scope.findMember(object.name, name); found {
+			n.syntax = &syntax{form: nameForm, at: n.at, name: n.String()} // for all analysis, it is a name
+			n.setSlot(d.slot, d.typ)
+			return
+		}
+	}
 	switch t := object.typ; {
 	case named && t.is(change.ListKind):
 		c.errorf(key.at, "%s is %s, which has no field %q; pick an item with [0], or use map(…, .%[3]s)", object.quoted(), t, abbreviate(name))

@@ -91,9 +91,9 @@ func equalValues(constant change.Value) ([]change.Value, bool) {
 	return all, true
 }
 
-// outOfRange orders the database's own text for a time that ISO 8601 cannot hold, such as "infinity". It returns -1
+// OutOfRange orders the database's own text for a time that ISO 8601 cannot hold, such as "infinity". It returns -1
 // for one that is before all others, 1 for one after, and 0 for any other text.
-func outOfRange(kind change.Kind, text string) int {
+func OutOfRange(kind change.Kind, text string) int {
 	digits := len(text) - len(strings.TrimLeft(text, "0123456789"))
 	switch kind {
 	case change.TimeKind:

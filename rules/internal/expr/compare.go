@@ -42,7 +42,7 @@ func (f *Frame) order(a, b change.Value) (int, error) {
 		if read, ok := f.parseAs(y, a.Text()); ok {
 			return change.Compare(read, b), nil
 		}
-		if side := outOfRange(y, a.Text()); side != 0 {
+		if side := OutOfRange(y, a.Text()); side != 0 {
 			return side, nil
 		}
 		return 0, parseError(y, a.Text())
@@ -65,7 +65,7 @@ func (c *compiler) checkOperand(at int, other Type, operand *node) bool {
 		return false
 	}
 	if text, ok := operand.constantText(); ok && parsedFromText.has(other.kind) {
-		if _, ok := ParseAs(other.kind, text); !ok && outOfRange(other.kind, text) == 0 {
+		if _, ok := ParseAs(other.kind, text); !ok && OutOfRange(other.kind, text) == 0 {
 			c.errorf(operand.at, "%v", parseError(other.kind, text))
 			return false
 		}

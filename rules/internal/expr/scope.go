@@ -1,6 +1,9 @@
 package expr
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Slot is the place in a Frame of a declared name's value.
 type Slot int
@@ -24,7 +27,7 @@ type declaration struct {
 }
 
 // usualNames is about how many a rule declares.
-const usualNames = 13
+const usualNames = 14
 
 // NewScope returns an empty root scope.
 func NewScope() *Scope { return NewCache().NewScope() }
@@ -43,6 +46,27 @@ func (s *Scope) DeclareShadowable(name string, t Type) Slot {
 	slot := s.Declare(name, t)
 	s.declarations[len(s.declarations)-1].shadowable = true
 	return slot
+}
+
+// DeclareMember makes variable.field read a slot of its own. The variable's value, as a whole, does not have the field.
+func (s *Scope) DeclareMember(variable, field string, t Type) Slot {
+	return s.DeclareTableFunc(memberOf+variable, field, t)
+}
+
+// memberOf begins the function of a declaration by DeclareMember. No call can name such a function.
+const memberOf = "."
+
+// findMember returns what DeclareMember has added to a variable, unless another variable has taken the name since.
+func (s *Scope) findMember(variable, field string) (declaration, bool) {
+	for d := range s.visible {
+		if d.function == "" && d.name == variable {
+			break
+		}
+		if d.name == field && d.function == memberOf+variable {
+			return d, true
+		}
+	}
+	return declaration{}, false
 }
 
 // DeclareTableFunc makes the call function("table") read a slot.
@@ -99,7 +123,7 @@ func (s *Scope) names(function string) (names []string) {
 
 func (s *Scope) functions() (names []string) {
 	for d := range s.visible {
-		if d.function != "" && !slices.Contains(names, d.function) {
+		if d.function != "" && !strings.HasPrefix(d.function, memberOf) && !slices.Contains(names, d.function) {
 			names = append(names, d.function)
 		}
 	}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,42 +13,60 @@ import (
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/keyspace"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/runtime"
 )
 
-// forGate fires once the condition has held for a key for some time, and fires resolve when it stops holding. A key is
-// idle (it has no record), waiting or firing.
+// forGate fires once the condition has held for a key for some time, or until the deadline that at gives, and fires
+// resolve when it stops holding. A key is idle (it has no record), waiting or firing.
 type forGate struct {
 	*waits
 	length time.Duration
+	at     *expr.Program // nil under for
 	// lookupParts holds the parts of the condition that read a lookup, and so can turn false without an occurrence.
 	lookupParts []*expr.Program
 }
 
 func newForGate(scope *compile.Scope, rule *runtime.Rule, keys *keyer, limit *throttle, source *config.Timing, lookups []*lookup.Lookup) *forGate {
-	space := claim(rule, "for", true, keys.fingerprint, sourceOf(rule.When))
-	g := &forGate{waits: newWaits(rule, keys, limit, space), length: config.Length(source.For), lookupParts: partsReading(rule.When, lookups)}
+	name, place, awaited := "for", config.Place{}, "the condition to keep holding"
+	if source.Deadline != nil {
+		name, place, awaited = "at", source.Deadline.At, "its deadline"
+	} else {
+		place = source.For.At
+	}
+	at := compileAt(scope, source.Deadline)
+	fingerprint := []string{keys.fingerprint, sourceOf(rule.When)}
+	if at != nil {
+		fingerprint = append(fingerprint, at.String())
+	}
+	space := rule.Space(keyspace.Claim{Name: name + "/" + rule.Name, Fingerprint: fmt.Sprintf("%q", fingerprint), Basis: keys.fingerprint, Pending: true})
+	g := &forGate{waits: newWaits(rule, keys, limit, space), length: config.Length(source.For), at: at}
+	if rule.When != nil {
+		readsOutside := reading(lookups, func(l *lookup.Lookup) bool { return l.Copy != nil || l.External })
+		g.lookupParts = slices.DeleteFunc(rule.When.Conjuncts(), func(part *expr.Program) bool { return !readsOutside(part) })
+	}
 	g.firing, space.OnTimer = space.Gauge("firing"), g.onTimer
 	rule.Resolve = scope.Actions(action.Resolve, source.Resolve)
-	if s := rule.Selector; s != nil && s.Event == "" && !s.Ops.Has(change.Insert) && !s.Ops.Has(change.Update) && source.For.At.Line > 0 {
-		scope.Mistakes.Add(source.For.At, "for waits while a row meets the condition, so a delete or a truncate cannot start it; add insert or update to op, or use debounce")
+	if s := rule.Selector; s != nil && s.Event == "" && !s.Ops.Has(change.Insert) && !s.Ops.Has(change.Update) && place.Line > 0 {
+		scope.Mistakes.Add(place, "%s waits while a row meets the condition, so a delete or a truncate cannot start it; add insert or update to op, or use debounce", name)
 	}
-	checkByOfOldRows(scope, rule, source)
+	checkByOfOldRows(scope, rule, name, place)
+	retestAfterEdits(g, scope, lookups)
 	rule.Inspectors = append(rule.Inspectors, keys.inspector(g.records, func(stored, record []byte) runtime.Waiting {
-		return g.describe(stored, record, "waiting", "the condition to keep holding")
+		return g.describe(stored, record, "waiting", awaited)
 	}))
 	return g
 }
 
 // checkByOfOldRows refuses a by that cannot say which wait a row has left.
-func checkByOfOldRows(scope *compile.Scope, rule *runtime.Rule, source *config.Timing) {
+func checkByOfOldRows(scope *compile.Scope, rule *runtime.Rule, name string, place config.Place) {
 	if rule.Selector == nil {
 		return
 	}
 	for _, slot := range slices.Sorted(maps.Keys(scope.Names.Images)) {
 		if column, table := compile.OutsideKey(rule.Selector.Shapes, slot, scope.Names.ByProgram); table != nil {
-			scope.Mistakes.Add(source.For.At, "for needs the old value of %q, which by reads, to end the wait of a row that changes or goes; but %s has old_rows: none. Set old_rows: copy for it, or use only its key in by", column, table.TableName)
+			scope.Mistakes.Add(place, "%s needs the old value of %q, which by reads, to end the wait of a row that changes or goes; but %s has old_rows: none. Set old_rows: copy for it, or use only its key in by", name, column, table.TableName)
 			return
 		}
 	}
@@ -134,17 +153,35 @@ func (g *forGate) test(k key, o *eval.Occurrence) {
 	if w == nil && (g.rule.Paused() || o.Change != nil && !g.rule.Selector.Selects(o.Change)) {
 		return
 	}
-	switch holds, ok := g.rule.Holds(); {
-	case !ok || !holds && w == nil:
-	case !holds:
+	holds, ok := g.rule.Holds()
+	if !ok {
+		return
+	}
+	at, err := int64(never), error(nil)
+	if holds {
+		at, err = g.evaluateAt()
+	}
+	switch {
+	case err != nil:
+		g.rule.Fail(o, err)
+	case at == never && w == nil:
+	case at == never:
 		g.reset(k.stored, w, *o)
+	case w == nil && g.at != nil:
+		g.awaitDeadline(k.stored, g.open(k, o), at)
 	case w == nil:
 		g.start(k, o)
-	case !w.fired || o.Change != nil: // a firing key stores the row only in case of a truncate
+	case at != w.at:
+		g.moveDeadline(k.stored, w, o, at)
+	case w.phase != fired || g.storesLatest():
 		w.occurrence = o
 		g.save(k.stored, w)
 	}
 }
+
+// storesLatest reports whether a key that has fired keeps its latest occurrence, for a truncate or an edit. A window's
+// would be written at every close.
+func (g *forGate) storesLatest() bool { return g.rule.Selector != nil }
 
 func (g *forGate) start(k key, o *eval.Occurrence) {
 	w, now := g.open(k, o), g.rule.Runtime.Clock
@@ -159,14 +196,22 @@ func (g *forGate) start(k key, o *eval.Occurrence) {
 }
 
 func (g *forGate) onTimer(_ time.Time, stored []byte) {
-	switch w := g.loadIfDue(stored); {
-	case w == nil:
-	case g.rule.Paused() || !g.stillHolds(w): // do has not fired, so there is nothing to resolve
-		g.records.Delete(stored)
-		g.waiting.Add(-1)
-	default:
+	w := g.loadIfDue(stored)
+	if w == nil {
+		return
+	}
+	switch holds := !g.rule.Paused() && g.stillHolds(w); {
+	case holds:
 		g.fire(stored, w)
 		g.markFired(stored, w)
+	case w.phase == rearmed: // its earlier firing is still to be resolved, which reset leaves for later in a pause
+		g.markFired(stored, w)
+		if !g.rule.Paused() {
+			g.reset(stored, w, *w.occurrence)
+		}
+	default: // do has not fired, so there is nothing to resolve
+		g.records.Delete(stored)
+		g.waiting.Add(-1)
 	}
 }
 
@@ -191,36 +236,42 @@ func (g *forGate) stillHolds(w *wait) bool {
 	return true
 }
 
-// partsReading returns the conjuncts that read other rows or outside data, directly or through a value.
-func partsReading(condition *expr.Program, lookups []*lookup.Lookup) []*expr.Program {
-	if condition == nil {
-		return nil
-	}
-	outside := map[expr.Slot]bool{}
-	reads := func(program *expr.Program) bool {
-		return slices.ContainsFunc(program.Uses(), func(use expr.Use) bool { return outside[use.Slot] })
-	}
+// reading returns a test of whether a program reads one of the slots, or a lookup that is picked, directly or through
+// other lookups.
+func reading(lookups []*lookup.Lookup, picked func(*lookup.Lookup) bool, slots ...expr.Slot) func(*expr.Program) bool {
+	slots = slices.Clone(slots)
+	reads := func(program *expr.Program) bool { return slices.ContainsFunc(slots, program.Mentions) }
 	for _, l := range lookups {
-		outside[l.Slot] = l.Copy != nil || l.External || slices.ContainsFunc(l.Programs, reads)
+		if picked(l) || slices.ContainsFunc(l.Programs, reads) {
+			slots = append(slots, l.Slot)
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(condition.Conjuncts()), func(part *expr.Program) bool { return !reads(part) })
+	return reads
 }
 
 func (g *forGate) markFired(stored []byte, w *wait) {
-	w.fired, w.since = true, g.rule.Runtime.Clock
+	w.phase, w.since = fired, g.rule.Runtime.Clock
 	g.waiting.Add(-1)
 	g.firing.Add(1)
 	g.save(stored, w)
 }
 
 // resolves reports whether the end of a wait fires resolve.
-func (g *forGate) resolves(w *wait) bool { return w.fired && len(g.rule.Resolve.Actions) > 0 }
+func (g *forGate) resolves(w *wait) bool {
+	return w.phase != unfired && len(g.rule.Resolve.Actions) > 0
+}
 
 // reset ends a wait, and fires resolve if do has fired.
 func (g *forGate) reset(stored []byte, w *wait, cause eval.Occurrence) {
 	resolves := g.resolves(w)
 	if resolves && g.rule.Paused() {
-		return // consumers still think that the key is firing, so leave it for a later change to resolve
+		// Consumers still think that the key is firing, so leave it for a later change to resolve.
+		if w.phase == rearmed {
+			g.space.CancelTimer(w.timer)
+			w.at = never // so that any later deadline re-arms it
+			g.markFired(stored, w)
+		}
+		return
 	}
 	g.remove(stored, w)
 	if resolves {

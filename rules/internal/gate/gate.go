@@ -1,7 +1,7 @@
-// Package gate builds for, debounce and throttle, which stand between a rule's trigger and its actions.
+// Package gate builds for, at, debounce and throttle, which stand between a rule's trigger and its actions.
 //
 // Each stores one record for each key. After a key fires, a throttle keeps it quiet for a while. On its own, the
-// throttle drops what arrives then. Combined with for or debounce, it only postpones their firing, so that no alert and
+// throttle drops what arrives then. Combined with another, it only postpones their firing, so that no alert and
 // no net effect is lost.
 package gate
 
@@ -20,7 +20,7 @@ import (
 
 // ListenOptions says how a row or event rule must listen, given its gate.
 func ListenOptions(rule *runtime.Rule, source *config.Timing) runtime.ListenOptions {
-	if source.For == nil && (source.Debounce == nil || rule.Selector.Event != "") {
+	if !source.Waits() && (source.Debounce == nil || rule.Selector.Event != "") {
 		return runtime.ListenOptions{Handle: rule.Offer, Prefilter: rule.Prefilter}
 	}
 	// Any change can end a wait or alter a burst, even during a pause. If the gate missed one, it would later fire for
@@ -29,7 +29,7 @@ func ListenOptions(rule *runtime.Rule, source *config.Timing) runtime.ListenOpti
 		rule.Context.Bind(o)
 		rule.Gate.Offer(o)
 	}}
-	if source.For == nil {
+	if !source.Waits() {
 		options.Prefilter = func() (*eval.Names, *expr.Program) {
 			if column, isKey := rule.Context.ByColumn(); isKey || column != "" { // a burst may be for one row, and then needs all its changes
 				return nil, nil
@@ -42,7 +42,7 @@ func ListenOptions(rule *runtime.Rule, source *config.Timing) runtime.ListenOpti
 
 // Compile gives the rule its gate, if it asks for one. Call it last, after the rule's do.
 func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Timing, lookups []*lookup.Lookup) {
-	if source.For == nil && source.Debounce == nil && source.Throttle == nil {
+	if !source.IsGated() {
 		return
 	}
 	keys := newKeyer(scope.Compiler, rule)
@@ -52,7 +52,7 @@ func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Timing, lo
 		rule.Gate = limit
 	}
 	switch {
-	case source.For != nil:
+	case source.Waits():
 		rule.Gate = newForGate(scope, rule, keys, limit, source, lookups)
 	case source.Debounce != nil:
 		rule.Gate = newDebounce(rule, keys, limit, source)

@@ -12,9 +12,18 @@ import (
 	"ecad/rules/internal/runtime"
 )
 
-// wait is the record that for and debounce store for a key.
+// phase says whether a wait has fired. The numbers are stored in data_dir: append only.
+type phase byte
+
+const (
+	unfired phase = iota
+	fired         // under for or at; no timer is set
+	rearmed       // under at: it has fired, and waits for another deadline. Its resolve is still to come
+)
+
+// wait is the record that for, at and debounce store for a key.
 type wait struct {
-	fired bool // a for gate has fired, and no timer is set
+	phase phase
 	since time.Time
 	timer keyspace.Timer
 	// deadline is when the wait ends, as a reserved timer. When an event extends the wait, only deadline moves, and
@@ -23,6 +32,7 @@ type wait struct {
 	openedBy   eval.ID // the Identity of its firing
 	keyText    string
 	occurrence *eval.Occurrence
+	at         int64 // the value of the rule's at, or 0; see never
 }
 
 // waits stores a gate's waits and their timers.
@@ -56,13 +66,16 @@ func (ws *waits) decode(record []byte) *wait {
 		return nil
 	}
 	rt, r := ws.rule.Runtime, codec.NewReader(record)
-	w := &wait{fired: r.Byte() != 0, since: time.UnixMicro(r.Varint()).UTC()}
+	w := &wait{phase: phase(r.Byte()), since: time.UnixMicro(r.Varint()).UTC()}
 	copy(w.timer[:], r.Bytes())
 	if copy(w.deadline[:], r.Bytes()) == 0 {
 		w.deadline = w.timer
 	}
 	copy(w.openedBy[:], r.Bytes())
 	w.keyText, w.occurrence = r.String(), rt.ReadOccurrence(r)
+	if r.Len() > 0 {
+		w.at = r.Varint()
+	}
 	if rt.Damaged("a wait of the rule "+ws.rule.Name, r.Err()) {
 		return nil
 	}
@@ -70,17 +83,16 @@ func (ws *waits) decode(record []byte) *wait {
 }
 
 func (ws *waits) save(stored []byte, w *wait) {
-	var fired byte
-	if w.fired {
-		fired = 1
-	}
 	var deadline []byte
 	if w.deadline != w.timer {
 		deadline = w.deadline[:]
 	}
-	record := binary.AppendVarint(append(ws.rule.Runtime.Buffer(), fired), w.since.UnixMicro())
+	record := binary.AppendVarint(append(ws.rule.Runtime.Buffer(), byte(w.phase)), w.since.UnixMicro())
 	record = codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(record, w.timer[:]), deadline), w.openedBy[:])
 	record = ws.rule.Runtime.AppendOccurrence(codec.AppendString(record, w.keyText), w.occurrence)
+	if w.at != 0 {
+		record = binary.AppendVarint(record, w.at)
+	}
 	ws.records.Set(stored, bytes.Clone(record))
 }
 
@@ -98,7 +110,7 @@ func (ws *waits) setTimer(stored []byte, w *wait, due time.Time) {
 // remove ends a wait whose timer, if it has one, is not yet due.
 func (ws *waits) remove(stored []byte, w *wait) {
 	ws.records.Delete(stored)
-	if w.fired {
+	if w.phase == fired {
 		ws.firing.Add(-1)
 	} else {
 		ws.space.CancelTimer(w.timer)
@@ -163,7 +175,7 @@ func (ws *waits) describe(stored, record []byte, state, awaited string) runtime.
 		return runtime.Waiting{}
 	}
 	described := runtime.Waiting{Key: w.keyText, State: "firing", For: "the condition to stop holding", Since: w.since, Data: w.occurrence.DataJSON()}
-	if !w.fired {
+	if w.phase != fired {
 		described.State, described.For, described.Until = state, awaited, later(w.deadline.Due(), ws.throttle.until(stored))
 	}
 	return described

@@ -23,6 +23,7 @@ type spaces struct {
 type spaceRecord struct {
 	Number      uint64           `json:"number"`
 	Fingerprint string           `json:"fingerprint"`
+	Basis       string           `json:"basis,omitempty"`
 	Pending     bool             `json:"pending,omitempty"`
 	Rules       []string         `json:"rules,omitempty"`
 	Gauges      map[string]int64 `json:"gauges,omitempty"`
@@ -52,7 +53,14 @@ func dropSpace(store state.Store, name string, record spaceRecord) {
 // stillClaims reports whether a stored space is still claimed, with the same meaning.
 func (s *Store) stillClaims(name string, record spaceRecord) bool {
 	space := s.spaces.byName[name]
-	return space != nil && digest(space.Fingerprint) == record.Fingerprint
+	return space != nil && (digest(space.Fingerprint) == record.Fingerprint || record.Basis != "" && space.basisDigest() == record.Basis)
+}
+
+func (s *Space) basisDigest() string {
+	if s.Basis == "" {
+		return ""
+	}
+	return digest(s.Basis)
 }
 
 // Conflict is pending state that starting these rules would discard.
@@ -122,12 +130,13 @@ func (s *Store) openSpaces(ranks map[string]int) {
 			return
 		}
 		space := s.spaces.byName[name]
-		space.number = record.Number
+		space.number, space.Edited = record.Number, digest(space.Fingerprint) != record.Fingerprint
 		for _, gauge := range space.gauges {
 			gauge.value.Store(record.Gauges[gauge.name])
 			delete(record.Gauges, gauge.name)
 		}
-		upToDate[space] = len(record.Gauges) == 0 && record.Pending == space.Pending && slices.Equal(record.Rules, space.owners)
+		upToDate[space] = len(record.Gauges) == 0 && record.Pending == space.Pending && slices.Equal(record.Rules, space.owners) &&
+			!space.Edited && record.Basis == space.basisDigest()
 	})
 	for _, space := range s.spaces.all {
 		space.Fresh = space.number == 0
@@ -150,7 +159,10 @@ func (s *Store) saveSpaces() {
 		if !space.differsFromSaved() {
 			continue
 		}
-		record := spaceRecord{Number: space.number, Fingerprint: digest(space.Fingerprint), Pending: space.Pending, Rules: space.owners, Gauges: map[string]int64{}}
+		record := spaceRecord{
+			Number: space.number, Fingerprint: digest(space.Fingerprint), Basis: space.basisDigest(),
+			Pending: space.Pending, Rules: space.owners, Gauges: map[string]int64{},
+		}
 		for _, gauge := range space.gauges {
 			gauge.saved = gauge.Value()
 			if gauge.saved != 0 {

@@ -11,7 +11,7 @@ import (
 func (rt *Runtime) begin(cause eval.Cause, commit change.Commit, token []byte) {
 	c := &rt.Cycle
 	c.Cause, c.Commit, c.Token = cause, commit, token
-	c.LastEvent = eval.ID{}
+	c.LastEvent, c.Meta = eval.ID{}, eval.Meta{}
 	c.Serial++
 }
 
@@ -45,6 +45,12 @@ func (rt *Runtime) FireTimer(until time.Time) bool {
 		rt.end()
 	}
 	return rt.State.Err() == nil
+}
+
+// firePastDeadlines fires the timers that a backfill's rows have set for its own time, so that they are committed with it.
+func (rt *Runtime) firePastDeadlines() {
+	for rt.FireTimer(rt.Clock) {
+	}
 }
 
 // Advance moves the clock forward. The timers due by then must have fired.

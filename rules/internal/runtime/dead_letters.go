@@ -34,7 +34,7 @@ func (r *Rule) failAt(o *eval.Occurrence, stage action.Role, cause error) {
 	}
 	cycle := &r.Runtime.Cycle
 	retry := codec.AppendBytes(codec.AppendCommit(codec.AppendString([]byte{byte(stage)}, r.Kind), cycle.Commit), cycle.Token)
-	r.deadLetter(o.DataJSON(), r.Runtime.AppendOccurrence(retry, o), cause)
+	r.deadLetter(o.DataJSON(), r.Runtime.appendMeta(r.Runtime.AppendOccurrence(retry, o)), cause)
 }
 
 func (r *Rule) deadLetter(data json.RawMessage, retry []byte, cause error) {
@@ -58,7 +58,7 @@ func (r *Rule) Retry(letter *deadletter.Letter) error {
 	}
 	rt, record := r.Runtime, codec.NewReader(letter.Retry)
 	stage, kind, commit, token := action.Role(record.Byte()), record.String(), record.Commit(), record.Bytes()
-	o := rt.ReadOccurrence(record)
+	o, meta := rt.ReadOccurrence(record), rt.readMeta(record)
 	list := r.Do
 	if stage >= action.Resolve {
 		list = r.Resolve
@@ -72,6 +72,7 @@ func (r *Rule) Retry(letter *deadletter.Letter) error {
 		return fmt.Errorf("the rule %s has become another kind of rule, so this can only be dropped", r.Name)
 	}
 	rt.begin(eval.ByRetry, commit, token)
+	rt.Cycle.Meta = meta
 	r.Context.Bind(o)
 	// A gate has tested the condition already. Without one, test it again: it may have been edited.
 	holds, ok := true, true

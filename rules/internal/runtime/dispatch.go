@@ -39,6 +39,9 @@ func (rt *Runtime) Transaction(txn *txnassembler.Transaction, effect *netdelta.E
 		return rt.State.Err()
 	}
 	defer rt.events.waiting.Cut(0) // after a failure, this removes their file
+	if err := rt.readMetaRow(txn); err != nil {
+		return err
+	}
 	if err := rt.raiseMessages(txn); err != nil {
 		return err
 	}
@@ -111,4 +114,5 @@ func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts 
 		}
 	}
 	rt.end()
+	rt.firePastDeadlines()
 }

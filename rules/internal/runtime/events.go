@@ -92,24 +92,35 @@ func (rt *Runtime) deliver(record []byte) error {
 // External handles an event from outside the log. The token goes into action ids, so it must be unique.
 func (rt *Runtime) External(name string, data change.Value, arrived time.Time, token []byte) {
 	if rt.events.listeners[name] == nil {
-		rt.warn(fmt.Sprintf("the event %q was accepted, but no rule listens to it any more", name))
+		rt.Warning(fmt.Sprintf("the event %q was accepted, but no rule listens to it any more", name))
 	}
 	rt.Command(arrived, token, func() { rt.raise(action.Event{Name: name, Data: data}) })
 }
 
+// raiseMessages raises the events in a transaction's messages. A message without a name is its txn.meta instead.
 func (rt *Runtime) raiseMessages(txn *txnassembler.Transaction) error {
-	for place, message := range txn.Messages {
-		rt.raiseMessage(message, place)
-	}
-	if len(txn.Messages) == 0 || rt.LaterMessages == nil {
+	if len(txn.Messages) == 0 {
 		return nil
 	}
-	place := len(txn.Messages)
-	return rt.LaterMessages(func(message txnassembler.Message) error {
+	place := 0 // it goes into ids, and counts only events
+	take := func(message txnassembler.Message) error {
+		if message.Name == "" {
+			rt.Cycle.Meta = parseMeta(message.Payload)
+			return nil
+		}
 		rt.raiseMessage(message, place)
 		place++
 		return rt.State.Err()
-	})
+	}
+	for _, message := range txn.Messages {
+		if err := take(message); err != nil {
+			return err
+		}
+	}
+	if rt.LaterMessages == nil {
+		return nil
+	}
+	return rt.LaterMessages(take)
 }
 
 // raiseMessage turns a message in the log into an event. An unknown name only gets a warning: any database role can
@@ -119,7 +130,7 @@ func (rt *Runtime) raiseMessage(message txnassembler.Message, place int) {
 	if listeners == nil {
 		if rt.Clock.Sub(rt.events.warnedAt) >= time.Minute {
 			rt.events.warnedAt = rt.Clock
-			rt.warn(fmt.Sprintf("no rule listens to the event %.200q in the log%s", message.Name, suggest.Hint(message.Name, rt.Events())))
+			rt.Warning(fmt.Sprintf("no rule listens to the event %.200q in the log%s", message.Name, suggest.Hint(message.Name, rt.Events())))
 		}
 		return
 	}

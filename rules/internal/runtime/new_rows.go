@@ -15,6 +15,7 @@ func (rt *Runtime) ShowNewRows(at change.Commit, token []byte, inserts []change.
 	}
 	notifyAll(listeners, inserts)
 	rt.end()
+	rt.firePastDeadlines()
 }
 
 func notifyAll(listeners []*listener, inserts []change.Change) {

@@ -95,6 +95,7 @@ type Runtime struct {
 
 	source           string
 	appliedTables    []change.TableName
+	metaTable        *change.TableName
 	rows             dispatcher
 	events           events
 	hooks            [phases][]*Hook // those that are scheduled
@@ -182,7 +183,8 @@ func (rt *Runtime) Flush() {
 	rt.Store.Flush(rt.Progress)
 }
 
-func (rt *Runtime) warn(message string) {
+// Warning reports something unexpected that loses no data.
+func (rt *Runtime) Warning(message string) {
 	if rt.Warn != nil {
 		rt.Warn(message)
 	}

@@ -81,7 +81,7 @@ func compileOutput(ruleScope *compile.Scope, rule *runtime.Rule, source *config.
 	w := source.Window
 	o := outputCompiler{innerScope: ruleScope.NewScope(), ruleScope: ruleScope}
 	o.output = &output{
-		rule: rule, groups: len(w.GroupBy), hasFor: source.For != nil, bounds: make([]change.Value, 2),
+		rule: rule, groups: len(w.GroupBy), hasFor: source.Waits(), bounds: make([]change.Value, 2),
 		inner: newScope(rule.Runtime.NewContext(o.innerScope.Names)), fields: newScope(rule.Context),
 	}
 	o.innerScope.Reword, ruleScope.Reword = explainGroupSide(source), explainGroupSide(source)
