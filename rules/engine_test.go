@@ -181,7 +181,7 @@ rules:
 }
 
 func TestRulesDoNoIO(t *testing.T) {
-	allowed := []string{"github.com/expr-lang/", "github.com/robfig/cron/", "github.com/shopspring/", "github.com/paulmach/orb", "github.com/cespare/xxhash"}
+	allowed := []string{"github.com/expr-lang/", "github.com/robfig/cron/", "github.com/shopspring/", "github.com/paulmach/orb", "github.com/cespare/xxhash", "github.com/ncruces/go-strftime"}
 	packages := 0
 	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() || strings.Contains(path, "testdata") {

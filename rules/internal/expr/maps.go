@@ -26,22 +26,9 @@ func (b *mapBuilder) set(name string, value change.Value) {
 	b.names, b.values = append(b.names, name), append(b.values, value)
 }
 
-// setAll takes a row's columns in table order, or another map's entries in key order, but for those left out.
+// setAll takes a map's entries in key order, but for those left out.
 func (b *mapBuilder) setAll(f *Frame, from change.Value, leftOut map[string]bool) {
-	entries := f.entries(from)
-	if table := from.Row().Table; table != nil {
-		byName := make(map[string]change.Entry, len(entries))
-		for _, entry := range entries {
-			byName[entry.Key.Text()] = entry
-		}
-		entries = entries[:0]
-		for _, column := range table.Columns {
-			if entry, isShown := byName[column.Name]; isShown {
-				entries = append(entries, entry)
-			}
-		}
-	}
-	for _, entry := range entries {
+	for _, entry := range f.entries(from) {
 		f.spent.effort += unitsPerDecoded + entry.Key.Size(maxValueBytes)/bytesPerStep
 		if name := entry.Key.String(); !leftOut[name] {
 			b.set(name, entry.Value)
