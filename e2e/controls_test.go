@@ -203,17 +203,6 @@ func TestACommitFromTheFutureDoesNotMoveTheClock(t *testing.T) {
 	})
 }
 
-func TestCheckBesideADaemonWarnsOfAnEditThatReloadRefuses(t *testing.T) {
-	t.Parallel()
-	f := prepared(t, postgres.shared(t), oneTable, outSink+"rules: [{name: late, on: {table: t}, debounce: 1h, do: {sink: out}}]")
-	daemon := f.start()
-	f.exec("insert into t values (1)")
-	f.awaitClock(daemon, time.Now())
-	must(t, f.SetBody(outSink+oneRule))
-	f.refused("check", 0, `^ok.*\necad.yaml:\d+:\d+: warning: ecad reload would refuse this: .*late`)
-	f.refused("reload", 2, "late")
-}
-
 func TestCtrlCStopsAStuckTailAndKeepsItsRecording(t *testing.T) {
 	t.Parallel()
 	service := startWebhook(t)

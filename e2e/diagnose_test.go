@@ -39,7 +39,7 @@ func TestCheckAndStatusSeeALostStore(t *testing.T) {
 	})
 }
 
-func TestCheckWarnsOfAnEditThatRunWouldRefuse(t *testing.T) {
+func TestCommandsNameWhatStandsInTheWay(t *testing.T) {
 	t.Parallel()
 	f := prepared(t, postgres.shared(t), oneTable, outSink+oneRule)
 	f.call("pause sink out")
@@ -49,7 +49,7 @@ func TestCheckWarnsOfAnEditThatRunWouldRefuse(t *testing.T) {
 	f.refused("dlq list --rule tt", 2, `did you mean "t"`)
 	f.refused("dlq retry --rule tt", 2, `did you mean "t"`)
 	must(t, f.SetBody("sinks: {other: {file: {path: other.jsonl}}}\nrules: {name: t, on: {table: t}, do: {sink: other}}"))
-	f.refused("check", 0, "warning: ecad run would refuse .*ecad reset sink out")
+	f.refused("check", 2, "ecad reset sink out")
 }
 
 func TestARoleThatOnlyReadsOnPostgres(t *testing.T) {

@@ -181,7 +181,7 @@ func TestAvroLosesNothingWhileTheRegistryFails(t *testing.T) {
 			rules := strings.Replace(mirrorRule, "table: t", "table: [t, other]", 1)
 			f.configure("format: debezium, "+strings.Replace(f.avro(), registryPassword, "wrong", 1), rules)
 			f.call("setup")
-			f.refused("check", 1, "registry.username and registry.password")
+			f.refused("check --strict", 1, "registry.username and registry.password")
 			f.configure("format: debezium, "+f.avro(), rules)
 			f.call("check")
 			if exactlyOnce {

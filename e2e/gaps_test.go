@@ -100,7 +100,7 @@ func TestDroppedColumnStopsNothingAcrossRestarts(t *testing.T) {
 		if letters := f.letters(); len(letters) != 2 || letters[0].Rule != "v" || !strings.Contains(letters[0].Cause, "column") {
 			t.Errorf("want two dead letters about the column, got %+v", letters)
 		}
-		f.refused("check", 2, `ecad\.yaml:\d+:\d+`)
+		f.refused("check", 0, `ecad\.yaml:\d+:\d+: warning: unknown column`)
 		f.exec("alter table t add column v int")
 		f.exec("insert into t values (4, 40)")
 		f.catchUp()

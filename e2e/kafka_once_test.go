@@ -236,7 +236,7 @@ func TestSetupCheckAndTeardownKnowTheCursorsTopic(t *testing.T) {
 	f.refused("check", 0, `ok: .* sinks\n`)
 
 	must(t, f.kafka.ConfigureTopic(f.cursorTopic(), "cleanup.policy", "delete"))
-	f.refused("check", 1, "sink topic: .*cleanup.policy=delete", "--add-config cleanup.policy=compact")
+	f.refused("check --strict", 1, "sink topic: .*cleanup.policy=delete", "--add-config cleanup.policy=compact")
 	f.refused("teardown --yes", 0, "delete the topic "+f.cursorTopic())
 	f.refused("setup", 0, "create the topic "+f.cursorTopic())
 	f.exec("insert into t values (2)")

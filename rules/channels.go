@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"ecad/internal/config"
-	"ecad/internal/state"
 	"ecad/internal/suggest"
 	"ecad/rules/internal/channel"
 )
@@ -26,13 +24,4 @@ func (e *Engine) Channel(name string) (*Channel, error) {
 		return nil, fmt.Errorf("there is no channel %q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(e.channels))))
 	}
 	return e.channels[name], nil
-}
-
-func (e *Engine) channelConflicts(store state.Store, except string) (mistakes config.Errors) {
-	for name, c := range e.channels {
-		if name != except {
-			c.Conflicts(store, &mistakes)
-		}
-	}
-	return mistakes
 }

@@ -59,21 +59,6 @@ func sortedNames(set map[change.TableName]bool) []change.TableName {
 // Events lists the names of the events that rules listen to. Any goroutine may call it.
 func (e *Engine) Events() []string { return e.runtime.Events() }
 
-// Conflicts describes the pending state that Start would discard, as one mistake for each rule other than except.
-func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Errors) {
-	for _, conflict := range e.runtime.Conflicts(store) {
-		at, verb := e.compiler.Config.At, "removing"
-		if rule := e.byName[conflict.Rule]; rule != nil {
-			at, verb = rule.At, "this edit of"
-		}
-		if conflict.Rule != except {
-			mistakes.Add(at, "%s the rule %s would discard its pending state (%s); undo the edit, or discard it with: ecad reset %s",
-				verb, conflict.Rule, conflict.Held, conflict.Rule)
-		}
-	}
-	return append(mistakes, e.channelConflicts(store, except)...)
-}
-
 // Start opens the state of the rules, and drops any state that no rule claims.
 func (e *Engine) Start(host Host) { e.runtime.Start(host) }
 

@@ -46,8 +46,10 @@ func (a *app) begin(command *cobra.Command, _ []string) error {
 }
 
 // read also holds the process to the config's memory.
-func (a *app) read() (*config.Config, config.Errors) {
-	settings, mistakes := config.Load(a.file, os.LookupEnv)
+func (a *app) read() (*config.Config, config.Errors) { return a.readWith(config.NoStandIns) }
+
+func (a *app) readWith(standIns config.StandIns) (*config.Config, config.Errors) {
+	settings, mistakes := standIns.Load(a.file, os.LookupEnv)
 	if settings != nil {
 		limit := settings.MemoryLimit()
 		memory.Govern(func() int64 { return limit })
@@ -63,7 +65,7 @@ func (a *app) load(ctx context.Context) (*plan.Plan, error) {
 	}
 	var report provision.Report
 	if len(mistakes) == 0 {
-		if report = provision.Check(ctx, settings, nil, true, a.log); len(report.Mistakes) == 0 {
+		if report = provision.CheckOffline(settings, nil, a.log); len(report.Mistakes) == 0 {
 			return report.Plan, nil
 		}
 	}

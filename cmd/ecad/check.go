@@ -10,37 +10,50 @@ import (
 	"ecad/internal/api/control"
 	"ecad/internal/config"
 	"ecad/internal/provision"
+	"ecad/internal/rollout"
 	"ecad/replication"
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	var offline bool
+	var offline, strict bool
+	var deploy rollout.Deploy
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Check the config, the database and the sinks; change nothing",
 		Long: `Validates the config, binds every rule to the live schema, looks at the server's settings and probes the sinks.
-It warns of an edit that run or reload would refuse. Unless the daemon is running, it also looks for a gap in the log
-and a lost store.
-Each problem comes with the SQL or setting that fixes it.
+It fails when ecad run would, or beside a daemon, ecad reload. Each problem comes with the SQL or setting that fixes it.
 
-Exit status: 2 for a mistake in the config, 1 for a problem that a person must fix, else 0. What ecad setup will
-do by itself is listed, and is no failure.`,
+Exit status: 2 for a config that would be refused, 1 for a problem that a person must fix, else 0. What ecad setup will
+do by itself is listed, and is no failure. Nor is a sink that is down, since its actions would be queued.`,
 		Example: `  ecad check
-  ecad check --offline -c rules/shop.yaml`,
+  ecad check --restart --reset-changed
+  ecad check --offline --schema schema.sql`,
 		Args: takesNothing,
 		RunE: func(command *cobra.Command, _ []string) error {
-			settings, mistakes := a.read()
+			standIns := config.NoStandIns
+			if offline {
+				standIns = config.ForChecking
+			}
+			settings, mistakes := a.readWith(standIns)
 			report := provision.Report{Mistakes: mistakes}
-			if settings != nil {
-				report = provision.Check(command.Context(), settings, mistakes, offline, a.log)
+			switch {
+			case settings == nil:
+			case offline:
+				report = provision.CheckOffline(settings, mistakes, a.log)
+			default:
+				report = provision.Check(command.Context(), settings, mistakes, a.log)
 			}
-			if report.Bound && len(report.Mistakes) == 0 {
-				control.Inspect(command.Context(), settings, a.options(), &report)
+			if report.NeedsVerdict {
+				control.Inspect(command.Context(), settings, a.options(), deploy, &report)
 			}
-			return a.printReport(settings, report)
+			return a.printReport(settings, report, strict)
 		},
 	}
-	command.Flags().BoolVar(&offline, "offline", false, "connect to nothing, and so take every table and column to exist")
+	flags := command.Flags()
+	flags.BoolVar(&offline, "offline", false, "connect to nothing and need no secrets; without --schema, every table and column is taken to exist")
+	flags.BoolVar(&deploy.ResetChanged, "reset-changed", false, "judge as run or reload would with this flag, and list the state that would go")
+	flags.BoolVar(&deploy.Restart, "restart", false, "beside a daemon, judge as a restart would, and not a reload")
+	flags.BoolVar(&strict, "strict", false, "also fail on a warning about the config, on a sink that cannot deliver, and on what setup has yet to do")
 	return command
 }
 
@@ -57,7 +70,8 @@ type search struct {
 	How   string `json:"how"`
 }
 
-func (a *app) printReport(settings *config.Config, report provision.Report) error {
+func (a *app) printReport(settings *config.Config, report provision.Report, strict bool) error {
+	report.Mistakes, _ = errors.AsType[config.Errors](report.Mistakes.Err())
 	report.Doubts, _ = errors.AsType[config.Errors](report.Doubts.Err()) // in file order
 	status, next := reported(0), ""
 	for _, problem := range report.Problems {
@@ -68,7 +82,10 @@ func (a *app) printReport(settings *config.Config, report provision.Report) erro
 			next = "; next, run: ecad setup"
 		}
 	}
-	if len(report.Mistakes) > 0 {
+	if strict && (next != "" || report.HasHeldSinks) {
+		status = exitFailure
+	}
+	if len(report.Mistakes) > 0 || strict && len(report.Doubts) > 0 {
 		status = exitUsage
 	}
 	result := checkResult{OK: status == 0, Problems: findings(report.Problems)}

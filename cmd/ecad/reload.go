@@ -17,7 +17,8 @@ import (
 )
 
 func (a *app) reloadCommand() *cobra.Command {
-	return &cobra.Command{
+	var resetChanged bool
+	command := &cobra.Command{
 		Use:   "reload",
 		Short: "Make the daemon read its config again, and report the outcome",
 		Long: `Does what SIGHUP does, but tells you whether it worked. The rules are swapped between two transactions. With a bad
@@ -28,13 +29,19 @@ prints its progress to standard error.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
 				stopProgress := showProgress(command.Context(), client)
-				result, err := control.Call[rollout.ReloadResult](command.Context(), client, http.MethodPost, "/v1/reload")
+				result, err := control.Call[rollout.ReloadResult](command.Context(), client, http.MethodPost, fmt.Sprintf("/v1/reload?reset_changed=%t", resetChanged))
 				stopProgress()
 				if err != nil {
 					return err
 				}
 				for _, warning := range result.Warnings {
 					fmt.Fprintln(os.Stderr, "warning:", warning)
+				}
+				for _, loss := range result.Discarded {
+					fmt.Fprintln(os.Stderr, "discarded", loss)
+				}
+				if !client.BesideDaemon() && resetChanged {
+					return tell(a, result, "the daemon is not running; the config is valid, and the next ecad run --reset-changed takes it")
 				}
 				if !client.BesideDaemon() {
 					return tell(a, result, "the daemon is not running; the config is valid, and the next ecad run takes it")
@@ -43,6 +50,8 @@ prints its progress to standard error.`,
 			})
 		},
 	}
+	command.Flags().BoolVar(&resetChanged, "reset-changed", false, resetChangedUsage)
+	return command
 }
 
 // showProgress prints a line whenever a look at the daemon, once a second, finds the reload further on.

@@ -23,8 +23,10 @@ import (
 // daemonTimeout lets a restart overlap the daemon that it replaces.
 const daemonTimeout = 5 * time.Second
 
+const resetChangedUsage = "discard the state of changed or removed rules that this config cannot take over, but never queued actions"
+
 func (a *app) runCommand() *cobra.Command {
-	var untilCaughtUp bool
+	var untilCaughtUp, resetChanged bool
 	var timeout string
 	var gaps []string
 	command := &cobra.Command{
@@ -33,11 +35,12 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Reads the log, evaluates the rules and delivers their actions. SIGTERM stops it cleanly, and SIGHUP reloads the
 config. It reconnects by itself, and stops with status 1 only for what needs a person, such as a gap in the log.`,
 		Example: `  ecad run
+  ecad run --reset-changed
   ecad run --until-caught-up --timeout 5m`,
 		Args: takesNothing,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, options := command.Context(), a.options()
-			options.UntilCaughtUp, options.MeasureMemory = untilCaughtUp, memory.Measure
+			options.UntilCaughtUp, options.ResetChanged, options.MeasureMemory = untilCaughtUp, resetChanged, memory.Measure
 			if !untilCaughtUp { // a job that is cut short must say so
 				options.Exit = func() { os.Exit(0) }
 			}
@@ -71,6 +74,7 @@ config. It reconnects by itself, and stops with status 1 only for what needs a p
 	flags := command.Flags()
 	flags.BoolVar(&untilCaughtUp, "until-caught-up", false, "exit once all that was committed before the start is delivered")
 	flags.StringVar(&timeout, "timeout", "", "with --until-caught-up, exit 1 after this `DURATION`")
+	flags.BoolVar(&resetChanged, "reset-changed", false, resetChangedUsage)
 	flags.StringSliceVar(&gaps, "accept-gap", nil, "go on although changes are gone (log), or although data_dir is new, lost or damaged (store); one `KIND` or both")
 	_ = command.RegisterFlagCompletionFunc("accept-gap", cobra.FixedCompletions([]string{"log", "store"}, cobra.ShellCompDirectiveNoFileComp))
 	return command

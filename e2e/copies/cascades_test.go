@@ -213,7 +213,7 @@ func forbiddenParent(t *testing.T, server testserver.Database) {
 		t.Fatalf("got %v", err)
 	}
 	settings, mistakes := config.Load(filepath.Join(s.folder, "ecad.yaml"), nil)
-	report := provision.Check(t.Context(), settings, mistakes, false, s.logger)
+	report := provision.Check(t.Context(), settings, mistakes, s.logger)
 	if !s.logsCascades() && !strings.Contains(fmt.Sprint(report.Problems), "GRANT SELECT ON") {
 		t.Errorf("check found only %v", report.Problems)
 	}

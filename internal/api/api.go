@@ -9,6 +9,8 @@ import (
 
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/provision"
+	"ecad/internal/rollout"
 )
 
 type server struct {
@@ -34,17 +36,27 @@ func Handler(d *daemon.Daemon) http.Handler {
 	return s
 }
 
-// RefusalsPath is a route that only the socket in data_dir has, since it reads the file that its caller names.
-const RefusalsPath = "/local/refusals"
+// These routes are only on the socket in data_dir, since they read the file that their caller names.
+const (
+	VerdictPath = "/local/verdict"
+	// RefusalsPath gives only the verdict's mistakes. It is how an ecad check and a daemon meet if one is an earlier release.
+	RefusalsPath = "/local/refusals"
+)
 
-// Refusals answers it.
-type Refusals func(ctx context.Context, path string) (config.Errors, error)
+// Judge answers them.
+type Judge func(ctx context.Context, path string, deploy rollout.Deploy) (provision.Verdict, error)
 
-// WithLocalRoutes adds that route to a Handler.
-func WithLocalRoutes(refusals Refusals, public http.Handler) http.Handler {
+// WithLocalRoutes adds those routes to a Handler.
+func WithLocalRoutes(judge Judge, public http.Handler) http.Handler {
 	s := &server{mux: new(router)}
+	answer := func(r *http.Request) (provision.Verdict, error) {
+		query := r.URL.Query()
+		return judge(r.Context(), query.Get("config"), rollout.Deploy{ResetChanged: query.Get("reset_changed") == "true", Restart: query.Get("restart") == "true"})
+	}
+	handle(s, "GET "+VerdictPath, http.StatusOK, answer)
 	handle(s, "GET "+RefusalsPath, http.StatusOK, func(r *http.Request) (config.Errors, error) {
-		return refusals(r.Context(), r.URL.Query().Get("config"))
+		verdict, err := answer(r)
+		return verdict.Mistakes, err
 	})
 	s.mux.Handle("/", public)
 	return s.mux

@@ -10,8 +10,9 @@ import (
 
 	"ecad/internal/backoff"
 	"ecad/internal/cluster"
-	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/provision"
+	"ecad/internal/rollout"
 )
 
 const (
@@ -123,11 +124,11 @@ func (s *memberServer) handlerOf(d *daemon.Daemon) http.Handler {
 	return s.handler
 }
 
-// MemberRefusals is Rollout.Refusals for a member, whatever its role.
-func MemberRefusals(m *cluster.Member) Refusals {
-	return func(ctx context.Context, path string) (found config.Errors, err error) {
+// MemberJudge is Rollout.JudgeFile for a member, whatever its role.
+func MemberJudge(m *cluster.Member) Judge {
+	return func(ctx context.Context, path string, deploy rollout.Deploy) (found provision.Verdict, err error) {
 		ask := func(ctx context.Context, d *daemon.Daemon) error {
-			found, err = d.Rollout.Refusals(ctx, path)
+			found, err = d.Rollout.JudgeFile(ctx, path, deploy)
 			return err
 		}
 		if !m.IfActive(ctx, func(ctx context.Context, d *daemon.Daemon) { _ = ask(ctx, d) }) {

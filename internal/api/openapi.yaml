@@ -83,6 +83,8 @@ paths:
       operationId: reload
       summary: Read the config again
       description: 422 if the config has mistakes. The previous rules then stay in force.
+      parameters:
+        - {name: reset_changed, in: query, description: Discard the state that the config cannot take over., schema: {type: boolean, default: false}}
       responses:
         "200": {description: Done., content: {application/json: {schema: {$ref: "#/components/schemas/Reloaded"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -587,6 +589,15 @@ components:
         rules: {type: integer, format: int64}
         sinks: {type: integer, format: int64}
         warnings: {type: array, items: {type: string}}
+        discarded:
+          type: array
+          description: What reset_changed has discarded.
+          items:
+            type: object
+            required: [rule, held]
+            properties:
+              rule: {type: string}
+              held: {type: string}
     Raised:
       type: object
       required: [event, duplicate]

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strconv"
@@ -25,7 +26,7 @@ func (s *server) routeOperations() {
 	d := s.daemon
 	handle(s, "GET /v1/status", http.StatusOK, func(r *http.Request) (monitor.Status, error) { return d.Status(r.Context()) })
 	handle(s, "GET /v1/redactions", http.StatusOK, func(r *http.Request) (daemon.Redactions, error) { return d.Redactions(r.Context()) })
-	handle(s, "POST /v1/reload", http.StatusOK, func(r *http.Request) (rollout.ReloadResult, error) { return d.Rollout.Reload(r.Context()) })
+	handle(s, "POST /v1/reload", http.StatusOK, s.reload)
 	for _, target := range []commands.Target{commands.RuleTarget, commands.SinkTarget} {
 		for verb, paused := range map[string]bool{"pause": true, "resume": false} {
 			handle(s, "POST /v1/"+string(target)+"s/{name}/"+verb, http.StatusOK, func(r *http.Request) (commands.PauseResult, error) {
@@ -43,6 +44,16 @@ func (s *server) routeOperations() {
 	s.routeBackfills()
 	handle(s, "POST /v1/sinks/{name}/replay", http.StatusOK, s.replay)
 	handle(s, "POST /v1/events/{name}", http.StatusAccepted, s.raise)
+}
+
+func (s *server) reload(r *http.Request) (rollout.ReloadResult, error) {
+	switch resets, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("reset_changed"), "false")); {
+	case err != nil:
+		return rollout.ReloadResult{}, badRequest("reset_changed is true or false")
+	case resets:
+		return s.daemon.Rollout.ReloadResetting(r.Context())
+	}
+	return s.daemon.Rollout.Reload(r.Context())
 }
 
 func (s *server) setPaused(r *http.Request, pause commands.Pause) (none commands.PauseResult, err error) {

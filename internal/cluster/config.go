@@ -54,7 +54,7 @@ func (r *run) judgeConfig(ctx context.Context) error {
 	}
 	return &remedy.Error{
 		Cause: fmt.Errorf("it would refuse to start with its config: %s", r.verdict.refusals.Error()),
-		Remedy: "give this member the config that the state was made with; or, before any ecad reset, make the same edit " +
+		Remedy: "give this member the config that the state was made with; or start it with --reset-changed; or, before any ecad reset, make the same edit " +
 			"in the active member's file or stop that member, since it would build the discarded state up again",
 		OneLine: true,
 	}
@@ -75,6 +75,9 @@ func (r *run) reconsider(ctx context.Context, mistakes config.Errors) error {
 
 // refusals returns nil if there are none. Only a config that differs from the last active member's can have any.
 func (r *run) refusals(ctx context.Context) (found config.Errors, err error) {
+	if err := r.limitReset(); err != nil {
+		return nil, err
+	}
 	differs, err := r.differs()
 	r.setOtherRules(differs)
 	if err != nil || !differs {
@@ -91,6 +94,21 @@ func (r *run) refusals(ctx context.Context) (found config.Errors, err error) {
 		found = nil
 	}
 	return found, err
+}
+
+// limitReset withdraws --reset-changed once other rules have taken over than those that it was given for. Otherwise a
+// standby that a deploy has left behind would undo that deploy at a failover, and discard the new rules' state.
+func (r *run) limitReset() error {
+	if !r.options.ResetChanged || r.follower.Fills() || r.follower.Head().Filling {
+		return nil
+	}
+	rules, err := r.replica.State(state.Rules.Key())
+	if r.rulesAtStart == nil {
+		r.rulesAtStart = bytes.Clone(rules)
+	} else if err == nil && !bytes.Equal(rules, r.rulesAtStart) {
+		r.options.ResetChanged = false
+	}
+	return err
 }
 
 func (r *run) differs() (bool, error) {

@@ -27,6 +27,8 @@ var retry = backoff.Policy{First: 50 * time.Millisecond, Max: time.Second}
 type run struct {
 	*Member
 	verdict verdict
+	// rulesAtStart is the remembered text of the rules that were in force when this member first looked.
+	rulesAtStart []byte
 	// join lists this member in the roster, unless that has been done. Where the database keeps no position, it is
 	// called only once there is a state, since refuseLostState takes a heartbeat for proof of one.
 	join func()
@@ -149,6 +151,15 @@ func (r *run) round(ctx context.Context) error {
 	if r.follower.Head().Member != r.id && r.hasSeenActive {
 		r.rereadConfig() // the active member may have been told to reload it
 	}
+	if r.options.ResetChanged { // the last holder of the lock may have put other rules in force since the verdict
+		if err = r.catchUp(ctx); err == nil {
+			err = r.limitReset()
+		}
+		if err != nil {
+			lease.Release()
+			return err
+		}
+	}
 	err = r.lead(ctx, lease, running, r.serve)
 	if mistakes, isConfig := errors.AsType[config.Errors](err); isConfig {
 		return r.reconsider(ctx, mistakes)
@@ -164,7 +175,7 @@ func (r *run) serve(ctx context.Context, d *daemon.Daemon) error {
 	defer r.joinOnceReady(d)()
 	err := d.Run(ctx)
 	if d.HasCaughtUp() {
-		r.hasSeenActive = true
+		r.hasSeenActive, r.options.ResetChanged = true, false
 		r.withdrawExcuses()
 	}
 	return err

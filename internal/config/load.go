@@ -71,7 +71,7 @@ type loader struct {
 func newLoader(environment Environment, standIns StandIns) *loader {
 	return &loader{
 		environment: environment, standIns: standIns,
-		origin: origin{environment: environment, standIns: map[Place]bool{}, urls: map[Place]func() (DatabaseURL, bool){}},
+		origin: origin{environment: environment, allowsStandIns: standIns != NoStandIns, standIns: map[Place]bool{}, urls: map[Place]func() (DatabaseURL, bool){}},
 	}
 }
 

@@ -19,7 +19,9 @@ type origin struct {
 	remembered  []byte
 	environment Environment
 	secrets     Secrets
-	standIns    map[Place]bool
+	// standIns has the places that HasStandIn reports.
+	standIns       map[Place]bool
+	allowsStandIns bool
 	// urls has a function for each database URL with ${file:PATH} in it, which expands it anew.
 	urls map[Place]func() (DatabaseURL, bool)
 }

@@ -31,6 +31,9 @@ var connectionSections = []string{"source", "sinks", "cluster", "token", "listen
 // cluster, count if any of their values does.
 func (c *Config) HasStandIn(at Place) bool { return c.origin.standIns[at] }
 
+// AllowsStandIns reports whether the config was read for use without its secrets.
+func (c *Config) AllowsStandIns() bool { return c.origin.allowsStandIns }
+
 // IsStandIn reports whether nothing is known of the URL, not even its kind of database.
 func (u DatabaseURL) IsStandIn() bool { return u == standInURL }
 

@@ -114,3 +114,11 @@ func (d *decoder) noteURL(node *yaml.Node) {
 		return url, err == nil && x.mistakes == nil
 	}
 }
+
+// DefaultSchema is that of a table which is written without one.
+func (u DatabaseURL) DefaultSchema() string {
+	if u == "" || u.IsPostgres() {
+		return "public"
+	}
+	return u.Database()
+}

@@ -43,6 +43,8 @@ type Options struct {
 	// AcceptLogGap goes on past the gaps that exist at the start. AcceptLostStore begins an empty store, also in place of
 	// a damaged one.
 	AcceptLogGap, AcceptLostStore bool
+	// ResetChanged lets the start discard the state that its config cannot take over.
+	ResetChanged bool
 	// From is the position that setup is to take over at, as a person wrote it.
 	From string
 	// UntilCaughtUp makes Run return once all that was committed before it is delivered.
@@ -172,7 +174,7 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 	d.Rollout = rollout.New(rollout.Options{
 		Source: d.source, Loop: d.loop, Copier: &snapshot.Copier{Reader: reader}, Auditor: audit.New(d.source, d.loop, log), Sinks: d.Sinks,
 		Backfills: d.Backfills, Lookups: d.lookups, Log: log, Load: options.Load, Streaming: d.isReading, DataDir: cmp.Or(options.StandsInFor, settings.DataDir),
-		AcceptLogGap: options.AcceptLogGap, AcceptLostStore: options.AcceptLostStore, From: options.From,
+		AcceptLogGap: options.AcceptLogGap, AcceptLostStore: options.AcceptLostStore, ResetAtStart: options.ResetChanged, From: options.From,
 	})
 	d.Commands.ClaimSlot = d.Rollout.ClaimSlot
 	return d.loop.Do(context.Background(), func(e *evaluator.Evaluator) error {

@@ -18,6 +18,9 @@ type Switch struct {
 	Plan *plan.Plan
 	// Reset names a rule whose state is to go.
 	Reset string
+	// ResetChanged lets the rules' state go that the plan cannot take over. Discarded, if set, is then told what went.
+	ResetChanged bool
+	Discarded    func([]Loss)
 	// BoundAt, if set, is the end of the log just after the plan was bound. The names in its redact lists are known
 	// to be right only from there on.
 	BoundAt change.Position
@@ -61,7 +64,10 @@ func (e *Evaluator) Conflicts(s Switch) error {
 		return ErrSuperseded
 	}
 	settings := s.Plan.Config
-	mistakes := s.Plan.Engine.Conflicts(e.writer, s.Reset)
+	var mistakes config.Errors
+	if !s.ResetChanged {
+		mistakes = s.Plan.Engine.Conflicts(e.writer, s.Reset)
+	}
 	for _, queue := range e.options.Store.Queues() {
 		name := queue.Sink()
 		if sink, kept := settings.Sinks.Get(name); kept {
@@ -193,6 +199,7 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 			e.restart = true
 		}
 	}
+	losses := e.Losses(s)
 	e.rememberMatches(s)
 	if s.Reset != "" {
 		rules.Reset(e.writer, s.Reset)
@@ -215,6 +222,9 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 		s.Activated(e)
 	}
 	e.fail(e.Commit())
+	if e.Err() == nil {
+		e.reportLosses(s, losses)
+	}
 	for _, mistake := range next.Outdated {
 		e.options.Log.Warn("the schema has changed under a rule; firings that need what is gone become dead letters", "mistake", mistake.Error())
 	}

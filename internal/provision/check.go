@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"ecad/change"
@@ -33,9 +35,19 @@ type Report struct {
 	Problems []*replication.Problem
 	Tables   []change.TableName // watched
 	Searches []rules.Search
-	// Plan may be nil if there are mistakes. Bound means that it was bound to the live schema.
-	Plan  *plan.Plan
-	Bound bool
+	// HasHeldSinks means that some of the warnings are of sinks that cannot deliver.
+	HasHeldSinks bool
+	// Plan may be nil if there are mistakes.
+	Plan *plan.Plan
+	// NeedsVerdict means that the live schema was read, and that only it shows any Mistakes. What a start makes of
+	// those depends on the state.
+	NeedsVerdict bool
+}
+
+// addHeldSink adds a warning, since ecad starts all the same, and queues the sink's actions.
+func (r *Report) addHeldSink(problem *replication.Problem) {
+	problem.Severity, r.HasHeldSinks = replication.Warning, true
+	r.AddProblem(problem)
 }
 
 // AddProblem adds a problem, unless the report has one with the same cause.
@@ -50,33 +62,37 @@ func (r *Report) RuleOutSetup() {
 	r.Problems = slices.DeleteFunc(r.Problems, func(p *replication.Problem) bool { return p.Severity == replication.NeedsSetup })
 }
 
-// Check looks at a config, and unless offline at its database and sinks. It changes nothing. mistakes are those
-// that reading the config found.
-func Check(ctx context.Context, settings *config.Config, mistakes config.Errors, offline bool, log *slog.Logger) Report {
-	report, source, opened := bindForCheck(ctx, settings, mistakes, offline, log)
+// Check looks at a config, its database and its sinks. It changes nothing. mistakes are those that reading the config found.
+func Check(ctx context.Context, settings *config.Config, mistakes config.Errors, log *slog.Logger) Report {
+	report, source, opened := openForCheck(settings, mistakes, log)
 	defer opened.Close()
+	isSound, isBound := len(report.Mistakes) == 0, false
 	if source != nil {
 		defer source.Close()
+		isBound, isSound = report.bindLive(ctx, source, settings, isSound)
+	} else {
+		report.bindOffline(settings)
 	}
-	var sqlProblems []*replication.Problem
-	if !offline {
-		report.Mistakes, sqlProblems = checkSQL(ctx, settings, report.Mistakes)
-	}
-	if offline || len(report.Mistakes) > 0 {
+	unreadable := len(report.Problems)
+	checkSQL(ctx, settings, &report)
+	if !isSound {
+		report.Problems, report.NeedsVerdict = report.Problems[:unreadable], false
 		return report
 	}
-	problems, err := report.Plan.Needs().Provisioner(source).Check(ctx, report.Tables)
-	if _, blocking := SortProblems(problems); blocking != nil {
-		report.Problems = nil // they say more than the failure to read the schema
+	if isBound || unreadable > 0 {
+		problems, err := report.Plan.Needs().Provisioner(source).Check(ctx, report.Tables)
+		if _, blocking := SortProblems(problems); blocking != nil {
+			report.Problems = report.Problems[unreadable:] // they say more than the failure to read the schema
+		} else if err != nil && unreadable == 0 {
+			problems = append(problems, AsProblem(err))
+		}
+		report.Problems = slices.Concat(problems, report.Plan.LeftOut, report.Problems)
 	}
-	if err != nil && len(report.Problems) == 0 {
-		problems = append(problems, AsProblem(err))
-	}
-	report.Problems = slices.Concat(report.Problems, problems, report.Plan.LeftOut, sqlProblems, checkTopics(ctx, settings, source))
+	checkTopics(ctx, settings, source, &report)
 	for _, name := range settings.Sinks.Names() {
 		probing, cancel := context.WithTimeout(ctx, ProbeTimeout)
 		if err := opened[name].Probe(probing); err != nil {
-			report.Problems = append(report.Problems, &replication.Problem{
+			report.addHeldSink(&replication.Problem{
 				Cause: fmt.Sprintf("sink %s: %v", name, err), Remedy: "correct the sink's settings, or start the receiver if it is down; meanwhile its actions would be queued",
 			})
 		}
@@ -85,53 +101,85 @@ func Check(ctx context.Context, settings *config.Config, mistakes config.Errors,
 	return report
 }
 
-// bindForCheck falls back to an offline check if the schema cannot be read.
-func bindForCheck(ctx context.Context, settings *config.Config, mistakes config.Errors, offline bool, log *slog.Logger) (report Report, source replication.Source, opened delivery.Sinks) {
-	opened, report.Mistakes = delivery.OpenSinks(settings)
-	note := func(err error) bool {
-		more, isConfig := errors.AsType[config.Errors](err)
-		report.Mistakes = append(report.Mistakes, more...)
-		return isConfig
+// CheckOffline is Check without a connection, and so takes every table and column to exist.
+func CheckOffline(settings *config.Config, mistakes config.Errors, log *slog.Logger) Report {
+	report, source, opened := openForCheck(settings, mistakes, log)
+	defer opened.Close()
+	if source != nil {
+		defer source.Close()
 	}
-	note(mistakes)
-	defer func() { report.Mistakes, _ = errors.AsType[config.Errors](report.Mistakes.Err()) }()
+	report.bindOffline(settings)
+	report.Tables = report.Plan.Engine.Watched()
+	return report
+}
+
+// note adds an error's mistakes, and reports whether it is of that kind.
+func (r *Report) note(err error) bool {
+	more, isConfig := errors.AsType[config.Errors](err)
+	r.Mistakes, _ = errors.AsType[config.Errors](append(r.Mistakes, more...).Err())
+	return isConfig
+}
+
+// openForCheck makes the source and the sinks, which connects to nothing. The source is nil if its URL has a mistake.
+func openForCheck(settings *config.Config, mistakes config.Errors, log *slog.Logger) (report Report, source replication.Source, opened delivery.Sinks) {
+	opened, report.Mistakes = delivery.OpenSinks(settings)
 	if settings.Cluster != nil && len(settings.Cluster.Kafka.Brokers) > 0 {
-		if client, err := OpenClusterKafka(settings, kafkaclient.Options{}); !note(err) {
+		if client, err := OpenClusterKafka(settings, kafkaclient.Options{}); !report.note(err) {
 			client.Close()
 		}
 	}
-	defaultSchema := "public"
 	if settings.Source.URL.At.Line > 0 {
 		var err error
-		if source, err = OpenSource(settings, log); !note(err) {
-			defaultSchema = source.DefaultSchema()
-		}
+		source, err = OpenSource(settings, log)
+		report.note(err)
 	}
-	if source != nil && !offline {
-		bound, err := plan.Live(ctx, source, settings)
-		report.Plan, report.Bound = bound, err == nil
-		if report.Bound {
-			report.Doubts, report.Tables, report.Searches = bound.Engine.Warnings(), bound.Present, bound.Searches()
-		}
-		if err == nil || note(err) {
-			return report, source, opened
-		}
-		report.Problems = append(report.Problems, AsProblem(err))
-	}
-	unbound, more := plan.Offline(settings, defaultSchema)
-	note(more)
-	report.Plan, report.Doubts = unbound, unbound.Engine.Warnings()
-	if offline {
-		report.Tables = unbound.Engine.Watched()
-	}
+	// A placeholder need not be a valid key, and certificates are secrets too.
+	report.Mistakes = slices.DeleteFunc(report.Mistakes, func(mistake config.Error) bool {
+		return settings.HasStandIn(mistake.At) || settings.AllowsStandIns() && strings.Contains(mistake.Message, syscall.ENOENT.Error())
+	})
+	report.note(mistakes)
 	return report, source, opened
+}
+
+// bindLive falls back to an offline check if the schema cannot be read. isSound means that there are no mistakes but
+// those that the schema shows.
+func (r *Report) bindLive(ctx context.Context, source replication.Source, settings *config.Config, wasSound bool) (isBound, isSound bool) {
+	bound, err := plan.Live(ctx, source, settings)
+	if err == nil {
+		r.Plan, r.Doubts, r.Tables, r.Searches, r.NeedsVerdict = bound, bound.Engine.Warnings(), bound.Present, bound.Searches(), true
+		return true, wasSound
+	}
+	if r.NeedsVerdict = r.note(err); r.NeedsVerdict {
+		_, own := plan.Offline(settings, source.DefaultSchema())
+		return false, wasSound && len(own) == 0
+	}
+	r.Problems = append(r.Problems, AsProblem(err))
+	r.bindOffline(settings)
+	return false, len(r.Mistakes) == 0
+}
+
+func (r *Report) bindOffline(settings *config.Config) {
+	r.bindTo(plan.Offline(settings, settings.Source.URL.Value.DefaultSchema()))
+}
+
+// bindTo takes a mistake in an expression for a doubt, if a placeholder in that may be the cause.
+func (r *Report) bindTo(bound *plan.Plan, mistakes config.Errors) {
+	r.Plan, r.Doubts = bound, bound.Engine.Warnings()
+	for _, mistake := range mistakes {
+		if bound.Config.HasStandIn(mistake.At) && !strings.HasPrefix(mistake.Message, "unknown ") {
+			r.Doubts.Add(mistake.At, "with 1 for each variable that is not set: %s", mistake.Message)
+		} else {
+			r.Mistakes = append(r.Mistakes, mistake)
+		}
+	}
+	r.note(nil)
 }
 
 // AllMistakes adds to those found in reading a config the ones that only its schema shows.
 func AllMistakes(ctx context.Context, settings *config.Config, mistakes config.Errors, log *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, schemaTimeout)
 	defer cancel()
-	return Check(ctx, settings, mistakes, false, log).Mistakes.Err()
+	return Check(ctx, settings, mistakes, log).Mistakes.Err()
 }
 
 // AsProblem gives an error of the source a remedy, if it has none.

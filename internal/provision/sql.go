@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -96,7 +97,7 @@ func publishApplied(bound *plan.Plan) []string {
 }
 
 // checkSQL adds what the sql sinks' databases say of their actions. Their probes report those that do not answer.
-func checkSQL(ctx context.Context, settings *config.Config, mistakes config.Errors) (_ config.Errors, problems []*replication.Problem) {
+func checkSQL(ctx context.Context, settings *config.Config, report *Report) {
 	for _, sink := range sqlSinks(settings) {
 		probing, cancel := context.WithTimeout(ctx, ProbeTimeout)
 		more, err := sink.Inspect(probing, settings)
@@ -104,16 +105,51 @@ func checkSQL(ctx context.Context, settings *config.Config, mistakes config.Erro
 		if err == nil {
 			missing, err = sink.Setup(probing, true)
 		}
-		mistakes = append(mistakes, more...)
+		report.Mistakes = append(report.Mistakes, settings.Secrets().ConcealIn(more)...)
 		if missing != nil {
-			problems = append(problems, sink.problem(replication.NeedsSetup, fmt.Errorf("the table %s does not exist", sink.AppliedTable()), "run ecad setup"))
+			report.AddProblem(sink.problem(replication.NeedsSetup, fmt.Errorf("the table %s does not exist", sink.AppliedTable()), "run ecad setup"))
 		} else if err != nil && sink.Probe(probing) == nil {
-			problems = append(problems, sink.problem(replication.Blocking, err, "grant the sink's user what its actions need"))
+			problem := sink.problem(replication.Blocking, err, "grant the sink's user what its actions need")
+			if sink.isSource && !slices.Contains(report.Tables, sink.AppliedTable()) { // a start would set it up, and fail
+				report.AddProblem(problem)
+			} else {
+				report.addHeldSink(problem)
+			}
 		}
 		cancel()
 	}
-	mistakes, _ = errors.AsType[config.Errors](mistakes.Err())
-	return mistakes, problems
+	report.Mistakes, _ = errors.AsType[config.Errors](report.Mistakes.Err())
+}
+
+// NewSQLMistakes returns what the sql sinks' databases refuse in a config's actions, but for what they also refuse in
+// the rules that ran last: a table that was dropped under one rule must not keep the others from starting.
+func NewSQLMistakes(ctx context.Context, settings *config.Config, remembered []byte) config.Errors {
+	if bytes.Equal(remembered, settings.Remembered()) {
+		return nil
+	}
+	mistakes := sqlMistakes(ctx, settings)
+	if len(mistakes) == 0 || remembered == nil {
+		return mistakes
+	}
+	previous, unfit := settings.Recall(remembered)
+	if len(unfit) > 0 {
+		return mistakes
+	}
+	old := sqlMistakes(ctx, previous)
+	return slices.DeleteFunc(mistakes, func(mistake config.Error) bool {
+		return slices.ContainsFunc(old, func(known config.Error) bool { return known.Message == mistake.Message })
+	})
+}
+
+// sqlMistakes passes over a sink that is down, since that holds back no start.
+func sqlMistakes(ctx context.Context, settings *config.Config) (mistakes config.Errors) {
+	for _, sink := range sqlSinks(settings) {
+		probing, cancel := context.WithTimeout(ctx, otherDatabaseTimeout)
+		more, _ := sink.Inspect(probing, settings)
+		mistakes = append(mistakes, more...)
+		cancel()
+	}
+	return settings.Secrets().ConcealIn(mistakes)
 }
 
 // teardownSQL goes on past a sink that is gone, lest that keep a slot on the source.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ecad/internal/config"
@@ -24,9 +25,11 @@ const kafkaRemedy = "see that Kafka is up and that the settings for it are right
 
 // ownTopic is a Kafka topic that setup makes and teardown removes.
 type ownTopic struct {
-	name   string
-	owner  string // the config's key that asks for it
-	kafka  config.KafkaConnection
+	name  string
+	owner string // the config's key that asks for it
+	kafka config.KafkaConnection
+	// ofSink means that a fault only holds a sink, unless the topic is another database's.
+	ofSink bool
 	create func(context.Context, *kafkaclient.Client) error
 	// checkOwner, if set, returns failover.ErrOtherDatabase for a topic that another database's ecad of this name uses.
 	checkOwner func(context.Context, *kafkaclient.Client, replication.Source) error
@@ -50,7 +53,7 @@ func OwnTopicNames(settings *config.Config) (names []string) {
 func cursorTopics(settings *config.Config) (topics []ownTopic) {
 	for _, sink := range settings.ExactlyOnceSinks() {
 		topics = append(topics, ownTopic{
-			name: kafkacursor.Topic(settings.Source.Name.Value), owner: "sink " + sink.Name, kafka: sink.Value.KafkaConnection,
+			name: kafkacursor.Topic(settings.Source.Name.Value), owner: "sink " + sink.Name, kafka: sink.Value.KafkaConnection, ofSink: true,
 			create: kafkacursor.For(settings, sink.Name, nil).CreateTopic,
 			checkOwner: func(ctx context.Context, client *kafkaclient.Client, source replication.Source) error {
 				return kafkacursor.For(settings, sink.Name, source).CheckTopicOwner(ctx, client)
@@ -182,26 +185,39 @@ func teardownTopics(ctx context.Context, settings *config.Config, source replica
 	return slices.Compact(done), nil
 }
 
-// checkTopics stops at the first that cannot be looked at, since the others would most likely say the same.
-func checkTopics(ctx context.Context, settings *config.Config, source replication.Source) (problems []*replication.Problem) {
-	for _, topic := range ownTopics(settings) {
-		err := topic.use(ctx, ProbeTimeout, func(ctx context.Context, client *kafkaclient.Client, exists bool) error {
-			if !exists {
-				problems = append(problems, &replication.Problem{
-					Severity: replication.NeedsSetup, Cause: fmt.Sprintf("%s: the topic %s does not exist", topic.owner, topic.name), Remedy: "ecad setup",
-				})
-			} else if topic.check != nil {
-				for _, fault := range topic.check(ctx, client, source) {
-					problem := *AsProblem(remedy.Add(fault, kafkaRemedy))
-					problem.Cause = topic.owner + ": " + problem.Cause
-					problems = append(problems, &problem)
-				}
+// checkTopics passes over the rest of a kind at the first that cannot be looked at, since they would most likely say the same.
+func checkTopics(ctx context.Context, settings *config.Config, source replication.Source, report *Report) {
+	for _, topics := range [][]ownTopic{cursorTopics(settings), clusterTopics(settings)} {
+		for _, topic := range topics {
+			if err := topic.addFaults(ctx, source, report); err != nil {
+				topic.addFault(err, report)
+				break
 			}
-			return nil
-		})
-		if err != nil {
-			return append(problems, AsProblem(err))
 		}
 	}
-	return problems
+}
+
+func (t ownTopic) addFaults(ctx context.Context, source replication.Source, report *Report) error {
+	return t.use(ctx, ProbeTimeout, func(ctx context.Context, client *kafkaclient.Client, exists bool) error {
+		if !exists {
+			report.AddProblem(&replication.Problem{
+				Severity: replication.NeedsSetup, Cause: fmt.Sprintf("%s: the topic %s does not exist", t.owner, t.name), Remedy: "ecad setup",
+			})
+		} else if t.check != nil {
+			for _, fault := range t.check(ctx, client, source) {
+				t.addFault(remedy.Add(fault, kafkaRemedy), report)
+			}
+		}
+		return nil
+	})
+}
+
+func (t ownTopic) addFault(fault error, report *Report) {
+	problem := *AsProblem(fault)
+	problem.Cause = t.owner + ": " + strings.TrimPrefix(problem.Cause, t.owner+": ")
+	if t.ofSink && !errors.Is(fault, failover.ErrOtherDatabase) {
+		report.addHeldSink(&problem)
+	} else {
+		report.AddProblem(&problem)
+	}
 }

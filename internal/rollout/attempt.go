@@ -40,6 +40,7 @@ type attempt struct {
 	// keysOnlyBefore is of the tables that only the previous rules watch.
 	keysOnlyBefore replication.KeysOnly
 
+	discarded  []evaluator.Loss
 	statements []string // that it has run in the database
 	warnings   []*replication.Problem
 	missing    []change.TableName // the copies to take
@@ -48,6 +49,13 @@ type attempt struct {
 
 func (r *Rollout) newAttempt(settings *config.Config) *attempt {
 	return &attempt{Rollout: r, settings: settings, beforeWaiting: func() {}, outcome: make(chan error, 1)}
+}
+
+// newStartAttempt is for the config that ecad was started with. The flags of ecad run do not reach a later reload.
+func (r *Rollout) newStartAttempt(settings *config.Config) *attempt {
+	a := r.newAttempt(settings)
+	a.ResetChanged = r.ResetAtStart
+	return a
 }
 
 // run goes through the states from the given one, until the attempt is over or has to catch up. It needs the lock.
@@ -126,6 +134,9 @@ func (a *attempt) compile(ctx context.Context) (err error) {
 	sinks.Close()
 	a.Plan, err = known.Bind(ctx, a.Source, a.settings)
 	if more, isConfig := errors.AsType[config.Errors](err); isConfig || err == nil {
+		if !a.isRenewal && !a.isSetup && !a.Required {
+			more = append(more, provision.NewSQLMistakes(ctx, a.settings, known.Rules)...)
+		}
 		return append(mistakes, more...).Err()
 	}
 	return err
@@ -263,6 +274,7 @@ func (a *attempt) stage(ctx context.Context) (next monitor.ReloadState, err erro
 
 // setCallbacks says what is to happen on the loop when the plan takes over, which may be after the caller has gone.
 func (a *attempt) setCallbacks() {
+	a.Discarded = func(losses []evaluator.Loss) { a.discarded = losses }
 	a.Activated = func(e *evaluator.Evaluator) {
 		if !a.isRenewal {
 			e.BeginFirstBackfills(func(rule string, tables []change.TableName) error { return a.Backfills.Add(e, rule, tables) })

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"ecad/internal/audit"
-	"ecad/internal/config"
-	"ecad/internal/evaluator"
 	"ecad/internal/firststart"
 	"ecad/internal/monitor"
 	"ecad/internal/provision"
@@ -42,8 +40,8 @@ func (r *Rollout) obstacle(ctx context.Context) error {
 	return r.slotWithoutStore()
 }
 
-// InspectPosition adds to a check's report what a start would stop on because of the stored position. It changes nothing.
-func (r *Rollout) InspectPosition(ctx context.Context, report *provision.Report) {
+// inspectPosition adds to a check's report what a start would stop on because of the stored position. It changes nothing.
+func (r *Rollout) inspectPosition(ctx context.Context, report *provision.Report) {
 	ctx, cancel := context.WithTimeout(ctx, provision.ProbeTimeout)
 	defer cancel()
 	err := r.obstacle(ctx)
@@ -62,15 +60,6 @@ func (r *Rollout) InspectPosition(ctx context.Context, report *provision.Report)
 	}
 	if err != nil && !errors.Is(err, replication.ErrLocked) {
 		report.AddProblem(provision.AsProblem(err))
-	}
-}
-
-// InspectEdits adds to a check's report, whose plan is bound, the edits that a start would refuse. It changes nothing.
-func (r *Rollout) InspectEdits(ctx context.Context, report *provision.Report) {
-	err := r.Loop.Do(ctx, func(e *evaluator.Evaluator) error { return e.Conflicts(evaluator.Switch{Plan: report.Plan}) })
-	refusals, _ := errors.AsType[config.Errors](err) // any other error is in the report already
-	for _, refusal := range refusals {
-		report.Doubts.Add(refusal.At, "ecad run would refuse this: %s", refusal.Message)
 	}
 }
 

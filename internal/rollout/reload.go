@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -21,6 +20,8 @@ type ReloadResult struct {
 	Rules    int      `json:"rules"`
 	Sinks    int      `json:"sinks"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Discarded is what ReloadResetting has let go.
+	Discarded []evaluator.Loss `json:"discarded,omitempty"`
 
 	waits bool // for the log to reach its copies
 }
@@ -31,7 +32,16 @@ const grace = time.Second
 // Reload reads the config again, and swaps the rules between two transactions. On any error the old ones stay. It
 // returns with the outcome, unless that must wait for a log that is not being read.
 func (r *Rollout) Reload(ctx context.Context) (ReloadResult, error) {
-	a, state, err := r.beginReload(ctx, "")
+	return r.reload(ctx, evaluator.Switch{})
+}
+
+// ReloadResetting is Reload, but discards the rules' state that the config cannot take over.
+func (r *Rollout) ReloadResetting(ctx context.Context) (ReloadResult, error) {
+	return r.reload(ctx, evaluator.Switch{ResetChanged: true})
+}
+
+func (r *Rollout) reload(ctx context.Context, resets evaluator.Switch) (ReloadResult, error) {
+	a, state, err := r.beginReload(ctx, resets)
 	if err != nil {
 		if ctx.Err() == nil {
 			r.noteOutcome(err)
@@ -47,11 +57,11 @@ func (r *Rollout) Reload(ctx context.Context) (ReloadResult, error) {
 	return result, err
 }
 
-// beginReload goes as far as it can without the log being read.
-func (r *Rollout) beginReload(ctx context.Context, reset string) (a *attempt, state monitor.ReloadState, err error) {
+// beginReload goes as far as it can without the log being read. resets says only which state may go.
+func (r *Rollout) beginReload(ctx context.Context, resets evaluator.Switch) (a *attempt, state monitor.ReloadState, err error) {
 	defer memory.Loading()() // two plans are in memory until the switch
 	a = r.newAttempt(nil)
-	a.Reset = reset
+	a.Switch = resets
 	if r.Loop.View().CopiesVoid { // they are being taken anew under the lock, which may take any time
 		return nil, state, errStillReading
 	}
@@ -60,7 +70,7 @@ func (r *Rollout) beginReload(ctx context.Context, reset string) (a *attempt, st
 	if err = a.readAndCompile(ctx); err != nil {
 		return nil, state, err
 	}
-	if reset != "" || !a.settings.SameAs(r.Loop.View().Settings) {
+	if a.Reset != "" || !a.settings.SameAs(r.Loop.View().Settings) {
 		a.beforeWaiting = r.Loop.Prioritize(grace)
 		defer a.beforeWaiting()
 	}
@@ -94,6 +104,9 @@ func (a *attempt) finishReload(ctx context.Context, state monitor.ReloadState) (
 		} else if err := a.Loop.Commit(ctx); err != nil { // the outcome comes before its sync
 			return ReloadResult{}, err
 		}
+	}
+	if !result.waits {
+		result.Discarded = a.discarded
 	}
 	a.Sinks.AwaitReplaced()
 	return result, nil
@@ -141,30 +154,6 @@ func NeedsRestart(old, next *config.Config) (mistakes config.Errors) {
 	return mistakes
 }
 
-// Refusals returns what a reload or a start would refuse in a config file, given the state that is stored now. It
-// changes nothing, and interrupts nothing.
-func (r *Rollout) Refusals(ctx context.Context, path string) (config.Errors, error) {
-	settings, mistakes := r.Load(path)
-	if len(mistakes) > 0 {
-		return mistakes, nil
-	}
-	running := r.Loop.View().Settings
-	settings.DataDir = running.DataDir // the caller found this daemon there, perhaps by another spelling of the path
-	if mistakes := NeedsRestart(running, settings); len(mistakes) > 0 {
-		return mistakes, nil
-	}
-	return r.RefusalsOf(ctx, settings)
-}
-
-// RefusalsOf is Refusals for a config that is read already.
-func (r *Rollout) RefusalsOf(ctx context.Context, settings *config.Config) (config.Errors, error) {
-	err := r.newAttempt(settings).bind(ctx)
-	if mistakes, isConfig := errors.AsType[config.Errors](err); isConfig {
-		return mistakes, nil
-	}
-	return nil, err
-}
-
 // ResetResult says what a reset discarded.
 type ResetResult struct {
 	Target commands.Target `json:"target"`
@@ -187,7 +176,7 @@ func (r *Rollout) ResetRule(ctx context.Context, name string) (ResetResult, erro
 	}
 	if view.Started {
 		var reloaded ReloadResult
-		a, state, err := r.beginReload(ctx, name)
+		a, state, err := r.beginReload(ctx, evaluator.Switch{Reset: name})
 		if err == nil {
 			reloaded, err = a.finishReload(ctx, state)
 		}

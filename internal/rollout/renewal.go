@@ -100,7 +100,7 @@ func (r *Rollout) renew(ctx context.Context) (tried bool, err error) {
 }
 
 func (r *Rollout) finishStart(ctx context.Context) error {
-	a := r.newAttempt(r.postponed.Load())
+	a := r.newStartAttempt(r.postponed.Load())
 	a.Required = true
 	_, err := a.run(ctx, monitor.ReloadChecking)
 	if err == nil {

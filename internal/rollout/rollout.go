@@ -43,8 +43,8 @@ type Options struct {
 	Streaming func() bool
 	// DataDir is for messages.
 	DataDir config.Path
-	// AcceptLogGap and AcceptLostStore are the flags of ecad run.
-	AcceptLogGap, AcceptLostStore bool
+	// These are the flags of ecad run.
+	AcceptLogGap, AcceptLostStore, ResetAtStart bool
 	// From is the flag of ecad setup.
 	From string
 }

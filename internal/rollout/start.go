@@ -84,7 +84,7 @@ func (r *Rollout) start(ctx context.Context, mode StartMode) (s *startup, err er
 		if view.Started {
 			return nil
 		}
-		s = &startup{attempt: r.newAttempt(view.Settings), mode: mode}
+		s = &startup{attempt: r.newStartAttempt(view.Settings), mode: mode}
 		s.isSetup = mode == forSetup
 		return s.run(ctx, view.Position)
 	})

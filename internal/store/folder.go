@@ -71,7 +71,7 @@ func checkOwner(lock *os.File) error {
 		return err
 	}
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 && stat.Uid != 0 {
-		return fmt.Errorf("it belongs to the user with id %d, who could not read what root writes there; run as that user", stat.Uid)
+		return fmt.Errorf("%w: it belongs to the user with id %d, who could not read what root writes there; run as that user", os.ErrPermission, stat.Uid)
 	}
 	return nil
 }

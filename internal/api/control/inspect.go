@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -19,6 +21,7 @@ import (
 	"ecad/internal/daemon"
 	"ecad/internal/monitor"
 	"ecad/internal/provision"
+	"ecad/internal/rollout"
 	"ecad/internal/store"
 	"ecad/replication"
 )
@@ -27,7 +30,7 @@ import (
 const inspectTimeout = 2 * time.Second
 
 // Inspect adds to a check's report what the store shows, or the warnings of the daemon that runs on it. It never makes a data_dir.
-func Inspect(ctx context.Context, settings *config.Config, options daemon.Options, report *provision.Report) {
+func Inspect(ctx context.Context, settings *config.Config, options daemon.Options, deploy rollout.Deploy, report *provision.Report) {
 	if capacity := store.Capacity(string(settings.DataDir), settings.Budget()); capacity < int64(settings.MaxOutbox) {
 		report.AddProblem(&replication.Problem{
 			Severity: replication.Warning,
@@ -37,12 +40,14 @@ func Inspect(ctx context.Context, settings *config.Config, options daemon.Option
 		})
 	}
 	options.Store.Thorough, options.Plan = true, report.Plan
-	err := inspect(ctx, settings, options, report)
+	err := inspect(ctx, settings, options, deploy, report)
 	if damage, isDamaged := errors.AsType[*store.Damage](err); isDamaged {
 		report.Problems = append(report.Problems, &replication.Problem{Severity: replication.Blocking, Cause: damage.Cause, Remedy: store.DamageRemedy})
 	} else if problem, isProblem := errors.AsType[*replication.Problem](err); isProblem {
 		report.RuleOutSetup()
 		report.AddProblem(problem)
+	} else if _, isUnusable := errors.AsType[unusable](err); isUnusable {
+		report.AddProblem(&replication.Problem{Cause: err.Error(), Remedy: "mend that, or set data_dir to another folder"})
 	} else if err != nil && !errors.Is(err, ErrRunning) {
 		report.Problems = append(report.Problems, &replication.Problem{
 			Severity: replication.Warning, Cause: "the store was not checked: " + err.Error(), Remedy: "mend that, and run ecad check as the daemon's user",
@@ -50,14 +55,28 @@ func Inspect(ctx context.Context, settings *config.Config, options daemon.Option
 	}
 }
 
-func inspect(ctx context.Context, settings *config.Config, options daemon.Options, report *provision.Report) error {
+// unusable is the error of a data_dir that no start could open.
+type unusable struct{ error }
+
+func (u unusable) Unwrap() error { return u.error }
+
+// asUnusable leaves alone an error that may not be the daemon's: that runs later, and perhaps as another user.
+func asUnusable(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, store.ErrLocked) || errors.Is(err, ErrRunning) {
+		return err
+	}
+	return unusable{err}
+}
+
+func inspect(ctx context.Context, settings *config.Config, options daemon.Options, deploy rollout.Deploy, report *provision.Report) error {
 	dir := string(settings.DataDir)
 	if Running(ctx, dir) {
-		return askDaemon(ctx, settings, report)
+		return askDaemon(ctx, settings, deploy, report)
 	}
-	if !store.Exists(dir) {
+	hasStore := store.Exists(dir)
+	if !hasStore {
 		if _, err := os.ReadDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return asUnusable(err)
 		}
 		var err error
 		if settings, options, err = withStandIn(settings, options); err != nil {
@@ -75,16 +94,27 @@ func inspect(ctx context.Context, settings *config.Config, options daemon.Option
 	defer cancel()
 	owner, err := Own(waiting, settings, options, 0)
 	if err != nil {
-		return err
+		return asUnusable(err)
+	}
+	if hasStore && !mayRun { // else the daemon is on another machine, or has the address already
+		checkListen(settings, report)
 	}
 	err = owner.Use(ctx, cluster.Read, func(ctx context.Context, d *daemon.Daemon) error {
-		if !mayRun { // else the position has moved on since, and would look like a gap
-			d.Rollout.InspectPosition(ctx, report)
-		}
-		d.Rollout.InspectEdits(ctx, report)
-		return nil
+		return d.Rollout.Inspect(ctx, deploy, !mayRun, report)
 	})
 	return errors.Join(err, owner.Close())
+}
+
+// checkListen needs data_dir's lock, which keeps it from taking the address from under a start.
+func checkListen(settings *config.Config, report *provision.Report) {
+	if settings.Listen.Value == config.ListenOff {
+		return
+	}
+	if listener, err := net.Listen("tcp", settings.Listen.Value); err != nil {
+		report.AddProblem(&replication.Problem{Cause: err.Error(), Remedy: "set listen to a free address, or to off"})
+	} else {
+		listener.Close()
+	}
 }
 
 func addWarnings(ctx context.Context, client *Client, report *provision.Report) (monitor.Status, error) {
@@ -97,7 +127,7 @@ func addWarnings(ctx context.Context, client *Client, report *provision.Report) 
 	return status, err
 }
 
-func askDaemon(ctx context.Context, settings *config.Config, report *provision.Report) error {
+func askDaemon(ctx context.Context, settings *config.Config, deploy rollout.Deploy, report *provision.Report) error {
 	ctx, cancel := context.WithTimeout(ctx, provision.ProbeTimeout)
 	defer cancel()
 	client := daemonClient(string(settings.DataDir))
@@ -112,12 +142,29 @@ func askDaemon(ctx context.Context, settings *config.Config, report *provision.R
 	if err != nil {
 		return err
 	}
-	refusals, err := Call[config.Errors](ctx, client, http.MethodGet, api.RefusalsPath+"?config="+url.QueryEscape(path))
-	for _, refusal := range refusals {
-		if refusal.At.File == path {
-			refusal.At.File = settings.At.File
+	query := fmt.Sprintf("?config=%s&reset_changed=%t&restart=%t", url.QueryEscape(path), deploy.ResetChanged, deploy.Restart)
+	verdict, err := Call[provision.Verdict](ctx, client, http.MethodGet, api.VerdictPath+query)
+	if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Status == http.StatusNotFound {
+		return askEarlierRelease(ctx, client, query, report)
+	} else if err != nil {
+		return err
+	}
+	for _, found := range []config.Errors{verdict.Mistakes, verdict.Doubts} {
+		for i := range found {
+			if inFolder, isInside := strings.CutPrefix(found[i].At.File, filepath.Dir(path)+string(filepath.Separator)); isInside {
+				found[i].At.File = filepath.Join(filepath.Dir(settings.At.File), inFolder)
+			}
 		}
-		report.Doubts.Add(refusal.At, "ecad reload would refuse this: %s", refusal.Message)
+	}
+	report.Take(verdict)
+	return nil
+}
+
+// askEarlierRelease only warns. Such a daemon is about to be replaced, and refuses every key that is new to it.
+func askEarlierRelease(ctx context.Context, client *Client, query string, report *provision.Report) error {
+	refusals, err := Call[config.Errors](ctx, client, http.MethodGet, api.RefusalsPath+query)
+	for _, refusal := range refusals {
+		report.Doubts.Add(refusal.At, "the running daemon, which is an earlier release, would refuse this: %s", refusal.Message)
 	}
 	return err
 }

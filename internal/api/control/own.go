@@ -51,7 +51,7 @@ func (l lone) Use(ctx context.Context, _ cluster.Purpose, do func(context.Contex
 type Owner struct {
 	Node
 	Handler     http.Handler
-	refusals    api.Refusals
+	judge       api.Judge
 	stopServing func()
 }
 
@@ -61,13 +61,13 @@ func open(settings *config.Config, options daemon.Options) (*Owner, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Owner{Node: m, Handler: api.MemberHandler(m), refusals: api.MemberRefusals(m)}, nil
+		return &Owner{Node: m, Handler: api.MemberHandler(m), judge: api.MemberJudge(m)}, nil
 	}
 	d, err := daemon.Open(settings, options)
 	if err != nil {
 		return nil, err
 	}
-	return &Owner{Node: lone{d}, Handler: api.Handler(d), refusals: d.Rollout.Refusals}, nil
+	return &Owner{Node: lone{d}, Handler: api.Handler(d), judge: d.Rollout.JudgeFile}, nil
 }
 
 // Own opens the config's data_dir, waiting for other commands. It waits for a daemon only so long.
@@ -94,7 +94,7 @@ func (o *Owner) Serve(options daemon.Options) error {
 	if err != nil {
 		return err
 	}
-	stop := api.Serve(listener, api.WithLocalRoutes(o.refusals, o.Handler), options.Log)
+	stop := api.Serve(listener, api.WithLocalRoutes(o.judge, o.Handler), options.Log)
 	o.stopServing = func() {
 		os.Remove(filepath.Join(dir, store.SocketFile))
 		stop()

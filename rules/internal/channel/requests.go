@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"ecad/change"
-	"ecad/internal/config"
 	"ecad/internal/state"
 )
 
@@ -116,17 +115,17 @@ func (c *Channel) Subscription(id string) (_ Subscription, found bool) {
 	return Subscription{ID: id, Params: r.params.AppendJSON(nil), Broker: r.broker, Table: table}, found
 }
 
-// Conflicts adds a mistake if subscriptions from the API, stored under an earlier config, are invalid under this one.
-func (c *Channel) Conflicts(store state.Store, mistakes *config.Errors) {
+// Misfits counts the subscriptions from the API, stored under an earlier config, that are invalid under this one. A
+// start makes dead letters of them.
+func (c *Channel) Misfits(store state.Store) (invalid int, example string) {
 	s, checked := &c.subscriptions, false
 	s.fromAPI.space.ScanStored(store, []byte{fingerprintKey}, func(_, fingerprint []byte) bool {
 		checked = bytes.Equal(fingerprint, s.fingerprint())
 		return false
 	})
 	if checked {
-		return
+		return 0, ""
 	}
-	invalid, example := 0, ""
 	s.fromAPI.space.ScanStored(store, []byte{recordKeys}, func(key, value []byte) bool {
 		r, err := decodeRecord(value)
 		if err == nil {
@@ -140,8 +139,5 @@ func (c *Channel) Conflicts(store state.Store, mistakes *config.Errors) {
 		}
 		return true
 	})
-	if invalid > 0 {
-		mistakes.Add(c.rule.At, "after this edit, %d of the subscriptions to the channel %s would not fit (%s); undo the edit, "+
-			"replace or delete those, or discard all with: ecad reset %[2]s", invalid, c.rule.Name, example)
-	}
+	return invalid, example
 }

@@ -1,0 +1,35 @@
+package provision
+
+import (
+	"slices"
+
+	"ecad/change"
+	"ecad/internal/config"
+	"ecad/replication"
+	"ecad/rules"
+)
+
+// Verdict is what a start or a reload would make of a config, given the state that is stored now.
+type Verdict struct {
+	// Mistakes are what it would refuse, and Doubts what it would warn of.
+	Mistakes, Doubts config.Errors
+	Problems         []*replication.Problem
+	// These are nil if the config could not be bound.
+	Tables   []change.TableName
+	Searches []rules.Search
+}
+
+// Take lets a verdict overrule what was found without the state. A rule that has run before may start although a
+// column or a table that it needs has gone, so such a mistake becomes a doubt.
+func (r *Report) Take(v Verdict) {
+	r.Doubts = v.Doubts
+	for _, mistake := range r.Mistakes {
+		if !slices.ContainsFunc(v.Mistakes, func(refused config.Error) bool { return refused.Message == mistake.Message }) {
+			r.Doubts.Add(mistake.At, "%s (the schema has changed under this rule: ecad runs, but firings that need this fail)", mistake.Message)
+		}
+	}
+	r.Mistakes, r.Tables, r.Searches = v.Mistakes, v.Tables, v.Searches
+	for _, problem := range v.Problems {
+		r.AddProblem(problem)
+	}
+}
