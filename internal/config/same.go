@@ -9,7 +9,7 @@ func same(a, b reflect.Value) bool {
 	switch a.Kind() {
 	case reflect.Pointer:
 		return a.IsNil() == b.IsNil() && (a.IsNil() || same(a.Elem(), b.Elem()))
-	case reflect.Func:
+	case reflect.Func, reflect.Map:
 		return a.IsNil() && b.IsNil()
 	case reflect.Slice:
 		equal := a.Len() == b.Len()
