@@ -14,7 +14,7 @@ import (
 // Sent is an action as an observer sees it.
 type Sent = runtime.Sent
 
-// Observe sets the function that is called with each action. A nil observer removes it.
+// Observe sets the function that is called with each action and each failed firing. A nil observer removes it.
 func (e *Engine) Observe(observer func(*Sent)) { e.runtime.Observer = observer }
 
 // Waiting is one thing that a rule has pending: an open match, a running wait, a next tick.

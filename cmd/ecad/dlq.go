@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,9 +71,9 @@ func (a *app) listLetters(ctx context.Context, client *control.Client, choice ap
 				continue
 			}
 			if t.Writer == nil {
-				t = newTable("ID", "TIME", "RULE", "SINK", "CAUSE")
+				t = newTable("ID", "TIME", "RULE", "SINK", "KEY", "CAUSE")
 			}
-			t.row(strconv.FormatUint(letter.ID, 10), letter.Time.Format(time.RFC3339), letter.Rule, orDash(letter.Sink), letter.Cause)
+			t.row(strconv.FormatUint(letter.ID, 10), letter.Time.Format(time.RFC3339), letter.Rule, orDash(letter.Sink), orDash(letter.Key), letter.Cause)
 		}
 		query.Set("after", page.Next)
 		if t.Writer != nil {
@@ -119,6 +120,7 @@ func printLetter(letter deadletter.Letter) error {
 	if request := letter.Line(); request != "" {
 		t.row("request", request)
 	}
+	t.row("key", orDash(letter.Key))
 	t.row("cause", letter.Cause)
 	t.Flush()
 	var indented bytes.Buffer
@@ -142,7 +144,11 @@ func (a *app) dlqSettleCommand(verb, short string) *cobra.Command {
 				return usagef("say which dead letters: by id, with --rule or --sink, or --all")
 			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
-				result, err := control.Post[delivery.LettersResult](command.Context(), client, "/v1/dead-letters/"+verb, choice)
+				path := "/v1/dead-letters/" + verb
+				if verb == "retry" && client.BesideDaemon() {
+					path += "?wait=true"
+				}
+				result, err := control.Post[delivery.LettersResult](command.Context(), client, path, choice)
 				if err != nil {
 					return err
 				}
@@ -163,6 +169,15 @@ func (a *app) printSettled(verb string, result delivery.LettersResult, running b
 			said += fmt.Sprintf("; %d failed again, and have new ids", result.FailedAgain)
 		} else if !running && result.Done > 0 {
 			said += "; the next ecad run delivers the actions"
+		}
+		if result.RefusedAgain > 0 {
+			said += fmt.Sprintf("; %d refused again, with new ids: %s", result.RefusedAgain, oneLine(result.Refusal))
+		}
+		if result.Superseded > 0 {
+			said += fmt.Sprintf("; %d superseded by newer writes, whose values stay", result.Superseded)
+		}
+		if len(result.QueuedAt) > 0 {
+			said += "; still queued for " + strings.Join(result.QueuedAt, ", ")
 		}
 	}
 	if err := tell(a, result, "%s", said); err != nil || result.Left == 0 {

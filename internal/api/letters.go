@@ -1,13 +1,14 @@
 package api
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"net/http"
 	"strconv"
 
 	"ecad/internal/deadletter"
 	"ecad/internal/delivery"
+	"ecad/internal/refusal"
 )
 
 // A page ends at its limit, or once it has this many bytes.
@@ -30,6 +31,8 @@ type LetterChoice struct {
 	Rule string   `json:"rule,omitempty"`
 	Sink string   `json:"sink,omitempty"`
 	All  bool     `json:"all,omitempty"`
+	// Counted is an earlier answer to how many there are. No letter that has come since is picked.
+	Counted *delivery.LetterCount `json:"counted,omitempty"`
 }
 
 var errPageFull = errors.New("the page is full")
@@ -37,8 +40,9 @@ var errPageFull = errors.New("the page is full")
 func (s *server) routeLetters() {
 	handle(s, "GET /v1/dead-letters", http.StatusOK, s.listLetters)
 	handle(s, "GET /v1/dead-letters/{id}", http.StatusOK, s.showLetter)
-	handle(s, "POST /v1/dead-letters/retry", http.StatusOK, chosenLetters(s.daemon.DeadLetters.Retry))
-	handle(s, "POST /v1/dead-letters/drop", http.StatusOK, chosenLetters(s.daemon.DeadLetters.Drop))
+	handle(s, "GET /v1/dead-letters/count", http.StatusOK, s.countLetters)
+	handle(s, "POST /v1/dead-letters/retry", http.StatusOK, s.retryLetters)
+	handle(s, "POST /v1/dead-letters/drop", http.StatusOK, s.dropLetters)
 }
 
 func parseID(text string) (uint64, error) {
@@ -86,21 +90,56 @@ func (s *server) showLetter(r *http.Request) (*deadletter.Letter, error) {
 	return s.daemon.DeadLetters.Get(id)
 }
 
-func chosenLetters(settle func(context.Context, delivery.LetterFilter) (delivery.LettersResult, error)) func(*http.Request) (delivery.LettersResult, error) {
-	return func(r *http.Request) (none delivery.LettersResult, err error) {
-		choice, err := readJSON[LetterChoice](r)
-		if err != nil {
-			return none, err
-		}
-		if len(choice.IDs) == 0 && choice.Rule == "" && choice.Sink == "" && !choice.All {
-			return none, badRequest("say which dead letters: by ids, rule or sink, or all")
-		}
-		filter := delivery.LetterFilter{Rule: choice.Rule, Sink: choice.Sink, IDs: make([]uint64, len(choice.IDs))}
-		for i, text := range choice.IDs {
-			if filter.IDs[i], err = parseID(text); err != nil {
-				return none, err
-			}
-		}
-		return settle(r.Context(), filter)
+func (s *server) countLetters(r *http.Request) (delivery.LetterCount, error) {
+	query := r.URL.Query()
+	return s.daemon.DeadLetters.Count(delivery.LetterFilter{Rule: query.Get("rule"), Sink: query.Get("sink")})
+}
+
+func (s *server) retryLetters(r *http.Request) (none delivery.LettersResult, err error) {
+	waits, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("wait"), "false"))
+	if err != nil {
+		return none, badRequest("wait is true or false")
 	}
+	filter, err := s.chosenLetters(r)
+	switch {
+	case err != nil:
+		return none, err
+	case waits:
+		return s.daemon.DeadLetters.RetryAndWait(r.Context(), filter, s.daemon.Sinks)
+	}
+	return s.daemon.DeadLetters.Retry(r.Context(), filter)
+}
+
+func (s *server) dropLetters(r *http.Request) (none delivery.LettersResult, err error) {
+	filter, err := s.chosenLetters(r)
+	if err != nil {
+		return none, err
+	}
+	return s.daemon.DeadLetters.Drop(r.Context(), filter)
+}
+
+func (s *server) chosenLetters(r *http.Request) (filter delivery.LetterFilter, err error) {
+	choice, err := readJSON[LetterChoice](r)
+	if err != nil {
+		return filter, err
+	}
+	if len(choice.IDs) == 0 && choice.Rule == "" && choice.Sink == "" && !choice.All {
+		return filter, badRequest("say which dead letters: by ids, rule or sink, or all")
+	}
+	filter = delivery.LetterFilter{Rule: choice.Rule, Sink: choice.Sink, IDs: make([]uint64, len(choice.IDs))}
+	for i, text := range choice.IDs {
+		if filter.IDs[i], err = parseID(text); err != nil {
+			return filter, err
+		}
+	}
+	if choice.Counted == nil {
+		return filter, nil
+	}
+	// A refused action's letter has the action's sequence for its ID, so a new one can be among the counted.
+	filter.Through = max(choice.Counted.Through, 1)
+	now, err := s.daemon.DeadLetters.Count(filter)
+	if err == nil && now.Count > choice.Counted.Count {
+		err = refusal.New(refusal.ErrConflict, "more dead letters have come among the %d that were counted, so nothing was done; count them again", choice.Counted.Count)
+	}
+	return filter, err
 }

@@ -187,6 +187,7 @@ func (s *scrape) sink(k *monitor.SinkStatus) {
 	s.gauge("ecad_sink_oldest_action_age_seconds", "How long the first of them has waited.", k.OldestSeconds, sink)
 	s.counter("ecad_sink_settled_actions_total", "Actions that have left the queue: delivered, dead or discarded.", since(s.inherited.Settled[k.Name], k.Settled), sink)
 	s.counter("ecad_sink_failed_attempts_total", "Requests that failed.", k.FailedAttempts, sink)
+	s.counter("ecad_sink_superseded_actions_total", "Retried dead letters that gave way to newer writes.", k.Superseded, sink)
 	s.gauge("ecad_sink_blocked_keys", "Keys or partitions whose last request failed.", float64(k.BlockedKeys), sink)
 	s.gauge("ecad_sink_dead_letters", "Stored actions that the sink refused.", float64(k.DeadLetters), sink)
 }

@@ -232,10 +232,22 @@ paths:
       responses:
         "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetter"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/dead-letters/count:
+    get:
+      operationId: countDeadLetters
+      summary: How many dead letters there are
+      parameters:
+        - {name: rule, in: query, schema: {type: string}}
+        - {name: sink, in: query, schema: {type: string}}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterCount"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/dead-letters/retry:
     post:
       operationId: retryDeadLetters
       summary: Evaluate failed firings again, and queue refused actions again
+      parameters:
+        - {name: wait, in: query, description: "Wait up to 3 s for the sinks, and say what they made of the actions.", schema: {type: boolean, default: false}}
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterChoice"}}}}
       responses:
         "200": {description: Done., content: {application/json: {schema: {$ref: "#/components/schemas/DeadLettersSettled"}}}}
@@ -436,6 +448,7 @@ components:
         settled: {type: integer, format: int64, description: "Actions that were delivered, dead or discarded."}
         dead_letters: {type: integer, format: int64}
         failed_attempts: {type: integer, format: int64}
+        superseded: {type: integer, format: int64, description: "Retried dead letters that gave way to newer writes, since the sink was opened."}
         blocked_keys: {type: integer, format: int64}
         last_error: {type: string, description: "It stays after a recovery."}
         last_error_at: {type: string, format: date-time}
@@ -512,6 +525,8 @@ components:
         entries: {type: array, items: {$ref: "#/components/schemas/FeedEntry"}, description: "Oldest first."}
         next: {type: string}
         sampled: {type: boolean, description: "More is happening than the feed records."}
+        gaps: {type: array, items: {type: string}, description: "Entries since after are missing just above each of these ids."}
+        epoch: {type: string, description: "It changes when other rules come into force, which may redact what earlier entries show."}
     FeedEntry:
       type: object
       required: [id, kind, time, skipped, writes, changes, more_changes, actions, more_actions]
@@ -527,6 +542,15 @@ components:
         more_changes: {type: boolean, description: "changes is only the beginning of the net effect."}
         actions: {type: array, items: {$ref: "#/components/schemas/FeedAction"}}
         more_actions: {type: integer, format: int64}
+        failures: {type: array, items: {$ref: "#/components/schemas/FeedFailure"}, description: "Firings that became dead letters. Absent if none."}
+        more_failures: {type: integer, format: int64}
+    FeedFailure:
+      type: object
+      required: [rule, cause]
+      properties:
+        rule: {type: string}
+        key: {type: string}
+        cause: {type: string}
     FeedChange:
       type: object
       description: A net change. Long values and wide rows are cut short, and marked with an ellipsis.
@@ -649,6 +673,8 @@ components:
         time: {type: string, format: date-time}
         rule: {type: string}
         sink: {type: string, description: "Absent if the rule failed."}
+        key: {type: string, description: "The action's partition key, or the row's or group's that the rule failed on; cut at 200 bytes."}
+        first_id: {type: string, description: "The id of the firing's first dead letter, if it has failed again in a retry."}
         cause: {type: string}
         position: {type: string}
         txid: {type: string}
@@ -666,6 +692,14 @@ components:
         rule: {type: string}
         sink: {type: string}
         all: {type: boolean}
+        counted: {$ref: "#/components/schemas/DeadLetterCount"}
+    DeadLetterCount:
+      type: object
+      description: In a choice, it leaves out the letters that have come since. If they cannot be told from the others, the reply is 409.
+      required: [count, through]
+      properties:
+        count: {type: integer, format: int64}
+        through: {type: string, description: "The id of the last."}
     DeadLettersSettled:
       type: object
       required: [done, failed_again, left]
@@ -674,6 +708,10 @@ components:
         failed_again: {type: integer, format: int64, description: "Firings that became new dead letters."}
         left: {type: integer, format: int64, description: "Those that cannot be tried again."}
         reason: {type: string, description: "Why the first of those cannot."}
+        refused_again: {type: integer, format: int64, description: "With wait, actions that a sink made new dead letters. Absent if 0."}
+        refusal: {type: string, description: "The cause of the first of those."}
+        superseded: {type: integer, format: int64, description: "With wait, actions that gave way to newer writes. Absent if 0."}
+        queued_at: {type: array, items: {type: string}, description: "With wait, the sinks that have yet to settle some of the actions."}
     SubscriptionRequest:
       type: object
       additionalProperties: false

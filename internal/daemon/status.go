@@ -101,6 +101,7 @@ func (d *Daemon) Status(ctx context.Context) (monitor.Status, error) {
 		sink := monitor.SinkStatus{
 			Name: entry.Name, Kind: entry.Value.Kind(), State: runner.State, Paused: paused,
 			Queued: backlog.Actions, QueuedBytes: backlog.Bytes, Settled: backlog.Settled, DeadLetters: letters.BySink[entry.Name],
+			Superseded:     runner.Superseded,
 			FailedAttempts: runner.FailedAttempts, BlockedKeys: runner.BlockedKeys, LastError: runner.LastError, LastErrorAt: runner.LastErrorAt,
 		}
 		if backlog.Actions > 0 {

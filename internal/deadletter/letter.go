@@ -3,6 +3,7 @@ package deadletter
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"ecad/internal/extras"
@@ -18,6 +19,10 @@ type Letter struct {
 	Cause    string    `json:"cause"`
 	Position string    `json:"position,omitempty"`
 	TxID     string    `json:"txid,omitempty"`
+	// Key is the action's partition key, or the row's or group's that the rule failed on. See ShownKey.
+	Key string `json:"key,omitempty"`
+	// FirstID is the ID of the firing's first dead letter, if it has failed again in a retry.
+	FirstID uint64 `json:"first_id,string,omitempty"`
 	// Change is what the rule was looking at, in the form of its default data.
 	Change json.RawMessage `json:"change,omitempty"`
 	// Action is the CloudEvent that the sink refused.
@@ -26,4 +31,14 @@ type Letter struct {
 	extras.Target
 	// Retry is the private record from which the firing or the delivery is tried again; nil if it cannot be.
 	Retry []byte `json:"-"`
+}
+
+const maxKeyBytes = 200
+
+// ShownKey cuts a long key short.
+func ShownKey(key []byte) string {
+	if len(key) > maxKeyBytes {
+		return strings.ToValidUTF8(string(key[:maxKeyBytes]), "") + "…"
+	}
+	return string(key)
 }

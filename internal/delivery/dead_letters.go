@@ -15,6 +15,7 @@ import (
 	"ecad/internal/refusal"
 	"ecad/internal/stamp"
 	"ecad/internal/store"
+	"ecad/internal/writelog"
 )
 
 // DeadLetters lists, drops and retries them. It is safe for concurrent use.
@@ -30,6 +31,7 @@ type LetterFilter struct {
 	IDs        []uint64
 	Rule, Sink string
 	After      uint64 // an ID
+	Through    uint64 // an ID, or 0
 	Limit      int
 
 	picked, groups map[uint64]bool // set by withGroups
@@ -46,6 +48,9 @@ func (d *DeadLetters) Each(filter LetterFilter, visit func(*deadletter.Letter) e
 	}
 	var failure error
 	err := d.Store.EachLetter(from, func(letter *deadletter.Letter) bool {
+		if filter.Through != 0 && letter.ID > filter.Through {
+			return false
+		}
 		if len(filter.IDs) > 0 && !slices.Contains(filter.IDs, letter.ID) {
 			return letter.ID < slices.Max(filter.IDs)
 		}
@@ -90,6 +95,22 @@ func (d *DeadLetters) Get(id uint64) (found *deadletter.Letter, err error) {
 	return found, err
 }
 
+// LetterCount says how many dead letters pass a filter.
+type LetterCount struct {
+	Count int `json:"count"`
+	// Through is the ID of the last.
+	Through uint64 `json:"through,string"`
+}
+
+// Count reads all the letters that pass the filter.
+func (d *DeadLetters) Count(filter LetterFilter) (counted LetterCount, err error) {
+	err = d.Each(filter, func(letter *deadletter.Letter) error {
+		counted = LetterCount{counted.Count + 1, letter.ID}
+		return nil
+	})
+	return counted, err
+}
+
 // LettersResult says what became of the chosen dead letters.
 type LettersResult struct {
 	// Done counts those that were dropped, or tried again.
@@ -99,6 +120,16 @@ type LettersResult struct {
 	// Left counts those that cannot be tried again, and Reason gives the first one's.
 	Left   int    `json:"left"`
 	Reason string `json:"reason,omitempty"`
+
+	// The rest is set only by RetryAndWait.
+
+	// RefusedAgain counts the actions that a sink has made new dead letters, and Refusal gives the first one's cause.
+	RefusedAgain int    `json:"refused_again,omitempty"`
+	Refusal      string `json:"refusal,omitempty"`
+	// Superseded counts the actions that gave way to newer writes, wholly or in part.
+	Superseded int `json:"superseded,omitempty"`
+	// QueuedAt names the sinks that have yet to settle some of the actions.
+	QueuedAt []string `json:"queued_at,omitempty"`
 }
 
 // Drop discards dead letters.
@@ -124,8 +155,13 @@ const retryOnFullDisk = 1 << 20
 
 // Retry queues refused actions again, unchanged, and evaluates failed firings with the rules as they are now.
 func (d *DeadLetters) Retry(ctx context.Context, filter LetterFilter) (LettersResult, error) {
+	result, _, err := d.retry(ctx, filter)
+	return result, err
+}
+
+func (d *DeadLetters) retry(ctx context.Context, filter LetterFilter) (result LettersResult, queued requeued, err error) {
 	needsRules := false
-	err := d.Each(filter, func(letter *deadletter.Letter) error {
+	err = d.Each(filter, func(letter *deadletter.Letter) error {
 		needsRules = needsRules || letter.Sink == ""
 		return nil
 	})
@@ -139,10 +175,11 @@ func (d *DeadLetters) Retry(ctx context.Context, filter LetterFilter) (LettersRe
 		filter, err = d.withGroups(filter)
 	}
 	if err != nil {
-		return LettersResult{}, err
+		return result, queued, err
 	}
+	queued = requeued{sinks: map[string]bool{}, rules: map[string]bool{}}
 	full, diskFull, retried, lastGroup := false, false, 0, uint64(0)
-	return d.settle(ctx, filter, func(e *evaluator.Evaluator, letter *deadletter.Letter) (failedAgain bool, refused error) {
+	retryOne := func(e *evaluator.Evaluator, letter *deadletter.Letter) (failedAgain bool, refused error) {
 		// It stops only between groups, whose letters are consecutive. A sql sink would take half a group for a whole one.
 		if group := groupOf(letter); group == 0 || group != lastGroup {
 			diskFull, lastGroup = diskFull || retried >= retryOnFullDisk && e.DiskRoom() <= 0, group
@@ -160,7 +197,23 @@ func (d *DeadLetters) Retry(ctx context.Context, filter LetterFilter) (LettersRe
 			return false, errors.New("the queued actions have reached max_outbox; retry the rest once they are delivered")
 		}
 		return e.Engine().Retry(letter)
+	}
+	result, err = d.settle(ctx, filter, func(e *evaluator.Evaluator, letter *deadletter.Letter) (failedAgain bool, refused error) {
+		before := e.Writer().Sequence()
+		failedAgain, refused = retryOne(e, letter)
+		if refused != nil || failedAgain || e.Writer().Sequence() == before {
+			return failedAgain, refused
+		}
+		queued.after, queued.through = cmp.Or(queued.after, before), e.Writer().Sequence()
+		if letter.Sink != "" {
+			queued.sinks[letter.Sink] = true
+		} else {
+			queued.rules[letter.Rule] = true
+		}
+		writelog.KeepThrough(e.Writer(), queued.through)
+		return false, nil
 	})
+	return result, queued, err
 }
 
 // queuesAreFull leaves out dead letters, since a retry may be the way out of an outbox that they fill.
@@ -179,6 +232,10 @@ func (d *DeadLetters) requeue(e *evaluator.Evaluator, letter *deadletter.Letter)
 	}
 	if sink, _ := settings.Sinks.Get(letter.Sink); !plan.SinkTakes(sink, &action) {
 		return fmt.Errorf("the sink %s has changed to or from sql since the action was made; put it back, or drop the letter", letter.Sink)
+	}
+	if stamp.KindOf(&action) == stamp.SQL {
+		stamped, _, _ := stamp.Peek(&action) // the sink reports a damaged one
+		writelog.MarkRetried(&action, stamped.Sequence)
 	}
 	e.Writer().Requeue(letter.Sink, action) // it takes the room that its letter frees
 	return nil
@@ -224,7 +281,7 @@ func groupOf(letter *deadletter.Letter) uint64 {
 
 // withGroups widens a filter to the letters that commit together with those that it picks.
 func (d *DeadLetters) withGroups(filter LetterFilter) (LetterFilter, error) {
-	if len(filter.IDs) == 0 && filter.Rule == "" && filter.After == 0 && filter.Limit == 0 {
+	if len(filter.IDs) == 0 && filter.Rule == "" && filter.After == 0 && filter.Through == 0 && filter.Limit == 0 {
 		return filter, nil
 	}
 	wider := LetterFilter{picked: map[uint64]bool{}, groups: map[uint64]bool{}}

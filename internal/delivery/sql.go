@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"ecad/change"
+	"ecad/internal/config"
+	"ecad/internal/writelog"
 	"ecad/sinks"
 	"ecad/sinks/sql"
 )
@@ -14,8 +16,32 @@ func (rs *Runners) newSQLRunner(sink *sql.Sink, queue *cutQueue, options sinks.O
 	h := host{rs, queue.Sink()}
 	return sql.NewRunner(sink, queue, sql.Options{
 		Options: options, Store: rs.Loop.View().Lineage.Identity, DataDir: h, MaxCascade: maxCascade, Reached: h.reached, Letters: h,
-		Created: func(ctx context.Context) error { return h.requireWatched(ctx, sink.AppliedTable()) },
+		WriteLog: &sql.WriteLog{Sink: h.sink, Update: h.Store.Update, HasLetters: h.hasLetters, Tables: h.upsertedTables(), MaxRecords: writelog.MaxRecords},
+		Created:  func(ctx context.Context) error { return h.requireWatched(ctx, sink.AppliedTable()) },
 	})
+}
+
+// hasLetters counts every failed firing too, since its rule may be edited before the retry.
+func (h host) hasLetters() bool { return h.Store.HasLetters(h.sink) || h.Store.HasLetters("") }
+
+// upsertedTables returns a function that reads each config once. It is for one goroutine.
+func (h host) upsertedTables() func() []string {
+	var settings *config.Config
+	var tables []string
+	return func() []string {
+		if now := h.Loop.View().Settings; now != settings {
+			settings, tables = now, nil
+			for _, rule := range settings.Rules {
+				for _, action := range slices.Concat(rule.Do, rule.Resolve) {
+					if action.Sink.Value == h.sink && action.Mode.Value == config.Upsert {
+						tables = append(tables, action.Table.Value)
+					}
+				}
+			}
+			tables = slices.Compact(slices.Sorted(slices.Values(tables)))
+		}
+		return tables
+	}
 }
 
 // requireWatched holds a sink whose writes would come back from the log without their depth.

@@ -94,6 +94,8 @@ type Work struct {
 	session  *session
 	reader   reader
 	setAside bool // an action has left the queue, so the Groups are out of date
+
+	superseded superseded
 }
 
 // Each visits a group's actions, a read at a time. They may be kept.

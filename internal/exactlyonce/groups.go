@@ -8,6 +8,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/sqlaction"
 	"ecad/internal/stamp"
+	"ecad/internal/writelog"
 	"ecad/sinks"
 )
 
@@ -19,6 +20,7 @@ type Group struct {
 	stamp.Group
 	First, Last uint64   // in the queue
 	Requeued    bool     // an operator queued it again, by a replay or a retry of dead letters
+	Retried     bool     // of a sql sink: it has an action that comes from a dead letter
 	Replaces    []string // tables, of a sql sink
 
 	lastBody   []byte
@@ -67,6 +69,9 @@ func (g *Group) add(action *sinks.Action, firstSequence uint64, afterStamp []byt
 	g.count++
 	if stamp.KindOf(action) != stamp.SQL {
 		return
+	}
+	if _, retried := writelog.AgeOf(action); retried {
+		g.Retried = true
 	}
 	if table, mode := sqlaction.TableOf(afterStamp); string(mode) == config.Replace && !slices.Contains(g.Replaces, string(table)) {
 		g.Replaces = append(g.Replaces, string(table))

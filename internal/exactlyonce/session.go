@@ -26,6 +26,7 @@ type session struct {
 	from       uint64   // where they begin
 	hasBacklog bool     // the queue had more behind them
 	settled    uint64   // the groups through this sequence are applied, or are dead letters
+	buried     uint64   // the last action that an earlier session made a dead letter
 
 	progress    Progress
 	claimed     bool // progress is known to match the receiver's
@@ -45,9 +46,10 @@ type verdict struct {
 
 // load reads what earlier sessions left in the store.
 func (s *session) load(ctx context.Context) (err error) {
-	if s.settled, err = s.options.Letters.Buried(ctx); err != nil {
+	if s.buried, err = s.options.Letters.Buried(ctx); err != nil {
 		return err
 	}
+	s.settled = s.buried
 	s.identity, err = s.options.DataDir.Identity(ctx)
 	s.identity.Store = cmp.Or(s.identity.Store, s.options.Store)
 	return err
@@ -122,8 +124,11 @@ func (s *session) advance(ctx context.Context) (err error) {
 		s.share.SetBusy(s.traits.Batches)
 	}
 	head := s.groups[0]
+	if head.Last <= s.buried {
+		return s.dequeue(1)
+	}
 	if head.Last <= s.settled {
-		return s.settle(1)
+		return s.settle(ctx, 1)
 	}
 	if at := s.backend.Expires(); !at.IsZero() && time.Now().After(at) {
 		s.disconnect()
@@ -138,7 +143,8 @@ func (s *session) advance(ctx context.Context) (err error) {
 		return s.deadLetter(ctx, head, cause)
 	}
 	count := 1
-	for count < min(s.groupLimit, len(s.groups)) && s.deadLetterCause(s.groups[count]) == "" && s.isNew(s.groups[count]) {
+	// A retried group begins an Apply, so that all before it have been recorded.
+	for count < min(s.groupLimit, len(s.groups)) && !s.groups[count].Retried && s.deadLetterCause(s.groups[count]) == "" && s.isNew(s.groups[count]) {
 		count++
 	}
 	return s.attempt(ctx, s.groups[:count])
@@ -180,11 +186,12 @@ func (s *session) attempt(ctx context.Context, groups []*Group) error {
 		return s.judge(ctx, groups, err)
 	}
 	s.progress, s.groupLimit = s.backend.Progress(), min(2*s.groupLimit, s.traits.MaxGroups)
+	s.health.Superseded(work.superseded.count, work.superseded.named)
 	if work.setAside {
 		s.settled = last // what is left of the groups is read again, and settled
 		return nil
 	}
-	err = s.settle(len(groups))
+	err = s.settle(ctx, len(groups))
 	if next != nil {
 		s.groups, s.hasBacklog = next, nextIsFull
 	}
@@ -217,7 +224,10 @@ func (s *session) judge(ctx context.Context, groups []*Group, err error) error {
 }
 
 // settle takes the first groups out of the queue, as applied.
-func (s *session) settle(count int) error {
+func (s *session) settle(ctx context.Context, count int) error {
+	if err := s.record(ctx, s.groups[:count]); err != nil {
+		return err
+	}
 	s.health.Delivered()
 	return s.dequeue(count)
 }

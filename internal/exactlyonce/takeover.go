@@ -129,7 +129,7 @@ func (s *session) settleOld(ctx context.Context, g *Group) error {
 		}
 	}
 	s.health.Warn("passing over actions that " + s.traits.Record + " shows to have been applied from another data_dir, or a later copy of this one")
-	return s.settle(1)
+	return s.settle(ctx, 1)
 }
 
 func (s *session) isStateless(g *Group) (stateless bool, err error) {

@@ -35,6 +35,7 @@ type Status struct {
 	LastError      string // stays after a recovery
 	LastErrorAt    time.Time
 	FailedAttempts uint64 // requests that failed, over all runs
+	Superseded     uint64 // retried actions that gave way to newer writes, over all runs
 	InFlight       int    // requests
 	BlockedKeys    int    // lanes whose last request failed: webhook keys, Kafka partitions, or the file
 }
@@ -85,6 +86,19 @@ func (t *Tracker) Failed(cause string) {
 func (t *Tracker) DeadLettered(cause string) {
 	t.Failed(cause)
 	t.Warn("undeliverable actions became dead letters; see ecad dlq list", slog.String("error", cause))
+}
+
+// Superseded counts retried actions that gave way to newer writes, and logs those that are described.
+func (t *Tracker) Superseded(count int, described [][]slog.Attr) {
+	for _, attributes := range described {
+		t.log.LogAttrs(context.Background(), slog.LevelWarn, "a retried dead letter is superseded: the newer values of its row stay", attributes...)
+	}
+	if more := count - len(described); more > 0 {
+		t.log.Warn("more retried dead letters are superseded", "count", more)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.Superseded += uint64(count)
 }
 
 // Warn logs a message, unless it has done so within the last minute.

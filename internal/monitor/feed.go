@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,10 @@ type FeedPage struct {
 	Next uint64 `json:"next,string"`
 	// Sampled means that more is happening than the feed records.
 	Sampled bool `json:"sampled"`
+	// Gaps says where entries are missing since after: just above each of these IDs.
+	Gaps []string `json:"gaps,omitempty"`
+	// Epoch changes when other rules come into force. They may redact what earlier entries show.
+	Epoch uint64 `json:"epoch,string"`
 }
 
 // Feed keeps recent steps while someone looks at them. Otherwise it costs the evaluator one load a transaction. Any
@@ -41,6 +46,9 @@ type Feed struct {
 	shown     []*FeedEntry
 	lastID    uint64
 	sampledAt time.Time
+	epoch     uint64
+	// Nothing was recorded for a while before resumedID, and the entries through droppedID are gone.
+	resumedID, droppedID uint64
 }
 
 // recording belongs to the evaluator's loop.
@@ -57,16 +65,28 @@ type recording struct {
 
 // Page returns the entries after an ID, and has the evaluator record for a while.
 func (f *Feed) Page(after uint64) FeedPage {
-	if f.lookedAt.Swap(time.Now().UnixMilli()) == 0 {
-		f.allow(feedRate)
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	page := FeedPage{Entries: []*FeedEntry{}, Next: f.lastID, Sampled: f.overflowed.Load() || time.Since(f.sampledAt) < 3*time.Second}
+	if f.lookedAt.Swap(time.Now().UnixMilli()) == 0 {
+		f.allow(feedRate)
+		f.resumedID = f.nextID()
+	}
+	page := FeedPage{Entries: []*FeedEntry{}, Next: f.lastID, Epoch: f.epoch, Sampled: f.overflowed.Load() || time.Since(f.sampledAt) < 3*time.Second}
 	if from := slices.IndexFunc(f.shown, func(entry *FeedEntry) bool { return entry.ID > after }); from >= 0 {
 		page.Entries = slices.Clone(f.shown[from:])
 	}
+	for _, id := range []uint64{f.droppedID, f.resumedID} {
+		if after != 0 && id > after {
+			page.Gaps = append(page.Gaps, strconv.FormatUint(id, 10))
+		}
+	}
 	return page
+}
+
+// nextID comes from the time, so that a reader's cursor outlasts a restart.
+func (f *Feed) nextID() uint64 {
+	f.lastID = max(f.lastID+1, uint64(time.Now().UnixMicro()))
+	return f.lastID
 }
 
 func (f *Feed) allow(count int64) {
@@ -138,7 +158,11 @@ func (f *Feed) observe(sent *rules.Sent) {
 			f.unsynced = append(f.unsynced, f.open)
 		}
 	}
-	if f.open != nil {
+	switch {
+	case f.open == nil:
+	case sent.Failure != "":
+		f.open.addFailure(sent)
+	default:
 		f.open.addAction(sent)
 	}
 }
@@ -160,13 +184,14 @@ func (f *Feed) show(entries []*FeedEntry, alone bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if alone {
-		f.shown = nil
+		f.shown, f.epoch = nil, f.nextID()
 	}
 	for _, entry := range entries {
-		// From the time, so that a reader's cursor outlasts a restart.
-		f.lastID = max(f.lastID+1, uint64(time.Now().UnixMicro()))
-		entry.ID = f.lastID
+		entry.ID = f.nextID()
 	}
 	f.shown = append(f.shown, entries...)
-	f.shown = slices.Delete(f.shown, 0, max(0, len(f.shown)-feedLength))
+	if excess := len(f.shown) - feedLength; excess > 0 {
+		f.droppedID = f.shown[excess-1].ID
+		f.shown = slices.Delete(f.shown, 0, excess)
+	}
 }

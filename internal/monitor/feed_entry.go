@@ -16,7 +16,7 @@ import (
 
 // What an entry holds at most, so that neither its size nor its cost depends on the transaction's.
 const (
-	feedItems       = 10   // changes, and actions
+	feedItems       = 10   // changes, actions, and failures
 	feedWrites      = 1000 // looked at for net changes
 	feedValueBytes  = 200
 	feedRowBytes    = 2000
@@ -38,6 +38,9 @@ type FeedEntry struct {
 	MoreChanges bool         `json:"more_changes"`
 	Actions     []FeedAction `json:"actions"`
 	MoreActions int          `json:"more_actions"`
+	// Failures are the firings that became dead letters.
+	Failures     []FeedFailure `json:"failures,omitempty"`
+	MoreFailures int           `json:"more_failures,omitempty"`
 }
 
 // FeedChange is a net change as a row rule's default data has it, but with long values and wide rows cut short.
@@ -58,6 +61,13 @@ type FeedAction struct {
 	Emit string          `json:"emit,omitempty"`
 	Key  string          `json:"key,omitempty"`
 	Data json.RawMessage `json:"data,omitempty"`
+}
+
+// FeedFailure is a firing that became a dead letter.
+type FeedFailure struct {
+	Rule  string `json:"rule"`
+	Key   string `json:"key,omitempty"`
+	Cause string `json:"cause"`
 }
 
 func otherEntry(first *rules.Sent) *FeedEntry {
@@ -94,6 +104,14 @@ func transactionEntry(txn *txnassembler.Transaction, effect *netdelta.Effect, na
 		return nil
 	})
 	return entry
+}
+
+func (e *FeedEntry) addFailure(sent *rules.Sent) {
+	if len(e.Failures) == feedItems {
+		e.MoreFailures++
+		return
+	}
+	e.Failures = append(e.Failures, FeedFailure{Rule: sent.Rule, Key: string(sent.Key), Cause: abridged([]byte(sent.Failure), feedActionBytes)})
 }
 
 func (e *FeedEntry) addAction(sent *rules.Sent) {

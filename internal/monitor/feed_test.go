@@ -81,6 +81,41 @@ func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
 	}
 }
 
+func TestFeedSaysWhereEntriesAreMissing(t *testing.T) {
+	f := attachedFeed(t)
+	txn, effect := oneInsert(t)
+	record := func(count int) {
+		for range count {
+			f.nextSecond(time.Now())
+			f.BeginTransaction(txn, effect)
+			f.EndTransaction()
+			f.Committing()()
+		}
+	}
+	page := f.Page(0)
+	next := func(entries, gaps int) {
+		t.Helper()
+		if page = f.Page(page.Next); len(page.Entries) != entries || len(page.Gaps) != gaps {
+			t.Fatalf("want %d entries and %d gaps, got %d and %q", entries, gaps, len(page.Entries), page.Gaps)
+		}
+	}
+	record(feedLength)
+	next(feedLength, 0)
+	record(feedLength + 1)
+	next(feedLength, 1)
+
+	record(1)
+	f.nextSecond(time.Now().Add(feedTimeout))
+	record(5)
+	f.Page(0) // another reader
+	record(1)
+	next(2, 1)
+	if before, gap, after := fmt.Sprint(page.Entries[0].ID), page.Gaps[0], fmt.Sprint(page.Entries[1].ID); before >= gap || gap >= after {
+		t.Errorf("the gap %s is not between %s and %s", gap, before, after)
+	}
+	next(0, 0)
+}
+
 // BenchmarkFeed measures what the feed adds to a transaction with one write and one action.
 func BenchmarkFeed(b *testing.B) {
 	txn, effect := oneInsert(b)

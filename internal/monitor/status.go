@@ -91,6 +91,7 @@ type SinkStatus struct {
 	Settled        int64     `json:"settled"`
 	DeadLetters    int64     `json:"dead_letters"`
 	FailedAttempts uint64    `json:"failed_attempts"`
+	Superseded     uint64    `json:"superseded"` // retried dead letters that gave way to newer writes
 	BlockedKeys    int       `json:"blocked_keys"`
 	LastError      string    `json:"last_error,omitempty"`
 	LastErrorAt    time.Time `json:"last_error_at,omitzero"`

@@ -47,6 +47,9 @@ const (
 	Audits    Section = 'a' // table name: what the source last saw of it in its catalog
 	Redacted  Section = 'w' // which columns hold redacted values
 
+	WriteLogs Section = 'L' // sql sink: its write log
+	Retried   Section = 'T' // the sequence of the last action that came from a dead letter
+
 	BackfillChunks Section = 'q' // rule name, number: tables that its backfill has yet to reach
 
 	// Written by the pipeline, for wildcards and backfill: true.

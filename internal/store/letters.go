@@ -63,6 +63,7 @@ func decodeLetter(record []byte) (*deadletter.Letter, error) {
 	action, err := ActionOf(letter)
 	own := extras.Of(&action)
 	letter.Action, letter.Target = action.Body, own.Request.Target()
+	letter.Key = deadletter.ShownKey(action.Key)
 	return letter, err
 }
 
@@ -191,6 +192,13 @@ func (s *Store) countLetters() error {
 
 // LetterBytes is the size of all dead letters.
 func (s *Store) LetterBytes() int64 { return s.letters.bytes() }
+
+// HasLetters reports whether a sink has dead letters. Failed firings have the sink "".
+func (s *Store) HasLetters(sink string) bool {
+	s.letters.mu.Lock()
+	defer s.letters.mu.Unlock()
+	return s.letters.BySink[sink] > 0
+}
 
 // Letters counts the dead letters.
 func (s *Store) Letters() LetterCounts {

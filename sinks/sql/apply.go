@@ -29,6 +29,10 @@ func (s *session) apply(ctx context.Context, work *exactlyonce.Work) error {
 		row.depth = g.Depth
 		work.Advance(&row.Progress, g)
 		current := noteReplacing(work, &row, g)
+		var err error
+		if out.retry, err = s.beginRetry(ctx, work, g); err != nil {
+			return err
+		}
 		s.connection.begin()
 		if err := s.compareAndSet(ctx, &row); err != nil {
 			return err
@@ -66,6 +70,7 @@ func noteReplacing(work *exactlyonce.Work, row *appliedRow, g *exactlyonce.Group
 type sender struct {
 	*session
 	work              *exactlyonce.Work
+	retry             *retry // nil unless the present group is one
 	statements, bytes int
 }
 
@@ -81,10 +86,16 @@ func (o *sender) sendGroup(ctx context.Context, g *exactlyonce.Group, replaces [
 				return refuse("%w", err)
 			}
 			o.bytes += len(actions[i].Topic)
-			if write.Table == "" {
+			var v verdict
+			if o.retry != nil {
+				v, err = o.retry.judge(&actions[i], &write)
+			}
+			switch {
+			case err != nil || v.isSuperseded:
+			case write.Table == "":
 				err = o.send(ctx, write.SQL, write.Values)
-			} else {
-				err = o.sendRow(ctx, &write, emptied)
+			default:
+				err = o.sendRow(ctx, &write, v.newerColumns, emptied)
 			}
 			if err != nil {
 				return err
@@ -94,17 +105,14 @@ func (o *sender) sendGroup(ctx context.Context, g *exactlyonce.Group, replaces [
 	})
 }
 
-func (o *sender) sendRow(ctx context.Context, write *sqlaction.Write, emptied map[string]bool) (err error) {
+func (o *sender) sendRow(ctx context.Context, write *sqlaction.Write, kept []string, emptied map[string]bool) error {
 	isEmptied, isCurrent := emptied[write.Table]
 	if write.Mode == config.Replace && !isCurrent {
 		return nil
 	}
-	t := o.tables[write.Table]
-	if t == nil {
-		if t, err = o.sink.find(ctx, o.connection, write.Table); err != nil {
-			return err
-		}
-		o.tables[write.Table] = t
+	t, err := o.table(ctx, write.Table)
+	if err != nil {
+		return err
 	}
 	if write.Mode == config.Replace && !isEmptied {
 		// TRUNCATE would block readers or show them an empty table, and on MySQL it commits.
@@ -116,7 +124,7 @@ func (o *sender) sendRow(ctx context.Context, write *sqlaction.Write, emptied ma
 	if len(write.Columns) == 0 {
 		return nil
 	}
-	statement, args, err := t.insert(write.Mode, write.Columns, write.Values)
+	statement, args, err := t.insert(write.Mode, write.Columns, write.Values, kept...)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"ecad/internal/exactlyonce"
+	"ecad/internal/writelog"
 	"ecad/sinks"
 )
 
@@ -18,6 +19,8 @@ type (
 	Reading = exactlyonce.Reading
 	// Reached reports whether the position token is at or past the position target. It is false if either cannot be parsed.
 	Reached = exactlyonce.Reached
+	// WriteLog remembers which rows were written while there are dead letters.
+	WriteLog = writelog.Log
 )
 
 // Options is what a Runner needs from the daemon.
@@ -30,6 +33,8 @@ type Options struct {
 	MaxCascade int
 	Reached    Reached
 	Letters    Letters
+	// WriteLog, if set, keeps a retried dead letter from overwriting a newer write.
+	WriteLog *WriteLog
 	// Created, if set, is called on each new connection once the Runner has had to create ecad_applied. An error holds the queue.
 	Created func(context.Context) error
 }
@@ -39,7 +44,7 @@ type Runner struct{ shared *exactlyonce.Runner }
 
 // NewRunner joins a queue to a sink.
 func NewRunner(sink *Sink, queue sinks.Queue, options Options) *Runner {
-	backend := &session{sink: sink, onCreated: options.Created, update: sink.updateApplied(), pipelineDepth: maxPipelined}
+	backend := &session{sink: sink, log: options.WriteLog, onCreated: options.Created, update: sink.updateApplied(), pipelineDepth: maxPipelined}
 	return &Runner{exactlyonce.NewRunner(sink.name, backend, queue, exactlyonce.Options{
 		Options: options.Options, Store: options.Store, DataDir: options.DataDir, MaxCascade: options.MaxCascade,
 		Reached: options.Reached, Letters: options.Letters,

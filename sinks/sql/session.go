@@ -20,6 +20,7 @@ const (
 // session is a Runner's connection to the database. It implements exactlyonce.Backend.
 type session struct {
 	sink      *Sink
+	log       *WriteLog // may be nil
 	update    string
 	onCreated func(context.Context) error
 	created   bool // it has had to create ecad_applied
@@ -87,7 +88,23 @@ func (s *session) connect(ctx context.Context) (err error) {
 	return nil
 }
 
+// table describes a table that an action names.
+func (s *session) table(ctx context.Context, written string) (t *table, err error) {
+	if t = s.tables[written]; t != nil {
+		return t, nil
+	}
+	if t, err = s.sink.find(ctx, s.connection, written); err == nil {
+		s.tables[written], s.cachesEmpty = t, false
+	}
+	return t, err
+}
+
 func (s *session) Apply(ctx context.Context, work *exactlyonce.Work) error {
+	if s.log != nil {
+		if _, err := s.log.Prepare(s.row.Sequence, work.Groups[0].First); err != nil {
+			return exactlyonce.Stop(err)
+		}
+	}
 	cachesWereEmpty := s.cachesEmpty
 	s.cachesEmpty = false
 	err := s.apply(ctx, work)

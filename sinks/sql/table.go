@@ -86,8 +86,8 @@ func (t *table) keyAmong(columns []string) ([]string, error) {
 }
 
 // insert returns the statement that writes a row with those columns, and its arguments. Generated columns are left out.
-// Without values, it returns only the statement.
-func (t *table) insert(mode string, names []string, values []change.Value) (statement string, args []change.Value, err error) {
+// Without values, it returns only the statement. An upsert does not update the columns that are kept.
+func (t *table) insert(mode string, names []string, values []change.Value, kept ...string) (statement string, args []change.Value, err error) {
 	d, verb := t.dialect, "INSERT"
 	written := make([]*column, 0, len(names))
 	quoted, placeholders := make([]string, 0, len(names)), make([]string, 0, len(names))
@@ -123,7 +123,12 @@ func (t *table) insert(mode string, names []string, values []change.Value) (stat
 	key, err := t.keyAmong(names)
 	if err != nil {
 		return "", nil, err
-	} else if d == mysqlDialect {
+	}
+	isKept := func(c *column) bool { return slices.Contains(kept, c.name) && !slices.Contains(key, c.name) }
+	if written = slices.DeleteFunc(written, isKept); len(written) == 0 { // the key is generated
+		return "", nil, refuse("newer actions have written every column of %s that this one has; drop its dead letter", t.name)
+	}
+	if d == mysqlDialect {
 		return statement + onDuplicateKey(key, written), args, nil
 	}
 	return statement + onConflict(key, written), args, nil

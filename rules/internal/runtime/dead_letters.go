@@ -1,7 +1,7 @@
 package runtime
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -17,12 +17,10 @@ const atCondition action.Role = 0
 // Fail makes a dead letter of an event that the rule's trigger or gate could not take. It cannot be retried, since
 // its place among the other events has passed. The occurrence may be nil.
 func (r *Rule) Fail(o *eval.Occurrence, cause error) {
-	var data json.RawMessage
 	if o != nil {
 		o.ShowsSchema = r.Context.ShowsSchema // it need not be bound
-		data = o.DataJSON()
 	}
-	r.deadLetter(data, nil, cause)
+	r.deadLetter(o, nil, cause)
 }
 
 // failAt makes a dead letter that can be retried. A gated rule's failed condition is the exception: the gate has moved
@@ -34,20 +32,54 @@ func (r *Rule) failAt(o *eval.Occurrence, stage action.Role, cause error) {
 	}
 	cycle := &r.Runtime.Cycle
 	retry := codec.AppendBytes(codec.AppendCommit(codec.AppendString([]byte{byte(stage)}, r.Kind), cycle.Commit), cycle.Token)
-	r.deadLetter(o.DataJSON(), r.Runtime.appendMeta(r.Runtime.AppendOccurrence(retry, o)), cause)
+	r.deadLetter(o, r.Runtime.appendMeta(r.Runtime.AppendOccurrence(retry, o)), cause)
 }
 
-func (r *Rule) deadLetter(data json.RawMessage, retry []byte, cause error) {
+func (r *Rule) deadLetter(o *eval.Occurrence, retry []byte, cause error) {
 	if r.Paused() {
 		return
 	}
 	commit, message := &r.Runtime.Cycle.Commit, r.Runtime.Secrets.Conceal(cause.Error())
 	r.counts.failed.Add(1)
 	r.counts.failure.Store(&failure{message, commit.Time})
-	r.Runtime.Outbox.Bury(&deadletter.Letter{
+	letter := &deadletter.Letter{
 		Time: commit.Time, Rule: r.Name, Cause: message, Position: commit.Position, TxID: commit.ID,
-		Change: data, Retry: retry,
-	})
+		FirstID: r.retriedAge(), Retry: retry,
+	}
+	if o != nil {
+		letter.Change, letter.Key = o.DataJSON(), deadletter.ShownKey(keyOf(o))
+	}
+	r.Runtime.Outbox.Bury(letter)
+	if rt := r.Runtime; rt.Observer != nil {
+		rt.Observer(&Sent{Moment: rt.Cycle.Serial, Time: commit.Time, ByTimer: rt.Cycle.Cause == eval.ByTimer, Rule: r.Name, Key: []byte(letter.Key), Failure: message})
+	}
+}
+
+// keyOf evaluates no expression, since that may be what has failed.
+func keyOf(o *eval.Occurrence) []byte {
+	switch {
+	case o.HasBy && !o.By.IsNull():
+		return action.AppendKeyText(nil, o.By, o.ByIsGroup)
+	case o.Change != nil && eval.HasKey(o.Change.Row()):
+		return action.AppendRowKey(nil, o.Change.Row())
+	}
+	return nil
+}
+
+// retriedFiring is what a cycle of the cause ByRetry evaluates.
+type retriedFiring struct {
+	rule    *Rule
+	firstID uint64
+}
+
+// retriedAge returns the ID of the first dead letter of the firing that is being retried, if the rule's actions are as
+// old as that; otherwise 0. Those of a rule with state that gets the firing's events, such as a total, are new.
+func (r *Rule) retriedAge() uint64 {
+	rt := r.Runtime
+	if rt.Cycle.Cause == eval.ByRetry && (r == rt.retried.rule || r.Kind == "event") {
+		return rt.retried.firstID
+	}
+	return 0
 }
 
 // Retry evaluates a failed firing again, with the rule as it is now. Its actions get the ids that they would have
@@ -71,6 +103,7 @@ func (r *Rule) Retry(letter *deadletter.Letter) error {
 	case kind != r.Kind || stage > list.Role:
 		return fmt.Errorf("the rule %s has become another kind of rule, so this can only be dropped", r.Name)
 	}
+	rt.retried = retriedFiring{r, cmp.Or(letter.FirstID, letter.ID)}
 	rt.begin(eval.ByRetry, commit, token)
 	rt.Cycle.Meta = meta
 	r.Context.Bind(o)

@@ -3,7 +3,6 @@ package runtime
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -143,7 +142,7 @@ func (rt *Runtime) raiseMessage(message txnassembler.Message, place int) {
 	for _, listener := range listeners.all {
 		if listener.rule != last && !listener.rule.Paused() {
 			last = listener.rule
-			last.deadLetter(json.RawMessage(change.AppendJSONString(nil, string(message.Payload))), nil,
+			last.deadLetter(&eval.Occurrence{Data: change.TextValue(string(message.Payload))}, nil,
 				fmt.Errorf("the message for the event %q is not JSON: %w", message.Name, err))
 		}
 	}

@@ -3,6 +3,7 @@ package runtime
 import (
 	"time"
 
+	"ecad/internal/writelog"
 	"ecad/rules/internal/action"
 	"ecad/rules/internal/eval"
 	"ecad/sinks"
@@ -18,6 +19,8 @@ type Sent struct {
 	// Sink is empty for a derived event, which has a name in Emit, and neither Key nor Data.
 	Sink, Emit string
 	Key, Data  []byte
+	// Failure is set in place of Sink, Emit and Data if the firing has become a dead letter.
+	Failure string
 }
 
 // Fire sends the actions for the bound occurrence, or makes one dead letter if any of them fails.
@@ -68,6 +71,9 @@ func (r *Rule) enqueue(done *action.Rendered) *sinks.Action {
 	rt := r.Runtime
 	sealed := rt.renderer.Seal(done, rt.Outbox.NextSequence())
 	rt.groups.Stamp(done, sealed, r.Kind == "window", &rt.Cycle, rt.Clock)
+	if done.Write != nil && r.retriedAge() != 0 {
+		writelog.MarkRetried(sealed, r.retriedAge())
+	}
 	rt.Outbox.Enqueue(done.Sink, sealed)
 	return sealed
 }

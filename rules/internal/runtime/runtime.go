@@ -93,6 +93,7 @@ type Runtime struct {
 	Observer func(*Sent)
 	sent     Sent
 
+	retried          retriedFiring
 	source           string
 	appliedTables    []change.TableName
 	metaTable        *change.TableName
