@@ -14,7 +14,7 @@ RACE_SLICE := TestGetLookup|Stuck|TestWaitingForASnapshot|TestReloadsUnderLoad|T
 # The build tags of the tests that make test leaves out.
 TAGS := debezium,tenants
 
-.PHONY: build demo bench dist test test-tools test-matrix test-cluster test-debezium test-tenants test-race test-pgbench soak soak-cluster simulate simulate-bugs lint
+.PHONY: build demo bench dist test test-tools test-matrix test-cluster test-debezium test-tenants test-race test-pgbench soak soak-cluster simulate simulate-bugs lint lint-tools
 
 build:
 	go build -o bin/ecad ./cmd/ecad
@@ -96,14 +96,19 @@ simulate:
 simulate-bugs:
 	go run ./tools/plantbugs
 
+BIOME := biome-2.4.10
+
+lint-tools:
+	scripts/install-tools golangci-lint $(BIOME)
+
 # golangci-lint finds a cached result by a package's content, but the result names files by their full
 # paths. With a shared cache it would report on another checkout's files, so each checkout has its own.
 lint: export GOLANGCI_LINT_CACHE := $(ECAD_TOOLS)/lint-cache$(CURDIR)
 # On a new machine lint also compiles the packages that the tests use, and much of all that is collecting garbage.
 lint: export GOGC := 400
 lint: export GOMEMLIMIT := 4GiB
-lint:
-	scripts/install-tools golangci-lint
+lint: lint-tools
+	$(ECAD_TOOLS)/$(BIOME)/bin/biome lint --error-on-warnings
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet -tags $(TAGS) ./...
 	$(ECAD_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags $(TAGS)
