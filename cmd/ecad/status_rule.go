@@ -37,7 +37,7 @@ func (a *app) showRule(ctx context.Context, client *control.Client, status monit
 	fmt.Println()
 	switch {
 	case len(reply.Waiting) > 0:
-		printWaiting(reply.Waiting)
+		printWaiting(reply.Waiting, status.Source.Clock)
 	case key != "":
 		fmt.Printf("%s is waiting for nothing on the key %s.\n", name, oneLine(key))
 	default:
@@ -54,19 +54,31 @@ const (
 	dataRunes  = 100
 )
 
-func printWaiting(waiting []rules.Waiting) {
+func printWaiting(waiting []rules.Waiting, clock time.Time) {
 	t := newTable("KEY", "STATE", "WAITING FOR", "SINCE", "UNTIL", "DATA")
 	for _, w := range waiting {
 		data := []rune(string(w.Data))
 		if len(data) > dataRunes {
 			data = append(data[:dataRunes], '…')
 		}
-		t.row(orDash(w.Key), w.State, w.For, instant(w.Since), instant(w.Until), orDash(string(data)))
+		until := instant(w.Until)
+		if !clock.IsZero() && w.Until.After(clock) {
+			until += " (in " + timeLeft(w.Until.Sub(clock)) + ")"
+		}
+		t.row(orDash(w.Key), w.State, w.For, instant(w.Since), until, orDash(string(data)))
 	}
 	t.Flush()
 	if len(waiting) >= maxWaiting {
 		fmt.Printf("Only the first %d are shown.\n", len(waiting))
 	}
+}
+
+func timeLeft(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d >= 2*day {
+		return plural(int64(d/day), "day")
+	}
+	return span(d)
 }
 
 func instant(at time.Time) string {

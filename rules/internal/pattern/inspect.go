@@ -2,9 +2,7 @@ package pattern
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"ecad/change"
@@ -64,19 +62,7 @@ func (p *pattern) oldest(key change.Value) (ids []uint64) {
 }
 
 func (p *pattern) describe(m *match) runtime.Waiting {
-	steps, _ := p.awaited(m)
-	var awaited []string
-	for _, s := range steps {
-		switch {
-		case s.absent:
-			awaited = append(awaited, "no "+s.label)
-		case s.times > 1:
-			awaited = append(awaited, fmt.Sprintf("%s (%d of %d)", s.label, m.count(s), s.times))
-		default:
-			awaited = append(awaited, s.label)
-		}
-	}
-	described := runtime.Waiting{State: "open", For: strings.Join(awaited, ", "), Until: m.timer.Due(), Data: p.data(m).AppendJSON(nil)}
+	described := runtime.Waiting{State: "open", For: p.awaitedText(m), Until: m.timer.Due(), Data: p.data(m).AppendJSON(nil)}
 	described.Since = time.UnixMicro(p.firstEvent(m).at).UTC()
 	if !m.by.IsNull() {
 		described.Key = m.by.String()
