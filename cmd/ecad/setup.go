@@ -30,7 +30,8 @@ func (a *app) setupCommand() *cobra.Command {
 		Use:   "setup",
 		Short: "Prepare the database and data_dir; every later commit is seen",
 		Long: `On Postgres, sets REPLICA IDENTITY FULL on the watched tables and makes the publication and the slot. On MySQL,
-stores the position to start from. Makes the Kafka topics that cluster and exactly_once need. Prints the statements that it ran.
+stores the position to start from. Makes the Kafka topics that cluster and exactly_once need. Prints the statements that it ran, or of
+many a summary; --json and --dry-run give them all.
 
 It is safe to repeat. Beside a running daemon it prepares new tables for a reload.
 
@@ -61,6 +62,9 @@ it is a set of GTIDs, or FILE:OFFSET. A transaction that the position falls insi
 			result.Statements = append(topics, result.Statements...)
 			if a.json && err == nil {
 				return printJSON(setupResult{append([]string{}, result.Statements...), findings(result.Warnings), result.Position})
+			}
+			if !dryRun { // a dry run's are a script
+				result.Statements = summarize(result.Statements)
 			}
 			printStatements(result.Statements)
 			printProblems(result.Warnings)

@@ -19,6 +19,8 @@ type inspection struct {
 	problems  []*replication.Problem
 	noted     map[replication.Problem]bool
 	lockTried map[string]bool // by database
+
+	cascadedInto []*catalogTable
 }
 
 func newInspection(c *connection) *inspection {
@@ -69,6 +71,9 @@ func (in *inspection) inspect(ctx context.Context, s *source, tables []change.Ta
 		for _, problem := range in.problems[before:] {
 			problem.Table = name
 		}
+	}
+	if len(in.cascadedInto) > 0 {
+		in.problems = append(in.problems, cascadeWarning(in.cascadedInto))
 	}
 	return nil
 }
@@ -198,11 +203,8 @@ func (in *inspection) table(ctx context.Context, s *source, name change.TableNam
 	if err := in.note(s.loadCharsets(ctx, table)); err != nil {
 		return err
 	}
-	for _, key := range table.cascadingKeys {
-		in.add(replication.Warning,
-			fmt.Sprintf("the foreign key %s cascades into %s, and the server does not log cascaded changes: "+
-				"no row rule fires for them, though lookups, size: all and channels see them", key, name),
-			"if a row rule must see them, change those rows in the application, or use MySQL 9.6 or later")
+	if len(table.cascadingKeys) > 0 {
+		in.cascadedInto = append(in.cascadedInto, table)
 	}
 	if slices.Contains(proxyEngines, strings.ToUpper(table.engine)) {
 		in.add(replication.Warning, fmt.Sprintf("%s is a %s table, whose rows are kept elsewhere: ecad misses the changes that are made to them there", name, table.engine),
