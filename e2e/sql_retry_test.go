@@ -78,7 +78,7 @@ func TestARetriedUpsertGivesWayToNewerWrites(t *testing.T) {
 		f.wantRows("select id, v from m order by id", f.rowsOf("select id, v from t order by id"))
 		f.wantRows("select count(*) from calls", "18") // the rest of each group is applied
 		f.wantLetters(0, "")
-		const superseded = 10
+		const superseded = 8 // those of 12 and 13 gave way at the first retry
 		if counted, logged := f.status().Sinks[1].Superseded, strings.Count(daemon.Log(), "dead letter is superseded"); counted != superseded || logged != superseded {
 			t.Errorf("want %d superseded actions; status has %d, and the log %d", superseded, counted, logged)
 		}

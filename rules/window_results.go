@@ -3,6 +3,8 @@ package rules
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"time"
@@ -31,7 +33,8 @@ type GroupResult struct {
 
 const (
 	maxResultGroups = 10
-	maxShownBytes   = 200 // bytes of a key or a number
+	maxShownBytes   = 200 // of a number
+	maxKeyBytes     = 500
 	// The window rules divide totalResults equally, but each keeps between minResults and maxResults.
 	totalResults, minResults, maxResults = 6000, 10, 180
 )
@@ -72,7 +75,12 @@ func (h *resultHistory) addGroup(o *eval.Occurrence, hashKey []byte) {
 	if o.ByIsGroup {
 		h.key = action.AppendKeyText(h.key, o.By, true)
 	}
-	group.key = append(group.key[:0], h.key[:min(len(h.key), maxShownBytes)]...)
+	if len(h.key) <= maxKeyBytes {
+		group.key = append(group.key[:0], h.key...)
+		return
+	}
+	// The checksum tells apart keys that differ only in what is cut off.
+	group.key = fmt.Appendf(group.key[:0], "%s… (%08x)", bytes.ToValidUTF8(h.key[:maxKeyBytes], nil), crc32.ChecksumIEEE(h.key))
 }
 
 func aggregateNames(o *eval.Occurrence) []string {

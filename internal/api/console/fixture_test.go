@@ -72,6 +72,13 @@ func open(t *testing.T, schema, config string) *page {
 	p.start()
 	p.launch()
 	p.do(chromedp.EmulateViewport(1440, 1000), chromedp.Navigate("http://"+p.Address+"/"))
+	// A toast goes after some seconds, so all are kept for the test to read.
+	evaluate[bool](p, `(() => {
+		const toast = document.getElementById('toast');
+		window.toasts = [];
+		new MutationObserver(() => toast.textContent && window.toasts.push(toast.textContent)).observe(toast, { childList: true });
+		return true;
+	})()`)
 	return p
 }
 

@@ -42,7 +42,7 @@ async function call(path, options) {
   }
   if (response.ok) return parse(text);
   const isProblem = response.headers.get('Content-Type') === 'application/problem+json';
-  throw new Error(isProblem ? parse(text).detail : `ecad does not answer: HTTP ${response.status}.`);
+  throw Object.assign(new Error(isProblem ? parse(text).detail : `ecad does not answer: HTTP ${response.status}.`), { status: response.status });
 }
 
 export function get(path, query = {}) {
@@ -61,6 +61,7 @@ export const pathOf = (...parts) => parts.map(encodeURIComponent).join('/');
 export function poll(interval, step, onFailure = () => {}) {
   let last = Promise.resolve();
   const now = () => (last = last.then(step).catch(onFailure));
+  document.addEventListener('visibilitychange', () => document.hidden || now());
   (async () => {
     for (;;) {
       if (!document.hidden) await now();

@@ -50,8 +50,9 @@ export class Chart {
   }
 
   /**
-   * times are in milliseconds, rising. A series is {name, values, axis, colour, filled}, with a value or undefined
-   * for each time. With exact, the legend gives every digit. With steps, a value holds until the next.
+   * times are in milliseconds, rising. A series is {name, label, values, axis, colour, filled}, with a value or undefined
+   * for each time. A label stands for a long name until it is clicked. With exact, the legend gives every digit.
+   * With steps, a value holds until the next.
    */
   set(data) {
     this.#data = data;
@@ -86,7 +87,8 @@ export class Chart {
     }
     const [left, right] = [52, width - (this.#axes.length > 1 ? 62 : 16)];
     const [from, to] = [Math.min(times[0], times.at(-1) - 10_000), times.at(-1)];
-    const x = (this.#x = (time) => left + ((right - left) * (time - from)) / (to - from));
+    const x = (time) => left + ((right - left) * (time - from)) / (to - from);
+    this.#x = x;
     const scales = this.#axes.map((_, axis) => this.#scale(axis, height));
     const parts = [];
     for (const share of [0, 0.5, 1]) {
@@ -120,15 +122,23 @@ export class Chart {
   }
 
   #drawLegend() {
-    const { times, series, exact } = this.#data;
+    const { times, series } = this.#data;
     syncList(this.#legend, series, (s) => s.name, ({ name }) => {
-      const [swatch, shown] = [el('i'), el('b')];
-      const update = ({ values, colour, axis = 0 }) => {
+      const [swatch, text, shown] = [el('i'), el('span'), el('b')];
+      const whole = Object.assign(el('button.link'), { title: name, ariaExpanded: 'false' });
+      whole.addEventListener('click', () => {
+        whole.ariaExpanded = String(whole.ariaExpanded === 'false');
+        this.#drawLegend();
+      });
+      const update = ({ label = name, values, colour, axis = 0 }) => {
         const value = values[this.#index()];
+        show(text, name);
+        show(whole, whole.ariaExpanded === 'true' ? name : label);
+        [text.hidden, whole.hidden] = [label !== name, label === name];
         swatch.className = `series-${colour}`;
-        show(shown, value === undefined ? '–' : exact ? String(value) : this.#axes[axis].format(value));
+        show(shown, value === undefined ? '–' : this.#data.exact ? String(value) : this.#axes[axis].format(value));
       };
-      return { element: el('li', swatch, el('span', name), shown), update };
+      return { element: el('li', swatch, text, whole, shown), update };
     });
     show(this.#when, times.includes(this.#cursor) ? `at ${clock(this.#cursor)}` : '');
     this.#legend.append(this.#when);

@@ -22,13 +22,14 @@ export function show(element, text, className) {
 const views = new WeakMap();
 
 /**
- * Makes a parent's children match a list. create(item) returns {element, update}. Elements stay in place, and
+ * Makes a parent's children match a list. create(item) returns {element, update}. Elements are reused, and
  * so keep their focus and stay open.
  */
 export function syncList(parent, items, keyOf, create) {
   const old = views.get(parent) ?? new Map();
   const now = new Map(items.map((item) => [keyOf(item), old.get(keyOf(item)) ?? create(item)]));
   for (const [key, view] of old) if (!now.has(key)) view.element.remove();
+  const focused = document.activeElement;
   let next = parent.firstChild;
   for (const item of items) {
     const { element, update } = now.get(keyOf(item));
@@ -36,6 +37,7 @@ export function syncList(parent, items, keyOf, create) {
     else parent.insertBefore(element, next);
     update?.(item);
   }
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // its element has moved
   views.set(parent, now);
 }
 
@@ -79,6 +81,16 @@ export function onPress(button, act) {
     }
   });
   return button;
+}
+
+/**
+ * Is onPress for a request that changes something. The second half of a double click, or a key that is held down, would
+ * undo the first, or hit the item that has taken its place.
+ */
+export function onCommand(button, act) {
+  button.addEventListener('click', (event) => event.detail > 1 && event.stopImmediatePropagation());
+  button.addEventListener('keydown', (event) => event.repeat && event.key === 'Enter' && event.preventDefault());
+  return onPress(button, act);
 }
 
 export function confirmDrop(question) {

@@ -23,6 +23,7 @@ export function span(seconds) {
 
 export const secondsSince = (time) => Math.round((Date.now() - Date.parse(time)) / 1000);
 export const ago = (time) => (secondsSince(time) < 2 ? 'now' : `${span(secondsSince(time))} ago`);
+export const fromNow = (time) => (secondsSince(time) < 0 ? `in ${span(-secondsSince(time))}` : 'due');
 
 /** Gives a time in the browser's zone, with its date unless that is today. */
 export function clock(time) {

@@ -2,9 +2,13 @@ import { isFromStandby, noticeMembers } from './cluster.js';
 import { byId, el, show, syncList } from './dom.js';
 import { bytes, compact, count, plural, secondsSince, span } from './format.js';
 import { recent } from './history.js';
+import { troubleNotices } from './trouble.js';
 
 const slow = 10; // seconds of lag
 const maxNotices = 5;
+const maxAlike = 2; // of more, the first stands for all
+
+const worstFirst = (a, b) => (b.tone === 'bad') - (a.tone === 'bad');
 
 /** Makes one notice of the warnings that differ only in their table. */
 function warningNotices(warnings) {
@@ -18,7 +22,7 @@ function warningNotices(warnings) {
 
 /** Lists what needs attention, worst first. */
 function noticesOf(status) {
-  const { source, sinks, reload, backfills, withheld, cluster, waiting_commands: waiting } = status;
+  const { source, reload, backfills, withheld, cluster, waiting_commands: waiting } = status;
   const notices = [];
   const add = (tone, title, text, target) => notices.push({ tone, title, text, target, more: [] });
   if (isFromStandby(status)) {
@@ -29,13 +33,14 @@ function noticesOf(status) {
   if (cluster) noticeMembers(cluster, add);
   if (reload.state && reload.state !== 'idle') add('warn', 'A change of rules is under way', reload.state.replace('_', ' '), '#progress');
   if (reload.error) add('bad', 'The last reload failed, so the previous rules are in force', reload.error);
-  for (const sink of sinks.filter((s) => s.state !== 'ok' && !s.paused)) {
-    add(sink.state === 'held' ? 'bad' : 'warn', `The sink ${sink.name} is ${sink.state}`, sink.last_error ?? '', '#sinks');
+  for (const alike of troubleNotices(status)) {
+    alike.sort(worstFirst);
+    notices.push(...(alike.length > maxAlike ? [{ ...alike[0], more: alike.slice(1) }] : alike));
   }
   for (const backfill of backfills.filter((b) => b.last_error)) add('warn', `The backfill of ${backfill.rule} is stuck`, backfill.last_error, '#progress');
   for (const { table, column, cause } of withheld) add('warn', `The column ${column} of ${table} is withheld`, cause);
   if (waiting > 0 && source.lag_seconds >= 1) add('warn', 'Requests are waiting', `${count(waiting)}, until the log is read up to them`);
-  notices.sort((a, b) => (b.tone === 'bad') - (a.tone === 'bad'));
+  notices.sort(worstFirst);
   const rest = notices.splice(maxNotices);
   if (rest.length) notices.push({ tone: 'warn', title: 'Other problems', text: '', more: rest.flatMap((notice) => [notice, ...notice.more]) });
   return notices;

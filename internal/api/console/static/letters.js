@@ -1,12 +1,11 @@
 import { get, poll, post } from './api.js';
-import { byId, confirmDrop, disclosure, el, jsonBlock, onPress, show, syncList, syncOptions, toast } from './dom.js';
+import { byId, confirmDrop, disclosure, el, jsonBlock, onCommand, onPress, show, syncList, syncOptions, toast } from './dom.js';
 import { clock, count, plural } from './format.js';
 
 const pageSize = 10;
 const [filter, list, older, newer] = ['letters-filter', 'letter-list', 'letters-older', 'letters-newer'].map(byId);
 let cursors = ['']; // where each page up to this one begins
 let next;
-let total = 0;
 let counts = ''; // a page can be large, so it is read again only when these change
 let stale = false;
 
@@ -16,17 +15,22 @@ function chosen() {
   return target ? { [target]: name } : {};
 }
 
-function describe(verb, { done, failed_again: failedAgain, left, reason }) {
-  const parts = [`${verb === 'retry' ? 'Retried' : 'Dropped'} ${plural(done, 'dead letter')}`];
-  if (failedAgain > 0) parts.push(`${count(failedAgain)} failed again`);
-  if (left > 0) parts.push(`${count(left)} left: ${reason}`);
-  return `${parts.join('; ')}.`;
+function describe(verb, { done, failed_again: failedAgain, refused_again: refusedAgain, refusal, superseded, queued_at: queuedAt, left, reason }) {
+  const parts = [
+    `${verb === 'retry' ? 'Retried' : 'Dropped'} ${plural(done, 'dead letter')}`,
+    failedAgain > 0 && `${count(failedAgain)} failed again`,
+    refusedAgain > 0 && `${count(refusedAgain)} refused again: ${refusal}`,
+    superseded > 0 && `${count(superseded)} superseded by newer writes, whose values stay`,
+    queuedAt && `still queued for ${queuedAt.join(', ')}`,
+    left > 0 && `${count(left)} left: ${reason}`,
+  ];
+  return `${parts.filter(Boolean).join('; ')}.`;
 }
 
 async function settle(verb, choice, what) {
   if (verb === 'drop' && !(await confirmDrop(`Drop ${what}? This cannot be undone.`))) return;
-  const result = await post(`dead-letters/${verb}`, choice);
-  toast(describe(verb, result), result.failed_again + result.left > 0);
+  const result = await post(verb === 'drop' ? 'dead-letters/drop' : 'dead-letters/retry?wait=true', choice);
+  toast(describe(verb, result), result.failed_again > 0 || result.refused_again > 0 || result.left > 0);
   await reload();
 }
 
@@ -37,20 +41,31 @@ function requestLine({ method, path = '', params = {} }) {
 }
 
 function view(letter) {
-  const summary = [el('span.muted', clock(letter.time)), el('b', letter.sink ? `${letter.rule} → ${letter.sink}` : letter.rule), el('span', letter.cause)];
+  const request = requestLine(letter);
+  const summary = [
+    el('span.muted', clock(letter.time)), el('b', letter.sink ? `${letter.rule} → ${letter.sink}` : letter.rule),
+    letter.key && el('span.key.mono', letter.key), request && el('span.key.mono.muted', request), el('span', letter.cause),
+  ];
   const details = disclosure(summary, () => [
     el('p.bad', letter.cause),
-    el('p.muted.mono', [`id ${letter.id}`, letter.txid && `transaction ${letter.txid}`, letter.position].filter(Boolean).join(' · ')),
-    ...[requestLine(letter)].filter(Boolean).map((line) => el('p.mono', line)),
+    el('p.muted.mono', [`id ${letter.id}`, letter.key && `key ${letter.key}`, letter.txid && `transaction ${letter.txid}`, letter.position].filter(Boolean).join(' · ')),
+    request && el('p.mono', request),
     ...[letter.change, letter.action].filter((part) => part !== undefined).map(jsonBlock),
   ]);
-  const button = (name, verb, label) => onPress(el(name, label), () => settle(verb, { ids: [letter.id] }, `this dead letter of ${letter.rule}`));
+  const button = (name, verb, label) => onCommand(el(name, label), () => settle(verb, { ids: [letter.id] }, `this dead letter of ${letter.rule}`));
   return { element: el('li', details, button('button', 'retry', 'Retry'), button('button.danger', 'drop', 'Drop')) };
 }
 
 async function load() {
   stale = false;
-  const page = await get('dead-letters', { ...chosen(), after: cursors.at(-1), limit: pageSize });
+  let page;
+  try {
+    page = await get('dead-letters', { ...chosen(), after: cursors.at(-1), limit: pageSize });
+  } catch (error) {
+    if (error.status !== 404 || !filter.value) throw error;
+    [filter.value, cursors] = ['', ['']]; // its rule or sink has gone, and so have its letters
+    return load();
+  }
   if (!page.dead_letters.length && cursors.length > 1) {
     cursors.pop();
     return load();
@@ -71,20 +86,24 @@ function reload() {
 
 export function showLetters(status) {
   const owners = (target) => status[`${target}s`].filter((item) => item.dead_letters > 0).map((item) => `${target} ${item.name}`);
-  const now = [status.dead_letters, ...status.rules.map((rule) => rule.failed), ...status.sinks.map((sink) => `${sink.dead_letters}/${sink.failed_attempts}`)].join();
-  [total, stale, counts] = [status.dead_letters, stale || now !== counts, now];
+  const now = [status.dead_letters, ...status.rules.map((rule) => `${rule.name}/${rule.failed}/${rule.dead_letters}`), ...status.sinks.map((sink) => `${sink.name}/${sink.dead_letters}/${sink.failed_attempts}`)].join();
+  const total = status.dead_letters;
+  [stale, counts] = [stale || now !== counts, now];
   // The choice stays when its letters are gone, or the buttons would suddenly mean all the others.
   syncOptions(filter, [...new Set(['', ...owners('rule'), ...owners('sink'), filter.value])], (name) => name || 'all rules and sinks');
   show(byId('letters-count'), count(total));
-  for (const id of ['letters-filter', 'letters-retry', 'letters-drop']) byId(id).hidden = !total;
+  filter.hidden = !total && !filter.value;
+  for (const id of ['letters-retry', 'letters-drop']) byId(id).hidden = !total;
 }
 
-for (const verb of ['retry', 'drop']) {
-  onPress(byId(`letters-${verb}`), () => {
-    const what = filter.value ? `all dead letters of the ${filter.value}` : `all dead letters, ${count(total)} at present`;
-    return settle(verb, filter.value ? chosen() : { all: true }, what);
-  });
-}
+const allChosen = () => (filter.value ? chosen() : { all: true });
+
+onCommand(byId('letters-retry'), () => settle('retry', allChosen()));
+onCommand(byId('letters-drop'), async () => {
+  const [choice, whose] = [allChosen(), filter.value && ` of the ${filter.value}`];
+  const counted = await get('dead-letters/count', chosen());
+  await settle('drop', { ...choice, counted }, plural(counted.count, 'dead letter') + whose);
+});
 
 function turnTo(pages) {
   cursors = pages;

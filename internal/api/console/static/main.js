@@ -5,13 +5,20 @@ import { showAway, showHealth } from './health.js';
 import { refreshHistory } from './history.js';
 import { showLetters } from './letters.js';
 import { parts } from './parts.js';
-import { showWindows } from './windows.js';
+import { forgetWaiting } from './waiting.js';
+import { forgetResults, showWindows } from './windows.js';
 
 const showParts = parts(() => refresh());
 
+/** The new rules may redact what the page shows. */
+function onNewRules() {
+  forgetResults();
+  forgetWaiting();
+}
+
 const refresh = poll(1000, async () => {
   const status = await get('status');
-  if (!isFromStandby(status)) await Promise.all([refreshHistory(), refreshFeed()]);
+  if (!isFromStandby(status)) await Promise.all([refreshHistory(), refreshFeed(onNewRules)]);
   showHealth(status);
   showMembers(status);
   showParts(status);

@@ -1,21 +1,13 @@
 // The tables of rules, channels, sinks and copies.
 
 import { pathOf, post } from './api.js';
-import { byId, el, onPress, show, toast } from './dom.js';
-import { ago, count, secondsSince, span } from './format.js';
+import { byId, el, onCommand, show, toast } from './dom.js';
+import { ago, count, span } from './format.js';
 import { table, textColumn } from './table.js';
+import { ruleState, sinkState, toneOf, urgency } from './trouble.js';
 import { askWaiting } from './waiting.js';
 
-const tones = { on: 'good', ok: 'good', current: 'good', disabled: 'muted', held: 'bad', failing: 'bad', missing: 'bad', stale: 'bad' };
-
-function ruleState(rule) {
-  if (!rule.enabled) return 'disabled';
-  if (rule.paused) return 'paused';
-  return rule.dead_letters > 0 && secondsSince(rule.last_error_at) < 60 ? 'failing' : 'on';
-}
-
-const sinkState = (sink) => (sink.paused ? 'paused' : sink.state);
-const stateColumn = (stateOf) => textColumn('State', '', (item) => [stateOf(item), `badge ${tones[stateOf(item)] ?? 'warn'}`]);
+const stateColumn = (stateOf) => textColumn('State', '', (item) => [stateOf(item), `badge ${toneOf(stateOf(item))}`]);
 const countColumn = (title, name, style = '', tone = '') => textColumn(title, `number.${style}`, (item) => [count(item[name]), item[name] > 0 ? tone : 'muted']);
 const kindColumn = textColumn('Kind', 'minor', (item) => [item.kind, 'muted']);
 
@@ -50,7 +42,7 @@ function holdingColumn(canAsk) {
 function pauseColumn(target, refresh) {
   const create = (first) => {
     let item = first;
-    const element = onPress(el('button'), async () => {
+    const element = onCommand(el('button'), async () => {
       const result = await post(pathOf(target, item.name, item.paused ? 'resume' : 'pause'));
       const state = result.paused ? 'paused' : 'resumed';
       const effect = !result.paused ? '' : target === 'rules' ? ', and misses what happens meanwhile' : ', and queues its actions';
@@ -74,6 +66,7 @@ export function parts(refresh) {
     title,
     empty: 'The config has no rules. Add one, and run: ecad reload',
     wordsOf: (rule) => `${rule.name} ${rule.kind} ${ruleState(rule)}`,
+    urgencyOf: (rule) => urgency(ruleState(rule), rule.dead_letters),
     columns: [
       nameColumn((rule) => rule.dead_letters > 0), ...(isRule ? [kindColumn] : []), stateColumn(ruleState), holdingColumn(isRule),
       countColumn('Fired', 'fired', 'minor'), textColumn('Last', 'number.minor', (rule) => [rule.last_fired_at ? ago(rule.last_fired_at) : 'never', 'muted']),
@@ -85,8 +78,9 @@ export function parts(refresh) {
     title: 'Sinks',
     empty: 'The config has no sinks.',
     wordsOf: (sink) => `${sink.name} ${sink.kind} ${sinkState(sink)}`,
+    urgencyOf: (sink) => urgency(sinkState(sink), sink.dead_letters),
     columns: [
-      nameColumn((sink) => sink.state !== 'ok'), kindColumn, stateColumn(sinkState), countColumn('Queued', 'queued'),
+      nameColumn((sink) => sink.state !== 'ok' || sink.dead_letters > 0), kindColumn, stateColumn(sinkState), countColumn('Queued', 'queued'),
       textColumn('Oldest', 'number.minor', (sink) => (sink.queued > 0 ? span(sink.oldest_seconds) : ['–', 'muted'])),
       countColumn('Settled', 'settled', 'minor'), countColumn('Failed tries', 'failed_attempts', 'minor'),
       countColumn('Dead', 'dead_letters', 'minor', 'warn'), pauseColumn('sinks', refresh),
@@ -97,6 +91,7 @@ export function parts(refresh) {
     empty: '',
     keyOf: (copy) => copy.table,
     wordsOf: (copy) => `${copy.table} ${copy.state}`,
+    urgencyOf: (copy) => urgency(copy.state),
     columns: [textColumn('Table', '', (copy) => copy.table), stateColumn((copy) => copy.state), countColumn('Rows', 'rows')],
   });
   return (status) => {
@@ -104,7 +99,7 @@ export function parts(refresh) {
     showRules(status.rules.filter((rule) => rule.kind !== 'channel'));
     showChannels(channels);
     showSinks(status.sinks);
-    showCopies(status.copies.toSorted((a, b) => (a.state === 'current') - (b.state === 'current'))); // or the few that matter would be lost among many
+    showCopies(status.copies);
     byId('channels').hidden = !channels.length;
     byId('copies').hidden = !status.copies.length;
   };

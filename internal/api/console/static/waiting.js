@@ -1,6 +1,6 @@
 import { get, pathOf } from './api.js';
 import { byId, disclosure, el, jsonBlock, show } from './dom.js';
-import { clock, count } from './format.js';
+import { clock, count, fromNow } from './format.js';
 
 const maxWaiting = 100;
 const [dialog, key, note, list] = ['waiting', 'waiting-key', 'waiting-note', 'waiting-list'].map(byId);
@@ -8,7 +8,7 @@ let rule;
 let asked = 0;
 
 function view(waiting) {
-  const times = [waiting.since && `since ${clock(waiting.since)}`, waiting.until && `until ${clock(waiting.until)}`].filter(Boolean).join(', ');
+  const times = [waiting.since && `since ${clock(waiting.since)}`, waiting.until && `until ${clock(waiting.until)} (${fromNow(waiting.until)})`].filter(Boolean).join(', ');
   const summary = [waiting.key && el('b.mono', waiting.key), el('span.badge.accent', waiting.state), el('span', `for ${waiting.for}`), el('span.muted', times)];
   return el('li', disclosure(summary, () => (waiting.data === undefined ? 'It holds no data.' : jsonBlock(waiting.data))));
 }
@@ -34,6 +34,12 @@ export function askWaiting(name) {
   show(byId('waiting-title'), `What is ${name} waiting for?`);
   dialog.showModal();
   ask();
+}
+
+export function forgetWaiting() {
+  list.replaceChildren();
+  if (dialog.open) ask();
+  else asked++;
 }
 
 byId('waiting-close').addEventListener('click', () => dialog.close());

@@ -1,6 +1,7 @@
 import { get, pathOf, poll } from './api.js';
 import { Chart } from './chart.js';
 import { byId, show, syncOptions } from './dom.js';
+import { labelsOf } from './labels.js';
 
 const maxSeries = 6;
 const [ruleChoice, valueChoice] = [byId('window-rule'), byId('window-value')];
@@ -46,22 +47,26 @@ function draw(empty = 'No results since the daemon started') {
     }
   });
   const series = [...byKey.values()].sort((a, b) => (kind === 'window' && b.lastAt - a.lastAt) || b.last - a.last).slice(0, maxSeries);
+  for (const [i, label] of labelsOf(series.map((s) => s.name)).entries()) series[i].label = label;
   show(byId('window-note'), byKey.size > maxSeries || results.some((at) => at.omitted) ? 'some groups' : '');
   chart.set({ times: results.map((at) => Date.parse(at.time)), series: colourSeries(series), exact: true, steps: kind === 'standing', empty });
 }
 
 const refresh = poll(2000, async () => {
   const name = ruleChoice.value;
+  const before = results;
   const reply = name && (await get(pathOf('rules', name, 'results')));
-  if (reply && name === ruleChoice.value) {
+  if (reply && results === before) { // or they have been forgotten meanwhile
     results = reply.results;
     draw();
   }
 });
 
-valueChoice.addEventListener('change', () => draw());
-ruleChoice.addEventListener('change', () => {
+export function forgetResults() {
   results = [];
   draw('Loading…');
   refresh();
-});
+}
+
+valueChoice.addEventListener('change', () => draw());
+ruleChoice.addEventListener('change', forgetResults);
