@@ -58,7 +58,7 @@ func TestTroubleAndDeadLetters(t *testing.T) {
 	p.await("#notices", "The rule ratio", "division by zero", "The rule idle-109 is paused", "The sink out is paused")
 	p.await("#letter-list", "ratio 801", "ratio 803")
 	p.await("#rules tbody tr:nth-child(-n+3)", "ratio", "idle-109", "send")
-	p.await("#entries", "3 dead letters", "ratio failed × 3", "division by zero")
+	p.await("#entries", "3 dead letters", "ratio failed", "× 3", "division by zero")
 
 	p.doubleClick("tr[data-name=out] .action button")
 	if p.status().Sinks[0].Paused {
@@ -97,7 +97,7 @@ func TestKeysFiltersAndRedaction(t *testing.T) {
   - name: unpaid
     on: {within: 30m, sequence: [{table: orders, op: insert, by: new.id}, {table: payments, op: insert, by: new.id, absent: true}]}
     do: {sink: out, data: 1}
-  - {name: pages, on: {table: orders}, window: {size: all, group_by: {url: new.note}, aggregate: {hits: count()}}, do: {sink: out}}
+  - {name: pages, on: {table: orders}, window: {size: all, group_by: {url: row.note}, aggregate: {hits: count()}}, do: {sink: out}}
 `
 	p := open(t, schema+"; create table payments (id bigint primary key)", sinks+rules)
 	p.await("#state", "streaming")

@@ -54,7 +54,7 @@ export function jsonBlock(value) {
 
 /** Makes a disclosure whose body is built when it is first opened. */
 export function disclosure(summary, body) {
-  const details = el('details', el('summary', summary));
+  const details = el('details', el('summary', summary.filter(Boolean).flatMap((part) => [part, ' '])));
   details.addEventListener('toggle', () => details.append(el('div', body())), { once: true });
   return details;
 }

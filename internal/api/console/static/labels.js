@@ -2,7 +2,7 @@
 
 import { parse, spell } from './json.js';
 
-const width = 30;
+const width = 44;
 const context = 10; // characters that are kept before a difference
 
 /** A key of several columns is a JSON object. Their names are the same in every key, so only the values are shown. */
