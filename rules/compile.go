@@ -76,24 +76,25 @@ func (e *Engine) compileRule(source *config.Rule, shared *sharedParts) {
 	scope.Names.ShowsSchema = slices.ContainsFunc(source.On.Selectors(), func(s *config.Selector) bool {
 		return slices.ContainsFunc(config.Values(s.Table), e.compiler.Schema.IsWildcard)
 	})
+	with := lookup.OfRule(rule, source, e.copies)
 	condition, watch := source.When, func([]*lookup.Lookup) {}
 	switch on := &source.On; {
 	case source.Window != nil && (len(on.Table) > 0 || on.Event.Value != ""):
 		condition = source.Window.Having
-		watch = shared.windows.Compile(scope, rule, source)
+		watch = shared.windows.Compile(scope, rule, source, with)
 	case len(on.Transaction) > 0:
 		compileTransaction(scope, rule, on.Selectors()[0], shared.changes)
 	case len(on.Table) > 0 || on.Event.Value != "":
 		compileSelector(scope, rule, source)
 	case len(on.Steps()) > 0:
-		pattern.Compile(scope, rule, &on.Pattern, &shared.patterns)
+		pattern.Compile(scope, rule, &on.Pattern, with, &shared.patterns)
 	case on.Every != nil || on.Cron.At.Line > 0:
 		schedule.Compile(e.compiler, rule, &on.Schedule)
 	default:
 		return // the config is refused already, and without a trigger every name would be a mistake too
 	}
-	lookups := lookup.CompileRule(scope, e.copies, source)
-	watch(lookups)
+	lookups := with.ForFiring(scope)
+	watch(lookups.Lookups)
 	rule.When = scope.Condition(rule.WhenKey, condition)
 	rule.Do = scope.Actions(action.Do, source.Do)
 	gate.Compile(scope, rule, &source.Timing, lookups)

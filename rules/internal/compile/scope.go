@@ -16,6 +16,8 @@ type Scope struct {
 	*Compiler
 	Symbols *expr.Scope
 	Names   *eval.Names
+	// Prepare, if set, gets each expression before it is compiled, and may declare names for it.
+	Prepare func(source string)
 	// Reword, if set, edits an expression's mistakes, so that a trigger can give better advice.
 	Reword func(source string, mistakes []expr.Error)
 }
@@ -154,6 +156,9 @@ func (s *Scope) Compile(source *config.Expr) *expr.Program {
 	}
 	if len(s.Mistakes) >= config.MaxHints && s.failed[source.At] { // aliases may repeat it thousands of times
 		return nil
+	}
+	if s.Prepare != nil {
+		s.Prepare(source.Source)
 	}
 	program, mistakes := expr.Compile(source.Source, s.Symbols)
 	s.NoteMistakes(source, mistakes)

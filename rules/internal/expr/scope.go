@@ -129,3 +129,23 @@ func (s *Scope) functions() (names []string) {
 	}
 	return names
 }
+
+// UnknownNames returns the variables that an expression reads and that Has does not report.
+func (s *Scope) UnknownNames(source string) (names []string) {
+	var visit func(part *syntax, locals []string)
+	visit = func(part *syntax, locals []string) {
+		if part.form == nameForm && !slices.Contains(locals, part.name) && !s.Has(part.name) {
+			names = append(names, part.name)
+		}
+		for i, inner := range part.parts {
+			if part.form == letForm && i == 1 {
+				locals = append(locals, part.name)
+			}
+			visit(inner, locals)
+		}
+	}
+	if tree := s.cache.tree(source); tree != nil {
+		visit(tree, nil)
+	}
+	return names
+}

@@ -19,8 +19,8 @@ type retest struct {
 	movesTime bool            // at can be evaluated
 }
 
-func retestAfterEdits(g *forGate, scope *compile.Scope, lookups []*lookup.Lookup) {
-	unanswerable := reading(lookups, func(l *lookup.Lookup) bool { return l.External }, scope.Names.TxnSlots[:]...)
+func retestAfterEdits(g *forGate, scope *compile.Scope, lookups *lookup.Set) {
+	unanswerable := lookups.Reading(lookup.IsExternal, scope.Names.TxnSlots[:]...)
 	r := &retest{gate: g, movesTime: g.at != nil && !unanswerable(g.at)}
 	if when := g.rule.When; when != nil {
 		r.parts = slices.DeleteFunc(when.Conjuncts(), unanswerable)

@@ -28,7 +28,7 @@ type forGate struct {
 	lookupParts []*expr.Program
 }
 
-func newForGate(scope *compile.Scope, rule *runtime.Rule, keys *keyer, limit *throttle, source *config.Timing, lookups []*lookup.Lookup) *forGate {
+func newForGate(scope *compile.Scope, rule *runtime.Rule, keys *keyer, limit *throttle, source *config.Timing, lookups *lookup.Set) *forGate {
 	name, place, awaited := "for", config.Place{}, "the condition to keep holding"
 	if source.Deadline != nil {
 		name, place, awaited = "at", source.Deadline.At, "its deadline"
@@ -43,7 +43,7 @@ func newForGate(scope *compile.Scope, rule *runtime.Rule, keys *keyer, limit *th
 	space := rule.Space(keyspace.Claim{Name: name + "/" + rule.Name, Fingerprint: fmt.Sprintf("%q", fingerprint), Basis: keys.fingerprint, Pending: true})
 	g := &forGate{waits: newWaits(rule, keys, limit, space), length: config.Length(source.For), at: at}
 	if rule.When != nil {
-		readsOutside := reading(lookups, func(l *lookup.Lookup) bool { return l.Copy != nil || l.External })
+		readsOutside := lookups.Reading(func(l *lookup.Lookup) bool { return l.Copy != nil || l.External })
 		g.lookupParts = slices.DeleteFunc(rule.When.Conjuncts(), func(part *expr.Program) bool { return !readsOutside(part) })
 	}
 	g.firing, space.OnTimer = space.Gauge("firing"), g.onTimer
@@ -234,19 +234,6 @@ func (g *forGate) stillHolds(w *wait) bool {
 		}
 	}
 	return true
-}
-
-// reading returns a test of whether a program reads one of the slots, or a lookup that is picked, directly or through
-// other lookups.
-func reading(lookups []*lookup.Lookup, picked func(*lookup.Lookup) bool, slots ...expr.Slot) func(*expr.Program) bool {
-	slots = slices.Clone(slots)
-	reads := func(program *expr.Program) bool { return slices.ContainsFunc(slots, program.Mentions) }
-	for _, l := range lookups {
-		if picked(l) || slices.ContainsFunc(l.Programs, reads) {
-			slots = append(slots, l.Slot)
-		}
-	}
-	return reads
 }
 
 func (g *forGate) markFired(stored []byte, w *wait) {

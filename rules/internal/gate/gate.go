@@ -41,7 +41,7 @@ func ListenOptions(rule *runtime.Rule, source *config.Timing) runtime.ListenOpti
 }
 
 // Compile gives the rule its gate, if it asks for one. Call it last, after the rule's do.
-func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Timing, lookups []*lookup.Lookup) {
+func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Timing, lookups *lookup.Set) {
 	if !source.IsGated() {
 		return
 	}

@@ -6,7 +6,6 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/tablecopy"
@@ -19,7 +18,8 @@ const (
 	rowOverhead  = 64
 )
 
-func (l *Lookup) compileRows(scope *compile.Scope, copies *tablecopy.Set, owner Owner, source *config.Lookup, external []expr.Slot) (expr.Type, eval.Reader) {
+func (l *Lookup) compileRows(set *Set, source *config.Lookup) (expr.Type, eval.Reader) {
+	scope, copies, owner := set.scope, set.copies, set.owner
 	l.Copy = copies.Copy(scope.Compiler, cmp.Or(source.Row, source.Rows))
 	inner := scope.Child()
 	l.It = inner.Symbols.Declare("it", l.Copy.Type())
@@ -31,7 +31,7 @@ func (l *Lookup) compileRows(scope *compile.Scope, copies *tablecopy.Set, owner 
 		question.Where = []*expr.Program{l.Where}
 	}
 	finder := l.Copy.Finder(question)
-	if !readsAny(external, l.Where) { // telling questions apart must not make a request that the search does not
+	if !set.Reading(IsExternal)(l.Where) { // telling questions apart must not make a request that the search does not
 		finder.RememberAnswers()
 	}
 	if l.Where != nil {

@@ -16,6 +16,7 @@ import (
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/runtime"
 )
 
@@ -38,7 +39,7 @@ type pattern struct {
 }
 
 // Compile makes the rule's trigger.
-func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Pattern, shared *Shared) {
+func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Pattern, with *lookup.With, shared *Shared) {
 	p := &pattern{rule: rule, ordered: len(source.Sequence) > 0, within: config.Length(source.Within)}
 	handle := p.handleEvent
 	switch {
@@ -51,7 +52,7 @@ func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Pattern, s
 	}
 	sources, fingerprint := source.Steps(), rule.Kind
 	for i := range sources {
-		s := p.compileStep(scope.Compiler, &sources[i])
+		s := p.compileStep(scope.Compiler, &sources[i], with)
 		p.steps = append(p.steps, s)
 		if s.name != "" && !slices.Contains(p.names, s.name) {
 			p.names = append(p.names, s.name)

@@ -10,6 +10,7 @@ import (
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/lookup"
 )
 
 // stepSet has a bit for each step.
@@ -28,6 +29,7 @@ type step struct {
 
 	context  *eval.Context
 	by, when *expr.Program
+	lookups  string // the fingerprint of those that they read
 	// needs has the earlier steps that the condition reads. eventOnly has its conjuncts that read no step.
 	needs     stepSet
 	eventOnly []*expr.Program
@@ -37,7 +39,7 @@ type step struct {
 
 func (s *step) bit() stepSet { return 1 << s.index }
 
-func (p *pattern) compileStep(c *compile.Compiler, source *config.Step) *step {
+func (p *pattern) compileStep(c *compile.Compiler, source *config.Step, with *lookup.With) *step {
 	scope := c.NewScope()
 	s := &step{
 		index: len(p.steps), name: source.As.Value, label: source.As.Value, absent: source.Absent,
@@ -54,6 +56,11 @@ func (p *pattern) compileStep(c *compile.Compiler, source *config.Step) *step {
 		s.valueType = expr.ListOf(s.valueType)
 	}
 	scope.DeclareSelected(s.selector)
+	if s.name != "" && !s.isList { // so that a lookup can serve both this step and the firing
+		read := func(c *eval.Context) (change.Value, error) { return p.eventValue(c.Occurrence), nil }
+		scope.Provide(scope.Symbols.DeclareShadowable(s.name, s.valueType), read)
+	}
+	lookups := with.ForEvents(scope)
 	s.by = scope.Compile(source.By) // before the earlier steps are declared: by finds the match, so it cannot read it
 
 	slots := map[expr.Slot]*step{}
@@ -68,17 +75,22 @@ func (p *pattern) compileStep(c *compile.Compiler, source *config.Step) *step {
 		}
 	}
 	s.when = scope.Condition("when", source.When)
+	s.lookups = lookups.Fingerprint()
 	if s.when != nil && p.rule.Kind != "any" {
-		s.analyse(slots, p.ordered)
+		s.analyse(slots, lookups, p.ordered)
 	}
 	return s
 }
 
 // analyse splits the condition into what can be tested on the event alone, and what a queue can index.
-func (s *step) analyse(slots map[expr.Slot]*step, indexed bool) {
+func (s *step) analyse(slots map[expr.Slot]*step, lookups *lookup.Set, indexed bool) {
+	readers := map[*step]func(*expr.Program) bool{}
+	for slot, earlier := range slots {
+		readers[earlier] = lookups.Reading(nil, slot)
+	}
 	needs := func(program *expr.Program) (set stepSet) {
-		for _, use := range program.Uses() {
-			if earlier := slots[use.Slot]; earlier != nil && !earlier.absent {
+		for earlier, reads := range readers {
+			if !earlier.absent && reads(program) {
 				set |= earlier.bit()
 			}
 		}
@@ -93,9 +105,9 @@ func (s *step) analyse(slots map[expr.Slot]*step, indexed bool) {
 				left, right = right, left
 			}
 			// Only plain fields are indexed. A larger expression might fail where an earlier conjunct would have
-			// guarded it.
+			// guarded it, and a match's lookup may answer otherwise by the time of the event.
 			_, leftIsField := left.Field()
-			if _, rightIsField := right.Field(); leftIsField && rightIsField && needs(left) == 0 {
+			if use, rightIsField := right.Field(); leftIsField && rightIsField && needs(left) == 0 && slots[use.Slot] != nil {
 				s.eventFields, s.matchFields = append(s.eventFields, left), append(s.matchFields, right)
 			}
 		}
@@ -105,7 +117,7 @@ func (s *step) analyse(slots map[expr.Slot]*step, indexed bool) {
 func (s *step) fingerprint() string {
 	selector := *s.selector
 	selector.Columns = slices.Sorted(slices.Values(selector.Columns))
-	return fmt.Sprintf("\n%s %q %q %d %d %t", selector.Fingerprint(), sourceOf(s.by), sourceOf(s.when), s.needs, s.times, s.absent)
+	return fmt.Sprintf("\n%s %q %q %d %d %t", selector.Fingerprint(), sourceOf(s.by), sourceOf(s.when), s.needs, s.times, s.absent) + s.lookups
 }
 
 // changeNames are a step's fields. Only in a rule with a wildcard does it have the last.

@@ -9,6 +9,7 @@ import (
 	"ecad/internal/store"
 	"ecad/rules/internal/action"
 	"ecad/rules/internal/compile"
+	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/window"
 )
@@ -23,7 +24,7 @@ func TestOnCloseFollowsEachCloseAndOneEmptyWindow(t *testing.T) {
 	rt, source := runtime.New("ecad", nil), &settings.Rules[0]
 	scope, windows := compile.New(settings, schemaOf(settings)).NewScope(), window.NewSet(rt, nil)
 	r := rt.NewRule("r", source.At, 0, true, scope.Names)
-	windows.Compile(scope, r, source)
+	windows.Compile(scope, r, source, lookup.OfRule(r, source, nil))
 	r.When, r.Do = scope.Condition("having", source.Window.Having), scope.Actions(action.Do, source.Do)
 	var fired []uint64
 	r.OnClose = func() { fired = append(fired, r.Counts().Fired) }

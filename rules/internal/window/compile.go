@@ -56,19 +56,19 @@ func NewSet(rt *runtime.Runtime, copies *tablecopy.Set) *Set {
 
 // Compile makes the rule's trigger, and declares its names. The rule's condition is then the window's having.
 // Once the rule's lookups are compiled, pass them to watch.
-func (all *Set) Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Rule) (watch func([]*lookup.Lookup)) {
+func (all *Set) Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Rule, with *lookup.With) (watch func([]*lookup.Lookup)) {
 	rule.WhenKey = "having"
 	switch size, advance := source.Window.Extents(); {
 	case size.Unit == config.AllRows && len(source.On.Table) > 0:
 		s := all.compileStanding(scope, rule, source)
 		return func(lookups []*lookup.Lookup) { s.watch(scope.Compiler, lookups) }
 	case size.Unit == config.Gap:
-		all.compileSessions(scope, rule, source, size.Count)
+		all.compileSessions(scope, rule, source, with, size.Count)
 	case size.Count == 0 || advance.Count == 0 && advance.Unit != config.EachTransaction || source.Window.Location() == nil:
 		// The config is refused already; this finds further mistakes.
-		compileOutput(scope, rule, source, compileInput(scope.Compiler, rule.Runtime, source, false))
+		compileOutput(scope, rule, source, compileInput(scope.Compiler, rule.Runtime, source, with))
 	default:
-		all.compileWindowRule(scope, rule, source, size, advance)
+		all.compileWindowRule(scope, rule, source, with, size, advance)
 	}
 	return func([]*lookup.Lookup) {}
 }
@@ -104,9 +104,9 @@ func (all *Set) sharedAggregateFor(in inputCompiler, rule *runtime.Rule, source 
 	return all.byKey[key], key
 }
 
-func (all *Set) compileWindowRule(scope *compile.Scope, rule *runtime.Rule, source *config.Rule, size, advance config.Extent) {
+func (all *Set) compileWindowRule(scope *compile.Scope, rule *runtime.Rule, source *config.Rule, with *lookup.With, size, advance config.Extent) {
 	settings := source.Window
-	s, key := all.sharedAggregateFor(compileInput(scope.Compiler, rule.Runtime, source, false), rule, source, size, advance)
+	s, key := all.sharedAggregateFor(compileInput(scope.Compiler, rule.Runtime, source, with), rule, source, size, advance)
 	w := &windowRule{
 		output: compileOutput(scope, rule, source, all.inputs[s]), shared: s, size: size.Count,
 		lateness: settings.Grace().Microseconds(), idle: time.Duration(settings.Idle.Value).Microseconds(),

@@ -34,18 +34,13 @@ func unknownAmong(mistake expr.Error, names []string) string {
 }
 
 func explainEventSide(source *config.Rule, standing bool) func(string, []expr.Error) {
-	var lookups []string
-	for _, entry := range source.With {
-		lookups = append(lookups, entry.Name)
-	}
-	seen, remedy := strings.Join(eventNames(source), ", ")+" and txn", "to enrich events first, look it up in a rule that emits them, and put the window on that event"
-	if standing {
-		seen, remedy = "row", "read it in having or do"
-	}
+	results := append(slices.Concat(source.Window.GroupBy, source.Window.Aggregate).Names(), "window")
 	return func(_ string, mistakes []expr.Error) {
 		for i, mistake := range mistakes {
-			if name := unknownAmong(mistake, lookups); name != "" {
-				mistakes[i].Message = fmt.Sprintf("%s is looked up after the window, and when, time, group_by and the aggregates' arguments see only %s; %s", name, seen, remedy)
+			if name := unknownAmong(mistake, source.With.Names()); name != "" && standing {
+				mistakes[i].Message = fmt.Sprintf("%s is a lookup, and under size: all, when, group_by and the aggregates' arguments see only row; read it in having or do", name)
+			} else if name := unknownAmong(mistake, results); name != "" && len(source.With) > 0 {
+				mistakes[i].Message = fmt.Sprintf("%s belongs to a group, so when, time, group_by, the aggregates' arguments and their lookups cannot read it", name)
 			}
 		}
 	}
@@ -60,7 +55,7 @@ func explainGroupSide(source *config.Rule) func(string, []expr.Error) {
 	return func(text string, mistakes []expr.Error) {
 		for i, mistake := range mistakes {
 			if name := unknownAmong(mistake, eventNames(source)); name != "" {
-				mistakes[i].Message = fmt.Sprintf("%s belongs to one event, and having, top, with, by and do see a group: %s; name what you need under group_by or aggregate",
+				mistakes[i].Message = fmt.Sprintf("%s belongs to one event, and having, top, by, do and their lookups see a group: %s; name what you need under group_by or aggregate",
 					name, strings.Join(seen, ", "))
 			} else if runes := []rune(text); aggregateCall.MatchString(string(runes[min(mistake.Offset, len(runes)):])) {
 				mistakes[i].Message += "; to aggregate the window's events, name the call under aggregate, as in aggregate: {n: count()}, and use that name here"

@@ -11,6 +11,7 @@ import (
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/runtime"
 )
 
@@ -20,6 +21,7 @@ type input struct {
 	selector   *eval.Selector
 	when, time *expr.Program
 	grouping   []*expr.Program // an entry is nil after a mistake
+	lookups    string          // the fingerprint of those that these read
 	// A standing aggregate (size: all) covers a table's current rows, and may read no name but rowSlot.
 	standing bool
 	rowSlot  expr.Slot
@@ -35,13 +37,16 @@ type inputCompiler struct {
 	scope *compile.Scope
 }
 
-func compileInput(c *compile.Compiler, rt *runtime.Runtime, source *config.Rule, standing bool) inputCompiler {
-	scope := c.NewScope()
+// compileInput takes no with for a standing aggregate, which has no events to look anything up for.
+func compileInput(c *compile.Compiler, rt *runtime.Runtime, source *config.Rule, with *lookup.With) inputCompiler {
+	scope, standing := c.NewScope(), with == nil
 	in := inputCompiler{&input{context: rt.NewContext(scope.Names), selector: c.Selector(&source.On.Selector, eval.InsertOps), standing: standing}, scope}
 	scope.Reword = explainEventSide(source, standing)
 	scope.DeclareSelected(in.selector)
 	if standing {
 		in.rowSlot = scope.Symbols.Declare("row", expr.RowOf(in.selector.Shapes...))
+	} else {
+		in.declareLookups(source, with)
 	}
 	in.when, in.time = scope.Condition("when", source.When), scope.Compile(source.Window.Time)
 	if in.time != nil && !in.time.Type().Fits(expr.Time) && !in.time.Type().Fits(expr.Text) {
@@ -55,6 +60,23 @@ func compileInput(c *compile.Compiler, rt *runtime.Runtime, source *config.Rule,
 	in.checkReadsOnlyRow(in.when, source.When)
 	in.group = make([]change.Value, len(in.grouping))
 	return in
+}
+
+// declareLookups declares at once all that the rule's events need, since other rules may compile in this scope later.
+func (in inputCompiler) declareLookups(source *config.Rule, with *lookup.With) {
+	lookups, reads := with.ForEvents(in.scope), []*config.Expr{source.When, source.Window.Time}
+	for _, entry := range slices.Concat(source.Window.GroupBy, source.Window.Aggregate) {
+		reads = append(reads, &entry.Value)
+	}
+	for _, read := range reads {
+		if read != nil {
+			lookups.DeclareReadBy(read.Source)
+		}
+	}
+	in.scope.Prepare = nil
+	if fingerprint := lookups.Fingerprint(); fingerprint != "" { // with the rule's name, so that no other shares this input
+		in.lookups = "\x00" + source.Name.Value + fingerprint
+	}
 }
 
 // addArgument records an aggregate's argument, so that the columns that it uses count as read.
@@ -81,7 +103,7 @@ func (in *input) fingerprint() string {
 			text.WriteString(program.String())
 		}
 	}
-	return text.String()
+	return text.String() + in.lookups
 }
 
 func (in *input) prefilter() (*eval.Names, *expr.Program) { return in.context.Names, in.when }

@@ -11,6 +11,7 @@ import (
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/keyspace"
+	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/window/cache"
 )
@@ -60,9 +61,9 @@ type sessionProgress struct {
 	alarm
 }
 
-func (all *Set) compileSessions(scope *compile.Scope, rule *runtime.Rule, source *config.Rule, gap int64) {
+func (all *Set) compileSessions(scope *compile.Scope, rule *runtime.Rule, source *config.Rule, with *lookup.With, gap int64) {
 	rt := rule.Runtime
-	in := compileInput(scope.Compiler, rt, source, false)
+	in := compileInput(scope.Compiler, rt, source, with)
 	s := &sessions{
 		input: in.input, output: compileOutput(scope, rule, source, in), runtime: rt, budget: &all.budget, gap: gap,
 		lateness: source.Window.Grace().Microseconds(), idle: time.Duration(source.Window.Idle.Value).Microseconds(),

@@ -77,7 +77,7 @@ type contribution struct {
 
 func (all *Set) compileStanding(scope *compile.Scope, rule *runtime.Rule, source *config.Rule) *standing {
 	rt := rule.Runtime
-	in := compileInput(scope.Compiler, rt, source, true)
+	in := compileInput(scope.Compiler, rt, source, nil)
 	s := &standing{runtime: rt, pool: all.budget.pool, input: in.input}
 	in.scope.Provide(s.rowSlot, func(*eval.Context) (change.Value, error) { return change.RowValue(s.row), nil })
 	s.output, rule.Kind = compileOutput(scope, rule, source, in), "standing"
