@@ -27,6 +27,26 @@ func TestMistakes(t *testing.T) {
 		{"size: 10 rows, time: ^new.at", "time does not go with a size in rows"},
 		{"size: 1m, advance: each, idle: ^1m", "idle does not go with advance: each"},
 		{"size: 1m, advance: each, top: ^{n: 1, by: '1'}", "top does not go with advance: each"},
+		{"size: 1d, zone: ^Europe/Olso", `unknown zone "Europe/Olso"; use a name`},
+		{"size: 1d, zone: ^Local", "unknown zone"},
+		{"size: ^36h, zone: UTC", "with zone, size must be whole days"},
+		{"size: 1d, advance: ^1h, zone: UTC", "with zone, advance must be whole days"},
+		{"size: 1d, advance: ^1w, zone: UTC", "advance is greater than size"},
+		{"size: 1mo, advance: ^1d, zone: UTC", "must both be months"},
+		{"size: 90d, advance: ^1mo", "must both be months"},
+		{"size: ^1.5mo", "months such as 1mo"},
+		{"size: ^1mo, advance: each", "write a duration such as 30d"},
+		{"size: 1d, advance: each, zone: ^UTC", "zone does not go with advance: each"},
+		{"size: 5 rows, zone: ^UTC", "zone does not go with a size in rows"},
+		{"size: all, zone: ^UTC", "zone does not go with size: all"},
+		{"size: 1m, gap: ^1m", "gap stands in place of size"},
+		{"gap: ^0s", "gap must be a positive duration"},
+		{"gap: ^1mo", "gap must be a positive duration"},
+		{"gap: ^5us", "at least 1ms"},
+		{"gap: 1m, advance: ^1m", "advance does not go with gap"},
+		{"gap: 1m, zone: ^UTC", "zone does not go with gap"},
+		{"gap: 1m, top: ^{n: 1, by: '1'}", "top does not go with gap"},
+		{"gap: 1m, idle: ^1m", "idle does not go with a gap without time"},
 		{"size: all, advance: ^1m", "advance does not go with size: all"},
 		{"size: all, group_by: {g: ^new.g}", "write row.column"},
 		{"size: all, aggregate: {a: ^max(txn.time)}", "write row.column"},
@@ -49,6 +69,9 @@ func TestMistakes(t *testing.T) {
 	for _, window := range []string{"group_by: {g: ^label}", "aggregate: {a: max(^label)}"} {
 		expectMistake(t, rule("r", "size: 1m, "+window, "", "with: {label: {value: '1'}}"), "see only new, old, row, key, op, schema, table, changed and txn; to enrich")
 	}
+	expectMistake(t, "- {name: r, on: {table: t}, window: ^{time: new.at}, do: {sink: out}}", "a window needs a size")
+	expectMistake(t, "- ^{name: r, on: {table: t}, backfill: true, window: {time: new.at, size: 1m, advance: each}, do: {sink: out}}", "its totals would be wrong; let it fill")
+	expectMistake(t, "- ^{name: r, on: {table: t, op: [insert, update]}, backfill: true, window: {time: new.at, gap: 1m}, do: {sink: out}}", "its totals would be wrong; set op: insert")
 	expectMistake(t, "- {name: r, on: {transaction: t}, window: ^{size: 1m}, do: {sink: out}}", "a window takes the events of")
 	expectMistake(t, "- {name: r, on: {event: e}, window: {size: ^all}, do: {sink: out}}", "current rows of one table")
 	expectMistake(t, "- {name: r, on: {table: [t, labels]}, window: {size: ^all}, do: {sink: out}}", "current rows of one table")

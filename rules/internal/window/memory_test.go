@@ -60,6 +60,7 @@ func TestWindowsStayWithinTheirMemory(t *testing.T) {
 	}
 	trials := []trial{
 		{"retired", rule("r", manyGroups[1].window+", having: n > 1", ""), 30_000},
+		{"sessions", rule("r", "time: new.at, gap: 5s, group_by: {g: new.g}, aggregate: {n: count(), d: distinct(new.v)}", ""), 8000},
 		{"by count", rule("r", "size: 8000 rows, advance: 4000 rows, group_by: {g: new.g}, aggregate: {n: count()}", ""), 8000},
 		{"long keys", rule("r", "time: new.at, size: 10s, advance: 5s, group_by: {g: 'join(["+strings.Repeat("new.g, ", 200)+"0], \"\")'}", ""), 1000},
 		{"shared", several(3, "time: new.at, size: 1NUMBERs, advance: 5s, group_by: {g: new.g}, aggregate: {n: count()}, top: {n: 2000, by: n}"), 8000},
