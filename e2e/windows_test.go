@@ -80,7 +80,11 @@ func TestCalendarWindowsAndSessionsEqualGroupBy(t *testing.T) {
 		}
 		return text
 	}
-	on(t, costlyKinds(), func(t *testing.T, k *kind) {
+	kinds := allKinds
+	if testing.Short() { // the acceptance cases cover the others
+		kinds = []*kind{postgres}
+	}
+	on(t, kinds, func(t *testing.T, k *kind) {
 		random := rand.New(rand.NewPCG(seed(t), 15))
 		sales, oracle := randomSales(random), newFixture(t, postgres.shared(t), salesTable+"; "+midnightFunction, outSink)
 		insert := func(f *fixture, rows []string) { f.exec("insert into sales values " + strings.Join(rows, ", ")) }

@@ -194,8 +194,12 @@ func (d *decoder) structure(node *yaml.Node, target reflect.Value, f field) {
 		}
 	}
 	for _, known := range fields {
-		if known.required && !given[known.key] {
+		switch {
+		case !known.required || given[known.key]:
+		case known.instead == "":
 			d.fail(node, "the key %q is missing here", known.key)
+		case !given[known.instead]:
+			d.fail(node, "the key %q is missing here, or %q in its place", known.key, known.instead)
 		}
 	}
 }

@@ -14,6 +14,7 @@ type field struct {
 	index    []int
 	kind     reflect.Type
 	required bool
+	instead  string // a key that may stand in place of a required one
 	isSwitch bool
 	choices  []string
 	minimum  *int
@@ -35,7 +36,7 @@ func fieldsOf(structType reflect.Type) []field {
 		}
 		words := strings.Split(tag, ",")
 		f := field{
-			key: words[0], index: member.Index, kind: member.Type, help: member.Tag.Get("help"),
+			key: words[0], index: member.Index, kind: member.Type, help: member.Tag.Get("help"), instead: member.Tag.Get("or"),
 			required: slices.Contains(words[1:], "required"), isSwitch: slices.Contains(words[1:], "switch"),
 		}
 		if choices, ok := member.Tag.Lookup("enum"); ok {

@@ -120,19 +120,21 @@ func valueType(wrapper reflect.Type) reflect.Type {
 
 func (g generator) object(kind reflect.Type) *schema {
 	object := &schema{Type: []string{"object"}, Properties: map[string]*schema{mergeKey: {}}, Others: &schema{never: true}}
-	var required []string
+	var required schema
 	for _, f := range fieldsOf(kind) {
 		property := g.of(f.kind, f)
 		if property.Ref != "" { // draft 7 ignores all that stands beside a reference
 			property = &schema{AllOf: []*schema{property}}
 		}
 		property.Description, object.Properties[f.key] = f.help, property
-		if f.required {
-			required = append(required, f.key)
+		if f.instead != "" {
+			required.AllOf = append(required.AllOf, &schema{AnyOf: []*schema{{Required: []string{f.key}}, {Required: []string{f.instead}}}})
+		} else if f.required {
+			required.Required = append(required.Required, f.key)
 		}
 	}
-	if required != nil { // a YAML merge may supply them, and some editors do not apply merges
-		object.If, object.Else = &schema{Required: []string{mergeKey}}, &schema{Required: required}
+	if required.Required != nil || required.AllOf != nil { // a YAML merge may supply them, and some editors do not apply merges
+		object.If, object.Else = &schema{Required: []string{mergeKey}}, &required
 	}
 	return object
 }

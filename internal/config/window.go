@@ -14,7 +14,7 @@ import (
 type Window struct {
 	At        Place
 	Time      *Expr             `key:"time" help:"Each event's time. Default: the commit time."`
-	Size      Located[string]   `key:"size" help:"A duration, months such as 1mo, a number of rows such as 100 rows, or all for the table's current rows."`
+	Size      Located[string]   `key:"size,required" or:"gap" help:"A duration, months such as 1mo, a number of rows such as 100 rows, or all for the table's current rows."`
 	Gap       Located[Duration] `key:"gap" help:"In place of size, for sessions: a group's window ends this long after its last event."`
 	Zone      Located[string]   `key:"zone" help:"The time zone whose days, weeks and months size and advance count, such as Europe/Berlin. Default: UTC."`
 	Advance   Located[string]   `key:"advance" help:"How far apart windows end, in the unit of size; or each, to fire after every transaction. Default: size."`
@@ -138,13 +138,11 @@ func (w *Window) validate(on *Trigger, mistakes *Errors) {
 		w.validateSessions(mistakes)
 	case w.Size.At.Line > 0:
 		w.validateExtents(on, mistakes)
-	default:
-		mistakes.Add(w.At, "a window needs a size, such as size: 5m; or for sessions a gap, such as gap: 30m")
 	}
 }
 
 func (w *Window) validateSessions(mistakes *Errors) {
-	if gap := time.Duration(w.Gap.Value); gap > 0 && gap < time.Millisecond {
+	if gap := time.Duration(w.Gap.Value); gap < time.Millisecond {
 		mistakes.Add(w.Gap.At, "gap must be a duration of at least 1ms, such as 30m")
 	}
 	if w.Size.At.Line > 0 {

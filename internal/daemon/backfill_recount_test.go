@@ -123,10 +123,9 @@ func TestABackfillCountsWindowsAnew(t *testing.T) {
 		f.exec("insert into t values (5, '2026-01-05', 1000)") // it would close the 3rd
 		f.with(func(d *Daemon) error {
 			d.Backfills.Source = &slicingSource{Source: d.source, before: func(slice int) {
-				if slice == 2 { // a row behind the cursor, one ahead of it, and one that then changes and has no key to be known by
+				if slice == 2 { // a row behind the cursor, one ahead of it, and one without a key
 					f.exec(`insert into t values (1, '2026-01-01', 200), (65, '2026-01-02', 300) on conflict do nothing;
 						insert into w select 2, '2026-01-09', 500 where not exists (select from w where id <> 1)`)
-					f.exec("update w set id = 3 where id = 2")
 					if _, err := d.Backfills.Request(f.Context(), "rows", snapshot.Selection{}); err != nil {
 						f.Error(err)
 					}
@@ -164,6 +163,7 @@ func TestABackfillCountsWindowsAnew(t *testing.T) {
 		f.request()
 		f.runUntil(3)
 		f.cancel()
-		f.want("")
+		f.exec("insert into t values (80, '2026-01-03', 7)")
+		f.want("3:7")
 	})
 }

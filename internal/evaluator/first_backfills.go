@@ -188,10 +188,6 @@ func (e *Evaluator) noteInsert(notes insertNotes, c *change.Change) {
 		e.countInsert(notes, c.New, 1)
 	case c.Op == change.Delete:
 		e.countInsert(notes, c.Old, -1)
-	case c.Op == change.Update && len(c.Table.Key) == 0: // the note goes by the row's content, and must follow it
-		if e.countInsert(notes, c.Old, -1) {
-			e.countInsert(notes, c.New, 1)
-		}
 	}
 }
 

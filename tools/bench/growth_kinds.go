@@ -43,10 +43,12 @@ var closingWindowAxes = []axis{byTransaction, byWindows, byTables, byKeys, byGro
 func groupParam(_ job, subscription int) string { return fmt.Sprintf(`{"g":%d}`, subscription) }
 
 const (
-	inserts   = "table: $table, op: insert, when: $mine"
-	updates   = "table: $table, op: update, when: $mine"
-	deletes   = "table: $table, op: delete, when: $mine"
-	windowOn  = "name: $name, on: {table: $table, op: [insert, update]}, do: $do, window: "
+	inserts  = "table: $table, op: insert, when: $mine"
+	updates  = "table: $table, op: update, when: $mine"
+	deletes  = "table: $table, op: delete, when: $mine"
+	windowOn = "name: $name, on: {table: $table, op: [insert, update]}, do: $do, window: "
+	// dayApart puts the updates a day after the inserts, whose windows they then close.
+	dayApart  = `time: 'new.at + duration(op == "update" ? "1d" : "0s")', `
 	byGroup   = "group_by: {g: row.g}, aggregate: {rows: count(), total: sum(row.n), latest: max(row.id)}"
 	notifyAll = "name: $name, params: [g], notify: [added, updated, removed], "
 )
@@ -197,6 +199,19 @@ var ruleKinds = []ruleKind{
 		name: "distinct", axes: []axis{byRules, byKeys, byGroups},
 		rules:   []string{windowOn + "{time: new.at, size: 10m, advance: 5m, group_by: {g: row.g}, aggregate: {ids: distinct(row.id)}}"},
 		actions: func(j job) int { return 3 * j.groups },
+	}, {
+		name: "calendar", axes: []axis{byTransaction, byGroups},
+		rules:   []string{windowOn + "{" + dayApart + "size: 1d, zone: Europe/Oslo, " + byGroup + "}"},
+		actions: func(j job) int { return j.groups },
+	}, {
+		name: "sessions", axes: []axis{byTransaction, byKeys, byGroups},
+		rules:   []string{windowOn + "{" + dayApart + "gap: 10m, " + byGroup + "}"},
+		actions: func(j job) int { return j.groups },
+	}, {
+		// Each row is a session of the one group, and all are open at once.
+		name: "open-sessions", axes: []axis{byKeys},
+		rules:   []string{windowOn + "{" + dayApart + "gap: 1ms, lateness: 10m, aggregate: {ids: distinct(row.id)}}"},
+		actions: func(j job) int { return j.rows },
 	}, {
 		name: "row-window", axes: closingWindowAxes,
 		rules:   []string{windowOn + "{size: $rows rows, " + byGroup + "}"},

@@ -69,7 +69,7 @@ func TestMistakes(t *testing.T) {
 	for _, window := range []string{"group_by: {g: ^label}", "aggregate: {a: max(^label)}"} {
 		expectMistake(t, rule("r", "size: 1m, "+window, "", "with: {label: {value: '1'}}"), "see only new, old, row, key, op, schema, table, changed and txn; to enrich")
 	}
-	expectMistake(t, "- {name: r, on: {table: t}, window: ^{time: new.at}, do: {sink: out}}", "a window needs a size")
+	expectMistake(t, "- {name: r, on: {table: t}, window: ^{time: new.at}, do: {sink: out}}", `"size" is missing here, or "gap" in its place`)
 	expectMistake(t, "- ^{name: r, on: {table: t}, backfill: true, window: {time: new.at, size: 1m, advance: each}, do: {sink: out}}", "its totals would be wrong; let it fill")
 	expectMistake(t, "- ^{name: r, on: {table: t, op: [insert, update]}, backfill: true, window: {time: new.at, gap: 1m}, do: {sink: out}}", "its totals would be wrong; set op: insert")
 	expectMistake(t, "- {name: r, on: {transaction: t}, window: ^{size: 1m}, do: {sink: out}}", "a window takes the events of")
