@@ -571,6 +571,7 @@ components:
         rule: {type: string}
         sink: {type: string}
         emit: {type: string, description: "The name of a derived event, in place of a sink."}
+        request: {type: string, description: "Such as PUT /people/7, for an action that has its own method, path or params."}
         key: {type: string}
         data: {$ref: "#/components/schemas/Value"}
     WaitingList:

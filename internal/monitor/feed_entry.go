@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/extras"
 	"ecad/netdelta"
 	"ecad/rules"
+	"ecad/sinks"
 	"ecad/txnassembler"
 )
 
@@ -61,6 +63,8 @@ type FeedAction struct {
 	Emit string          `json:"emit,omitempty"`
 	Key  string          `json:"key,omitempty"`
 	Data json.RawMessage `json:"data,omitempty"`
+	// Request is such as "PUT /people/7", for an action that has its own method, path or params.
+	Request string `json:"request,omitempty"`
 }
 
 // FeedFailure is a firing that became a dead letter.
@@ -120,9 +124,13 @@ func (e *FeedEntry) addAction(sent *rules.Sent) {
 		return
 	}
 	action := FeedAction{Rule: sent.Rule, Sink: sent.Sink, Emit: sent.Emit, Key: abridged(sent.Key, feedValueBytes)}
-	if len(sent.Data) <= feedActionBytes {
+	request := extras.Of(&sinks.Action{Extras: sent.Extras}).Request
+	action.Request = abridged([]byte(request.Target().Line()), feedValueBytes)
+	switch {
+	case request.NoBody:
+	case len(sent.Data) <= feedActionBytes:
 		action.Data = slices.Clone(sent.Data)
-	} else {
+	default:
 		action.Data = change.AppendJSONString(nil, abridged(sent.Data, feedActionBytes))
 	}
 	e.Actions = append(e.Actions, action)

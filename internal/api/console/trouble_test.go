@@ -43,7 +43,7 @@ func TestTroubleAndDeadLetters(t *testing.T) {
 	for i := range 110 {
 		config += fmt.Sprintf("  - {name: idle-%d, on: {table: orders}, when: new.items == -1, do: {sink: out}}\n", i)
 	}
-	config += "  - {name: send, on: {table: orders}, when: new.items == 1, do: {sink: crm}}\n"
+	config += `  - {name: send, on: {table: orders}, when: new.items == 1, do: {sink: crm, method: '"PUT"', path: [new.id]}}` + "\n"
 	const ratio = "  - {name: ratio, on: {table: orders}, do: {sink: out, data: 1 / new.items}}\n"
 	p := open(t, schema, config+ratio)
 	p.expected = regexp.MustCompile(`status of 404`)
@@ -51,7 +51,10 @@ func TestTroubleAndDeadLetters(t *testing.T) {
 
 	p.exec("insert into orders values (701, 1, 1), (702, 1, 1)")
 	p.await("#notices", "The sink crm", "2 dead letters", "422")
-	p.await("#letter-list", "send → crm 701", "send → crm 702")
+	p.await("#letter-list", "send → crm 701 PUT /701", "send → crm 702 PUT /702")
+	p.click("#entries summary")
+	p.await("#entries", `"request": "PUT /701"`)
+	p.click("#feed-hold")
 	p.exec("insert into orders values (801, 1, 0), (802, 1, 0), (803, 1, 0)")
 	p.call("pause", "rule", "idle-109")
 	p.call("pause", "sink", "out")

@@ -19,6 +19,8 @@ type Sent struct {
 	// Sink is empty for a derived event, which has a name in Emit, and neither Key nor Data.
 	Sink, Emit string
 	Key, Data  []byte
+	// Extras are those of the sinks.Action.
+	Extras []byte
 	// Failure is set in place of Sink, Emit and Data if the firing has become a dead letter.
 	Failure string
 }
@@ -86,10 +88,10 @@ func (r *Rule) observe(done *action.Rendered, queued *sinks.Action) {
 	cycle := &rt.Cycle
 	rt.sent = Sent{Moment: cycle.Serial, Time: cycle.Commit.Time, ByTimer: cycle.Cause == eval.ByTimer, Rule: r.Name, Sink: done.Sink, Emit: done.Event.Name}
 	if done.Sink != "" {
-		rt.sent.Key, rt.sent.Data = queued.Key, queued.Data()
+		rt.sent.Key, rt.sent.Data, rt.sent.Extras = queued.Key, queued.Data(), queued.Extras
 	}
 	rt.Observer(&rt.sent)
-	rt.sent.Key, rt.sent.Data = nil, nil
+	rt.sent = Sent{}
 }
 
 // endClose runs after each close of a window that writes to a sql sink. It empties the tables of mode replace for which

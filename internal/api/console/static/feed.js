@@ -25,9 +25,16 @@ function changeLine({ op, schema, table, key, old, new: now, changed }) {
   return el('p.mono', el(`span.op.${opTones[op]}`, op), el('span', el('span.muted', `${schema}.`), el('b', table)), key && el('span', Object.values(key).map((part) => spell(part)).join(', ')), cells);
 }
 
+const routeOf = ({ rule, sink, emit }) => `${rule} → ${sink ?? `event ${emit}`}`;
+
+function gistOf({ request, data, key }) {
+  if (data === undefined) return request ?? (key ? spell(key) : '');
+  return request ? `${request} ${spell(data)}` : spell(data);
+}
+
 function firingLines({ actions, more_actions: more }) {
-  const byRoute = Map.groupBy(actions, (action) => `${action.rule} → ${action.sink ?? `event ${action.emit}`}`);
-  return [...byRoute].map(([route, sent]) => el('p', el('span.badge.accent', route), el('span.muted.mono', sent.length > 1 ? `× ${sent.length}${more > 0 ? '+' : ''}` : spell(sent[0].data ?? sent[0].key))));
+  const byRoute = Map.groupBy(actions, routeOf);
+  return [...byRoute].map(([route, sent]) => el('p', el('span.badge.accent', route), el('span.muted.mono', sent.length > 1 ? `× ${sent.length}${more > 0 ? '+' : ''}` : gistOf(sent[0]))));
 }
 
 function failureLines({ failures = [], more_failures: more = 0 }) {
@@ -71,7 +78,7 @@ function wordsOf({ kind, changes, actions, failures = [] }) {
   return [
     kind === 'transaction' ? '' : kind,
     ...changes.map((change) => `${change.op} ${change.schema}.${change.table} ${spell([change.old, change.new].filter(Boolean))}`),
-    ...actions.map(({ rule, sink, emit, key = '', data }) => `${rule} → ${sink ?? `event ${emit}`} ${key} ${data === undefined ? '' : spell(data)}`),
+    ...actions.map((action) => `${routeOf(action)} ${action.key ?? ''} ${gistOf(action)}`),
     ...failures.map(({ rule, key = '', cause }) => `${rule} failed ${key} ${cause}`),
   ].join(' ');
 }
