@@ -34,7 +34,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	}
 	// Parts start in the order in which they are made, so the copies come first: the others read them.
 	e := &Engine{compiler: c, runtime: rt, copies: tablecopy.NewSet(rt), byName: map[string]*runtime.Rule{}}
-	shared := &sharedParts{windows: window.NewSet(rt, e.copies), changes: newTransactionChanges(rt)}
+	shared := &sharedParts{windows: window.NewSet(rt, e.copies), changes: newTransactionChanges(rt), windowsFed: c.TimedWindowsFed()}
 	for i := range settings.Rules {
 		e.compileRule(&settings.Rules[i], shared)
 	}
@@ -68,6 +68,8 @@ type sharedParts struct {
 	windows  *window.Set
 	changes  *transactionChanges
 	patterns pattern.Shared
+	// windowsFed is the compiler's TimedWindowsFed.
+	windowsFed map[string]string
 }
 
 func (e *Engine) compileRule(source *config.Rule, shared *sharedParts) {
@@ -98,6 +100,10 @@ func (e *Engine) compileRule(source *config.Rule, shared *sharedParts) {
 	rule.When = scope.Condition(rule.WhenKey, condition)
 	rule.Do = scope.Actions(action.Do, source.Do)
 	gate.Compile(scope, rule, &source.Timing, lookups)
+	if window := shared.windowsFed[rule.Name]; window != "" && rule.TakesBackfills {
+		rule.WhyNoBackfills = "what it emits reaches the window of " + window + ", which goes by event time and would close with part of the rows, or count some twice; " +
+			"put that window on the table itself and backfill it, or set enabled: false on it meanwhile"
+	}
 	if source.Backfill && rule.WhyNoBackfills != "" {
 		scope.Mistakes.Add(source.At, "this rule cannot have backfill: true: %s", rule.WhyNoBackfills)
 	} else if source.Backfill && !rule.TakesBackfills {

@@ -72,6 +72,8 @@ func TestMistakes(t *testing.T) {
 	expectMistake(t, "- {name: r, on: {table: t}, window: ^{time: new.at}, do: {sink: out}}", `"size" is missing here, or "gap" in its place`)
 	expectMistake(t, "- ^{name: r, on: {table: t}, backfill: true, window: {time: new.at, size: 1m, advance: each}, do: {sink: out}}", "its totals would be wrong; let it fill")
 	expectMistake(t, "- ^{name: r, on: {table: t, op: [insert, update]}, backfill: true, window: {time: new.at, gap: 1m}, do: {sink: out}}", "its totals would be wrong; set op: insert")
+	expectMistake(t, "- ^{name: r, on: {table: t}, backfill: true, do: {emit: e}}\n- {name: s, on: {event: e}, do: {emit: f}}\n"+
+		"- {name: w, on: {event: f}, window: {time: event.at, size: 1m}, do: {sink: out}}", "reaches the window of w, which goes by event time")
 	expectMistake(t, "- {name: r, on: {transaction: t}, window: ^{size: 1m}, do: {sink: out}}", "a window takes the events of")
 	expectMistake(t, "- {name: r, on: {event: e}, window: {size: ^all}, do: {sink: out}}", "current rows of one table")
 	expectMistake(t, "- {name: r, on: {table: [t, labels]}, window: {size: ^all}, do: {sink: out}}", "current rows of one table")

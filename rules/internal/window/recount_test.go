@@ -83,3 +83,14 @@ func TestACancelledRecountSendsNoneOfItsRows(t *testing.T) {
 		w.expect("r [a,1]")
 	}
 }
+
+func TestBackfillsThatCannotGiveRightTotalsAreRefused(t *testing.T) {
+	w := start(t, rule("each", timed+", size: 1m, advance: each", "")+rule("clock", counted+", size: 1m, advance: each", "")+
+		"- {name: feeds, on: {table: t}, do: {emit: e}}\n- {name: fed, on: {event: e}, window: {time: event.new.at, gap: 1m}, do: {sink: out}}\n"+
+		"- {name: idle, on: {table: t}, do: {emit: f}}\n- {name: off, enabled: false, on: {event: f}, window: {time: event.new.at, size: 1m}, do: {sink: out}}\n")
+	for rule, want := range map[string]string{"each": "its totals would be wrong", "feeds": "reaches the window of fed", "clock": "<nil>", "idle": "<nil>"} {
+		if _, err := w.Engine.BackfillTables(rule); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", rule, err, want)
+		}
+	}
+}
