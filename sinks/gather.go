@@ -10,6 +10,8 @@ const (
 	lookAhead = 10
 	// triesBeforeHalving is how often a request may fail, while others succeed, before one of its actions is suspected.
 	triesBeforeHalving = 3
+	// triesBeforeHalvingAlone applies while no other request succeeds, maybe because there is none.
+	triesBeforeHalvingAlone = 8
 )
 
 // joiner is a Sink with Limits.Gather that cannot put just any two actions into one request.
@@ -77,9 +79,14 @@ func (r *run) mustHalve(failure *Failure, batch []Action, try attempt) bool {
 	if r.limits.Gather == 0 || len(batch) == 1 {
 		return false
 	}
-	// Some receivers answer a bad action with a server error. That differs from an outage in that other requests succeed.
-	persists := try.number >= triesBeforeHalving || try.number == r.maxAttempts
-	return failure.Fault == BadAction || failure.Fault == Transient && !failure.AllLanes && persists && try.othersAccepted
+	if failure.Fault != Transient || failure.AllLanes {
+		return failure.Fault == BadAction
+	}
+	// Some receivers answer a bad action with a server error. But an outage must not grind the batches down to single actions.
+	if try.othersAccepted {
+		return try.number >= triesBeforeHalving || try.number == r.maxAttempts
+	}
+	return try.number >= triesBeforeHalvingAlone && !try.sinkIsDown
 }
 
 // halve makes two requests of a failed one. Those of different lanes are independent; within a lane, the second half

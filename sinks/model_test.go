@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -48,6 +49,9 @@ func (m *modelSink) Route(action *sinks.Action) ([]byte, uint32) {
 func (m *modelSink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Action) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.limits.Gather > 0 {
+		return m.sendGathered(ctx, batch)
+	}
 	for other := range m.busy {
 		if other.Stream == lane.Stream && (other.Of != lane.Of || other.Index == lane.Index) {
 			m.t.Errorf("%v and %v are in flight together", lane, other)
@@ -58,13 +62,7 @@ func (m *modelSink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Act
 		m.t.Errorf("%d requests in flight, one of %d actions", len(m.busy), len(batch))
 	}
 	defer delete(m.busy, lane)
-	delay := time.Duration(m.random.ExpFloat64() * float64(10*time.Millisecond))
-	m.mu.Unlock()
-	select {
-	case <-time.After(delay):
-	case <-ctx.Done():
-	}
-	m.mu.Lock()
+	m.wait(ctx)
 	if lane.Stream == m.blocked {
 		return 0, errors.New("blocked")
 	}
@@ -86,12 +84,62 @@ func (m *modelSink) Send(ctx context.Context, lane sinks.Lane, batch []sinks.Act
 			m.got = append(m.got, batch[i].Body)
 		}
 		if i == failAt {
-			return i, []error{
-				errors.New("network"), errors.New("network"),
-				&sinks.Failure{Err: errors.New("slow down"), RetryAfter: time.Second, AllLanes: true},
-				&sinks.Failure{Err: errors.New("missing"), Fault: sinks.BadSink, AllLanes: m.random.IntN(2) == 0},
-			}[m.random.IntN(4)]
+			return i, m.failure()
 		}
+	}
+	return len(batch), nil
+}
+
+// wait lets other requests run meanwhile.
+func (m *modelSink) wait(ctx context.Context) {
+	delay := time.Duration(m.random.ExpFloat64() * float64(10*time.Millisecond))
+	m.mu.Unlock()
+	defer m.mu.Lock()
+	select {
+	case <-time.After(delay):
+	case <-ctx.Done():
+	}
+}
+
+func (m *modelSink) failure() error {
+	return pick[error](m.random,
+		errors.New("network"), errors.New("network"),
+		&sinks.Failure{Err: errors.New("slow down"), RetryAfter: time.Second, AllLanes: true},
+		&sinks.Failure{Err: errors.New("missing"), Fault: sinks.BadSink, AllLanes: m.random.IntN(2) == 0, Mended: m.random.IntN(2) == 0})
+}
+
+// Joins keeps every eleventh action apart from the others.
+func (*modelSink) Joins(first, next *sinks.Action) bool {
+	return (first.Sequence%11 == 0) == (next.Sequence%11 == 0)
+}
+
+// sendGathered takes a batch whole or not at all.
+func (m *modelSink) sendGathered(ctx context.Context, batch []sinks.Action) (int, error) {
+	keys, bytes, isPoisoned := map[sinks.Lane]bool{}, 0, false
+	for i := range batch {
+		key := sinks.Lane{Stream: string(batch[i].Key)}
+		keys[key], bytes, isPoisoned = true, bytes+batch[i].Size(), isPoisoned || m.poison[batch[i].Sequence]
+		if m.busy[key] || !m.Joins(&batch[0], &batch[i]) {
+			m.t.Errorf("action %d does not belong in this batch, or its key is in flight", batch[i].Sequence)
+		}
+	}
+	if len(batch) > m.limits.Gather || len(batch) > 1 && bytes > m.limits.BatchBytes {
+		m.t.Errorf("a batch has %d actions and %d bytes", len(batch), bytes)
+	}
+	maps.Copy(m.busy, keys)
+	defer maps.DeleteFunc(m.busy, func(key sinks.Lane, _ bool) bool { return keys[key] })
+	m.wait(ctx)
+	if isPoisoned {
+		return 0, &sinks.Failure{Fault: sinks.BadAction, Refused: true, Err: errors.New("poison")}
+	}
+	fails := m.random.Float64() < m.faults || ctx.Err() != nil
+	if !fails || m.random.IntN(2) == 0 {
+		for i := range batch {
+			m.got = append(m.got, batch[i].Body)
+		}
+	}
+	if fails {
+		return 0, m.failure()
 	}
 	return len(batch), nil
 }
@@ -109,7 +157,7 @@ func newModelSink(t *testing.T, random *rand.Rand) (m *modelSink, splits bool) {
 		t: t, random: rand.New(rand.NewPCG(random.Uint64(), 2)), faults: pick(random, 0, 0.02, 0.3), lanes: 1,
 		poison: map[uint64]bool{}, busy: map[sinks.Lane]bool{}, blocked: "none",
 	}
-	switch random.IntN(5) {
+	switch random.IntN(7) {
 	case 0: // a file
 		m.limits = sinks.Limits{InFlight: 1, BatchBytes: 3000, Patience: time.Hour}
 		m.route = func(*sinks.Action) []byte { return nil }
@@ -117,6 +165,12 @@ func newModelSink(t *testing.T, random *rand.Rand) (m *modelSink, splits bool) {
 		m.limits = sinks.Limits{InFlight: pick(random, 1, 2, 8, 64)}
 		m.route = func(a *sinks.Action) []byte { return a.Key }
 		m.blocked = pick(random, "none", "key-0")
+	case 3, 4: // a webhook with batches
+		m.limits = sinks.Limits{
+			InFlight: pick(random, 1, 2, 64), Gather: pick(random, 1, 7, 100), BatchBytes: pick(random, 2000, 1<<20),
+			Interval: pick(random, 0, 0, 20*time.Millisecond),
+		}
+		m.route = func(a *sinks.Action) []byte { return a.Key }
 	default: // Kafka, with a topic for each last digit
 		m.limits = sinks.Limits{InFlight: pick(random, 1, 3, 16), BatchBytes: pick(random, 1, 2000, 20000), Patience: 25 * time.Millisecond}
 		m.route = func(a *sinks.Action) []byte { return []byte{'0' + a.Key[len(a.Key)-1]%3} }

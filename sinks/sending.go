@@ -16,6 +16,7 @@ type attempt struct {
 	mended       bool    // it has had its free retry
 	// othersAccepted says that it has failed before, and that another request has succeeded since.
 	othersAccepted bool
+	sinkIsDown     bool
 }
 
 // result is the outcome of one request, after its actions were settled in the queue.
@@ -85,7 +86,7 @@ func (r *run) start(l *lane, now time.Time) {
 	batch, try := l.request(), attempt{
 		number: l.attempts + 1, heldBy: l.heldBy, sinkWorks: l.heldBy != nil && l.heldBy.ended.Load(),
 		blocksOthers: len(l.actions) > 1 || l.overflowed || !r.roomForLanes(),
-		mended:       l.mended, othersAccepted: l.failures > 0 && r.accepted > l.acceptedAtFailure,
+		mended:       l.mended, othersAccepted: l.failures > 0 && r.accepted > l.acceptedAtFailure, sinkIsDown: r.throttle.isDown(),
 	}
 	go func() {
 		outcome := r.send(id, batch, try)

@@ -24,8 +24,10 @@ type throttle struct {
 
 func (t *throttle) nextRequestAt() time.Time { return later(t.next, t.notBefore) }
 
+func (t *throttle) isDown() bool { return t.failures >= downAfter }
+
 func (t *throttle) retried(now time.Time, tuning *tuning) {
-	if t.failures >= downAfter {
+	if t.isDown() {
 		t.nextRetry = now.Add(tuning.downPace)
 	}
 }

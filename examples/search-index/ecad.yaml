@@ -1,27 +1,53 @@
-# Keep one search document for each product in step with two tables. Null data is a tombstone in a compacted topic.
+# Keep one Elasticsearch document for each film, with its actors' names, in step with three tables.
+#
+# Each write has its time as a version, so a retried dead letter cannot undo a later write or bring back a deleted film.
+# Elasticsearch forgets a deleted document's version after index.gc_deletes, a minute by default, so set that to the
+# age of the oldest dead letter that you would retry.
 version: 1
 source:
   url: ${DATABASE_URL}
 
 sinks:
-  index: {kafka: {brokers: "${KAFKA:-localhost:9092}", topic: search.products, raw: true}}
+  index:
+    webhook:
+      url: ${ELASTICSEARCH_URL}/films/_bulk
+      body: text
+      batch: {size: 100, as: lines}
+      max_in_flight: 4
+      # The reply is 200 even if an item has failed. An item's 409 only means that the index has a later version.
+      failed_when: reply.items == null || any(map(reply.items, .index ?? .delete), .error != null && .status != 409)
+      keep_replies: true
 
 rules:
-  - name: product-changed
-    on: {table: products}
+  - name: film-changed
+    on: {table: films}
+    backfill: true
     do: {emit: reindex, data: {id: row.id}}
 
-  - name: tag-changed
-    on: {table: tags}
-    do: {emit: reindex, data: {id: row.product_id}}
+  - name: cast-changed
+    on: {table: film_actors}
+    do: {emit: reindex, data: {id: row.film_id}}
 
-  - name: index-product
-    on: {event: reindex}
-    by: event.id
-    debounce: 1s  # one document for a burst of changes
+  - name: actor-changed
+    on: {table: actors, columns: name}
     with:
-      product: {row: products, where: it.id == event.id}
-      tags: {rows: tags, where: it.product_id == event.id}
+      roles: {rows: film_actors, where: it.actor_id == row.id}
+    do: {emit: reindex, for_each: roles, data: {id: each.film_id}}
+
+  # Only this rule writes, and it reads the film anew, so a late change to an actor cannot index a deleted film.
+  - name: index-film
+    on: {event: reindex}
+    by: event.id  # also the key, which keeps a film's writes in order
+    debounce: 1s  # one write for a burst of changes
+    with:
+      film: {row: films, where: it.id == event.id}
+      roles: {rows: film_actors, where: it.film_id == event.id}
+      cast: {rows: actors, where: 'it.id in map(roles, .actor_id)'}
+      target: {value: '{_id: string(event.id), version: floor(number(txn.time) * 1000), version_type: "external_gte"}'}
     do:
-      sink: index
-      data: 'product == null ? null : {id: product.id, name: product.name, tags: map(tags, .tag)}'
+      - sink: index
+        when: film != null
+        data: 'toJSON({index: target}) + "\n" + toJSON({title: film.title, actors: map(cast, .name)})'
+      - sink: index
+        when: film == null
+        data: 'toJSON({delete: target})'

@@ -1,10 +1,15 @@
-create table products (
+create table films (
+  id bigint primary key,
+  title text not null
+);
+
+create table actors (
   id bigint primary key,
   name text not null
 );
 
-create table tags (
-  product_id bigint references products,
-  tag text,
-  primary key (product_id, tag)
+create table film_actors (
+  film_id bigint references films on delete cascade,
+  actor_id bigint references actors on delete cascade,
+  primary key (film_id, actor_id)
 );

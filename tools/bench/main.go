@@ -35,6 +35,8 @@ var scenarios = []scenario{
 	{"postgres-formats", func(l *lab) { drainInFormats(l.postgres()) }},
 	{"mysql-formats", func(l *lab) { drainInFormats(l.mysql()) }},
 	{"webhooks", func(l *lab) { webhooks(l.postgres()) }},
+	{"webhook-rate", func(l *lab) { webhookRate(l.postgres()) }},
+	{"webhook-batches", func(l *lab) { webhookBatches(l.postgres()) }},
 	{"postgres-latency", func(l *lab) { latency(l.postgres("fsync=on")) }},
 	{"mysql-latency", func(l *lab) { latency(l.mysql()) }},
 	{"long-backlog", func(l *lab) { longBacklog(l.postgres()) }},
