@@ -20,6 +20,7 @@ import (
 // acceptanceCase is one document of a file in testdata/acceptance.
 type acceptanceCase struct {
 	Name, Schema, Sinks, Config string
+	Source                      string               // one more key of the config's source
 	From                        string               // the public report whose kind of fault led to the case
 	Servers                     []testserver.Dialect // default: all
 	Refused                     []string             // patterns of what ecad check says as it exits 2
@@ -100,6 +101,8 @@ func play(t *testing.T, server testserver.Database, c acceptanceCase, cluster st
 		sinks += "  " + strings.TrimSuffix(line, "\n") + "\n"
 	}
 	f := newFixture(t, server, c.Schema, sinks+c.Config+"\n"+cluster) // last, since cases name lines
+	f.Config.MoreSource = c.Source
+	must(t, f.Configure(f.Config))
 	f.LosesDataDir = cluster != ""
 	if c.Refused != nil {
 		f.refused("check", 2, c.Refused...)

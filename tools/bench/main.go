@@ -48,6 +48,7 @@ var scenarios = []scenario{
 	{"window-groups", func(l *lab) { openGroups(l.postgres()) }},
 	{"fresh-window", func(l *lab) { freshWindow(l.postgres()) }},
 	{"timers", func(l *lab) { manyTimers(l.postgres()) }},
+	{"deadlines", func(l *lab) { manyDeadlines(l.postgres()) }},
 	{"postgres-lookup", func(l *lab) { lookupRate(l.postgres()) }},
 	{"mysql-lookup", func(l *lab) { lookupRate(l.mysql()) }},
 	{"saved-searches", func(l *lab) { savedSearches(l.postgres()) }},

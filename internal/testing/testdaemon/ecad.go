@@ -20,10 +20,11 @@ import (
 
 // Config is what goes into ecad.yaml.
 type Config struct {
-	AutoSetup bool
-	URL       string // source.url
-	Name      string // source.name; on one Postgres server, each needs its own
-	HoldLog   string // source.hold_log
+	AutoSetup  bool
+	URL        string // source.url
+	Name       string // source.name; on one Postgres server, each needs its own
+	HoldLog    string // source.hold_log
+	MoreSource string // more keys of source, each KEY: VALUE, with commas between
 	// Body is the rest of the file: sinks, rules and other top-level keys. Relative paths are inside Dir.
 	Body string
 }
@@ -92,6 +93,9 @@ func (e *Ecad) Configure(config Config) error {
 	}
 	if config.AutoSetup {
 		source += ", auto_setup: true"
+	}
+	if config.MoreSource != "" {
+		source += ", " + config.MoreSource
 	}
 	text := fmt.Sprintf("version: 1\nsource: {%s}\nlisten: %s\n%s\n", source, e.Address, config.Body)
 	if err := os.WriteFile(e.Path("ecad.yaml.new"), []byte(text), 0o600); err != nil {
