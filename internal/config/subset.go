@@ -31,7 +31,7 @@ func (c *Config) Lookups() iter.Seq2[string, Map[Lookup]] {
 
 // WrittenTables lists the source's tables that the config names, as they are written, and as often.
 func (c *Config) WrittenTables() []string {
-	var tables []Located[string]
+	tables := []Located[string]{c.Source.MetaTable}
 	for i := range c.Rules {
 		on := &c.Rules[i].On
 		tables = append(append(tables, on.Table...), on.Transaction...)

@@ -9,7 +9,7 @@ import (
 const deadlineRules = `rules:
   - name: due
     on: {table: events}
-    when: new.tenant > 0
+    when: new.tenant >= 0
     at: new.at + duration("36500d") + duration(new.account)
     do: {sink: out, data: new.id}
 `
@@ -26,7 +26,7 @@ func manyDeadlines(s *site) {
 	must(daemon.Stop())
 	reportMemory(fmt.Sprintf("%s deadlines, set at %s: memory", countOf(rows), perSecond(rows, opening.wall)), opening.memory, 256)
 
-	edit("new.tenant > 0", "new.tenant > 500")
+	edit("new.tenant >= 0", "new.tenant >= 500")
 	retest := in.drain(0)
 	reportMemory(fmt.Sprintf("… an edit of `when` tests them anew at %s", perSecond(rows, retest.wall)), retest.memory, 256)
 
