@@ -65,9 +65,10 @@ func TestARetriedUpsertGivesWayToNewerWrites(t *testing.T) {
 		daemon := f.start()
 		for _, letter := range f.letters() { // the newest of a key goes first, and supersedes the others
 			if strings.Contains(string(letter.Action), `"v":-3`) {
-				f.wantSaid(fmt.Sprint("dlq retry ", letter.ID), "retried 2 dead letters\n")
+				f.wantSaid(fmt.Sprint("dlq retry ", letter.ID), "retried 2 dead letters")
 			}
 		}
+		f.awaitStatus(daemon, "those retries", func(s monitor.Status) bool { return s.Sinks[1].Queued == 0 })
 		f.call("pause sink db")
 		f.exec("update t set v = 7 where id in (15, 25)")
 		f.awaitStatus(daemon, "the newer writes to be queued", func(s monitor.Status) bool { return s.Sinks[1].Queued == 4 })

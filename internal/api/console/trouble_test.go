@@ -24,6 +24,13 @@ func (p *page) call(words ...string) {
 	must(p.t, err)
 }
 
+// press clicks an element wherever it is, since a notice may move it at any time.
+func (p *page) press(selector string) {
+	p.t.Helper()
+	p.awaitTrue(fmt.Sprintf("document.querySelector(%q)", selector))
+	evaluate[bool](p, fmt.Sprintf("document.querySelector(%q).click() ?? true", selector))
+}
+
 // doubleClick lets the first click's request finish before the second comes, which is the harder case. The selector may
 // match another element by then.
 func (p *page) doubleClick(selector string) {
@@ -52,9 +59,9 @@ func TestTroubleAndDeadLetters(t *testing.T) {
 	p.exec("insert into orders values (701, 1, 1), (702, 1, 1)")
 	p.await("#notices", "The sink crm", "2 dead letters", "422")
 	p.await("#letter-list", "send → crm 701 PUT /701", "send → crm 702 PUT /702")
-	p.click("#entries summary")
+	p.press("#entries summary")
 	p.await("#entries", `"request": "PUT /701"`)
-	p.click("#feed-hold")
+	p.press("#feed-hold")
 	p.exec("insert into orders values (801, 1, 0), (802, 1, 0), (803, 1, 0)")
 	p.call("pause", "rule", "idle-109")
 	p.call("pause", "sink", "out")
@@ -77,11 +84,11 @@ func TestTroubleAndDeadLetters(t *testing.T) {
 
 	evaluate[bool](p, `Object.assign(document.getElementById('letters-filter'), {value: 'rule ratio'}).dispatchEvent(new Event('change'))`)
 	p.awaitTrue(`document.querySelectorAll('#letter-list li').length === 3`)
-	p.click("#letters-drop")
+	p.press("#letters-drop")
 	p.await("#confirm", "Drop 3 dead letters of the rule ratio?")
 	p.exec("insert into orders values (804, 1, 0)")
 	p.await("#letters-count", "6")
-	p.click("#confirm [value=yes]")
+	p.press("#confirm [value=yes]")
 	p.awaitTrue(`window.toasts.includes('Dropped 3 dead letters.') && document.querySelectorAll('#letter-list li').length === 1`)
 	p.await("#letter-list", "ratio 804")
 
@@ -109,12 +116,12 @@ func TestKeysFiltersAndRedaction(t *testing.T) {
 		p.exec(fmt.Sprintf("insert into orders values (%d, 1, 1, '%s', 'card-%[1]d-secret')", id, url+page))
 	}
 	p.await("#window-chart .legend", "benches", "tables", "chairs")
-	p.click("#window-chart .legend button")
+	p.press("#window-chart .legend button")
 	p.await("#window-chart .legend", url)
 
-	p.click("tr[data-name=unpaid] button.link")
+	p.press("tr[data-name=unpaid] button.link")
 	p.await("#waiting-list", "for the deadline, with no insert into payments", " min)")
-	p.click("#waiting-close")
+	p.press("#waiting-close")
 	if said, err := p.Call("status", "--rule", "unpaid", "--key", "42"); err != nil || !regexp.MustCompile(`the deadline, with no insert into payments .*Z \(in \d+m`).MatchString(said) {
 		t.Errorf("ecad status --rule gives %v:\n%s", err, said)
 	}
@@ -145,7 +152,7 @@ func TestKeysFiltersAndRedaction(t *testing.T) {
 	})()`)
 	p.await("#entries", "Not recorded here", "card-42")
 
-	p.click("#entries summary")
+	p.press("#entries summary")
 	p.await("#feed", "held")
 	must(t, p.SetBody(sinks+"tables: {orders: {redact: [card]}}\n"+rules))
 	p.call("reload")

@@ -52,7 +52,7 @@ export class Chart {
   /**
    * times are in milliseconds, rising. A series is {name, label, values, axis, colour, filled}, with a value or undefined
    * for each time. A label stands for a long name until it is clicked. With exact, the legend gives every digit.
-   * With steps, a value holds until the next.
+   * With steps, a value holds until the next. With sparse, the legend gives each series' latest value by then.
    */
   set(data) {
     this.#data = data;
@@ -131,7 +131,7 @@ export class Chart {
         this.#drawLegend();
       });
       const update = ({ label = name, values, colour, axis = 0 }) => {
-        const value = values[this.#index()];
+        const value = this.#data.sparse ? values.slice(0, this.#index() + 1).findLast((known) => known !== undefined) : values[this.#index()];
         show(text, name);
         show(whole, whole.ariaExpanded === 'true' ? name : label);
         [text.hidden, whole.hidden] = [label !== name, label === name];

@@ -30,7 +30,7 @@ function holdingColumn(canAsk) {
     if (canAsk) Object.assign(element, { title: `What is ${name} waiting for?`, onclick: () => askWaiting(name) });
     const update = ({ holding = {} }) => {
       const held = Object.entries(holding).filter(([, number]) => number > 0);
-      const words = held.map(([what, number]) => `${count(number)} ${(number === 1 ? what.replace(/(?<=ch)es$|s$/, '') : what).replaceAll('_', ' ')}`);
+      const words = held.map(([what, number]) => `${count(number)}\u00a0${(number === 1 ? what.replace(/(?<=ch)es$|s$/, '') : what).replaceAll('_', ' ')}`);
       show(element, words.join(', ') || 'nothing');
       element.hidden = !Object.keys(holding).length;
     };

@@ -49,7 +49,8 @@ function draw(empty = 'No results since the daemon started') {
   const series = [...byKey.values()].sort((a, b) => (kind === 'window' && b.lastAt - a.lastAt) || b.last - a.last).slice(0, maxSeries);
   for (const [i, label] of labelsOf(series.map((s) => s.name)).entries()) series[i].label = label;
   show(byId('window-note'), byKey.size > maxSeries || results.some((at) => at.omitted) ? 'some groups' : '');
-  chart.set({ times: results.map((at) => Date.parse(at.time)), series: colourSeries(series), exact: true, steps: kind === 'standing', empty });
+  const sparse = results.every((at) => at.groups.length === 1); // as of sessions, which each end at a time of their own
+  chart.set({ times: results.map((at) => Date.parse(at.time)), series: colourSeries(series), exact: true, sparse, steps: kind === 'standing', empty });
 }
 
 const refresh = poll(2000, async () => {
