@@ -89,6 +89,7 @@ config: |
     - {name: p, on: {table: prices}, with: {r: {row: rates}}, do: {sink: out, data: "[6 / (r.rate ?? 0), txn.meta.actor]"}}
 steps:
   - sql: begin; insert into audit values ('first'), ('last'); insert into prices values (1); delete from audit; commit
+  - expect: []
   - dead_letters: 1
   - sql: insert into rates values (1, 2)
   - expect: []
