@@ -91,6 +91,7 @@ func TestCheckFailsExactlyWhenRunWould(t *testing.T) {
 			f.refused(command, 1, "set listen to a free address")
 		}
 		must(t, taken.Close())
+		must(t, f.SetBody(head+outSink+oneRule))
 		must(t, os.WriteFile(filepath.Join(f.DataDir(), "FORMAT"), []byte("999\n"), 0o600))
 		for _, command := range []string{"check", "run"} {
 			f.refused(command, 1, "from a newer ecad")

@@ -144,11 +144,18 @@ func (p *Plan) bindLeniently() *Plan {
 			}
 		}
 	}
-	// The rules passed their check when their wildcards matched other tables, or none. An edit gets no such leniency.
-	if p.Selections == nil || !bytes.Equal(p.known.Rules, p.Config.Remembered()) {
+	if !bytes.Equal(p.known.Rules, p.Config.Remembered()) { // an edit gets no more leniency
 		return nil
 	}
+	// A column that a rule awaited with ?. may have come with a type that the rule cannot use.
 	shapes := p.merge(true)
+	if bound, left := p.bind(p.withoutNewColumns(shapes), false); len(left) == 0 {
+		return bound
+	}
+	// The rules passed their check when their wildcards matched other tables, or none.
+	if p.Selections == nil {
+		return nil
+	}
 	if bound, left := p.bind(shapes, true); len(left) == 0 {
 		return bound
 	}
@@ -227,6 +234,19 @@ func (p *Plan) merge(keepKinds bool) []*change.Table {
 		}
 	}
 	return merged
+}
+
+// withoutNewColumns gives the tables their remembered shapes, where a column has been added since.
+func (p *Plan) withoutNewColumns(merged []*change.Table) []*change.Table {
+	shapes, before := slices.Clone(merged), byName(p.known.Shapes)
+	for i, shape := range shapes {
+		if old := before[shape.TableName]; old != nil && len(shape.Columns) > len(old.Columns) {
+			earlier := *old
+			earlier.Numbering, earlier.Enforced = shape.Numbering, nil
+			shapes[i] = &earlier
+		}
+	}
+	return shapes
 }
 
 // Again compiles the same rules anew, for an Engine can be started only once.

@@ -2,6 +2,7 @@
 package suggest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,20 +19,34 @@ const (
 // Hint returns the end of a message about an unknown name: the valid one that is near it, or else all of them if they
 // are few, or else nothing.
 func Hint(name string, valid []string) string {
+	if hint := Near(name, valid); hint != "" || len(valid) == 0 || len(valid) > maxListed {
+		return hint
+	}
+	return "; choose from: " + strings.Join(valid, ", ")
+}
+
+// Near is Hint for a name that may be right as it is: it never lists the valid ones.
+func Near(name string, valid []string) string {
+	return nearest(name, valid, func(_ int, isNear bool) bool { return isNear })
+}
+
+// Label is Hint for an enum's label. That is a word, which may be spelt by ear, so it allows more slips.
+func Label(name string, valid []string) string {
+	return cmp.Or(nearest(name, valid, func(slips int, isNear bool) bool { return isNear || slips <= len(name)/2 }), Hint(name, valid))
+}
+
+func nearest(name string, valid []string, counts func(slips int, isNear bool) bool) string {
 	name = strings.ToLower(name[:min(len(name), maxCompared)])
-	nearest, least := "", 0
+	best, least := "", 0
 	for _, candidate := range valid {
-		if slips, isNear := compare(name, strings.ToLower(candidate)); isNear && (nearest == "" || slips < least) {
-			nearest, least = candidate, slips
+		if slips, isNear := compare(name, strings.ToLower(candidate)); counts(slips, isNear) && (best == "" || slips < least) {
+			best, least = candidate, slips
 		}
 	}
-	switch {
-	case nearest != "":
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	case len(valid) > 0 && len(valid) <= maxListed:
-		return "; choose from: " + strings.Join(valid, ", ")
+	if best == "" {
+		return ""
 	}
-	return ""
+	return fmt.Sprintf("; did you mean %q?", best)
 }
 
 // compare counts the slips that turn one name into the other. They are near with one slip in three letters, or if one

@@ -60,6 +60,9 @@ type Compiler struct {
 	oldRows       oldRowChecks
 	metaType      expr.Type
 	failed        map[config.Place]bool // the expressions that have mistakes
+	// These keep an expression that aliases repeat from being searched, or reported, each time.
+	doubts map[expr.Identity][]expr.Doubt
+	warned map[config.Error]bool
 }
 
 // New begins a compilation.
@@ -68,6 +71,7 @@ func New(settings *config.Config, schema Schema) *Compiler {
 		Config: settings, Schema: schema, Named: map[change.TableName]bool{},
 		tableSettings: settings.ResolveTables(schema.Default, schema.Tables), expressions: expr.NewCache(), failed: map[config.Place]bool{},
 		sinks: settings.Sinks.ByName(), rowSlots: map[expr.Slot]*eval.Names{}, templates: map[templateKey]*action.Template{},
+		doubts: map[expr.Identity][]expr.Doubt{}, warned: map[config.Error]bool{},
 	}
 	c.expressions.Secrets = settings.Secrets()
 	return c
@@ -78,6 +82,7 @@ func (c *Compiler) Finish() {
 	c.Config.Secrets().ConcealIn(c.Mistakes)
 	c.Config.Secrets().ConcealIn(c.Warnings)
 	c.expressions.Clear()
+	c.doubts, c.warned = map[expr.Identity][]expr.Doubt{}, map[config.Error]bool{}
 	c.templates = map[templateKey]*action.Template{}
 }
 

@@ -3,6 +3,8 @@ package compile
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"ecad/change"
 	"ecad/internal/config"
@@ -168,7 +170,26 @@ func (s *Scope) Compile(source *config.Expr) *expr.Program {
 	if s.lacksMeta(program) {
 		s.Warnings.Add(source.At, "txn.meta is always null here, since MySQL logs no messages; set source.meta_table, and have each transaction insert a row into it")
 	}
+	s.NoteDoubts(source, program)
 	return program
+}
+
+// NoteDoubts adds what a part of an expression probably does not mean to Warnings. The program may be nil.
+func (s *Scope) NoteDoubts(source *config.Expr, program *expr.Program) {
+	if program == nil || s.Schema.Tables == nil || s.Config.HasStandIn(source.At) {
+		return
+	}
+	doubts, known := s.doubts[program.Identity()]
+	if !known {
+		doubts = program.Doubts()
+		s.doubts[program.Identity()] = doubts
+	}
+	for _, doubt := range doubts {
+		before, _, _ := strings.Cut(source.Source, doubt.Subject)
+		if warning := (config.Error{At: source.PlaceOf(utf8.RuneCountInString(before)), Message: doubt.Message}); !s.warned[warning] {
+			s.Warnings, s.warned[warning] = append(s.Warnings, warning), true
+		}
+	}
 }
 
 // NoteMistakes adds an expression's mistakes to Mistakes, with their places in the config file.

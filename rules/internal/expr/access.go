@@ -25,7 +25,7 @@ func (c *compiler) member(n *node) {
 	case named && !t.mayBe(maps), !t.mayBe(lists | maps):
 		c.errorf(n.at, "%s is %s, which has no fields or items", object.quoted(), t)
 	case named:
-		n.typ, n.isColumn = c.fieldType(t, name, key.at), t.shape == rowShape || t.shape == keyShape
+		n.typ, n.isColumn = c.fieldType(t, name, key.at, n.isOptional), t.shape == rowShape || t.shape == keyShape
 	case t.is(change.ListKind) || t.mayBeList:
 		c.expect(key, numbers, "an index")
 		n.typ = t.Element()
@@ -102,7 +102,8 @@ func (t Type) hasColumn(table *change.Table, index int) bool {
 	return index >= 0 && (t.shape == rowShape || slices.Contains(table.Key, index))
 }
 
-func (c *compiler) fieldType(t Type, name string, at int) Type {
+// fieldType lets an optional field of a row be a column that is yet to be added.
+func (c *compiler) fieldType(t Type, name string, at int, isOptional bool) Type {
 	if t.shape == recordShape {
 		if i := slices.IndexFunc(t.fields(), func(f Field) bool { return f.Name == name }); i >= 0 {
 			return t.fields()[i].Type
@@ -132,6 +133,7 @@ func (c *compiler) fieldType(t Type, name string, at int) Type {
 		return result
 	}
 	switch where := t.tableNames(); {
+	case t.shape == rowShape && isOptional:
 	case t.shape == rowShape:
 		c.errorf(at, "unknown column %q in %s%s", abbreviate(name), where, c.hint(name, t.fieldNames))
 	case len(t.fieldNames()) == 0:
@@ -214,7 +216,9 @@ func (r *columnReader) find(table *change.Table) (int, error) {
 	}
 	index := table.ColumnIndex(r.name)
 	switch {
-	case index < 0 && !r.neverHad(table.TableName):
+	case index < 0 && slices.Contains(table.Unsent, r.name) && r.node.isOptional:
+		return 0, fmt.Errorf("column %q of %s is generated, and the server does not send it", r.name, table)
+	case index < 0 && !r.node.isOptional && !r.neverHad(table.TableName):
 		return 0, fmt.Errorf("this row of %s has no column %q; was it dropped, renamed or added later?", table, r.name)
 	case index >= 0 && table.Columns[index].Redacted:
 		return 0, fmt.Errorf("column %q of %s is redacted", r.name, table)

@@ -145,6 +145,7 @@ func (c *Cache) hash(n *node) uint64 {
 	var h maphash.Hash
 	h.SetSeed(c.seed)
 	h.WriteString(n.name)
+	maphash.WriteComparable(&h, n.isOptional)
 	maphash.WriteComparable(&h, [...]int{int(n.form), int(n.slot), int(n.literal.Kind())})
 	for _, arg := range n.args {
 		maphash.WriteComparable(&h, arg)
@@ -165,7 +166,7 @@ func spelling(literal change.Value) string {
 }
 
 func (n *node) same(other *node) bool {
-	if n.form != other.form || n.name != other.name || n.slot != other.slot || n.outermost != other.outermost || !slices.Equal(n.args, other.args) {
+	if n.form != other.form || n.isOptional != other.isOptional || n.name != other.name || n.slot != other.slot || n.outermost != other.outermost || !slices.Equal(n.args, other.args) {
 		return false
 	}
 	if n.form == literalForm {

@@ -39,10 +39,12 @@ const (
 type syntax struct {
 	form     form
 	isSecret bool // it is text that holds one of the Cache's Secrets
-	at       int
-	name     string
-	literal  change.Value
-	parts    []*syntax
+	// isOptional is of a member that is written with ?. It is not printed, so that adding or removing it keeps a rule's state.
+	isOptional bool
+	at         int
+	name       string
+	literal    change.Value
+	parts      []*syntax
 }
 
 // The parser accepts # and .field only inside a predicate of a function that it knows, so the source is put in one.
@@ -186,7 +188,9 @@ func (c *converter) convert(n ast.Node) *syntax {
 	case *ast.ChainNode:
 		return c.convert(n.Node) // a field of null is null anyway
 	case *ast.MemberNode:
-		return build(memberForm, "", n.Node, n.Property)
+		s := build(memberForm, "", n.Node, n.Property)
+		s.isOptional = n.Optional
+		return s
 	case *ast.SliceNode:
 		s := build(sliceForm, "", n.Node)
 		for i, bound := range []ast.Node{n.From, n.To} {

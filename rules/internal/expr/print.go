@@ -18,7 +18,7 @@ const (
 	tightest = 1000
 )
 
-// String returns canonical source, which parses to the same syntax. Fingerprints of stored state depend on it.
+// String returns canonical source, which parses to the same syntax, but for ?. as a dot. Fingerprints of stored state depend on it.
 func (s *syntax) String() string {
 	var p printer
 	p.print(s, loosest)

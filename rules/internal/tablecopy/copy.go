@@ -135,6 +135,11 @@ func (c *Copy) need() *layout {
 				need.Columns = append(need.Columns, column{known.Name, known.Kind, known.Element})
 			}
 		}
+		for _, name := range read.names {
+			if !need.Whole && c.Shape.ColumnIndex(name) < 0 {
+				need.Expected = append(need.Expected, name)
+			}
+		}
 	}
 	return need
 }
@@ -153,6 +158,8 @@ func (c *Copy) open(r *record, catalog *foreignkey.Catalog, memory *budget) {
 		c.table.markStale(r.lacks(need))
 	} else if len(r.Columns) > len(need.Columns) || r.Whole != need.Whole || need.Whole && !slices.Equal(r.Redact, need.Redact) {
 		c.table = c.table.narrowed(need)
+	} else if !slices.Equal(r.Expected, need.Expected) {
+		r.Expected, c.table.dirty = need.Expected, true
 	}
 	t := c.table
 	t.parsePosition(rt.ParsePosition)

@@ -55,6 +55,8 @@ type record struct {
 // layout is what a copy keeps of a table.
 type layout struct {
 	Columns []column `json:"columns"`
+	// Expected names the columns that rules read with ?. and that the table lacks. The copy keeps them once they come.
+	Expected []string `json:"expected,omitempty"`
 	// Whole means that columns which are added later are kept too, except those in Redact.
 	Whole  bool     `json:"whole,omitempty"`
 	Redact []string `json:"redact,omitempty"`
@@ -84,14 +86,14 @@ func (l *layout) keeps(name string) bool {
 	if l.Whole {
 		return !slices.Contains(l.Redact, name)
 	}
-	return slices.ContainsFunc(l.Columns, func(c column) bool { return c.Name == name })
+	return slices.ContainsFunc(l.Columns, func(c column) bool { return c.Name == name }) || slices.Contains(l.Expected, name)
 }
 
 func (l *layout) keepsAny(names []string) bool {
 	if l.Whole {
 		return slices.ContainsFunc(names, l.keeps)
 	}
-	return slices.ContainsFunc(l.Columns, func(c column) bool { return overlap(names, []string{c.Name}) })
+	return slices.ContainsFunc(l.Columns, func(c column) bool { return overlap(names, []string{c.Name}) }) || overlap(names, l.Expected)
 }
 
 // serves reports whether the copy holds all that is needed. It may hold more.

@@ -157,6 +157,7 @@ func (o outputCompiler) compileAggregate(entry *config.Entry[config.Expr], in in
 		o.inner.pure[call.Slot], o.inner.calls[call.Slot] = true, len(o.calls)
 		o.calls, o.labels = append(o.calls, call), append(o.labels, label)
 		in.addArgument(call.Argument, &entry.Value)
+		in.scope.NoteDoubts(&entry.Value, call.Argument)
 	}
 	o.declare(entry.Name, program, o.inner.isPure(program), o.inner.callOf(program), func(*eval.Context) (change.Value, error) {
 		value, err := program.Eval(out.inner.Frame)
