@@ -31,7 +31,7 @@ test test-race: export GOFLAGS += -vet=off
 SHORT ?= -short
 
 test-tools:
-	scripts/install-tools gcc postgres postgres-18 pgbouncer mysql-8.4 mariadb kafka kcat chromium prometheus
+	scripts/install-tools gcc postgres postgres-18 pgbouncer mysql-8.4 mariadb mariadb-dump kafka kcat chromium prometheus
 
 test: test-tools
 	go test $(SHORT) -timeout 40m $$(go list ./... | grep -E '$(NOT_RACED)')

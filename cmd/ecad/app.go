@@ -65,7 +65,7 @@ func (a *app) load(ctx context.Context) (*plan.Plan, error) {
 	}
 	var report provision.Report
 	if len(mistakes) == 0 {
-		if report = provision.CheckOffline(settings, nil, a.log); len(report.Mistakes) == 0 {
+		if report = provision.CheckOffline(settings, nil, nil, a.log); len(report.Mistakes) == 0 {
 			return report.Plan, nil
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecad/internal/api/control"
+	"ecad/internal/authoring/ddl"
 	"ecad/internal/config"
 	"ecad/internal/provision"
 	"ecad/internal/rollout"
@@ -16,6 +17,7 @@ import (
 
 func (a *app) checkCommand() *cobra.Command {
 	var offline, strict bool
+	var schemas []string
 	var deploy rollout.Deploy
 	command := &cobra.Command{
 		Use:   "check",
@@ -30,6 +32,9 @@ do by itself is listed, and is no failure. Nor is a sink that is down, since its
   ecad check --offline --schema schema.sql`,
 		Args: takesNothing,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if schemas != nil && !offline {
+				return usagef("--schema goes with --offline; without that, the database gives the schema")
+			}
 			standIns := config.NoStandIns
 			if offline {
 				standIns = config.ForChecking
@@ -39,7 +44,7 @@ do by itself is listed, and is no failure. Nor is a sink that is down, since its
 			switch {
 			case settings == nil:
 			case offline:
-				report = provision.CheckOffline(settings, mistakes, a.log)
+				report = a.checkOffline(settings, mistakes, schemas)
 			default:
 				report = provision.Check(command.Context(), settings, mistakes, a.log)
 			}
@@ -51,10 +56,31 @@ do by itself is listed, and is no failure. Nor is a sink that is down, since its
 	}
 	flags := command.Flags()
 	flags.BoolVar(&offline, "offline", false, "connect to nothing and need no secrets; without --schema, every table and column is taken to exist")
+	flags.StringArrayVar(&schemas, "schema", nil, "with --offline, check tables and columns against the CREATE TABLE statements in this `FILE`; may be repeated")
 	flags.BoolVar(&deploy.ResetChanged, "reset-changed", false, "judge as run or reload would with this flag, and list the state that would go")
 	flags.BoolVar(&deploy.Restart, "restart", false, "beside a daemon, judge as a restart would, and not a reload")
 	flags.BoolVar(&strict, "strict", false, "also fail on a warning about the config, on a sink that cannot deliver, and on what setup has yet to do")
 	return command
+}
+
+func (a *app) checkOffline(settings *config.Config, mistakes config.Errors, files []string) provision.Report {
+	var scripts []ddl.Script
+	for _, file := range files {
+		script, err := ddl.ReadFile(file)
+		if unread, failed := errors.AsType[config.Errors](err); failed {
+			return provision.CheckOffline(settings, append(mistakes, unread...), nil, a.log)
+		}
+		scripts = append(scripts, script)
+	}
+	if scripts == nil || settings.Source.URL.At.Line == 0 {
+		return provision.CheckOffline(settings, mistakes, nil, a.log)
+	}
+	saved, unread := ddl.Read(settings.Source.URL.Value, "", scripts...)
+	if unread != nil {
+		return provision.CheckOffline(settings, append(mistakes, unread...), nil, a.log)
+	}
+	saved.ApplyTo(settings)
+	return provision.CheckOffline(settings, mistakes, saved, a.log)
 }
 
 type checkResult struct {

@@ -13,7 +13,8 @@ import (
 )
 
 func (a *app) testCommand() *cobra.Command {
-	return &cobra.Command{
+	var schema string
+	command := &cobra.Command{
 		Use:   "test FILE...",
 		Short: "Run rule tests, with no database and no sinks",
 		Long: `Plays the steps of each file through the real engine, and compares all that they make with what they expect.
@@ -37,7 +38,7 @@ Exit status: 2 for a mistake in a file or its config, 1 for a test that fails, e
 			return nil
 		},
 		RunE: func(command *cobra.Command, files []string) error {
-			options := ruletest.Options{Environment: os.LookupEnv}
+			options := ruletest.Options{Schema: schema, Environment: os.LookupEnv}
 			if command.Flags().Changed("config") {
 				options.Config = a.file
 			}
@@ -55,6 +56,8 @@ Exit status: 2 for a mistake in a file or its config, 1 for a test that fails, e
 			return nil
 		},
 	}
+	command.Flags().StringVar(&schema, "schema", "", "a dump `FILE` whose CREATE TABLE statements serve the tests that name no schema")
+	return command
 }
 
 func (a *app) testFile(file string, options ruletest.Options) (status reported, err error) {

@@ -35,7 +35,7 @@ var (
 
 func parseDocument(file string, content []byte, aliases *aliasBudget) (*document, Errors) {
 	var mistakes Errors
-	text := newlines.Replace(string(ToUTF8(content)))
+	text := Text(content)
 	doc := &document{file: file, beside: file, lines: strings.Split(text, "\n"), columns: map[int][]int{}}
 	for i, line := range doc.lines {
 		if utf8.RuneCountInString(line) < len(line) {
@@ -81,8 +81,11 @@ func parseDocument(file string, content []byte, aliases *aliasBudget) (*document
 	return doc, aliases.charge(doc)
 }
 
-// ToUTF8 undoes what Windows editors and shells do: a byte order mark, or UTF-16 with or without one.
-func ToUTF8(content []byte) []byte {
+// Text returns a file's contents as UTF-8, with \n for each line end.
+func Text(content []byte) string { return newlines.Replace(string(toUTF8(content))) }
+
+// toUTF8 undoes what Windows editors and shells do: a byte order mark, or UTF-16 with or without one.
+func toUTF8(content []byte) []byte {
 	if len(content) >= 2 {
 		little := bytes.HasPrefix(content, []byte{0xff, 0xfe}) || content[0] != 0 && content[1] == 0
 		big := bytes.HasPrefix(content, []byte{0xfe, 0xff}) || content[0] == 0 && content[1] != 0

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/url"
 	"reflect"
 	"slices"
 )
@@ -36,6 +37,19 @@ func (c *Config) AllowsStandIns() bool { return c.origin.allowsStandIns }
 
 // IsStandIn reports whether nothing is known of the URL, not even its kind of database.
 func (u DatabaseURL) IsStandIn() bool { return u == standInURL }
+
+// AssumeMySQL replaces the source's URL, and those that follow it, if it is a stand-in.
+func (c *Config) AssumeMySQL(database string) {
+	if !c.Source.URL.Value.IsStandIn() {
+		return
+	}
+	c.Source.URL.Value = DatabaseURL("mysql://unset.invalid/" + url.PathEscape(database))
+	for _, entry := range c.Sinks {
+		if sink := entry.Value.SQL; sink != nil && sink.URL.At == c.Source.URL.At {
+			sink.URL = c.Source.URL
+		}
+	}
+}
 
 // HasDatabase is false if the database's name is a placeholder, or left out.
 func (u DatabaseURL) HasDatabase() bool { return u.Database() != "" && u.Database() != standInValue }

@@ -124,5 +124,5 @@ func readSecret(path string) (string, error) {
 	if len(content) > maxSecretFile {
 		return "", fmt.Errorf("the file %s has over 1 MiB; name one that holds just the value", path)
 	}
-	return strings.TrimSuffix(strings.TrimSuffix(string(ToUTF8(content)), "\n"), "\r"), nil
+	return strings.TrimSuffix(strings.TrimSuffix(string(toUTF8(content)), "\n"), "\r"), nil
 }

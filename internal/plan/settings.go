@@ -52,6 +52,15 @@ func Offline(settings *config.Config, defaultSchema string) (*Plan, config.Error
 	return &Plan{Config: settings, Engine: engine, Schema: schema}, mistakes
 }
 
+// Saved is Offline for tables that are known without a database. No wildcard matches those that are passed over.
+func Saved(settings *config.Config, defaultSchema string, shapes []*change.Table, passedOver map[change.TableName]bool) (*Plan, config.Errors) {
+	defer memory.Loading()()
+	schema := Schema(settings, defaultSchema, shapes)
+	schema.PassedOver = passedOver
+	engine, mistakes := rules.Compile(settings, schema)
+	return &Plan{Config: settings, Engine: engine, Schema: schema, Shapes: shapes}, mistakes
+}
+
 // Schema gives shapes, as the database has them, the config's keys and redactions.
 func Schema(settings *config.Config, defaultSchema string, shapes []*change.Table) rules.Schema {
 	adapter := txnassembler.New(txnassembler.Options{Tables: TableSettings(settings, defaultSchema, shapes)})

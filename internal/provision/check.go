@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/authoring/ddl"
 	"ecad/internal/config"
 	"ecad/internal/delivery"
 	"ecad/internal/kafkaclient"
@@ -101,14 +102,19 @@ func Check(ctx context.Context, settings *config.Config, mistakes config.Errors,
 	return report
 }
 
-// CheckOffline is Check without a connection, and so takes every table and column to exist.
-func CheckOffline(settings *config.Config, mistakes config.Errors, log *slog.Logger) Report {
+// CheckOffline is Check without a connection. Without a saved schema, it takes every table and column to exist.
+func CheckOffline(settings *config.Config, mistakes config.Errors, saved *ddl.Schema, log *slog.Logger) Report {
 	report, source, opened := openForCheck(settings, mistakes, log)
 	defer opened.Close()
 	if source != nil {
 		defer source.Close()
 	}
-	report.bindOffline(settings)
+	if saved == nil {
+		report.bindOffline(settings)
+	} else {
+		report.bindTo(plan.Saved(settings, saved.Default, saved.Shapes(), saved.PassedOver()))
+		report.Searches = report.Plan.Searches()
+	}
 	report.Tables = report.Plan.Engine.Watched()
 	return report
 }

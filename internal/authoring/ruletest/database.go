@@ -55,7 +55,7 @@ type database struct {
 func (d *database) table(written string, at config.Place) (*table, error) {
 	t := d.tables[config.FindTable(written, d.schema.Default, d.tables)]
 	if t == nil {
-		return nil, mistake(at, "the table %q is not under tables%s", written, suggest.Hint(written, d.file.Tables.Names()))
+		return nil, mistake(at, "the table %q is not %s%s", written, d.whereTablesAre(), suggest.Hint(written, d.writtenNames()))
 	}
 	if d.rows[t.TableName] == nil {
 		d.rows[t.TableName] = contents{}
@@ -136,9 +136,9 @@ func (t *table) cells(row config.Data) (cells, error) {
 	for _, field := range row.Fields {
 		at := t.ColumnIndex(field.Name)
 		if at < 0 {
-			return nil, mistake(field.At, "%s has no column %q%s", t.Name, field.Name, suggest.Hint(field.Name, t.columnNames()))
+			return nil, mistake(field.At, "%s has no column %q%s", t.Name, field.Name, suggest.Hint(field.Name, t.ColumnNames()))
 		}
-		cell, err := cellOf(t.Columns[at], t.details[at].scale, field.Value)
+		cell, err := cellOf(t.Columns[at], t.Details[at].Scale, field.Value)
 		given[at] = cell
 		if err != nil {
 			return nil, err
@@ -166,7 +166,7 @@ func (t *table) row(base change.Row, given cells) change.Row {
 
 func (t *table) checkNulls(row change.Row, at config.Place) error {
 	for i, column := range t.Columns {
-		if t.details[i].notNull && row.Cell(i) == nil {
+		if t.Details[i].NotNull && row.Cell(i) == nil {
 			return mistake(at, "%s cannot be null in %s; give it a value", column.Name, t.Name)
 		}
 	}
@@ -178,16 +178,16 @@ func (d *database) insert(t *table, written config.Data) error {
 	if err != nil {
 		return err
 	}
-	for i, detail := range t.details {
+	for i, detail := range t.Details {
 		if _, isGiven := given[i]; isGiven {
 			continue
-		} else if detail.computed {
+		} else if detail.Computed {
 			return mistake(written.At, "only the database could make up a value for %s; give it one", t.Columns[i].Name)
-		} else if detail.isNow {
-			detail.fallback = config.Data{Kind: config.TextData, Text: d.now.Format(time.RFC3339Nano)}
+		} else if detail.IsNow {
+			detail.Default = config.Data{Kind: config.TextData, Text: d.now.Format(time.RFC3339Nano)}
 		}
-		detail.fallback.At = written.At
-		if given[i], err = cellOf(t.Columns[i], detail.scale, detail.fallback); err != nil {
+		detail.Default.At = written.At
+		if given[i], err = cellOf(t.Columns[i], detail.Scale, detail.Default); err != nil {
 			return err
 		}
 	}
@@ -253,7 +253,7 @@ func (d *database) find(t *table, where config.Data) (found change.Row, err erro
 		if string(t.row(row, given).Data) != string(row.Data) {
 			continue
 		} else if found.Exists() && string(found.Data) != string(row.Data) {
-			return found, mistake(where.At, "several rows of %s fit %s; give more of %s", t.Name, inlineyaml.YAML(where), strings.Join(t.columnNames(), ", "))
+			return found, mistake(where.At, "several rows of %s fit %s; give more of %s", t.Name, inlineyaml.YAML(where), strings.Join(t.ColumnNames(), ", "))
 		}
 		found = row
 	}

@@ -16,6 +16,7 @@ type file struct {
 	Env           config.Map[string]          `key:"env"`
 	Only          []text                      `key:"only"`
 	DefaultSchema string                      `key:"default_schema"`
+	Schema        []text                      `key:"schema"`
 	Tables        config.Map[[]text]          `key:"tables"`
 	Tests         []test                      `key:"tests"`
 	Story

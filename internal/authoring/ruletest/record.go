@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/authoring/ddl"
 	"ecad/internal/authoring/inlineyaml"
 	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
@@ -260,7 +261,7 @@ func (r *Recorder) declared() []change.TableName {
 	names := slices.SortedFunc(maps.Keys(r.Schema.Tables), change.TableName.Compare)
 	selections, exact := r.Config.Selections(r.Schema.Default, r.Schema.Tables), plan.Named(r.Config, r.Schema.Default)
 	kindOf := func(name change.TableName) string {
-		kind := definitionOf(r.Schema.Tables[name])
+		kind := ddl.ColumnsOf(r.Schema.Tables[name])
 		for _, selection := range selections {
 			kind += fmt.Sprint(" ", selection.Matches(name))
 		}
@@ -299,7 +300,7 @@ func (r *Recorder) Test() []byte {
 	test += "\nstart: " + r.Start.UTC().Format(time.RFC3339Nano)
 	var tables, rows string
 	for _, name := range r.declared() {
-		tables += "\n  " + r.tableName(name) + ": " + inlineyaml.Text(definitionOf(r.Schema.Tables[name]))
+		tables += "\n  " + r.tableName(name) + ": " + inlineyaml.Text(ddl.ColumnsOf(r.Schema.Tables[name]))
 		if initial := r.initial[name]; initial != nil {
 			rows += list("  ", r.tableName(name), initial)
 		}

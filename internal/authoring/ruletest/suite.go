@@ -19,17 +19,20 @@ import (
 // Options say where a test file's config comes from.
 type Options struct {
 	// Config is for a file that names none. The default is ecad.yaml beside the file.
-	Config      string
+	Config string
+	// Schema is a dump for a file that names none.
+	Schema      string
 	Environment config.Environment
 }
 
 // suite is a test file with its config, both without mistakes.
 type suite struct {
-	file     *file
-	settings *config.Config
-	tables   map[change.TableName]*table
-	schema   rules.Schema
-	engine   *rules.Engine // never started
+	file      *file
+	settings  *config.Config
+	tables    map[change.TableName]*table
+	hasSchema bool // some of the tables come from CREATE TABLE
+	schema    rules.Schema
+	engine    *rules.Engine // never started
 }
 
 func load(path string, options Options) (*suite, error) {
@@ -52,23 +55,20 @@ func load(path string, options Options) (*suite, error) {
 	if s.settings, mistakes = config.ForConnections.Load(configFile, environment); len(mistakes) > 0 {
 		return nil, mistakes.Err()
 	}
-	mistakes = s.bind()
+	mistakes = s.bind(options)
 	if len(mistakes) > 0 {
 		return nil, mistakes.Err()
 	}
 	return s, s.validate().Err()
 }
 
-func (s *suite) defaultSchema() string {
-	if address := s.settings.Source.URL.Value; !address.IsPostgres() {
-		return address.Database()
+func (s *suite) bind(options Options) config.Errors {
+	dumped, mistakes := s.readSchema(options)
+	if mistakes != nil {
+		return mistakes
 	}
-	return "public"
-}
-
-func (s *suite) bind() (mistakes config.Errors) {
-	defaultSchema := cmp.Or(s.file.DefaultSchema, s.defaultSchema())
-	shapes := s.declareTables(defaultSchema, &mistakes)
+	defaultSchema := dumped.Default
+	shapes := append(dumped.Shapes(), s.declareTables(defaultSchema, &mistakes)...)
 	for _, name := range s.file.Only {
 		checkName("rule", name, s.settings.RuleNames(), &mistakes)
 	}
@@ -82,6 +82,7 @@ func (s *suite) bind() (mistakes config.Errors) {
 		return !strings.Contains(entry.Name, "*") && s.tables[config.FindTable(entry.Name, defaultSchema, s.tables)] == nil
 	})
 	s.schema = plan.Schema(s.settings, defaultSchema, shapes)
+	s.schema.PassedOver = dumped.PassedOver()
 	engine, inRules := rules.Compile(s.settings, s.schema)
 	for _, name := range engine.Watched() {
 		if s.tables[name] == nil {

@@ -116,7 +116,7 @@ func checkNames(c *compiler, n *node) {
 			return table.ColumnIndex(name) >= 0 || slices.Contains(table.Unsent, name)
 		})
 		if n.name == "pick" || !isUnread { // omit may name a column that rules cannot read
-			c.fieldType(from, name, list.at)
+			c.fieldType(from, name, list.at, false)
 		}
 	}
 }
@@ -128,7 +128,7 @@ func pickType(args []*node) Type {
 	}
 	var fields []Field
 	for _, name := range names {
-		fields = withField(fields, Field{name, new(compiler).fieldType(args[0].typ, name, 0)})
+		fields = withField(fields, Field{name, new(compiler).fieldType(args[0].typ, name, 0, false)})
 	}
 	return RecordOf(fields...)
 }

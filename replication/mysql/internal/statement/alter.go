@@ -10,7 +10,7 @@ func (p *parser) alter() Statement {
 	p.skipAll("IF", "EXISTS")
 	altered, changed := p.onTable(Alter), dropsDuplicates
 	p.skipWait()
-	for p.kind != endToken {
+	for !p.atEnd() {
 		if p.accept(",") || p.harmlessOption() {
 			continue
 		}
@@ -51,28 +51,28 @@ func (p *parser) clause(altered *Statement) (changes bool) {
 	verb := p.token
 	p.advance()
 	switch {
-	case verb.is("TRUNCATE", "DROP", "EXCHANGE", "DISCARD", "IMPORT", "CONVERT") && p.at("PARTITION", "TABLESPACE", "TABLE"):
+	case verb.Is("TRUNCATE", "DROP", "EXCHANGE", "DISCARD", "IMPORT", "CONVERT") && p.at("PARTITION", "TABLESPACE", "TABLE"):
 		altered.Kind = Discard
 		if p.seek("TABLE") {
 			p.advance()
 			altered.Tables = append(altered.Tables, p.table(p.path()))
 		}
-	case verb.is("ADD"):
+	case verb.Is("ADD"):
 		if p.accept("CONSTRAINT") {
 			p.seek("UNIQUE", "CHECK", "PRIMARY", "FOREIGN")
 		}
 		return !p.at("INDEX", "KEY", "FULLTEXT", "SPATIAL", "UNIQUE", "CHECK", "PARTITION")
-	case verb.is("DROP") && p.accept("FOREIGN", "CONSTRAINT"):
+	case verb.Is("DROP") && p.accept("FOREIGN", "CONSTRAINT"):
 		p.skipAll("KEY", "IF", "EXISTS")
 		altered.DroppedConstraints = append(altered.DroppedConstraints, p.take())
-	case verb.is("DROP"):
+	case verb.Is("DROP"):
 		return !p.at("INDEX", "KEY", "CHECK")
-	case verb.is("ALTER"): // a default, a visibility or a check's enforcement
+	case verb.Is("ALTER"): // a default, a visibility or a check's enforcement
 		return false
-	case verb.is("ANALYZE", "CHECK", "OPTIMIZE", "REBUILD"):
+	case verb.Is("ANALYZE", "CHECK", "OPTIMIZE", "REBUILD"):
 		p.seek() // its list of partitions has commas, and ends the statement
 		return false
-	case verb.is("RENAME"):
+	case verb.Is("RENAME"):
 		if p.at("INDEX", "KEY") {
 			return false
 		}

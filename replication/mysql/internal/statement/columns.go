@@ -8,7 +8,7 @@ func (p *parser) columnClause() (changes []replication.ColumnChange, withKey boo
 	start, verb := *p.lexer, p.token
 	p.advance()
 	saysColumn := p.accept("COLUMN")
-	if !verb.is("ADD", "DROP", "CHANGE", "MODIFY", "RENAME") || !saysColumn && (verb.is("RENAME") || verb.is("ADD", "DROP") && p.atNonColumn()) {
+	if !verb.Is("ADD", "DROP", "CHANGE", "MODIFY", "RENAME") || !saysColumn && (verb.Is("RENAME") || verb.Is("ADD", "DROP") && p.atNonColumn()) {
 		*p.lexer = start
 		return nil, false
 	}
@@ -39,11 +39,11 @@ func (p *parser) atNonColumn() bool {
 func (p *parser) columnChange(verb token) replication.ColumnChange {
 	name := p.columnName()
 	switch {
-	case verb.is("ADD"):
+	case verb.Is("ADD"):
 		return replication.ColumnChange{To: name}
-	case verb.is("DROP"):
+	case verb.Is("DROP"):
 		return replication.ColumnChange{From: name}
-	case verb.is("MODIFY"):
+	case verb.Is("MODIFY"):
 		return replication.ColumnChange{From: name, To: name}
 	default:
 		p.accept("TO")

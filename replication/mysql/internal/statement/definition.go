@@ -9,7 +9,7 @@ type Definition struct {
 // ParseDefinition reads the output of SHOW CREATE TABLE.
 func ParseDefinition(sql string) (d Definition) {
 	var constraint string
-	for l := newLexer(sql, 0); l.kind != endToken; {
+	for l := newLexer(sql, 0); !l.atEnd(); {
 		switch {
 		case l.accept("CONSTRAINT"):
 			constraint = l.take()

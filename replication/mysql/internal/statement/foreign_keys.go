@@ -7,7 +7,7 @@ import (
 // ForeignKeys reads the output of SHOW CREATE TABLE for a table of the given database. It returns the keys that have
 // an action, with no more of their columns than the names.
 func ForeignKeys(sql, database string) (keys []foreignkey.Key) {
-	for p := (parser{lexer: newLexer(sql, 0), database: database}); p.kind != endToken; {
+	for p := (parser{lexer: newLexer(sql, 0), database: database}); !p.atEnd(); {
 		if !p.accept("CONSTRAINT") {
 			p.advance()
 			continue

@@ -75,12 +75,12 @@ func (p *parser) statement(verb string) Statement {
 	case "COMMIT":
 		return Statement{Kind: Commit}
 	case "SAVEPOINT":
-		return Statement{Kind: Savepoint, Name: p.text}
+		return Statement{Kind: Savepoint, Name: p.Text}
 	case "ROLLBACK":
 		if !p.accept("TO") {
 			return Statement{Kind: Rollback}
 		}
-		return Statement{Kind: RollbackTo, Name: p.text} // the server writes this itself, never with the word SAVEPOINT
+		return Statement{Kind: RollbackTo, Name: p.Text} // the server writes this itself, never with the word SAVEPOINT
 	case "XA":
 		return p.xa()
 	case "TRUNCATE":
@@ -123,7 +123,7 @@ func (p *parser) skipPrefixes() {
 		switch {
 		case p.accept("SET"):
 			if !p.accept("STATEMENT") {
-				p.token, p.rest = token{}, ""
+				p.token, p.scanner.Rest = token{}, ""
 				return
 			}
 			p.seek("FOR")
@@ -149,7 +149,7 @@ func (p *parser) xa() Statement {
 		parts[i] = strings.ToLower(p.take())
 		p.accept(",")
 	}
-	name := XAName(parts[0], parts[1], p.text)
+	name := XAName(parts[0], parts[1], p.Text)
 	switch verb {
 	case "COMMIT":
 		return Statement{Kind: XACommit, Name: name}
@@ -194,7 +194,7 @@ func (p *parser) drop() Statement {
 
 func (p *parser) discardDatabase() Statement {
 	p.skipAll("IF", "EXISTS")
-	return Statement{Kind: Discard, Tables: []change.TableName{{Schema: p.text}}, Replaces: true}
+	return Statement{Kind: Discard, Tables: []change.TableName{{Schema: p.Text}}, Replaces: true}
 }
 
 // create finds CREATE TABLE … SELECT. In row format the server logs it without the SELECT, and then the rows.
@@ -213,7 +213,7 @@ func (p *parser) create() Statement {
 		return p.onTable(CreateTemporary)
 	}
 	created := p.onTable(Write)
-	for p.kind != endToken {
+	for !p.atEnd() {
 		switch {
 		case p.accept("."):
 			p.advance()
@@ -236,7 +236,7 @@ func (p *parser) create() Statement {
 // rename reads a TO b, c TO d.
 func (p *parser) rename() Statement {
 	renamed := Statement{Kind: Discard, Replaces: true}
-	for p.skipAll("IF", "EXISTS"); p.kind != endToken; p.advance() {
+	for p.skipAll("IF", "EXISTS"); !p.atEnd(); p.advance() {
 		renamed.Tables = append(renamed.Tables, p.table(p.path()))
 		p.seek("TO", ",")
 	}
@@ -248,8 +248,8 @@ func (p *parser) rename() Statement {
 
 // Mentions reports whether the SQL holds the name, quoted or not, in any case.
 func Mentions(sql, name string) bool {
-	for l := newLexer(sql, ANSIQuotes|MariaDB); l.kind != endToken; l.advance() {
-		if l.atName() && strings.EqualFold(l.text, name) {
+	for l := newLexer(sql, ANSIQuotes|MariaDB); !l.atEnd(); l.advance() {
+		if l.atName() && strings.EqualFold(l.Text, name) {
 			return true
 		}
 	}

@@ -72,7 +72,7 @@ func resolve(path []string, references []reference) (tables []change.TableName) 
 
 // references reads joined tables, up to SET or WHERE. A derived table cannot be written, and is left out.
 func (p *parser) references() (references []reference) {
-	for expected := true; p.kind != endToken && !p.at("SET", "WHERE"); {
+	for expected := true; !p.atEnd() && !p.at("SET", "WHERE"); {
 		switch {
 		case expected && p.at("("):
 			inside := *p.lexer
