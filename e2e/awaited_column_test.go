@@ -15,13 +15,13 @@ tables: {"t*": {redact: pin}}
 rules:
   - name: row
     on: {table: t}
-    with: {one: {row: c, where: it.id == 1 && (it?.tier ?? 0) >= 0}}
+    with: {one: {row: c, where: "it.id == 1 && (it?.tier ?? 0) >= 0"}}
     do: {sink: out, data: "[old?.n, new?.n, one?.tier]"}
   - {name: pair, on: {sequence: [{table: t, op: insert, as: a, by: new.id}, {table: t, op: update, as: b, by: new.id}], within: 24h}, do: {sink: out, data: "[a.new?.n, b.row?.n]"}}
-  - {name: sum, on: {table: t, op: insert}, window: {size: 3 rows, aggregate: {total: sum(new?.n)}}, do: {sink: out, data: total}}
-  - {name: standing, on: {table: c}, window: {size: all, aggregate: {most: max(row?.tier)}, having: most != null}, do: {sink: out, data: most}}
-  - {name: misfit, on: {table: t, op: delete}, when: old?.label > 5, do: {sink: out}}
-  - {name: nosy, on: {table: t, op: update}, when: new?.pin != null, do: {sink: out, data: new?.pin}}
+  - {name: sum, on: {table: t, op: insert}, window: {size: 3 rows, aggregate: {total: "sum(new?.n)"}}, do: {sink: out, data: total}}
+  - {name: standing, on: {table: c}, window: {size: all, aggregate: {most: "max(row?.tier)"}, having: most != null}, do: {sink: out, data: most}}
+  - {name: misfit, on: {table: t, op: delete}, when: "old?.label > 5", do: {sink: out}}
+  - {name: nosy, on: {table: t, op: update}, when: "new?.pin != null", do: {sink: out, data: "new?.pin"}}
 `)
 		f.refused("check", 0, `yaml:\d+:\d+: warning: .*t has no column "n", so this is null until it is added`)
 		daemon := f.start()

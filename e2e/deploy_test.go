@@ -122,7 +122,7 @@ func TestResetChangedDiscardsOnlyWhatItMust(t *testing.T) {
 	t.Parallel()
 	const before = outSink + `rules:
   - {name: kept, on: {sequence: [{table: t, op: insert, as: a, by: new.id}, {table: t, op: update, as: b, by: new.id}], within: 24h}, do: {sink: out, data: a.new.id}}
-  - {name: edited, on: {table: t}, window: {size: 2 rows, aggregate: {n: sum(new.v)}}, do: {sink: out, data: n}}
+  - {name: edited, on: {table: t, op: [insert, update]}, window: {size: 2 rows, aggregate: {n: sum(new.v)}}, do: {sink: out, data: n}}
   - {name: renamed, on: {table: t}, debounce: 1h, do: {sink: out}}
   - {name: t, on: {table: t, op: insert}, do: {sink: out, data: new.id}}
 channels:

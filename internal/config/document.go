@@ -28,6 +28,8 @@ type document struct {
 var (
 	yamlLine      = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)'`)
+	// bareOptional finds ?. outside quotes.
+	bareOptional = regexp.MustCompile(`^([^"']|"[^"]*"|'[^']*')*\?\.`)
 	// oddSeparator finds what pasting from a web page puts after a key or a dash.
 	oddSeparator = regexp.MustCompile(`^([ -]*(?:[\w.-]+:|-))[\x{a0}\x{202f}\x{3000}]`)
 	newlines     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -119,6 +121,13 @@ func (d *document) syntaxError(err error) Error {
 	}
 	if strings.Contains(message, "did not find expected alphabetic or numeric character") { // in the name of an alias or an anchor
 		return Error{at, `not valid YAML: a value or a key that begins with * or & must be in quotes, as in "*.*"`}
+	}
+	if strings.Contains(message, "did not find expected ','") {
+		for line := at.Line; line <= min(at.Line+1, len(d.lines)); line++ {
+			if bareOptional.MatchString(d.lines[line-1]) {
+				return Error{Place{d.file, line, 1}, `not valid YAML: inside {…} or […], an expression with ?. must be in quotes, as in {code: "new?.code"}`}
+			}
+		}
 	}
 	return Error{at, "not valid YAML: " + message +
 		"; check the indentation here and just below, and quote any value that holds ${…}, brackets, a comma or ': '"}

@@ -204,6 +204,9 @@ func (t *draft) addKey(key uniqueKey) error {
 	} else if key.name == "" {
 		key.name = t.name.Name + "_" + strings.Join(key.columns, "_") + "_key"
 	}
+	for _, name := range key.columns { // now, so that an heir gets it. A column that is yet to come gets it at the end.
+		_ = t.edit(name, func(c *column) { c.NotNull = c.NotNull || key.isPrimary })
+	}
 	t.keys = append(t.keys, key)
 	return nil
 }
