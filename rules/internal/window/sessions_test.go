@@ -115,3 +115,12 @@ func TestSessionsPastTheCache(t *testing.T) {
 	w.expect(append(want, "r [long,1000]")...)
 	w.expectHolding("r", map[string]int64{"open_windows": 1})
 }
+
+func TestSessionsGroupByALookup(t *testing.T) {
+	w := start(t, rule("r", "gap: 1m, group_by: {name: named.label}, aggregate: {n: count()}", "[name, n]", "with: {named: {row: labels, where: it.g == new.g}}"))
+	w.put(labels, 1, "a", "one")
+	w.put(labels, 2, "b", "one")
+	w.insert("a", "b", "c")
+	w.wait(time.Minute)
+	w.expect("r [null,1]", "r [one,2]")
+}
