@@ -67,7 +67,7 @@ func TestMistakes(t *testing.T) {
 		expectMistake(t, rule("r", c[0], ""), c[1])
 	}
 	for _, window := range []string{"group_by: {g: ^label}", "aggregate: {a: max(^label)}"} {
-		expectMistake(t, rule("r", "size: 1m, "+window, "", "with: {label: {value: '1'}}"), "see only new, old, row, key, op, schema, table, changed and txn; to enrich")
+		expectMistake(t, rule("r", "size: all, "+window, "", "with: {label: {value: '1'}}"), "read it in having or do")
 	}
 	expectMistake(t, "- {name: r, on: {table: t}, window: ^{time: new.at}, do: {sink: out}}", `"size" is missing here, or "gap" in its place`)
 	expectMistake(t, "- ^{name: r, on: {table: t}, backfill: true, window: {time: new.at, size: 1m, advance: each}, do: {sink: out}}", "its totals would be wrong; let it fill")
