@@ -41,13 +41,13 @@ type Request struct {
 	Params Map[Expr] `key:"params" help:"For a webhook sink, values for the query string. Null is left out, and a list repeats its name."`
 }
 
-// IsGiven reports whether any of the keys is.
-func (r *Request) IsGiven() bool { return r.Method != nil || len(r.Path) > 0 || len(r.Params) > 0 }
+// HasRequest reports whether any of the keys is given.
+func (r *Request) HasRequest() bool { return r.Method != nil || len(r.Path) > 0 || len(r.Params) > 0 }
 
 func validateRequest(action *Action, sinks map[string]Sink, mistakes *Errors) {
 	sink, found := sinks[action.Sink.Value]
 	switch {
-	case !action.Request.IsGiven():
+	case !action.HasRequest():
 	case action.Emit.At.Line > 0:
 		mistakes.Add(action.At, "method, path and params go with a webhook sink, not with emit; remove them")
 	case found && sink.Webhook == nil:

@@ -130,7 +130,7 @@ func (e expectedAction) difference(o output) string {
 		return differs("time", textData(e.Time.Value), textData(o.time.Format(time.RFC3339Nano)))
 	}
 	return cmp.Or(textDifference("sink", textData(e.Sink.Value), o.sink), textDifference("key", e.Key, o.key),
-		textDifference("topic", e.Topic, o.topic), e.expectedRequest.difference(o.target), textsDifference("headers", e.Headers, o.headers),
+		textDifference("topic", e.Topic, o.topic), e.requestDifference(o.target), textsDifference("headers", e.Headers, o.headers),
 		difference("data", e.Data, o.data))
 }
 

@@ -21,7 +21,7 @@ type expectedRequest struct {
 	Params config.Data `key:"params"`
 }
 
-func (e expectedRequest) difference(got extras.Target) string {
+func (e expectedRequest) requestDifference(got extras.Target) string {
 	return cmp.Or(textDifference("method", e.Method, cmp.Or(got.Method, http.MethodPost)), pathDifference(e.Path, got.Path),
 		textsDifference("params", e.Params, paramsOf(got)))
 }

@@ -13,7 +13,7 @@ import (
 
 // request compiles an action's method, path and params. It returns nil if there are none.
 func (s *Scope) request(source *config.Action) *action.Request {
-	if !source.Request.IsGiven() {
+	if !source.HasRequest() {
 		return nil
 	}
 	request := &action.Request{Method: s.method(source.Method), Path: s.Path(source.Path)}
