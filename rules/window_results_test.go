@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,5 +51,16 @@ func TestRetriedFiringHidesNoNewAggregate(t *testing.T) {
 	results := engine.Results("w")
 	if got := fmt.Sprintf("%s", results[len(results)-1].Groups[0].Values); got != "map[hits:1 total:7]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestLongKeysStayApart(t *testing.T) {
+	var engine *rules.Engine
+	f := run(t, `rules: {name: pages, on: {table: orders}, window: {size: 1h, advance: each, group_by: {url: new.status}, aggregate: {hits: count()}}, do: {sink: out}}`,
+		func(e *rules.Engine) { engine = e })
+	long := strings.Repeat("é", 1000)
+	f.must(f.Transaction(change.Commit{Position: "1", Time: start}, insert(orders, "1 1 "+long+"a"), insert(orders, "2 1 "+long+"b")))
+	if groups := engine.Results("pages")[0].Groups; len(groups) != 2 || groups[0].Key == groups[1].Key || len(groups[0].Key) > 600 {
+		t.Errorf("the groups are %v", groups)
 	}
 }
