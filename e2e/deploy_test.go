@@ -161,6 +161,12 @@ channels:
 	f.exec("update t set v = 3")
 	f.exec("update t set v = 4")
 	f.await(daemon, "edited:7")
+
+	must(t, daemon.Stop())
+	must(t, f.SetBody(after))
+	f.refused("setup", 2, "renamed")
+	f.refused("setup --reset-changed", 0, "rule=renamed")
+	f.call("check")
 }
 
 func TestResetChangedLetsANewMemberTakeOverButNotAnOldOne(t *testing.T) {

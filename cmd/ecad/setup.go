@@ -24,7 +24,7 @@ type setupResult struct {
 }
 
 func (a *app) setupCommand() *cobra.Command {
-	var dryRun bool
+	var dryRun, resetChanged bool
 	var from string
 	command := &cobra.Command{
 		Use:   "setup",
@@ -55,7 +55,7 @@ it is a set of GTIDs, or FILE:OFFSET. A transaction that the position falls insi
 			if err != nil {
 				return err
 			}
-			result, outcome, err := a.setup(command.Context(), unbound, dryRun, from)
+			result, outcome, err := a.setup(command.Context(), unbound, dryRun, resetChanged, from)
 			if errors.Is(err, firststart.ErrNoPosition) {
 				err = usagef("--from: %w", err)
 			}
@@ -75,13 +75,14 @@ it is a set of GTIDs, or FILE:OFFSET. A transaction that the position falls insi
 		},
 	}
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "print the SQL, and change nothing")
+	command.Flags().BoolVar(&resetChanged, "reset-changed", false, "with no daemon running, "+resetChangedUsage)
 	command.Flags().StringVar(&from, "from", "", "take over from another reader at this `position` in the log")
 	return command
 }
 
-func (a *app) setup(ctx context.Context, unbound *plan.Plan, dryRun bool, from string) (result provision.SetupResult, outcome string, err error) {
+func (a *app) setup(ctx context.Context, unbound *plan.Plan, dryRun, resetChanged bool, from string) (result provision.SetupResult, outcome string, err error) {
 	settings, options := unbound.Config, a.options()
-	options.Plan, options.From = unbound, from
+	options.Plan, options.ResetChanged, options.From = unbound, resetChanged, from
 	if dryRun {
 		return a.setupDryRun(ctx, settings, from)
 	}
