@@ -236,10 +236,13 @@ rules:
 		useAllConnections(3)
 		f.awaitStatus(daemon, "three dead letters", func(s monitor.Status) bool { return s.Rules[1].Failed == 3 })
 		shown := f.call("dlq list --json") + f.call("status --json")
+		wrong := f.Config
+		wrong.URL = strings.Replace(wrong.URL, "${file:password}", "wrong-secret", 1)
+		must(t, f.Configure(wrong))
+		f.refused("check", 1, "password")
+		f.refused("reload", 1, "password")
 		must(t, daemon.Stop())
 
-		save("password", "wrong-secret")
-		f.refused("check", 1, "password")
 		must(t, filepath.WalkDir(f.DataDir(), func(path string, entry os.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() && !strings.Contains(path, "reserve") {
 				var content []byte
@@ -248,7 +251,7 @@ rules:
 			}
 			return err
 		}))
-		for _, secret := range []string{key, "first-p", "second-secret", "third-secret"} {
+		for _, secret := range []string{key, "first-p", "second-secret", "third-secret", "wrong-secret"} {
 			if strings.Contains(shown+daemon.Log(), secret) {
 				t.Errorf("%s is in the log, a dead letter, the status or data_dir", secret)
 			}

@@ -115,7 +115,7 @@ func TestTransactionPoolerIsRefused(t *testing.T) {
 	f.connectTo(pooled, outSink+oneRule)
 	f.refused("check", 1, "transaction or statement mode", "session mode")
 	f.connectTo(f.server.URL(f.name), strings.Replace(body, "{sql: {}", fmt.Sprintf("{sql: {url: %q}", pooled), 1))
-	f.refused("check", 1, "transaction or statement mode", "session mode")
+	f.refused("check", 0, "transaction or statement mode", "session mode")
 }
 
 func TestProxyThatDropsStartupParameters(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 
 	"ecad/internal/config"
 	"ecad/internal/state"
-	"ecad/rules/internal/window"
 )
 
 // loss is pending state that Start would discard.
@@ -51,12 +50,5 @@ func (e *Engine) Conflicts(store state.Store, except string) (mistakes config.Er
 func (e *Engine) EachLoss(store state.Store, visit func(rule, held string)) {
 	for _, loss := range e.losses(store) {
 		visit(loss.rule, loss.held)
-	}
-}
-
-// AcceptLosses must come before a Start that is to discard what Conflicts is about.
-func (e *Engine) AcceptLosses(store state.Store) {
-	for _, conflict := range e.runtime.Conflicts(store) {
-		window.ReleaseInput(store, conflict)
 	}
 }

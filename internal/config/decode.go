@@ -303,7 +303,7 @@ func (d *decoder) expand(node *yaml.Node, kind reflect.Type, f field) (string, b
 	}
 	x := d.expanderFor(kind)
 	text := x.expand(node.Value)
-	if !x.isSecret && !slices.Contains(connectionSections, d.section) {
+	if kind == reflect.TypeFor[Expr]() || !x.isSecret && !slices.Contains(connectionSections, d.section) {
 		d.origin.secrets.add(x.fromFiles)
 	}
 	if x.missing > 0 && x.missing == len(x.mistakes) && d.allowsStandIn(kind, f) {

@@ -200,9 +200,6 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 		}
 	}
 	losses := e.Losses(s)
-	if losses != nil {
-		next.Engine.AcceptLosses(e.writer)
-	}
 	e.rememberMatches(s)
 	if s.Reset != "" {
 		rules.Reset(e.writer, s.Reset)

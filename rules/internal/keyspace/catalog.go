@@ -67,8 +67,6 @@ func (s *Space) basisDigest() string {
 type Conflict struct {
 	Rule string
 	Held string // such as "3 open matches, 3 timers"
-	// Spaces names those of the rule's that would go.
-	Spaces []string
 }
 
 // Conflicts lists what Open would discard, once for each rule.
@@ -88,9 +86,8 @@ func (s *Store) Conflicts(store state.Store) (conflicts []Conflict) {
 			}
 			if at := slices.IndexFunc(conflicts, func(c Conflict) bool { return c.Rule == rule }); at >= 0 {
 				conflicts[at].Held += ", " + strings.Join(held, ", ")
-				conflicts[at].Spaces = append(conflicts[at].Spaces, name)
 			} else {
-				conflicts = append(conflicts, Conflict{rule, strings.Join(held, ", "), []string{name}})
+				conflicts = append(conflicts, Conflict{rule, strings.Join(held, ", ")})
 			}
 		}
 	})
@@ -99,13 +96,8 @@ func (s *Store) Conflicts(store state.Store) (conflicts []Conflict) {
 
 // Reset discards a rule's state, and reports whether it had any. A Store that is open on it must not be used again.
 func Reset(store state.Store, rule string) (had bool) {
-	return Release(store, rule, func(string) bool { return true })
-}
-
-// Release is Reset for the spaces whose names pass a test.
-func Release(store state.Store, rule string, picks func(space string) bool) (had bool) {
 	eachSpace(store, func(name string, record spaceRecord) {
-		if !slices.Contains(record.Rules, rule) || !picks(name) {
+		if !slices.Contains(record.Rules, rule) {
 			return
 		}
 		had = true
