@@ -90,7 +90,7 @@ func Read(url config.DatabaseURL, defaultSchema string, scripts ...Script) (*Sch
 	r := &reader{tables: map[change.TableName]*draft{}, places: map[*draft]config.Place{}, composites: map[change.TableName][]tokens{}}
 	r.dialect = &dialect{isMySQL: !url.IsPostgres(), sendsStored: true, types: map[change.TableName]columnType{}}
 	for _, script := range scripts {
-		if isMySQL := mysqlMarks.MatchString(script.SQL); url.IsStandIn() {
+		if isMySQL := mysqlMarks.MatchString(script.SQL) && !postgresVersion.MatchString(script.SQL); url.IsStandIn() {
 			r.isMySQL = r.isMySQL || isMySQL
 		} else if isMySQL && !r.isMySQL || r.isMySQL && postgresVersion.MatchString(script.SQL) {
 			return nil, config.Errors{{At: script.At, Message: "this is a dump of another kind of database than source.url names; correct one of the two"}}
