@@ -61,14 +61,14 @@ func TestAMisspeltLabelIsAWarning(t *testing.T) {
 				create table o (id int primary key, status status, tags colour[], note text)`
 		}
 		f := newFixture(t, k.shared(t), schema, outSink+`rules:
-  - {name: a, on: {table: o}, when: new.status == "payed" || "nwe" != old.status, do: {sink: out}}
+  - {name: a, on: {table: o}, when: new.status == "paied" || "nwe" != old.status, do: {sink: out}}
   - {name: b, on: {table: o}, when: 'row.status not in ["new", "Paid"] && "blu" in new.tags', do: {sink: out}}
   - {name: c, on: {table: o}, window: {size: 1h, aggregate: {n: count(new.status == "pad")}}, do: {sink: out}}
-  - {name: d, on: {table: o}, when: new.status == "paid" && new.note == "payed" && "red" in new.tags, do: {sink: out}}
+  - {name: d, on: {table: o}, when: new.status == "paid" && new.note == "paied" && "red" in new.tags, do: {sink: out}}
 `)
 		p, err := f.Try("check")
 		must(t, err)
-		f.ended(p, 0, `yaml:7:52: warning: new.status is never "payed", .*did you mean "paid"`, `"nwe", .*"new"`, `"Paid", .*"paid"`, `"blu", .*"blue"`, `"pad", .*"paid"`)
+		f.ended(p, 0, `yaml:7:52: warning: new.status is never "paied", .*did you mean "paid"`, `"nwe", .*"new"`, `"Paid", .*"paid"`, `"blu", .*"blue"`, `"pad", .*"paid"`)
 		if strings.Count(p.Log(), "is never") != 5 {
 			t.Error(p.Log())
 		}

@@ -86,9 +86,10 @@ func TestADumpGivesTheTablesThatTheCatalogDoes(t *testing.T) {
 		for _, flags := range forms {
 			scripts[fmt.Sprint("the dump with ", flags)] = f.dump(flags...)
 		}
-		if k == mySQL { // on the others, only a dump says which server it is for
+		switch k { // MariaDB's script does not say which server it is for
+		case mySQL:
 			scripts["the script"] = string(written)
-		} else if k == postgres {
+		case postgres:
 			scripts["the script"] = fmt.Sprintf("-- Dumped from database version %d\n%s", f.number("show server_version_num")/10000, written)
 		}
 		for form, sql := range scripts {
@@ -111,7 +112,7 @@ func TestADumpGivesTheTablesThatTheCatalogDoes(t *testing.T) {
 		for name, content := range map[string]string{
 			"schema.sql": f.dump(),
 			"ecad.yaml": `{version: 1, source: {url: "${DATABASE_URL}"}, sinks: {out: {webhook: {url: "${file:url}", secret: "${SECRET}", tls: {ca_file: ca.pem}}}},
-				rules: {name: r, on: {table: orders}, when: 'new.status != "payed"', do: {sink: out, data: [new.status, new.total, new.rate, new.at, 'hmac("${file:key}", "") != ""']}}}`,
+				rules: {name: r, on: {table: orders}, when: 'new.status != "paied"', do: {sink: out, data: [new.status, new.total, new.rate, new.at, 'hmac("${file:key}", "") != ""']}}}`,
 			"test.yaml": `{schema: schema.sql, env: {"file:key": k}, steps: {insert: {orders: {id: 1, doubled: 0, ` + map[bool]string{true: "number: 1", false: "halved: 0"}[k == postgres] + `}},
 				expect: {rule: r, data: [new, 0.00, -1.5, "2026-01-05T00:00:00Z", true]}}}`,
 		} {
@@ -120,7 +121,7 @@ func TestADumpGivesTheTablesThatTheCatalogDoes(t *testing.T) {
 			}
 			must(t, os.WriteFile(f.Path(name), []byte(strings.ReplaceAll(content, "\n\t\t\t\t", "\n ")), 0o600))
 		}
-		f.refused("check --offline --schema schema.sql", 0, `is never "payed".*did you mean "paid"`)
+		f.refused("check --offline --schema schema.sql", 0, `is never "paied".*did you mean "paid"`)
 		f.call("test test.yaml")
 	})
 }

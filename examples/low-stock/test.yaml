@@ -1,5 +1,4 @@
-tables:
-  stock: sku text primary key, quantity integer, minimum integer
+schema: schema.sql
 rows:
   stock: {sku: tea, quantity: 20, minimum: 10}
 

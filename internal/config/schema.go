@@ -46,7 +46,7 @@ func (s *schema) MarshalJSON() ([]byte, error) {
 
 const (
 	mergeKey        = "<<"
-	variablePattern = `\$\{[A-Za-z_][A-Za-z0-9_]*(:-[^}]*)?\}`
+	variablePattern = `\$\{([A-Za-z_][A-Za-z0-9_]*(:-[^}]*)?|file:.+)\}`
 	durationPattern = `^ *\+?(0|( *([0-9]+\.?[0-9]*|\.[0-9]+) *(ns|us|µs|ms|s|m|h|d|w))+) *$`
 	sizePattern     = `^[0-9][0-9,.]* *([KkMmGgTtPpEe][Ii]?)?[Bb]? *$`
 )

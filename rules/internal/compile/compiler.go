@@ -79,8 +79,8 @@ func New(settings *config.Config, schema Schema) *Compiler {
 
 // Finish takes the secrets out of the messages, and frees what only the compilation needs.
 func (c *Compiler) Finish() {
-	c.Config.Secrets().ConcealIn(c.Mistakes)
-	c.Config.Secrets().ConcealIn(c.Warnings)
+	secrets := c.Config.Secrets()
+	c.Mistakes, c.Warnings = secrets.ConcealIn(c.Mistakes), secrets.ConcealIn(c.Warnings)
 	c.expressions.Clear()
 	c.doubts, c.warned = map[expr.Identity][]expr.Doubt{}, map[config.Error]bool{}
 	c.templates = map[templateKey]*action.Template{}

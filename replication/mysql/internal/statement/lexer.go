@@ -31,7 +31,7 @@ func newLexer(sql string, mode Mode) *lexer {
 
 func (l *lexer) advance() { l.token = l.scanner.Next() }
 
-func (l *lexer) atEnd() bool { return l.token.Kind == sqltoken.End }
+func (l *lexer) atEnd() bool { return l.Kind == sqltoken.End }
 
 func (l *lexer) at(texts ...string) bool { return l.Is(texts...) }
 
