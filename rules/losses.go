@@ -16,19 +16,18 @@ type loss struct {
 }
 
 func (e *Engine) losses(store state.Store) (losses []loss) {
-	const remedy = "discard it with: ecad reset %s, or with the flag --reset-changed"
 	for _, conflict := range e.runtime.Conflicts(store) {
 		at, verb := e.compiler.Config.At, "removing"
 		if rule := e.byName[conflict.Rule]; rule != nil {
 			at, verb = rule.At, "this edit of"
 		}
-		message := fmt.Sprintf("%s the rule %s would discard its pending state (%s); undo the edit, or "+remedy, verb, conflict.Rule, conflict.Held, conflict.Rule)
+		message := fmt.Sprintf("%s the rule %s would discard its pending state (%s); undo the edit, or discard it with: ecad reset %[2]s", verb, conflict.Rule, conflict.Held)
 		losses = append(losses, loss{conflict.Rule, conflict.Held, config.Error{At: at, Message: message}})
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.channels)) {
 		if count, example := e.channels[name].Misfits(store); count > 0 {
 			message := fmt.Sprintf("after this edit, %d of the subscriptions to the channel %s would not fit (%s); undo the edit, replace or delete those, "+
-				"make them dead letters with the flag --reset-changed, or discard all with: ecad reset %[2]s", count, name, example)
+				"or discard all with: ecad reset %[2]s", count, name, example)
 			held := fmt.Sprintf("%d subscriptions that no longer fit, which become dead letters", count)
 			losses = append(losses, loss{name, held, config.Error{At: e.byName[name].At, Message: message}})
 		}

@@ -108,7 +108,14 @@ func (a *attempt) bind(ctx context.Context) error {
 			return err
 		}
 	}
-	return a.Loop.Do(ctx, func(e *evaluator.Evaluator) error { return e.Conflicts(a.Switch) })
+	return a.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
+		err := e.Conflicts(a.Switch)
+		mistakes, isRefused := errors.AsType[config.Errors](err)
+		if isRefused && !a.ResetChanged && e.Conflicts(evaluator.Switch{Plan: a.Plan, ResetChanged: true}) == nil {
+			mistakes[len(mistakes)-1].Message += "; or let all such state go with the flag --reset-changed"
+		}
+		return err
+	})
 }
 
 // compile binds the config to the database's tables. It does not wait for running rules.
