@@ -2,7 +2,6 @@ package action
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -35,7 +34,7 @@ func MethodOf(value change.Value) (string, error) {
 
 // HasBody reports whether the action's data is sent with a method.
 func (q *Request) HasBody(method string) bool {
-	return method != http.MethodGet && method != http.MethodHead && (method != http.MethodDelete || q.DeleteHasBody)
+	return method != "GET" && method != "HEAD" && (method != "DELETE" || q.DeleteHasBody)
 }
 
 // render takes a nil Request for an action that sets none of the keys.

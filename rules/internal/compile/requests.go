@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"net/http"
 	"strings"
 
 	"ecad/change"
@@ -25,7 +24,7 @@ func (s *Scope) request(source *config.Action) *action.Request {
 	}
 	if value, isConstant := request.Method.Constant(); isConstant {
 		method, err := action.MethodOf(value)
-		request.DeleteHasBody = method == http.MethodDelete && source.Data != nil
+		request.DeleteHasBody = method == "DELETE" && source.Data != nil
 		if err != nil {
 			s.Mistakes.Add(source.Method.At, "%v", err)
 		} else if source.Data != nil && !request.HasBody(method) {
