@@ -67,7 +67,7 @@ func (f *pairFixture) promote(how func() error) {
 
 func (f *pairFixture) warnings() string {
 	f.t.Helper()
-	p, err := f.Try("check")
+	p, err := f.Try("check", "--restart") // a test may have changed source.url under its daemon
 	must(f.t, errors.Join(err, p.Err()))
 	return p.Output() + p.Log()
 }

@@ -106,7 +106,7 @@ func (e *Engine) compileRule(source *config.Rule, shared *sharedParts) {
 	}
 	if source.Backfill && rule.WhyNoBackfills != "" {
 		scope.Mistakes.Add(source.At, "this rule cannot have backfill: true: %s", rule.WhyNoBackfills)
-	} else if source.Backfill && !rule.TakesBackfills {
+	} else if source.Backfill && !rule.TakesBackfills && rule.Kind != "" { // a window with mistakes has no kind
 		scope.Mistakes.Add(source.At, "backfill needs a rule that takes inserts one by one: on: {table: …} with insert among its ops")
 	}
 }

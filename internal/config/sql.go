@@ -115,7 +115,7 @@ func (c *Config) validateReplacing(mistakes *Errors) {
 		case size.Unit == AllRows || advance.Unit == EachTransaction:
 			mistakes.Add(action.Mode.At, "size: all and advance: each fire for the changed groups and close nothing, so replace would drop the others; use upsert")
 		case rule.IsGated():
-			mistakes.Add(action.Mode.At, "replace needs every row of a close at once, and for, at, debounce and throttle hold some back; remove that, or use upsert")
+			mistakes.Add(action.Mode.At, "replace needs every row of a close at once, and for, debounce and throttle hold some back; remove that, or use upsert")
 		case owner != nil && owner != rule:
 			mistakes.Add(action.Table.At, "the rule %s replaces %s too, and each would delete the other's rows; use two tables", owner.Name.Value, at.table)
 		case rule.IsEnabled():

@@ -94,6 +94,6 @@ func (r *retry) judgeRow(e effect, write *sqlaction.Write, age uint64) (v verdic
 	if isOverruled, err := r.log.Doubt(r.group.ID, r.group.First); isOverruled || err != nil {
 		return v, exactlyonce.Stop(err)
 	}
-	return v, refuse("%s has been written since this action was made, and ecad cannot tell whether that has superseded it; "+
+	return v, refuse("%s may have been written since this action was made, and ecad cannot tell whether that has superseded it; "+
 		"look at its row, then ecad dlq retry once more to apply it, or else ecad dlq drop", t.name)
 }

@@ -195,7 +195,9 @@ func (r *columnReader) read(f *Frame) (change.Value, error) {
 			return change.Value{}, r.node.fail(err)
 		}
 	}
-	if index < 0 {
+	if index < 0 && f.RowsAreOld && !r.neverHad(row.Table.TableName) {
+		return change.Value{}, r.node.failf("this row of %s is from before it had the column %q", row.Table, r.name)
+	} else if index < 0 {
 		return change.Value{}, nil
 	}
 	column, cell := &row.Table.Columns[index], row.Cell(index)

@@ -78,6 +78,14 @@ func checkTimeFormat(layout string) error {
 	return nil
 }
 
+// checkConstantTimeFormat also refuses a format of another language, which would be printed as it is.
+func checkConstantTimeFormat(layout string) error {
+	if !strings.Contains(layout, "%") {
+		return fmt.Errorf("%q has no strftime directive, so it would not show the time; write it like %q", abbreviate(layout), "%Y-%m-%d %H:%M")
+	}
+	return checkTimeFormat(layout)
+}
+
 func formatTime(f *Frame, args []change.Value) (change.Value, error) {
 	const longestExpansion = 16 // of a byte of the layout
 	at, zone, err := f.timeIn(args, 2)

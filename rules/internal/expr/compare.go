@@ -79,6 +79,8 @@ func conversionHint(a, b Type) string {
 		return "; convert one with number() or string()"
 	case durations | setOf(change.NumberKind), times | setOf(change.NumberKind):
 		return `; write a duration as duration("30m")`
+	case times | texts, durations | texts:
+		return `; convert the text, as with duration("1h")`
 	}
 	return ""
 }

@@ -13,6 +13,10 @@ var (
 
 // Frame holds the values of slots. It is used by one goroutine at a time.
 type Frame struct {
+	// RowsAreOld means that a row may be from before a migration. If it lacks a column that its table has now, ?. then
+	// fails, since the column's value need not be null.
+	RowsAreOld bool
+
 	resolve    func(*Frame, Slot) (change.Value, error)
 	slots      []slotState
 	generation uint64

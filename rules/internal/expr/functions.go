@@ -29,7 +29,7 @@ func init() {
 		"timestamp": {usage: `timestamp("2026-03-01T09:30:00Z")`, params: []kindSet{texts | numbers | times}, result: always(Time), check: checkConversion, run: toTemporal(change.TimeKind)},
 
 		"format":     {usage: `format("%s owes %.2f", name, total)`, params: []kindSet{texts, anything}, optional: 1, variadic: true, takesNull: true, result: always(Text), check: checkFormat, run: format},
-		"formatTime": {usage: `formatTime(time, "%F %H:%M") or formatTime(time, "%F %H:%M", zone)`, params: []kindSet{times | texts, texts, texts}, optional: 1, result: always(Text), check: checkTexts(textTests{checkTime, checkTimeFormat, checkZone}), run: formatTime},
+		"formatTime": {usage: `formatTime(time, "%F %H:%M") or formatTime(time, "%F %H:%M", zone)`, params: []kindSet{times | texts, texts, texts}, optional: 1, result: always(Text), check: checkTexts(textTests{checkTime, checkConstantTimeFormat, checkZone}), run: formatTime},
 		"startOf":    {usage: `startOf(time, "day") or startOf(time, "day", zone)`, params: []kindSet{times | texts, texts, texts}, optional: 1, result: always(Time), check: checkTexts(textTests{checkTime, checkUnit, checkZone}), run: startOf},
 		"addDate":    {usage: "addDate(time, years, months, days), with a zone after them or without", params: []kindSet{times | texts, numbers, numbers, numbers, texts}, optional: 1, result: always(Time), check: checkTexts(textTests{0: checkTime, 4: checkZone}), run: addDate},
 

@@ -67,6 +67,8 @@ func (c *Cache) parse(source string) (*syntax, []Error) {
 		problem := parserError(err, 0, len(runes))
 		if problem.Message == "invalid char escape" {
 			problem.Message = "invalid escape; double the backslash, or write the text in `backquotes`"
+		} else if strings.HasPrefix(problem.Message, "bad number syntax") {
+			problem.Message += `; for a length of time, write it like duration("1h")`
 		}
 		return nil, []Error{problem}
 	}

@@ -3,6 +3,7 @@ package gate
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"ecad/change"
@@ -10,9 +11,10 @@ import (
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
+	"ecad/rules/internal/lookup"
 )
 
-// A value of at is kept as microseconds since 1970. These two stand for the database's infinities, and never for null too.
+// A value of at is kept as microseconds since 1970. These two stand for the database's infinities; never also stands for null.
 const (
 	never  = math.MaxInt64
 	always = math.MinInt64
@@ -24,6 +26,37 @@ func compileAt(scope *compile.Scope, source *config.Expr) *expr.Program {
 		scope.Mistakes.Add(source.At, "at must be a time, but this is %s; use a timestamp column, or add a duration to one", at.Type())
 	}
 	return at
+}
+
+// checkAt looks for rules in which one deadline would take the place of another that is still wanted.
+func (g *forGate) checkAt(scope *compile.Scope, lookups *lookup.Set, place config.Place) {
+	names, s := scope.Names, g.rule.Selector
+	isKeyless := func(shape *change.Table) bool { return len(shape.Key) == 0 }
+	switch {
+	case g.rule.Kind == "window":
+		scope.Mistakes.Add(place, "a group's next window would replace the wait of at; to wait for late events use lateness, or emit each result and put at on that event")
+	case s != nil && names.ByProgram == nil && (s.Event != "" || slices.ContainsFunc(s.Shapes, isKeyless)):
+		scope.Warnings.Add(place, "these events have no key, so they share one wait, and each deadline replaces the last; set by to what tells them apart")
+	}
+	past := slices.Clone(names.TxnSlots[:])
+	for slot, image := range names.Images {
+		if image == eval.OldImage {
+			past = append(past, slot)
+		}
+	}
+	g.atIsOfRow = !lookups.Reading(nil, past...)(g.at)
+}
+
+// leavesDeadline reports whether the row had this deadline before the update too. The stored one then differs for another
+// reason, such as an edit or a change to a row that at looks up, and that must not fire a key again.
+func (g *forGate) leavesDeadline(o *eval.Occurrence, at int64) bool {
+	if !g.atIsOfRow || o.Change == nil || o.Change.Op != change.Update {
+		return false
+	}
+	g.rule.Context.Bind(new(asBefore(o)))
+	defer g.rule.Context.Bind(o)
+	before, err := g.evaluateAt()
+	return err == nil && before == at
 }
 
 // evaluateAt returns the deadline of the bound occurrence. Under for it is 0.

@@ -36,6 +36,8 @@ func retestAfterEdits(g *forGate, scope *compile.Scope, lookups *lookup.Set) {
 func (r *retest) run() {
 	g, failed := r.gate, 0
 	var firstFailure error
+	keys := g.waiting.Value() + g.firing.Value()
+	g.rule.Context.Frame.RowsAreOld = true
 	g.records.ScanPrefix(nil, func(stored, record []byte) bool {
 		// Clone the record: an event that resolve emits shares its memory, and outlives the visit.
 		if w := g.decode(bytes.Clone(record)); w != nil && (w.phase != fired || g.storesLatest()) {
@@ -47,7 +49,12 @@ func (r *retest) run() {
 		}
 		return g.rule.Runtime.State.Err() == nil
 	})
+	g.rule.Context.Frame.RowsAreOld = false
 	g.rule.Context.Release()
+	if ended := keys - g.waiting.Value() - g.firing.Value(); ended > 0 {
+		g.rule.Runtime.Warning(fmt.Sprintf("the edit of the rule %s has called off %d of its %d waiting or firing keys; undoing it does not bring them back, but a backfill does",
+			g.rule.Name, ended, keys))
+	}
 	if failed > 0 {
 		g.rule.Runtime.Warning(fmt.Sprintf("the edited rule %s cannot be tested on the stored events of %d keys, which go on as before the edit until they change; the first: %v",
 			g.rule.Name, failed, firstFailure))

@@ -22,8 +22,9 @@ import (
 // resolve when it stops holding. A key is idle (it has no record), waiting or firing.
 type forGate struct {
 	*waits
-	length time.Duration
-	at     *expr.Program // nil under for
+	length    time.Duration
+	at        *expr.Program // nil under for
+	atIsOfRow bool          // it reads neither txn nor old
 	// lookupParts holds the parts of the condition that read a lookup, and so can turn false without an occurrence.
 	lookupParts []*expr.Program
 }
@@ -36,11 +37,11 @@ func newForGate(scope *compile.Scope, rule *runtime.Rule, keys *keyer, limit *th
 		place = source.For.At
 	}
 	at := compileAt(scope, source.Deadline)
-	fingerprint := []string{keys.fingerprint, sourceOf(rule.When)}
-	if at != nil {
-		fingerprint = append(fingerprint, at.String())
-	}
-	space := rule.Space(keyspace.Claim{Name: name + "/" + rule.Name, Fingerprint: fmt.Sprintf("%q", fingerprint), Basis: keys.fingerprint, Pending: true})
+	space := rule.Space(keyspace.Claim{
+		Name: name + "/" + rule.Name, Pending: true, Fingerprint: keys.fingerprint,
+		Former:  fmt.Sprintf("%q", []string{keys.fingerprint, sourceOf(rule.When)}),
+		Version: fmt.Sprintf("%q %q%s", sourceOf(rule.When), sourceOf(at), lookups.Fingerprint(rule.When, at)),
+	})
 	g := &forGate{waits: newWaits(rule, keys, limit, space), length: config.Length(source.For), at: at}
 	if rule.When != nil {
 		readsOutside := lookups.Reading(func(l *lookup.Lookup) bool { return l.Copy != nil || l.External })
@@ -52,6 +53,9 @@ func newForGate(scope *compile.Scope, rule *runtime.Rule, keys *keyer, limit *th
 		scope.Mistakes.Add(place, "%s waits while a row meets the condition, so a delete or a truncate cannot start it; add insert or update to op, or use debounce", name)
 	}
 	checkByOfOldRows(scope, rule, name, place)
+	if at != nil {
+		g.checkAt(scope, lookups, place)
+	}
 	retestAfterEdits(g, scope, lookups)
 	rule.Inspectors = append(rule.Inspectors, keys.inspector(g.records, func(stored, record []byte) runtime.Waiting {
 		return g.describe(stored, record, "waiting", awaited)
@@ -105,8 +109,7 @@ func (g *forGate) keyBefore(o *eval.Occurrence) (key, bool) {
 	if g.empty() {
 		return key{}, false
 	}
-	old := o.Change.Old
-	before := eval.Occurrence{Change: &change.Change{Op: change.Update, Table: old.Table, Old: old, New: old}}
+	old, before := o.Change.Old, asBefore(o)
 	g.rule.Context.Bind(&before)
 	defer g.rule.Context.Bind(o)
 	if !g.keys.isRowKey(before.Change) {
@@ -118,6 +121,12 @@ func (g *forGate) keyBefore(o *eval.Occurrence) (key, bool) {
 		}
 	}
 	return g.keys.of(&before, o)
+}
+
+// asBefore returns an update that leaves a row as it was before a change.
+func asBefore(o *eval.Occurrence) eval.Occurrence {
+	old := o.Change.Old
+	return eval.Occurrence{Change: &change.Change{Op: change.Update, Table: old.Table, Old: old, New: old}}
 }
 
 // leave resets the key that a row no longer has.
@@ -171,10 +180,10 @@ func (g *forGate) test(k key, o *eval.Occurrence) {
 		g.awaitDeadline(k.stored, g.open(k, o), at)
 	case w == nil:
 		g.start(k, o)
-	case at != w.at:
+	case at != w.at && (w.phase != fired || w.at == never || !g.leavesDeadline(o, at)):
 		g.moveDeadline(k.stored, w, o, at)
 	case w.phase != fired || g.storesLatest():
-		w.occurrence = o
+		w.occurrence, w.at = o, at
 		g.save(k.stored, w)
 	}
 }

@@ -23,7 +23,7 @@ type spaces struct {
 type spaceRecord struct {
 	Number      uint64           `json:"number"`
 	Fingerprint string           `json:"fingerprint"`
-	Basis       string           `json:"basis,omitempty"`
+	Version     string           `json:"version,omitempty"`
 	Pending     bool             `json:"pending,omitempty"`
 	Rules       []string         `json:"rules,omitempty"`
 	Gauges      map[string]int64 `json:"gauges,omitempty"`
@@ -53,14 +53,14 @@ func dropSpace(store state.Store, name string, record spaceRecord) {
 // stillClaims reports whether a stored space is still claimed, with the same meaning.
 func (s *Store) stillClaims(name string, record spaceRecord) bool {
 	space := s.spaces.byName[name]
-	return space != nil && (digest(space.Fingerprint) == record.Fingerprint || record.Basis != "" && space.basisDigest() == record.Basis)
+	return space != nil && (digest(space.Fingerprint) == record.Fingerprint || space.Former != "" && digest(space.Former) == record.Fingerprint)
 }
 
-func (s *Space) basisDigest() string {
-	if s.Basis == "" {
+func (s *Space) versionDigest() string {
+	if s.Version == "" {
 		return ""
 	}
-	return digest(s.Basis)
+	return digest(s.Version)
 }
 
 // Conflict is pending state that starting these rules would discard.
@@ -135,13 +135,13 @@ func (s *Store) openSpaces(ranks map[string]int) {
 			return
 		}
 		space := s.spaces.byName[name]
-		space.number, space.Edited = record.Number, digest(space.Fingerprint) != record.Fingerprint
+		space.number, space.Edited = record.Number, record.Version != "" && record.Version != space.versionDigest()
 		for _, gauge := range space.gauges {
 			gauge.value.Store(record.Gauges[gauge.name])
 			delete(record.Gauges, gauge.name)
 		}
 		upToDate[space] = len(record.Gauges) == 0 && record.Pending == space.Pending && slices.Equal(record.Rules, space.owners) &&
-			!space.Edited && record.Basis == space.basisDigest()
+			record.Version == space.versionDigest()
 	})
 	for _, space := range s.spaces.all {
 		space.Fresh = space.number == 0
@@ -165,7 +165,7 @@ func (s *Store) saveSpaces() {
 			continue
 		}
 		record := spaceRecord{
-			Number: space.number, Fingerprint: digest(space.Fingerprint), Basis: space.basisDigest(),
+			Number: space.number, Fingerprint: digest(space.Fingerprint), Version: space.versionDigest(),
 			Pending: space.Pending, Rules: space.owners, Gauges: map[string]int64{},
 		}
 		for _, gauge := range space.gauges {

@@ -15,9 +15,10 @@ type Claim struct {
 	Name string
 	// Fingerprint covers the config that gives the stored state its meaning. If it changes, the space starts empty.
 	Fingerprint string
-	// Basis, if set, covers the part of that config which the state cannot do without. While it stays the same, another
-	// Fingerprint keeps the state, and the space is Edited.
-	Basis string
+	// Former, if set, is the Fingerprint that an earlier release gave this config. Its state is kept too.
+	Former string
+	// Version covers config whose edit keeps the state, but must be noticed; see Space.Edited.
+	Version string
 	// Pending means that the state cannot be rebuilt. An edit that would discard it is refused while any of the
 	// space's gauges is above zero.
 	Pending bool
@@ -28,7 +29,7 @@ type Space struct {
 	Claim
 	// Fresh means that the space was made at this start.
 	Fresh bool
-	// Edited means that the state was stored under another Fingerprint, until this start.
+	// Edited means that the state was stored under another Version, until this start.
 	Edited bool
 	// OnTimer gets each of the space's timers when it is due, as a cycle of its own.
 	OnTimer func(due time.Time, key []byte)

@@ -131,13 +131,20 @@ func (s *Set) Reading(picked func(*Lookup) bool, slots ...expr.Slot) func(*expr.
 // IsExternal is a pick for Reading.
 func IsExternal(l *Lookup) bool { return l.External }
 
-// Fingerprint covers the declared lookups, for state that is built from their answers. It is empty without any.
-func (s *Set) Fingerprint() (text string) {
-	for _, l := range s.Lookups {
-		text += fmt.Sprintf(" %q %q %q", l.Name, l.from, l.Programs)
+// Fingerprint covers the lookups that the programs read, directly or through others. It is empty without any.
+func (s *Set) Fingerprint(programs ...*expr.Program) (text string) {
+	programs = slices.Clone(programs)
+	for _, l := range slices.Backward(s.Lookups) {
+		if slices.ContainsFunc(programs, func(program *expr.Program) bool { return program.Mentions(l.Slot) }) {
+			programs = append(programs, l.Programs...)
+			text += l.Fingerprint()
+		}
 	}
 	return text
 }
+
+// Fingerprint covers what the lookup asks, for state that is built from its answers.
+func (l *Lookup) Fingerprint() string { return fmt.Sprintf(" %q %q %q", l.Name, l.from, l.Programs) }
 
 func (l *Lookup) valueReader(program *expr.Program) eval.Reader {
 	return func(c *eval.Context) (change.Value, error) {

@@ -27,9 +27,9 @@ type step struct {
 	isList, absent bool
 	valueType      expr.Type
 
-	context  *eval.Context
-	by, when *expr.Program
-	lookups  string // the fingerprint of those that they read
+	context            *eval.Context
+	by, when           *expr.Program
+	lookupsFingerprint string // of those that by and when read
 	// needs has the earlier steps that the condition reads. eventOnly has its conjuncts that read no step.
 	needs     stepSet
 	eventOnly []*expr.Program
@@ -75,7 +75,7 @@ func (p *pattern) compileStep(c *compile.Compiler, source *config.Step, with *lo
 		}
 	}
 	s.when = scope.Condition("when", source.When)
-	s.lookups = lookups.Fingerprint()
+	s.lookupsFingerprint = lookups.Fingerprint(s.by, s.when)
 	if s.when != nil && p.rule.Kind != "any" {
 		s.analyse(slots, lookups, p.ordered)
 	}
@@ -117,7 +117,7 @@ func (s *step) analyse(slots map[expr.Slot]*step, lookups *lookup.Set, indexed b
 func (s *step) fingerprint() string {
 	selector := *s.selector
 	selector.Columns = slices.Sorted(slices.Values(selector.Columns))
-	return fmt.Sprintf("\n%s %q %q %d %d %t", selector.Fingerprint(), sourceOf(s.by), sourceOf(s.when), s.needs, s.times, s.absent) + s.lookups
+	return fmt.Sprintf("\n%s %q %q %d %d %t", selector.Fingerprint(), sourceOf(s.by), sourceOf(s.when), s.needs, s.times, s.absent) + s.lookupsFingerprint
 }
 
 // changeNames are a step's fields. Only in a rule with a wildcard does it have the last.

@@ -17,11 +17,11 @@ import (
 
 // input is the expressions that see a rule's events: when, time, group_by and the aggregates' arguments.
 type input struct {
-	context    *eval.Context
-	selector   *eval.Selector
-	when, time *expr.Program
-	grouping   []*expr.Program // an entry is nil after a mistake
-	lookups    string          // the fingerprint of those that these read
+	context            *eval.Context
+	selector           *eval.Selector
+	when, time         *expr.Program
+	grouping           []*expr.Program // an entry is nil after a mistake
+	lookupsFingerprint string          // of those that these read
 	// A standing aggregate (size: all) covers a table's current rows, and may read no name but rowSlot.
 	standing bool
 	rowSlot  expr.Slot
@@ -74,8 +74,8 @@ func (in inputCompiler) declareLookups(source *config.Rule, with *lookup.With) {
 		}
 	}
 	in.scope.Prepare = nil
-	if fingerprint := lookups.Fingerprint(); fingerprint != "" { // with the rule's name, so that no other shares this input
-		in.lookups = "\x00" + source.Name.Value + fingerprint
+	for _, l := range lookups.Lookups { // with the rule's name, so that no other rule shares this input
+		in.lookupsFingerprint += "\x00" + source.Name.Value + l.Fingerprint()
 	}
 }
 
@@ -103,7 +103,7 @@ func (in *input) fingerprint() string {
 			text.WriteString(program.String())
 		}
 	}
-	return text.String() + in.lookups
+	return text.String() + in.lookupsFingerprint
 }
 
 func (in *input) prefilter() (*eval.Names, *expr.Program) { return in.context.Names, in.when }

@@ -88,6 +88,8 @@ func (w *windowRule) lateError(timestamp int64) error {
 	remedy := "raise lateness to wait longer"
 	if w.shared.trailing {
 		remedy = "raise size to take older events"
+	} else if w.idle > 0 {
+		remedy = "idle closes a window at any lull that long, so raise or remove it, or else raise lateness"
 	}
 	return fmt.Errorf("the event is late: its time is %s, and the open windows begin at %s; %s", timeAt(timestamp), timeAt(w.shared.scale.startOf(w.earliest())), remedy)
 }
