@@ -81,6 +81,14 @@ func (r *refusals) accepted(topic []byte) error {
 	return r.save()
 }
 
+// isHolding reports whether a topic's streak is at its limit.
+func (r *refusals) isHolding(topic []byte) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.streaks[string(topic)]
+	return s != nil && s.deadLetters >= r.limit
+}
+
 // refused says whether a refused action becomes a dead letter, and which streak, if any, holds its lane.
 func (r *refusals) refused(topic []byte, try attempt, now time.Time) (deadLetter bool, heldBy *streak, err error) {
 	if try.sinkWorks {

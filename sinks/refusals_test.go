@@ -147,3 +147,32 @@ func TestOneTopicsAcceptancesDoNotSpeakForAnother(t *testing.T) {
 		}
 	})
 }
+
+func TestAMootActionSaysNothingOfTheReceiver(t *testing.T) {
+	inFakeTime(t, "", func(t *testing.T) {
+		const good = 1001
+		run := Start(t, keyed(func(_ context.Context, action *sinks.Action) error {
+			if action.Sequence == good {
+				return nil
+			}
+			moot := action.Sequence <= 200 || action.Sequence%2 == 0
+			return &sinks.Failure{Fault: sinks.BadAction, Refused: true, Moot: moot, Err: errors.New("404")}
+		}), 0)
+		want := func(state sinks.State, dead, unsettled int) {
+			t.Helper()
+			time.Sleep(time.Minute)
+			if status := run.Dispatcher.Status(); status.State != state || len(run.Dead()) != dead || run.Unsettled() != unsettled {
+				t.Fatalf("%d dead letters, %d unsettled, %+v", len(run.Dead()), run.Unsettled(), status)
+			}
+		}
+		run.Drain(Actions(1, 200, 200)...)
+		want(sinks.OK, 0, 0)
+		for sequence := 201; sequence <= 410; sequence++ {
+			run.Add(Action(sequence, fmt.Sprint(sequence), "1"))
+			time.Sleep(time.Millisecond)
+		}
+		want(sinks.Held, 100, 11)
+		run.Add(Action(good, "good", "1"))
+		want(sinks.OK, 105, 0)
+	})
+}

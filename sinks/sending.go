@@ -98,11 +98,18 @@ func (r *run) start(l *lane, now time.Time) {
 // send makes one request and settles what it can. It runs beside the loop, and touches none of its state.
 func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 	delivered, err := r.sink.Send(r.sending, id, batch)
+	accepted := delivered > 0
+	failure, isClassified := errors.AsType[*Failure](err)
+	if isClassified && failure.Moot && (try.sinkWorks || !r.refusals.isHolding(batch[0].Topic)) {
+		delivered, err = len(batch), nil
+	}
 	outcome.delivered = delivered
 	if delivered > 0 {
 		if err := r.queue.Delivered(batch[:delivered]); err != nil {
 			return result{queueErr: fmt.Errorf("recording a delivery: %w", err)}
 		}
+	}
+	if accepted {
 		if err := r.refusals.accepted(batch[0].Topic); err != nil {
 			return result{queueErr: err}
 		}
@@ -115,8 +122,7 @@ func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 		outcome.split = split
 		return outcome
 	}
-	failure, ok := errors.AsType[*Failure](err)
-	if !ok {
+	if !isClassified {
 		failure = &Failure{Err: err}
 	}
 	if failure.Mended && !try.mended {

@@ -72,6 +72,9 @@ type Failure struct {
 	// Refused is set on a BadAction when the only evidence is that the receiver rejected it. A broken receiver may
 	// reject every action, so these count against MaxRefusals.
 	Refused bool
+	// Moot is set with Refused when the answer means that nothing was left to do, as a 404 to a DELETE does. The batch counts
+	// as delivered, unless the sink is held for refusals. A broken receiver answers the same, so it ends no streak.
+	Moot bool
 	// Mended means that the sink has dealt with the cause, as by discarding a token. The batch is sent again at once, and
 	// Fault applies only if that fails too.
 	Mended bool

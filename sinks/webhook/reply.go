@@ -28,12 +28,13 @@ func (s *sink) judge(reply *http.Response, own *extras.Extras, abort context.Can
 	}
 	// The status decides, so the body is not worth a long wait. Reading it keeps the connection.
 	defer time.AfterFunc(time.Second, abort).Stop()
-	if isSuccess || isAlreadyDeleted(reply.StatusCode, &own.Request) {
+	if isSuccess {
 		_, _ = io.CopyN(io.Discard, reply.Body, maxReplyBytes)
 		return nil
 	}
 	body, _ := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
 	failure := s.classify(reply, own)
+	failure.Moot = isAlreadyDeleted(reply.StatusCode, &own.Request)
 	failure.Detail = s.quote(reply, "the reply", body)
 	return failure
 }

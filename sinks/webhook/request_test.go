@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -47,7 +48,11 @@ func TestAStatusAboutTheActionsOwnParts(t *testing.T) {
 	server, settings := receiver(t, testserver.WebhookOptions{})
 	for _, status := range []int{404, 410} {
 		server.Always(reply{Status: status})
-		Must(t, post(t, settings, calling(sample, "DELETE /7")))
+		for line, want := range map[string]bool{"DELETE /7": true, "PUT /7": false, "DELETE ?id=7": false} {
+			if failure, ok := errors.AsType[*sinks.Failure](post(t, settings, calling(sample, line))); !ok || failure.Moot != want {
+				t.Errorf("%d to %s gave %#v", status, line, failure)
+			}
+		}
 		WantFault(t, post(t, settings, calling(sample, "PUT /7")), sinks.BadAction, fmt.Sprint(status))
 		WantFault(t, post(t, settings, calling(sample, "DELETE ?id=7")), sinks.BadSink, "check the sink's url")
 	}
