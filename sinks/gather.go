@@ -3,6 +3,7 @@ package sinks
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 const (
@@ -83,15 +84,26 @@ func (r *run) mustHalve(failure *Failure, batch []Action, try attempt) bool {
 		return failure.Fault == BadAction
 	}
 	// Some receivers answer a bad action with a server error. But an outage must not grind the batches down to single actions.
-	if try.othersAccepted {
-		return try.number >= triesBeforeHalving || try.number == r.maxAttempts
-	}
-	return try.number >= triesBeforeHalvingAlone && !try.sinkIsDown
+	return r.isLastTry(try) || try.othersAccepted && try.number >= triesBeforeHalving ||
+		try.number%triesBeforeHalvingAlone == 0 && !try.sinkIsDown
 }
 
 // halve makes two requests of a failed one. Those of different lanes are independent; within a lane, the second half
-// waits for the first.
-func (r *run) halve(leader *lane) {
+// waits for the first. After a transient failure the halves back off, and keep the count of attempts.
+func (r *run) halve(leader *lane, failure *Failure, now time.Time) {
+	attempts, failures := leader.attempts, leader.failures+1
+	if r.accepted > leader.acceptedAtFailure {
+		failures = 1 // the receiver is up, so a long backoff would only delay the good actions
+	}
+	resend := func(half *lane) {
+		half.attempts = attempts
+		if failure.Fault == BadAction {
+			r.advance(half)
+			return
+		}
+		r.backOff(half, &Failure{RetryAfter: max(failure.RetryAfter, r.tuning.retry.After(failures))}, now)
+		half.failures = failures
+	}
 	lanes := append([]*lane{leader}, leader.followers...)
 	for _, l := range lanes {
 		batch := l.batch
@@ -100,12 +112,12 @@ func (r *run) halve(leader *lane) {
 	}
 	if len(lanes) == 1 {
 		leader.suspects, leader.batch = leader.batch, leader.batch/2
-		r.advance(leader)
+		resend(leader)
 		return
 	}
 	for half := range slices.Chunk(lanes, (len(lanes)+1)/2) {
 		half[0].followers = half[1:]
-		r.advance(half[0])
+		resend(half[0])
 	}
 }
 

@@ -84,6 +84,28 @@ func TestGathering(t *testing.T) {
 				t.Error("the detail is in the log or the status")
 			}
 		})
+		inFakeTime(t, "max_attempts gives up only on the action at fault with "+name, func(t *testing.T) {
+			sink, actions := gathering(failOn(38, errors.New("500"))), Actions(1, 100, keys)
+			run := Start(t, sink, 3)
+			run.Drain(actions...)
+			WantOnce(t, slices.Delete(actions, 37, 38), sink.got)
+			tries := slices.DeleteFunc(sink.requests, func(request []uint64) bool { return !slices.Contains(request, 38) })
+			if dead := run.Dead(); len(dead) != 1 || len(tries) > 3+7 { // seven halvings at most
+				t.Errorf("%d tries, %d dead letters", len(tries), len(dead))
+			}
+		})
+		for retryAfter, least := range map[time.Duration]time.Duration{time.Minute: time.Minute, 0: 3 * time.Second} {
+			inFakeTime(t, "halves back off with "+name, func(t *testing.T) {
+				sink := gathering(func([]uint64) error { return &sinks.Failure{RetryAfter: retryAfter, Err: errors.New("503")} })
+				run := Start(t, sink, 0, Actions(1, 100, keys)...)
+				time.Sleep(10 * time.Minute)
+				run.Stop()
+				half := slices.IndexFunc(sink.requests, func(request []uint64) bool { return len(request) < 100 })
+				if wait := sink.times[half].Sub(sink.times[half-1]); wait < least {
+					t.Errorf("a half was sent after %s", wait)
+				}
+			})
+		}
 	}
 	inFakeTime(t, "a retry is the same batch", func(t *testing.T) {
 		sink := gathering(nil)

@@ -147,7 +147,7 @@ func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 		}
 	case failure.Fault == BadAction:
 		outcome.deadLettered = 1
-	case failure.Fault == Transient && r.maxAttempts > 0 && try.number >= r.maxAttempts:
+	case failure.Fault == Transient && r.isLastTry(try):
 		outcome.deadLettered = len(batch) - delivered
 		cause = fmt.Sprintf("gave up at attempt %d (max_attempts): %s", try.number, cause)
 	}
@@ -158,6 +158,8 @@ func (r *run) send(id Lane, batch []Action, try attempt) (outcome result) {
 	}
 	return outcome
 }
+
+func (r *run) isLastTry(try attempt) bool { return r.maxAttempts > 0 && try.number >= r.maxAttempts }
 
 // finish applies a request's outcome to its lane.
 func (r *run) finish(outcome result) error {
@@ -179,8 +181,11 @@ func (r *run) finish(outcome result) error {
 		settled -= r.dismissFollowers(l)
 		r.release(l, 0, settled)
 		l.suspects = max(0, l.suspects-settled)
-		remaining := l.batch - settled
+		remaining, attempts := l.batch-settled, l.attempts
 		r.clearFailures(l)
+		if l.suspects > 0 { // the second half was in the failed requests too
+			l.attempts = attempts
+		}
 		if failure != nil && outcome.deadLettered == 0 {
 			l.batch = remaining
 		}
@@ -198,7 +203,7 @@ func (r *run) finish(outcome result) error {
 	l.mended = l.mended || outcome.mended
 	switch {
 	case outcome.halve:
-		r.halve(l)
+		r.halve(l, failure, now)
 	case failure != nil && (outcome.deadLettered == 0 || outcome.heldBy != nil):
 		l.heldBy = outcome.heldBy
 		r.backOff(l, failure, now)
