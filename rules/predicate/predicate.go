@@ -2,10 +2,15 @@
 package predicate
 
 import (
+	"errors"
+
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/rules/internal/expr"
 )
+
+// ErrText is a condition's error for text, if it reads only fields. They would all be null, which decides nothing.
+var ErrText = errors.New("text has no fields")
 
 // Compile returns a condition on one value, which the expression sees under a name. The condition is safe for concurrent use.
 func Compile(source *config.Expr, name string) (holds func(change.Value) (bool, error), mistakes config.Errors) {
@@ -21,7 +26,11 @@ func Compile(source *config.Expr, name string) (holds func(change.Value) (bool, 
 	if mistakes != nil {
 		return nil, mistakes
 	}
+	fields, readsWhole := expr.FieldsRead(slot, []*expr.Program{program})
 	return func(value change.Value) (bool, error) {
+		if value.Kind() == change.TextKind && len(fields) > 0 && !readsWhole {
+			return false, ErrText
+		}
 		frame := expr.NewFrame(nil)
 		frame.Set(slot, value)
 		return program.Test(frame)

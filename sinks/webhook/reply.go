@@ -11,6 +11,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/extras"
+	"ecad/rules/predicate"
 	"ecad/sinks"
 )
 
@@ -18,6 +19,7 @@ const (
 	maxReplyBytes = 64 << 10
 	// maxJudgedBytes is the largest reply that failed_when is given.
 	maxJudgedBytes = 4 << 20
+	byteOrderMark  = "\uFEFF"
 )
 
 // judge reads a reply, and returns nil if the request's actions are delivered. abort cuts the reading short.
@@ -63,6 +65,8 @@ func (s *sink) judgeBody(reply *http.Response) error {
 		return refuse(err.Error(), "")
 	}
 	switch failed, err := s.failedWhen(value); {
+	case errors.Is(err, predicate.ErrText):
+		return refuse("the reply is not a JSON object, so failed_when cannot read its fields", "")
 	case err != nil: // it may quote the reply
 		return refuse("failed_when cannot be evaluated on the reply: correct it; with keep_replies, the dead letter says why", s.quote(reply, "failed_when", []byte(err.Error())))
 	case failed:
@@ -77,14 +81,14 @@ func replyValue(reply *http.Response, body []byte) (change.Value, error) {
 	if encoding := reply.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return change.Value{}, errors.New("the reply is compressed, so failed_when cannot read it: remove Accept-Encoding from the headers")
 	}
-	if body = bytes.TrimSpace(body); len(body) == 0 {
+	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte(byteOrderMark))); len(body) == 0 {
 		return change.Value{}, nil
 	}
 	value, err := change.ParseJSON(body)
 	switch {
 	case err == nil:
 		return value, nil
-	case body[0] == '{':
+	case body[0] == '{' || body[0] == '[':
 		return value, errors.New("the reply is broken JSON, so failed_when cannot read it")
 	}
 	return change.TextValue(string(body)), nil

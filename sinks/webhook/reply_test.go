@@ -32,6 +32,12 @@ func TestFailedWhen(t *testing.T) {
 		{`reply != "ok"`, reply{Body: "no_text"}, "failed_when holds"},
 		{"reply.errors", reply{Body: `{"errors": ["many"]}`}, "cannot be evaluated"},
 		{"reply.errors", reply{Body: `{"errors": tr`}, "broken JSON"},
+		{"reply.errors", reply{Body: `[{"errors": true`}, "broken JSON"},
+		{"reply.errors", reply{Body: "<html>Please sign in</html>"}, "not a JSON object"},
+		{"reply.errors", reply{Body: byteOrderMark + `{"errors": true}`}, "failed_when holds"},
+		{"reply.errors", reply{Body: byteOrderMark + `{"errors": false}`}, ""},
+		{"reply.errors != false", reply{}, "failed_when holds"},
+		{`reply != "ok" && reply.ok != true`, reply{Body: "ok"}, ""},
 		{"reply.errors", reply{Body: "\x1f\x8b", Header: http.Header{"Content-Encoding": {"gzip"}}}, "compressed"},
 		{"reply.errors", reply{Body: strings.Repeat(" ", maxJudgedBytes) + "{}"}, "over 4 MiB"},
 	} {
