@@ -1,4 +1,9 @@
 # Keep a CRM's contacts in step with a table: PUT a row that is new or changed, and DELETE one that is gone.
+#
+# A dead letter holds the row as it was, so `ecad dlq retry` of an old PUT can overwrite a newer state, or recreate a
+# deleted contact. Drop that letter instead, and send the row as it is now:
+#   ecad backfill sync-contact --where 'row.code == "c-17"'
+# A backfill sends no DELETE. Retry a refused one only if the row is still gone.
 version: 1
 source:
   url: ${DATABASE_URL}

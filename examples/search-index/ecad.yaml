@@ -15,6 +15,9 @@ sinks:
       batch: {size: 100, as: lines}
       max_in_flight: 4
       # The reply is 200 even if an item has failed. An item's 409 only means that the index has a later version.
+      # Any other error of an item is a refusal, even the 429 of a busy node: the batch is halved and sent again with no
+      # backoff, and an item that fails alone becomes a dead letter, for `ecad dlq retry`. Only a 429 to the whole
+      # request is waited out. If items draw 429s, lower max_in_flight or set a rate.
       failed_when: reply.items == null || any(map(reply.items, .index ?? .delete), .error != null && .status != 409)
       keep_replies: true
 
