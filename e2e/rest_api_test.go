@@ -77,17 +77,22 @@ rules:
   - name: t
     on: {table: t}
     with: {asked: {get: "%[1]s/v1/?a=1", path: [new.id], params: {b: 2}}}
-    do: {sink: api, params: {key: '"${file:key}"'}, data: asked}
+    do: {sink: api, path: ['"${file:key}"'], params: {key: '"${file:key}"'}, data: {asked: asked, key: '"${file:key}"'}}
 `, receiver.URL()))
-	must(t, os.WriteFile(f.Path("key"), []byte("hush-hush\n"), 0o600))
+	must(t, os.WriteFile(f.Path("key"), []byte("hush+a/b c=\n"), 0o600))
 	f.call("setup")
 	f.exec("insert into t values ('..'), ('x/y')")
 	f.catchUp()
+	must(t, os.WriteFile(f.Path("key"), []byte("rotated\n"), 0o600))
 	letters := f.call("dlq list --json")
-	if !strings.Contains(letters, `path[0]: a segment cannot be`) || !strings.Contains(letters, "/v1/x%2Fy?a=1") || strings.Contains(letters, "hush") {
+	if !strings.Contains(letters, "refused /[secret]?key=[secret]") || !strings.Contains(letters, `path[0]: a segment cannot be`) || !strings.Contains(letters, "/v1/x%2Fy?a=1") || strings.Contains(letters, "hush") {
 		t.Error(letters)
 	}
-	if requests := receiver.Requests(); len(requests) != 2 || requests[1].Target != "/?key=hush-hush" {
+	f.call("dlq retry --sink api")
+	f.catchUp()
+	const sent = "/hush%2Ba%2Fb%20c%3D?key=hush%2Ba%2Fb+c%3D"
+	if requests := receiver.Requests(); len(requests) != 3 || requests[1].Target != sent || requests[2].Target != sent ||
+		!strings.Contains(string(requests[2].Body), "hush+a/b c=") {
 		t.Errorf("the requests were %v", requests)
 	}
 }

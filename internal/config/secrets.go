@@ -1,12 +1,15 @@
 package config
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 )
 
 const (
-	// minSecret is the length below which a file's contents are not looked for in messages: they would match anything.
+	// minSecret is the length below which a secret is not looked for in messages: it would match anything.
 	minSecret = 4
 	// secretPiece is the length from which a part of a secret counts too, since messages shorten and escape what they quote.
 	secretPiece = 8
@@ -27,13 +30,13 @@ func (s *Secrets) add(contents []string) {
 	}
 }
 
-// Conceal returns a message without the secrets.
+// Conceal returns a message without the secrets, as they are or as they may be encoded.
 func (s Secrets) Conceal(message string) string {
 	if len(s) == 0 {
 		return message
 	}
 	hidden := make([]bool, len(message))
-	for _, secret := range s {
+	for _, secret := range s.spellings() {
 		size := min(len(secret), secretPiece)
 		for at := 0; at+size <= len(message); at++ {
 			if strings.Contains(secret, message[at:at+size]) {
@@ -50,6 +53,20 @@ func (s Secrets) Conceal(message string) string {
 		}
 	}
 	return strings.ToValidUTF8(out.String(), "")
+}
+
+// spellings returns the forms in which a request may carry the secrets, or a reply echo them.
+func (s Secrets) spellings() (forms []string) {
+	for _, secret := range s {
+		if len(secret) < minSecret {
+			continue
+		}
+		quoted, _ := json.Marshal(secret) // text cannot fail
+		inJSON, inQuery := string(quoted[1:len(quoted)-1]), url.QueryEscape(secret)
+		forms = append(forms, secret, inJSON, strings.ReplaceAll(inJSON, "/", `\/`),
+			inQuery, strings.ReplaceAll(inQuery, "+", "%20"), base64.RawStdEncoding.EncodeToString([]byte(secret)))
+	}
+	return slices.Compact(forms)
 }
 
 // ConcealIn applies Conceal to each of the messages.

@@ -27,7 +27,8 @@ type Letter struct {
 	Change json.RawMessage `json:"change,omitempty"`
 	// Action is the CloudEvent that the sink refused.
 	Action json.RawMessage `json:"action,omitempty"`
-	// Target has the action's method, path and params. Like Action, it is stored only as part of Retry.
+	// Target has the action's method, path and params. Like Action, it is stored only as part of Retry, unless a
+	// secret in it is concealed.
 	extras.Target
 	// Retry is the private record from which the firing or the delivery is tried again; nil if it cannot be.
 	Retry []byte `json:"-"`

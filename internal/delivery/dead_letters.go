@@ -55,7 +55,6 @@ func (d *DeadLetters) Each(filter LetterFilter, visit func(*deadletter.Letter) e
 			return letter.ID < slices.Max(filter.IDs)
 		}
 		if !filter.leavesOut(letter) && (filter.Rule == "" || filter.Rule == letter.Rule) && (filter.Sink == "" || filter.Sink == letter.Sink) {
-			conceal(letter, d.Loop.View().Settings.Secrets())
 			failure = visit(letter)
 			count++
 		}

@@ -109,6 +109,7 @@ func NewRunners(options Options) *Runners {
 func (rs *Runners) Use(settings *config.Config) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
+	rs.Store.Conceal(settings.Secrets())
 	next := map[string]*runner{}
 	for _, entry := range settings.Sinks {
 		old := rs.byName[entry.Name]

@@ -15,8 +15,9 @@ import (
 	"ecad/sinks"
 )
 
-// A dead letter's record is the length of its JSON as a uvarint, the JSON without change and action, the length
+// A dead letter's record is the length of its JSON as a uvarint, the JSON without the change, the length
 // of the change, the change, and the retry record. For a sink's letter that is the action as a segment holds it.
+// The JSON has the action and its target only if they are to be shown otherwise than they are sent.
 
 const letterKeyBytes = 1 + 8
 
@@ -25,7 +26,7 @@ var errDamagedLetter = damaged("a dead letter's record cannot be read")
 // encodeLetterHead returns the record up to the retry record.
 func encodeLetterHead(letter *deadletter.Letter) ([]byte, error) {
 	summary := *letter
-	summary.Change, summary.Action, summary.Target = nil, nil, extras.Target{}
+	summary.Change = nil
 	text, err := json.Marshal(&summary)
 	if err != nil {
 		return nil, fmt.Errorf("encoding a dead letter: %w", err)
@@ -61,8 +62,13 @@ func decodeLetter(record []byte) (*deadletter.Letter, error) {
 		return letter, nil
 	}
 	action, err := ActionOf(letter)
-	own := extras.Of(&action)
-	letter.Action, letter.Target = action.Body, own.Request.Target()
+	if letter.Action == nil {
+		letter.Action = action.Body
+	}
+	if letter.Line() == "" {
+		own := extras.Of(&action)
+		letter.Target = own.Request.Target()
+	}
 	letter.Key = deadletter.ShownKey(action.Key)
 	return letter, err
 }
@@ -97,7 +103,9 @@ func undeliverable(sink string, action *sinks.Action, cause string) *deadletter.
 
 // DeadLetterAction stores a dead letter for an action that the caller settles once that is durable.
 func (w *Writer) DeadLetterAction(sink string, action *sinks.Action, cause string) {
-	w.Bury(undeliverable(sink, action, cause))
+	letter := undeliverable(sink, action, cause)
+	w.store.secrets.conceal(letter, action)
+	w.Bury(letter)
 }
 
 // EachLetter visits the dead letters whose ID is at least from, oldest first, until visit returns false.

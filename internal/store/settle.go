@@ -78,6 +78,7 @@ func (q *Queue) Delivered(actions []sinks.Action) error {
 // Bury implements sinks.Queue.
 func (q *Queue) Bury(action sinks.Action, cause string) error {
 	letter := undeliverable(q.sink, &action, cause)
+	q.store.secrets.conceal(letter, &action)
 	head, err := encodeLetterHead(letter)
 	if err != nil {
 		return err

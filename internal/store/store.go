@@ -54,6 +54,7 @@ type Store struct {
 	*database
 	writer    *Writer
 	journaler *journaler // nil outside a cluster
+	secrets   concealer
 	// beforeWrite, if set, is called before each write.
 	beforeWrite func() error
 	// release closes the database, or hands it back to its Replica.

@@ -1,8 +1,6 @@
 package webhook
 
 import (
-	"encoding/base64"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,8 +14,6 @@ const (
 	maxQuotedBytes = 2 << 10
 	// cutMargin is dropped from the end of a text that was cut, where too little of a secret may stand to be recognised.
 	cutMargin = 16
-	// minSecretBytes spares values such as the 2 of Api-Version: 2, which would match anywhere.
-	minSecretBytes = 4
 )
 
 // publicHeaders are never secret, and an error is likely to be about them.
@@ -34,7 +30,7 @@ func headerSecrets(header http.Header) config.Secrets {
 		secrets = append(secrets, values[0], credentials)
 	}
 	user, password, _ := (&http.Request{Header: header}).BasicAuth()
-	return spellings(append(secrets, user, password)...)
+	return append(secrets, user, password)
 }
 
 // settingsSecrets lists what may be secret in a sink's settings, beside its headers.
@@ -52,7 +48,7 @@ func settingsSecrets(settings *config.Webhook, target *url.URL) config.Secrets {
 			secrets = append(secrets, string(param.Value))
 		}
 	}
-	return spellings(secrets...)
+	return secrets
 }
 
 // quote returns the start of a text from a reply for a dead letter, on one line and without secrets. It is empty
@@ -70,16 +66,3 @@ func (s *sink) quote(reply *http.Response, label string, text []byte) string {
 }
 
 func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
-
-// spellings returns the forms in which a receiver is likely to echo secrets.
-func spellings(secrets ...string) (forms config.Secrets) {
-	for _, secret := range secrets {
-		if len(secret) < minSecretBytes {
-			continue
-		}
-		quoted, _ := json.Marshal(secret) // text cannot fail
-		inJSON := string(quoted[1 : len(quoted)-1])
-		forms = append(forms, secret, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(secret), base64.RawStdEncoding.EncodeToString([]byte(secret)))
-	}
-	return slices.Compact(forms)
-}
