@@ -9,8 +9,10 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"ecad/internal/config"
 	"ecad/internal/testing/testserver"
@@ -164,5 +166,25 @@ func TestKeptRepliesHoldNoSecret(t *testing.T) {
 		if failure, _ := errors.AsType[*sinks.Failure](post(t, settings, sample)); failure.Detail != "" {
 			t.Errorf("without keep_replies: %s", failure.Detail)
 		}
+	}
+}
+
+func TestRequestsThatWaitedForATokenKeepTheRate(t *testing.T) {
+	const interval = 50 * time.Millisecond
+	_, settings := receiver(t, testserver.WebhookOptions{})
+	_, settings.OAuth2 = startIssuer(t)
+	settings.Rate = config.Rate(interval)
+	s, began := Closing(t)(New(settings)), time.Now()
+	var requests sync.WaitGroup
+	for range 5 {
+		requests.Go(func() {
+			if _, err := s.Send(t.Context(), sinks.Lane{}, []sinks.Action{sample}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	requests.Wait()
+	if took := time.Since(began); took < 4*interval {
+		t.Errorf("five requests left within %s", took)
 	}
 }

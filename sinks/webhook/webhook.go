@@ -28,6 +28,7 @@ type sink struct {
 	headers   http.Header
 	signers   []*standardwebhooks.Webhook
 	tokens    *oauth.Cache // nil without oauth2
+	spacing   spacing
 	format    bodyFormat
 	timeout   time.Duration
 	limits    sinks.Limits
@@ -105,6 +106,9 @@ func (s *sink) Send(ctx context.Context, _ sinks.Lane, batch []sinks.Action) (de
 // call makes one request.
 func (s *sink) call(ctx context.Context, batch []sinks.Action) error {
 	token, err := s.token(ctx)
+	if err == nil && s.tokens != nil && s.limits.Interval > 0 {
+		err = s.spacing.wait(ctx, s.limits.Interval)
+	}
 	if err != nil {
 		return err
 	}
