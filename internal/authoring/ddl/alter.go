@@ -27,10 +27,11 @@ func (r *reader) alterTable(words tokens) error {
 
 // alterHeirs repeats an action where it applies: a partition takes keys too, and any other heir only columns.
 func (r *reader) alterHeirs(parent *draft, action tokens) {
-	for _, heir := range r.order {
-		if slices.Contains(heir.parents, parent) && (heir.isPartition || len(action) > 1 && !r.isConstraint(action[1:])) {
+	altered := map[*draft]bool{parent: true}
+	for _, heir := range r.order { // parents come first
+		if slices.ContainsFunc(heir.parents, func(t *draft) bool { return altered[t] }) && (heir.isPartition || len(action) > 1 && !r.isConstraint(action[1:])) {
 			_ = r.alter(heir, action) // it may have its own column or key of that name
-			r.alterHeirs(heir, action)
+			altered[heir] = true
 		}
 	}
 }

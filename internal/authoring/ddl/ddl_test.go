@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"strings"
 	"testing"
 
 	"ecad/change"
@@ -32,6 +33,24 @@ select $a$ ' $a$, E'\''; /* /* */ */ drop table h;`)
 			}
 		}
 	})
+}
+
+func TestNothingIsMadeFromItself(t *testing.T) {
+	for sql, want := range map[string]string{
+		"create table t (a int) inherits (t)":                                        "no statement before it makes",
+		"create table t partition of t default":                                      "no statement before it makes",
+		"create table t (a int, like t)":                                             "no statement before it makes",
+		"create table u (a int) inherits (t); create table t (b int) inherits (u)":   "no statement before it makes",
+		"create table t (a int); create table t (b int) inherits (t)":                "",
+		"create domain d as d; create domain d as d[]; create table t (a d)":         "",
+		"create type p as (a p); create table t of p; alter table t inherit t":       "",
+		"create table t (a int); alter table t attach partition t for values in (1)": "",
+	} {
+		_, mistakes := Read("postgres://h/d", "", Script{SQL: sql + "; alter table t add z int;"})
+		if (want == "") != (mistakes == nil) || !strings.Contains(mistakes.Error(), want) {
+			t.Errorf("%s: got %v, want %q", sql, mistakes, want)
+		}
+	}
 }
 
 func checkShape(t *testing.T, table *Table) {

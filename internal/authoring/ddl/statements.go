@@ -49,8 +49,9 @@ func (r *reader) create(words tokens, at config.Place) error {
 		if mayExist && r.tables[t.name] != nil {
 			return nil
 		}
+		err := r.createTable(t, words) // before its name is known, so that no table is made from itself
 		r.tables[t.name], r.order, r.places[t] = t, append(r.order, t), at
-		return inTable(t, r.createTable(t, words))
+		return inTable(t, err)
 	case words.accept("unique", "index"):
 		words.skipAll("concurrently", "if", "not", "exists")
 		key := uniqueKey{}
