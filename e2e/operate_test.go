@@ -150,7 +150,7 @@ func TestRefusedActionIsRetriedUnchanged(t *testing.T) {
 		o.exec("insert into t values (1, 7), (2, 7)")
 		o.posts("t:2")
 		o.hasLetters(1)
-		o.refused("dlq list --sink hook", 0, "400")
+		o.refused("dlq list --sink hook", 0, "400", `ID +TIME +RULE +SINK +CAUSE +KEY`)
 		o.call("dlq retry --sink hook")
 		o.posts("t:2 t:1")
 		if requests := o.webhook.Requests(); string(requests[0].Body) != string(requests[2].Body) {

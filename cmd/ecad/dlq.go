@@ -71,9 +71,9 @@ func (a *app) listLetters(ctx context.Context, client *control.Client, choice ap
 				continue
 			}
 			if t.Writer == nil {
-				t = newTable("ID", "TIME", "RULE", "SINK", "KEY", "CAUSE")
+				t = newTable("ID", "TIME", "RULE", "SINK", "CAUSE", "KEY")
 			}
-			t.row(strconv.FormatUint(letter.ID, 10), letter.Time.Format(time.RFC3339), letter.Rule, orDash(letter.Sink), orDash(letter.Key), letter.Cause)
+			t.row(strconv.FormatUint(letter.ID, 10), letter.Time.Format(time.RFC3339), letter.Rule, orDash(letter.Sink), letter.Cause, orDash(letter.Key))
 		}
 		query.Set("after", page.Next)
 		if t.Writer != nil {
