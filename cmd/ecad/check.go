@@ -23,10 +23,12 @@ func (a *app) checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Check the config, the database and the sinks; change nothing",
 		Long: `Validates the config, binds every rule to the live schema, looks at the server's settings and probes the sinks.
-It fails when ecad run would, or beside a daemon, ecad reload. Each problem comes with the SQL or setting that fixes it.
+Once ecad setup has nothing left to do, it fails when ecad run would, or beside a daemon, ecad reload. Each problem
+comes with the SQL or setting that fixes it.
 
-Exit status: 2 for a config that would be refused, 1 for a problem that a person must fix, else 0. What ecad setup will
-do by itself is listed, and is no failure. Nor is a sink that is down, since its actions would be queued.`,
+Exit status: 2 for a config that would be refused, 1 for a problem that a person must fix, else 0. What ecad setup has
+yet to do is listed and gives 0, although run and reload may fail until it is done. A sink that is down gives 0 too,
+since its actions would be queued. With --strict, both give 1.`,
 		Example: `  ecad check
   ecad check --restart --reset-changed
   ecad check --offline --schema schema.sql`,
