@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	deploySchema = "create table t (id int primary key, v int, gone int); create table done (n int); create table lost (n int)"
+	deploySchema = "create table t (id int primary key, v int, gone int, spare int); create table done (n int); create table lost (n int)"
 	deployConfig = `sinks:
   out: {file: {path: out.jsonl}}
   slow: {file: {path: slow.jsonl}}
@@ -48,7 +48,9 @@ var deployCases = []deployCase{
 	{name: "a new statement is wrong", edit: []string{"table: lost", "table: lots"}, run: 2, reload: 2, said: `did you mean "lost"`},
 	{name: "a setting needs a restart", edit: []string{"sinks:", "memory: 128MiB\nsinks:"}, reload: 2, said: "memory cannot change|^ok"},
 	{name: "a sink is down", edit: []string{"{file: {path: slow.jsonl}}", `{webhook: {url: "DOWN"}}`}, said: "warning: sink slow"},
+	{name: "a new rule reads a column that has gone", sql: "alter table t drop column spare", edit: []string{"row.id", "row.spare"}, run: 2, reload: 2, said: `unknown column "spare"`},
 	{name: "a column has gone", sql: "alter table t drop column gone", said: `warning: unknown column "gone"`},
+	{name: "a second rule reads it", edit: []string{"row.id", "row.gone"}, run: 2, reload: 2, said: `unknown column "gone"`},
 	{name: "a sink's table has gone", sql: "drop table lost", edit: []string{"row.id", "row.v"}, said: "warning: .*lost"},
 	{name: "state may go", edit: []string{"name: late", "name: later"}, flag: " --reset-changed", said: "would discard the state of late"},
 }
@@ -57,7 +59,7 @@ var deployCases = []deployCase{
 func withPendingState(t *testing.T, k *kind, head string) *fixture {
 	f := prepared(t, k.shared(t), deploySchema, head+deployConfig)
 	f.call("pause sink slow")
-	f.exec("insert into t values (1, 1, 1)")
+	f.exec("insert into t values (1, 1, 1, 1)")
 	f.catchUp()
 	return f
 }
@@ -116,6 +118,23 @@ func TestCheckBesideADaemonFailsExactlyWhenReloadWould(t *testing.T) {
 			f.refused("reload"+c.flag, c.reload)
 		}
 	})
+}
+
+func TestCheckForARestartDoesNotTakeTheDaemonsEnvironmentOrSource(t *testing.T) {
+	t.Parallel()
+	const notJudged = "the stored state was not judged"
+	f := prepared(t, postgres.shared(t), oneTable, outSink+oneRule)
+	f.start()
+	f.Env = append(f.Env, "NEW_PATH=new.jsonl")
+	must(t, f.SetBody(strings.Replace(outSink, "out.jsonl", `"${NEW_PATH}"`, 1)+oneRule))
+	f.refused("check", 2, "NEW_PATH")
+	f.refused("check --restart", 0, notJudged)
+
+	moved := f.Config
+	moved.URL = newFixture(t, postgres.shared(t), "create table t (id int primary key)", "").Config.URL
+	moved.Body = outSink + "rules: [{name: t, on: {table: t}, do: {sink: out, data: row.v}}]"
+	must(t, f.Configure(moved))
+	f.refused("check --restart", 2, `unknown column "v"`, notJudged)
 }
 
 func TestResetChangedDiscardsOnlyWhatItMust(t *testing.T) {

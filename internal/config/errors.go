@@ -36,6 +36,18 @@ func (e Errors) Hint(name string, valid func() []string) string {
 	return suggest.Hint(name, valid())
 }
 
+// Beyond returns the mistakes that are more frequent than in an earlier config. Places are not compared, since lines move.
+func (e Errors) Beyond(earlier Errors) Errors {
+	added := map[string]int{}
+	for _, mistake := range e {
+		added[mistake.Message]++
+	}
+	for _, mistake := range earlier {
+		added[mistake.Message]--
+	}
+	return slices.DeleteFunc(slices.Clone(e), func(mistake Error) bool { return added[mistake.Message] <= 0 })
+}
+
 // Err returns the mistakes in file order and without repeats, or nil if there are none.
 func (e Errors) Err() error {
 	if len(e) == 0 {

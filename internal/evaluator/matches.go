@@ -122,6 +122,7 @@ func (e *Evaluator) Known() plan.Known {
 	known := plan.Known{Shapes: RememberedShapes(e.writer), Rules: e.writer.Get(state.Rules.Key()), Matches: maps.Clone(e.matches.shown())}
 	state.Load(e.writer, state.Wildcards.Key(), &known.Selections)
 	state.Load(e.writer, starredKey, &known.Starred)
+	known.IsUpgrade = e.Position() != nil && e.writer.Get(checkedKey) == nil
 	return known
 }
 

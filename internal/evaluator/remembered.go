@@ -44,10 +44,14 @@ func AuditRecords(store state.Store) map[change.TableName][]byte {
 	return records
 }
 
+// checkedKey is missing from the store of an earlier release. See plan.Known.IsUpgrade.
+var checkedKey = state.Rules.Key("checked")
+
 // rememberPlan stores the rules and shapes of a plan, which a later start may have to run first. It also drops the
 // audit records of the tables that are not watched any more: what happens to them from here on is no gap.
 func rememberPlan(store state.Store, next *plan.Plan, watched []change.TableName) {
 	store.Set(state.Rules.Key(), next.Config.Remembered())
+	store.Set(checkedKey, []byte{1})
 
 	isWatched := map[change.TableName]bool{}
 	for _, table := range watched {

@@ -52,8 +52,8 @@ func Live(ctx context.Context, source replication.Source, settings *config.Confi
 	return Known{}.Bind(ctx, source, settings)
 }
 
-// Bind is Live for rules that have run before. If the config fits the known shapes, a dropped column makes dead letters
-// of the firings that read it, instead of keeping every other rule from running.
+// Bind is Live for rules that have run before. A column that was dropped under them makes dead letters of the firings
+// that read it, instead of keeping every other rule from running. An edit may not add a use of it.
 func (k Known) Bind(ctx context.Context, source replication.Source, settings *config.Config) (*Plan, error) {
 	found := &Plan{Config: settings, Schema: rules.Schema{Default: source.DefaultSchema()}, known: k}
 	if err := found.describe(ctx, source); err != nil {
@@ -71,8 +71,38 @@ func (k Known) Bind(ctx context.Context, source replication.Source, settings *co
 	if bound = found.bindLeniently(); bound == nil {
 		return nil, mistakes.Err()
 	}
+	added := k.NewMistakes(settings, mistakes, func(previous *config.Config) config.Errors {
+		before := *found
+		before.Config = previous
+		_, old := before.bind(found.Shapes, false)
+		return old
+	})
+	if len(added) > 0 {
+		return nil, added.Err()
+	}
 	bound.Outdated = mistakes
 	return bound.checkCopies(ctx, source)
+}
+
+// NewMistakes returns those of a config's mistakes that find does not show in the rules that ran last. Only these are
+// refused: what was dropped under one rule must not keep the others from starting.
+func (k Known) NewMistakes(settings *config.Config, mistakes config.Errors, find func(*config.Config) config.Errors) config.Errors {
+	if len(mistakes) == 0 || k.ExcusesAll(settings) {
+		return nil
+	}
+	if k.Rules == nil {
+		return mistakes
+	}
+	previous, _ := settings.Recall(k.Rules) // a rule that has since been removed may lack its variable
+	if previous == nil {
+		return mistakes
+	}
+	return mistakes.Beyond(find(previous))
+}
+
+// ExcusesAll reports whether NewMistakes can have none for this config.
+func (k Known) ExcusesAll(settings *config.Config) bool {
+	return k.IsUpgrade || bytes.Equal(k.Rules, settings.Remembered())
 }
 
 // Rebind is Live again, with the same config.

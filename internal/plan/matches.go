@@ -19,6 +19,9 @@ type Known struct {
 	Shapes []*change.Table
 	// Rules is the Remembered text of those rules.
 	Rules []byte
+	// IsUpgrade means that the last start was by a release that let new mistakes of the schema pass. Its config need
+	// not be the one in Rules, if that was waiting for copies, and must start all the same.
+	IsUpgrade bool
 	// Selections are the wildcards that were in force last, and Matches their tables. One that has been dropped stays in
 	// the plan, since the log may still hold changes to it, until it is in Gone.
 	Selections    config.Selections

@@ -1,7 +1,6 @@
 package provision
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -121,24 +120,13 @@ func checkSQL(ctx context.Context, settings *config.Config, report *Report) {
 	report.Mistakes, _ = errors.AsType[config.Errors](report.Mistakes.Err())
 }
 
-// NewSQLMistakes returns what the sql sinks' databases refuse in a config's actions, but for what they also refuse in
-// the rules that ran last: a table that was dropped under one rule must not keep the others from starting.
-func NewSQLMistakes(ctx context.Context, settings *config.Config, remembered []byte) config.Errors {
-	if bytes.Equal(remembered, settings.Remembered()) {
+// NewSQLMistakes returns what the sql sinks' databases refuse in a config's actions, and not in the rules that ran last.
+func NewSQLMistakes(ctx context.Context, settings *config.Config, known plan.Known) config.Errors {
+	if known.ExcusesAll(settings) { // so there is no need to connect
 		return nil
 	}
-	mistakes := sqlMistakes(ctx, settings)
-	if len(mistakes) == 0 || remembered == nil {
-		return mistakes
-	}
-	previous, unfit := settings.Recall(remembered)
-	if len(unfit) > 0 {
-		return mistakes
-	}
-	old := sqlMistakes(ctx, previous)
-	return slices.DeleteFunc(mistakes, func(mistake config.Error) bool {
-		return slices.ContainsFunc(old, func(known config.Error) bool { return known.Message == mistake.Message })
-	})
+	find := func(c *config.Config) config.Errors { return sqlMistakes(ctx, c) }
+	return known.NewMistakes(settings, find(settings), find)
 }
 
 // sqlMistakes passes over a sink that is down, since that holds back no start.

@@ -17,6 +17,13 @@ type Verdict struct {
 	// These are nil if the config could not be bound.
 	Tables   []change.TableName
 	Searches []rules.Search
+	// Source is the SourceOf the daemon that judged, or empty if the config did not load there.
+	Source string
+}
+
+// SourceOf tells one source from another, and holds no credentials.
+func SourceOf(settings *config.Config) string {
+	return settings.Source.Name.Value + " " + settings.Source.URL.Value.String()
 }
 
 // Take lets a verdict overrule what was found without the state. A rule that has run before may start although a
@@ -25,7 +32,7 @@ func (r *Report) Take(v Verdict) {
 	r.Doubts = v.Doubts
 	for _, mistake := range r.Mistakes {
 		if !slices.ContainsFunc(v.Mistakes, func(refused config.Error) bool { return refused.Message == mistake.Message }) {
-			r.Doubts.Add(mistake.At, "%s (the schema has changed under this rule: ecad runs, but firings that need this fail)", mistake.Message)
+			r.Doubts.Add(mistake.At, "%s (ecad runs all the same, but firings that need this fail)", mistake.Message)
 		}
 	}
 	r.Mistakes, r.Tables, r.Searches = v.Mistakes, v.Tables, v.Searches

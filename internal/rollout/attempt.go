@@ -142,7 +142,7 @@ func (a *attempt) compile(ctx context.Context) (err error) {
 	a.Plan, err = known.Bind(ctx, a.Source, a.settings)
 	if more, isConfig := errors.AsType[config.Errors](err); isConfig || err == nil {
 		if !a.isRenewal && !a.isSetup && !a.Required {
-			more = append(more, provision.NewSQLMistakes(ctx, a.settings, known.Rules)...)
+			more = append(more, provision.NewSQLMistakes(ctx, a.settings, known)...)
 		}
 		return append(mistakes, more...).Err()
 	}

@@ -19,7 +19,7 @@ type Deploy struct {
 	Restart bool
 }
 
-// JudgeFile is Judge for a running process, which reads the file as a reload would.
+// JudgeFile is judge for a running process, which reads the file as a reload would.
 func (r *Rollout) JudgeFile(ctx context.Context, path string, deploy Deploy) (provision.Verdict, error) {
 	settings, mistakes := r.Load(path)
 	if len(mistakes) > 0 {
@@ -28,6 +28,7 @@ func (r *Rollout) JudgeFile(ctx context.Context, path string, deploy Deploy) (pr
 	running := r.Loop.View().Settings
 	settings.DataDir = running.DataDir // the caller found this daemon there, perhaps by another spelling of the path
 	_, verdict, err := r.judge(ctx, settings, deploy)
+	verdict.Source = provision.SourceOf(running)
 	if !deploy.Restart {
 		for _, edit := range NeedsRestart(running, settings) {
 			verdict.Mistakes.Add(edit.At, "%s, and check for that with: ecad check --restart", edit.Message)

@@ -149,6 +149,14 @@ func askDaemon(ctx context.Context, settings *config.Config, deploy rollout.Depl
 	} else if err != nil {
 		return err
 	}
+	if deploy.Restart && verdict.Source != provision.SourceOf(settings) { // the next process will not see what this daemon sees
+		report.AddProblem(&replication.Problem{
+			Severity: replication.Warning,
+			Cause:    "the stored state was not judged: the running daemon has another source, or cannot load this config in its environment",
+			Remedy:   "to have it judged, stop the daemon and run ecad check again",
+		})
+		return nil
+	}
 	for _, found := range []config.Errors{verdict.Mistakes, verdict.Doubts} {
 		for i := range found {
 			if inFolder, isInside := strings.CutPrefix(found[i].At.File, filepath.Dir(path)+string(filepath.Separator)); isInside {
