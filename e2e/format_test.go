@@ -76,3 +76,16 @@ func (f *fixture) writeFormat() {
 	f.catchUp()
 	must(f.t, os.CopyFS(firstFormat, os.DirFS(f.DataDir())))
 }
+
+// That release started with such an action, and its data_dir need not remember the config that had it.
+func TestAnUpgradeIsNotRefusedForASQLAction(t *testing.T) {
+	t.Parallel()
+	body := strings.NewReplacer("SHIFT", "2", "\nrules:\n", "\n  db: {sql: {}}\nrules:\n  - {name: w, on: {table: t}, do: {sink: db, table: nowhere}}\n").Replace(formatRules)
+	f := newFixture(t, postgres.shared(t), formatSchema, body)
+	must(t, os.CopyFS(f.DataDir(), os.DirFS(firstFormat)))
+	f.refused("check", 1, "warning: .*nowhere") // 1 is for the log of the server that is gone
+	f.catchUp("--accept-gap", "log")
+	f.refused("check", 0, "warning: .*nowhere")
+	must(t, f.SetBody(strings.Replace(body, "nowhere", "elsewhere", 1)))
+	f.refused("run", 2, "elsewhere")
+}
