@@ -188,6 +188,17 @@ channels:
 	f.call("check")
 }
 
+func TestResetChangedSaysThatABackfillIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	const before = outSink + "rules: [{name: w, on: {table: t}, backfill: true, window: {size: 9 rows, aggregate: {n: sum(new.v)}}, do: {sink: out}}]"
+	f := prepared(t, postgres.shared(t), oneTable, before)
+	f.exec("insert into t values (1, 1)")
+	f.catchUp()
+	must(t, f.SetBody(strings.Replace(before, "new.v", "new.id", 1)))
+	f.refused("check --reset-changed", 0, "run: ecad backfill w")
+	f.refused("run --until-caught-up --reset-changed", 0, "run: ecad backfill w")
+}
+
 func TestResetChangedLetsANewMemberTakeOverButNotAnOldOne(t *testing.T) {
 	t.Parallel()
 	a := clustered(t, postgres, "rules:\n"+lateRule)

@@ -50,7 +50,7 @@ since its actions would be queued. With --strict, both give 1.`,
 			default:
 				report = provision.Check(command.Context(), settings, mistakes, a.log)
 			}
-			if report.NeedsVerdict {
+			if report.DependsOnState {
 				control.Inspect(command.Context(), settings, a.options(), deploy, &report)
 			}
 			return a.printReport(settings, report, strict)

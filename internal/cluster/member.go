@@ -152,7 +152,7 @@ func (m *Member) attach(ctx context.Context) (err error) {
 		return nil
 	}
 	m.follower, err = m.topic.Attach(ctx, m.replica, journal.AttachOptions{
-		Log: m.log, DataDir: string(cmp.Or(m.options.StandsInFor, m.Config().DataDir)), AcceptLoss: m.options.AcceptLostStore,
+		Log: m.log, DataDir: string(cmp.Or(m.options.RealDataDir, m.Config().DataDir)), AcceptLoss: m.options.AcceptLostStore,
 	})
 	return err
 }

@@ -7,13 +7,13 @@ import (
 )
 
 const (
-	// standInValue is the placeholder for an unset variable or a missing file. It is valid as a host, a port, a name and a number.
+	// standInValue takes the place of an unset variable or a missing file. It is valid as a host, a port, a name and a number.
 	standInValue = "1"
-	// standInURL is the placeholder for a database's whole URL.
+	// standInURL takes the place of a database's whole URL.
 	standInURL = "postgres://unset.invalid"
 )
 
-// StandIns says in which values a placeholder may take the place of an unset variable or a missing file.
+// StandIns says in which values a stand-in may take the place of an unset variable or a missing file.
 type StandIns uint8
 
 const (
@@ -28,7 +28,7 @@ const (
 // connectionSections say where and how ecad runs, and have no bearing on what rules do.
 var connectionSections = []string{"source", "sinks", "cluster", "token", "listen", "data_dir", "max_outbox", "memory", "copy_cache"}
 
-// HasStandIn reports whether the value at a place has a placeholder in it. The place of a sink's name, and that of the
+// HasStandIn reports whether the value at a place has a stand-in in it. The place of a sink's name, and that of the
 // cluster, count if any of their values does.
 func (c *Config) HasStandIn(at Place) bool { return c.origin.standIns[at] }
 
@@ -51,7 +51,7 @@ func (c *Config) AssumeMySQL(database string) {
 	}
 }
 
-// HasDatabase is false if the database's name is a placeholder, or left out.
+// HasDatabase is false if the database's name is a stand-in, or left out.
 func (u DatabaseURL) HasDatabase() bool { return u.Database() != "" && u.Database() != standInValue }
 
 func (d *decoder) allowsStandIn(kind reflect.Type, f field) bool {

@@ -51,8 +51,8 @@ type Options struct {
 	UntilCaughtUp bool
 	// HasTimeout keeps such a run waiting for an unreachable source, since the caller bounds it.
 	HasTimeout bool
-	// StandsInFor is the user's data_dir, if that is empty and a temporary one is opened in its place.
-	StandsInFor config.Path
+	// RealDataDir is the user's data_dir, if that is empty and a temporary one is opened in its place.
+	RealDataDir config.Path
 	// Exit, if set, ends the process. It is called if Run's context has ended and the rules do not heed an interruption.
 	Exit func()
 	// MeasureMemory is set if the daemon is all that the process does.
@@ -173,7 +173,7 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 	d.DeadLetters = &delivery.DeadLetters{Store: d.store, Loop: d.loop, StartRules: d.startForCommand}
 	d.Rollout = rollout.New(rollout.Options{
 		Source: d.source, Loop: d.loop, Copier: &snapshot.Copier{Reader: reader}, Auditor: audit.New(d.source, d.loop, log), Sinks: d.Sinks,
-		Backfills: d.Backfills, Lookups: d.lookups, Log: log, Load: options.Load, Streaming: d.isReading, DataDir: cmp.Or(options.StandsInFor, settings.DataDir),
+		Backfills: d.Backfills, Lookups: d.lookups, Log: log, Load: options.Load, Streaming: d.isReading, DataDir: cmp.Or(options.RealDataDir, settings.DataDir),
 		AcceptLogGap: options.AcceptLogGap, AcceptLostStore: options.AcceptLostStore, ResetAtStart: options.ResetChanged, From: options.From,
 	})
 	d.Commands.ClaimSlot = d.Rollout.ClaimSlot

@@ -20,7 +20,7 @@ type Switch struct {
 	Reset string
 	// ResetChanged lets the rules' state go that the plan cannot take over. Discarded, if set, is then told what went.
 	ResetChanged bool
-	Discarded    func([]Loss)
+	Discarded    func([]config.Loss)
 	// BoundAt, if set, is the end of the log just after the plan was bound. The names in its redact lists are known
 	// to be right only from there on.
 	BoundAt change.Position

@@ -40,9 +40,9 @@ type Report struct {
 	HasHeldSinks bool
 	// Plan may be nil if there are mistakes.
 	Plan *plan.Plan
-	// NeedsVerdict means that the live schema was read, and that only it shows any Mistakes. What a start makes of
-	// those depends on the state.
-	NeedsVerdict bool
+	// DependsOnState means that the live schema was read, and that only it shows any Mistakes. The stored state then
+	// decides whether a start is refused: see ApplyVerdict.
+	DependsOnState bool
 }
 
 // addHeldSink adds a warning, since ecad starts all the same, and queues the sink's actions.
@@ -67,17 +67,17 @@ func (r *Report) RuleOutSetup() {
 func Check(ctx context.Context, settings *config.Config, mistakes config.Errors, log *slog.Logger) Report {
 	report, source, opened := openForCheck(settings, mistakes, log)
 	defer opened.Close()
-	isSound, isBound := len(report.Mistakes) == 0, false
+	isWellFormed, isBound := len(report.Mistakes) == 0, false
 	if source != nil {
 		defer source.Close()
-		isBound, isSound = report.bindLive(ctx, source, settings, isSound)
+		isBound, isWellFormed = report.bindLive(ctx, source, settings, isWellFormed)
 	} else {
 		report.bindOffline(settings)
 	}
 	unreadable := len(report.Problems)
 	checkSQL(ctx, settings, &report)
-	if !isSound {
-		report.Problems, report.NeedsVerdict = report.Problems[:unreadable], false
+	if !isWellFormed {
+		report.Problems, report.DependsOnState = report.Problems[:unreadable], false
 		return report
 	}
 	if isBound || unreadable > 0 {
@@ -139,7 +139,7 @@ func openForCheck(settings *config.Config, mistakes config.Errors, log *slog.Log
 		source, err = OpenSource(settings, log)
 		report.note(err)
 	}
-	// A placeholder need not be a valid key, and certificates are secrets too.
+	// A stand-in need not be a valid key, and certificates are secrets too.
 	report.Mistakes = slices.DeleteFunc(report.Mistakes, func(mistake config.Error) bool {
 		return settings.HasStandIn(mistake.At) || settings.AllowsStandIns() && strings.Contains(mistake.Message, syscall.ENOENT.Error())
 	})
@@ -147,17 +147,17 @@ func openForCheck(settings *config.Config, mistakes config.Errors, log *slog.Log
 	return report, source, opened
 }
 
-// bindLive falls back to an offline check if the schema cannot be read. isSound means that there are no mistakes but
-// those that the schema shows.
-func (r *Report) bindLive(ctx context.Context, source replication.Source, settings *config.Config, wasSound bool) (isBound, isSound bool) {
+// bindLive falls back to an offline check if the schema cannot be read. isWellFormed means that the config has no
+// mistakes but those that the schema shows.
+func (r *Report) bindLive(ctx context.Context, source replication.Source, settings *config.Config, wasWellFormed bool) (isBound, isWellFormed bool) {
 	bound, err := plan.Live(ctx, source, settings)
 	if err == nil {
-		r.Plan, r.Doubts, r.Tables, r.Searches, r.NeedsVerdict = bound, bound.Engine.Warnings(), bound.Present, bound.Searches(), true
-		return true, wasSound
+		r.Plan, r.Doubts, r.Tables, r.Searches, r.DependsOnState = bound, bound.Engine.Warnings(), bound.Present, bound.Searches(), true
+		return true, wasWellFormed
 	}
-	if r.NeedsVerdict = r.note(err); r.NeedsVerdict {
+	if r.DependsOnState = r.note(err); r.DependsOnState {
 		_, own := plan.Offline(settings, source.DefaultSchema())
-		return false, wasSound && len(own) == 0
+		return false, wasWellFormed && len(own) == 0
 	}
 	r.Problems = append(r.Problems, AsProblem(err))
 	r.bindOffline(settings)
@@ -168,7 +168,7 @@ func (r *Report) bindOffline(settings *config.Config) {
 	r.bindTo(plan.Offline(settings, settings.Source.URL.Value.DefaultSchema()))
 }
 
-// bindTo takes a mistake in an expression for a doubt, if a placeholder in that may be the cause.
+// bindTo takes a mistake in an expression for a doubt, if a stand-in in that may be the cause.
 func (r *Report) bindTo(bound *plan.Plan, mistakes config.Errors) {
 	r.Plan, r.Doubts = bound, bound.Engine.Warnings()
 	for _, mistake := range mistakes {

@@ -26,9 +26,9 @@ func SourceOf(settings *config.Config) string {
 	return settings.Source.Name.Value + " " + settings.Source.URL.Value.String()
 }
 
-// Take lets a verdict overrule what was found without the state. A rule that has run before may start although a
+// ApplyVerdict lets a verdict overrule what was found without the state. A rule that has run before may start although a
 // column or a table that it needs has gone, so such a mistake becomes a doubt.
-func (r *Report) Take(v Verdict) {
+func (r *Report) ApplyVerdict(v Verdict) {
 	r.Doubts = v.Doubts
 	for _, mistake := range r.Mistakes {
 		if !slices.ContainsFunc(v.Mistakes, func(refused config.Error) bool { return refused.Message == mistake.Message }) {

@@ -40,7 +40,7 @@ type attempt struct {
 	// keysOnlyBefore is of the tables that only the previous rules watch.
 	keysOnlyBefore replication.KeysOnly
 
-	discarded  []evaluator.Loss
+	discarded  []config.Loss
 	statements []string // that it has run in the database
 	warnings   []*replication.Problem
 	missing    []change.TableName // the copies to take
@@ -281,7 +281,7 @@ func (a *attempt) stage(ctx context.Context) (next monitor.ReloadState, err erro
 
 // setCallbacks says what is to happen on the loop when the plan takes over, which may be after the caller has gone.
 func (a *attempt) setCallbacks() {
-	a.Discarded = func(losses []evaluator.Loss) { a.discarded = losses }
+	a.Discarded = func(losses []config.Loss) { a.discarded = losses }
 	a.Activated = func(e *evaluator.Evaluator) {
 		if !a.isRenewal {
 			e.BeginFirstBackfills(func(rule string, tables []change.TableName) error { return a.Backfills.Add(e, rule, tables) })

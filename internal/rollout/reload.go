@@ -21,7 +21,7 @@ type ReloadResult struct {
 	Sinks    int      `json:"sinks"`
 	Warnings []string `json:"warnings,omitempty"`
 	// Discarded is what ReloadResetting has let go.
-	Discarded []evaluator.Loss `json:"discarded,omitempty"`
+	Discarded []config.Loss `json:"discarded,omitempty"`
 
 	waits bool // for the log to reach its copies
 }
@@ -32,16 +32,22 @@ const grace = time.Second
 // Reload reads the config again, and swaps the rules between two transactions. On any error the old ones stay. It
 // returns with the outcome, unless that must wait for a log that is not being read.
 func (r *Rollout) Reload(ctx context.Context) (ReloadResult, error) {
-	return r.reload(ctx, evaluator.Switch{})
+	return r.reload(ctx, resets{})
 }
 
 // ReloadResetting is Reload, but discards the rules' state that the config cannot take over.
 func (r *Rollout) ReloadResetting(ctx context.Context) (ReloadResult, error) {
-	return r.reload(ctx, evaluator.Switch{ResetChanged: true})
+	return r.reload(ctx, resets{changed: true})
 }
 
-func (r *Rollout) reload(ctx context.Context, resets evaluator.Switch) (ReloadResult, error) {
-	a, state, err := r.beginReload(ctx, resets)
+// resets says which state a reload may discard.
+type resets struct {
+	rule    string // all of this rule's
+	changed bool   // whatever the config cannot take over
+}
+
+func (r *Rollout) reload(ctx context.Context, reset resets) (ReloadResult, error) {
+	a, state, err := r.beginReload(ctx, reset)
 	if err != nil {
 		if ctx.Err() == nil {
 			r.noteOutcome(err)
@@ -57,11 +63,11 @@ func (r *Rollout) reload(ctx context.Context, resets evaluator.Switch) (ReloadRe
 	return result, err
 }
 
-// beginReload goes as far as it can without the log being read. resets says only which state may go.
-func (r *Rollout) beginReload(ctx context.Context, resets evaluator.Switch) (a *attempt, state monitor.ReloadState, err error) {
+// beginReload goes as far as it can without the log being read.
+func (r *Rollout) beginReload(ctx context.Context, reset resets) (a *attempt, state monitor.ReloadState, err error) {
 	defer memory.Loading()() // two plans are in memory until the switch
 	a = r.newAttempt(nil)
-	a.Switch = resets
+	a.Reset, a.ResetChanged = reset.rule, reset.changed
 	if r.Loop.View().CopiesVoid { // they are being taken anew under the lock, which may take any time
 		return nil, state, errStillReading
 	}
@@ -176,7 +182,7 @@ func (r *Rollout) ResetRule(ctx context.Context, name string) (ResetResult, erro
 	}
 	if view.Started {
 		var reloaded ReloadResult
-		a, state, err := r.beginReload(ctx, evaluator.Switch{Reset: name})
+		a, state, err := r.beginReload(ctx, resets{rule: name})
 		if err == nil {
 			reloaded, err = a.finishReload(ctx, state)
 		}

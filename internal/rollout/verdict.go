@@ -92,7 +92,7 @@ func (r *Rollout) Inspect(ctx context.Context, deploy Deploy, withPosition bool,
 	if err != nil {
 		return err
 	}
-	report.Take(verdict)
+	report.ApplyVerdict(verdict)
 	if a.Plan == nil || !withPosition {
 		return nil
 	}

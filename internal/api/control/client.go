@@ -43,7 +43,7 @@ func Connect(ctx context.Context, settings *config.Config, mistakes func() error
 		return active, nil
 	}
 	if readOnly && !hasEntries(dir) {
-		if settings, options, err = withStandIn(settings, options); err != nil {
+		if settings, options, err = withTemporaryDataDir(settings, options); err != nil {
 			return nil, err
 		}
 		c.temporary = string(settings.DataDir)
@@ -64,11 +64,11 @@ func daemonClient(dir string) *Client {
 	}}
 }
 
-// withStandIn puts a temporary folder, which the caller removes, in place of data_dir.
-func withStandIn(settings *config.Config, options daemon.Options) (*config.Config, daemon.Options, error) {
+// withTemporaryDataDir puts a temporary folder, which the caller removes, in place of data_dir.
+func withTemporaryDataDir(settings *config.Config, options daemon.Options) (*config.Config, daemon.Options, error) {
 	temporary, err := os.MkdirTemp("", "ecad")
 	elsewhere := *settings
-	elsewhere.DataDir, options.StandsInFor = config.Path(temporary), settings.DataDir
+	elsewhere.DataDir, options.RealDataDir = config.Path(temporary), settings.DataDir
 	load := options.Load
 	options.Load = func(path string) (*config.Config, config.Errors) { // else a reload would see another data_dir
 		loaded, mistakes := load(path)

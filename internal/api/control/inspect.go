@@ -79,7 +79,7 @@ func inspect(ctx context.Context, settings *config.Config, options daemon.Option
 			return asUnusable(err)
 		}
 		var err error
-		if settings, options, err = withStandIn(settings, options); err != nil {
+		if settings, options, err = withTemporaryDataDir(settings, options); err != nil {
 			return err
 		}
 		defer os.RemoveAll(string(settings.DataDir))
@@ -164,7 +164,7 @@ func askDaemon(ctx context.Context, settings *config.Config, deploy rollout.Depl
 			}
 		}
 	}
-	report.Take(verdict)
+	report.ApplyVerdict(verdict)
 	return nil
 }
 

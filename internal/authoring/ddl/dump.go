@@ -85,7 +85,7 @@ var (
 )
 
 // Read runs scripts, as pg_dump, mysqldump and mariadb-dump write them. It passes over all that makes no table, key or
-// type. Where the source's URL has placeholders, the scripts say which database it is. defaultSchema may be empty.
+// type. Where the source's URL is a stand-in, the scripts say which database it is. defaultSchema may be empty.
 func Read(url config.DatabaseURL, defaultSchema string, scripts ...Script) (*Schema, config.Errors) {
 	r := &reader{tables: map[change.TableName]*draft{}, places: map[*draft]config.Place{}, composites: map[change.TableName][]tokens{}}
 	r.dialect = &dialect{isMySQL: !url.IsPostgres(), sendsStored: true, types: map[change.TableName]columnType{}}

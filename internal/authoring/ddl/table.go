@@ -290,7 +290,7 @@ func (t *draft) finish() (*Table, error) {
 
 var plainName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 
-// ColumnsOf is the inverse of ParseColumns, on either database. A redacted column is text, for its stand-ins.
+// ColumnsOf is the inverse of ParseColumns, on either database. A redacted column is text, for its pseudonyms.
 func ColumnsOf(shape *change.Table) string {
 	var names, parts, key []string
 	short := dialect{isShort: true}

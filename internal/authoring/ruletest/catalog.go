@@ -144,9 +144,9 @@ func (s *suite) declareTables(defaultSchema string, mistakes *config.Errors) (sh
 			}
 		}
 		// The rules may read its columns even if the test names none of its tables.
-		standIn := config.TableName(strings.ReplaceAll(entry.Name, "*", "any"), defaultSchema)
-		if len(shapes)+len(*mistakes) == before && s.tables[standIn] == nil {
-			declare(standIn, entry)
+		sample := config.TableName(strings.ReplaceAll(entry.Name, "*", "any"), defaultSchema)
+		if len(shapes)+len(*mistakes) == before && s.tables[sample] == nil {
+			declare(sample, entry)
 		}
 	}
 	return shapes

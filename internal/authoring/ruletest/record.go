@@ -40,17 +40,17 @@ type Recorder struct {
 	// Stopped says why the test ends early, if it does.
 	Stopped error
 
-	rows      map[change.TableName]contents // those that the test has by now
-	truncated map[change.TableName]bool
-	written   map[change.TableName]bool // those that a step names
-	keysOnly  replication.KeysOnly
-	variants  change.Variants
-	standIns  map[string]int // by a redacted cell's digest
-	initial   map[change.TableName][]string
-	steps     strings.Builder
-	size      int
-	clock     time.Time
-	open      openStep
+	rows       map[change.TableName]contents // those that the test has by now
+	truncated  map[change.TableName]bool
+	written    map[change.TableName]bool // those that a step names
+	keysOnly   replication.KeysOnly
+	variants   change.Variants
+	pseudonyms map[string]int // by a redacted cell's digest
+	initial    map[change.TableName][]string
+	steps      strings.Builder
+	size       int
+	clock      time.Time
+	open       openStep
 }
 
 // openStep is what the step under way has gathered.
@@ -62,7 +62,7 @@ type openStep struct {
 func NewRecorder(recording Recording) *Recorder {
 	r := &Recorder{
 		Recording: recording, rows: map[change.TableName]contents{}, truncated: map[change.TableName]bool{}, written: map[change.TableName]bool{},
-		standIns: map[string]int{}, initial: map[change.TableName][]string{}, clock: recording.Start,
+		pseudonyms: map[string]int{}, initial: map[change.TableName][]string{}, clock: recording.Start,
 	}
 	for name := range recording.Schema.Tables {
 		r.rows[name] = contents{}
@@ -93,7 +93,7 @@ func (r *Recorder) Row(row change.Row) {
 	r.initial[name] = lines
 }
 
-// cells writes some columns of a row. Equal redacted values get the same stand-in, so that changes still show.
+// cells writes some columns of a row. Equal redacted values get the same pseudonym, so that changes still show.
 func (r *Recorder) cells(row change.Row, wanted func(column int) bool) string {
 	var parts []string
 	for i := range row.Table.Columns {
@@ -103,10 +103,10 @@ func (r *Recorder) cells(row change.Row, wanted func(column int) bool) string {
 		column, cell := &row.Table.Columns[i], row.Cell(i)
 		value := inlineyaml.JSON(change.AppendCellJSON(nil, column, cell))
 		if column.Redacted && cell != nil {
-			if r.standIns[string(cell)] == 0 {
-				r.standIns[string(cell)] = len(r.standIns) + 1
+			if r.pseudonyms[string(cell)] == 0 {
+				r.pseudonyms[string(cell)] = len(r.pseudonyms) + 1
 			}
-			value = fmt.Sprint("redacted-", r.standIns[string(cell)])
+			value = fmt.Sprint("redacted-", r.pseudonyms[string(cell)])
 		}
 		parts = append(parts, inlineyaml.Text(column.Name)+": "+value)
 	}

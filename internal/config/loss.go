@@ -1,0 +1,20 @@
+package config
+
+import "fmt"
+
+// Loss is a rule's or a channel's pending state that a config cannot take over.
+type Loss struct {
+	Rule string `json:"rule"`
+	// Held is such as "3 open matches, 3 timers".
+	Held string `json:"held"`
+	// Remedy says how to get it back, if there is a way.
+	Remedy string `json:"remedy,omitempty"`
+}
+
+func (l Loss) String() string {
+	text := fmt.Sprintf("the state of %s (%s)", l.Rule, l.Held)
+	if l.Remedy != "" {
+		text += "; " + l.Remedy
+	}
+	return text
+}
