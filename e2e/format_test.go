@@ -83,6 +83,7 @@ func TestAnUpgradeIsNotRefusedForASQLAction(t *testing.T) {
 	body := strings.NewReplacer("SHIFT", "2", "\nrules:\n", "\n  db: {sql: {}}\nrules:\n  - {name: w, on: {table: t}, do: {sink: db, table: nowhere}}\n").Replace(formatRules)
 	f := newFixture(t, postgres.shared(t), formatSchema, body)
 	must(t, os.CopyFS(f.DataDir(), os.DirFS(firstFormat)))
+	f.exec("alter table t replica identity full; alter table u replica identity full")
 	f.refused("check", 1, "warning: .*nowhere") // 1 is for the log of the server that is gone
 	f.catchUp("--accept-gap", "log")
 	f.refused("check", 0, "warning: .*nowhere")
