@@ -103,11 +103,13 @@ func (r *reader) createType(words tokens) {
 	r.types[name] = t
 }
 
-// alterType follows ADD VALUE, so that no label is taken for a misspelt one. The order of labels has no bearing.
+// alterType takes in the new label of ADD VALUE or RENAME VALUE, so that no label is taken for a misspelt one. The order of labels has no bearing.
 func (r *reader) alterType(words tokens) {
 	name := r.takeName(&words)
 	t, found := r.types[name]
-	if !found || !words.accept("add", "value") {
+	if found && words.accept("rename", "value") {
+		words = words.from(2)
+	} else if !found || !words.accept("add", "value") {
 		return
 	}
 	words.skipAll("if", "not", "exists")

@@ -143,6 +143,10 @@ func (t *table) cells(row config.Data) (cells, error) {
 		if err != nil {
 			return nil, err
 		}
+		// The empty text is what MySQL stores for an invalid label.
+		if declared := t.Declared[field.Name]; declared != nil && declared.Type == "enum" && !declared.Array && len(cell) > 0 && !slices.Contains(declared.Labels, string(cell)) {
+			return nil, mistake(field.Value.At, "the enum %s has no label %q%s", field.Name, cell, suggest.Hint(string(cell), declared.Labels))
+		}
 	}
 	return given, nil
 }

@@ -164,8 +164,9 @@ func TestVerdicts(t *testing.T) {
 		}
 	}
 	for test, want := range map[string]string{
-		"{only: rows, steps: {wait: 1s}}":                  "the rules use the table t; declare it",
-		"{only: rows, tables: {t: id intger}}":             `did you mean "integer"?`,
+		"{only: rows, steps: {wait: 1s}}":      "the rules use the table t; declare it",
+		"{only: rows, tables: {t: id intger}}": `did you mean "integer"?`,
+		`{only: rows, tables: {t: "create type e as enum ('paid'); create table t (v e)"}, steps: {insert: {t: {v: payd}}}}`: `did you mean "paid"?`,
 		"{only: rows, tables: {t: id int}}":                "fail: this test expects nothing",
 		"{only: tick, env: {TICK: on}, steps: {wait: 1w}}": "over 100000 actions",
 	} {
