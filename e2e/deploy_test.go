@@ -137,6 +137,15 @@ func TestCheckForARestartDoesNotTakeTheDaemonsEnvironmentOrSource(t *testing.T) 
 	f.refused("check --restart", 2, `unknown column "v"`, notJudged)
 }
 
+func TestCheckWithoutASchemaTakesAConstantForAPossibleKey(t *testing.T) {
+	t.Parallel()
+	const body = outSink + "rules: [{name: t, on: {table: t}, with: {first: {row: t, where: it.id == 1}}, do: {sink: out, data: first}}]"
+	f := newFixture(t, postgres.shared(t), oneTable, body)
+	f.call("check --offline --strict")
+	must(t, f.SetBody(strings.Replace(body, "==", "!=", 1)))
+	f.refused("check --offline --strict", 2, "no index fits")
+}
+
 func TestResetChangedDiscardsOnlyWhatItMust(t *testing.T) {
 	t.Parallel()
 	const before = outSink + `rules:

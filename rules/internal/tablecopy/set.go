@@ -79,7 +79,8 @@ func (s *Set) add(compiler *compile.Compiler, name change.TableName, shape *chan
 // Report lists a finder for ecad check, and warns if it scans.
 func (s *Set) Report(compiler *compile.Compiler, at config.Place, asker string, f *Finder) {
 	s.Searches = append(s.Searches, Search{at, asker, f.copy.Name.String(), f.String()})
-	if f.Scans() {
+	mayGiveKey := f.copy.Shape == nil && f.plan.Equalities() > 0 // offline, as with it.id == 1
+	if f.Scans() && !mayGiveKey {
 		compiler.Warnings.Add(at, "%s: no index fits, so each search scans %s; if that is large, have where compare one of its columns with ==, in, <, > or a distance, joined by &&",
 			asker, f.copy.Name)
 	}
