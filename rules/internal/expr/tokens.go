@@ -123,3 +123,14 @@ func unexpected(token lexer.Token) string {
 	}
 	return message
 }
+
+// templateHint is for source that does not parse, and looks like another tool's template.
+func templateHint(source string) string {
+	switch {
+	case strings.Contains(source, "{{"):
+		return `this is an expression, not a template; to put values in text, write format("Price is %.2f", new.price)`
+	case strings.HasPrefix(source, "/") && !strings.HasPrefix(source, "//") && !strings.HasPrefix(source, "/*"):
+		return `an expression cannot begin with /; text needs quotes inside it, and a path is a list of segments, as in path: ['"docs"', row.id]`
+	}
+	return ""
+}
