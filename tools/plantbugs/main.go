@@ -26,7 +26,8 @@ var bugs = []bug{
 	{"confirming before delivery", lone, "internal/delivery/confirm.go", "through = min(through, backlog.Oldest-1)", "continue"},
 	{
 		"a command applied late", lone, "internal/evaluator/step.go",
-		"e.stepCommand(time.Time{}), e.stepBarrier(), e.stepTransaction()", "e.stepBarrier(), e.stepTransaction(), e.stepCommand(time.Time{})",
+		"e.stepCommand(time.Time{}), e.stepNewTable(), e.stepBarrier(), e.stepTransaction()",
+		"e.stepNewTable(), e.stepBarrier(), e.stepTransaction(), e.stepCommand(time.Time{})",
 	},
 	{
 		// Each producer has a transactional id of its own, so a member that wakes from a pause can still commit. Its
