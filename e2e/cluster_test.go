@@ -211,8 +211,11 @@ func TestAMemberThatWouldRefuseItsConfigSaysSoAndLeavesTheLock(t *testing.T) {
 	b.awaitStatus(second, "its own status", func(s monitor.Status) bool {
 		return s.Source.State == monitor.Standby && strings.Contains(s.Source.Cause, "ecad reset pair")
 	})
-	if _, err := b.HTTP("POST", "/healthz", "", nil); err == nil || !strings.Contains(err.Error(), "405") || b.status().Cluster.Members[0].Terms > 0 {
-		t.Errorf("a request that needs no token must begin no term; it got %v, and the members are %+v", err, b.status().Cluster.Members)
+	_, err := b.HTTP("POST", "/healthz", "", nil)
+	members := b.status().Cluster.Members // the stopped one may still be listed
+	hasHadNoTerm := func(m monitor.MemberStatus) bool { return m.URL == "http://"+b.Address && m.Terms == 0 }
+	if err == nil || !strings.Contains(err.Error(), "405") || !slices.ContainsFunc(members, hasHadNoTerm) {
+		t.Errorf("a request that needs no token must begin no term; it got %v, and the members are %+v", err, members)
 	}
 	elsewhere := a.member()
 	must(t, second.Await("a status from elsewhere to list it", func() bool {
