@@ -133,3 +133,21 @@ func TestARetriedUpsertBesideOtherWriters(t *testing.T) {
 		f.wantRows("select * from m order by id", "1,-1,newer 2,-1,old")
 	})
 }
+
+func TestARetriedUpsertGivesWayToWhatAnotherMemberWrote(t *testing.T) {
+	t.Parallel()
+	a := prepared(t, postgres.shared(t), mirrorSchema, clusterKey(sharedKafka(t).Brokers())+placed(postgres, mirrorRules))
+	first := a.start()
+	a.execEach("insert into t (id, v) values (1, -1)", "insert into t (id, v) values (2, -1)", "update t set v = 5 where id = 2")
+	must(t, first.Await("the newer write", func() bool { return a.rowsOf("select id, v from m") == "2,5" }))
+	first.Kill()
+
+	a.exec("alter table m drop constraint positive")
+	b := a.member()
+	second := b.start()
+	b.awaitActive(second)
+	b.awaitStatus(second, "the letters of both refused groups", func(s monitor.Status) bool { return s.DeadLetters == 4 && s.Sinks[1].Queued == 0 })
+	b.call("dlq retry --all")
+	b.awaitStatus(second, "the retries", func(s monitor.Status) bool { return s.DeadLetters == 0 && s.Sinks[1].Queued == 0 })
+	b.wantRows("select id, v from m order by id", "1,-1 2,5")
+}
