@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"ecad/internal/backoff"
 	"ecad/internal/kafkaclient"
 	"ecad/internal/monitor"
 )
@@ -69,10 +70,7 @@ func (r *Roster) Run(ctx context.Context) {
 			if err := r.follow(ctx); ctx.Err() == nil && !errors.Is(err, kafkaclient.ErrNoTopic) {
 				r.warn(err)
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(interval / 4):
-			}
+			backoff.Sleep(ctx, interval/4)
 		}
 	})
 	ticker := time.NewTicker(interval)

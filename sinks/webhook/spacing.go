@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"ecad/internal/backoff"
 )
 
 // spacingMargin stretches the interval by a fortieth. That is less than the dispatcher does, so a backlog here drains.
@@ -22,10 +24,6 @@ func (s *spacing) wait(ctx context.Context, interval time.Duration) error {
 	delay := max(0, s.next.Sub(now))
 	s.next = now.Add(delay + interval + interval/spacingMargin)
 	s.mu.Unlock()
-	select {
-	case <-time.After(delay):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	backoff.Sleep(ctx, delay)
+	return ctx.Err()
 }

@@ -82,9 +82,10 @@ func (c *Cache) parse(source string) (*syntax, []Error) {
 	outline := c.outlines[masked]
 	if outline == nil {
 		tree, err := parser.ParseWithConfig(sourcePrefix+masked+sourceSuffix, &conf.Config{MaxNodes: 2 * maxParts})
-		if hint := templateHint(source); err != nil && hint != "" {
-			return nil, []Error{{0, hint}}
-		} else if err != nil {
+		if err != nil {
+			if hint := templateHint(source); hint != "" {
+				return nil, []Error{{0, hint}}
+			}
 			return nil, []Error{reword(parserError(err, len(sourcePrefix), len(runes)), tokens)}
 		}
 		outline = tree.Node.(*ast.BuiltinNode).Arguments[1].(*ast.PredicateNode).Node
