@@ -3,6 +3,8 @@ package config
 import (
 	"net"
 	"net/url"
+
+	"ecad/internal/shard"
 )
 
 // Cluster makes several ecads with one config an active member and its standbys.
@@ -10,7 +12,7 @@ type Cluster struct {
 	At        Place
 	Kafka     KafkaConnection `key:"kafka,required" help:"The Kafka cluster that keeps the state."`
 	Advertise Located[string] `key:"advertise" help:"The URL at which other members reach this one, such as http://10.0.0.5:8417. Default: from listen."`
-	Shards    Located[int]    `key:"shards" min:"1" help:"How many parts the work is divided into. It must be 1."`
+	Shards    Located[int]    `key:"shards" min:"1" help:"How many parts the work is divided into, for the members to share. It can be raised to a multiple of itself. Default: 1."`
 }
 
 // KafkaConnection says how to reach a Kafka cluster.
@@ -21,12 +23,20 @@ type KafkaConnection struct {
 	Timeout Duration `key:"timeout" help:"How long to wait for a broker's reply. Default: 30s."`
 }
 
+// Shards returns how many parts the work is divided into.
+func (c *Config) Shards() int {
+	if c.Cluster == nil {
+		return 1
+	}
+	return max(c.Cluster.Shards.Value, 1)
+}
+
 func (c *Config) validateCluster(mistakes *Errors) {
 	if c.Cluster == nil {
 		return
 	}
-	if shards := c.Cluster.Shards; shards.Value > 1 {
-		mistakes.Add(shards.At, "this ecad runs one shard, not %d; remove shards", shards.Value)
+	if shards := c.Cluster.Shards; shards.Value > shard.MaxCount {
+		mistakes.Add(shards.At, "shards may be up to %d; a few for each member are enough", shard.MaxCount)
 	}
 	advertise := c.Cluster.Advertise
 	if advertise.At.Line == 0 {

@@ -55,6 +55,8 @@ type Rule struct {
 	// Fingerprint is set by the other triggers. It changes when the meaning of their occurrences' By or Fields does,
 	// and the gate's state is then dropped.
 	Fingerprint string
+	// WhyWhole says why the rule lives on the first shard alone. It is empty if the rule is spread by key.
+	WhyWhole string
 	// Inspectors say what the rule is waiting for.
 	Inspectors []Inspector
 	// OnBackfill, if set, takes backfilled rows in place of the rule's listeners, which other rules may share.

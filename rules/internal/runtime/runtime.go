@@ -14,6 +14,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/deadletter"
 	"ecad/internal/memory"
+	"ecad/internal/shard"
 	"ecad/internal/spill"
 	"ecad/internal/state"
 	"ecad/netdelta"
@@ -37,6 +38,8 @@ type Outbox interface {
 type Host struct {
 	State  state.Store
 	Outbox Outbox
+	// Shard is the part of the work that these rules do. The zero value is all of it.
+	Shard shard.ID
 	// Started is the source's time when these rules took over. A new schedule begins there, not at a stale clock.
 	Started time.Time
 	// FirstClock, if set, is where an empty state's clock begins in place of Started.
@@ -101,6 +104,7 @@ type Runtime struct {
 	events           events
 	hooks            [phases][]*Hook // those that are scheduled
 	onStart, onFlush []func()
+	onPrune          []func(pause func())
 	renderer         action.Renderer
 	groups           *action.Groups
 }
