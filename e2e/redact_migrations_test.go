@@ -80,7 +80,7 @@ func (f *fixture) tailUsers() string {
 	return tail.Output() + tail.Log()
 }
 
-func (f *fixture) feed() string {
+func (f *fixture) activity() string {
 	f.t.Helper()
 	page, err := f.HTTP(http.MethodGet, "/v1/feed", "", nil)
 	must(f.t, err)
@@ -124,10 +124,10 @@ func TestRedactionFollowsMigrations(t *testing.T) {
 				// Each migration is tried live on one server, and in a backlog on another.
 				if live := (i+slices.Index(m.kinds, k))%2 == 0; live {
 					daemon := f.start()
-					f.feed()
+					f.activity()
 					f.exec(touchUser + ";" + m.sql + ";" + touchUser)
 					f.awaitClock(daemon, time.Now())
-					output = append(output, f.feed(), f.tailUsers(), daemon.Log())
+					output = append(output, f.activity(), f.tailUsers(), daemon.Log())
 					daemon.Kill()
 				} else {
 					f.exec(touchUser + ";" + m.sql + ";" + touchUser)

@@ -136,18 +136,18 @@ func TestNoRedactedValueLeavesUnderRandomMigrations(t *testing.T) {
 			t.Log("live")
 			daemon, tail := f.start(), f.spawn("tail --json --copy-rows 0")
 			must(t, tail.AwaitLog("watching"))
-			feed := f.feed()
+			activity := f.activity()
 			m.underLoad(func() {
 				for range 4 {
 					m.work(2)
-					feed += f.feed()
+					activity += f.activity()
 				}
-				must(t, daemon.Await("rows in the feed", func() bool { feed += f.feed(); return strings.Contains(feed, `"n"`) }))
+				must(t, daemon.Await("rows in the activity", func() bool { activity += f.activity(); return strings.Contains(activity, `"n"`) }))
 			})
 			m.run("update users set n = -%d where id = 1", m.serial)
 			f.awaitClock(daemon, time.Now())
 			must(t, tail.Await("the last update", func() bool { return strings.Contains(tail.Output(), fmt.Sprint(`"n":-`, m.serial)) }))
-			feed += f.feed()
+			activity += f.activity()
 			daemon.Kill()
 			must(t, tail.Stop())
 
@@ -155,7 +155,7 @@ func TestNoRedactedValueLeavesUnderRandomMigrations(t *testing.T) {
 			m.underLoad(func() { m.work(8) })
 			f.call("backfill rows")
 			f.catchUp()
-			f.wantNoSecret(feed, daemon.Log(), tail.Output(), tail.Log())
+			f.wantNoSecret(activity, daemon.Log(), tail.Output(), tail.Log())
 		}
 		counts, updates := map[string]int64{}, map[string]bool{}
 		for _, action := range f.actions() {

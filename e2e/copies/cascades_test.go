@@ -241,7 +241,7 @@ func manyRows(t *testing.T, server testserver.Database) {
 	s.wantRenewal("")
 }
 
-// heardOnce wants a channel to hear the net effect, and the feed to hide the parent that the config does not name.
+// heardOnce wants a channel to hear the net effect, and the activity to hide the parent that the config does not name.
 func heardOnce(t *testing.T, server testserver.Database) {
 	s := newShop(t, server, familySchema+"create table readers (id int primary key); insert into readers values (1)", "children: id")
 	s.configure("", `channels:
@@ -250,12 +250,12 @@ func heardOnce(t *testing.T, server testserver.Database) {
      data: "[c.id, same.parent]", subscriptions: {table: readers, broker: '"out"'}}`)
 	s.begin()
 	s.running(func(p *daemon.Daemon) {
-		p.Feed.Page(0)
+		p.Activity.Page(0)
 		s.run(`begin; delete from parents where id in (1, 2); insert into parents values (1, 'hidden'); insert into children values (10, 1);
 			update parents set id = 8 where id = 3; update parents set id = 9 where id = 8; commit`)
 		s.awaitAgreement()
-		if feed := string(must(json.Marshal(p.Feed.Page(0)))); strings.Contains(feed, "hidden") || !strings.Contains(feed, "children") {
-			t.Errorf("the feed has %s", feed)
+		if activity := string(must(json.Marshal(p.Activity.Page(0)))); strings.Contains(activity, "hidden") || !strings.Contains(activity, "children") {
+			t.Errorf("the activity has %s", activity)
 		}
 	})
 	for _, channel := range []string{"kids", "looking"} {

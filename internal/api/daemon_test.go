@@ -36,7 +36,7 @@ func TestDaemon(t *testing.T) {
 	for name, test := range map[string]func(*shop){
 		"replies fit the document":  repliesFit,
 		"metrics":                   metricsAreRight,
-		"the feed":                  feedIsRight,
+		"the activity":              activityIsRight,
 		"what a rule is waiting on": waitingIsRight,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -76,7 +76,7 @@ paths:
       parameters:
         - {name: after, in: query, description: "The next of an earlier reply.", schema: {type: string}}
       responses:
-        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Feed"}}}}
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Activity"}}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/reload:
     post:
@@ -518,16 +518,16 @@ components:
         actions: {type: number, description: "Dead letters included."}
         lag_bytes: {type: integer, format: int64}
         lag_seconds: {type: number}
-    Feed:
+    Activity:
       type: object
       required: [entries, next, sampled]
       properties:
-        entries: {type: array, items: {$ref: "#/components/schemas/FeedEntry"}, description: "Oldest first."}
+        entries: {type: array, items: {$ref: "#/components/schemas/ActivityEntry"}, description: "Oldest first."}
         next: {type: string}
-        sampled: {type: boolean, description: "More is happening than the feed records."}
+        sampled: {type: boolean, description: "More is happening than the activity records."}
         gaps: {type: array, items: {type: string}, description: "Entries since after are missing just above each of these ids."}
         epoch: {type: string, description: "It changes when other rules come into force, which may redact what earlier entries show."}
-    FeedEntry:
+    ActivityEntry:
       type: object
       required: [id, kind, time, skipped, writes, changes, more_changes, actions, more_actions]
       properties:
@@ -538,20 +538,20 @@ components:
         txid: {type: string}
         skipped: {type: integer, format: int64, description: "Transactions since the last recorded one."}
         writes: {type: integer, format: int64}
-        changes: {type: array, items: {$ref: "#/components/schemas/FeedChange"}}
+        changes: {type: array, items: {$ref: "#/components/schemas/ActivityChange"}}
         more_changes: {type: boolean, description: "changes is only the beginning of the net effect."}
-        actions: {type: array, items: {$ref: "#/components/schemas/FeedAction"}}
+        actions: {type: array, items: {$ref: "#/components/schemas/ActivityAction"}}
         more_actions: {type: integer, format: int64}
-        failures: {type: array, items: {$ref: "#/components/schemas/FeedFailure"}, description: "Firings that became dead letters. Absent if none."}
+        failures: {type: array, items: {$ref: "#/components/schemas/ActivityFailure"}, description: "Firings that became dead letters. Absent if none."}
         more_failures: {type: integer, format: int64}
-    FeedFailure:
+    ActivityFailure:
       type: object
       required: [rule, cause]
       properties:
         rule: {type: string}
         key: {type: string}
         cause: {type: string}
-    FeedChange:
+    ActivityChange:
       type: object
       description: A net change. Long values and wide rows are cut short, and marked with an ellipsis.
       required: [op, schema, table, key, old, new, changed]
@@ -563,7 +563,7 @@ components:
         old: {type: object, nullable: true}
         new: {type: object, nullable: true}
         changed: {type: array, items: {type: string}}
-    FeedAction:
+    ActivityAction:
       type: object
       description: Long data is replaced by a string of its beginning.
       required: [rule]

@@ -92,7 +92,7 @@ type Daemon struct {
 	Backfills   *snapshot.Backfills
 	Sinks       *delivery.Runners
 	DeadLetters *delivery.DeadLetters
-	Feed        monitor.Feed
+	Activity    monitor.Activity
 	History     monitor.History
 	Inherited   monitor.Inherited
 
@@ -154,7 +154,7 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 			Store: d.store, Plan: options.Plan, ParsePosition: d.source.ParsePosition,
 			Log: log, Scratch: files, MemoryLimit: options.MemoryLimit,
 		},
-		Source: d.source, Lookups: d.lookups, Commands: queue, Feed: &d.Feed, OnResultKept: d.Results.Wake, Durable: d.confirmer.Add,
+		Source: d.source, Lookups: d.lookups, Commands: queue, Activity: &d.Activity, OnResultKept: d.Results.Wake, Durable: d.confirmer.Add,
 	})
 	if err != nil {
 		return err

@@ -69,7 +69,7 @@ func (d *Daemon) keepHistory() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		d.History.Keep(ctx, &d.Feed, func() (monitor.SourceStatus, uint64) { return d.knownSource(), d.loop.View().Actions })
+		d.History.Keep(ctx, &d.Activity, func() (monitor.SourceStatus, uint64) { return d.knownSource(), d.loop.View().Actions })
 	})
 	return func() {
 		cancel()

@@ -47,7 +47,7 @@ func onFullDisk(t *testing.T, setting, free int64, bury func(*store.Writer)) *De
 	must(t, err)
 	l, err := loop.Open(loop.Options{
 		Options:  evaluator.Options{Store: data, Plan: plan.Unbound(settings, "public"), Log: slog.New(slog.DiscardHandler)},
-		Commands: queue, Feed: new(monitor.Feed),
+		Commands: queue, Activity: new(monitor.Activity),
 	})
 	must(t, err)
 	t.Cleanup(func() {

@@ -39,8 +39,8 @@ func (h *History) After(after time.Time) []Sample {
 	return []Sample{}
 }
 
-// Keep takes a sample each second until ctx ends, and renews the feed's allowance.
-func (h *History) Keep(ctx context.Context, feed *Feed, read func() (source SourceStatus, actions uint64)) {
+// Keep takes a sample each second until ctx ends, and renews the activity's allowance.
+func (h *History) Keep(ctx context.Context, activity *Activity, read func() (source SourceStatus, actions uint64)) {
 	var before SourceStatus
 	var actionsBefore uint64
 	for last := time.Now(); backoff.Sleep(ctx, time.Second); {
@@ -53,7 +53,7 @@ func (h *History) Keep(ctx context.Context, feed *Feed, read func() (source Sour
 			Time: now.UTC().Truncate(time.Millisecond), LagBytes: source.LagBytes, LagSeconds: source.LagSeconds,
 			Transactions: rate(source.Transactions, before.Transactions), Writes: rate(source.Writes, before.Writes), Actions: rate(actions, actionsBefore),
 		})
-		feed.nextSecond(now)
+		activity.nextSecond(now)
 		last, before, actionsBefore = now, source, actions
 	}
 }

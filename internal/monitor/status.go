@@ -1,5 +1,5 @@
 // Package monitor holds what people may know of a daemon without waiting for it: the parts of a status, the state of
-// the connection, the last minutes' rates, and the feed of recent transactions.
+// the connection, the last minutes' rates, and the activity: recent transactions and firings.
 package monitor
 
 import (

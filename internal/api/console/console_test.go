@@ -30,7 +30,7 @@ func TestOperatingAShop(t *testing.T) {
 	t.Parallel()
 	p := open(t, schema, shop)
 	p.await("#state", "streaming")
-	p.await("#feed", following)
+	p.await("#activity", following)
 
 	p.exec(fmt.Sprintf("insert into orders values (%s, %s, 0, '%s', 'secret-card'), (7, 12.50, 1, 'plain', 'secret-card')", bigID, longTotal, markup))
 	p.await("#entries", "2 writes", bigID, longTotal, "12.50", markup, "all → out")
@@ -179,6 +179,6 @@ rules: [{name: mirror, on: {table: "t*.*"}, do: {sink: out, data: 1}}]`)
 	p.exec("update t3.orders set note = 'third'")
 	p.exec("update t4.orders set note = 'fourth'")
 	p.await("#entries", "t3.orders", "third", "t4.orders", "fourth")
-	p.do(chromedp.SendKeys(chromedp.CSS("#feed-filter"), "t3.orders"))
+	p.do(chromedp.SendKeys(chromedp.CSS("#activity-filter"), "t3.orders"))
 	p.awaitTrue(`document.querySelectorAll('#entries > li').length === 1`)
 }

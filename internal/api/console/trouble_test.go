@@ -61,7 +61,7 @@ func TestTroubleAndDeadLetters(t *testing.T) {
 	p.await("#letter-list", "send → crm 701 PUT /701", "send → crm 702 PUT /702")
 	p.press("#entries summary")
 	p.await("#entries", `"request": "PUT /701"`)
-	p.press("#feed-hold")
+	p.press("#activity-hold")
 	p.exec("insert into orders values (801, 1, 0), (802, 1, 0), (803, 1, 0)")
 	p.call("pause", "rule", "idle-109")
 	p.call("pause", "sink", "out")
@@ -129,7 +129,7 @@ func TestKeysFiltersAndRedaction(t *testing.T) {
 	p.await("#entries", "card-42-secret", "card-1427-secret", "card-777001-secret")
 	filter := func(query, want string) {
 		t.Helper()
-		evaluate[bool](p, fmt.Sprintf(`Object.assign(document.getElementById('feed-filter'), {value: %q}).dispatchEvent(new Event('input'))`, query))
+		evaluate[bool](p, fmt.Sprintf(`Object.assign(document.getElementById('activity-filter'), {value: %q}).dispatchEvent(new Event('input'))`, query))
 		if text := p.text("#entries"); strings.Count(text, "insert") != 1 || !strings.Contains(text, want) {
 			t.Errorf("the filter %q leaves: %s", query, text)
 		}
@@ -142,7 +142,7 @@ func TestKeysFiltersAndRedaction(t *testing.T) {
 		const real = window.fetch;
 		window.fetch = async (url, options) => {
 			const reply = await real(url, options);
-			if (!url.includes('feed')) return reply;
+			if (!url.includes('activity')) return reply;
 			window.fetch = real;
 			const page = await reply.json();
 			const entry = (i) => ({ id: String(Number(page.next) + 2 + i), kind: 'timer', time: new Date(), changes: [], actions: [], more_actions: 0 });
@@ -153,7 +153,7 @@ func TestKeysFiltersAndRedaction(t *testing.T) {
 	p.await("#entries", "Not recorded here", "card-42")
 
 	p.press("#entries summary")
-	p.await("#feed", "held")
+	p.await("#activity", "held")
 	must(t, p.SetBody(sinks+"tables: {orders: {redact: [card]}}\n"+rules))
 	p.call("reload")
 	p.await("#entries", "loaded anew")

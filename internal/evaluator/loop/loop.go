@@ -1,4 +1,4 @@
-// Package loop is the daemon's one goroutine that touches the evaluator. It feeds it the log and the clock, and
+// Package loop is the daemon's one goroutine that touches the evaluator. It gives it the log and the clock, and
 // commits for it. Every other goroutine reads the last View, or hands the loop a function, which runs between steps.
 //
 // It works in rounds of steps, of 20 ms or one long step. It waits for the disk, for lookups, and for up to a second
@@ -29,7 +29,7 @@ type Options struct {
 	Source   replication.Log
 	Lookups  *lookupclient.Client
 	Commands Commands
-	Feed     *monitor.Feed
+	Activity *monitor.Activity
 	// OnResultKept is told of each result that a channel keeps for a subscription; see rules.Host.
 	OnResultKept func(channel string, subscription []byte)
 	// Durable is told of each commit that has a position, in order, once its actions can be read.

@@ -43,7 +43,7 @@ func openOn(t *testing.T, disk *faultydisk.Disk, files txnassembler.Scratch) (*l
 		Options: evaluator.Options{
 			Store: data, Plan: plan.Unbound(new(config.Config), "public"), Log: slog.New(slog.DiscardHandler), Scratch: files, MemoryLimit: 16 << 10,
 		},
-		Commands: queue, Feed: new(monitor.Feed),
+		Commands: queue, Activity: new(monitor.Activity),
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -138,7 +138,7 @@ func (w *worker) runSteps(s *Stream, room int64) {
 	started := s.started.Load()
 	s.refill()
 	e.NoteCommands(w.options.Commands.Waiting())
-	w.options.Feed.Attach(e.Engine())
+	w.options.Activity.Attach(e.Engine())
 	for e.Err() == nil && !e.NeedsNewStream() {
 		if len(s.left) > 0 && !e.HasTransaction() {
 			e.Add(&s.left[0])
@@ -225,18 +225,18 @@ func (w *worker) publishView() { w.views.publish(w.evaluator.View()) }
 // Starting implements evaluator.Driver, as do the methods below.
 func (w *worker) Starting(engine *rules.Engine, host *rules.Host) {
 	host.Asker, host.Kept = w.options.Lookups.Asker(w.watchdog.lookups), w.options.OnResultKept
-	w.options.Feed.Forget()
-	w.options.Feed.Attach(engine)
+	w.options.Activity.Forget()
+	w.options.Activity.Attach(engine)
 }
 
 func (w *worker) IsAhead(commit time.Time) bool { return w.Clock.IsAhead(w.watchdog.lookups, commit) }
 
 func (w *worker) Evaluating(txn *txnassembler.Transaction, effect *netdelta.Effect) error {
-	w.options.Feed.BeginTransaction(txn, effect)
+	w.options.Activity.BeginTransaction(txn, effect)
 	return nil
 }
 
-func (w *worker) Evaluated() { w.options.Feed.EndTransaction() }
+func (w *worker) Evaluated() { w.options.Activity.EndTransaction() }
 
 func (w *worker) Uninterrupted(work func()) {
 	if !w.watchdog.end() {
@@ -251,7 +251,7 @@ func (w *worker) Committing(checkpoint evaluator.Checkpoint) (durable func()) {
 	view := w.evaluator.View()
 	w.views.publish(view)
 	w.options.Commands.Applied(checkpoint.Command, view.Pauses)
-	show := w.options.Feed.Committing()
+	show := w.options.Activity.Committing()
 	return func() {
 		show()
 		if checkpoint.Position != nil {

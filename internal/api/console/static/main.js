@@ -1,6 +1,6 @@
 import { get, poll } from './api.js';
 import { isFromStandby, showMembers } from './cluster.js';
-import { refreshFeed } from './feed.js';
+import { refreshActivity } from './activity.js';
 import { showAway, showHealth } from './health.js';
 import { refreshHistory } from './history.js';
 import { showLetters } from './letters.js';
@@ -18,7 +18,7 @@ function onNewRules() {
 
 const refresh = poll(1000, async () => {
   const status = await get('status');
-  if (!isFromStandby(status)) await Promise.all([refreshHistory(), refreshFeed(onNewRules)]);
+  if (!isFromStandby(status)) await Promise.all([refreshHistory(), refreshActivity(onNewRules)]);
   showHealth(status);
   showMembers(status);
   showParts(status);

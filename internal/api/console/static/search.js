@@ -1,4 +1,4 @@
-// The feed's filter.
+// The activity's filter.
 
 /**
  * A term is found anywhere, but a number only whole: 42 is not in 1427, 12.42 or 09:42:00. A term with a hyphen inside,

@@ -25,7 +25,7 @@ type ResultsReply struct {
 }
 
 func (s *server) routeInsight() {
-	handle(s, "GET /v1/feed", http.StatusOK, s.feed)
+	handle(s, "GET /v1/feed", http.StatusOK, s.activity)
 	handle(s, "GET /v1/history", http.StatusOK, s.history)
 	handle(s, "GET /v1/rules/{name}/waiting", http.StatusOK, func(r *http.Request) (reply WaitingReply, err error) {
 		reply.Waiting, err = s.daemon.Waiting(r.Context(), r.PathValue("name"), r.URL.Query().Get("key"))
@@ -37,14 +37,14 @@ func (s *server) routeInsight() {
 	})
 }
 
-func (s *server) feed(r *http.Request) (page monitor.FeedPage, err error) {
+func (s *server) activity(r *http.Request) (page monitor.ActivityPage, err error) {
 	var after uint64
 	if text := r.URL.Query().Get("after"); text != "" {
 		if after, err = strconv.ParseUint(text, 10, 64); err != nil {
 			return page, badRequest("after must be the next of an earlier reply, not %q", text)
 		}
 	}
-	return s.daemon.Feed.Page(after), nil
+	return s.daemon.Activity.Page(after), nil
 }
 
 func (s *server) history(r *http.Request) (reply HistoryReply, err error) {

@@ -13,19 +13,19 @@ import (
 )
 
 const (
-	feedLength = 200
-	// feedRate bounds the transactions that are recorded in a second, and apart from them, the other steps.
-	feedRate = 20
-	// feedTimeout is how long recording goes on after the last look at the feed.
-	feedTimeout = 15 * time.Second
+	activityLength = 200
+	// activityRate bounds the transactions that are recorded in a second, and apart from them, the other steps.
+	activityRate = 20
+	// activityTimeout is how long recording goes on after the last look at the activity.
+	activityTimeout = 15 * time.Second
 )
 
-// FeedPage is a run of the feed's entries, oldest first.
-type FeedPage struct {
-	Entries []*FeedEntry `json:"entries"`
+// ActivityPage is a run of the activity's entries, oldest first.
+type ActivityPage struct {
+	Entries []*ActivityEntry `json:"entries"`
 	// Next is the value of after for the next call.
 	Next uint64 `json:"next,string"`
-	// Sampled means that more is happening than the feed records.
+	// Sampled means that more is happening than the activity records.
 	Sampled bool `json:"sampled"`
 	// Gaps says where entries are missing since after: just above each of these IDs.
 	Gaps []string `json:"gaps,omitempty"`
@@ -33,9 +33,9 @@ type FeedPage struct {
 	Epoch uint64 `json:"epoch,string"`
 }
 
-// Feed keeps recent steps while someone looks at them. Otherwise it costs the evaluator one load a transaction. Any
+// Activity keeps recent steps while someone looks at them. Otherwise it costs the evaluator one load a transaction. Any
 // goroutine may call Page; the other methods are for the evaluator's loop.
-type Feed struct {
+type Activity struct {
 	// Looking and the sampler fill the allowances, so the evaluator needs no clock.
 	transactions, others atomic.Int64
 	lookedAt             atomic.Int64 // Unix milliseconds; 0 while nobody looks
@@ -43,7 +43,7 @@ type Feed struct {
 
 	recording
 	mu        sync.Mutex
-	shown     []*FeedEntry
+	shown     []*ActivityEntry
 	lastID    uint64
 	sampledAt time.Time
 	epoch     uint64
@@ -54,8 +54,8 @@ type Feed struct {
 // recording belongs to the evaluator's loop.
 type recording struct {
 	engine        *rules.Engine
-	unsynced      []*FeedEntry
-	open          *FeedEntry // nil if the present step is not recorded
+	unsynced      []*ActivityEntry
+	open          *ActivityEntry // nil if the present step is not recorded
 	inTransaction bool
 	step          uint64
 	recorded      bool   // a transaction was, since the looking began
@@ -64,15 +64,15 @@ type recording struct {
 }
 
 // Page returns the entries after an ID, and has the evaluator record for a while.
-func (f *Feed) Page(after uint64) FeedPage {
+func (f *Activity) Page(after uint64) ActivityPage {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.lookedAt.Swap(time.Now().UnixMilli()) == 0 {
-		f.allow(feedRate)
+		f.allow(activityRate)
 		f.resumedID = f.nextID()
 	}
-	page := FeedPage{Entries: []*FeedEntry{}, Next: f.lastID, Epoch: f.epoch, Sampled: f.overflowed.Load() || time.Since(f.sampledAt) < 3*time.Second}
-	if from := slices.IndexFunc(f.shown, func(entry *FeedEntry) bool { return entry.ID > after }); from >= 0 {
+	page := ActivityPage{Entries: []*ActivityEntry{}, Next: f.lastID, Epoch: f.epoch, Sampled: f.overflowed.Load() || time.Since(f.sampledAt) < 3*time.Second}
+	if from := slices.IndexFunc(f.shown, func(entry *ActivityEntry) bool { return entry.ID > after }); from >= 0 {
 		page.Entries = slices.Clone(f.shown[from:])
 	}
 	for _, id := range []uint64{f.droppedID, f.resumedID} {
@@ -84,22 +84,22 @@ func (f *Feed) Page(after uint64) FeedPage {
 }
 
 // nextID comes from the time, so that a reader's cursor outlasts a restart.
-func (f *Feed) nextID() uint64 {
+func (f *Activity) nextID() uint64 {
 	f.lastID = max(f.lastID+1, uint64(time.Now().UnixMicro()))
 	return f.lastID
 }
 
-func (f *Feed) allow(count int64) {
+func (f *Activity) allow(count int64) {
 	f.transactions.Store(count)
 	f.others.Store(count)
 }
 
 // nextSecond renews the allowances, or ends the recording.
-func (f *Feed) nextSecond(now time.Time) {
+func (f *Activity) nextSecond(now time.Time) {
 	switch looked := f.lookedAt.Load(); {
 	case looked == 0:
-	case now.Sub(time.UnixMilli(looked)) < feedTimeout:
-		f.allow(feedRate)
+	case now.Sub(time.UnixMilli(looked)) < activityTimeout:
+		f.allow(activityRate)
 	default:
 		f.lookedAt.CompareAndSwap(looked, 0)
 	}
@@ -111,7 +111,7 @@ func (f *Feed) nextSecond(now time.Time) {
 }
 
 // Attach has the engine report its actions while someone looks. Call it before each round of steps.
-func (f *Feed) Attach(engine *rules.Engine) {
+func (f *Activity) Attach(engine *rules.Engine) {
 	f.engine = engine
 	if f.lookedAt.Load() == 0 {
 		engine.Observe(nil)
@@ -121,8 +121,8 @@ func (f *Feed) Attach(engine *rules.Engine) {
 	}
 }
 
-func (f *Feed) spend(allowance *atomic.Int64) bool {
-	if allowance.Load() > 0 && len(f.unsynced) < feedLength {
+func (f *Activity) spend(allowance *atomic.Int64) bool {
+	if allowance.Load() > 0 && len(f.unsynced) < activityLength {
 		allowance.Add(-1)
 		return true
 	}
@@ -133,7 +133,7 @@ func (f *Feed) spend(allowance *atomic.Int64) bool {
 }
 
 // BeginTransaction is called before the rules see it. Its entry shows only the tables that the config names.
-func (f *Feed) BeginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect) {
+func (f *Activity) BeginTransaction(txn *txnassembler.Transaction, effect *netdelta.Effect) {
 	f.open, f.inTransaction = nil, true
 	if f.lookedAt.Load() == 0 || !f.spend(&f.transactions) {
 		f.skipped++
@@ -148,9 +148,9 @@ func (f *Feed) BeginTransaction(txn *txnassembler.Transaction, effect *netdelta.
 }
 
 // EndTransaction is called after they have.
-func (f *Feed) EndTransaction() { f.open, f.inTransaction = nil, false }
+func (f *Activity) EndTransaction() { f.open, f.inTransaction = nil, false }
 
-func (f *Feed) observe(sent *rules.Sent) {
+func (f *Activity) observe(sent *rules.Sent) {
 	if !f.inTransaction && sent.Moment != f.step {
 		f.open, f.step = nil, sent.Moment
 		if f.spend(&f.others) {
@@ -168,10 +168,10 @@ func (f *Feed) observe(sent *rules.Sent) {
 }
 
 // Forget drops all entries with the next commit, since new rules may redact what they show.
-func (f *Feed) Forget() { f.recording = recording{outdated: true} }
+func (f *Activity) Forget() { f.recording = recording{outdated: true} }
 
 // Committing returns the function that shows what was recorded since the last commit, once this one is durable.
-func (f *Feed) Committing() (show func()) {
+func (f *Activity) Committing() (show func()) {
 	entries, outdated := f.unsynced, f.outdated
 	if len(entries) == 0 && !outdated {
 		return func() {}
@@ -180,7 +180,7 @@ func (f *Feed) Committing() (show func()) {
 	return func() { f.show(entries, outdated) }
 }
 
-func (f *Feed) show(entries []*FeedEntry, alone bool) {
+func (f *Activity) show(entries []*ActivityEntry, alone bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if alone {
@@ -190,7 +190,7 @@ func (f *Feed) show(entries []*FeedEntry, alone bool) {
 		entry.ID = f.nextID()
 	}
 	f.shown = append(f.shown, entries...)
-	if excess := len(f.shown) - feedLength; excess > 0 {
+	if excess := len(f.shown) - activityLength; excess > 0 {
 		f.droppedID = f.shown[excess-1].ID
 		f.shown = slices.Delete(f.shown, 0, excess)
 	}

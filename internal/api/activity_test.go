@@ -8,10 +8,10 @@ import (
 	"ecad/internal/monitor"
 )
 
-func feedIsRight(s *shop) {
+func activityIsRight(s *shop) {
 	s.exec("insert into orders values (1, 1, 'unwatched')")
 	s.await("the first transaction", func(status monitor.Status) bool { return status.Source.Transactions == 1 })
-	page := fetch[monitor.FeedPage](s, "/v1/feed")
+	page := fetch[monitor.ActivityPage](s, "/v1/feed")
 	if len(page.Entries) > 0 {
 		s.t.Errorf("it recorded while nobody looked: %+v", page.Entries[0])
 	}
@@ -20,7 +20,7 @@ func feedIsRight(s *shop) {
 		s.t.Helper()
 		path := fmt.Sprint("/v1/feed?after=", page.Next)
 		s.exec(statements)
-		must(s.t, s.daemon.Await(statements, func() bool { page = fetch[monitor.FeedPage](s, path); return len(page.Entries) >= count }))
+		must(s.t, s.daemon.Await(statements, func() bool { page = fetch[monitor.ActivityPage](s, path); return len(page.Entries) >= count }))
 		text, err := json.Marshal(page.Entries)
 		must(s.t, err)
 		for _, part := range parts {
@@ -45,13 +45,13 @@ func feedIsRight(s *shop) {
 	path, recorded, skipped, sampled := fmt.Sprint("/v1/feed?after=", page.Next), 0, uint64(0), false
 	before := fetch[monitor.Status](s, "/v1/status").Source.Transactions
 	written, load := 3000, make(chan error, 1)
-	go func() { // the feed must be looked at meanwhile
+	go func() { // the activity must be looked at meanwhile
 		_, err := s.db.Exec("do $$ begin for i in 1..3000 loop set local synchronous_commit = off; update orders set items = i + 1 where id = 1; commit; end loop; end $$")
 		load <- err
 	}()
 	// Each transaction is either recorded or counted by the next that is.
 	must(s.t, s.daemon.Await("all transactions to be accounted for", func() bool {
-		page = fetch[monitor.FeedPage](s, path)
+		page = fetch[monitor.ActivityPage](s, path)
 		path, sampled = fmt.Sprint("/v1/feed?after=", page.Next), sampled || page.Sampled
 		for _, entry := range page.Entries {
 			recorded, skipped = recorded+1, skipped+entry.Skipped
@@ -71,7 +71,7 @@ func feedIsRight(s *shop) {
 	}
 
 	s.command("reload")
-	if entries := fetch[monitor.FeedPage](s, "/v1/feed").Entries; len(entries) > 0 {
+	if entries := fetch[monitor.ActivityPage](s, "/v1/feed").Entries; len(entries) > 0 {
 		s.t.Errorf("%d entries from before a reload, which may redact them, are still shown", len(entries))
 	}
 }

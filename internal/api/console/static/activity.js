@@ -8,9 +8,9 @@ const kept = 200; // of all entries, and as many again that match the filter
 const maxShown = 50; // without a filter
 const maxChanges = 3; // until the entry is opened
 const opTones = { insert: 'good', update: 'warn', delete: 'bad', truncate: 'bad' };
-const [list, filter, hold] = ['entries', 'feed-filter', 'feed-hold'].map(byId);
+const [list, filter, hold] = ['entries', 'activity-filter', 'activity-hold'].map(byId);
 let entries = []; // newest first; one with a mark stands for those that are missing
-let held = null; // the entries as they were when the feed was held
+let held = null; // the entries as they were when the activity was held
 let after = '';
 let epoch;
 let sampled = false;
@@ -93,12 +93,12 @@ function draw() {
   const wanted = filter.value.trim();
   const matches = matching(held ?? entries);
   syncList(list, matches.slice(0, wanted ? kept : maxShown), (entry) => entry.id, view);
-  const note = byId('feed-note');
+  const note = byId('activity-note');
   show(note, held ? 'held' : sampled ? 'a sample' : '');
-  note.title = sampled && !held ? 'More is happening than the feed records.' : '';
+  note.title = sampled && !held ? 'More is happening than the activity records.' : '';
   show(hold, held ? 'Follow' : 'Hold', held ? 'primary' : '');
-  show(byId('feed-empty'), wanted ? 'Nothing recent matches.' : 'Transactions and firings appear here while this page is open.');
-  byId('feed-empty').hidden = matches.some((entry) => !entry.mark);
+  show(byId('activity-empty'), wanted ? 'Nothing recent matches.' : 'Transactions and firings appear here while this page is open.');
+  byId('activity-empty').hidden = matches.some((entry) => !entry.mark);
 }
 
 function setHeld(holds) {
@@ -107,12 +107,12 @@ function setHeld(holds) {
 }
 
 /** Calls onNewRules after a reload or a restart. */
-export async function refreshFeed(onNewRules) {
+export async function refreshActivity(onNewRules) {
   const page = await get('feed', { after });
   const gaps = (page.gaps ?? []).map((id) => ({ id: `${id}.5`, mark: 'Not recorded here: the page was hidden, or fell behind.' }));
   const fresh = [...page.entries.map((entry) => ({ ...entry, words: wordsOf(entry) })), ...gaps].sort((a, b) => b.id - a.id);
   if (epoch !== undefined && epoch !== page.epoch) {
-    entries = entries.length ? [{ id: page.epoch, mark: 'The rules were loaded anew, which clears the feed.' }] : [];
+    entries = entries.length ? [{ id: page.epoch, mark: 'The rules were loaded anew, which clears the activity.' }] : [];
     held = null;
     onNewRules();
   }

@@ -14,14 +14,14 @@ import (
 	"ecad/txnassembler"
 )
 
-// attachedFeed has rules on the table of oneInsert.
-func attachedFeed(t testing.TB) *Feed {
+// attachedActivity has rules on the table of oneInsert.
+func attachedActivity(t testing.TB) *Activity {
 	settings := &config.Config{Part: config.Part{Tables: config.Map[config.Table]{{Name: "t"}}}}
 	engine, mistakes := rules.Compile(settings, rules.Schema{})
 	if len(mistakes) > 0 {
 		t.Fatal(mistakes)
 	}
-	f := new(Feed)
+	f := new(Activity)
 	f.Attach(engine)
 	return f
 }
@@ -45,8 +45,8 @@ func oneInsert(t testing.TB) (*txnassembler.Transaction, *netdelta.Effect) {
 	return txn, effect
 }
 
-func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
-	f := attachedFeed(t)
+func TestActivityShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
+	f := attachedActivity(t)
 	txn, effect := oneInsert(t)
 	record := func() (synced func()) {
 		f.nextSecond(time.Now())
@@ -63,10 +63,10 @@ func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
 	if len(f.Page(0).Entries) != 1 {
 		t.Fatal("an entry is not shown after its sync")
 	}
-	for range 2 * feedLength {
+	for range 2 * activityLength {
 		record()()
 	}
-	if page := f.Page(0); len(page.Entries) != feedLength || len(f.Page(page.Next).Entries) != 0 {
+	if page := f.Page(0); len(page.Entries) != activityLength || len(f.Page(page.Next).Entries) != 0 {
 		t.Errorf("it holds %d entries", len(page.Entries))
 	}
 	f.Forget()
@@ -74,15 +74,15 @@ func TestFeedShowsWhatIsSyncedWhileSomeoneLooks(t *testing.T) {
 	if len(f.Page(0).Entries) != 0 {
 		t.Error("entries outlast the rules that they were recorded under")
 	}
-	f.nextSecond(time.Now().Add(feedTimeout))
+	f.nextSecond(time.Now().Add(activityTimeout))
 	record()()
 	if len(f.Page(0).Entries) != 0 {
 		t.Error("it records although nobody looks")
 	}
 }
 
-func TestFeedSaysWhereEntriesAreMissing(t *testing.T) {
-	f := attachedFeed(t)
+func TestActivitySaysWhereEntriesAreMissing(t *testing.T) {
+	f := attachedActivity(t)
 	txn, effect := oneInsert(t)
 	record := func(count int) {
 		for range count {
@@ -99,13 +99,13 @@ func TestFeedSaysWhereEntriesAreMissing(t *testing.T) {
 			t.Fatalf("want %d entries and %d gaps, got %d and %q", entries, gaps, len(page.Entries), page.Gaps)
 		}
 	}
-	record(feedLength)
-	next(feedLength, 0)
-	record(feedLength + 1)
-	next(feedLength, 1)
+	record(activityLength)
+	next(activityLength, 0)
+	record(activityLength + 1)
+	next(activityLength, 1)
 
 	record(1)
-	f.nextSecond(time.Now().Add(feedTimeout))
+	f.nextSecond(time.Now().Add(activityTimeout))
 	record(5)
 	f.Page(0) // another reader
 	record(1)
@@ -116,13 +116,13 @@ func TestFeedSaysWhereEntriesAreMissing(t *testing.T) {
 	next(0, 0)
 }
 
-// BenchmarkFeed measures what the feed adds to a transaction with one write and one action.
-func BenchmarkFeed(b *testing.B) {
+// BenchmarkActivity measures what the activity adds to a transaction with one write and one action.
+func BenchmarkActivity(b *testing.B) {
 	txn, effect := oneInsert(b)
 	sent := &rules.Sent{Rule: "r", Sink: "s", Key: []byte("1"), Data: make([]byte, 300)}
 	for _, mode := range []string{"unwatched", "skipped", "recorded"} {
 		b.Run(mode, func(b *testing.B) {
-			f := attachedFeed(b)
+			f := attachedActivity(b)
 			watched, recorded := mode != "unwatched", mode == "recorded"
 			if watched {
 				f.lookedAt.Store(1)
