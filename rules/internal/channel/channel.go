@@ -120,6 +120,7 @@ func (set Set) compile(scope *compile.Scope, shared *workspace, copies *tablecop
 		c.compileContinuous()
 	}
 	rt.OnStart(c.start)
+	rt.OnPrune(c.prune)
 }
 
 // declare adds the names that the channel's expressions see.

@@ -7,6 +7,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/shard"
 	"ecad/rules/internal/keyspace"
 	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/schedule"
@@ -33,11 +34,13 @@ func (c compiler) compileRepetitive() {
 	}
 	ticks := c.rule.Space(keyspace.Claim{Name: "channel/ticks/" + c.rule.Name, Fingerprint: period.String()})
 	ticks.OnTimer = func(due time.Time, _ []byte) {
-		ticks.SetTimer(schedule.NextMultiple(due, period), nil)
-		c.tick(due)
+		if !c.isOnReader() {
+			ticks.SetTimer(schedule.NextMultiple(due, period), nil)
+			c.tick(due)
+		}
 	}
 	rt.OnStart(func() {
-		if ticks.Fresh {
+		if ticks.Fresh && !c.isOnReader() {
 			ticks.SetTimer(schedule.NextMultiple(rt.ScheduleStart(), period), nil)
 		}
 	})
@@ -93,6 +96,9 @@ func timeKey(at time.Time) []byte {
 var timeKeyLength, afterTimes = len(timeKey(time.Time{})), []byte{byTime + 1}
 
 func (r *recency) before(c *change.Change) {
+	if r.runtime.Shard == shard.Reader {
+		return
+	}
 	if c.Op == change.Truncate {
 		r.forgetUpTo(afterTimes)
 	} else if c.Old.Exists() {
@@ -109,7 +115,7 @@ func (r *recency) forget(rowKey []byte) {
 }
 
 func (r *recency) after(c *change.Change) {
-	if !c.New.Exists() {
+	if !c.New.Exists() || r.runtime.Shard == shard.Reader {
 		return
 	}
 	key, written := r.rowKey(c.New, r.relation.lastOrdinal(c.New)), timeKey(r.runtime.Clock)

@@ -64,12 +64,15 @@ func (c *Channel) Check(s *Subscription) error {
 var errIDTaken = errors.New("a row of the channel's table has that id")
 
 // Apply carries out requests as one cycle. The token goes into action ids, so it must be unique. A subscription that an
-// edit has made invalid since it was checked becomes a dead letter.
+// edit has made invalid since it was checked becomes a dead letter. Requests for other shards' ids are skipped.
 func (c *Channel) Apply(arrived time.Time, token []byte, requests []Request) {
 	s := &c.subscriptions
 	c.rule.Runtime.Command(arrived, token, func() {
 		for i := range requests {
 			id := []byte(requests[i].ID)
+			if !c.owns(id) {
+				continue
+			}
 			if requests[i].Delete {
 				s.remove(s.fromAPI, id)
 				continue
@@ -90,8 +93,12 @@ func (c *Channel) Apply(arrived time.Time, token []byte, requests []Request) {
 
 // FromTable reports whether a row makes the subscription of that id.
 func (c *Channel) FromTable(id string) (found bool) {
-	if c.table != nil {
+	switch {
+	case c.table == nil:
+	case c.owns([]byte(id)):
 		_, found = c.table.store.get([]byte(id))
+	default:
+		found = c.table.makes(id)
 	}
 	return found
 }

@@ -27,6 +27,7 @@ const (
 const (
 	bodyKeys    = 'b' // sequence: a result
 	pointerKeys = 'p' // subscription, sequence
+	markKeys    = 'm' // sequence; see pruneBucket
 )
 
 var bucketListKey = []byte{0}

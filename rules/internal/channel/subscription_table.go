@@ -124,22 +124,28 @@ func (t *subscriptionTable) before(c *change.Change) {
 
 func (t *subscriptionTable) after(c *change.Change) {
 	s := &t.channel.subscriptions
-	if c.Op == change.Truncate || c.Op == change.Update && bytes.Equal(c.Old.Data, c.New.Data) {
+	if c.Op == change.Truncate || c.Op == change.Update && bytes.Equal(c.Old.Data, c.New.Data) || t.channel.isOnReader() {
 		return
 	}
-	id := idOf(c.Row())
+	id, keepsID := idOf(c.Row()), false
+	if c.Op == change.Update {
+		oldID := idOf(c.Old)
+		if keepsID = bytes.Equal(id, oldID); !keepsID {
+			s.remove(t.store, oldID)
+		}
+	}
+	if !t.channel.owns(id) {
+		return
+	}
 	if c.Op == change.Delete {
 		s.remove(t.store, id)
 		return
 	}
 	r, err := t.recordOf(c.New)
-	if c.Op == change.Update {
+	if keepsID && err == nil {
 		// An update that does not change the subscription must not replace it. The table may also be under from, and
 		// the subscriber would then miss this very change.
-		old, oldErr := t.recordOf(c.Old)
-		if oldID := idOf(c.Old); !bytes.Equal(id, oldID) {
-			s.remove(t.store, oldID)
-		} else if err == nil && oldErr == nil && sameSubscription(&old, &r) {
+		if old, oldErr := t.recordOf(c.Old); oldErr == nil && sameSubscription(&old, &r) {
 			return
 		}
 	}
@@ -157,7 +163,7 @@ func (t *subscriptionTable) after(c *change.Change) {
 // start scans the whole table if the copy is new, or if the config that turns rows into subscriptions has changed.
 // subscriptions.load then drops the records that still have an earlier epoch.
 func (t *subscriptionTable) start() {
-	if t == nil {
+	if t == nil || t.channel.isOnReader() {
 		return
 	}
 	c, s := t.channel, &t.channel.subscriptions
@@ -180,6 +186,9 @@ func (t *subscriptionTable) start() {
 
 func (t *subscriptionTable) loadRow(row change.Row, isNew bool) {
 	c, s, id := t.channel, &t.channel.subscriptions, idOf(row)
+	if !c.owns(id) {
+		return
+	}
 	r, err := t.recordOf(row)
 	var m member
 	if err == nil {

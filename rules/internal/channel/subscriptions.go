@@ -92,9 +92,12 @@ func (s *subscriptionStore) delete(id []byte) {
 	s.count.Add(-1)
 }
 
-// each visits the records, which are valid only during the visit.
+// each visits this shard's records, which are valid only during the visit. There are others until it has been pruned.
 func (s *subscriptionStore) each(visit func(id []byte, r record)) {
 	s.space.ScanPrefix([]byte{recordKeys}, func(key, value []byte) bool {
+		if !s.runtime.Shard.Owns(key[1:]) {
+			return true
+		}
 		r, err := decodeRecord(value)
 		if !s.runtime.Damaged("a subscription", err) {
 			visit(key[1:], r)
