@@ -18,6 +18,7 @@ import (
 	"github.com/segmentio/kafka-go/sasl"
 
 	"github.com/segmentio/kafka-go/protocol/endtxn"
+	"github.com/segmentio/kafka-go/protocol/joingroup"
 
 	"ecad/internal/clienttls"
 	"ecad/internal/oauth"
@@ -69,6 +70,9 @@ func (c *connections) roundTrip(ctx context.Context, broker Address, request pro
 	timeout := c.timeout
 	if fetch, ok := request.(*fetchRequest); ok {
 		timeout += fetch.wait
+	}
+	if join, ok := request.(*joingroup.Request); ok { // the coordinator holds it until a dead member has expired
+		timeout += time.Duration(join.SessionTimeoutMS) * time.Millisecond
 	}
 	_, once := request.(*endtxn.Request)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -225,6 +229,8 @@ func (c *connections) negotiate(conn *connection) error {
 	if c.zstd && versions[protocol.Produce] < 7 { // it would only answer "unknown server error"
 		return misconfigured(errors.New("it is too old for zstd: use Kafka 2.1 or later, or choose another compression"))
 	}
+	// From version 1 on, kafka-go reads the reply's throttle time as its error code, so every heartbeat would seem to succeed.
+	versions[protocol.Heartbeat] = 0
 	conn.SetVersions(versions)
 	conn.fetchVersion = versions[protocol.Fetch]
 	conn.produceVersion = min(versions[protocol.Produce], maxProduceVersion)

@@ -20,8 +20,8 @@ import (
 // answering, with no error and no news.
 const routeMaxAge = 5 * time.Second
 
-// routeKey names a topic's leaders or a transactional id's coordinator. The zero value names the controller.
-type routeKey struct{ topic, transactionalID string }
+// routeKey names a topic's leaders, or the coordinator of a transactional id or a group. The zero value names the controller.
+type routeKey struct{ topic, transactionalID, group string }
 
 // destination is the broker that a request must go to, by its role.
 type destination struct {
@@ -128,8 +128,8 @@ func (c *Client) renew(ctx context.Context, key routeKey, old *route, suspect Ad
 }
 
 func (c *Client) lookUp(ctx context.Context, key routeKey, earlier Description, suspect Address) (Description, error) {
-	if key.transactionalID != "" {
-		return c.findCoordinator(ctx, key.transactionalID, suspect)
+	if key.transactionalID != "" || key.group != "" {
+		return c.findCoordinator(ctx, key, suspect)
 	}
 	found, err := c.Describe(ctx, key.topic, earlier, suspect)
 	if errors.Is(err, kafkago.UnknownTopicOrPartition) {
@@ -141,9 +141,13 @@ func (c *Client) lookUp(ctx context.Context, key routeKey, earlier Description, 
 	return found, err
 }
 
-func (c *Client) findCoordinator(ctx context.Context, transactionalID string, suspect Address) (Description, error) {
-	const transaction = 1
-	reply, source, err := askAny[*findcoordinator.Response](ctx, c, c.suspectLast(suspect), &findcoordinator.Request{Key: transactionalID, KeyType: transaction})
+func (c *Client) findCoordinator(ctx context.Context, key routeKey, suspect Address) (Description, error) {
+	const group, transaction = 0, 1
+	request := &findcoordinator.Request{Key: key.transactionalID, KeyType: transaction}
+	if key.group != "" {
+		request = &findcoordinator.Request{Key: key.group, KeyType: group}
+	}
+	reply, source, err := askAny[*findcoordinator.Response](ctx, c, c.suspectLast(suspect), request)
 	if err != nil {
 		return Description{}, err
 	}
