@@ -23,7 +23,9 @@ type eventBatch struct {
 	maxSeen   int64
 }
 
-func (r *eventBatch) includes(w *windowRule) bool { return r.only == nil || r.only == w }
+func (r *eventBatch) includes(w *windowRule) bool {
+	return !w.elsewhere && (r.only == nil || r.only == w)
+}
 
 func (s *sharedAggregate) beginBatch(only *windowRule) {
 	r := eventBatch{open: true, only: only, ruleSet: s.batch.ruleSet, lateBelow: distantPast, maxSeen: distantPast}
@@ -67,6 +69,9 @@ func (s *sharedAggregate) endBatch() {
 
 // addEvent adds an event to its slice, for all rules or only one.
 func (s *sharedAggregate) addEvent(o *eval.Occurrence, only *windowRule) {
+	if len(s.owners) == 0 {
+		return
+	}
 	s.context.Bind(o)
 	holds, err := s.context.Holds("when", s.when)
 	var timestamp int64
@@ -81,7 +86,7 @@ func (s *sharedAggregate) addEvent(o *eval.Occurrence, only *windowRule) {
 	if err != nil {
 		for _, w := range s.rules {
 			if only == nil || w == only {
-				w.rule.Fail(o, err)
+				w.failUngrouped(o, err)
 			}
 		}
 	}
@@ -89,8 +94,13 @@ func (s *sharedAggregate) addEvent(o *eval.Occurrence, only *windowRule) {
 		return
 	}
 	s.lastEventNumber++
-	if set := s.evaluateColumns(o, timestamp); set != noRules {
+	kept := s.keeps(s.group)
+	switch set := s.evaluateColumns(o, timestamp, kept); {
+	case set == noRules:
+	case kept:
 		s.addPartial(timestamp, set)
+	default:
+		s.passOver(timestamp, set)
 	}
 }
 
@@ -113,11 +123,13 @@ func (s *sharedAggregate) timestamp() (timestamp int64, err error) {
 }
 
 // evaluateColumns fills the scratch partial, and returns the rules for which the event is not late and did not fail.
-func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64) ruleSet {
+func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64, kept bool) ruleSet {
 	refused := false
 	refuse := func(w *windowRule, cause error) {
 		if w.active && w.lastRefused != s.lastEventNumber {
-			w.rule.Fail(o, cause)
+			if w.owns(s.group) {
+				w.rule.Fail(o, cause)
+			}
 			refused, w.lastRefused = true, s.lastEventNumber
 		}
 	}
@@ -130,7 +142,11 @@ func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64) r
 	}
 	partial := s.scratch.partial
 	s.scratch.heldBytes = 0
-	for _, c := range s.columns {
+	columns := s.columns
+	if !kept && s.asksForColumns {
+		columns = nil
+	}
+	for _, c := range columns {
 		value, err := c.evaluate(s.context.Frame)
 		if err != nil {
 			for _, w := range c.readers {
@@ -138,6 +154,8 @@ func (s *sharedAggregate) evaluateColumns(o *eval.Occurrence, timestamp int64) r
 			}
 		}
 		switch {
+		case !kept:
+			continue
 		case c.measure == sumOf && !c.nonMonotonic && !value.IsNull() && (value.Kind() != change.NumberKind || change.Compare(value, change.IntValue(0)) < 0):
 			c.nonMonotonic = true
 			s.layout.NonMonotonic = append(s.layout.NonMonotonic, c.id)
@@ -172,11 +190,7 @@ func (s *sharedAggregate) addPartial(timestamp int64, set ruleSet) {
 	isNew := s.insert(root, &addition{e, s.scratch.partial, s.columns})
 	s.groups.Changed(group)
 	if isNew && !listed && s.groupIndex.add(s.bucket(slice), set, group.Key) {
-		for _, w := range s.rules {
-			if w.inSet[set] {
-				w.oldest, w.hasNewSlice = min(w.oldest, slice), true
-			}
-		}
+		s.noteSlice(slice, set)
 	}
 	if s.trailing {
 		touched := item{key: group.Key, values: root.group}
@@ -194,8 +208,21 @@ func (s *sharedAggregate) addPartial(timestamp int64, set ruleSet) {
 	} else {
 		s.tracker.noteOutOfOrder(group, slice)
 	}
+	s.countRow()
+	s.pool.Trim()
+}
+
+// noteSlice tells a set's rules of a slice that may have had no events until now.
+func (s *sharedAggregate) noteSlice(slice int64, set ruleSet) {
+	for _, w := range s.rules {
+		if w.inSet[set] {
+			w.oldest, w.hasNewSlice = min(w.oldest, slice), true
+		}
+	}
+}
+
+func (s *sharedAggregate) countRow() {
 	if s.axis == rowAxis {
 		s.batch.maxSeen = max(s.batch.maxSeen, s.rules[0].maxSeen) + 1
 	}
-	s.pool.Trim()
 }

@@ -22,6 +22,8 @@ type input struct {
 	when, time         *expr.Program
 	grouping           []*expr.Program // an entry is nil after a mistake
 	lookupsFingerprint string          // of those that these read
+	// readsExternal reports whether a program reads a query or a get.
+	readsExternal func(*expr.Program) bool
 	// A standing aggregate (size: all) covers a table's current rows, and may read no name but rowSlot.
 	standing bool
 	rowSlot  expr.Slot
@@ -45,6 +47,7 @@ func compileInput(c *compile.Compiler, rt *runtime.Runtime, source *config.Rule,
 	scope.DeclareSelected(in.selector)
 	if standing {
 		in.rowSlot = scope.Symbols.Declare("row", expr.RowOf(in.selector.Shapes...))
+		in.readsExternal = func(*expr.Program) bool { return false }
 	} else {
 		in.declareLookups(source, with)
 	}
@@ -73,7 +76,7 @@ func (in inputCompiler) declareLookups(source *config.Rule, with *lookup.With) {
 			lookups.DeclareReadBy(read.Source)
 		}
 	}
-	in.scope.Prepare = nil
+	in.scope.Prepare, in.readsExternal = nil, lookups.Reading(lookup.IsExternal)
 	for _, l := range lookups.Lookups { // with the rule's name, so that no other rule shares this input
 		in.lookupsFingerprint += "\x00" + source.Name.Value + l.Fingerprint()
 	}

@@ -41,7 +41,7 @@ func (o *output) withGroup(waiting runtime.Waiting) runtime.Waiting {
 func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value, describe func(*T) (runtime.Waiting, bool)) (found []runtime.Waiting) {
 	add := func(key []byte) {
 		if group := table.Peek(key); group != nil {
-			if waiting, ok := describe(&group.Value); ok {
+			if waiting, ok := describe(&group.Value); ok && o.owns(o.values) {
 				found = append(found, o.withGroup(waiting))
 			}
 		}
@@ -52,7 +52,7 @@ func inspectGroups[T any](o *output, table *cache.Table[T], keys []change.Value,
 	if keys == nil {
 		first := sorter{groups: o.groups, keep: runtime.MaxWaiting}
 		table.Each(func(group *cache.Record[T]) {
-			if _, ok := describe(&group.Value); ok {
+			if _, ok := describe(&group.Value); ok && o.owns(o.values) {
 				first.add(item{key: group.Key, values: append([]change.Value(nil), o.values[:o.groups]...)})
 			}
 		})

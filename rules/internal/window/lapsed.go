@@ -24,12 +24,10 @@ func (w *windowRule) offerAtClose(group *item) bool {
 
 // offerLapsed ends the waits of the groups that passed the previous close, and not this one.
 func (w *windowRule) offerLapsed(start, end int64) {
-	rt := w.rule.Runtime
 	w.space.ScanPrefix([]byte{passedKeys}, func(stored, value []byte) bool {
-		r := codec.NewReader(value)
-		passed, values := r.Varint(), rt.ReadValue(r).Clone().Items()
-		if rt.Damaged("a window's groups", r.Err()) || passed == end {
-			return r.Err() == nil
+		passed, values, ok := w.readPassed(value)
+		if !ok || passed == end {
+			return ok
 		}
 		w.space.Delete(stored)
 		key, root := groupKey(values), &node{group: values}
@@ -42,6 +40,13 @@ func (w *windowRule) offerLapsed(start, end int64) {
 		w.offerBound(string(key), nil)
 		return true
 	})
+}
+
+// readPassed returns a listed group, and the end of the window that it passed.
+func (w *windowRule) readPassed(stored []byte) (end int64, group []change.Value, ok bool) {
+	rt, r := w.rule.Runtime, codec.NewReader(stored)
+	end, group = r.Varint(), rt.ReadValue(r).Clone().Items()
+	return end, group, !rt.Damaged("a window's groups", r.Err())
 }
 
 func groupKey(values []change.Value) (key []byte) {

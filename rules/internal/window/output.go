@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -32,6 +33,9 @@ type output struct {
 	timed         bool // the bounds are times
 	closes        bool // the window is neither trailing nor standing
 	hasFor        bool
+	// elsewhere means that this shard has none of the groups. It is set at the start.
+	elsewhere bool
+	shardKey  []byte
 
 	// The window and group being fired.
 	bounds        []change.Value
@@ -108,6 +112,7 @@ func compileOutput(ruleScope *compile.Scope, rule *runtime.Rule, source *config.
 	if o.rank != nil {
 		o.rankCall = o.inner.callOf(o.rank)
 	}
+	rule.WhyWhole = cmp.Or(rule.WhyWhole, whyWhole(w, in.input, o.calls))
 	return o.output
 }
 
@@ -253,6 +258,8 @@ func (o *output) offerBound(key string, failure error) bool {
 	rule, occurrence := o.rule, &o.occurrence
 	occurrence.Identity = append(slices.Clip(o.identity), key...)
 	switch {
+	case !o.owns(o.values): // it is kept for another rule, or has yet to be pruned
+		return false
 	case failure != nil:
 		if holds, err := o.fields.Holds("having", rule.When); holds || err != nil {
 			rule.Fail(occurrence, failure)

@@ -162,6 +162,10 @@ func (w *windowRule) due() int64 {
 
 // closeDue closes the windows whose time has come, and sets the timer for the next.
 func (w *windowRule) closeDue() {
+	if w.elsewhere {
+		w.withdraw()
+		return
+	}
 	s, due := w.shared, w.due()
 	for due <= s.runtime.Clock.UnixMicro() && s.runtime.State.Err() == nil {
 		w.closed = w.nextEnd()
@@ -226,6 +230,10 @@ func (w *windowRule) onTimer(time.Time, []byte) {
 
 // fireTouched fires a trailing window for the groups that the cycle has given an event.
 func (w *windowRule) fireTouched() {
+	if w.elsewhere {
+		w.withdraw()
+		return
+	}
 	s := w.shared
 	s.endBatch()
 	w.skipEmpty()

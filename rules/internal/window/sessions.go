@@ -88,6 +88,7 @@ func (all *Set) compileSessions(scope *compile.Scope, rule *runtime.Rule, source
 	rule.Inspectors = append(rule.Inspectors, s.inspect)
 	rt.OnStart(s.start)
 	rt.OnFlush(s.flush)
+	rt.OnPrune(s.prune)
 }
 
 func (s *sessions) layColumns() []*column {
@@ -110,6 +111,7 @@ func (s *sessions) layColumns() []*column {
 }
 
 func (s *sessions) start() {
+	s.elsewhere = isElsewhere(s.rule)
 	s.rewind()
 	s.loadProgress()
 	s.recount.start()
@@ -134,33 +136,43 @@ func (s *sessions) reached() int64 {
 }
 
 func (s *sessions) addEvent(o *eval.Occurrence) {
+	if s.elsewhere {
+		return
+	}
 	s.context.Bind(o)
 	holds, err := s.context.Holds("when", s.when)
+	var timestamp int64
 	if holds {
-		err = s.count()
+		timestamp, err = s.locate()
 	}
 	if err != nil {
-		s.rule.Fail(o, err)
+		s.failUngrouped(o, err)
+	} else if holds && !s.rule.Paused() && s.owns(s.group) {
+		if err := s.count(timestamp); err != nil {
+			s.rule.Fail(o, err)
+		}
 	}
 }
 
-// count takes the bound event, which has passed when.
-func (s *sessions) count() (err error) {
+// locate finds the time and the group of the bound event, which has passed when, and lets it move now.
+func (s *sessions) locate() (timestamp int64, err error) {
 	s.hook.Schedule()
 	clock := s.runtime.Clock.UnixMicro()
-	timestamp := clock
+	timestamp = clock
 	s.lastEvent, s.horizon = clock, min(s.reached(), s.open.soonest-1)
 	if s.time != nil {
 		if timestamp, err = s.evaluateTime(); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if timestamp <= clock+maxClockSkew {
 		s.cycleSeen = max(s.cycleSeen, timestamp)
 	}
-	if err := s.evaluateGroup(); err != nil || s.rule.Paused() {
-		return err
-	}
+	return timestamp, s.evaluateGroup()
+}
+
+// count adds the bound event to its group.
+func (s *sessions) count(timestamp int64) error {
 	slice, opened, err := s.place(timestamp)
 	if err != nil {
 		return err
@@ -254,6 +266,11 @@ func (s *sessions) idleAt() int64 {
 
 // closeDue closes the sessions whose time has come, and sets the timer for the next.
 func (s *sessions) closeDue() {
+	if s.elsewhere { // the state may be from when it was here
+		s.wakeAt(s.space, distantFuture)
+		s.changed = true
+		return
+	}
 	s.context.Bind(nil)
 	s.maxSeen, s.changed = max(s.maxSeen, s.cycleSeen), true
 	before := s.openSessions.Value()
@@ -294,6 +311,7 @@ func (s *sessions) closeThrough(horizon int64, visit func(group []byte, session 
 	})
 }
 
+// closeStretch passes a stretch on, or visits its session. With a nil visit, the session leaves no trace.
 func (s *sessions) closeStretch(key []byte, visit func(group []byte, session *stretch)) {
 	record, group := s.stretches.Edit(key), groupOfStretch(key)
 	own, nextSlice := record.Value, s.sliceOf(record.Value.last)+s.gap
@@ -305,14 +323,16 @@ func (s *sessions) closeStretch(key []byte, visit func(group []byte, session *st
 		s.stretches.Changed(record)
 		return
 	}
-	if end := own.last + s.gap; s.time != nil && end > s.horizon {
+	if end := own.last + s.gap; visit != nil && s.time != nil && end > s.horizon {
 		record.Value = stretch{first: own.last, last: own.last, closed: true}
 		s.closed.add(end, record.Key)
 	}
 	s.stretches.Changed(record)
 	s.openSessions.Add(-1)
 	s.countValues(group, &own, true)
-	visit(group, &own)
+	if visit != nil {
+		visit(group, &own)
+	}
 }
 
 // results prepares the firing for a session whose distinct values have been counted.

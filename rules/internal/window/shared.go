@@ -54,6 +54,10 @@ type sharedAggregate struct {
 	advance  int64 // 1 if trailing
 	scale    *calendarScale
 	rules    []*windowRule
+	// owners has one rule for each different set of groups that the rules own on this shard.
+	owners []*output
+	// asksForColumns means that an aggregate's argument reads a query or a get, which only the group's shard may ask.
+	asksForColumns bool
 	// sliceOffsets lists where slices begin, from a multiple of advance, in order: where any rule's windows begin or end.
 	sliceOffsets []int64
 	bucketSize   int64 // how many timestamps a sliceIndex lists as one slice
@@ -144,6 +148,7 @@ func (s *sharedAggregate) finish() {
 		}
 	}
 	s.runtime.OnFlush(s.flush)
+	s.runtime.OnPrune(s.prune)
 }
 
 func floorTo(timestamp, step int64) int64 {
@@ -176,6 +181,9 @@ func (s *sharedAggregate) expire() {
 	s.forgetReads()
 	retainFrom, seen := distantFuture, s.tracker.count()
 	for _, w := range s.rules {
+		if w.elsewhere {
+			continue
+		}
 		retainFrom = min(retainFrom, w.retainFrom())
 		if w.ranking.valid {
 			seen = min(seen, w.ranking.outOfOrderSeen)

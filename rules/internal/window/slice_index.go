@@ -22,6 +22,14 @@ type sliceIndex struct {
 	lowest  int64
 	pending []*indexChunk
 	bytes   int
+	// marked has some of the marks that are stored, to save writing them again.
+	marked map[sliceMark]bool
+}
+
+// sliceMark is a chunk without keys. It says that a slice has events of other shards' groups.
+type sliceMark struct {
+	slice   int64
+	ruleSet ruleSet
 }
 
 type indexChunk struct {
@@ -55,6 +63,43 @@ func (r *sliceIndex) add(slice int64, set ruleSet, key string) (first bool) {
 	return first
 }
 
+const (
+	maxCachedMarks = 256
+	// firstMark is beyond the numbers of chunks. A mark's number adds its rule set, so it is stored once however often it is written.
+	firstMark = 1 << 63
+)
+
+// mark is add for a group that is not kept here.
+func (r *sliceIndex) mark(slice int64, set ruleSet) (first bool) {
+	if r.marked[sliceMark{slice, set}] {
+		return false
+	}
+	if r.marked == nil || len(r.marked) == maxCachedMarks {
+		r.marked = map[sliceMark]bool{}
+	}
+	r.marked[sliceMark{slice, set}], r.lowest = true, min(r.lowest, slice)
+	r.shared.space.Set(binary.BigEndian.AppendUint64(r.key(slice), firstMark+uint64(set)), (&indexChunk{ruleSet: set}).encode())
+	return true
+}
+
+func (c *indexChunk) encode() []byte {
+	value := binary.AppendUvarint(make([]byte, 0, len(c.keys)+10), uint64(c.ruleSet))
+	return append(binary.AppendUvarint(value, c.count), c.keys...)
+}
+
+func (r *sliceIndex) decode(key, value []byte) (_ indexChunk, ok bool) {
+	reader := codec.NewReader(value)
+	chunk := indexChunk{ruleSet: ruleSet(reader.Uvarint()), count: reader.Uvarint(), keys: reader.Rest()}
+	if len(key) != 17 || int(chunk.ruleSet) >= len(r.shared.ruleSets.sets) {
+		reader.Fail()
+	}
+	if r.shared.runtime.Damaged("a window's slices", reader.Err()) {
+		return indexChunk{}, false
+	}
+	chunk.slice = readTimestamp(key[1:])
+	return chunk, true
+}
+
 func (r *sliceIndex) key(slice int64) []byte {
 	return appendTimestamp(append(make([]byte, 0, 17), r.prefix), slice)
 }
@@ -63,9 +108,7 @@ func (r *sliceIndex) flush() {
 	s := r.shared
 	for _, chunk := range r.pending {
 		s.lastChunk++
-		value := binary.AppendUvarint(make([]byte, 0, len(chunk.keys)+10), uint64(chunk.ruleSet))
-		value = append(binary.AppendUvarint(value, chunk.count), chunk.keys...)
-		s.space.Set(binary.BigEndian.AppendUint64(r.key(chunk.slice), s.lastChunk), value)
+		s.space.Set(binary.BigEndian.AppendUint64(r.key(chunk.slice), s.lastChunk), chunk.encode())
 	}
 	clear(r.pending)
 	r.pending, r.bytes = r.pending[:0], 0
@@ -80,16 +123,8 @@ func (r *sliceIndex) scan(from, to int64, visit func(storedKey []byte, chunk ind
 	r.flush()
 	s := r.shared
 	s.space.Scan(r.key(from), r.key(to), func(key, value []byte) bool {
-		reader := codec.NewReader(value)
-		chunk := indexChunk{ruleSet: ruleSet(reader.Uvarint()), count: reader.Uvarint(), keys: reader.Rest()}
-		if len(key) != 17 || int(chunk.ruleSet) >= len(s.ruleSets.sets) {
-			reader.Fail()
-		}
-		if s.runtime.Damaged("a window's slices", reader.Err()) {
-			return false
-		}
-		chunk.slice = readTimestamp(key[1:])
-		return visit(key, chunk) && s.runtime.State.Err() == nil
+		chunk, ok := r.decode(key, value)
+		return ok && visit(key, chunk) && s.runtime.State.Err() == nil
 	})
 }
 
@@ -129,4 +164,5 @@ func (r *sliceIndex) expire(before int64, sorted bool, visit func(key []byte)) {
 		return r.shared.runtime.State.Err() == nil
 	})
 	r.lowest = before
+	clear(r.marked)
 }

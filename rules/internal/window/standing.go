@@ -68,7 +68,8 @@ type standingInputs struct {
 
 // contribution is what one row adds to its group.
 type contribution struct {
-	included bool // the row exists, passes when and did not fail
+	grouped  bool // the row exists, passes when and is of one of this shard's groups
+	included bool // and no aggregate has failed on it
 	row      change.Row
 	key      []byte
 	group    []change.Value
@@ -103,12 +104,17 @@ func (all *Set) compileStanding(scope *compile.Scope, rule *runtime.Rule, source
 		s.copy.Listen(tablecopy.Listener{Before: s.apply})
 		rule.Inspectors = append(rule.Inspectors, s.inspect)
 		rt.OnStart(s.start)
+		rt.OnPrune(s.prune)
 	}
 	return s
 }
 
 // start computes the totals from the copy, if either is new. Only the groups that then differ fire.
 func (s *standing) start() {
+	if s.elsewhere = isElsewhere(s.rule); s.elsewhere {
+		s.space.Delete([]byte{inputsKey}) // any totals will be out of date
+		return
+	}
 	var old standingInputs
 	if stored := s.space.Get([]byte{inputsKey}); stored != nil {
 		s.runtime.Damaged("a standing aggregate", json.Unmarshal(stored, &old))
@@ -144,15 +150,16 @@ func dropAll[T any](s *standing, table *cache.Table[T]) {
 	keys := sorter{runtime: s.runtime, space: s.space, budget: s.touched.budget}
 	table.Each(func(record *cache.Record[T]) { keys.addKey(record.Key) })
 	keys.drain(func(next *item) bool {
-		record := table.Edit([]byte(next.key))
-		record.Value = *new(T)
-		table.Changed(record)
+		deleteRecord(table, next.key)
 		s.pool.Trim()
 		return s.runtime.State.Err() == nil
 	})
 }
 
 func (s *standing) apply(c *change.Change) {
+	if s.elsewhere {
+		return
+	}
 	if c.Op != change.Truncate {
 		if !sameRow(c.Old, c.New) {
 			s.replaceRow(c)
@@ -170,8 +177,10 @@ func sameRow(a, b change.Row) bool { return a.Table == b.Table && bytes.Equal(a.
 // replaceRow retracts the old row and adds the new one.
 func (s *standing) replaceRow(c *change.Change) {
 	_ = s.evaluate(c.Old, &s.old) // a row that fails was never added, and had its dead letter then
-	if err := s.evaluate(c.New, &s.new); err != nil {
+	if err := s.evaluate(c.New, &s.new); err != nil && s.new.grouped {
 		s.rule.Fail(&eval.Occurrence{Change: c}, err)
+	} else if err != nil {
+		s.failUngrouped(&eval.Occurrence{Change: c}, err)
 	}
 	if s.old.included && s.new.included && bytes.Equal(s.old.key, s.new.key) {
 		s.edit(&s.old, &s.new)
@@ -186,7 +195,7 @@ func (s *standing) replaceRow(c *change.Change) {
 }
 
 func (s *standing) evaluate(row change.Row, into *contribution) error {
-	into.included, into.row, s.row = false, row, row
+	into.grouped, into.included, into.row, s.row = false, false, row, row
 	if !row.Exists() {
 		return nil
 	}
@@ -195,9 +204,10 @@ func (s *standing) evaluate(row change.Row, into *contribution) error {
 	if holds {
 		err = s.evaluateGroup()
 	}
-	if !holds || err != nil {
+	if !holds || err != nil || !s.owns(s.group) {
 		return err
 	}
+	into.grouped = true
 	into.key, into.group, into.values = append(into.key[:0], s.key...), append(into.group[:0], s.group...), into.values[:0]
 	for i := range s.columns {
 		value := one

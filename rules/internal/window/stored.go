@@ -55,6 +55,7 @@ func (s *sharedAggregate) open() {
 		s.layout.Rules[w.rule.Name] = w.id
 	}
 	s.sortRules()
+	s.place()
 	for _, c := range s.columns {
 		name := c.storedName()
 		c.id = idOr(old.Columns[name])

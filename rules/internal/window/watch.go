@@ -107,7 +107,7 @@ func (s *standing) equalityHash(w *lookupWatch, ofRow bool) string {
 }
 
 func (s *standing) onLookupChange(w *lookupWatch, c *change.Change) {
-	if s.touchAll || c.Op == change.Update && sameRow(c.Old, c.New) {
+	if s.elsewhere || s.touchAll || c.Op == change.Update && sameRow(c.Old, c.New) {
 		return
 	}
 	s.touchAll = c.Op == change.Truncate || len(w.equalities) == 0
