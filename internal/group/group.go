@@ -120,6 +120,7 @@ func (g *Group) lock() {
 	g.mu.Lock()
 	if g.session.isLive() && !time.Now().Before(g.session.deadline()) {
 		g.dropDuties("the coordinator of the group " + g.options.Name + " has not confirmed this member in time")
+		g.log.Warn("this member gives up its shards", "cause", g.cause)
 	}
 }
 

@@ -43,7 +43,7 @@ func (g *Group) askForBeat() uint64 {
 func (g *Group) beat(ctx context.Context) {
 	g.lock()
 	g.session.sentBeat++
-	number, sentAs, wasInRound := g.session.sentBeat, g.membership, g.abandonRound != nil
+	number, sentAs, wasSettled := g.session.sentBeat, g.membership, g.isSettled()
 	g.mu.Unlock()
 	if sentAs.Generation == 0 {
 		return
@@ -61,18 +61,23 @@ func (g *Group) beat(ctx context.Context) {
 	isRebalancing := kafkaclient.HasCode(err, kafkago.RebalanceInProgress)
 	switch {
 	case kafkaclient.HasCode(err, kafkago.UnknownMemberId):
-		g.forgetID("the coordinator of the group " + g.options.Name + " no longer knows this member")
-	case (err == nil || isRebalancing) && g.session.isLive(): // a round takes no shard from a member that claims it
-		g.session.renew(sentAt, err == nil && !wasInRound, g.checkDeadline)
+		g.noteExpulsion()
+	case (err == nil || isRebalancing) && g.session.isLive():
+		// A round takes no shard from a member that claims it. But no answer revives a session, since a coordinator
+		// that is loading its groups accepts anyone's heartbeat.
+		g.session.renew(sentAt, err == nil && wasSettled, g.checkDeadline)
 		g.noteAnswer(number)
 	}
 	// The join also finds out whether an error needs a person.
 	mustJoin := isRebalancing || kafkaclient.HasCode(err, kafkago.IllegalGeneration) || kafkaclient.NeedsPerson(err)
-	if mustJoin && !wasInRound && g.abandonRound == nil && g.membership == sentAs {
+	if mustJoin && wasSettled && g.isSettled() && g.membership == sentAs {
 		g.askForRound()
 	}
 }
 
+func (g *Group) isSettled() bool { return g.abandonRound == nil && !g.needsRound }
+
+// checkDeadline leaves the work to lock.
 func (g *Group) checkDeadline() {
 	g.lock()
 	defer g.mu.Unlock()

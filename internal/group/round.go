@@ -14,8 +14,9 @@ import (
 // errOvertaken ends a round whose outcome may no longer hold.
 var errOvertaken = errors.New("the round was overtaken")
 
-// round reports to the group, deals if this member is the leader, and adopts its assignment.
-func (g *Group) round(ctx context.Context) error {
+// round reports to the group, deals if this member is the leader, and adopts its assignment. If it fails,
+// another is needed.
+func (g *Group) round(ctx context.Context) (err error) {
 	g.lock()
 	ctx, cancel := context.WithTimeout(ctx, g.session.roundTimeout())
 	g.abandonRound, g.needsRound = cancel, false
@@ -26,7 +27,12 @@ func (g *Group) round(ctx context.Context) error {
 		cancel()
 		g.lock()
 		defer g.mu.Unlock()
-		g.abandonRound = nil
+		g.abandonRound, g.needsRound = nil, g.needsRound || err != nil
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			g.session.overdueRounds++
+		} else {
+			g.session.overdueRounds = 0
+		}
 	}()
 
 	joined, err := g.options.Client.JoinGroup(ctx, member, join)

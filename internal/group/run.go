@@ -66,16 +66,15 @@ func (g *Group) keepJoining(ctx context.Context) error {
 	return nil
 }
 
-// prepareRetry asks for another round after one that failed, or returns an error that needs a person.
+// prepareRetry acts on the failure of a round, or returns an error that needs a person.
 func (g *Group) prepareRetry(err error) error {
 	g.lock()
 	defer g.mu.Unlock()
-	g.needsRound = true
 	switch {
 	case kafkaclient.NeedsPerson(err):
 		return err
 	case kafkaclient.HasCode(err, kafkago.UnknownMemberId):
-		g.forgetID("the coordinator of the group " + g.options.Name + " no longer knows this member")
+		g.noteExpulsion()
 	case kafkaclient.HasCode(err, kafkago.InvalidSessionTimeout):
 		if g.session.refusedTimeouts == len(sessionTimeouts)-1 {
 			return &replication.Problem{
@@ -95,6 +94,11 @@ func (g *Group) prepareRetry(err error) error {
 		}
 	}
 	return nil
+}
+
+func (g *Group) noteExpulsion() {
+	g.forgetID("the coordinator of the group " + g.options.Name + " no longer knows this member")
+	g.log.Warn("this member joins anew, without shards", "cause", g.cause)
 }
 
 // forgetID makes this a new member, which claims nothing.

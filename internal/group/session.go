@@ -20,6 +20,7 @@ var sessionTimeouts = []time.Duration{
 // were sent, since an answer may be old by the time it is read.
 type session struct {
 	refusedTimeouts int         // of sessionTimeouts
+	overdueRounds   int         // in a row
 	timer           *time.Timer // for the deadline; nil unless the session is live
 	knownAt         time.Time   // when the coordinator last knew the member
 	settledAt       time.Time   // when it last had no round under way
@@ -30,7 +31,10 @@ type session struct {
 func (s *session) timeout() time.Duration { return sessionTimeouts[s.refusedTimeouts] }
 
 // roundTimeout outlasts the wait for a dead member, and leaves time for a second try within the rebalanceTimeout.
-func (s *session) roundTimeout() time.Duration { return s.timeout() * 3 / 2 }
+// Later tries outlast that too, since a coordinator may count it anew from each join, as kfake does.
+func (s *session) roundTimeout() time.Duration {
+	return (s.timeout() * 3 / 2) << min(2*s.overdueRounds, 3)
+}
 
 // rebalanceTimeout is when the coordinator expels a member whose heartbeats arrive, but whose join does not.
 func (s *session) rebalanceTimeout() time.Duration { return s.timeout() * 3 }

@@ -71,8 +71,8 @@ func (c *connections) roundTrip(ctx context.Context, broker Address, request pro
 	if fetch, ok := request.(*fetchRequest); ok {
 		timeout += fetch.wait
 	}
-	if join, ok := request.(*joingroup.Request); ok { // the coordinator holds it until a dead member has expired
-		timeout += time.Duration(join.SessionTimeoutMS) * time.Millisecond
+	if _, ok := request.(*joingroup.Request); ok {
+		timeout += maxJoinWait
 	}
 	_, once := request.(*endtxn.Request)
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -18,6 +18,10 @@ import (
 	"ecad/internal/remedy"
 )
 
+// maxJoinWait is long, since a coordinator holds a join back for as long as it waits for other members. The caller's
+// context says when to give up.
+const maxJoinWait = 10 * time.Minute
+
 // Membership names a member of a consumer group, in one generation of that group.
 type Membership struct {
 	Group      string
