@@ -174,6 +174,7 @@ func TestAssignmentThatWaitedThroughAFreezeIsNotAdopted(t *testing.T) {
 		c.awaitBalance(b)
 		_, changed := a.Duty(0)
 		defer a.network.joins.shut()()
+		defer a.network.heartbeats.shut()() // which would tell it that it was expelled
 		thaw()
 		time.Sleep(time.Second)
 		if isClosed(changed) {

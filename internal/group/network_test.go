@@ -12,8 +12,8 @@ import (
 // network is one member's way to the brokers.
 type network struct {
 	dial dialer
-	// traffic holds back all requests and replies, as a freeze does. Joins holds back only those requests.
-	traffic, joins gate
+	// traffic holds back all requests and replies, as a freeze does. The others hold back only those requests.
+	traffic, joins, heartbeats gate
 	// afterRequest is called with each request, once it is on its way.
 	afterRequest atomic.Pointer[func(kmsg.Key, []byte)]
 }
@@ -43,7 +43,8 @@ func (c *connection) Close() error {
 func (c *connection) Write(request []byte) (int, error) {
 	const sizeBytes = 4
 	key := kmsg.Key(binary.BigEndian.Uint16(request[sizeBytes:]))
-	if !c.network.traffic.pass(c.open) || key == kmsg.JoinGroup && !c.network.joins.pass(c.open) {
+	if !c.network.traffic.pass(c.open) || key == kmsg.JoinGroup && !c.network.joins.pass(c.open) ||
+		key == kmsg.Heartbeat && !c.network.heartbeats.pass(c.open) {
 		return 0, net.ErrClosed
 	}
 	count, err := c.Conn.Write(request)
