@@ -61,7 +61,7 @@ since its actions would be queued. With --strict, both give 1.`,
 	flags.StringArrayVar(&schemas, "schema", nil, "with --offline, check tables and columns against the CREATE TABLE statements in this `FILE`; may be repeated")
 	flags.BoolVar(&deploy.ResetChanged, "reset-changed", false, "judge as run or reload would with this flag, and list the state that would go")
 	flags.BoolVar(&deploy.Restart, "restart", false, "beside a daemon, judge as a restart would, and not a reload")
-	flags.BoolVar(&strict, "strict", false, "also fail on a warning about the config, on a sink that cannot deliver, and on what setup has yet to do")
+	flags.BoolVar(&strict, "strict", false, "also fail on a warning about the config, on a sink that cannot deliver, on a feed that cannot be read, and on what setup has yet to do")
 	return command
 }
 
@@ -110,7 +110,7 @@ func (a *app) printReport(settings *config.Config, report provision.Report, stri
 			next = "; next, run: ecad setup"
 		}
 	}
-	if strict && (next != "" || report.HasHeldSinks) {
+	if strict && (next != "" || report.HasHeldSinks || report.HasHeldFeeds) {
 		status = exitFailure
 	}
 	if len(report.Mistakes) > 0 || strict && len(report.Doubts) > 0 {
@@ -145,6 +145,9 @@ func (a *app) printReport(settings *config.Config, report provision.Report, stri
 			counted := plural(len(settings.Rules), "rule")
 			if len(settings.Channels) > 0 {
 				counted += ", " + plural(len(settings.Channels), "channel")
+			}
+			if len(settings.Feeds) > 0 {
+				counted += ", " + plural(len(settings.Feeds), "feed")
 			}
 			fmt.Printf("ok: %s, %s, %s%s\n", counted, plural(len(report.Tables), "table"), plural(len(settings.Sinks), "sink"), next)
 		}

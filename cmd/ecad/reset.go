@@ -14,11 +14,14 @@ import (
 
 func (a *app) resetCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "reset RULE | reset sink NAME", Short: "Discard a rule's pending state, or a sink's queue",
+		Use: "reset RULE | reset sink NAME | reset feed EVENT", Short: "Discard a rule's pending state or a sink's queue, or accept a feed's gap",
 		Long: `ecad refuses a config that would lose open matches, timers, windows or queued actions. This discards them on
-purpose. For a rule, a running daemon takes the edited config in the same step.`,
+purpose. For a rule, a running daemon takes the edited config in the same step.
+
+A feed whose topic was truncated or recreated is held. This lets it go on with the records that are left.`,
 		Example: `  ecad reset unpaid
-  ecad reset sink pager`,
+  ecad reset sink pager
+  ecad reset feed reading`,
 		DisableFlagsInUseLine: true,
 		ValidArgsFunction: func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 			if len(args) == 1 && args[0] == string(commands.SinkTarget) {
@@ -30,8 +33,11 @@ purpose. For a rule, a running daemon takes the edited config in the same step.`
 			if len(args) == 1 {
 				args = []string{string(commands.RuleTarget), args[0]}
 			}
+			if len(args) == 2 && args[0] == string(feedTarget) {
+				return a.resetFeeds(command.Context(), args[1])
+			}
 			if len(args) != 2 || args[0] != string(commands.RuleTarget) && args[0] != string(commands.SinkTarget) {
-				return usagef("ecad reset takes a rule's name, or the word sink and a sink's name")
+				return usagef("ecad reset takes a rule's name, or the word sink and a sink's name, or the word feed and an event's name")
 			}
 			target, name := commands.Target(args[0]), args[1]
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {

@@ -110,6 +110,7 @@ func printSource(status monitor.Status) {
 		t.row("wildcards", fmt.Sprintf("%s watched, %d new, %d left out", plural(w.Watched, "table"), w.New, w.LeftOut))
 	}
 	printSome(t, "withheld", status.Withheld, func(w monitor.WithheldColumn) string { return fmt.Sprintf("%s of %s: %s", w.Column, w.Table, w.Cause) })
+	printFeeds(t, status.Feeds)
 	printCopies(t, status.Copies)
 	for _, backfill := range status.Backfills {
 		t.row("backfill", backfill.Rule+": "+describeBackfill(backfill)+" "+backfill.LastError)

@@ -81,6 +81,17 @@ func openShop(t *testing.T, server testserver.Database) *shop {
 	return s
 }
 
+// addFeed reloads with a feed of the event ping, whose topic is empty.
+func (s *shop) addFeed() {
+	s.t.Helper()
+	kafka, err := testserver.StartFakeKafka(testserver.KafkaOptions{})
+	must(s.t, err)
+	s.t.Cleanup(kafka.Close)
+	must(s.t, kafka.CreateTopic("pings", 2))
+	must(s.t, s.SetBody(shopConfig+"feeds: [{event: ping, kafka: {brokers: ["+kafka.Brokers()[0]+"], topic: pings}}]"))
+	s.command("reload")
+}
+
 func (s *shop) start() {
 	s.t.Helper()
 	var err error

@@ -57,6 +57,9 @@ func (s *scrape) active(d *daemon.Daemon) {
 	for i := range status.Sinks {
 		s.sink(&status.Sinks[i])
 	}
+	for i := range status.Feeds {
+		s.feed(&status.Feeds[i])
+	}
 }
 
 // scrape turns one status into metrics. Their names and labels are a promise.
@@ -123,7 +126,7 @@ func (s *scrape) daemon(status *monitor.Status) {
 		retained = source.RetainedBytes
 	}
 	s.gauge("ecad_source_retained_log_bytes", "Log that the server keeps for ecad; 0 on MySQL, which keeps none for it.", float64(retained))
-	s.gauge("ecad_source_warnings", "Warnings that ecad status lists: about watched tables, the clock, lookups and a long step.", float64(len(source.Warnings)))
+	s.gauge("ecad_source_warnings", "Warnings that ecad status lists: about watched tables, the clock, lookups, feeds and a long step.", float64(len(source.Warnings)))
 	s.counter("ecad_source_transactions_total", "Transactions evaluated.", source.Transactions)
 	s.counter("ecad_source_writes_total", "Writes in those transactions.", source.Writes)
 	s.counter("ecad_source_reconnects_total", "Times that the stream was lost.", source.Reconnects)

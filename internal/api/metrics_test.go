@@ -41,6 +41,9 @@ func metricsAreRight(s *shop) {
 	s.await("the third firing", func(status monitor.Status) bool { return status.Rules[0].Fired == 3 })
 	s.scrape(`ecad_rule_firings_total{rule="ratio"} 1`, `ecad_rule_failures_total{rule="ratio"} 0`, `ecad_dead_letters 1`)
 
+	s.addFeed()
+	s.scrape(`ecad_feed_state{event="ping",state="reading",topic="pings"} 1`, `ecad_feed_lag_records{event="ping",topic="pings"} 0`)
+
 	// A database that hangs holds up no scrape, and keeps the backfill in them.
 	s.proxy.Stall()
 	_, err := s.HTTP("POST", "/v1/rules/ratio/backfill", "", nil)

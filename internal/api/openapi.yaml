@@ -92,11 +92,15 @@ paths:
     parameters: [{$ref: "#/components/parameters/Name"}]
     post:
       operationId: raiseEvent
-      summary: Raise an external event
-      description: 404 if no rule listens to it.
+      summary: Raise an external event, or one for each line
+      description: 404 if no rule listens to it. Of NDJSON, all lines are stored or none, and a 400 names the bad line.
       parameters:
         - {name: Idempotency-Key, in: header, description: "An event with a key that came in the last seven days is not raised again.", schema: {type: string, maxLength: 1024}}
-      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Value"}}}}
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Value"}}
+          application/x-ndjson: {schema: {type: string, description: "One JSON value a line, up to 1 MiB in all. Blank lines are passed over."}}
       responses:
         "202": {description: It is stored., content: {application/json: {schema: {$ref: "#/components/schemas/Raised"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -201,6 +205,15 @@ paths:
       summary: Discard a sink's queue
       responses:
         "200": {description: Done., content: {application/json: {schema: {$ref: "#/components/schemas/Reset"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/feeds/{name}/reset:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: resetFeeds
+      summary: Let an event's feeds go on past their gaps
+      description: The name is the event's. A feed without a gap keeps its place. The offsets of the event's removed feeds are discarded.
+      responses:
+        "200": {description: Done., content: {application/json: {schema: {$ref: "#/components/schemas/FeedsReset"}}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sinks/{name}/replay:
     parameters: [{$ref: "#/components/parameters/Name"}]
@@ -340,6 +353,7 @@ components:
         backfills: {type: array, items: {$ref: "#/components/schemas/Backfill"}}
         copies: {type: array, items: {$ref: "#/components/schemas/Copy"}}
         withheld: {type: array, items: {$ref: "#/components/schemas/WithheldColumn"}}
+        feeds: {type: array, items: {$ref: "#/components/schemas/Feed"}, description: Absent if the config has none.}
         wildcards:
           type: object
           description: Counts the tables that wildcards match. Absent if no rule has one.
@@ -623,12 +637,32 @@ components:
             properties:
               rule: {type: string}
               held: {type: string}
+    Feed:
+      type: object
+      required: [event, topic, state, offsets, lag, records]
+      properties:
+        event: {type: string}
+        topic: {type: string}
+        state: {type: string, enum: [reading, held, gap, unheard, stopped]}
+        cause: {type: string, description: Why it is not being read.}
+        remedy: {type: string}
+        offsets: {type: array, items: {type: integer, format: int64}, description: "Each partition's next one, as it is stored."}
+        lag: {type: integer, format: int64, description: The offsets from there to the ends that were last seen.}
+        records: {type: integer, format: int64, description: "Those that raised the event or became dead letters, since the process began."}
+    FeedsReset:
+      type: object
+      required: [event, accepted, forgotten]
+      properties:
+        event: {type: string}
+        accepted: {type: array, items: {type: string}, description: Describes each gap that a feed has gone past.}
+        forgotten: {type: array, items: {type: string}, description: "The topics of removed feeds, whose offsets were discarded."}
     Raised:
       type: object
       required: [event, duplicate]
       properties:
         event: {type: string}
         duplicate: {type: boolean, description: "The idempotency key was seen before, so nothing was raised."}
+        events: {type: integer, description: How many the body has. Only for NDJSON.}
     Paused:
       type: object
       required: [target, name, paused, applied]

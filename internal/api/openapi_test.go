@@ -152,6 +152,10 @@ func repliesFit(s *shop) {
 			call("POST /v1/"+target+"/"+verb, 200, "target")
 		}
 	}
+	call("POST /v1/feeds/ping/reset", 404, "no feed")
+	s.addFeed()
+	call("POST /v1/feeds/ping/reset", 200, `"accepted":[]`)
+	call("GET /v1/status", 200, `"offsets":[0,0]`)
 	call("POST /v1/reload", 200, "rules")
 	call("GET /v1/rules/totals/results", 200, `"items":1`)
 	must(s.t, s.SetBody("rules: 7"))

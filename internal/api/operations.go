@@ -3,13 +3,16 @@ package api
 import (
 	"cmp"
 	"io"
+	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"ecad/internal/commands"
 	"ecad/internal/daemon"
 	"ecad/internal/delivery"
+	"ecad/internal/feeds"
 	"ecad/internal/monitor"
 	"ecad/internal/rollout"
 )
@@ -21,6 +24,9 @@ type ReplayRequest struct {
 }
 
 const maxIdempotencyKey = 1024
+
+// lineTypes are the names under which clients send one JSON value a line.
+var lineTypes = []string{"application/x-ndjson", "application/ndjson", "application/jsonl"}
 
 func (s *server) routeOperations() {
 	d := s.daemon
@@ -40,6 +46,9 @@ func (s *server) routeOperations() {
 	handle(s, "POST /v1/sinks/{name}/reset", http.StatusOK, func(r *http.Request) (rollout.ResetResult, error) {
 		discarded, err := d.Sinks.Discard(r.Context(), r.PathValue("name"))
 		return rollout.ResetResult{Target: commands.SinkTarget, Name: r.PathValue("name"), Discarded: discarded}, err
+	})
+	handle(s, "POST /v1/feeds/{name}/reset", http.StatusOK, func(r *http.Request) (feeds.ResetResult, error) {
+		return d.Feeds.Reset(r.Context(), r.PathValue("name"))
 	})
 	s.routeBackfills()
 	handle(s, "POST /v1/sinks/{name}/replay", http.StatusOK, s.replay)
@@ -85,6 +94,9 @@ func (s *server) raise(r *http.Request) (commands.EventResult, error) {
 	}
 	if err != nil {
 		return commands.EventResult{}, err
+	}
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); slices.Contains(lineTypes, mediaType) {
+		return s.daemon.Commands.RaiseLines(r.Context(), r.PathValue("name"), body, key)
 	}
 	return s.daemon.Commands.Raise(r.Context(), r.PathValue("name"), body, key)
 }

@@ -21,20 +21,44 @@ type EventResult struct {
 	Event string `json:"event"`
 	// Duplicate means that the idempotency key was seen before, so nothing was raised.
 	Duplicate bool `json:"duplicate"`
+	// Events counts those in a body of NDJSON.
+	Events *int `json:"events,omitempty"`
 }
 
 // Raise stores an external event, which rules see at the source's present position. The key may be empty.
 func (s *Service) Raise(ctx context.Context, name string, body []byte, idempotencyKey string) (EventResult, error) {
-	result := EventResult{Event: name}
-	if err := refusal.UnlessAmong("rule that listens to the event", name, s.Loop.View().Plan.Engine.Events()); err != nil {
-		return result, err
+	if err := s.requireListener(name); err != nil {
+		return EventResult{}, err
 	}
 	if _, err := change.ParseJSON(body); err != nil {
-		return result, refusal.New(refusal.ErrInvalid, "the body must be one JSON value: %v", err)
+		return EventResult{}, refusal.New(refusal.ErrInvalid, "the body must be one JSON value: %v; for an event a line, send Content-Type: application/x-ndjson", err)
 	}
-	c := &evaluator.Command{Kind: evaluator.RaiseEvent, Name: name, Payload: body, Token: rand.Text()}
+	return s.raise(ctx, &evaluator.Command{Kind: evaluator.RaiseEvent, Name: name, Payload: body}, idempotencyKey)
+}
+
+// RaiseLines is Raise for an event a line. It stores all of them or none, and the key covers them all.
+func (s *Service) RaiseLines(ctx context.Context, name string, body []byte, idempotencyKey string) (EventResult, error) {
+	if err := s.requireListener(name); err != nil {
+		return EventResult{}, err
+	}
+	payload, events, err := encodeLines(body)
+	result := EventResult{Event: name}
+	if events > 0 {
+		result, err = s.raise(ctx, &evaluator.Command{Kind: evaluator.RaiseEvents, Name: name, Payload: payload}, idempotencyKey)
+	}
+	result.Events = &events
+	return result, err
+}
+
+func (s *Service) requireListener(event string) error {
+	return refusal.UnlessAmong("rule that listens to the event", event, s.Loop.View().Plan.Engine.Events())
+}
+
+func (s *Service) raise(ctx context.Context, c *evaluator.Command, idempotencyKey string) (EventResult, error) {
+	result := EventResult{Event: c.Name}
+	c.Token = rand.Text()
 	_, err := s.submit(ctx, c, func(stored state.Store) bool {
-		result.Duplicate = idempotencyKey != "" && !claimKey(stored, name, idempotencyKey)
+		result.Duplicate = idempotencyKey != "" && !claimKey(stored, c.Name, idempotencyKey)
 		return !result.Duplicate
 	})
 	return result, err

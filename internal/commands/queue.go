@@ -84,7 +84,7 @@ func (q *Queue) remember(e entry, c *evaluator.Command) {
 	for _, key := range e.subscriptions {
 		q.subscriptions[key] = e.serial
 	}
-	if c.Kind != evaluator.RaiseEvent && c.Kind != evaluator.ChangeSubscriptions {
+	if !changesState(c) {
 		q.pauses = append(q.pauses, pauseEntry{e.serial, c.Kind, c.Name})
 	}
 	if c.Kind == evaluator.ResumeRule { // at once, since the halt's dead letters may keep the log from being read up to here

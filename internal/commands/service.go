@@ -22,14 +22,18 @@ type Service struct {
 // stampTimeout is how long a command waits for the source's position, before it is stored without one.
 const stampTimeout = 1500 * time.Millisecond
 
+// changesState is false of a pause and of a resume.
+func changesState(c *evaluator.Command) bool {
+	return c.Kind == evaluator.RaiseEvent || c.Kind == evaluator.RaiseEvents || c.Kind == evaluator.ChangeSubscriptions
+}
+
 // submit stamps a command with the source's present position, and stores it.
 func (s *Service) submit(ctx context.Context, c *evaluator.Command, admit func(state.Store) bool) (serial uint64, err error) {
 	asking, cancel := context.WithTimeout(ctx, stampTimeout)
 	defer cancel()
 	if head, err := s.Loop.Clock.Head(asking); err == nil {
 		c.Position, c.Time = head.Position.Token(), head.Time
-		isState := c.Kind == evaluator.RaiseEvent || c.Kind == evaluator.ChangeSubscriptions
-		if isState && s.ClaimSlot != nil && !s.Loop.View().Started {
+		if changesState(c) && s.ClaimSlot != nil && !s.Loop.View().Started {
 			if err := s.ClaimSlot(ctx); err != nil {
 				return 0, err
 			}

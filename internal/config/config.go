@@ -41,6 +41,7 @@ type Part struct {
 	Rules  []Rule     `key:"rules" help:"What to do, and when."`
 
 	Channels []Channel `key:"channels" help:"Standing queries with parameters, for subscribers."`
+	Feeds    []Feed    `key:"feeds" help:"Kafka topics whose records raise events."`
 }
 
 // Source names the database.

@@ -128,6 +128,7 @@ func (l *loader) include(c *Config, mainFile string) (mistakes Errors) {
 			c.Sinks = append(c.Sinks, part.Sinks...)
 			c.Rules = append(c.Rules, part.Rules...)
 			c.Channels = append(c.Channels, part.Channels...)
+			c.Feeds = append(c.Feeds, part.Feeds...)
 		}
 	}
 	return mistakes

@@ -42,7 +42,7 @@ func (c *Config) Recall(remembered []byte) (*Config, Errors) {
 	part, mistakes := decodeDocument[Part](doc, l)
 	previous := *c
 	previous.Part, previous.origin.remembered, previous.origin.secrets = *part, remembered, l.origin.secrets
-	previous.Sinks = c.Sinks
+	previous.Sinks, previous.Feeds = c.Sinks, c.Feeds
 	present := maps.Collect(c.Lookups())
 	for owner, lookups := range previous.Lookups() {
 		for i := range lookups {

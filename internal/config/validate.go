@@ -50,6 +50,7 @@ func (c *Config) validate() (mistakes Errors) {
 	c.validateReplacing(&mistakes)
 	validateUnique(names, "rule", &mistakes)
 	c.validateChannels(names, &mistakes)
+	c.validateFeeds(&mistakes)
 	return mistakes
 }
 

@@ -18,6 +18,7 @@ import (
 	"ecad/internal/delivery"
 	"ecad/internal/evaluator"
 	"ecad/internal/evaluator/loop"
+	"ecad/internal/feeds"
 	"ecad/internal/lookupclient"
 	"ecad/internal/memory"
 	"ecad/internal/monitor"
@@ -92,6 +93,7 @@ type Daemon struct {
 	Backfills   *snapshot.Backfills
 	Sinks       *delivery.Runners
 	DeadLetters *delivery.DeadLetters
+	Feeds       *feeds.Feeds
 	Activity    monitor.Activity
 	History     monitor.History
 	Inherited   monitor.Inherited
@@ -171,8 +173,9 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 		OwnTopics: provision.OwnTopicNames,
 	})
 	d.DeadLetters = &delivery.DeadLetters{Store: d.store, Loop: d.loop, StartRules: d.startForCommand}
+	d.Feeds = feeds.New(feeds.Options{Store: d.store, Loop: d.loop, Log: log, Memory: settings.Budget().Feeds})
 	d.Rollout = rollout.New(rollout.Options{
-		Source: d.source, Loop: d.loop, Copier: &snapshot.Copier{Reader: reader}, Auditor: audit.New(d.source, d.loop, log), Sinks: d.Sinks,
+		Source: d.source, Loop: d.loop, Copier: &snapshot.Copier{Reader: reader}, Auditor: audit.New(d.source, d.loop, log), Sinks: d.Sinks, Feeds: d.Feeds,
 		Backfills: d.Backfills, Lookups: d.lookups, Log: log, Load: options.Load, Streaming: d.isReading, DataDir: cmp.Or(options.RealDataDir, settings.DataDir),
 		AcceptLogGap: options.AcceptLogGap, AcceptLostStore: options.AcceptLostStore, ResetAtStart: options.ResetChanged, From: options.From,
 	})

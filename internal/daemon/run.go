@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,5 +130,5 @@ func (d *Daemon) unfinished() string {
 	case len(backfills) > 0:
 		return fmt.Sprintf("the backfill of %s is at row %d %s", backfills[0].Rule, backfills[0].Rows, backfills[0].LastError)
 	}
-	return "there is more log to read"
+	return cmp.Or(d.Feeds.Unfinished(), "there is more log to read")
 }

@@ -67,6 +67,7 @@ func (r *run) session(outer context.Context) error {
 		return r.windDown(locked, err)
 	}
 	var helpers sync.WaitGroup
+	helpers.Go(r.Feeds.Start(ctx))
 	helpers.Go(func() { stop(r.watchCatalog(ctx)) })
 	helpers.Go(func() { r.loop.Tick(ctx) })
 	helpers.Go(func() { r.Backfills.Run(ctx) })
@@ -229,13 +230,14 @@ func (d *Daemon) confirmDelivered() error {
 
 // finish returns errCaughtUp once all that came before the run is delivered, or then why a backfill cannot go on.
 func (d *Daemon) finish(ctx, session context.Context) error {
+	unread := d.awaitFeeds(ctx)
 	for d.loop.CatchUp(ctx) != nil && backoff.Sleep(ctx, reconnection.First) { // stayConnected gives up if the source stays away
 	}
 	if err := d.audit(ctx, audit.Round{}); err != nil {
 		return err
 	}
 	d.Rollout.AwaitRenewal(ctx)
-	blocked := errors.Join(d.Rollout.AwaitTables(ctx), d.Backfills.Await(ctx))
+	blocked := errors.Join(unread, d.Rollout.AwaitTables(ctx), d.Backfills.Await(ctx))
 	release, err := d.loop.Hold(ctx)
 	if err == nil {
 		err = d.loop.Commit(ctx)

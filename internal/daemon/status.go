@@ -109,6 +109,9 @@ func (d *Daemon) Status(ctx context.Context) (monitor.Status, error) {
 		}
 		status.Sinks = append(status.Sinks, sink)
 	}
+	if err := d.Feeds.Describe(ctx, &status); err != nil {
+		return monitor.Status{}, err
+	}
 	if member := d.options.Member; member != nil {
 		member.Describe(ctx, &status)
 	}

@@ -34,6 +34,9 @@ type Letter struct {
 	Retry []byte `json:"-"`
 }
 
+// OfFeed and an event's name are the Rule of a letter about a feed's record. No rule's name has a colon.
+const OfFeed = "feed:"
+
 const maxKeyBytes = 200
 
 // ShownKey cuts a long key short.

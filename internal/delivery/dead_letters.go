@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"ecad/internal/deadletter"
 	"ecad/internal/evaluator"
@@ -186,6 +187,9 @@ func (d *DeadLetters) retry(ctx context.Context, filter LetterFilter) (result Le
 		}
 		if diskFull {
 			return false, errors.New("the disk of data_dir is nearly full; retry the rest once these are delivered, or free some space")
+		}
+		if strings.HasPrefix(letter.Rule, deadletter.OfFeed) {
+			return false, errors.New("a feed's record that is not JSON can only be dropped; produce it again, or post it to /v1/events")
 		}
 		retried += len(letter.Retry) + len(letter.Change)
 		if letter.Sink != "" || e.Engine() == nil {

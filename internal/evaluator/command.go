@@ -37,6 +37,10 @@ const (
 	ResumeSink CommandKind = "resume sink"
 	// RaiseEvent has the event's JSON as its Payload.
 	RaiseEvent CommandKind = "event"
+	// RaiseEvents has a Payload from AppendEvent.
+	RaiseEvents CommandKind = "events"
+	// RaiseRecords has a Token from RecordsToken, and a Payload from AppendRecord.
+	RaiseRecords CommandKind = "records"
 	// ChangeSubscriptions has a channel's name, and a Payload from EncodeRequests.
 	ChangeSubscriptions CommandKind = "subscriptions"
 )
@@ -90,6 +94,10 @@ func (e *Evaluator) Apply(c *Command) {
 		if err == nil {
 			e.engine.External(c.Name, data, c.Time, []byte(c.Token))
 		}
+	case RaiseEvents:
+		e.raiseEvents(c)
+	case RaiseRecords:
+		e.raiseRecords(c)
 	case ChangeSubscriptions:
 		requests := c.Requests(e.writer)
 		if channel, err := e.engine.Channel(c.Name); err == nil {

@@ -78,6 +78,7 @@ type Evaluator struct {
 	copies      copyState
 	redactions  redactions
 	matches     matches
+	feeds       feeds
 	insertNotes map[change.TableName][]insertNotes
 	batch       batch
 	countedAt   uint64    // the sequence at which CommitIfLarge last saved the counts
@@ -158,6 +159,7 @@ func (e *Evaluator) TakeBack() {
 	e.view.Transactions -= e.batch.transactions
 	e.view.Writes -= e.batch.writes
 	e.load()
+	e.rewindFeeds()
 	e.restart = true
 	if e.engine != nil && e.Err() == nil {
 		e.startEngine(e.view.Plan.Again(), e.view.Clock)

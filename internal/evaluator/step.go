@@ -102,6 +102,7 @@ func (e *Evaluator) distrustFutureTime(txn *txnassembler.Transaction) {
 // Each kind of work has a time, and is preceded by the timers that are due by then, one a step. Commands come
 // before barriers, since a tick must not fire a timer that an earlier event has called off.
 func (e *Evaluator) Step() bool {
+	e.feeds.holdsStep = false
 	if e.Err() != nil || e.afterGap && e.next == nil {
 		return false
 	}
@@ -109,9 +110,9 @@ func (e *Evaluator) Step() bool {
 	switch {
 	case e.restart:
 		return false
-	case e.stepPlan(), e.stepCommand(time.Time{}), e.stepNewTable(), e.stepBarrier(), e.stepTransaction():
+	case e.stepPlan(), e.stepCommand(time.Time{}), e.stepNewTable(), e.stepFeed(), e.stepBarrier(), e.stepTransaction():
 		e.CommitIfLarge()
-		return true
+		return !e.feeds.holdsStep
 	}
 	return false
 }
@@ -122,10 +123,14 @@ func (e *Evaluator) reached(position change.Position) bool {
 	return e.view.Position.Reached(position) || e.next != nil && !position.Reached(e.next.End)
 }
 
-// approach fires one timer that is due by a time. When none is left it moves the clock there, and returns true.
+// approach fires one timer that is due by a time, or gives way to a feed. When nothing is left before that time it moves
+// the clock there, and returns true.
 func (e *Evaluator) approach(to time.Time) (arrived bool) {
 	if e.engine == nil {
 		return true
+	}
+	if e.yieldToFeeds(to) {
+		return false
 	}
 	if e.engine.FireTimer(to) {
 		e.batch.dirty = true

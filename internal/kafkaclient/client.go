@@ -1,6 +1,6 @@
 // Package kafkaclient is ecad's Kafka client, built on kafka-go's protocol packages.
 //
-// It has two levels. Describe, Produce, NewProducerID, CreateTopic, SizeLimit and Reach make one attempt, and leave the
+// It has two levels. Describe, Identify, Produce, NewProducerID, CreateTopic, SizeLimit and Reach make one attempt, and leave the
 // rest to their caller. The other methods find the broker themselves, and retry whatever is safe to retry until their
 // context ends, so callers give it a deadline. Their error then holds both the context's and the last cause.
 package kafkaclient

@@ -57,6 +57,7 @@ type connection struct {
 	socket         net.Conn
 	produceVersion int16
 	fetchVersion   int16
+	hasTopicIDs    bool
 	renewAt        time.Time // shortly before the broker ends its SASL session; zero if it does not
 	usedAt         time.Time
 }
@@ -122,6 +123,8 @@ func (c *connection) exchange(request protocol.Message) (protocol.Message, error
 	case *produceRequest:
 		return request.exchange(c)
 	case *fetchRequest:
+		return request.exchange(c)
+	case *identityRequest:
 		return request.exchange(c)
 	}
 	return c.RoundTrip(request)
@@ -221,6 +224,9 @@ func (c *connections) negotiate(conn *connection) error {
 	for _, offer := range reply.ApiKeys {
 		key := protocol.ApiKey(offer.ApiKey)
 		versions[key] = key.SelectVersion(offer.MinVersion, offer.MaxVersion)
+		if key == protocol.Metadata {
+			conn.hasTopicIDs = offer.MinVersion <= identityVersion && identityVersion <= offer.MaxVersion
+		}
 	}
 	// Before this version, asking about a topic may create it.
 	if versions[protocol.Metadata] < 4 || versions[protocol.Produce] < 3 {

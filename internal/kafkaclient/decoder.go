@@ -1,6 +1,9 @@
 package kafkaclient
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // decoder reads Kafka's primitive types. Past the end of its input it returns zeros and sets failed, so a caller checks once.
 type decoder struct {
@@ -46,4 +49,24 @@ func (d *decoder) bytes() []byte {
 		return nil
 	}
 	return d.take(int(size))
+}
+
+func (d *decoder) uvarint() int {
+	value, size := binary.Uvarint(d.rest)
+	if size <= 0 || value > math.MaxInt32 {
+		d.rest, d.failed = nil, true
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return int(value)
+}
+
+// compactLength reads the length of a string or an array in a flexible version. A null one is empty.
+func (d *decoder) compactLength() int { return max(d.uvarint()-1, 0) }
+
+func (d *decoder) skipTags() {
+	for tags := d.uvarint(); tags > 0 && !d.failed; tags-- {
+		d.uvarint()
+		d.take(d.uvarint())
+	}
 }

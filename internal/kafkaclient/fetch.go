@@ -55,6 +55,15 @@ func (c *Client) Offsets(ctx context.Context, p Partition) (offsets Offsets, err
 	return offsets, operation{topic: p.Topic, needs: readACLs}.explain(err)
 }
 
+// FirstSince returns the offset of the first committed record with a timestamp at or after a time, or -1.
+func (c *Client) FirstSince(ctx context.Context, p Partition, since time.Time) (offset int64, err error) {
+	err = c.call(ctx, leaderOf(p), 0, func(ctx context.Context, leader Address) (err error) {
+		offset, err = c.listOffset(ctx, leader, p, since.UnixMilli(), readCommitted)
+		return err
+	})
+	return offset, operation{topic: p.Topic, needs: readACLs}.explain(err)
+}
+
 func (c *Client) listOffset(ctx context.Context, leader Address, p Partition, which int64, level isolation) (int64, error) {
 	const none = -1
 	message, err := c.roundTrip(ctx, leader, &listoffsets.Request{ReplicaID: none, IsolationLevel: int8(level), Topics: []listoffsets.RequestTopic{
@@ -74,9 +83,14 @@ func (c *Client) listOffset(ctx context.Context, leader Address, p Partition, wh
 // in order. A record and its bytes are valid during its visit. If a visit fails, Fetch returns that error as it is, and
 // Next is that record's offset.
 func (c *Client) Fetch(ctx context.Context, p Partition, from int64, wait time.Duration, visit func(*Record) error) (Fetched, error) {
+	return c.FetchAtMost(ctx, p, from, wait, fetchBytes, visit)
+}
+
+// FetchAtMost is Fetch for a smaller size. The broker sends a producer's batch whole even if that is larger.
+func (c *Client) FetchAtMost(ctx context.Context, p Partition, from int64, wait time.Duration, maxBytes int, visit func(*Record) error) (Fetched, error) {
 	f := fetchers.Get().(*fetcher)
 	defer f.release()
-	if err := c.fetch(ctx, &fetchRequest{partition: p, from: from, wait: wait, isolation: readCommitted, reply: &f.reply}); err != nil {
+	if err := c.fetch(ctx, &fetchRequest{partition: p, from: from, wait: wait, isolation: readCommitted, maxBytes: maxBytes, reply: &f.reply}); err != nil {
 		return Fetched{Next: from}, err
 	}
 	fetched := Fetched{Next: from, Offsets: f.reply.offsets}

@@ -1,6 +1,7 @@
 package kafkaclient
 
 import (
+	"cmp"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -27,6 +28,7 @@ type fetchRequest struct {
 	from      int64
 	wait      time.Duration
 	isolation isolation
+	maxBytes  int         // 0 for fetchBytes
 	reply     *fetchReply // to fill
 }
 
@@ -52,7 +54,7 @@ func (r *fetchRequest) exchange(conn *connection) (protocol.Message, error) {
 	err := protocol.WriteRequest(conn, conn.fetchVersion, ownCorrelation, clientID, &fetch.Request{
 		ReplicaID: none, MaxWaitTime: int32(r.wait.Milliseconds()), MinBytes: 1, MaxBytes: fetchBytes, IsolationLevel: int8(r.isolation), SessionEpoch: none,
 		Topics: []fetch.RequestTopic{{Topic: r.partition.Topic, Partitions: []fetch.RequestPartition{{
-			Partition: r.partition.Index, CurrentLeaderEpoch: none, FetchOffset: r.from, LogStartOffset: none, PartitionMaxBytes: fetchBytes,
+			Partition: r.partition.Index, CurrentLeaderEpoch: none, FetchOffset: r.from, LogStartOffset: none, PartitionMaxBytes: int32(cmp.Or(r.maxBytes, fetchBytes)),
 		}}}},
 	})
 	if err != nil {

@@ -11,7 +11,7 @@ const (
 // programBytes is the resident part of the binary itself, which Go's memory limit does not count.
 const programBytes = 36 << 20
 
-// Budget is how much each part may keep on the heap. The shares add up to three quarters of the heap. The rest is for
+// Budget is how much each part may keep on the heap. The shares add up to about three quarters of the heap. The rest is for
 // small buffers of a fixed size, and for the garbage between two collections.
 type Budget struct {
 	// Store is Pebble's cache, with its memtables.
@@ -20,6 +20,8 @@ type Budget struct {
 	Queues, Sinks int
 	// Transaction is what a large transaction keeps before it spills: once for its writes, and once for its net effect.
 	Transaction int
+	// Feeds is for the records that are fetched and not raised yet.
+	Feeds int
 	// Rules is for the Caches.
 	Rules int
 }
@@ -30,7 +32,7 @@ func Divide(setting int64) Budget {
 		setting = Default
 	}
 	percent := int(max(setting, Min)-programBytes) / 100
-	return Budget{Store: 18 * percent, Queues: 3 * percent, Sinks: 8 * percent, Transaction: 3 * percent, Rules: 40 * percent}
+	return Budget{Store: 18 * percent, Queues: 3 * percent, Sinks: 8 * percent, Transaction: 3 * percent, Feeds: 3 * percent, Rules: 40 * percent}
 }
 
 // Caches has the size of each kind of the rules' caches.

@@ -33,6 +33,8 @@ type Status struct {
 	LookupsDown []LookupOutage `json:"lookups_down"`
 	// Wildcards is nil if no rule has one.
 	Wildcards *WildcardStatus `json:"wildcards,omitempty"`
+	// Feeds is nil without any.
+	Feeds []FeedStatus `json:"feeds,omitempty"`
 	// Cluster is nil without one.
 	Cluster *ClusterStatus `json:"cluster,omitempty"`
 }

@@ -14,6 +14,7 @@ import (
 	"ecad/internal/authoring/ddl"
 	"ecad/internal/config"
 	"ecad/internal/delivery"
+	"ecad/internal/feeds"
 	"ecad/internal/kafkaclient"
 	"ecad/internal/plan"
 	"ecad/internal/remedy"
@@ -38,6 +39,8 @@ type Report struct {
 	Searches []rules.Search
 	// HasHeldSinks means that some of the warnings are of sinks that cannot deliver.
 	HasHeldSinks bool
+	// HasHeldFeeds means the same of feeds that cannot be read.
+	HasHeldFeeds bool
 	// Plan may be nil if there are mistakes.
 	Plan *plan.Plan
 	// DependsOnState means that the live schema was read, and that only it shows any Mistakes. The stored state then
@@ -90,6 +93,10 @@ func Check(ctx context.Context, settings *config.Config, mistakes config.Errors,
 		report.Problems = slices.Concat(problems, report.Plan.LeftOut, report.Problems)
 	}
 	checkTopics(ctx, settings, source, &report)
+	for _, problem := range feeds.Check(ctx, settings) {
+		report.HasHeldFeeds = true
+		report.AddProblem(problem)
+	}
 	for _, name := range settings.Sinks.Names() {
 		probing, cancel := context.WithTimeout(ctx, ProbeTimeout)
 		if err := opened[name].Probe(probing); err != nil {
@@ -129,6 +136,7 @@ func (r *Report) note(err error) bool {
 // openForCheck makes the source and the sinks, which connects to nothing. The source is nil if its URL has a mistake.
 func openForCheck(settings *config.Config, mistakes config.Errors, log *slog.Logger) (report Report, source replication.Source, opened delivery.Sinks) {
 	opened, report.Mistakes = delivery.OpenSinks(settings)
+	report.Mistakes = append(report.Mistakes, feeds.Mistakes(settings)...)
 	if settings.Cluster != nil && len(settings.Cluster.Kafka.Brokers) > 0 {
 		if client, err := OpenClusterKafka(settings, kafkaclient.Options{}); !report.note(err) {
 			client.Close()

@@ -13,6 +13,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/delivery"
 	"ecad/internal/evaluator"
+	"ecad/internal/feeds"
 	"ecad/internal/monitor"
 	"ecad/internal/plan"
 	"ecad/internal/provision"
@@ -139,6 +140,7 @@ func (a *attempt) compile(ctx context.Context) (err error) {
 	}
 	sinks, mistakes := delivery.OpenSinks(a.settings)
 	sinks.Close()
+	mistakes = append(mistakes, feeds.Mistakes(a.settings)...)
 	a.Plan, err = known.Bind(ctx, a.Source, a.settings)
 	if more, isConfig := errors.AsType[config.Errors](err); isConfig || err == nil {
 		if !a.isRenewal && !a.isSetup && !a.Required {
@@ -156,6 +158,9 @@ func (a *attempt) prepare(ctx context.Context) (next monitor.ReloadState, err er
 	if err := a.prepareSource(ctx); err != nil {
 		return next, err
 	}
+	if err := a.beginFeeds(ctx); err != nil {
+		return next, err
+	}
 	if !reflect.DeepEqual(a.Loop.View().Plan.Redactions(), a.Plan.Redactions()) {
 		head, err := a.Loop.Clock.Head(ctx)
 		if err != nil {
@@ -171,6 +176,16 @@ func (a *attempt) prepare(ctx context.Context) (next monitor.ReloadState, err er
 		return monitor.ReloadCopying, err
 	}
 	return monitor.ReloadSwitching, err
+}
+
+// beginFeeds fixes where new feeds start.
+func (a *attempt) beginFeeds(ctx context.Context) error {
+	if a.isRenewal {
+		return nil
+	}
+	warnings, err := a.Feeds.Begin(ctx, a.settings)
+	a.warnings = append(a.warnings, warnings...)
+	return err
 }
 
 // prepareSinks comes before all that looks at the plan's tables, since it may add one.

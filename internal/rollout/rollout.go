@@ -21,6 +21,7 @@ import (
 	"ecad/internal/ctxmutex"
 	"ecad/internal/delivery"
 	"ecad/internal/evaluator/loop"
+	"ecad/internal/feeds"
 	"ecad/internal/lookupclient"
 	"ecad/internal/monitor"
 	"ecad/internal/snapshot"
@@ -35,6 +36,7 @@ type Options struct {
 	Backfills *snapshot.Backfills
 	Auditor   *audit.Auditor
 	Sinks     *delivery.Runners
+	Feeds     *feeds.Feeds
 	Lookups   *lookupclient.Client
 	Log       *slog.Logger
 	// Load reads a config file; with "", the daemon's own.

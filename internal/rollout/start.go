@@ -131,6 +131,9 @@ func (s *startup) run(ctx context.Context, stored change.Position) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := s.beginFeeds(ctx); err != nil {
+		return err
+	}
 	s.enter(monitor.ReloadCopying)
 	if stored == nil && !s.brandNew && len(s.missing) > 0 {
 		s.Log.Warn(copiesAhead)

@@ -47,6 +47,8 @@ const (
 	Audits    Section = 'a' // table name: what the source last saw of it in its catalog
 	Redacted  Section = 'w' // which columns hold redacted values
 
+	Feeds Section = 'O' // event, topic: which topic that is; with a partition's number, its offset
+
 	WriteLogs Section = 'L' // sql sink: its write log
 	Retried   Section = 'T' // the sequence of the last action that came from a dead letter
 

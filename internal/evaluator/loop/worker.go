@@ -119,7 +119,7 @@ func (w *worker) round() wait {
 	if w.endStream() {
 		return next
 	}
-	if room > 0 {
+	if room > 0 && !e.AwaitsFeed() {
 		next.events = s.inbox.ready
 		if next.eager {
 			s.inbox.expect()
@@ -146,7 +146,7 @@ func (w *worker) runSteps(s *Stream, room int64) {
 			continue
 		}
 		if !started && !e.HasTransaction() || !e.Step() {
-			clear(s.events) // lets go of the rows
+			clear(s.events[:len(s.events)-len(s.left)]) // lets go of the rows
 			return
 		}
 		if e.Writer().Produced() >= full || time.Since(began) >= roundTime {
