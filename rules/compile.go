@@ -13,6 +13,7 @@ import (
 	"ecad/rules/internal/gate"
 	"ecad/rules/internal/lookup"
 	"ecad/rules/internal/pattern"
+	"ecad/rules/internal/placement"
 	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/schedule"
 	"ecad/rules/internal/tablecopy"
@@ -25,7 +26,7 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	c := compile.New(settings, schema)
 	c.CheckTableSettings()
 	rt := runtime.New(settings.Source.Name.Value, c.AppliedTables())
-	rt.Secrets = settings.Secrets()
+	rt.Secrets, rt.Sharded = settings.Secrets(), settings.Shards() > 1
 	if table, isSet := c.MetaTable(); isSet {
 		rt.UseMetaTable(table)
 	}
@@ -39,6 +40,9 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 		e.compileRule(&settings.Rules[i], shared)
 	}
 	shared.windows.Finish()
+	if len(c.Mistakes) == 0 {
+		placement.Decide(shared.compiled, schema.Tables != nil)
+	}
 	e.channels = channel.Compile(c, rt, e.copies)
 	c.CheckEvents()
 	c.CheckWildcardSettings(e.Watched())
@@ -52,15 +56,11 @@ func Compile(settings *config.Config, schema Schema) (*Engine, config.Errors) {
 	needs := memory.Needs{Copies: len(e.copies.Copies) > 0 && settings.CopyCache == 0, Channels: len(settings.Channels) > 0}
 	for _, rule := range rt.Rules {
 		e.byName[rule.Name] = rule
-		needs.Windows = needs.Windows || hasWindow(rule)
+		needs.Windows = needs.Windows || rule.HasWindow()
 	}
 	rt.Caches = settings.Budget().Caches(needs)
 	c.Finish()
 	return e, c.Mistakes
-}
-
-func hasWindow(r *runtime.Rule) bool {
-	return r.Kind == "window" || r.Kind == "trailing" || r.Kind == "standing"
 }
 
 // sharedParts has what the rules of one kind use together.
@@ -70,6 +70,7 @@ type sharedParts struct {
 	patterns pattern.Shared
 	// windowsFed is the compiler's TimedWindowsFed.
 	windowsFed map[string]string
+	compiled   []placement.Rule
 }
 
 func (e *Engine) compileRule(source *config.Rule, shared *sharedParts) {
@@ -100,6 +101,7 @@ func (e *Engine) compileRule(source *config.Rule, shared *sharedParts) {
 	rule.When = scope.Condition(rule.WhenKey, condition)
 	rule.Do = scope.Actions(action.Do, source.Do)
 	gate.Compile(scope, rule, &source.Timing, lookups)
+	shared.compiled = append(shared.compiled, placement.Rule{Rule: rule, Source: source, Lookups: lookups.Detached()})
 	if window := shared.windowsFed[rule.Name]; window != "" && rule.TakesBackfills {
 		rule.WhyNoBackfills = "what it emits reaches the window of " + window + ", which goes by event time and would close with part of the rows, or count some twice; " +
 			"put that window on the table itself and backfill it, or set enabled: false on it meanwhile"

@@ -16,7 +16,11 @@ func (e *Engine) eachLoss(store state.Store, visit func(loss config.Loss, refusa
 		if rule := e.byName[conflict.Rule]; rule != nil {
 			at, verb = rule.At, "this edit of"
 		}
-		message := fmt.Sprintf("%s the rule %s would discard its pending state (%s); undo the edit, or discard it with: ecad reset %[2]s", verb, conflict.Rule, conflict.Held)
+		reason := ""
+		if conflict.Moved {
+			reason = ", since it would now be " + e.placementOf(e.byName[conflict.Rule]).How()
+		}
+		message := fmt.Sprintf("%s the rule %s would discard its pending state (%s)%s; undo the edit, or discard it with: ecad reset %[2]s", verb, conflict.Rule, conflict.Held, reason)
 		visit(config.Loss{Rule: conflict.Rule, Held: conflict.Held}, config.Error{At: at, Message: message})
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.channels)) {

@@ -6,6 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/shard"
 	"ecad/rules/internal/compile"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
@@ -44,7 +45,7 @@ func CompileRowFilter(settings *config.Config, schema Schema, tables []change.Ta
 
 // BackfillWhere is Backfill for the rows that the filter picks. A row on which it fails is a dead letter of the rule.
 func (e *Engine) BackfillWhere(rule string, filter *RowFilter, at change.Commit, token []byte, inserts []change.Change) {
-	if filter == nil {
+	if filter == nil || e.runtime.Shard == shard.Reader {
 		e.Backfill(rule, at, token, inserts)
 		return
 	}
@@ -66,6 +67,6 @@ func (e *Engine) BackfillWhere(rule string, filter *RowFilter, at change.Commit,
 	filter.context.Release()
 	e.Backfill(rule, at, token, picked) // also without rows, since it gives the dead letters their position
 	for _, failed := range failures {
-		e.byName[rule].Fail(failed.row, failed.cause)
+		e.byName[rule].FailOnFirst(failed.row, failed.cause)
 	}
 }

@@ -96,7 +96,7 @@ func aggregateNames(o *eval.Occurrence) []string {
 // KeepResults makes the window rules keep their recent results in memory. Unchanged rules take over the results of the
 // previous Engine, which may be nil. Call it before Start.
 func (e *Engine) KeepResults(previous *Engine) {
-	windows := slices.DeleteFunc(slices.Clone(e.runtime.Rules), func(r *runtime.Rule) bool { return !hasWindow(r) })
+	windows := slices.DeleteFunc(slices.Clone(e.runtime.Rules), func(r *runtime.Rule) bool { return !r.HasWindow() })
 	e.results = make(map[string]*resultHistory, len(windows))
 	for _, r := range windows {
 		history := &resultHistory{}

@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"go/token"
+	"slices"
 	"strings"
 )
 
@@ -136,4 +138,44 @@ func (c *Config) EachWrite(visit func(*Rule, *Action)) {
 			}
 		}
 	}
+}
+
+// KeyColumns returns the columns in which an action's row has the rule's by, or else its window's groups. It is nil if
+// the row does not show them all. Shards divide an upsert by these, so the table's key must include them.
+func (r *Rule) KeyColumns(action *Action) (columns []string) {
+	var keys []string
+	if r.By != nil {
+		keys = []string{r.By.Source}
+	} else if r.Window != nil {
+		keys = r.Window.GroupBy.Names()
+	}
+	for _, key := range keys {
+		column := r.columnOf(action.Data, strings.TrimSpace(key))
+		if column == "" {
+			return nil
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+// columnOf returns the column to which a row's data gives an expression's value, or "".
+func (r *Rule) columnOf(data *Template, expression string) string {
+	switch {
+	case data == nil:
+		if r.Window != nil && slices.Contains(r.Window.GroupBy.Names(), expression) {
+			return expression
+		}
+	case data.Expr != nil:
+		if column, isField := strings.CutPrefix(expression, strings.TrimSpace(data.Expr.Source)+"."); isField && token.IsIdentifier(column) {
+			return column
+		}
+	default:
+		for _, field := range data.Fields {
+			if value := field.Value.Expr; value != nil && (strings.TrimSpace(value.Source) == expression || value.Source == "by" && r.By != nil) {
+				return field.Name
+			}
+		}
+	}
+	return ""
 }

@@ -24,6 +24,7 @@ type driver struct {
 func (d *driver) Starting(engine *rules.Engine, host *rules.Host) {
 	d.Engine = engine
 	host.Outbox, host.Asker, host.CacheBytes = d, d.options.Asker, d.options.CacheBytes
+	host.Shard = d.shard
 	host.CopyCacheBytes = cmp.Or(d.options.CopyCacheBytes, host.CopyCacheBytes)
 	if d.options.Prepare != nil {
 		d.options.Prepare(engine)

@@ -14,6 +14,7 @@ import (
 	"ecad/internal/evaluator"
 	"ecad/internal/plan"
 	"ecad/internal/redaction"
+	"ecad/internal/shard"
 	"ecad/internal/store"
 	"ecad/netdelta"
 	"ecad/replication"
@@ -77,6 +78,7 @@ type Sandbox struct {
 	outputs   []Output
 	last      serial
 	commands  int
+	shard     shard.ID
 }
 
 // New starts the rules on an empty state. Its error is config.Errors if the config is at fault.
@@ -146,6 +148,16 @@ func (s *Sandbox) Restart(settings *config.Config) error {
 // Reset discards a rule's state, and starts the rules again.
 func (s *Sandbox) Reset(rule string) error {
 	return s.activate(evaluator.Switch{Plan: s.evaluator.View().Plan.Again(), Reset: rule}, s.Engine.Clock())
+}
+
+// Narrow starts the rules again as a shard that has some of their keys, and drops the state of the others.
+func (s *Sandbox) Narrow(id shard.ID) error {
+	s.shard = id
+	if err := s.activate(evaluator.Switch{Plan: s.evaluator.View().Plan.Again()}, s.Engine.Clock()); err != nil {
+		return err
+	}
+	s.Engine.Prune(s.evaluator.CommitIfLarge)
+	return s.evaluator.Err()
 }
 
 // Feed takes the next event of a log. Without a Backlog, the sandbox gives each commit its End.

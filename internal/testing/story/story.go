@@ -34,7 +34,7 @@ func Check(t *testing.T, ruleList string, lines, answers, outputs []string) {
 
 // CheckFile checks the stories in a file. Each is a paragraph: "# title", rules as YAML mappings on lines that begin
 // with {, and lines to Play. "= " gives an answer and "> " an output. In place of those, "! " gives the beginning of
-// each mistake in the rules.
+// each mistake in the rules. Each is played on shards too.
 func CheckFile(t *testing.T, path string) {
 	content, err := os.ReadFile(path)
 	if err != nil {
@@ -61,6 +61,7 @@ func CheckFile(t *testing.T, path string) {
 				checkMistakes(t, "\n"+ruleList, wanted['!'])
 			} else {
 				Check(t, ruleList, lines, wanted['='], wanted['>'])
+				CheckShards(t, ruleList, lines, 1, 3)
 			}
 		})
 	}

@@ -32,6 +32,8 @@ type Setting struct {
 	Cache, Spill    int
 	// Live moves the clock in steps; otherwise only transactions, and lines that look at the state, move it.
 	Live bool
+	// Asker, if set, answers query and get lookups.
+	Asker rules.Asker
 }
 
 // Settings lists the ways in which each story is played.
@@ -56,9 +58,10 @@ var Tables = map[string]*change.Table{
 	"users": table("users", []int{0}, change.TextColumn, change.Column{Name: "password", Redacted: true}),
 }
 
-// Parse reads a list of rules, which can use the sink out.
+// Parse reads a list of rules, which can use the sinks out, db and debezium.
 func Parse(ruleList string) (*config.Config, rules.Schema, error) {
-	const head = "{version: 1, source: {url: 'postgres://localhost/x'}, sinks: {out: {file: {path: '-'}}}, rules: ["
+	const head = "{version: 1, source: {url: 'postgres://localhost/x'}, sinks: {out: {file: {path: '-'}}, db: {sql: {url: 'postgres://localhost/y'}}, " +
+		"debezium: {kafka: {brokers: 'b:1', format: debezium}}}, rules: ["
 	settings, mistakes := config.Parse("ecad.yaml", []byte(head+ruleList+"]}"), nil)
 	if settings == nil {
 		return nil, rules.Schema{}, mistakes.Err()
@@ -98,6 +101,7 @@ func New(t testing.TB, ruleList string, setting Setting) *World {
 	w.settings = settings
 	w.Sandbox, err = sandbox.New(sandbox.Options{
 		Config: settings, Schema: schema, Start: Start, CacheBytes: setting.Cache, Store: store.Options{SpillBytes: setting.Spill},
+		Asker: setting.Asker,
 		Prepare: func(engine *rules.Engine) {
 			for rule, paused := range w.paused {
 				engine.SetPaused(rule, paused)
@@ -118,6 +122,7 @@ func (w *World) must(err error) {
 // Play does what a line says, and returns the answer if it is a question. The lines are:
 //
 //	set TABLE ID K V; del TABLE ID; truncate TABLE    one transaction; - is null
+//	move TABLE ID NEW-ID                              in such a transaction, an update of the key
 //	+5m                                               time passes
 //	event NAME JSON
 //	pause RULE, resume RULE
@@ -126,7 +131,7 @@ func (w *World) must(err error) {
 func (w *World) Play(line string) (answer []string) {
 	w.t.Helper()
 	verb, rest, _ := strings.Cut(line, " ")
-	if verb[0] != '+' && verb != "set" && verb != "del" && verb != "truncate" {
+	if verb[0] != '+' && verb != "set" && verb != "del" && verb != "move" && verb != "truncate" {
 		w.Advance(w.now)
 	}
 	w.serial++
@@ -147,7 +152,7 @@ func (w *World) Play(line string) (answer []string) {
 		holding := w.Engine.Status()[0].Holding
 		maps.DeleteFunc(holding, func(_ string, count int64) bool { return count == 0 })
 		answer = []string{strings.TrimPrefix(fmt.Sprint(holding), "map")}
-	case "set", "del", "truncate":
+	case "set", "del", "move", "truncate":
 		w.must(w.Transaction(change.Commit{ID: strconv.Itoa(w.serial), Position: strconv.Itoa(w.serial), Time: w.now}, w.writes(line)...))
 	default:
 		w.pass(line)
@@ -211,7 +216,11 @@ func (w *World) writes(line string) (writes []change.Change) {
 		}
 		if verb != "truncate" {
 			write.Old = w.row(write.Table, w.rows[name][cells[0]])
+			before := w.rows[name][cells[0]]
 			delete(w.rows[name], cells[0])
+			if verb == "move" {
+				cells = append([]string{cells[1]}, before[1:]...)
+			}
 			if verb == "del" {
 				write.Op = change.Delete
 			} else {

@@ -97,7 +97,10 @@ func (r *Renderer) renderKeys(table *debeziumTable, written *change.Change) (old
 // renderRecord makes a record the key and the data of an action, so that it is queued, shown and set aside like any other.
 func (r *Renderer) renderRecord(e *Envelope, a *Action, id eval.ID, c *eval.Context, table *debeziumTable, record *debeziumRecord) (err error) {
 	out, at := append(r.buffer, record.key...), Rendered{Sink: a.Sink, keyAt: len(r.buffer), hidesKey: record.change != nil}
-	at.topicAt = len(out)
+	at.topicAt, at.keyedBy = len(out), newRowKey
+	if record.change == nil || record.change.Op == change.Delete {
+		at.keyedBy = oldRowKey
+	}
 	if a.Topic == nil {
 		out = append(out, table.Topic...)
 	} else if out, err = a.appendTopic(out, c); err != nil {

@@ -77,6 +77,7 @@ type Rendered struct {
 	// Offsets in the buffer, which holds key, topic, body and extras one after another.
 	keyAt, topicAt, bodyAt, sequenceAt, dataAt, extrasAt, end int
 	hidesKey                                                  bool // the CloudEvent is not sent, and its data shows the key to whoever reads a dead letter
+	keyedBy                                                   keyedBy
 }
 
 func (r *Renderer) partsOf(e *Envelope, cycle *eval.Cycle) *cycleParts {

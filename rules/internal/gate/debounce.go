@@ -27,6 +27,10 @@ func newDebounce(rule *runtime.Rule, keys *keyer, limit *throttle, source *confi
 }
 
 func (d *debounce) Offer(o *eval.Occurrence) {
+	if !d.keys.isOwn(o) {
+		d.followForeign(o)
+		return
+	}
 	if !d.startsOrExtends(o) {
 		d.mergeUnselected(o)
 		return
@@ -36,11 +40,7 @@ func (d *debounce) Offer(o *eval.Occurrence) {
 		return
 	}
 	if k.isRow && o.Change.Op == change.Truncate {
-		d.eachTruncated(o.Change, func(stored []byte, w *wait) {
-			if w.occurrence.Change.Op != change.Truncate {
-				d.remove(stored, w)
-			}
-		})
+		d.supersede(o.Change)
 	}
 	w := d.load(k.stored)
 	if w == nil {
@@ -60,6 +60,30 @@ func (d *debounce) Offer(o *eval.Occurrence) {
 	w.occurrence = o
 	d.extend(k.stored, w)
 	d.save(k.stored, w)
+}
+
+// supersede ends the bursts of a table's rows, for a truncate that has a wait of its own.
+func (d *debounce) supersede(truncate *change.Change) {
+	d.eachTruncated(truncate, func(stored []byte, w *wait) {
+		if w.occurrence.Change.Op != change.Truncate {
+			d.remove(stored, w)
+		}
+	})
+}
+
+// followForeign takes an occurrence of another shard's. If it is a truncate, it ends bursts on this one too.
+func (d *debounce) followForeign(o *eval.Occurrence) {
+	c := o.Change
+	if c == nil || c.Op != change.Truncate || d.empty() || !d.keys.isRowKey(c) {
+		return
+	}
+	if !d.rule.Paused() && d.selects(o) {
+		if holds, _ := d.rule.Context.Holds(d.rule.WhenKey, d.rule.When); holds { // its own shard makes the dead letter
+			d.supersede(c)
+			return
+		}
+	}
+	d.mergeUnselected(o)
 }
 
 // startsOrExtends reports whether the bound occurrence starts or prolongs a wait.

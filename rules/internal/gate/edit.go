@@ -40,7 +40,8 @@ func (r *retest) run() {
 	g.rule.Context.Frame.RowsAreOld = true
 	g.records.ScanPrefix(nil, func(stored, record []byte) bool {
 		// Clone the record: an event that resolve emits shares its memory, and outlives the visit.
-		if w := g.decode(bytes.Clone(record)); w != nil && (w.phase != fired || g.storesLatest()) {
+		// A new shard starts before it is pruned, and so has other shards' keys.
+		if w := g.decode(bytes.Clone(record)); w != nil && (w.phase != fired || g.storesLatest()) && g.keys.ownsStored(stored, w.keyText) {
 			if err := r.test(stored, w); err != nil {
 				if failed++; firstFailure == nil {
 					firstFailure = err

@@ -80,6 +80,9 @@ func (g *forGate) Offer(o *eval.Occurrence) {
 	c := o.Change
 	switch {
 	case c == nil || c.Op == change.Insert:
+		if !g.keys.isOwn(o) {
+			return
+		}
 		if k, ok := g.keys.of(o, o); ok {
 			g.test(k, o)
 		}
@@ -88,30 +91,43 @@ func (g *forGate) Offer(o *eval.Occurrence) {
 	case c.Op == change.Delete:
 		if oldKey, ok := g.keyBefore(o); ok {
 			g.leave(oldKey, o)
-		} else if cause := g.rule.Context.Failing; cause != nil && !g.empty() {
-			g.rule.Fail(o, cause)
+		} else if cause := g.rule.Context.Failing; cause != nil && g.mayEndWait() && !g.keys.isRowKey(c) {
+			g.rule.FailOnFirst(o, cause)
 		}
 	default:
 		oldKey, hasOldKey := g.keyBefore(o)
+		isOwn := g.keys.isOwn(o)
+		if !isOwn && !hasOldKey {
+			return
+		}
 		k, ok := g.keys.of(o, o)
 		if hasOldKey && ok && !bytes.Equal(oldKey.stored, k.stored) {
 			g.leave(oldKey, o)
 		}
-		if ok {
+		if ok && isOwn {
 			g.test(k, o)
 		}
 	}
 }
 
+// mayEndWait is false if a row cannot leave a wait, since there is none. The first shard makes the dead letters of rows
+// whose key is not known, and must assume that another shard has one.
+func (g *forGate) mayEndWait() bool {
+	return !g.empty() || g.keys.divides() && g.rule.Runtime.Shard.IsFirst()
+}
+
 // keyBefore returns the key that a row had before a change, whether by reads old or new. It makes no dead letter if by
-// fails: the change that wrote the old row has made one already, and started no wait.
+// fails: the change that wrote the old row has made one already, and started no wait. Another shard's key is not returned.
 func (g *forGate) keyBefore(o *eval.Occurrence) (key, bool) {
-	if g.empty() {
+	if !g.mayEndWait() {
 		return key{}, false
 	}
 	old, before := o.Change.Old, asBefore(o)
 	g.rule.Context.Bind(&before)
 	defer g.rule.Context.Bind(o)
+	if !g.keys.isOwn(&before) {
+		return key{}, false
+	}
 	if !g.keys.isRowKey(before.Change) {
 		if _, err := g.rule.Context.By(); err != nil {
 			if old.Table.Partial() { // unlike the whole row, whose wait may now never end

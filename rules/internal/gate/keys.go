@@ -18,6 +18,7 @@ type keyer struct {
 	rule        *runtime.Rule
 	tables      []change.TableName
 	fingerprint string
+	buffer      []byte
 }
 
 // key is a value of by.
@@ -60,7 +61,9 @@ func (k *keyer) of(o, letter *eval.Occurrence) (_ key, ok bool) {
 	}
 	value, err := k.rule.Context.By()
 	if err != nil {
-		k.rule.Fail(letter, err)
+		if k.isOwn(o) {
+			k.rule.Fail(letter, err)
+		}
 		return key{}, false
 	}
 	plain := value

@@ -24,7 +24,7 @@ type throttle struct {
 func newThrottle(rule *runtime.Rule, keys *keyer, length time.Duration) *throttle {
 	space := claim(rule, "throttle", false, keys.fingerprint) // not pending: dropping it loses no action
 	t := &throttle{rule, keys, length.Truncate(time.Microsecond), space, space.Records(), space.Gauge("quiet_keys")}
-	space.OnTimer = t.onTimer
+	space.OnTimer, space.PruneTimer = t.onTimer, t.prune
 	rule.Inspectors = append(rule.Inspectors, keys.inspector(t.records, func(_, record []byte) runtime.Waiting {
 		since, text := t.decode(record)
 		return runtime.Waiting{Key: text, State: "quiet", For: "the throttle to end", Since: since, Until: since.Add(t.length)}
@@ -33,6 +33,9 @@ func newThrottle(rule *runtime.Rule, keys *keyer, length time.Duration) *throttl
 }
 
 func (t *throttle) Offer(o *eval.Occurrence) {
+	if !t.keys.isOwn(o) {
+		return
+	}
 	if holds, ok := t.rule.Holds(); !holds || !ok {
 		return
 	}

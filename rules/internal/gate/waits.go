@@ -47,7 +47,9 @@ type waits struct {
 }
 
 func newWaits(rule *runtime.Rule, keys *keyer, limit *throttle, space *keyspace.Space) *waits {
-	return &waits{rule: rule, keys: keys, throttle: limit, space: space, records: space.Records(), waiting: space.Gauge("waiting")}
+	ws := &waits{rule: rule, keys: keys, throttle: limit, space: space, records: space.Records(), waiting: space.Gauge("waiting")}
+	rule.Runtime.OnPrune(ws.prune)
+	return ws
 }
 
 func (ws *waits) empty() bool {

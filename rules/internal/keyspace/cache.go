@@ -84,6 +84,12 @@ func (r Records) ScanPrefix(prefix []byte, visit func(key, value []byte) bool) {
 	r.space.ScanPrefix(prefix, visit)
 }
 
+// ScanInParts is Space.ScanInParts. It too first writes the whole cache to the state.
+func (r Records) ScanInParts(prefix []byte, pause func(), visit func(key, value []byte)) {
+	r.space.store.saveCache()
+	r.space.ScanInParts(prefix, pause, visit)
+}
+
 func (s *Store) remember(key, value []byte, stored bool) *cached {
 	s.trimCache()
 	record := &cached{key: string(key), value: value, stored: stored}

@@ -24,6 +24,7 @@ type spaceRecord struct {
 	Number      uint64           `json:"number"`
 	Fingerprint string           `json:"fingerprint"`
 	Version     string           `json:"version,omitempty"`
+	Placement   string           `json:"placement,omitempty"`
 	Pending     bool             `json:"pending,omitempty"`
 	Rules       []string         `json:"rules,omitempty"`
 	Gauges      map[string]int64 `json:"gauges,omitempty"`
@@ -53,7 +54,19 @@ func dropSpace(store state.Store, name string, record spaceRecord) {
 // stillClaims reports whether a stored space is still claimed, with the same meaning.
 func (s *Store) stillClaims(name string, record spaceRecord) bool {
 	space := s.spaces.byName[name]
-	return space != nil && (digest(space.Fingerprint) == record.Fingerprint || space.Former != "" && digest(space.Former) == record.Fingerprint)
+	return space != nil && !space.hasMoved(record) &&
+		(digest(space.Fingerprint) == record.Fingerprint || space.Former != "" && digest(space.Former) == record.Fingerprint)
+}
+
+func (s *Space) hasMoved(record spaceRecord) bool {
+	return record.Placement != "" && s.Placement != "" && record.Placement != digest(s.Placement)
+}
+
+func (s *Space) placementDigest() string {
+	if s.Placement == "" || !s.store.Sharded {
+		return ""
+	}
+	return digest(s.Placement)
 }
 
 func (s *Space) versionDigest() string {
@@ -67,6 +80,8 @@ func (s *Space) versionDigest() string {
 type Conflict struct {
 	Rule string
 	Held string // such as "3 open matches, 3 timers"
+	// Moved means that the rule is now divided among the shards in another way.
+	Moved bool
 }
 
 // Conflicts lists what Open would discard, once for each rule.
@@ -87,7 +102,8 @@ func (s *Store) Conflicts(store state.Store) (conflicts []Conflict) {
 			if at := slices.IndexFunc(conflicts, func(c Conflict) bool { return c.Rule == rule }); at >= 0 {
 				conflicts[at].Held += ", " + strings.Join(held, ", ")
 			} else {
-				conflicts = append(conflicts, Conflict{rule, strings.Join(held, ", ")})
+				space := s.spaces.byName[name]
+				conflicts = append(conflicts, Conflict{rule, strings.Join(held, ", "), space != nil && space.hasMoved(record)})
 			}
 		}
 	})
@@ -141,7 +157,7 @@ func (s *Store) openSpaces(ranks map[string]int) {
 			delete(record.Gauges, gauge.name)
 		}
 		upToDate[space] = len(record.Gauges) == 0 && record.Pending == space.Pending && slices.Equal(record.Rules, space.owners) &&
-			record.Version == space.versionDigest()
+			record.Version == space.versionDigest() && record.Placement == space.placementDigest()
 	})
 	for _, space := range s.spaces.all {
 		space.Fresh = space.number == 0
@@ -165,7 +181,7 @@ func (s *Store) saveSpaces() {
 			continue
 		}
 		record := spaceRecord{
-			Number: space.number, Fingerprint: digest(space.Fingerprint), Version: space.versionDigest(),
+			Number: space.number, Fingerprint: digest(space.Fingerprint), Version: space.versionDigest(), Placement: space.placementDigest(),
 			Pending: space.Pending, Rules: space.owners, Gauges: map[string]int64{},
 		}
 		for _, gauge := range space.gauges {

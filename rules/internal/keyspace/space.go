@@ -33,6 +33,11 @@ type Space struct {
 	Edited bool
 	// OnTimer gets each of the space's timers when it is due, as a cycle of its own.
 	OnTimer func(due time.Time, key []byte)
+	// PruneTimer, if set, gets each timer's key from PruneTimers. It reports whether it has dropped what the timer is for.
+	PruneTimer func(key []byte) (dropped bool)
+	// Placement says which shard has which keys. It is stored only with shards, where a change then drops the state: each
+	// has a part, which fits no other placement. Without them the state is complete, and can be pruned to fit any.
+	Placement string
 
 	store  *Store
 	owners []string // the rules that claimed it
@@ -58,6 +63,9 @@ func (s *Store) Claim(rule string, claim Claim) *Space {
 	space.owners = append(space.owners, rule)
 	return space
 }
+
+// IsShared reports whether several rules have claimed it.
+func (s *Space) IsShared() bool { return len(s.owners) > 1 }
 
 // spacePrefix begins a space's keys. No uvarint is a prefix of another, so spaces cannot overlap.
 func spacePrefix(number uint64) []byte { return binary.AppendUvarint(state.Operators.Key(), number) }

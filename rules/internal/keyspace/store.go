@@ -15,6 +15,9 @@ import (
 // Store is the state of one compiled config. Claim the spaces, then Open it, and Flush before each commit. It
 // belongs to the runtime's goroutine.
 type Store struct {
+	// Sharded has Open store each space's Placement.
+	Sharded bool
+
 	state  state.Store
 	spaces spaces
 	timers timers

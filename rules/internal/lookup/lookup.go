@@ -128,6 +128,9 @@ func (s *Set) Reading(picked func(*Lookup) bool, slots ...expr.Slot) func(*expr.
 	return reads
 }
 
+// Detached returns a set that serves Reading and Fingerprint alone, and so lets the scope be freed.
+func (s *Set) Detached() *Set { return &Set{Lookups: s.Lookups} }
+
 // IsExternal is a pick for Reading.
 func IsExternal(l *Lookup) bool { return l.External }
 

@@ -36,6 +36,7 @@ type pattern struct {
 	// For the current event: the steps that it may fill, and those that have already made a dead letter of it.
 	candidates []candidate
 	failed     stepSet
+	keyText    []byte
 }
 
 // Compile makes the rule's trigger.
@@ -62,7 +63,7 @@ func Compile(scope *compile.Scope, rule *runtime.Rule, source *config.Pattern, w
 		rule.Fingerprint += fmt.Sprintf("%q %s %t %q;", s.name, s.selector.TablesFingerprint(), s.isList, sourceOf(s.by))
 	}
 	p.slides = p.steps[0].times > 1
-	p.listen(scope.Compiler, sources, handle)
+	p.place(p.listen(scope.Compiler, sources, handle))
 	if rule.Kind != "any" {
 		p.checkKeys(scope.Compiler, sources)
 		p.openStore(fingerprint, shared)
@@ -80,8 +81,7 @@ type input struct {
 }
 
 // listen subscribes once to each input, since an event fills one step at most.
-func (p *pattern) listen(c *compile.Compiler, sources []config.Step, handle func(*eval.Occurrence, []*step)) {
-	var inputs []*input
+func (p *pattern) listen(c *compile.Compiler, sources []config.Step, handle func(*eval.Occurrence, []*step)) (inputs []*input) {
 	for i, s := range p.steps {
 		tables := s.selector.Tables
 		if s.selector.Event != "" {
@@ -116,6 +116,7 @@ func (p *pattern) listen(c *compile.Compiler, sources []config.Step, handle func
 			Unfiltered: true, AnyOf: conditions, EvenPaused: vetoes && p.rule.Enabled, Handle: func(o *eval.Occurrence) { handle(o, in.steps) },
 		})
 	}
+	return inputs
 }
 
 // checkKeys refuses steps whose keys can never be equal.

@@ -30,6 +30,7 @@ type step struct {
 	context            *eval.Context
 	by, when           *expr.Program
 	lookupsFingerprint string // of those that by and when read
+	byIsExternal       bool   // it reads a query or a get
 	// needs has the earlier steps that the condition reads. eventOnly has its conjuncts that read no step.
 	needs     stepSet
 	eventOnly []*expr.Program
@@ -62,6 +63,7 @@ func (p *pattern) compileStep(c *compile.Compiler, source *config.Step, with *lo
 	}
 	lookups := with.ForEvents(scope)
 	s.by = scope.Compile(source.By) // before the earlier steps are declared: by finds the match, so it cannot read it
+	s.byIsExternal = lookups.Reading(lookup.IsExternal)(s.by)
 
 	slots := map[expr.Slot]*step{}
 	for _, earlier := range p.steps {
@@ -154,9 +156,12 @@ func (p *pattern) eventValue(o *eval.Occurrence) change.Value {
 // prefilter runs a step's tests that need no match, and returns the event's key if it passes them.
 func (p *pattern) prefilter(s *step, o *eval.Occurrence) (by change.Value, ok bool) {
 	if o.Change != nil && !s.selector.Selects(o.Change) {
-		if err := s.selector.Undecided(o.Change); err != nil {
+		if err := s.selector.Undecided(o.Change); err != nil && p.rule.Runtime.Shard.IsFirst() {
 			p.fail(s, o, err)
 		}
+		return by, false
+	}
+	if p.rule.IsDivided() && !p.isOwn(s, o) {
 		return by, false
 	}
 	if s.needs == 0 && !p.holds(s, nil, o) {

@@ -104,6 +104,7 @@ func (p *pattern) openStore(fingerprint string, shared *Shared) {
 			p.damaged(r.Err())
 		}
 	})
+	rt.OnPrune(p.prune)
 	rt.OnFlush(func() {
 		p.vetoes.reset()
 		if p.timedOut.at < rt.Clock.UnixMicro() {

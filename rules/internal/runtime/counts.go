@@ -47,6 +47,12 @@ func (r *Rule) Counts() Counts {
 	return c
 }
 
+// countsRecord names the shard that has counted. A new shard begins with another's state, and must not repeat its counts.
+type countsRecord struct {
+	Counts
+	Shard int `json:"shard,omitempty"`
+}
+
 // StoredCounts reads a rule's counts as they were last saved.
 func StoredCounts(store state.Store, rule string) (c Counts) {
 	state.Load(store, state.Counts.Key(rule), &c)
@@ -55,7 +61,11 @@ func StoredCounts(store state.Store, rule string) (c Counts) {
 
 func (rt *Runtime) loadCounts() {
 	for _, r := range rt.Rules {
-		c := StoredCounts(rt.State, r.Name)
+		var c countsRecord
+		if key := state.Counts.Key(r.Name); state.Load(rt.State, key, &c) && c.Shard != rt.Shard.Index {
+			rt.State.Delete(key)
+			c = countsRecord{}
+		}
 		r.counts.fired.Store(c.Fired)
 		r.counts.failed.Store(c.Failed)
 		r.counts.firedAt.Store(c.LastFiredAt.UnixMicro())
@@ -69,7 +79,7 @@ func (rt *Runtime) SaveCounts() {
 	for _, r := range rt.Rules {
 		if total := r.counts.fired.Load() + r.counts.failed.Load(); total != r.counts.saved {
 			r.counts.saved = total
-			state.Save(rt.State, state.Counts.Key(r.Name), r.Counts())
+			state.Save(rt.State, state.Counts.Key(r.Name), countsRecord{r.Counts(), rt.Shard.Index})
 		}
 	}
 }

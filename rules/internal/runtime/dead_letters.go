@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"ecad/internal/codec"
 	"ecad/internal/deadletter"
@@ -36,7 +37,7 @@ func (r *Rule) failAt(o *eval.Occurrence, stage action.Role, cause error) {
 }
 
 func (r *Rule) deadLetter(o *eval.Occurrence, retry []byte, cause error) {
-	if r.Paused() {
+	if r.Paused() || !r.accountsForFiring() {
 		return
 	}
 	commit, message := &r.Runtime.Cycle.Commit, r.Runtime.Secrets.Conceal(cause.Error())
@@ -102,6 +103,8 @@ func (r *Rule) Retry(letter *deadletter.Letter) error {
 		return fmt.Errorf("the rule %s is paused or disabled", r.Name)
 	case kind != r.Kind || stage > list.Role:
 		return fmt.Errorf("the rule %s has become another kind of rule, so this can only be dropped", r.Name)
+	case r.IsElsewhere() && slices.ContainsFunc(list.Actions, func(a action.Action) bool { return a.Emit != "" }):
+		return fmt.Errorf("the rule %s now emits events, whose rules are on another shard, so this can only be dropped", r.Name)
 	}
 	rt.retried = retriedFiring{r, cmp.Or(letter.FirstID, letter.ID)}
 	rt.begin(eval.ByRetry, commit, token)

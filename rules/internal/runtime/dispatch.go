@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"ecad/change"
+	"ecad/internal/shard"
 	"ecad/internal/sqlaction"
 	"ecad/netdelta"
 	"ecad/rules/internal/eval"
@@ -34,7 +35,7 @@ func (rt *Runtime) Transaction(txn *txnassembler.Transaction, effect *netdelta.E
 			return err
 		}
 	}
-	if rt.InSnapshot != nil && rt.InSnapshot() {
+	if rt.InSnapshot != nil && rt.InSnapshot() || rt.Shard == shard.Reader {
 		rt.end()
 		return rt.State.Err()
 	}
@@ -108,7 +109,7 @@ func (rt *Runtime) Backfill(rule *Rule, at change.Commit, token []byte, inserts 
 	}
 	if rule.OnBackfill == nil {
 		notifyAll(listeners, inserts)
-	} else {
+	} else if rt.Shard != shard.Reader {
 		for i := range inserts {
 			rule.OnBackfill(&eval.Occurrence{Change: &inserts[i]})
 		}

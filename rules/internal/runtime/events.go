@@ -27,7 +27,9 @@ func (e *eventListeners) index() {
 	slices.SortStableFunc(e.all, byRank)
 	for order, l := range e.all {
 		l.order = order
-		e.set.add(l)
+		if !l.isElsewhere() {
+			e.set.add(l)
+		}
 	}
 	e.set.finish()
 }
@@ -136,6 +138,9 @@ func (rt *Runtime) raiseMessage(message txnassembler.Message, place int) {
 	data, err := change.ParseJSON(message.Payload)
 	if err == nil {
 		rt.raise(action.Event{Name: message.Name, Data: data, ID: eval.Hash(binary.AppendUvarint(nil, uint64(place)))})
+		return
+	}
+	if !rt.Shard.IsFirst() {
 		return
 	}
 	var last *Rule

@@ -38,17 +38,21 @@ func (r *Rule) Fire(list *action.List) {
 		return
 	}
 	for i := range rendered {
-		if done := &rendered[i]; done.Sink == "" {
+		switch done := &rendered[i]; {
+		case r.sharesFiring && !r.ownsAction(done):
+		case done.Sink == "":
 			rt.raise(done.Event)
 			r.observe(done, &sinks.Action{})
-		} else {
+		default:
 			r.observe(done, r.enqueue(done))
 		}
 	}
 	if r.OnFire != nil && list == r.Do {
 		r.OnFire(r.Context.Occurrence)
 	}
-	r.counts.noteFiring(rt.Cycle.Commit.Time)
+	if r.accountsForFiring() {
+		r.counts.noteFiring(rt.Cycle.Commit.Time)
+	}
 }
 
 // Send fires one action whose key and data are rendered already, and returns its sequence number. The identity must be

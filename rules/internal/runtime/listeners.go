@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ecad/change"
+	"ecad/internal/shard"
 	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
 )
@@ -63,10 +64,15 @@ func byRank(a, b *listener) int { return a.rule.rank - b.rule.rank }
 
 func (l *listener) listens() bool { return !l.rule.Paused() || l.options.EvenPaused }
 
+// isElsewhere is true if the shard has no use for its events. A window's listener may serve other rules too.
+func (l *listener) isElsewhere() bool {
+	return l.rule.IsElsewhere() && (!l.rule.HasWindow() || l.rule.Runtime.Shard == shard.Reader)
+}
+
 func (l *listener) notify(c *change.Change) {
 	if len(l.selector.Columns) > 0 {
 		if err := l.selector.Undecided(c); err != nil {
-			l.rule.Fail(&eval.Occurrence{Change: c}, err)
+			l.rule.FailOnFirst(&eval.Occurrence{Change: c}, err)
 		}
 	}
 	if l.listens() && (l.options.Unfiltered || l.selector.Selects(c)) {
@@ -98,6 +104,9 @@ func (d *dispatcher) index() {
 	slices.SortStableFunc(d.listeners, byRank)
 	var sets []*listenerSet
 	for order, listener := range d.listeners {
+		if listener.isElsewhere() {
+			continue
+		}
 		if len(d.levels) == 0 || d.levels[len(d.levels)-1].priority != listener.rule.Priority {
 			d.levels = append(d.levels, &priorityLevel{priority: listener.rule.Priority, tables: map[change.TableName]*tableListeners{}})
 		}

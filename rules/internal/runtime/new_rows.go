@@ -1,6 +1,8 @@
 package runtime
 
 import (
+	"slices"
+
 	"ecad/change"
 	"ecad/rules/internal/eval"
 )
@@ -19,6 +21,7 @@ func (rt *Runtime) ShowNewRows(at change.Commit, token []byte, inserts []change.
 }
 
 func notifyAll(listeners []*listener, inserts []change.Change) {
+	listeners = slices.DeleteFunc(listeners, (*listener).isElsewhere)
 	for i := range inserts {
 		for _, listener := range listeners {
 			listener.notify(&inserts[i])

@@ -57,6 +57,10 @@ type Rule struct {
 	Fingerprint string
 	// WhyWhole says why the rule lives on the first shard alone. It is empty if the rule is spread by key.
 	WhyWhole string
+	// SpreadBy names that key, for people. KeySpellings has the expressions that a trigger knows to give it.
+	SpreadBy     string
+	KeySpellings []string
+	Division     Division
 	// Inspectors say what the rule is waiting for.
 	Inspectors []Inspector
 	// OnBackfill, if set, takes backfilled rows in place of the rule's listeners, which other rules may share.
@@ -70,6 +74,8 @@ type Rule struct {
 	spaces   []*keyspace.Space
 	envelope *action.Envelope
 	counts   counts
+	// sharesFiring is set while it evaluates an occurrence that every shard does.
+	sharesFiring bool
 }
 
 // NewRule adds a rule whose expressions are compiled against those names.
@@ -80,6 +86,11 @@ func (rt *Runtime) NewRule(name string, at config.Place, priority int, enabled b
 	}
 	rt.Rules = append(rt.Rules, r)
 	return r
+}
+
+// HasWindow reports whether its trigger is a window of any kind.
+func (r *Rule) HasWindow() bool {
+	return r.Kind == "window" || r.Kind == "trailing" || r.Kind == "standing"
 }
 
 // Paused reports whether the rule is paused or disabled. Its timers still run out, but it fires nothing.
@@ -93,6 +104,15 @@ func (r *Rule) Space(claim keyspace.Claim) *keyspace.Space {
 	space := r.Runtime.Claim(r.Name, claim)
 	r.spaces = append(r.spaces, space)
 	return space
+}
+
+// NotePlacement ties the rule's state to a text that changes whenever a key's shard does; see keyspace.Space.Placement.
+func (r *Rule) NotePlacement(placement string) {
+	for _, space := range r.spaces {
+		if !space.IsShared() {
+			space.Placement = placement
+		}
+	}
 }
 
 // Gauges sums the gauges of the rule's spaces by name. Any goroutine may call it.
@@ -110,9 +130,18 @@ func (r *Rule) Offer(o *eval.Occurrence) {
 		return
 	}
 	r.Context.Bind(o)
-	if r.Gate != nil {
+	switch {
+	case r.Gate != nil:
 		r.Gate.Offer(o)
-	} else if holds, ok := r.Holds(); holds && ok {
+	case r.IsDivided() && r.Division != ByState:
+		r.offerDivided(o)
+	default:
+		r.fireIfHolds()
+	}
+}
+
+func (r *Rule) fireIfHolds() {
+	if holds, ok := r.Holds(); holds && ok {
 		r.Fire(r.Do)
 	}
 }

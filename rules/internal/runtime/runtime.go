@@ -107,6 +107,8 @@ type Runtime struct {
 	onPrune          []func(pause func())
 	renderer         action.Renderer
 	groups           *action.Groups
+	key              []byte // the one whose shard is being found
+	plainKeys        plainKeys
 }
 
 // New returns a runtime without rules, for the source of that name. applied lists the tables in which sql sinks record
@@ -148,6 +150,7 @@ func (rt *Runtime) Start(host Host) {
 	rt.Caches.Copies = cmp.Or(host.CopyCacheBytes, rt.Caches.Copies)
 	rt.events.waiting, rt.events.delivering = spill.NewRecords(host.Scratch, rt.SpillLimit()), spill.NewRecords(host.Scratch, rt.SpillLimit())
 	initial := keyspace.Progress{Clock: cmp.Or(host.FirstClock, host.Started), Position: host.Position}
+	rt.Sharded = rt.Sharded || !host.Shard.IsAll()
 	rt.Progress = rt.Open(host.State, initial, rt.rank(), rt.Caches.Records)
 	rt.loadCounts()
 	for _, r := range rt.Rules {

@@ -39,9 +39,9 @@ func Compile(c *compile.Compiler, rule *runtime.Rule, source *config.Schedule) {
 	}
 	rt := rule.Runtime
 	s.space = rule.Space(keyspace.Claim{Name: "schedule/" + rule.Name, Fingerprint: fingerprint})
-	s.space.OnTimer = s.tick
+	s.space.OnTimer, s.space.PruneTimer = s.tick, s.prune
 	rt.OnStart(func() {
-		if s.space.Fresh {
+		if s.space.Fresh && !rule.IsElsewhere() {
 			s.setNextTick(rt.ScheduleStart())
 		}
 	})
@@ -69,7 +69,17 @@ func (s *schedule) tick(due time.Time, _ []byte) {
 	s.rule.Offer(&eval.Occurrence{Data: change.MapValue(tickNames, []change.Value{change.TimeValue(due)})})
 }
 
+func (s *schedule) prune([]byte) (dropped bool) {
+	if s.rule.IsElsewhere() {
+		s.space.Records().Delete(timerKey)
+	}
+	return s.rule.IsElsewhere()
+}
+
 func (s *schedule) inspect(keys []change.Value) []runtime.Waiting {
+	if s.rule.IsElsewhere() {
+		return nil
+	}
 	var timer keyspace.Timer
 	if copy(timer[:], s.space.Records().Get(timerKey)) != len(timer) {
 		s.rule.Runtime.Damaged("the schedule of the rule "+s.rule.Name, codec.ErrCorrupt)
