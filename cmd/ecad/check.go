@@ -13,6 +13,7 @@ import (
 	"ecad/internal/provision"
 	"ecad/internal/rollout"
 	"ecad/replication"
+	"ecad/rules"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -89,6 +90,8 @@ type checkResult struct {
 	OK       bool      `json:"ok"`
 	Problems []finding `json:"problems"`
 	Searches []search  `json:"searches,omitempty"`
+	// Placements is set only with shards.
+	Placements []rules.Placement `json:"placements,omitempty"`
 }
 
 // search says which index serves a lookup or a channel.
@@ -126,6 +129,9 @@ func (a *app) printReport(settings *config.Config, report provision.Report, stri
 	for _, found := range report.Searches {
 		result.Searches = append(result.Searches, search{found.Asker, found.Table, found.How})
 	}
+	if len(report.Mistakes) == 0 && settings.Shards() > 1 && report.Plan != nil {
+		result.Placements = report.Plan.Engine.Placements()
+	}
 	if a.json {
 		if err := printJSON(result); err != nil {
 			return err
@@ -139,6 +145,9 @@ func (a *app) printReport(settings *config.Config, report provision.Report, stri
 		}
 		for _, found := range result.Searches {
 			fmt.Printf("%s: searches %s %s\n", found.Asker, found.Table, found.How)
+		}
+		for _, placement := range result.Placements {
+			fmt.Printf("%s %s: %s\n", placement.Kind, placement.Name, placement.How())
 		}
 		printProblems(report.Problems)
 		if status == 0 {

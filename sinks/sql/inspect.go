@@ -14,7 +14,7 @@ import (
 // Inspect prepares the statements of the config's actions for this sink, and looks at their tables. It changes nothing.
 func (s *Sink) Inspect(ctx context.Context, settings *config.Config) (mistakes config.Errors, err error) {
 	err = s.with(ctx, func(c connection) (err error) {
-		in := inspection{Sink: s, connection: c, mistakes: &mistakes}
+		in := inspection{Sink: s, connection: c, mistakes: &mistakes, hasShards: settings.Shards() > 1}
 		settings.EachWrite(func(rule *config.Rule, action *config.Action) {
 			switch {
 			case err != nil || action.Sink.Value != s.name:
@@ -33,6 +33,7 @@ type inspection struct {
 	*Sink
 	connection connection
 	mistakes   *config.Errors
+	hasShards  bool
 }
 
 // note records the server's refusal as a mistake in the config, and returns any other error.
@@ -69,6 +70,7 @@ func (in inspection) row(ctx context.Context, rule *config.Rule, action *config.
 		}
 		if action.Mode.Value == config.Upsert {
 			_, err = t.keyAmong(names)
+			in.checkShardKey(t, rule, action, names)
 		}
 		return in.note(action.Table.At, err)
 	}
@@ -87,11 +89,29 @@ func (in inspection) row(ctx context.Context, rule *config.Rule, action *config.
 			in.mistakes.Add(action.Table.At, "the column %q of %s is NOT NULL and has no default; add it to data", c.name, t.name)
 		}
 	}
+	if action.Mode.Value == config.Upsert {
+		in.checkShardKey(t, rule, action, names)
+	}
 	statement, _, err := t.insert(action.TableMode(), names, nil)
 	if err == nil {
 		_, err = in.connection.placeholders(ctx, statement)
 	}
 	return in.note(action.Table.At, err)
+}
+
+// checkShardKey refuses an upsert by which two shards could write one row, since either might be the last.
+func (in inspection) checkShardKey(t *table, rule *config.Rule, action *config.Action, written []string) {
+	key, err := t.keyAmong(written)
+	if !in.hasShards || err != nil {
+		return
+	}
+	for _, column := range rule.KeyColumns(action) {
+		if !slices.Contains(key, column) {
+			in.mistakes.Add(action.Table.At, "shards divide this upsert by the column %q, which is not in the key of %s, so two of them could write one row; set by to the value of %q",
+				column, t.name, key[0])
+			return
+		}
+	}
 }
 
 // columnsOf returns the names in an action's data, unless an expression or the trigger decides them.
