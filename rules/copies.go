@@ -128,3 +128,11 @@ func (e *Engine) VoidCopies() { e.copies.Void() }
 
 // StoredCopies returns the number of rows in each copy.
 func StoredCopies(store state.Store) map[change.TableName]int64 { return tablecopy.StoredRows(store) }
+
+// HasStagedCopies reports whether the store has a snapshot that is not in use.
+func HasStagedCopies(store state.Store) bool { return tablecopy.HasStaged(store) }
+
+// ResumeCopy goes on from a CopyLoader's last Flush. It returns nil if the table has no unfinished snapshot.
+func (e *Engine) ResumeCopy(store state.Store, table change.TableName) *CopyLoader {
+	return e.copies.Resume(store, table)
+}

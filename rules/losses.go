@@ -53,3 +53,14 @@ func (e *Engine) Losses(store state.Store) (losses []config.Loss) {
 	})
 	return losses
 }
+
+// MayConflict takes the store of the shards' reader, which holds no pending state. It is false if Conflicts would find
+// nothing on any shard.
+func (e *Engine) MayConflict(store state.Store) bool {
+	for _, c := range e.channels {
+		if c.IsEdited(store) {
+			return true
+		}
+	}
+	return e.runtime.MayConflict(store)
+}

@@ -2,7 +2,6 @@ package codec
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"ecad/change"
 )
@@ -37,7 +36,7 @@ func (s *Shapes) number(table *change.Table) uint64 {
 		if s.byContent == nil {
 			s.byContent, s.byPointer = map[string]uint64{}, map[*change.Table]uint64{}
 		}
-		content := string(fmt.Append(AppendTable(nil, table), table.Enforced, table.Origins()))
+		content := string(AppendWholeTable(nil, table))
 		id, known = s.byContent[content]
 		if !known {
 			s.list = append(s.list, table)

@@ -18,3 +18,18 @@ func (l Loss) String() string {
 	}
 	return text
 }
+
+// PlaceOf returns where a rule or a channel is written, or for any other name, the config.
+func (c *Config) PlaceOf(name string) Place {
+	for i := range c.Rules {
+		if c.Rules[i].Name.Value == name {
+			return c.Rules[i].At
+		}
+	}
+	for i := range c.Channels {
+		if c.Channels[i].Name.Value == name {
+			return c.Channels[i].At
+		}
+	}
+	return c.At
+}

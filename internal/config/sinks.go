@@ -8,6 +8,8 @@ type Sink struct {
 	File    *File    `key:"file" help:"Append one action a line to a file."`
 	SQL     *SQL     `key:"sql" help:"Run statements in a database, or keep its tables."`
 	Common
+
+	isOutline bool
 }
 
 // Common holds what every kind of sink can set, beside its kind or inside it.

@@ -4,14 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"ecad/internal/deadletter"
 	"ecad/internal/evaluator"
 	"ecad/internal/plan"
 	"ecad/internal/redaction"
 	"ecad/internal/refusal"
 	"ecad/internal/state"
 	"ecad/rules"
-	"ecad/sinks"
 )
 
 // Waiting says what a rule has pending on a key, or with no key, on the first 100. It changes nothing.
@@ -81,14 +79,8 @@ func (d *Daemon) lastEngine(ctx context.Context, e *evaluator.Evaluator) (*rules
 		return nil, refusal.New(refusal.ErrConflict, "the rules that ran last do not compile any more (%v); ask again once the daemon is streaming", mistakes.Err())
 	}
 	engine.Start(rules.Host{
-		State: state.NewOverlay(e.Writer()), Outbox: nowhere{}, Started: view.Clock, Position: view.Position.String(),
+		State: state.NewOverlay(e.Writer()), Outbox: evaluator.NoOutbox{}, Started: view.Clock, Position: view.Position.String(),
 		Asker: d.lookups.Asker(ctx), ParsePosition: d.source.ParsePosition, CopyCacheBytes: 1 << 20,
 	})
 	return engine, nil
 }
-
-type nowhere struct{}
-
-func (nowhere) NextSequence() uint64          { return 0 }
-func (nowhere) Enqueue(string, *sinks.Action) {}
-func (nowhere) Bury(*deadletter.Letter)       {}

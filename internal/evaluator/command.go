@@ -8,6 +8,7 @@ import (
 	"ecad/change"
 	"ecad/internal/codec"
 	"ecad/internal/deadletter"
+	"ecad/internal/shardlog"
 	"ecad/internal/state"
 	"ecad/rules"
 )
@@ -85,9 +86,26 @@ func (c *Command) Requests(store state.Store) (requests []rules.SubscriptionRequ
 // Apply carries out a command at the present place, whatever its position.
 func (e *Evaluator) Apply(c *Command) {
 	e.batch.awaited = true
+	e.record(&shardlog.Record{Kind: shardlog.Command, Verb: string(c.Kind), Time: c.Time, Name: c.Name, Token: c.Token, Payload: c.Payload})
 	switch c.Kind {
 	case PauseRule, ResumeRule, PauseSink, ResumeSink:
 		e.applyPause(c.Kind, c.Name)
+	default:
+		if e.recorder == nil {
+			e.applyToRules(c)
+		}
+	}
+}
+
+// bury stores a dead letter that every shard would make.
+func (e *Evaluator) bury(letter *deadletter.Letter) {
+	if e.view.Shard.IsFirst() {
+		e.writer.Bury(letter)
+	}
+}
+
+func (e *Evaluator) applyToRules(c *Command) {
+	switch c.Kind {
 	case RaiseEvent:
 		data, err := change.ParseJSON(c.Payload)
 		e.fail(err)
@@ -104,7 +122,7 @@ func (e *Evaluator) Apply(c *Command) {
 			channel.Apply(c.Time, []byte(c.Token), requests)
 			return
 		}
-		e.writer.Bury(&deadletter.Letter{
+		e.bury(&deadletter.Letter{
 			Time: c.Time, Rule: c.Name, Cause: fmt.Sprintf("%d requests for subscriptions were accepted, but the channel was removed before they took effect", len(requests)),
 		})
 	default:

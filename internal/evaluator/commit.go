@@ -52,6 +52,7 @@ func (e *Evaluator) Commit() error {
 	if e.engine != nil && e.Err() == nil {
 		e.engine.Flush()
 	}
+	e.saveShard()
 	if err := e.Err(); err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (e *Evaluator) Commit() error {
 	if err := e.Err(); err != nil { // those writes may have spilled, and found the disk full
 		return err
 	}
-	if !checkpoint.AfterGap { // there the sequence has leapt
+	if !checkpoint.AfterGap && e.recorder == nil { // there the sequence has leapt, and a reader's counts chunks
 		e.view.Actions += checkpoint.Actions
 	}
 	e.batch = batch{sequence: checkpoint.Sequence}

@@ -6,6 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/plan"
+	"ecad/internal/shardlog"
 	"ecad/rules"
 	"ecad/txnassembler"
 )
@@ -43,6 +44,7 @@ func (e *Evaluator) RetakenCopies(next *plan.Plan, now time.Time) {
 func (e *Evaluator) voidCopies() {
 	if e.hasCopies() {
 		e.engine.VoidCopies()
+		e.instruct(shardlog.Instruction{Op: shardlog.VoidCopies})
 		e.copies.void, e.batch.voidedCopies, e.restart = true, true, true
 	}
 }
@@ -83,6 +85,7 @@ func (e *Evaluator) noteAltered(txn *txnassembler.Transaction) {
 // Altered makes the copies stale that depend on columns which have changed without the log showing it.
 func (e *Evaluator) Altered(table change.TableName, columns []string) {
 	e.engine.Altered(table, columns)
+	e.instruct(shardlog.Instruction{Op: shardlog.Altered, Table: table, Columns: columns, Flag: true})
 	if e.pending != nil {
 		e.pending.staged.Altered(table, columns)
 	}

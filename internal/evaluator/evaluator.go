@@ -15,6 +15,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/plan"
 	"ecad/internal/redaction"
+	"ecad/internal/shard"
 	"ecad/internal/spill"
 	"ecad/internal/state"
 	"ecad/internal/store"
@@ -53,6 +54,12 @@ type Options struct {
 	AssembleMessages bool
 	// Redactions, if set, takes the place of what the store knows of redacted columns.
 	Redactions *redaction.Tracker
+
+	// AskShards is for a reader. It returns each shard's HoldingsUnder a description, once that has replayed so many chunks.
+	AskShards func(chunks uint64, description []byte) ([]Holdings, error)
+	// OwnConfig and UseSinks are set for a shard. The first reads this member's config file, and the second opens sinks.
+	OwnConfig func() *config.Config
+	UseSinks  func(*config.Config)
 }
 
 // Evaluator owns the store's writer, the running engine and the position.
@@ -71,6 +78,9 @@ type Evaluator struct {
 	next      *txnassembler.Transaction // is whole, and waits for what is due before it
 	restart   bool                      // the stream must be opened anew
 	afterGap  bool                      // the position is from before a gap
+
+	recorder *recorder
+	replayer *replayer
 
 	barriers    []*Barrier
 	commands    commandCursor
@@ -110,6 +120,11 @@ type View struct {
 	// FutureCommit is the last commit whose time was not believed, and FutureCommitAt the clock then.
 	FutureCommit   change.Commit
 	FutureCommitAt time.Time
+	// Shard is zero without shards. On the reader, its Place is the end of the log, and Layout is set.
+	Shard  shard.Progress
+	Layout *shard.Layout
+	// Stuck says why a shard cannot take its next step, and holds ErrCannotReplay.
+	Stuck error
 	// Since Open. Actions includes dead letters.
 	Transactions, Writes, Actions uint64
 }
@@ -121,6 +136,9 @@ func Open(options Options, driver Driver) (*Evaluator, error) {
 	e.oldRows = rules.NewOldRows(e.writer, spill.Limit(options.MemoryLimit))
 	e.messages = newLaterMessages(options)
 	e.copies.shapes = map[change.TableName]SnapshotShape{}
+	if options.OwnConfig != nil {
+		e.replayer = &replayer{}
+	}
 	e.Propose(options.Plan)
 	e.options.Plan = nil // or it would outlive its replacement
 	e.load()
@@ -129,11 +147,13 @@ func Open(options Options, driver Driver) (*Evaluator, error) {
 
 func (e *Evaluator) load() {
 	e.batch = batch{sequence: e.writer.Sequence()}
-	e.loadRedactions()
-	e.assembler = txnassembler.New(txnassembler.Options{
-		Tables: e.view.Plan.TableSettings(), Prepared: preparedStore{e.writer}, Redactions: e.redactions.tracker,
-		Scratch: e.options.Scratch, MemoryLimit: e.options.MemoryLimit,
-	})
+	e.loadShard()
+	assembling := txnassembler.Options{Prepared: preparedStore{e.writer}, Scratch: e.options.Scratch, MemoryLimit: e.options.MemoryLimit}
+	if e.replayer == nil { // a shard's rows have their keys and redactions from the reader
+		e.loadRedactions()
+		assembling.Tables, assembling.Redactions = e.view.Plan.TableSettings(), e.redactions.tracker
+	}
+	e.assembler = txnassembler.New(assembling)
 	if token := e.writer.Get(state.Position.Key()); token != nil {
 		position, err := e.options.ParsePosition(string(token))
 		if err != nil {
@@ -161,6 +181,11 @@ func (e *Evaluator) TakeBack() {
 	e.load()
 	e.rewindFeeds()
 	e.restart = true
+	if e.replayer != nil {
+		e.engine, e.pending, e.view.Started, e.replayer = nil, nil, false, &replayer{}
+		_ = e.Resume() // the View has it, and it is tried again before the next stream
+		return
+	}
 	if e.engine != nil && e.Err() == nil {
 		e.startEngine(e.view.Plan.Again(), e.view.Clock)
 	}

@@ -10,6 +10,7 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/plan"
+	"ecad/internal/shardlog"
 	"ecad/internal/state"
 	"ecad/netdelta"
 )
@@ -72,6 +73,7 @@ func (e *Evaluator) BeginRecount(rule, token string) []change.TableName {
 	e.EndFirstBackfills(rule)
 	e.beginInsertNotes(rule, tables)
 	e.engine.BeginRecount(rule, token)
+	e.instruct(shardlog.Instruction{Op: shardlog.BeginRecount, Rule: rule, Token: token})
 	return tables
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/exactlyonce"
+	"ecad/internal/shardlog"
 	"ecad/internal/state"
 	"ecad/internal/store"
 	"ecad/rules"
@@ -32,6 +33,7 @@ func (e *Evaluator) SkipTo(position change.Position) {
 		l.SkipTo, l.skipTo = position.Token(), position
 		state.Save(e.writer, state.Reading.Key(), l)
 		rules.StopAwaitingCopies(e.writer)
+		e.instruct(shardlog.Instruction{Op: shardlog.SkipTo, Position: l.SkipTo})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/plan"
+	"ecad/internal/shardlog"
 	"ecad/internal/state"
 	"ecad/replication"
 )
@@ -92,12 +93,26 @@ func (e *Evaluator) dropMatch(table change.TableName, keep string) {
 	m.due = slices.DeleteFunc(m.due, func(due dueMatch) bool { return due.table == table })
 	e.writer.Delete(matchKey(table))
 	e.batch.dirty = true
+	e.instruct(shardlog.Instruction{Op: shardlog.Match, Table: table})
 }
 
 func (e *Evaluator) setMatch(table change.TableName, record matchRecord) {
 	e.dropMatch(table, record.Snapshot)
 	e.indexMatch(table, record)
 	state.Save(e.writer, matchKey(table), record)
+	if e.recorder != nil {
+		e.instruct(shardlog.Instruction{Op: shardlog.Match, Table: table, Data: e.writer.Get(matchKey(table))})
+	}
+}
+
+// replayMatch keeps a shard's records, by which it mutes the same changes as the reader.
+func (e *Evaluator) replayMatch(table change.TableName, stored []byte) {
+	var record matchRecord
+	if stored == nil {
+		e.dropMatch(table, "")
+	} else if state.Decode(e.writer, matchKey(table), stored, &record) {
+		e.setMatch(table, record)
+	}
 }
 
 // mutes reports whether wildcards miss a change, since a snapshot will have its outcome. That goes for a new table, and

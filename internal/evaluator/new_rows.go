@@ -9,6 +9,7 @@ import (
 	"ecad/internal/codec"
 	"ecad/internal/plan"
 	"ecad/internal/redaction"
+	"ecad/internal/shardlog"
 	"ecad/internal/state"
 	"ecad/rules"
 )
@@ -98,6 +99,8 @@ func (e *Evaluator) stepNewTable() bool {
 		record = matchRecord{Match: plan.Match{ID: record.ID}}
 	default:
 		e.engine.ShowNewRows(change.Commit{Position: due.position.String(), Time: e.engine.Clock()}, []byte(record.Snapshot), inserts)
+		e.recordRows(inserts)
+		e.instruct(shardlog.Instruction{Op: shardlog.NewRows, Token: record.Snapshot, Position: due.position.String(), Time: e.engine.Clock()})
 		e.noteNewRows(due.table, inserts)
 		e.writer.Delete(key)
 		record.Shown += uint64(len(inserts))

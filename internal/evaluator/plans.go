@@ -10,6 +10,8 @@ import (
 	"ecad/change"
 	"ecad/internal/config"
 	"ecad/internal/plan"
+	"ecad/internal/shardlog"
+	"ecad/internal/state"
 	"ecad/rules"
 )
 
@@ -52,45 +54,6 @@ func (e *Evaluator) Begin(position change.Position, firstClock time.Time) {
 	e.view.Position, e.firstClock = position, firstClock
 }
 
-// Conflicts describes what a switch would discard: rules' state, or queued actions. Its error is config.Errors,
-// unless the store has failed or the plan is out of date.
-func (e *Evaluator) Conflicts(s Switch) error {
-	if e.engine != nil {
-		if err := e.CommitAndWait(); err != nil {
-			return err
-		}
-	}
-	if e.outdates(s.Plan) {
-		return ErrSuperseded
-	}
-	settings := s.Plan.Config
-	var mistakes config.Errors
-	if !s.ResetChanged {
-		mistakes = s.Plan.Engine.Conflicts(e.writer, s.Reset)
-	}
-	for _, queue := range e.options.Store.Queues() {
-		name := queue.Sink()
-		if sink, kept := settings.Sinks.Get(name); kept {
-			first, err := queue.First()
-			if err != nil {
-				return err
-			}
-			if first != nil && !plan.SinkTakes(sink, first) {
-				mistakes.Add(settings.At, "the sink %s cannot change to or from sql while it has queued actions; put it back until they are delivered, or discard them with: ecad reset sink %[1]s", name)
-			}
-			continue
-		}
-		backlog, err := queue.Backlog()
-		if err != nil {
-			return err
-		}
-		if backlog.Actions > 0 {
-			mistakes.Add(settings.At, "removing the sink %s would discard its %d queued actions; put it back until they are delivered, or discard them with: ecad reset sink %[1]s", name, backlog.Actions)
-		}
-	}
-	return mistakes.Err()
-}
-
 // Stage makes s the pending switch, superseding any other, until the log reaches the snapshots that were loaded for it.
 // It reports whether there are such snapshots; if not, the caller goes on with ActivatePending.
 func (e *Evaluator) Stage(s Switch) (waits bool) {
@@ -101,6 +64,8 @@ func (e *Evaluator) Stage(s Switch) (waits bool) {
 	}
 	e.pending = &pendingPlan{Switch: s}
 	e.openStaged()
+	e.namePlan(s.Plan)
+	e.instruct(shardlog.Instruction{Op: shardlog.Stage})
 	e.restart = e.restart || !slices.Equal(before, e.StreamedTables()) || !maps.Equal(keysOnly, e.KeysOnly())
 	return len(e.pending.staged.Positions) > 0
 }
@@ -131,6 +96,7 @@ func (e *Evaluator) StreamedTables() (tables []change.TableName) {
 
 func (e *Evaluator) endPending(outcome error) {
 	done := e.pending.Done
+	e.instruct(shardlog.Instruction{Op: shardlog.Unstage})
 	e.pending, e.view.StagedRows = nil, nil
 	e.view.RenewalWakeups++ // retries a renewal of copies that yielded to this switch
 	if done != nil {
@@ -162,10 +128,12 @@ func (e *Evaluator) takeOver() {
 	case err == nil:
 		e.options.Log.Info("the log has reached the copies, and the rules that need them take over")
 		e.ActivatePending(p.staged.Time)
+	case errors.Is(err, ErrNoAnswer): // it is asked again in the next step
 	case p.Required:
 		e.fail(err)
 	default:
-		rules.DropStagedCopies(e.writer)
+		e.instruct(shardlog.Instruction{Op: shardlog.Unstage})
+		e.DropStagedCopies()
 		if e.Commit() == nil {
 			e.endPending(err)
 		}
@@ -175,11 +143,9 @@ func (e *Evaluator) takeOver() {
 // ActivatePending puts the waiting plan in force now, with its snapshots.
 func (e *Evaluator) ActivatePending(now time.Time) {
 	s := e.pending.Switch
-	e.flush()
-	s.Plan.Engine.AdoptCopies(e.writer, false)
 	e.pending, e.view.StagedRows = nil, nil
 	e.view.RenewalWakeups++
-	e.Activate(s, now)
+	e.ActivateWithCopies(s, now, false)
 	if s.Done != nil {
 		s.Done(e.Err())
 	}
@@ -187,8 +153,27 @@ func (e *Evaluator) ActivatePending(now time.Time) {
 
 // Activate puts a plan in force, and commits. now is the server's time, at which new schedules begin. It drops the
 // state that the plan does not claim, so ask Conflicts first.
-func (e *Evaluator) Activate(s Switch, now time.Time) {
+func (e *Evaluator) Activate(s Switch, now time.Time) { e.activate(s, now, shardlog.Activation{}) }
+
+// ActivateWithCopies is Activate, and puts the staged snapshots to use. With await, the rules skip the transactions that
+// those hold already.
+func (e *Evaluator) ActivateWithCopies(s Switch, now time.Time, await bool) {
+	e.activate(s, now, shardlog.Activation{Adopts: true, Awaits: await})
+}
+
+// ResetStopped discards a rule's state while no rules run, and reports whether it had any.
+func (e *Evaluator) ResetStopped(rule string) bool {
+	had := rules.Reset(e.writer, rule)
+	if had {
+		e.instruct(shardlog.Instruction{Op: shardlog.Reset, Rule: rule})
+	}
+	return had
+}
+
+func (e *Evaluator) activate(s Switch, now time.Time, how shardlog.Activation) {
 	old, next := e.view.Plan, s.Plan
+	now, how.IsStart, how.FirstClock = now.Truncate(time.Microsecond), !e.view.Started && s.Reset == "", e.firstClock
+	losses := e.Losses(s)
 	if e.engine != nil {
 		e.engine.Flush()
 		e.engine.SaveCounts()
@@ -199,8 +184,15 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 			e.restart = true
 		}
 	}
-	losses := e.Losses(s)
+	if how.Adopts {
+		next.Engine.AdoptCopies(e.writer, how.Awaits)
+	}
 	e.rememberMatches(s)
+	if e.recorder != nil {
+		e.namePlan(next)
+		e.instruct(shardlog.Instruction{Op: shardlog.Activate, Activation: how, Rule: s.Reset, Position: e.view.Position.Token(), Time: now})
+		state.Save(e.writer, sinksKey, next.Config.Outlines())
+	}
 	if s.Reset != "" {
 		rules.Reset(e.writer, s.Reset)
 	}
@@ -211,7 +203,7 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 		e.view.Settings = next.Config
 	}
 	e.UseSettings(e.view.Settings)
-	e.startEngine(next, now.Truncate(time.Microsecond))
+	e.startEngine(next, now)
 	watched := e.StreamedTables()
 	if !e.view.Started { // keep the audit records of the configured plan (old), for which the previous rules may stand in
 		watched = plan.Union(watched, old.Engine.Watched())
@@ -222,6 +214,7 @@ func (e *Evaluator) Activate(s Switch, now time.Time) {
 		s.Activated(e)
 	}
 	e.fail(e.Commit())
+	e.prune()
 	if e.Err() == nil {
 		e.reportLosses(s, losses)
 	}
@@ -244,7 +237,7 @@ func (e *Evaluator) UseSettings(settings *config.Config) {
 }
 
 func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
-	if e.engine == nil || e.restart {
+	if e.replayer == nil && (e.engine == nil || e.restart) {
 		e.dropTransaction()
 		e.assembler.SetTables(next.TableSettings())
 	}
@@ -256,16 +249,21 @@ func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
 	e.restorePauses(e.view.Settings)
 	e.applyHalts()
 	host := rules.Host{
-		State: e.writer, Outbox: e.writer, Started: now, FirstClock: e.firstClock, Position: e.view.Position.String(),
+		State: e.writer, Outbox: e.writer, Shard: e.view.Shard.ID, Started: now, FirstClock: e.firstClock, Position: e.view.Position.String(),
 		ParsePosition: e.options.ParsePosition, CopyCacheBytes: int(next.Config.CopyCache),
 		Scratch: e.options.Scratch, SpillBytes: e.options.MemoryLimit, LaterMessages: e.messages.each,
 		Muted:       e.mutes,
 		Warn:        func(message string) { e.options.Log.Warn(message) },
 		OnStaleCopy: func() { e.view.RenewalWakeups++ },
 	}
+	if e.recorder != nil { // until it is pruned, it has state of which the shards have their own copies
+		host.Outbox = NoOutbox{}
+	}
 	e.driver.Starting(e.engine, &host)
 	e.engine.Start(host)
-	e.bindRedactions(next)
+	if e.replayer == nil {
+		e.bindRedactions(next)
+	}
 }
 
 // flush makes the writer show what the engine has only in memory.

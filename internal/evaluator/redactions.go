@@ -8,6 +8,7 @@ import (
 	"ecad/change"
 	"ecad/internal/plan"
 	"ecad/internal/redaction"
+	"ecad/internal/shardlog"
 	"ecad/internal/state"
 )
 
@@ -56,7 +57,7 @@ func (e *Evaluator) dropOldRedactions() {
 
 // checkpointRedactions goes with each move of the position, so that the two are stored together.
 func (e *Evaluator) checkpointRedactions(end change.Position) {
-	if !e.redactions.tracker.Keep() {
+	if e.replayer != nil || !e.redactions.tracker.Keep() {
 		return
 	}
 	e.saveRedactions()
@@ -84,6 +85,7 @@ func (e *Evaluator) saveRedactions() {
 	for _, was := range e.view.Withheld {
 		if !slices.ContainsFunc(withheld, func(w redaction.Withheld) bool { return w.Table == was.Table && w.Column == was.Column }) {
 			e.engine.Altered(was.Table, []string{was.Column}) // a copy that was taken while it was withheld lacks its values
+			e.instruct(shardlog.Instruction{Op: shardlog.Altered, Table: was.Table, Columns: []string{was.Column}})
 		}
 	}
 	r.logged, e.view.Withheld = withheld, withheld

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ecad/change"
+	"ecad/internal/shardlog"
 	"ecad/replication"
 	"ecad/txnassembler"
 )
@@ -17,6 +18,10 @@ const GapAccepted replication.EventKind = 0
 func (e *Evaluator) BeginStream() (from change.Position, tables []change.TableName) {
 	e.restart = false
 	e.dropTransaction()
+	if e.replayer != nil {
+		e.replayer.dropFrame()
+		return e.view.Position, nil
+	}
 	e.redactions.tracker.Revert()
 	e.view.RenewalWakeups++ // retries a renewal of copies that failed while the server was unreachable
 	return e.view.Position, e.StreamedTables()
@@ -33,8 +38,10 @@ func (e *Evaluator) dropTransaction() {
 // BeginStream.
 func (e *Evaluator) NeedsNewStream() bool { return e.restart }
 
-// HasTransaction reports that a whole transaction waits for Step. Add may be called only when none does.
-func (e *Evaluator) HasTransaction() bool { return e.next != nil }
+// HasTransaction reports that a whole transaction, or a shard's frame, waits for Step. Add may be called only when none does.
+func (e *Evaluator) HasTransaction() bool {
+	return e.next != nil || e.replayer != nil && (e.replayer.isInStep || e.replayer.HasMore())
+}
 
 // Add takes the next event of the log.
 func (e *Evaluator) Add(event *replication.Event) {
@@ -48,8 +55,10 @@ func (e *Evaluator) Add(event *replication.Event) {
 	case GapAccepted:
 		e.afterGap = true
 		e.redactions.tracker.LoseTrack()
-		e.writer.Leap() // data_dir may have been restored from a backup, and must not reuse sequence numbers
-		e.view.Lineage.noteGap(e.writer)
+		e.noteGap()
+		return
+	case shardlog.FrameEvent:
+		e.addFrame(event)
 		return
 	}
 	if taken, err := e.messages.intercept(event, e.assembler); taken || err != nil {
@@ -76,6 +85,12 @@ func (e *Evaluator) Add(event *replication.Event) {
 	}
 }
 
+func (e *Evaluator) noteGap() {
+	e.writer.Leap() // data_dir may have been restored from a backup, and must not reuse sequence numbers
+	e.view.Lineage.noteGap(e.writer)
+	e.instruct(shardlog.Instruction{Op: shardlog.Gap})
+}
+
 // positionChanged reports whether a position is further on, or is the same place with another token. Ignoring the others keeps
 // an idle stream from causing commits.
 func positionChanged(known, reported change.Position) bool {
@@ -85,7 +100,7 @@ func positionChanged(known, reported change.Position) bool {
 // distrustFutureTime keeps a wrong commit time from moving the clock. The clock never goes back, so all timers would
 // fire at once, and later ones not before that time had really come.
 func (e *Evaluator) distrustFutureTime(txn *txnassembler.Transaction) {
-	if e.engine == nil || !e.driver.IsAhead(txn.Clock) {
+	if e.engine == nil || e.replayer != nil || !e.driver.IsAhead(txn.Clock) {
 		return
 	}
 	clock := e.engine.Clock()
@@ -105,6 +120,10 @@ func (e *Evaluator) Step() bool {
 	e.feeds.holdsStep = false
 	if e.Err() != nil || e.afterGap && e.next == nil {
 		return false
+	}
+	if e.replayer != nil {
+		defer e.CommitIfLarge()
+		return !e.restart && !e.view.Shard.Sealed && e.stepReplay()
 	}
 	e.dropOldRedactions()
 	switch {
@@ -126,6 +145,14 @@ func (e *Evaluator) reached(position change.Position) bool {
 // approach fires one timer that is due by a time, or gives way to a feed. When nothing is left before that time it moves
 // the clock there, and returns true.
 func (e *Evaluator) approach(to time.Time) (arrived bool) {
+	if arrived = e.moveClock(to); arrived && e.engine != nil {
+		e.recordTick(to)
+	}
+	return arrived
+}
+
+// moveClock is approach for a step whose own record has the time.
+func (e *Evaluator) moveClock(to time.Time) (arrived bool) {
 	if e.engine == nil {
 		return true
 	}
@@ -146,11 +173,14 @@ func (e *Evaluator) stepTransaction() bool {
 		return false
 	}
 	hasContent := txn.Len() > 0 || len(txn.Messages) > 0
-	if hasContent && !e.approach(txn.Clock) {
+	if hasContent && !e.moveClock(txn.Clock) {
 		return true
 	}
 	if len(txn.Altered) > 0 {
 		e.noteAltered(txn)
+	}
+	if hasContent || len(txn.Altered) > 0 {
+		e.recordTransaction(txn)
 	}
 	if hasContent {
 		e.fail(e.evaluate(txn))

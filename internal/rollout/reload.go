@@ -12,7 +12,6 @@ import (
 	"ecad/internal/monitor"
 	"ecad/internal/provision"
 	"ecad/internal/refusal"
-	"ecad/rules"
 )
 
 // ReloadResult describes the config that is now in force.
@@ -196,7 +195,7 @@ func (r *Rollout) ResetRule(ctx context.Context, name string) (ResetResult, erro
 	}
 	defer r.Loop.Prioritize(grace)()
 	return result, r.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
-		if e.Engine() == nil && rules.Reset(e.Writer(), name) {
+		if e.Engine() == nil && e.ResetStopped(name) {
 			return nil
 		}
 		if e.Engine() != nil && unknown == nil {

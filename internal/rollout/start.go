@@ -15,7 +15,6 @@ import (
 	"ecad/internal/snapshot"
 	"ecad/internal/state"
 	"ecad/replication"
-	"ecad/rules"
 )
 
 // StartMode says what a start is for.
@@ -211,8 +210,7 @@ const postponeAfter = 3 * time.Second
 func (s *startup) activate(e *evaluator.Evaluator, now time.Time) {
 	s.setCallbacks()
 	if s.previous == nil {
-		s.Plan.Engine.AdoptCopies(e.Writer(), s.brandNew)
-		e.Activate(s.Switch, now)
+		e.ActivateWithCopies(s.Switch, now, s.brandNew)
 		return
 	}
 	e.Activate(evaluator.Switch{Plan: s.previous, BoundAt: s.BoundAt, Activated: s.Activated}, now)
@@ -230,13 +228,13 @@ func (s *startup) findPrevious(ctx context.Context) error {
 	var known plan.Known
 	waits := false
 	err := s.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
-		writer, empty := e.Writer(), e.Position() == nil
+		empty := e.Position() == nil
 		if empty {
-			rules.DropStagedCopies(writer) // they are older than the position that the log will be read from
+			e.DropStagedCopies() // they are older than the position that the log will be read from
 		}
-		staged := s.Plan.Engine.StagedCopies(writer, s.Source.ParsePosition)
+		staged := e.OpenStaged(s.Plan)
 		s.missing = e.MissingCopies(s.Plan)
-		waits = !empty && len(s.missing)+len(staged.Positions) > 0
+		waits = !empty && len(s.missing)+staged > 0
 		known = e.Known()
 		return nil
 	})

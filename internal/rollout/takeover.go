@@ -94,7 +94,7 @@ func (s *startup) checkTakeover(ctx context.Context) error {
 // dropCopiesForJump comes before the missing copies are looked for. They would not fit the log at the new position.
 func (s *startup) dropCopiesForJump(ctx context.Context) error {
 	return s.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
-		rules.DropCopies(e.Writer())
+		e.DropCopies()
 		return nil
 	})
 }

@@ -34,6 +34,8 @@ type Backfills struct {
 	*Reader
 	// IsPaused reports whether a rule is paused or is about to be.
 	IsPaused func(rule string) bool
+	// AwaitShards is set on the shards' reader. It keeps slices from piling up in their log, ahead of live changes.
+	AwaitShards func(context.Context) error
 	// SliceRows is the most that one snapshot reads; 0 for the default.
 	SliceRows int
 

@@ -15,7 +15,6 @@ import (
 	"ecad/internal/plan"
 	"ecad/internal/store"
 	"ecad/replication"
-	"ecad/rules"
 )
 
 const (
@@ -60,7 +59,7 @@ func (c *Copier) TakeBesideStream(ctx context.Context, next *plan.Plan, tables [
 // DropStaged drops the copies that are not in use, even if ctx has ended.
 func (c *Copier) DropStaged(ctx context.Context) error {
 	return c.Loop.Write(context.WithoutCancel(ctx), func(e *evaluator.Evaluator) error {
-		rules.DropStagedCopies(e.Writer())
+		e.DropStagedCopies()
 		return nil
 	})
 }
@@ -115,21 +114,19 @@ func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableNam
 		return nil, err
 	} else if t == nil {
 		return head.Position, c.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
-			loader := next.Engine.LoadCopy(e.Writer(), name)
-			if shape := next.Schema.Tables[name]; shape != nil { // so that it does not pass for the copy of a later table of that name
-				loader.Describe(shape)
-			}
-			loader.Finish(head.Position.Token(), head.Time)
+			// The shape keeps it from passing for the copy of a later table of that name.
+			e.BeginCopy(next, name, next.Schema.Tables[name]).Finish(head.Position, head.Time)
 			return nil
 		})
 	}
 	defer t.closeWhole()
-	var loader *rules.CopyLoader
+	var loader *evaluator.CopyLoader
 	err = c.Loop.Do(ctx, func(e *evaluator.Evaluator) error {
-		loader = next.Engine.LoadCopy(e.Writer(), name)
+		var shape *change.Table
 		if shaped, ok := t.Snapshot.(replication.Shaped); ok {
-			loader.Describe(t.assembler.AdaptTable(shaped.Shape()))
+			shape = t.assembler.AdaptTable(shaped.Shape())
 		}
+		loader = e.BeginCopy(next, name, shape)
 		return nil
 	})
 	if err != nil {
@@ -148,9 +145,10 @@ func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableNam
 			if e.DiskRoom() <= 0 {
 				return store.ErrDiskFull
 			}
-			for _, row := range rows {
-				loader.Add(t.assembler.Adapt(row))
+			for i := range rows {
+				rows[i] = t.assembler.Adapt(rows[i])
 			}
+			loader.Add(rows)
 			e.CommitIfLarge()
 			return nil
 		})
@@ -160,7 +158,7 @@ func (c *Copier) take(ctx context.Context, next *plan.Plan, name change.TableNam
 	}
 	err = c.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
 		e.WatchCopy(name, t.shape)
-		loader.Finish(t.Position().Token(), head.Time)
+		loader.Finish(t.Position(), head.Time)
 		return nil
 	})
 	if err == nil {

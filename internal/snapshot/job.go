@@ -73,9 +73,7 @@ func (j *job) save(store state.Store, rule string) {
 // saveAndTell is save, for rules that may be running. A window by event time stays open while its rule has a job.
 func (j *job) saveAndTell(e *evaluator.Evaluator, rule string) {
 	j.save(e.Writer(), rule)
-	if engine := e.Engine(); engine != nil {
-		engine.FollowBackfill(rule, j.Token)
-	}
+	e.FollowBackfill(rule, j.Token)
 }
 
 // startOver makes the job one request for these tables, of which there must be some.

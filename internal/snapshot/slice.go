@@ -35,7 +35,6 @@ type slice struct {
 	job     job
 	plan    *plan.Plan
 	request replication.SnapshotRequest
-	filter  *rules.RowFilter
 	// recounts is rules.Engine's Recounts, and begins says that the slice is the first of such a backfill.
 	recounts, begins bool
 
@@ -48,6 +47,11 @@ type slice struct {
 func (b *Backfills) nextSlice(ctx context.Context, rule string, bytesPerRow int64) error {
 	if err := b.Loop.CatchUp(ctx); err != nil {
 		return err
+	}
+	if b.AwaitShards != nil {
+		if err := b.AwaitShards(ctx); err != nil {
+			return err
+		}
 	}
 	s := &slice{Backfills: b, rule: rule}
 	var room int64
@@ -109,7 +113,7 @@ func (s *slice) skip(e *evaluator.Evaluator, cause string) error {
 
 func (s *slice) advanced(e *evaluator.Evaluator, j *job) error {
 	if len(j.Tables) == 0 {
-		e.Engine().CompleteRecount(s.rule, j.Token)
+		e.CompleteRecount(s.rule, j.Token)
 	}
 	err := s.save(e, s.rule, j)
 	if err == nil && len(j.Tables) == 0 {
@@ -119,9 +123,8 @@ func (s *slice) advanced(e *evaluator.Evaluator, j *job) error {
 }
 
 func (s *slice) take(ctx context.Context, limit int) (err error) {
-	// As in the rule's own expressions, a column that only others of its tables have is null.
 	tables, _ := s.plan.Engine.BackfillTables(s.rule)
-	if s.filter, err = rules.CompileRowFilter(s.plan.Config, s.plan.Schema, tables, s.job.Where); err != nil {
+	if _, err = rules.CompileRowFilter(s.plan.Config, s.plan.Schema, tables, s.job.Where); err != nil {
 		return &replication.Problem{Cause: "the tables have changed since the request: " + err.Error(), Remedy: "drop it with: ecad backfill --cancel " + s.rule}
 	}
 	if err := s.makeRequest(ctx, limit); err != nil {
@@ -250,7 +253,10 @@ func (s *slice) apply(e *evaluator.Evaluator) error {
 	if stored.Token != s.job.Token || !s.fits(view.Plan) || view.Pauses.Rules[s.rule] || s.IsPaused(s.rule) || e.ShowsRedacted(s.table.shape) {
 		return s.Load(e)
 	}
+	showBatch, misfit := e.OpenBackfill(s.rule, s.job.Where, s.job.Token, change.Commit{Position: s.table.shape.Position.String(), Time: view.Clock})
 	switch engine := e.Engine(); {
+	case misfit != nil: // the next slice reports it
+		return s.Load(e)
 	case engine.Recounts(s.rule) != s.recounts, !s.begins && engine.LacksRecount(s.rule, stored.Token): // it was edited or reset meanwhile
 		return s.Load(e)
 	case s.begins:
@@ -263,11 +269,9 @@ func (s *slice) apply(e *evaluator.Evaluator) error {
 		return s.skip(e, "a new table has taken its name")
 	}
 	rowsBefore, bytesBefore := s.job.Rows, e.Writer().Produced()
-	at := change.Commit{Position: s.table.shape.Position.String(), Time: view.Clock}
-	// The rule sees each batch as if it were one transaction.
 	inserts, size := make([]change.Change, 0, batchRows), 0
 	show := func() {
-		e.Engine().BackfillWhere(s.rule, s.filter, at, []byte(s.job.Token), inserts)
+		showBatch(inserts)
 		inserts, size = inserts[:0], 0
 	}
 	e.Writer().Fail(s.rows.Each(func(row *change.Change) error {
@@ -297,7 +301,7 @@ func (s *slice) apply(e *evaluator.Evaluator) error {
 		return err
 	}
 	// Rows that a where leaves out say nothing about the size of the next slice's actions.
-	if produced := e.Writer().Produced() - bytesBefore; s.filter == nil && s.job.Rows > rowsBefore {
+	if produced := e.Writer().Produced() - bytesBefore; s.job.Where == "" && s.job.Rows > rowsBefore {
 		s.edit(s.rule, func(p *progress) { p.bytesPerRow = 1 + produced/(s.job.Rows-rowsBefore) })
 	}
 	return nil

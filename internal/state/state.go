@@ -62,6 +62,11 @@ const (
 	InsertNotes  Section = 'f' // rule name, table name: where its NotedInserts are, until its first backfill is done
 	NotedInserts Section = 'g' // that name, a row's hash: how often the rule has had it from the log
 
+	// Written by the pipeline, for shards.
+	Layout Section = 'Y' // on the reader, the shard.Layout
+	Shard  Section = 'S' // the shard.Progress
+	Plans  Section = 'P' // a role: the description of a plan
+
 	// Written by the rules.
 	Engine    Section = 'e' // the clock and counters
 	Spaces    Section = 'r' // which operator owns which part of Operators

@@ -58,6 +58,10 @@ func (w *Writer) Discard(prefix []byte) {
 // and it never waits for the Writer. It sees what the Writer has committed, and so must write only keys that the
 // Writer is not writing.
 func (s *Store) Update(edit func(state.Store) error) error {
+	return s.update(func(w *Writer) error { return edit(w) })
+}
+
+func (s *Store) update(edit func(*Writer) error) error {
 	w := &Writer{store: s, batch: s.db.NewIndexedBatch(), spillBytes: math.MaxInt}
 	err := edit(w)
 	w.deleteDiscarded()

@@ -125,12 +125,8 @@ func (c *Channel) Subscription(id string) (_ Subscription, found bool) {
 // Misfits counts the subscriptions from the API, stored under an earlier config, that are invalid under this one. A
 // start makes dead letters of them.
 func (c *Channel) Misfits(store state.Store) (invalid int, example string) {
-	s, checked := &c.subscriptions, false
-	s.fromAPI.space.ScanStored(store, []byte{fingerprintKey}, func(_, fingerprint []byte) bool {
-		checked = bytes.Equal(fingerprint, s.fingerprint())
-		return false
-	})
-	if checked {
+	s := &c.subscriptions
+	if !c.IsEdited(store) {
 		return 0, ""
 	}
 	s.fromAPI.space.ScanStored(store, []byte{recordKeys}, func(key, value []byte) bool {
@@ -147,4 +143,15 @@ func (c *Channel) Misfits(store state.Store) (invalid int, example string) {
 		return true
 	})
 	return invalid, example
+}
+
+// IsEdited reports whether the stored subscriptions were checked against other parameters or brokers. It is false of a
+// new channel.
+func (c *Channel) IsEdited(store state.Store) (isEdited bool) {
+	s := &c.subscriptions
+	s.fromAPI.space.ScanStored(store, []byte{fingerprintKey}, func(_, fingerprint []byte) bool {
+		isEdited = !bytes.Equal(fingerprint, s.fingerprint())
+		return false
+	})
+	return isEdited
 }

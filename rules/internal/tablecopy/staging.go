@@ -55,6 +55,27 @@ func (s *Set) Load(store state.Store, name change.TableName) *Loader {
 	return &Loader{table: t}
 }
 
+// Resume returns a Loader for the table's unfinished snapshot, or nil.
+func (s *Set) Resume(store state.Store, name change.TableName) *Loader {
+	for _, r := range recordsOf(store, name) {
+		if r.Stage != loading {
+			continue
+		}
+		t := openTable(store, r)
+		if c := s.find(name); c != nil {
+			t.openIndexes(c.plans(), s.catalog, nil)
+		}
+		return &Loader{table: t}
+	}
+	return nil
+}
+
+// Flush stores what Resume needs.
+func (l *Loader) Flush() {
+	l.table.dirty = true
+	l.table.flush()
+}
+
 // Describe takes the snapshot's shape before its rows, of which there may be none.
 func (l *Loader) Describe(shape *change.Table) {
 	if l.table.KeysOnly {
@@ -225,6 +246,11 @@ func (s *Set) Adopt(store state.Store, await bool) {
 			state.Save(store, r.key(), r)
 		}
 	}
+}
+
+// HasStaged reports whether there is a snapshot that is not in use.
+func HasStaged(store state.Store) bool {
+	return slices.ContainsFunc(records(store), func(r *record) bool { return r.Stage != active })
 }
 
 // DropStaged drops the snapshots that are not in use.

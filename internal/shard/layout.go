@@ -1,0 +1,40 @@
+package shard
+
+// Layout is what the reader's state says of the shards. It is stored as JSON, and every member learns it from the state topic.
+type Layout struct {
+	// Log is the log's random name.
+	Log   string `json:"log"`
+	Count int    `json:"count"`
+	// Begun means that each shard has had a state, so a missing one is lost. Until then a shard without one takes its
+	// parent's, among so many Parents; with 0 Parents it begins empty.
+	Begun   bool `json:"begun,omitempty"`
+	Parents int  `json:"parents,omitempty"`
+}
+
+// Place is a place in the log, between two steps.
+type Place struct {
+	// Frame is where a frame begins, and Records is how many of its records come before the place.
+	Frame   Link `json:"frame"`
+	Records int  `json:"records,omitempty"`
+	// Offset is where to look for the frame in the log topic.
+	Offset int64 `json:"offset"`
+}
+
+// Link sums up all chunks before one.
+type Link struct {
+	// Chunks counts them, and so is that one's number.
+	Chunks uint64 `json:"chunks"`
+	Bytes  uint64 `json:"bytes"`
+	// CRC tells two logs apart that have the same name and length, as after the reader's state was restored.
+	CRC uint32 `json:"crc"`
+}
+
+// Progress is what a store says of the shard that it belongs to. It is stored as JSON.
+type Progress struct {
+	ID
+	Place Place `json:"place"`
+	// Unpruned means that the rules' state still has other shards' keys.
+	Unpruned bool `json:"unpruned,omitempty"`
+	// Sealed means that its queues are empty and that it takes no more steps, so its children may copy it.
+	Sealed bool `json:"sealed,omitempty"`
+}
