@@ -10,6 +10,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/codec"
+	"ecad/internal/shard"
 	"ecad/internal/spill"
 	"ecad/internal/suggest"
 	"ecad/rules/internal/action"
@@ -48,7 +49,7 @@ func (rt *Runtime) Events() []string { return slices.Sorted(maps.Keys(rt.events.
 
 // raise queues an event in its stored form, whose size is known and which keeps no other memory alive.
 func (rt *Runtime) raise(raised action.Event) {
-	if rt.events.listeners[raised.Name] == nil {
+	if rt.events.listeners[raised.Name] == nil || rt.Shard == shard.Reader {
 		return
 	}
 	record := codec.AppendBytes(codec.AppendString(rt.Buffer(), raised.Name), raised.ID[:])
