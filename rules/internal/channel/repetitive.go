@@ -34,11 +34,10 @@ func (c compiler) compileRepetitive() {
 	}
 	ticks := c.rule.Space(keyspace.Claim{Name: "channel/ticks/" + c.rule.Name, Fingerprint: period.String()})
 	ticks.OnTimer = func(due time.Time, _ []byte) {
-		if !c.isOnReader() {
-			ticks.SetTimer(schedule.NextMultiple(due, period), nil)
-			c.tick(due)
-		}
+		ticks.SetTimer(schedule.NextMultiple(due, period), nil)
+		c.tick(due)
 	}
+	ticks.PruneTimer = c.pruneTimer
 	rt.OnStart(func() {
 		if ticks.Fresh && !c.isOnReader() {
 			ticks.SetTimer(schedule.NextMultiple(rt.ScheduleStart(), period), nil)

@@ -66,6 +66,7 @@ func (s *resultStore) claim(c *Channel) {
 	s.space = c.rule.Space(keyspace.Claim{Name: "channel/kept/" + c.rule.Name, Fingerprint: "1"})
 	s.count = s.space.Gauge("kept_results")
 	s.space.OnTimer = func(_ time.Time, key []byte) { s.onTimer(key) }
+	s.space.PruneTimer = c.pruneTimer
 	c.rule.Runtime.OnFlush(s.flush)
 }
 

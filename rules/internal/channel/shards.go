@@ -1,12 +1,8 @@
 package channel
 
 import (
-	"slices"
-
 	"ecad/internal/codec"
 	"ecad/internal/shard"
-	"ecad/internal/state"
-	"ecad/rules/internal/keyspace"
 )
 
 // Each shard has the subscriptions whose ids it owns, and the results that are kept for them. All else in a channel is
@@ -16,6 +12,9 @@ func (c *Channel) owns(id []byte) bool { return c.rule.Runtime.Shard.Owns(id) }
 
 // isOnReader reports whether the channel will never have a subscription.
 func (c *Channel) isOnReader() bool { return c.rule.Runtime.Shard == shard.Reader }
+
+// pruneTimer is a Space's PruneTimer. A channel's timers serve all of its subscriptions.
+func (c *Channel) pruneTimer([]byte) (dropped bool) { return c.isOnReader() }
 
 // prune drops what is stored for other shards' subscriptions. The start has not loaded them.
 func (c *Channel) prune(pause func()) {
@@ -28,13 +27,13 @@ func (c *Channel) prune(pause func()) {
 	}
 	for _, r := range c.from {
 		if r.recency != nil && c.isOnReader() {
-			scanInParts(r.recency.space, []byte{byRow}, pause, func(key, _ []byte) { r.recency.forget(key) })
+			r.recency.space.ScanInParts([]byte{byRow}, pause, func(key, _ []byte) { r.recency.forget(key) })
 		}
 	}
 }
 
 func (c *Channel) pruneSubscriptions(from *subscriptionStore, pause func()) {
-	scanInParts(from.space, []byte{recordKeys}, pause, func(key, _ []byte) {
+	from.space.ScanInParts([]byte{recordKeys}, pause, func(key, _ []byte) {
 		if id := key[1:]; !c.owns(id) {
 			from.delete(id)
 		}
@@ -47,7 +46,7 @@ func (c *Channel) pruneBucket(b *bucket, pause func()) {
 	s := &c.results
 	pointers, bodies := append(b.prefix(nil), pointerKeys), append(b.prefix(nil), bodyKeys)
 	markOf := func(sequence []byte) []byte { return append(append(b.prefix(nil), markKeys), sequence...) }
-	scanInParts(s.space, pointers, pause, func(key, _ []byte) {
+	s.space.ScanInParts(pointers, pause, func(key, _ []byte) {
 		r := codec.NewReader(key[len(pointers):])
 		switch id, sequence := r.Bytes(), r.Rest(); {
 		case c.rule.Runtime.Damaged("a kept result", r.Err()):
@@ -59,31 +58,11 @@ func (c *Channel) pruneBucket(b *bucket, pause func()) {
 			b.Results, s.dirty = b.Results-1, true
 		}
 	})
-	scanInParts(s.space, bodies, pause, func(key, _ []byte) {
+	s.space.ScanInParts(bodies, pause, func(key, _ []byte) {
 		if mark := markOf(key[len(bodies):]); s.space.Get(mark) != nil {
 			s.space.Delete(mark)
 		} else {
 			s.space.Delete(key)
 		}
 	})
-}
-
-// keysPerPart is how many keys a prune visits between two pauses.
-const keysPerPart = 1024
-
-// scanInParts visits the keys that have the prefix. It ends its scan for each pause, since no scan outlasts a commit.
-func scanInParts(space *keyspace.Space, prefix []byte, pause func(), visit func(key, value []byte)) {
-	for next := prefix; next != nil; pause() {
-		from, left := next, keysPerPart
-		next = nil
-		space.Scan(from, state.PrefixEnd(prefix), func(key, value []byte) bool {
-			if left == 0 {
-				next = slices.Clone(key)
-				return false
-			}
-			left--
-			visit(key, value)
-			return true
-		})
-	}
 }

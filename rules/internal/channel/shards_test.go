@@ -215,17 +215,15 @@ func TestShardsTellEachSubscriptionWhatOneMachineDoes(t *testing.T) {
 			for _, f := range fleets[1:] {
 				m.compare(fmt.Sprint(seed, " on ", f.parts[0].id.Count, " shards"), f.told, one.told)
 				f.told = nil
+				holding := f.parts[len(f.parts)-1].Status()[0].Holding
+				if len(f.parts) > 1 && slices.Max(slices.Collect(maps.Values(holding))) > 0 {
+					t.Fatalf("the reader holds %v", holding)
+				}
 			}
 			one.told = nil
 		}
 		if len(one.sent) < steps/2 {
 			t.Errorf("only %d actions were compared for %s", len(one.sent), queries[seed].name)
-		}
-		for _, f := range fleets[1:] {
-			holding := f.parts[len(f.parts)-1].Status()[0].Holding
-			if slices.Max(slices.Collect(maps.Values(holding))) > 0 {
-				t.Errorf("the reader holds %v", holding)
-			}
 		}
 	}
 }

@@ -86,7 +86,7 @@ func (s *sharedAggregate) addEvent(o *eval.Occurrence, only *windowRule) {
 	if err != nil {
 		for _, w := range s.rules {
 			if only == nil || w == only {
-				w.failUngrouped(o, err)
+				w.rule.FailOnFirst(o, err)
 			}
 		}
 	}

@@ -2,12 +2,10 @@ package window
 
 import (
 	"encoding/binary"
-	"slices"
 	"strings"
 
 	"ecad/change"
 	"ecad/internal/codec"
-	"ecad/internal/state"
 	"ecad/rules/internal/keyspace"
 	"ecad/rules/internal/runtime"
 	"ecad/rules/internal/window/cache"
@@ -42,7 +40,7 @@ func (p *pruner) edited() bool {
 }
 
 func (p *pruner) scan(prefix []byte, visit func(key, value []byte)) {
-	scanInParts(p.space, prefix, p.pause, func(key, value []byte) {
+	p.space.ScanInParts(prefix, p.pause, func(key, value []byte) {
 		visit(key, value)
 		p.budget.pool.Trim()
 	})
@@ -169,24 +167,4 @@ func (s *standing) prune(pause func()) {
 	})
 	dropOrphans(p, s.totals, s.counts)
 	dropOrphans(p, s.totals, s.trees.pages)
-}
-
-// keysPerPart is how many keys a prune visits between two pauses.
-const keysPerPart = 1024
-
-// scanInParts visits the keys that have the prefix. It ends its scan for each pause, since no scan outlasts a commit.
-func scanInParts(space *keyspace.Space, prefix []byte, pause func(), visit func(key, value []byte)) {
-	for next := prefix; next != nil; pause() {
-		from, left := next, keysPerPart
-		next = nil
-		space.Scan(from, state.PrefixEnd(prefix), func(key, value []byte) bool {
-			if left == 0 {
-				next = slices.Clone(key)
-				return false
-			}
-			left--
-			visit(key, value)
-			return true
-		})
-	}
 }

@@ -111,7 +111,7 @@ func (s *sessions) layColumns() []*column {
 }
 
 func (s *sessions) start() {
-	s.elsewhere = isElsewhere(s.rule)
+	s.elsewhere = s.rule.IsElsewhere()
 	s.rewind()
 	s.loadProgress()
 	s.recount.start()
@@ -146,7 +146,7 @@ func (s *sessions) addEvent(o *eval.Occurrence) {
 		timestamp, err = s.locate()
 	}
 	if err != nil {
-		s.failUngrouped(o, err)
+		s.rule.FailOnFirst(o, err)
 	} else if holds && !s.rule.Paused() && s.owns(s.group) {
 		if err := s.count(timestamp); err != nil {
 			s.rule.Fail(o, err)

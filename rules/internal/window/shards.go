@@ -5,9 +5,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
-	"ecad/rules/internal/eval"
 	"ecad/rules/internal/expr"
-	"ecad/rules/internal/runtime"
 )
 
 // With shards, each counts and fires for its own groups. It still reads every event's time, and notes which slices have
@@ -38,16 +36,10 @@ func (in *input) argumentsAsk(calls []expr.Aggregate) bool {
 	return slices.ContainsFunc(calls, func(call expr.Aggregate) bool { return call.Argument != nil && in.readsExternal(call.Argument) })
 }
 
-// isElsewhere reports whether this shard has none of a rule's groups. It is known from the start on.
-func isElsewhere(rule *runtime.Rule) bool {
-	here := rule.Runtime.Shard
-	return here.Index < 0 || rule.WhyWhole != "" && !here.IsFirst()
-}
-
 // owns reports whether this shard fires for the group that values begin with.
 func (o *output) owns(values []change.Value) bool {
-	if o.rule.Runtime.Shard.IsAll() {
-		return true
+	if !o.rule.IsDivided() {
+		return !o.elsewhere
 	}
 	if o.groups == 1 {
 		o.shardKey = values[0].AppendText(o.shardKey[:0])
@@ -63,17 +55,10 @@ func (o *output) ownsAlike(other *output) bool {
 	return isWhole == (other.rule.WhyWhole != "") && (isWhole || o.groups == 1 || slices.Equal(o.names[:o.groups], other.names[:o.groups]))
 }
 
-// failUngrouped makes the one dead letter of an event whose group is not known.
-func (o *output) failUngrouped(event *eval.Occurrence, cause error) {
-	if o.rule.Runtime.Shard.IsFirst() {
-		o.rule.Fail(event, cause)
-	}
-}
-
 // place sorts out which of the rules are on this shard.
 func (s *sharedAggregate) place() {
 	for _, w := range s.rules {
-		w.elsewhere = isElsewhere(w.rule)
+		w.elsewhere = w.rule.IsElsewhere()
 		if !w.elsewhere && !slices.ContainsFunc(s.owners, w.ownsAlike) {
 			s.owners = append(s.owners, w.output)
 		}

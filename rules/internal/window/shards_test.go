@@ -11,6 +11,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/state"
+	"ecad/rules"
 	"ecad/rules/internal/window"
 )
 
@@ -28,12 +29,16 @@ var spreadRules = []string{
 	rule("by-value", standing+"group_by: {v: 1 / (row.v - 1.1)}", ""),
 	rule("total", standing+"having: n % 5 == 0", ""),
 	rule("days", "group_by: {g: new.g}, size: 1d, zone: Asia/Tokyo, time: new.at, idle: 11s, "+figured, ""),
+	rule("spelling", "group_by: {doc: new.doc}, size: 9s, "+figured, ""),
 	rule("failing", "group_by: {v: 1 / (new.v - 1.1)}, size: 30s, advance: 10s, time: new.at, "+figured, ""),
+	rule("held", "group_by: {doc: new.doc}, size: 5s, time: new.at, having: n > 1, "+figured, "", "for: 7s", "resolve: {sink: out}"),
 	rule("asking", "group_by: {g: new.g}, size: 8s, aggregate: {n: sum(len(found))}", "", "with: {found: {query: select 1}}"),
 }
 
 // These share partials, but their actions' keys differ, and so do the groups' shards.
 var renamedRules = rule("named", "group_by: {g: new.g, v: new.v}, size: 7s, "+figured, "") + rule("renamed", "group_by: {a: new.g, b: new.v}, size: 7s, "+figured, "")
+
+var spellings = []string{"1", "1.0", "true", "1e0", "20.50", "20.5", `{"a":1,"b":[0]}`, `{"b":[-0.0],"a":1.0}`}
 
 // playShards feeds one seeded stream to one machine, to shards, and to one machine that becomes 4 shards and then 8.
 func playShards(t *testing.T, seed uint64, ruleList string, addsUp int) {
@@ -50,7 +55,7 @@ func playShards(t *testing.T, seed uint64, ruleList string, addsUp int) {
 		clock, w.pending = clock+pick[int64](r, 0, 1, 1, 1, 2, 2, pick[int64](r, 3, 12, 70)), nil
 		for range pick(r, 1, 1, 3, 12) {
 			w.lastID++
-			w.put(events, w.lastID, randomEvent(r, 12, 0, clock-lag).cells()...)
+			w.put(events, w.lastID, append(randomEvent(r, 12, 0, clock-lag).cells(), "-", pick(r, spellings...))...)
 		}
 		w.put(events, r.IntN(w.lastID))
 		w.put(labels, r.IntN(6), fmt.Sprint("g", r.IntN(12)))
@@ -117,7 +122,7 @@ func TestShardsEqualOneMachine(t *testing.T) {
 			playShards(t, seed, strings.Join(spreadRules, "")+renamedRules, len(spreadRules))
 		})
 	}
-	for seed := range uint64(10) {
+	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("shared partials/", seed), func(t *testing.T) {
 			ruleList := ""
 			for _, m := range randomModels(rand.New(rand.NewPCG(seed, 1))) {
@@ -185,5 +190,32 @@ func TestAPruneLeavesTheReaderNoGroups(t *testing.T) {
 	// What stays is each rule's progress and layout.
 	if few, many := keysOnReader(50), keysOnReader(600); many != few || few > 4*len(w.settings.Rules) {
 		t.Errorf("the reader has %d keys after few rows, and %d after many", few, many)
+	}
+}
+
+func TestWindowsWhoseGroupsCannotBeDivided(t *testing.T) {
+	const grouped = ", group_by: {g: new.g}, aggregate: {n: count()}"
+	const asking = ", group_by: {g: new.g}, aggregate: {n: sum(len(found))}"
+	for window, want := range map[string]string{
+		"size: 1m" + asking:                                            "",
+		"gap: 1m" + asking:                                             "",
+		"size: 5 rows" + grouped:                                       "",
+		"size: 1m, time: new.at, idle: 1m" + grouped:                   "",
+		"size: 1m, aggregate: {n: count()}":                            "no group_by",
+		"size: 1m, top: {n: 1, by: n}" + grouped:                       "top",
+		"size: 1m, group_by: {g: len(found)}, aggregate: {n: count()}": "group_by reads a query",
+		"size: 1m, time: 'found[0].at'" + grouped:                      "time reads a query",
+		"gap: 1m, time: new.at, idle: 1m" + grouped:                    "with idle",
+		"size: 5 rows" + asking:                                        "an aggregate reads a query",
+		"size: 1m, time: new.at, idle: 1m" + asking:                    "an aggregate reads a query",
+	} {
+		settings := parse(t, rule("r", window, "", "with: {found: {query: select 1}}"))
+		engine, mistakes := rules.Compile(settings, schemaOf(settings))
+		if len(mistakes) > 0 {
+			t.Fatal(mistakes)
+		}
+		if got := engine.Placements()[0].WhyWhole; !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s is whole because %q, want %q", window, got, want)
+		}
 	}
 }

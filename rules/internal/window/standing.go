@@ -111,7 +111,7 @@ func (all *Set) compileStanding(scope *compile.Scope, rule *runtime.Rule, source
 
 // start computes the totals from the copy, if either is new. Only the groups that then differ fire.
 func (s *standing) start() {
-	if s.elsewhere = isElsewhere(s.rule); s.elsewhere {
+	if s.elsewhere = s.rule.IsElsewhere(); s.elsewhere {
 		s.space.Delete([]byte{inputsKey}) // any totals will be out of date
 		return
 	}
@@ -180,7 +180,7 @@ func (s *standing) replaceRow(c *change.Change) {
 	if err := s.evaluate(c.New, &s.new); err != nil && s.new.grouped {
 		s.rule.Fail(&eval.Occurrence{Change: c}, err)
 	} else if err != nil {
-		s.failUngrouped(&eval.Occurrence{Change: c}, err)
+		s.rule.FailOnFirst(&eval.Occurrence{Change: c}, err)
 	}
 	if s.old.included && s.new.included && bytes.Equal(s.old.key, s.new.key) {
 		s.edit(&s.old, &s.new)
