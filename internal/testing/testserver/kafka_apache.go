@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/errgroup"
 )
 
 // ApacheKafkaOptions adjust a cluster. The zero value is one plaintext broker that creates no topic unasked.
@@ -61,6 +60,8 @@ type kafkaNode struct {
 }
 
 func (n *kafkaNode) settingsFile() string { return filepath.Join(n.dir, "server.properties") }
+
+func (n *kafkaNode) dataDir() string { return filepath.Join(n.dir, "data") }
 
 // StartApacheKafka starts a cluster, whatever ECAD_TEST_KAFKA says. That takes seconds, so tests should share one.
 func StartApacheKafka(options ApacheKafkaOptions) (*ApacheKafka, error) {
@@ -118,23 +119,47 @@ func (k *ApacheKafka) launch() (err error) {
 	if err != nil {
 		return err
 	}
-	clusterID := rand.Text()[:21] + "A" // 16 bytes in base64
-	var launches errgroup.Group
 	for id, node := range k.nodes {
-		launches.Go(func() error {
-			settings := slices.Concat(k.settings(id), security, k.options.Settings)
-			err := os.WriteFile(node.settingsFile(), []byte(strings.Join(settings, "\n")), 0o600)
-			if err == nil && k.zooKeeper == nil {
-				err = k.installation.run("kafka.tools.StorageTool", append([]string{"format", "-t", clusterID, "-c", node.settingsFile()}, k.scramFlags()...)...)
-			}
-			if err != nil {
-				return err
-			}
-			return k.Restart(id)
-		})
+		settings := slices.Concat(k.settings(id), security, k.options.Settings)
+		if err := os.WriteFile(node.settingsFile(), []byte(strings.Join(settings, "\n")), 0o600); err != nil {
+			return err
+		}
 	}
-	return launches.Wait()
+	if k.zooKeeper == nil {
+		if err := k.format(); err != nil {
+			return err
+		}
+	}
+	for id := range k.nodes {
+		if err := k.Restart(id); err != nil {
+			return err
+		}
+	}
+	return nil
 }
+
+// format prepares the brokers' data directories. The tool takes a JVM, so the others get copies of the first one's.
+func (k *ApacheKafka) format() error {
+	first, clusterID := k.nodes[0], newKafkaID()
+	arguments := append([]string{"format", "-t", clusterID, "-c", first.settingsFile()}, k.scramFlags()...)
+	if err := k.installation.run("kafka.tools.StorageTool", arguments...); err != nil {
+		return err
+	}
+	for id := 1; id < len(k.nodes); id++ {
+		dir := k.nodes[id].dataDir()
+		if err := os.CopyFS(dir, os.DirFS(first.dataDir())); err != nil {
+			return err
+		}
+		identity := fmt.Appendf(nil, "version=1\ncluster.id=%s\nnode.id=%d\ndirectory.id=%s\n", clusterID, id, newKafkaID())
+		if err := os.WriteFile(filepath.Join(dir, "meta.properties"), identity, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newKafkaID returns 16 random bytes in base64.
+func newKafkaID() string { return rand.Text()[:21] + "A" }
 
 // These ports are above those that Linux gives to outgoing connections.
 const firstStablePort, stablePorts = 61000, 4500
@@ -175,7 +200,7 @@ func (k *ApacheKafka) settings(id int) []string {
 	settings := []string{
 		"advertised.listeners=" + strings.Join(advertised, ","),
 		"listener.security.protocol.map=CONTROLLER:PLAINTEXT," + strings.Join(protocols, ","),
-		"log.dirs=" + filepath.Join(node.dir, "data"),
+		"log.dirs=" + node.dataDir(),
 		"auto.create.topics.enable=false",
 		fmt.Sprint("default.replication.factor=", replicas),
 		fmt.Sprint("min.insync.replicas=", majority),

@@ -54,7 +54,9 @@ func findJDK() (string, error) {
 
 // java prepares a JVM that favours a quick start and little memory over speed in the long run.
 func (i kafkaInstallation) java(arguments ...string) *exec.Cmd {
-	return i.command(append([]string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xmx512m"}, arguments...))
+	return i.command(append([]string{
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xmx512m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+	}, arguments...))
 }
 
 // tunedJava prepares a JVM with the settings that Kafka's own scripts give a server, but for the heap's size.

@@ -130,9 +130,8 @@ func (p *Postgres) initialise() (err error) {
 	if err := p.own(p.dir); err != nil {
 		return err
 	}
-	initdb := p.Command("initdb", "-D", p.DataDir(), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
-	if output, err := initdb.CombinedOutput(); err != nil {
-		return fmt.Errorf("initdb: %w\n%s", err, output)
+	if err := p.createDataDir(); err != nil {
+		return err
 	}
 	for range 3 { // another process may take the port first
 		if p.port, err = FreePort(); err != nil {
