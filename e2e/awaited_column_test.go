@@ -9,7 +9,7 @@ import (
 )
 
 func TestARuleMayAwaitAColumn(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) {
+	on(t, costlyKinds(), func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), oneTable+"; create table c (id int primary key, name text); insert into c values (1, 'a')", outSink+`
 tables: {"t*": {redact: pin}}
 rules:
@@ -54,7 +54,7 @@ rules:
 }
 
 func TestAMisspeltLabelIsAWarning(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) {
+	on(t, unlessShort(allKinds, postgres, mariaDB), func(t *testing.T, k *kind) {
 		schema := "create table o (id int primary key, status enum('new', 'paid'), tags set('red', 'blue'), note text)"
 		if k == postgres {
 			schema = `create type stage as enum ('new', 'paid'); create domain status as stage; create type colour as enum ('red', 'blue');

@@ -53,7 +53,7 @@ func TestGapStopsEcadUntilItIsAccepted(t *testing.T) {
 }
 
 func TestAcceptingOneGapDoesNotExcuseTheNext(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) {
+	on(t, unlessShort(allKinds, postgres, mariaDB), func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), oneTable+"; insert into t values (0, 0)", outSink+oneRule)
 		spoil := "set session binlog_row_image = 'MINIMAL'; update t set v = v + 1 where id = 0; set session binlog_row_image = 'FULL'"
 		if k == postgres {
@@ -87,7 +87,7 @@ func TestRestoredDataDirIsAGapOnPostgres(t *testing.T) {
 }
 
 func TestDroppedColumnStopsNothingAcrossRestarts(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) {
+	on(t, costlyKinds(), func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), oneTable, outSink+oneRule+"  - {name: v, on: {table: t}, do: {sink: out, data: new.v}}\n")
 		f.exec("insert into t values (1, 10)")
 		f.exec("alter table t drop column v")

@@ -76,7 +76,7 @@ func topicStatus(status monitor.Status) monitor.SinkStatus {
 }
 
 func TestKafkaGetsEachActionOnceUnderKills(t *testing.T) {
-	on(t, bothKinds, func(t *testing.T, k *kind) {
+	on(t, unlessShort(bothKinds, postgres), func(t *testing.T, k *kind) {
 		random := rand.New(rand.NewPCG(uint64(setting(t, "ECAD_TEST_SEED", 1)), 7))
 		f := newOnceFixture(t, k, `rules:
   - {name: now, on: {table: t}, do: {sink: topic, data: row.id}}

@@ -180,7 +180,7 @@ func (f *fixture) churn(ctx context.Context, random *rand.Rand, rows int) error 
 }
 
 func TestBackfillUnderWritesAndKillsEndsWithTheTable(t *testing.T) {
-	on(t, costlyKinds(), func(t *testing.T, k *kind) {
+	on(t, unlessShort(allKinds, mySQL), func(t *testing.T, k *kind) {
 		rows := setting(t, "ECAD_TEST_BACKFILL_ROWS", 220_000) // more than one slice
 		f := prepared(t, k.own(t), wideTable+"; "+fill(k, rows), outSink+wideRule)
 		f.Timeout = 20 * time.Minute

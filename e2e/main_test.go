@@ -31,13 +31,16 @@ var (
 	bothKinds = []*kind{postgres, mySQL}
 )
 
-// costlyKinds is for a costly test in which MariaDB repeats most of MySQL's path: -short leaves it out.
-func costlyKinds() []*kind {
+// unlessShort returns kinds, or with -short only some, for a test whose story is much the same on the others.
+func unlessShort(kinds []*kind, some ...*kind) []*kind {
 	if testing.Short() {
-		return bothKinds
+		return some
 	}
-	return allKinds
+	return kinds
 }
+
+// costlyKinds is for a costly test in which MariaDB repeats most of MySQL's path: -short leaves it out.
+func costlyKinds() []*kind { return unlessShort(allKinds, bothKinds...) }
 
 // oneBroker is the Kafka that the tests share, which starts on first use.
 var oneBroker struct {
@@ -72,7 +75,13 @@ func TestMain(m *testing.M) {
 
 func (k *kind) shared(t *testing.T) testserver.Database {
 	t.Helper()
-	k.once.Do(func() { k.server, k.err = testserver.Start(k.dialect) })
+	k.once.Do(func() {
+		k.server, k.err = testserver.Start(k.dialect)
+		if server, is := k.server.(*testserver.Postgres); is {
+			// By default it starts a process every minute for each database, and the tests leave hundreds.
+			k.err = server.Set("autovacuum_naptime = '1h'")
+		}
+	})
 	must(t, k.err)
 	return k.server
 }

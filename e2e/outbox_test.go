@@ -59,7 +59,7 @@ func (f *fixture) slotPassed(column, lsn string) bool {
 func (f *fixture) logEnd() string { return f.rows("select pg_current_wal_lsn()")[0] }
 
 func TestDeadSinkOrKeyHoldsBackNoOther(t *testing.T) {
-	on(t, bothKinds, func(t *testing.T, k *kind) {
+	on(t, unlessShort(bothKinds, postgres), func(t *testing.T, k *kind) {
 		webhook := startWebhook(t)
 		webhook.Always(unavailable)
 		f := prepared(t, k.shared(t), oneTable, hookConfig(webhook))

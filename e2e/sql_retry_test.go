@@ -40,7 +40,7 @@ func (f *fixture) wantSaid(words string, phrases ...string) {
 }
 
 func TestARetriedUpsertGivesWayToNewerWrites(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) {
+	on(t, unlessShort(allKinds, postgres, mariaDB), func(t *testing.T, k *kind) {
 		f := prepared(t, k.shared(t), mirrorSchema, placed(k, mirrorRules))
 		for base, bad := range map[int]int{10: -1, 20: 0} { // refused, and failed
 			insert := func(id int) string { return fmt.Sprintf("insert into t (id, v) values (%d, %d)", base+id, bad) }

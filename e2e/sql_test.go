@@ -112,7 +112,7 @@ func TestSQLValuesKeepTheirTypes(t *testing.T) {
 }
 
 func TestSQLKeepsTables(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) {
+	on(t, costlyKinds(), func(t *testing.T, k *kind) {
 		quoted := strings.NewReplacer("«", "`", "»", "`", "`", "``")
 		if k == postgres {
 			quoted = strings.NewReplacer("«", `"`, "»", `"`, `"`, `""`)
@@ -225,7 +225,7 @@ func dbStatus(status monitor.Status) monitor.SinkStatus {
 }
 
 func TestSQLCascadesAreCutOff(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) {
+	on(t, unlessShort(allKinds, postgres, mariaDB), func(t *testing.T, k *kind) {
 		f := newFixture(t, k.shared(t), "create table a (id int primary key, n int); create table b (id int primary key, n int)", "")
 		// The second sink reaches the source's database under another URL.
 		body := dbSink + fmt.Sprintf("  other: {sql: {url: '%s'}}\n", strings.Replace(f.server.URL(f.name), "127.0.0.1", "localhost", 1)) + placed(k, `rules:

@@ -131,7 +131,7 @@ func (f *fixture) replayShop() (states []shopState) {
 }
 
 func TestLookupsAggregatesAndChannelsEqualQueriesUnderKills(t *testing.T) {
-	on(t, costlyKinds(), func(t *testing.T, k *kind) {
+	on(t, unlessShort(allKinds, postgres), func(t *testing.T, k *kind) {
 		random := rand.New(rand.NewPCG(seed(t), 11))
 		f := prepared(t, k.shared(t), shopSchema, shopRules)
 		var want []shopState

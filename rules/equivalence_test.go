@@ -91,8 +91,12 @@ func TestEqualRulesGiveEqualActions(t *testing.T) {
 	for _, kind := range kinds {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
+			const enough = 50
 			actions := 0
 			for seed := range uint64(20) {
+				if testing.Short() && seed >= 8 && actions >= enough {
+					break
+				}
 				random := rand.New(rand.NewPCG(seed, 1))
 				write := func(name, kind string, meaning uint64, spelling *rand.Rand) string {
 					return "name: " + name + ", " + ruleKinds[kind](&author{meaning: rand.New(rand.NewPCG(meaning, 2)), spelling: spelling})
@@ -114,7 +118,7 @@ func TestEqualRulesGiveEqualActions(t *testing.T) {
 					}
 				}
 			}
-			if actions < 50 {
+			if actions < enough {
 				t.Errorf("only %d outputs were compared", actions)
 			}
 		})

@@ -166,7 +166,11 @@ func (m *model) check() {
 }
 
 func TestOnlyWholeCommitsSurviveSpillsRestartsAndPowerLoss(t *testing.T) {
-	for seed := range uint64(12) {
+	seeds := uint64(12)
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			newModel(t, rand.New(rand.NewPCG(seed, 0))).run(200)
 		})

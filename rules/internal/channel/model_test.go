@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"ecad/internal/testing/story"
 )
 
 type row struct {
@@ -262,11 +264,24 @@ func (m *model) repetitiveStep(recent time.Duration) {
 	m.compare(line, got, want.lines())
 }
 
+// settingsInTurn is every setting, or with -short the first and every second one of the others.
+func settingsInTurn(turn int) (settings []story.Setting) {
+	for i, setting := range story.Settings {
+		if !testing.Short() || i == 0 || i%2 == turn%2 {
+			settings = append(settings, setting)
+		}
+	}
+	return settings
+}
+
 func TestAgainstEvaluatingEverySubscription(t *testing.T) {
+	turns := map[string]int{}
 	check := func(name string, q query, settings string, steps int, step func(*model)) {
+		turns[name]++
+		ways := settingsInTurn(turns[name])
 		t.Run(name+"/"+q.name, func(t *testing.T) {
 			channel := fmt.Sprintf(`{name: c, params: [k, n], subscriptions: {table: c, params: {k: row.k, n: floor(row.v / 2) * 2}, broker: '"out"'}, %s, %s}`, q.channel, settings)
-			underEverySetting(t, channel, func(w *world) {
+			under(t, ways, channel, func(w *world) {
 				m := &model{w, q, map[string]subscription{}, map[string]time.Time{}, rand.New(rand.NewPCG(7, uint64(len(channel))))}
 				m.play("start")
 				for range steps {

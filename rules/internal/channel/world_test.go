@@ -267,10 +267,14 @@ func (w *world) outputs() (lines []string) {
 	return lines
 }
 
-// underEverySetting checks that the actions' ids are distinct, and the same each time.
 func underEverySetting(t *testing.T, channels string, run func(*world)) {
+	under(t, story.Settings, channels, run)
+}
+
+// under checks that the actions' ids are distinct, and the same under each setting.
+func under(t *testing.T, settings []story.Setting, channels string, run func(*world)) {
 	var ids []string
-	for i, setting := range story.Settings {
+	for i, setting := range settings {
 		w := newWorld(t, channels, setting)
 		run(w)
 		w.Close()

@@ -19,10 +19,14 @@ type rental struct {
 }
 
 func TestRandomDeadlinesEqualTheModel(t *testing.T) {
+	seeds := uint64(6)
+	if testing.Short() {
+		seeds = 2
+	}
 	const rule = `{name: r, on: {table: a}, when: new.k != "back", at: 'timestamp("2026-03-01") + duration(new.v)',
 		do: {sink: out, data: "[new.k, new.v]"}, resolve: {sink: out, data: '"over"'}}`
 	const rows = 5
-	for seed := range uint64(6) {
+	for seed := range seeds {
 		random, now := rand.New(rand.NewPCG(seed, 15)), 0
 		var table [rows]rental
 		var lines, outputs []string

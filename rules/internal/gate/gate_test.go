@@ -76,6 +76,10 @@ func (m *model) fireDue() {
 }
 
 func TestRandomStreamsEqualTheModel(t *testing.T) {
+	seeds := uint64(4)
+	if testing.Short() {
+		seeds = 2
+	}
 	const resolve = `, when: new.v > 0, resolve: {sink: out, data: "['resolve', old.v, new.v]"}`
 	gates := map[string]model{
 		"for: 0s" + resolve: {hold: 0, debounce: -1, maxWait: -1}, "for: 4s" + resolve: {hold: 4, debounce: -1, maxWait: -1},
@@ -85,7 +89,7 @@ func TestRandomStreamsEqualTheModel(t *testing.T) {
 		"throttle: 5s, when: new.v > 0":            {hold: -1, debounce: -1, maxWait: -1, throttle: 5},
 	}
 	for gate, empty := range gates {
-		for seed := range uint64(4) {
+		for seed := range seeds {
 			m, random, rows := empty, rand.New(rand.NewPCG(seed, 6)), map[int]string{}
 			m.keys, m.quietUntil = map[int]*pending{}, map[int]int{}
 			// Each second has one change at most. Where a throttle postpones a firing, its place among those of

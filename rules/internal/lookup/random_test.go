@@ -57,6 +57,9 @@ func randomCells(r *rand.Rand) []string {
 // TestIndexesAnswerAsAScanDoes keeps its own list of rows, and tests each of them.
 func TestIndexesAnswerAsAScanDoes(t *testing.T) {
 	for seed := range uint64(9) {
+		if testing.Short() && seed%4 != 0 && seed != 5 { // 0, 4, 5 and 8 have each kind of key, each cache and both thresholds
+			continue
+		}
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { compareWithScan(t, seed) })
 	}
 }

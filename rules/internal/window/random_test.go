@@ -191,4 +191,10 @@ func inEverySetting(t *testing.T, seeds uint64, play func(*testing.T, uint64, se
 	}
 }
 
-func TestWindowsEqualARecomputation(t *testing.T) { inEverySetting(t, 20, playWindows) }
+func TestWindowsEqualARecomputation(t *testing.T) {
+	seeds := uint64(20)
+	if testing.Short() {
+		seeds = 8
+	}
+	inEverySetting(t, seeds, playWindows)
+}
