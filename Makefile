@@ -9,7 +9,24 @@ NOT_IN_OLDEST_KAFKA := TestOAuth|TestProbeAndCreationFollowACLs|TestAQuotaCostsN
 # These are tested without the race detector. Most have no goroutines, or only drive the built binary. The store and
 # e2e/copies take up to ten times as long with it, and their goroutines are raced by the simulator and by RACE_SLICE.
 NOT_RACED := ^ecad/(rules|change|netdelta|txnassembler|examples|e2e|tools|internal/(authoring|config|redaction|spill|store))
-RACE_SLICE := TestGetLookup|Stuck|TestWaitingForASnapshot|TestReloadsUnderLoad|TestSubscriptionRoutes|TestKeptResults|TestSQLGroupsFail|TestPausedSinkQueues|TestReplayDelivers|TestSecondEcadWaits
+NOT_RACED := $(NOT_RACED)|^ecad/internal/(avro|codec|connect|debezium|evaluator|jsonstring|plan|remedy|scratch|state|suggest|testing/doctest|urlpart|writelog)$$
+NOT_RACED := $(NOT_RACED)|^ecad/replication/(internal/wkb|mysql/internal/(cell|statement))$$
+
+# The tests of e2e that run against a daemon with the race detector. With -short, those in ONLY_RACED run against no other.
+ONLY_RACED := TestGetLookup|TestAStuckRuleHoldsUpNoCommandAndNoStop|TestAReloadMendsAStuckRule|TestPauseNowGetsPastAStuckRule
+ONLY_RACED := $(ONLY_RACED)|TestWaitingForASnapshotHoldsUpNoRule|TestReloadsUnderLoadLoseAndDoubleNothing|TestSubscriptionRoutes|TestKeptResults
+ONLY_RACED := $(ONLY_RACED)|TestSQLGroupsFailAndAreRetriedWhole|TestPausedSinkQueues|TestReplayDeliversTheSameBytes|TestSecondEcadWaitsAndTakesOver
+RACE_SLICE := $(ONLY_RACED)|Stuck
+
+# These tests of raced packages run without the detector. It makes the sweeps of a great many values and the simulator's
+# episodes up to ten times as slow, and other tests and episodes race the same goroutines. The last one needs inlining.
+UNRACED_TESTS := ^TestEvery(Type|Character)EqualsWhatSelectReturns$$|^TestEveryKeyCrossesEveryBoundary$$
+UNRACED_TESTS := $(UNRACED_TESTS)|^Test(Cluster)?Simulation$$/^seed-1$$|^TestEncodingAllocatesNothing$$
+UNRACED_TESTS_IN := ./replication/mysql ./internal/testing/simulator ./sinks/kafka
+
+# Compiling for the detector takes longer than most tests. Leaving out inlining saves much of that, and hides no race.
+# The tag has Pebble use the zstd of a release in place of one in C, and then no C linker is needed.
+RACE := -race -tags pebblegozstd -gcflags='all=-dwarf=false -l' -gcflags=std=-dwarf=false -ldflags='-w -linkmode=internal'
 
 # The build tags of the tests that make test leaves out.
 TAGS := debezium,tenants
@@ -30,21 +47,25 @@ test test-race: export GOFLAGS += -vet=off
 # -short leaves out repeats: more seeds, more rounds, and the same story on a similar server. test-matrix has them.
 SHORT ?= -short
 
+# Lists the packages that have tests. go test would compile the others too.
+TESTED := go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...
+
 test-tools:
 	scripts/install-tools gcc postgres postgres-18 pgbouncer mysql-8.4 mariadb mariadb-dump kafka kcat chromium prometheus
 
 test: test-tools
-	go test $(SHORT) -timeout 40m $$(go list ./... | grep -E '$(NOT_RACED)')
-	go test -C tools/kubecheck -count 1 .
+	go test $(SHORT) -timeout 40m $(if $(SHORT),-skip '^($(ONLY_RACED))$$') $$($(TESTED) | grep -E '$(NOT_RACED)')
+	go test $(SHORT) -timeout 40m -run '$(UNRACED_TESTS)' $(UNRACED_TESTS_IN)
+	go test -C tools/kubecheck -gcflags='k8s.io/...=-N -l -dwarf=false' -count 1 .
 	$(MAKE) test-race
 
 # The other packages, and the daemon in a slice of e2e. GORACE makes a race in the daemon leave a file, even if no test looks.
 # Many of these packages mostly wait for a server, so three run at a time.
 test-race: export CGO_ENABLED := 1
 test-race: test-tools
-	go test -race -p 3 $(SHORT) -timeout 40m $$(go list ./... | grep -Ev '$(NOT_RACED)')
-	go test -race ./rules/internal/expr -run TestGoroutines
-	go build -race -o bin/race/ecad ./cmd/ecad
+	go test $(RACE) -p 3 $(SHORT) -timeout 40m -skip '$(UNRACED_TESTS)' $$($(TESTED) | grep -Ev '$(NOT_RACED)')
+	go test $(RACE) ./rules/internal/expr -run TestGoroutines
+	go build $(RACE) -o bin/race/ecad ./cmd/ecad
 	rm -f bin/race/report.*
 	ECAD=$(CURDIR)/bin/race/ecad GORACE='log_path=$(CURDIR)/bin/race/report atexit_sleep_ms=0' CGO_ENABLED=0 go test $(SHORT) -count 1 ./e2e -run '$(RACE_SLICE)'
 	@! cat bin/race/report.* 2>/dev/null
