@@ -128,9 +128,10 @@ func workload(r *rand.Rand, length int) (lines []string) {
 			return fmt.Sprint("move ", table, " ", id, " ", to)
 		}
 		k := pick("p", "q", "r", "s", "t", "3", "-")
-		if table == "money" {
+		switch table {
+		case "money":
 			k = pick("2", "2.0", "2.00", "3", "3.0", "4.5", "4.50")
-		} else if table == "days" {
+		case "days":
 			k = pick("2026-03-01", "2026-03-02")
 		}
 		rows[table][id] = true

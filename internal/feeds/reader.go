@@ -34,7 +34,7 @@ func (f *Feeds) startReader(ctx context.Context, feed config.Feed) *reader {
 		cancel()
 		running.Wait()
 	}}
-	r.progress.setTrouble(nil)
+	_ = r.progress.setTrouble(nil)
 	running.Go(func() { r.run(ctx) })
 	return r
 }

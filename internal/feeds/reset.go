@@ -71,7 +71,7 @@ func (f *Feeds) acceptGap(ctx context.Context, feed *config.Feed) (accepted stri
 		})
 	}
 	if err == nil && accepted != "" {
-		f.progressOf(feed.ID()).setTrouble(nil)
+		_ = f.progressOf(feed.ID()).setTrouble(nil)
 	}
 	return accepted, err
 }
