@@ -1,4 +1,4 @@
-// The tables of rules, channels, sinks and copies.
+// The tables of rules, channels, feeds, sinks and copies.
 
 import { pathOf, post } from './api.js';
 import { byId, el, onCommand, show, toast } from './dom.js';
@@ -86,6 +86,17 @@ export function parts(refresh) {
       countColumn('Dead', 'dead_letters', 'minor', 'warn'), pauseColumn('sinks', refresh),
     ],
   });
+  const showFeeds = table(byId('feeds'), {
+    title: 'Feeds',
+    empty: '',
+    keyOf: (feed) => `${feed.event} ${feed.topic}`,
+    wordsOf: (feed) => `${feed.event} ${feed.topic} ${feed.state}`,
+    urgencyOf: (feed) => urgency(feed.state),
+    columns: [
+      textColumn('Event', '', (feed) => feed.event), textColumn('Topic', '', (feed) => feed.topic), stateColumn((feed) => feed.state),
+      countColumn('Behind', 'lag'), countColumn('Records', 'records', 'minor'),
+    ],
+  });
   const showCopies = table(byId('copies'), {
     title: 'Copies of tables',
     empty: '',
@@ -99,7 +110,9 @@ export function parts(refresh) {
     showRules(status.rules.filter((rule) => rule.kind !== 'channel'));
     showChannels(channels);
     showSinks(status.sinks);
+    showFeeds(status.feeds ?? []);
     showCopies(status.copies);
+    byId('feeds').hidden = !status.feeds?.length;
     byId('channels').hidden = !channels.length;
     byId('copies').hidden = !status.copies.length;
   };

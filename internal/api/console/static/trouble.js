@@ -15,7 +15,7 @@ export function sinkState(sink) {
   return sink.state === 'ok' && failsNow(sink) ? 'refusing' : sink.state;
 }
 
-const tones = { on: 'good', ok: 'good', current: 'good', disabled: 'muted', held: 'bad', failing: 'bad', refusing: 'bad', missing: 'bad', stale: 'bad' };
+const tones = { on: 'good', ok: 'good', current: 'good', reading: 'good', disabled: 'muted', unheard: 'muted', held: 'bad', gap: 'bad', failing: 'bad', refusing: 'bad', missing: 'bad', stale: 'bad' };
 
 export const toneOf = (state) => tones[state] ?? 'warn';
 
