@@ -355,3 +355,22 @@ func TestEventsInBulk(t *testing.T) {
 		t.Error("two equal lines gave one action id")
 	}
 }
+
+func TestTailShowsAFeedsRecords(t *testing.T) {
+	t.Parallel()
+	topic := newFedTopic(t, 2)
+	missing := newFedTopic(t, 0)
+	topic.produce(0, `{"id":0,"look":true}`)
+	f := prepared(t, mySQL.shared(t), oneTable, outSink+"feeds:\n"+topic.feed("reading", "")+missing.feed("reading", "")+`rules:
+  - {name: r, on: {event: reading}, with: {t: {row: t, where: it.id == event.id}}, do: {sink: out, data: "[t.v, txn.time]"}}
+`)
+	tail := f.spawn("tail -n 3 --record seen.yaml")
+	must(t, tail.AwaitLog("watching"))
+	f.exec("insert into t values (1, 10)")
+	topic.produce(1, `{"id":1}`, "{")
+	f.ended(tail, 0, "record "+topic.name+"/1/0", "event reading {id: 1}", "→ r to out", `\[10, `, "✗ feed:reading", "leaving out the feed of reading from "+missing.name)
+	if strings.Contains(tail.Output(), "id: 0") {
+		t.Errorf("tail showed an earlier record:\n%s", tail.Output())
+	}
+	f.ended(f.spawn("test seen.yaml"), 0, "1 result")
+}

@@ -26,7 +26,7 @@ const (
 )
 
 // connectionSections say where and how ecad runs, and have no bearing on what rules do.
-var connectionSections = []string{"source", "sinks", "cluster", "token", "listen", "data_dir", "max_outbox", "memory", "copy_cache"}
+var connectionSections = []string{"source", "sinks", "feeds", "cluster", "token", "listen", "data_dir", "max_outbox", "memory", "copy_cache"}
 
 // HasStandIn reports whether the value at a place has a stand-in in it. The place of a sink's name, and that of the
 // cluster, count if any of their values does.

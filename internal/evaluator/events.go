@@ -80,5 +80,5 @@ func (e *Evaluator) buryRecord(c *Command, offset int64, at time.Time, value []b
 	if value != nil {
 		letter.Change = change.AppendJSONString(nil, string(value[:min(len(value), maxBuriedValue)]))
 	}
-	e.writer.Bury(letter)
+	e.feeds.outbox.Bury(letter)
 }

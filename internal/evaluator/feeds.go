@@ -8,6 +8,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/plan"
 	"ecad/internal/state"
+	"ecad/rules"
 )
 
 // Feed is one reading of a topic, from the stored offsets on. Its reader fills in the exported fields.
@@ -80,6 +81,8 @@ func (b *FeedBatch) Size() (records, bytes int) { return len(b.records), len(b.p
 type feeds struct {
 	open []*Feed
 	plan *plan.Plan // which has them all
+	// outbox is the rules', which a driver may have replaced. It takes the records that are not JSON.
+	outbox rules.Outbox
 	// Batches are numbered as they come. The log has been read past the fetching of those up to released.
 	added, released uint64
 	isRaising       bool

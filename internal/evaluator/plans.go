@@ -260,6 +260,7 @@ func (e *Evaluator) startEngine(next *plan.Plan, now time.Time) {
 		host.Outbox = NoOutbox{}
 	}
 	e.driver.Starting(e.engine, &host)
+	e.feeds.outbox = host.Outbox
 	e.engine.Start(host)
 	if e.replayer == nil {
 		e.bindRedactions(next)

@@ -100,7 +100,7 @@ type meta struct{ Payload }
 // Payload is what an event or a message carries. It is exported for the decoder.
 type Payload struct {
 	Data config.Data `key:"data"`
-	// Text is a message's payload as it is, which need not be JSON.
+	// Text is a message's payload or a record's value as it is, which need not be JSON.
 	Text text `key:"text"`
 }
 

@@ -13,6 +13,7 @@ import (
 	"ecad/internal/authoring/inlineyaml"
 	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
+	"ecad/internal/feeds"
 	"ecad/internal/plan"
 	"ecad/replication"
 	"ecad/rules"
@@ -225,6 +226,16 @@ func (r *Recorder) Waited(until time.Time, needed bool) {
 func (r *Recorder) Committed(commit change.Commit) {
 	head := fmt.Sprintf("txn: {id: %s, position: %s, time: %q}", inlineyaml.Text(commit.ID), inlineyaml.Text(commit.Position), commit.Time.UTC().Format(time.RFC3339Nano))
 	r.end(head+list("    ", "transaction", r.open.statements), commit.Time)
+}
+
+// Raised ends the step of a feed's record. One that is not JSON reached no rule, and is left out.
+func (r *Recorder) Raised(record *feeds.Record) {
+	if _, err := change.ParseJSON(record.Value); err != nil {
+		r.open = openStep{}
+		return
+	}
+	r.end(fmt.Sprintf("event: {name: %s, text: %s}\n    txn: {time: %q}",
+		inlineyaml.Text(record.Feed.Event), inlineyaml.Text(string(record.Value)), record.Time.Format(time.RFC3339Nano)), record.Time)
 }
 
 func (r *Recorder) end(head string, at time.Time) {

@@ -29,6 +29,8 @@ rules:
   - {name: quiet, on: {table: users}, debounce: 3s, do: {sink: out, data: [txn.time, 1 / (row.n - 1)]}}
   - {name: tick, on: {every: 1ms}, do: {sink: out}, enabled: "${TICK:-no}"}
   - {name: ping, on: {event: ping}, do: {sink: out}}
+  - {name: reading, on: {event: reading}, do: {sink: out, data: [event, txn.time]}}
+feeds: {event: reading, kafka: {brokers: "${BROKERS}", topic: "${TOPIC}"}}
 `
 
 func folder(t testing.TB) string {
@@ -108,7 +110,7 @@ func TestKeys(t *testing.T) {
 
 func TestVerdicts(t *testing.T) {
 	const (
-		head = "only: [rows, ping]\ntables: {t: 'id int primary key, v jsonb'}\nsteps:\n- "
+		head = "only: [rows, ping, reading]\ntables: {t: 'id int primary key, v jsonb'}\nsteps:\n- "
 		two  = "insert: {t: [{id: 1, v: 9007199254740993}, {id: 2, v: {a: 1, b: [x]}}]}\n  "
 	)
 	first := func(data string) string { return two + "expect: [{rule: rows, data: " + data + "}, {rule: rows}]" }
@@ -154,6 +156,11 @@ func TestVerdicts(t *testing.T) {
 		{"transaction: {rollback_to: s}", `no savepoint "s"`},
 		{"{wait: 1s, truncate: t}", "only one of: truncate, wait"},
 		{"{wait: 1s, expect: {rule: row}}", `unknown rule "row"; did you mean "rows"?`},
+		{"{event: {name: reading, data: 1}, expect: {rule: reading, data: [1, '2026-01-05T00:00:00Z']}}", "ok"},
+		{"{event: {name: reading, text: '2'}, txn: {time: 2025-01-01}, expect: {rule: reading, data: [2, '2025-01-01T00:00:00Z']}}", "ok"},
+		{"{event: {name: reading, text: '{'}, dead: {rule: 'feed:reading', cause: not JSON}}", "ok"},
+		{"{event: {name: reading}, txn: {id: a}}", "only a time"},
+		{"event: {name: ping, text: '1'}", "any other event takes data"},
 		{"event: {name: pong}", `unknown event "pong"`},
 		{"subscribe: {channel: c, id: a, broker: out}", `bad: :4:14: there is no channel "c"`},
 		{"until: 2020-01-01", "never goes back"},

@@ -11,6 +11,7 @@ import (
 	"ecad/internal/authoring/inlineyaml"
 	"ecad/internal/authoring/sandbox"
 	"ecad/internal/config"
+	"ecad/internal/feeds"
 	"ecad/replication"
 	"ecad/rules"
 )
@@ -174,12 +175,7 @@ func (p *player) play(s *step) error {
 		}
 		p.now = until
 	case s.Event != nil:
-		data, err := valueOf(s.Event.Data)
-		if err != nil {
-			return err
-		}
-		p.box.Advance(p.now)
-		if err := p.box.Raise(s.Event.Name.Value, data.AppendJSON(nil)); err != nil {
+		if err := p.raise(s); err != nil {
 			return err
 		}
 	case s.Subscribe != nil, s.Unsubscribe != nil:
@@ -189,6 +185,30 @@ func (p *player) play(s *step) error {
 	}
 	p.box.Advance(p.now)
 	return nil
+}
+
+// raise plays an event that a feed has as a record of that feed.
+func (p *player) raise(s *step) error {
+	data, err := valueOf(s.Event.Data)
+	if err != nil {
+		return err
+	}
+	p.box.Advance(p.now)
+	feed, isFed := p.feedOf(s.Event)
+	if !isFed {
+		return p.box.Raise(s.Event.Name.Value, data.AppendJSON(nil))
+	}
+	stamp, err := p.commitOf(s.Txn)
+	if err != nil {
+		return err
+	} else if stamp.Time.After(p.now) { // as a feed does
+		stamp.Time = p.now
+	}
+	record := &feeds.Record{Feed: feed, Offset: int64(p.serial), Time: stamp.Time, Value: data.AppendJSON(nil)}
+	if given(s.Event.Text) {
+		record.Value = append([]byte{}, s.Event.Text.Value...)
+	}
+	return p.box.RaiseRecord(record)
 }
 
 func (p *player) subscribe(s *step) error {

@@ -11,6 +11,7 @@ import (
 
 	"ecad/change"
 	"ecad/internal/config"
+	"ecad/internal/deadletter"
 	"ecad/internal/plan"
 	"ecad/internal/suggest"
 	"ecad/rules"
@@ -128,14 +129,17 @@ func (s *suite) validateStep(step *step, mistakes *config.Errors) {
 		requireOne("a transaction's statement", w.At, w.choices(), mistakes)
 		s.validateEvent(w.Message, mistakes)
 	}
-	if _, isTransaction := step.statements(); !isTransaction && (step.Rollback || step.Txn != nil) {
+	_, isRecord := s.feedOf(step.Event)
+	if _, isTransaction := step.statements(); isRecord && step.Txn != nil && (step.Txn.ID != nil || step.Txn.Position != nil) {
+		mistakes.Add(step.At, "a feed's record has only a time under txn")
+	} else if !isTransaction && (step.Rollback || step.Txn != nil && !isRecord) {
 		mistakes.Add(step.At, "rollback and txn go with a transaction or a write; remove them")
 	}
 	s.validateEvent(step.Event, mistakes)
 	if step.Event != nil {
 		checkName("event", step.Event.Name, s.engine.Events(), mistakes)
-		if given(step.Event.Text) {
-			mistakes.Add(step.Event.Text.At, "text goes with a transaction's message; an event takes data")
+		if given(step.Event.Text) && !isRecord {
+			mistakes.Add(step.Event.Text.At, "text goes with a transaction's message or a feed's event; any other event takes data")
 		}
 	}
 	s.validateReplies(step.Replies, mistakes)
@@ -147,8 +151,22 @@ func (s *suite) validateStep(step *step, mistakes *config.Errors) {
 		}
 	}
 	for _, letter := range step.Dead {
-		checkName("rule", letter.Rule, s.settings.RuleNames(), mistakes)
+		owners := s.settings.RuleNames()
+		for _, feed := range s.settings.Feeds {
+			owners = append(owners, deadletter.OfFeed+feed.Event.Value)
+		}
+		checkName("rule", letter.Rule, owners, mistakes)
 	}
+}
+
+// feedOf returns the first feed that raises an event, which may be nil.
+func (s *suite) feedOf(e *event) (id config.FeedID, found bool) {
+	for _, feed := range s.settings.Feeds {
+		if e != nil && feed.Event.Value == e.Name.Value {
+			return feed.ID(), true
+		}
+	}
+	return id, false
 }
 
 func (s *suite) validateEvent(e *event, mistakes *config.Errors) {

@@ -5,12 +5,22 @@ import (
 	"strconv"
 
 	"ecad/internal/evaluator"
+	"ecad/internal/feeds"
 	"ecad/rules"
 )
 
 // Raise raises an event, as a request to the HTTP API does, at the present clock.
 func (s *Sandbox) Raise(name string, payload []byte) error {
 	return s.apply(evaluator.RaiseEvent, name, payload)
+}
+
+// RaiseRecord raises a feed's event at the present clock, or makes a dead letter of a record that is not JSON.
+func (s *Sandbox) RaiseRecord(record *feeds.Record) error {
+	return s.Apply(&evaluator.Command{
+		Kind: evaluator.RaiseRecords, Name: record.Feed.Event, Time: s.Engine.Clock(),
+		Token:   evaluator.RecordsToken(record.Feed.Event, record.Feed.Topic, record.Partition, ""),
+		Payload: evaluator.AppendRecord(nil, record.Offset, record.Time, record.Value),
+	})
 }
 
 // SetPaused pauses or resumes a rule, at the present clock.
@@ -54,6 +64,11 @@ func (s *Sandbox) request(name string, requests []rules.SubscriptionRequest) err
 
 func (s *Sandbox) apply(kind evaluator.CommandKind, name string, payload []byte) error {
 	s.commands++
-	s.evaluator.Apply(&evaluator.Command{Kind: kind, Name: name, Time: s.Engine.Clock(), Token: strconv.Itoa(s.commands), Payload: payload})
+	return s.Apply(&evaluator.Command{Kind: kind, Name: name, Time: s.Engine.Clock(), Token: strconv.Itoa(s.commands), Payload: payload})
+}
+
+// Apply carries out a command at once.
+func (s *Sandbox) Apply(command *evaluator.Command) error {
+	s.evaluator.Apply(command)
 	return s.evaluator.Err()
 }

@@ -21,12 +21,13 @@ import (
 
 const (
 	transactionKind = "transaction"
+	eventKind       = "event"
 	timeKind        = "time"
 	// maxLine is in characters. JSON output is not cut.
 	maxLine = 400
 )
 
-// Entry is a transaction, or time that passed, with what the rules made of it.
+// Entry is a transaction, an event from outside the database, or time that passed, with what the rules made of it.
 type Entry struct {
 	Kind        string            `json:"kind"`
 	Time        time.Time         `json:"time"`
@@ -50,7 +51,7 @@ type Omitted struct {
 	Misses      int `json:"misses,omitempty"`
 }
 
-// Message is an event that a transaction wrote to the log.
+// Message is an event that a transaction wrote to the log, or a feed's record.
 type Message struct {
 	Name    string `json:"name"`
 	Payload string `json:"payload"`
@@ -143,9 +144,13 @@ func counted(count int, noun string) string {
 // WriteText is for people.
 func (m *Entry) WriteText(to io.Writer) error {
 	var p page
-	if at := m.Time.UTC().Format("15:04:05.000Z"); m.Kind == timeKind {
+	at := m.Time.UTC().Format("15:04:05.000Z")
+	switch m.Kind {
+	case timeKind:
 		p.line("%s  time passed", at)
-	} else {
+	case eventKind:
+		p.line("%s  record %s", at, m.Position)
+	default:
 		name := strings.TrimSpace(m.TxID + " at " + m.Position)
 		if m.TxID == m.Position {
 			name = m.TxID

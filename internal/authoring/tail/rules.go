@@ -97,6 +97,27 @@ func (w *watcher) showTime(until time.Time, beforeCommit bool) error {
 	return w.show()
 }
 
+// advance moves the clock, and shows what the timers on its way have made. beforeEvent says that the clock's reading
+// matters to what follows.
+func (w *watcher) advance(to time.Time, beforeEvent bool) error {
+	w.box.Advance(to)
+	if err := w.box.Commit(); err != nil {
+		return err
+	}
+	if w.recorder != nil {
+		w.recorder.Waited(w.box.Engine.Clock(), beforeEvent)
+	}
+	return w.showTime(to, false)
+}
+
+// showCounted shows a transaction or an event.
+func (w *watcher) showCounted() error {
+	w.seen++
+	return w.show()
+}
+
+func (w *watcher) hasSeenEnough() bool { return w.Count > 0 && w.seen >= w.Count }
+
 func (w *watcher) show() error {
 	err := w.Print(&w.entry)
 	w.entry = (Entry{})
@@ -140,14 +161,13 @@ func (w *watcher) feed(event *replication.Event) error {
 		return err
 	}
 	if w.entry.Kind == transactionKind {
-		w.seen++
 		if w.recorder != nil {
 			if w.recorder.Stopped == nil && w.box.Engine.Cascaded() {
 				w.recorder.Stopped = errCascade
 			}
 			w.recorder.Committed(event.Commit)
 		}
-		if err := errors.Join(w.show(), w.box.Commit()); err != nil {
+		if err := errors.Join(w.showCounted(), w.box.Commit()); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"ecad/internal/config"
 	"ecad/internal/daemon"
 	"ecad/internal/evaluator/loop"
+	"ecad/internal/feeds"
 	"ecad/internal/lookupclient"
 	"ecad/internal/plan"
 	"ecad/internal/provision"
@@ -66,6 +67,7 @@ type watcher struct {
 	streamErr error           // set before events is closed
 	position  change.Position // of the last event taken; nil inside a transaction
 
+	feeds    feeds.Scan
 	tracker  *redaction.Tracker
 	box      *sandbox.Sandbox
 	recorder *ruletest.Recorder
@@ -95,6 +97,7 @@ func Run(ctx context.Context, options Options) (test []byte, err error) {
 	if w.scratch, err = scratch.Open(folder); err != nil {
 		return nil, err
 	}
+	defer w.feeds.Close()
 	err = w.watch(ctx)
 	if ctx.Err() != nil {
 		err = nil
@@ -137,6 +140,9 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	}
 	copies, err := w.takeCopies(ctx, before.Position)
 	if err != nil {
+		return err
+	}
+	if err := w.openFeeds(ctx, time.Time{}); err != nil {
 		return err
 	}
 	head, err := w.clock.Head(ctx)
@@ -231,18 +237,17 @@ func (w *watcher) follow(ctx context.Context, head replication.Head) error {
 	if w.bound.Selections != nil {
 		poll = time.Tick(catalogPoll)
 	}
-	for w.Count == 0 || w.seen < w.Count {
+	for !w.hasSeenEnough() {
 		if pending && w.reached(head.Position) {
-			w.box.Advance(head.Time)
-			if err := w.box.Commit(); err != nil {
+			if err := w.raiseRecords(ctx, head.Time); err != nil || w.hasSeenEnough() {
 				return err
 			}
-			if err := w.showTime(head.Time, false); err != nil {
+			if err := w.advance(head.Time, false); err != nil {
 				return err
 			}
 			pending = false
 		}
-		if due, found := w.box.Engine.NextDue(); found && !pending && !due.Equal(alarmAt) {
+		if due, found := w.nextAlarm(head.Time); found && !pending && !due.Equal(alarmAt) {
 			alarm.Reset(max(due.Sub(w.clock.Now()), minTick))
 			alarmAt = due
 		}
@@ -258,12 +263,25 @@ func (w *watcher) follow(ctx context.Context, head replication.Head) error {
 				return err
 			}
 		case <-alarm.C:
-			var err error
-			if head, err = w.clock.Head(ctx); err != nil {
+			// The topics' ends are read first, so that their records see every row that was committed before them.
+			err := w.feeds.Survey(ctx, w.clock.Now)
+			if err == nil {
+				head, err = w.clock.Head(ctx)
+			}
+			if err != nil {
 				return err
 			}
 			pending, alarmAt = true, time.Time{}
 		}
 	}
 	return nil
+}
+
+// nextAlarm returns when a timer or a feed next needs the server's time.
+func (w *watcher) nextAlarm(last time.Time) (due time.Time, found bool) {
+	due, found = w.box.Engine.NextDue()
+	if poll := last.Add(feedPoll); !w.feeds.IsEmpty() && (!found || poll.Before(due)) {
+		return poll, true
+	}
+	return due, found
 }
