@@ -15,6 +15,7 @@ func TestTheDemos(t *testing.T) {
 		{testserver.PostgresDialect, "", `{"id":7,"rise":100,"level":"high"}`},
 		{testserver.MySQLDialect, "", `"new":{"id":1,"status":"paid","total":42.50}`},
 		{testserver.PostgresDialect, "emergency", `"shelters":["School","Stadium"]`},
+		{testserver.PostgresDialect, "sensors", `"room":"pharmacy"`},
 		{testserver.PostgresDialect, "failover", `{"order":2,"email":"two@example.com"}`},
 	} {
 		t.Run(string(c.dialect)+" "+c.example, func(t *testing.T) {

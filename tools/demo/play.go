@@ -23,9 +23,12 @@ type step struct {
 	actions    int
 }
 
-// A demo.sql is steps between blank lines, each a comment that ends with its number of actions, and then its SQL
-// or killStep.
+// A demo.sql is steps between blank lines, each a comment that ends with its number of actions, and then its SQL,
+// killStep, or lines of produceLine.
 var stepForm = regexp.MustCompile(`(?s)^-- (.*?) \((\d+) actions?\)\n(.+)$`)
+
+// produceLine sends a record to a feed's topic.
+var produceLine = regexp.MustCompile(`(?m)^-- produce to (\S+): (.+)$`)
 
 func loadPlay(example string) (*play, error) {
 	root, err := testdaemon.Root()

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"ecad/internal/config"
 	"ecad/internal/testing/testdaemon"
 	"ecad/internal/testing/testserver"
@@ -75,6 +77,11 @@ func (s *stage) open(ctx context.Context, dialect testserver.Dialect, play *play
 	}
 	if err := s.consumeTopics(ctx, settings); err != nil {
 		return err
+	}
+	for _, feed := range settings.Feeds {
+		if err := s.kafka.CreateTopic(feed.Kafka.Topic.Value, 1); err != nil {
+			return err
+		}
 	}
 	if _, err := s.active.Call("setup"); err != nil {
 		return err
@@ -174,6 +181,8 @@ func (s *stage) perform(ctx context.Context, out io.Writer, step step) error {
 	var err error
 	if step.sql == killStep {
 		err = s.killActive(out)
+	} else if records := produceLine.FindAllStringSubmatch(step.sql, -1); records != nil {
+		err = s.produce(ctx, out, records)
 	} else {
 		printIndented(out, step.sql)
 		_, err = s.db.ExecContext(ctx, step.sql)
@@ -195,6 +204,17 @@ func (s *stage) perform(ctx context.Context, out io.Writer, step step) error {
 		fmt.Fprintln(out, "  => nothing")
 	}
 	return ctx.Err()
+}
+
+func (s *stage) produce(ctx context.Context, out io.Writer, records [][]string) error {
+	for _, record := range records {
+		topic, value := record[1], record[2]
+		printIndented(out, "Kafka "+topic+" gets "+value)
+		if err := s.kafka.Admin().ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func printIndented(out io.Writer, text string) {
