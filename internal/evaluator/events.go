@@ -80,5 +80,7 @@ func (e *Evaluator) buryRecord(c *Command, offset int64, at time.Time, value []b
 	if value != nil {
 		letter.Change = change.AppendJSONString(nil, string(value[:min(len(value), maxBuriedValue)]))
 	}
-	e.feeds.outbox.Bury(letter)
+	if e.view.Shard.IsFirst() { // every shard sees the record
+		e.feeds.outbox.Bury(letter)
+	}
 }
