@@ -47,6 +47,7 @@ var scenarios = []scenario{
 	{"mysql-windows", func(l *lab) { windowRates(l.mysql()) }},
 	{"window-groups", func(l *lab) { openGroups(l.postgres()) }},
 	{"fresh-window", func(l *lab) { freshWindow(l.postgres()) }},
+	{"feed", func(l *lab) { feedIntoWindow(l.postgres()) }},
 	{"timers", func(l *lab) { manyTimers(l.postgres()) }},
 	{"deadlines", func(l *lab) { manyDeadlines(l.postgres()) }},
 	{"postgres-lookup", func(l *lab) { lookupRate(l.postgres()) }},
