@@ -21,14 +21,10 @@ func (a *app) replayCommand() *cobra.Command {
 		Example: `  ecad replay actions --since 2h
   ecad replay actions --since 2026-03-01T09:30:00Z --rule order-paid`,
 		Args: takes(1, "a sink's name"), ValidArgsFunction: a.completeNames(commands.SinkTarget),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) (err error) {
 			request := api.ReplayRequest{Rule: rule}
-			if at, ok := change.ParseTime(since); ok {
-				request.Since = at.Time()
-			} else if ago, err := config.ParseDuration(since); err == nil && ago > 0 {
-				request.Since = time.Now().Add(-ago)
-			} else {
-				return usagef("--since takes a time such as 2026-03-01T09:30:00Z, or how long ago, such as 2h")
+			if request.Since, err = parseSince(since); err != nil {
+				return err
 			}
 			return a.withClient(command.Context(), reads, func(client *control.Client) error {
 				result, err := control.Post[delivery.ReplayResult](command.Context(), client, route(commands.SinkTarget, args[0], "replay"), request)
@@ -43,4 +39,13 @@ func (a *app) replayCommand() *cobra.Command {
 	command.Flags().StringVar(&rule, "rule", "", "only the actions of the rule of this `NAME`")
 	_ = command.MarkFlagRequired("since")
 	return command
+}
+
+func parseSince(text string) (time.Time, error) {
+	if at, ok := change.ParseTime(text); ok {
+		return at.Time(), nil
+	} else if ago, err := config.ParseDuration(text); err == nil && ago > 0 {
+		return time.Now().Add(-ago), nil
+	}
+	return time.Time{}, usagef("--since takes a time such as 2026-03-01T09:30:00Z, a date, or how long ago, such as 2h")
 }

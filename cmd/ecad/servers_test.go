@@ -32,6 +32,7 @@ func TestWithServers(t *testing.T) {
 				"tail beside writes": testTailCopiesExactly, "tail of every type": testTailRecordsEveryType,
 				"tail of a cascade": testTailCascades, "backfill options": testBackfillOptions,
 				"init --all": testInitAll, "tail of a wildcard": testTailWildcard, "tail of many copies": testTailManyCopies,
+				"tail of the past": testTailSince, "tail of past rows": testTailSinceLookups, "tail of past columns": testTailSinceMigrations,
 				"backfill of a table that is left out": testBackfillOfATableLeftOut, "dry run into a closed pipe": testDryRunIntoAClosedPipe,
 			} {
 				t.Run(name, func(t *testing.T) { test(newSite(t, server)) })

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,28 +24,39 @@ import (
 
 func (a *app) tailCommand() *cobra.Command {
 	var options tail.Options
-	var record string
+	var record, since string
 	command := &cobra.Command{
 		Use:   "tail",
-		Short: "Show live transactions and what would fire; deliver nothing",
+		Short: "Show live or past transactions and what would fire; deliver nothing",
 		Long: `Reads the log from now on, and shows each transaction's net effect and what the rules of this config make of it.
 It delivers nothing, changes nothing in data_dir and does not disturb a running daemon.
 
-The rules start with no state: no open matches, timers or windows from before. Their query and get lookups do ask.`,
+The rules start with no state: no open matches, timers or windows from before. Their query and get lookups do ask.
+
+With --since it reads from that time to the present instead, by the clock of that time, and shows what would have fired.
+That needs MySQL's or MariaDB's binlog, or the log that a cluster with shards keeps in Kafka.`,
 		Example: `  ecad tail
   ecad tail --explain order-paid
-  ecad tail -n 5 --record test.yaml`,
+  ecad tail -n 5 --record test.yaml
+  ecad tail --since 2h --only order-paid`,
 		Args: takesNothing,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if options.Count < 0 || options.Show < 1 || options.CopyRows < 0 {
 				return usagef("--count and --copy-rows cannot be negative, and --show must be at least 1")
+			}
+			if command.Flags().Changed("since") {
+				if options.Since, err = parsePast(since); err != nil {
+					return err
+				}
+			} else if options.Binlog {
+				return usagef("--binlog goes with --since")
 			}
 			unbound, err := a.load(command.Context())
 			if err != nil {
 				return err
 			}
 			options.Config = unbound.Config
-			for _, rule := range options.Explain {
+			for _, rule := range slices.Concat(options.Explain, options.Only) {
 				if names := options.Config.RuleNames(); !slices.Contains(names, rule) {
 					return usagef("unknown rule %q%s", rule, suggest.Hint(rule, names))
 				}
@@ -59,12 +71,26 @@ The rules start with no state: no open matches, timers or windows from before. T
 	}
 	flags := command.Flags()
 	flags.StringSliceVar(&options.Explain, "explain", nil, "show the values of this `RULE`'s condition when it is false; can be repeated")
+	flags.StringSliceVar(&options.Only, "only", nil, "run only this `RULE` or channel; can be repeated")
+	flags.StringVar(&since, "since", "", "show what would have fired since a `TIME` (UTC unless it has a zone) or how long ago, and stop at the present")
+	flags.BoolVar(&options.Binlog, "binlog", false, "with --since, read the binlog even if the cluster has shards")
 	flags.StringVar(&record, "record", "", "on stopping, save what was seen in this new `FILE`, as a test for ecad test")
 	flags.IntVarP(&options.Count, "count", "n", 0, "stop after `N` transactions")
 	flags.IntVar(&options.Show, "show", 20, "show up to `N` changes and N actions of a transaction, and count the rest")
 	flags.IntVar(&options.CopyRows, "copy-rows", 100_000, "leave out the rules that look into a table of over `N` rows")
 	_ = command.RegisterFlagCompletionFunc("explain", a.completeNames(commands.RuleTarget))
+	_ = command.RegisterFlagCompletionFunc("only", a.completeNames(commands.RuleTarget))
 	return command
+}
+
+func parsePast(text string) (time.Time, error) {
+	since, err := parseSince(text)
+	if err == nil && since.After(time.Now()) {
+		err = usagef("--since %s is in the future; a time without a zone is in UTC", text)
+	} else if epoch := time.Unix(0, 0); since.Before(epoch) { // the zero time would mean no --since
+		since = epoch
+	}
+	return since, err
 }
 
 // configSeenFrom returns the config's path as a new test file names it.

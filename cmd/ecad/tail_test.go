@@ -15,7 +15,7 @@ import (
 func (s *site) setUp(schema, rules string) {
 	s.t.Helper()
 	s.exec(schema)
-	must(s.t, s.SetBody("sinks: {out: {file: {path: out.jsonl}}}\n"+rules))
+	s.setRules(rules)
 	s.run(0, "setup")
 }
 

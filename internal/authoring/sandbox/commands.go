@@ -70,5 +70,6 @@ func (s *Sandbox) apply(kind evaluator.CommandKind, name string, payload []byte)
 // Apply carries out a command at once.
 func (s *Sandbox) Apply(command *evaluator.Command) error {
 	s.evaluator.Apply(command)
+	s.evaluator.CommitIfLarge()
 	return s.evaluator.Err()
 }

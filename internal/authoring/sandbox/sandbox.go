@@ -160,11 +160,12 @@ func (s *Sandbox) Narrow(id shard.ID) error {
 	return s.evaluator.Err()
 }
 
-// Feed takes the next event of a log. Without a Backlog, the sandbox gives each commit its End.
+// Feed takes the next event of a log. Without a Backlog, the sandbox numbers the transactions in place of any End.
 func (s *Sandbox) Feed(event *replication.Event) error {
-	if s.options.Backlog == nil && event.Kind == replication.Commit {
+	if s.options.Backlog == nil && (event.Kind == replication.Commit || event.End != nil) {
 		s.last++
-		event.End = s.last
+		numbered := *event
+		numbered.End, event = s.last, &numbered
 	}
 	s.evaluator.Add(event)
 	s.settle()
@@ -198,6 +199,9 @@ func (s *Sandbox) Advance(to time.Time) {
 	s.evaluator.AddBarrier(&evaluator.Barrier{Position: s.evaluator.Position(), Time: to, Run: func(error) {}})
 	s.settle()
 }
+
+// Err returns the failure that has ended the evaluation, if any.
+func (s *Sandbox) Err() error { return s.evaluator.Err() }
 
 // Commit ends a batch. No result depends on when, or whether, it is called.
 func (s *Sandbox) Commit() error {

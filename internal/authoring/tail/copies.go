@@ -10,7 +10,6 @@ import (
 
 	"ecad/change"
 	"ecad/internal/authoring/sandbox"
-	"ecad/internal/config"
 	"ecad/internal/snapshot"
 	"ecad/replication"
 	"ecad/rules"
@@ -35,12 +34,15 @@ type tableCopy struct {
 	rows     map[string]int // nil for a copy that was not taken
 	position change.Position
 	byKey    map[string]string // the rows; made when the log first has only a key
+	// earlier has more rows, each in its own shape, in a copy that was taken back in time.
+	earlier []change.Row
 }
 
 type copies map[change.TableName]*tableCopy
 
 func (c copies) rows(table change.TableName) (rows []change.Row) {
 	if copied := c[table]; copied != nil {
+		rows = slices.Clone(copied.earlier)
 		for data, count := range copied.rows {
 			rows = append(rows, slices.Repeat([]change.Row{{Table: copied.shape, Data: []byte(data)}}, count)...)
 		}
@@ -52,7 +54,7 @@ func (c copies) rows(table change.TableName) (rows []change.Row) {
 // serve. A table that is wanted only for its old rows can do with an empty copy, as of the stream's beginning.
 func (w *watcher) takeCopies(ctx context.Context, beginning change.Position) (copies, error) {
 	taken, all := copies{}, w.bound.Engine.Copies()
-	tooMany := len(slices.DeleteFunc(slices.Clone(all), func(c rules.Copy) bool { return !c.OnlyForOldRows })) > maxOldRowCopies
+	tooMany := w.isPast() || len(slices.DeleteFunc(slices.Clone(all), func(c rules.Copy) bool { return !c.OnlyForOldRows })) > maxOldRowCopies
 	w.uncopied = map[change.TableName]bool{}
 	for _, wanted := range all {
 		copied, err := (*tableCopy)(nil), errTooLarge
@@ -73,9 +75,13 @@ func (w *watcher) takeCopies(ctx context.Context, beginning change.Position) (co
 			taken[wanted.Table] = copied
 		}
 	}
+	cause := "too much to copy"
+	if w.isPast() {
+		cause = "the past rows are not known"
+	}
 	if len(w.uncopied) > 0 {
-		w.Note(fmt.Sprintf("too much to copy for old_rows: copy, so old has only the key until a row has been written once, in [%s]",
-			w.listTables(slices.SortedFunc(maps.Keys(w.uncopied), change.TableName.Compare))))
+		w.Note(fmt.Sprintf("%s for old_rows: copy, so old has only the key until a row has been written once, in [%s]",
+			cause, w.listTables(slices.SortedFunc(maps.Keys(w.uncopied), change.TableName.Compare))))
 	}
 	return taken, nil
 }
@@ -120,7 +126,7 @@ func (w *watcher) leaveOut(table change.TableName, cause string) {
 	}
 	if left != nil {
 		w.Config = w.Config.Only(kept)
-		w.Note(fmt.Sprintf("leaving out %s, for lack of a copy of %s: %s", strings.Join(left, ", "), config.WrittenName(table, w.bound.Schema.Default), cause))
+		w.Note(fmt.Sprintf("leaving out %s, for lack of a copy of %s: %s", strings.Join(left, ", "), w.tableName(table), cause))
 	}
 }
 

@@ -40,7 +40,12 @@ type Entry struct {
 	DeadLetters []Letter          `json:"dead_letters,omitempty"`
 	Misses      []Miss            `json:"misses,omitempty"`
 	Omitted     Omitted           `json:"omitted,omitzero"`
+
+	isDated bool // its text has the day too
 }
+
+// isQuiet reports that no rule has reacted.
+func (m *Entry) isQuiet() bool { return len(m.Actions)+len(m.DeadLetters)+len(m.Misses) == 0 }
 
 // Omitted counts what each list had no room for.
 type Omitted struct {
@@ -141,14 +146,21 @@ func counted(count int, noun string) string {
 	return humanize.Comma(int64(count)) + " " + english.PluralWord(count, noun, "")
 }
 
+func stamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }
+
 // WriteText is for people.
 func (m *Entry) WriteText(to io.Writer) error {
 	var p page
 	at := m.Time.UTC().Format("15:04:05.000Z")
-	switch m.Kind {
-	case timeKind:
+	if m.isDated {
+		at = m.Time.UTC().Format(time.DateOnly) + "T" + at
+	}
+	switch {
+	case m.Kind == timeKind:
 		p.line("%s  time passed", at)
-	case eventKind:
+	case m.Kind == eventKind && m.Position == "":
+		p.line("%s  from outside the database", at)
+	case m.Kind == eventKind:
 		p.line("%s  record %s", at, m.Position)
 	default:
 		name := strings.TrimSpace(m.TxID + " at " + m.Position)

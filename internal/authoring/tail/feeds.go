@@ -2,7 +2,6 @@ package tail
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -27,23 +26,6 @@ func (w *watcher) openFeeds(ctx context.Context, since time.Time) error {
 	return nil
 }
 
-// raiseRecords raises those that are stamped by a time, each after the timers that precede it.
-func (w *watcher) raiseRecords(ctx context.Context, by time.Time) error {
-	for !w.hasSeenEnough() {
-		record, err := w.feeds.Next(ctx, by)
-		if record == nil {
-			return err
-		}
-		if err := w.advance(record.Time, true); err != nil {
-			return err
-		}
-		if err := w.raiseRecord(record); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (w *watcher) raiseRecord(record *feeds.Record) error {
 	if err := w.box.RaiseRecord(record); err != nil {
 		return err
@@ -54,7 +36,5 @@ func (w *watcher) raiseRecord(record *feeds.Record) error {
 	m := &w.entry
 	m.Kind, m.Time, m.Position = eventKind, record.Time, fmt.Sprintf("%s/%d/%d", record.Feed.Topic, record.Partition, record.Offset)
 	m.Messages = []Message{{record.Feed.Event, string(record.Value)}}
-	return errors.Join(w.showCounted(), w.box.Commit())
+	return w.showCounted()
 }
-
-func stamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }

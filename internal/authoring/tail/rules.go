@@ -2,7 +2,6 @@ package tail
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -15,11 +14,10 @@ import (
 	"ecad/txnassembler"
 )
 
-func (w *watcher) startRules(ctx context.Context, taken copies, from change.Position, head replication.Head) (err error) {
-	at, backlog := head.Time, w.backlog(taken, from, head.Position)
+func (w *watcher) startRules(ctx context.Context, taken copies, at time.Time, backlog *sandbox.Backlog) (err error) {
 	if w.RecordedConfig != "" {
 		w.recorder = ruletest.NewRecorder(ruletest.Recording{
-			ConfigPath: w.RecordedConfig, Config: w.Config, Partial: w.Config != w.bound.Config, Schema: w.bound.Schema, Start: at,
+			ConfigPath: w.RecordedConfig, Config: w.Config, Partial: w.Only != nil || w.Config != w.bound.Config, Schema: w.bound.Schema, Start: at,
 		})
 	}
 	w.box, err = sandbox.New(sandbox.Options{
@@ -31,7 +29,7 @@ func (w *watcher) startRules(ctx context.Context, taken copies, from change.Posi
 		return err
 	}
 	if w.recorder != nil {
-		if backlog.Cascaded {
+		if backlog != nil && backlog.Cascaded {
 			w.recorder.Stopped = errCascade
 		}
 		w.recordCopies(taken)
@@ -90,18 +88,45 @@ func (w *watcher) showTime(until time.Time, beforeCommit bool) error {
 	if w.recorder != nil {
 		w.recorder.Waited(w.box.Engine.Clock(), beforeCommit && w.box.Engine.Clock().After(until))
 	}
-	if m := &w.entry; len(m.Actions)+len(m.DeadLetters)+len(m.Misses) == 0 {
+	if w.entry.isQuiet() {
 		return nil
 	}
 	w.entry.Kind, w.entry.Time = timeKind, until.UTC()
 	return w.show()
 }
 
+// passTime shows the timers that are due by a time, each at its own, and between them the feeds' records that are
+// stamped by another.
+func (w *watcher) passTime(ctx context.Context, to, recordsBy time.Time) error {
+	for !w.hasSeenEnough() {
+		due, isDue := w.box.Engine.NextDue()
+		by := recordsBy
+		if isDue = isDue && !due.After(to); isDue {
+			by = due.Add(-time.Nanosecond)
+		}
+		record, err := w.feeds.Next(ctx, by)
+		switch {
+		case record != nil:
+			if err = w.advance(record.Time, true); err == nil {
+				err = w.raiseRecord(record)
+			}
+		case err != nil || !isDue:
+			return err
+		default:
+			err = w.advance(due, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // advance moves the clock, and shows what the timers on its way have made. beforeEvent says that the clock's reading
 // matters to what follows.
 func (w *watcher) advance(to time.Time, beforeEvent bool) error {
 	w.box.Advance(to)
-	if err := w.box.Commit(); err != nil {
+	if err := w.box.Err(); err != nil {
 		return err
 	}
 	if w.recorder != nil {
@@ -110,8 +135,12 @@ func (w *watcher) advance(to time.Time, beforeEvent bool) error {
 	return w.showTime(to, false)
 }
 
-// showCounted shows a transaction or an event.
+// showCounted shows a transaction or an event. Of the past, it leaves out those that no rule reacts to.
 func (w *watcher) showCounted() error {
+	if w.isPast() && w.entry.isQuiet() {
+		w.entry = Entry{}
+		return nil
+	}
 	w.seen++
 	return w.show()
 }
@@ -119,6 +148,7 @@ func (w *watcher) showCounted() error {
 func (w *watcher) hasSeenEnough() bool { return w.Count > 0 && w.seen >= w.Count }
 
 func (w *watcher) show() error {
+	w.entry.isDated = w.isPast()
 	err := w.Print(&w.entry)
 	w.entry = (Entry{})
 	if w.recorder != nil && w.recorder.Stopped != nil && w.RecordedConfig != "" {
@@ -160,21 +190,17 @@ func (w *watcher) feed(event *replication.Event) error {
 	if err := w.box.Feed(event); err != nil {
 		return err
 	}
-	if w.entry.Kind == transactionKind {
-		if w.recorder != nil {
-			if w.recorder.Stopped == nil && w.box.Engine.Cascaded() {
-				w.recorder.Stopped = errCascade
-			}
-			w.recorder.Committed(event.Commit)
-		}
-		if err := errors.Join(w.showCounted(), w.box.Commit()); err != nil {
-			return err
-		}
+	if w.entry.Kind != transactionKind {
+		return nil
 	}
-	if event.End != nil && w.lostACopy() {
-		return errors.New("a table that tail has copied was altered, or changed in a way that the log does not show; start tail again to copy it anew")
+	w.evaluated++
+	if w.recorder != nil {
+		if w.recorder.Stopped == nil && w.box.Engine.Cascaded() {
+			w.recorder.Stopped = errCascade
+		}
+		w.recorder.Committed(event.Commit)
 	}
-	return nil
+	return w.showCounted()
 }
 
 // Query implements rules.Asker.

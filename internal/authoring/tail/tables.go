@@ -14,29 +14,44 @@ import (
 )
 
 const (
-	// maxNamed is how many tables a note names.
+	// maxNamed is how many things a note names.
 	maxNamed = 10
 	// catalogPoll is how often tail looks for tables that have come to match a wildcard.
 	catalogPoll = 5 * time.Second
 )
 
+func (w *watcher) tableName(table change.TableName) string {
+	return config.WrittenName(table, w.bound.Schema.Default)
+}
+
 func (w *watcher) listTables(tables []change.TableName) string {
 	var names []string
-	for _, table := range tables[:min(len(tables), maxNamed)] {
-		names = append(names, config.WrittenName(table, w.bound.Schema.Default))
+	for _, table := range tables {
+		names = append(names, w.tableName(table))
 	}
-	if len(tables) > maxNamed {
-		names = append(names, "and "+counted(len(tables)-maxNamed, "more table"))
+	return abridge(names, "table")
+}
+
+func abridge(names []string, noun string) string {
+	if len(names) > maxNamed {
+		names = append(names[:maxNamed:maxNamed], "and "+counted(len(names)-maxNamed, "more "+noun))
 	}
 	return strings.Join(names, ", ")
 }
 
-func (w *watcher) noteWatched() {
+func (w *watcher) namedTables() []change.TableName {
+	return slices.DeleteFunc(slices.Clone(w.bound.Present), func(table change.TableName) bool { return !w.bound.Engine.IsNamed(table) })
+}
+
+func (w *watcher) noteLeftOut() {
 	if left := w.bound.LeftOutTables(); left != nil {
 		w.Note(fmt.Sprintf("leaving out [%s], which cannot be watched; ecad check says why", w.listTables(left)))
 	}
-	named := slices.DeleteFunc(slices.Clone(w.bound.Present), func(table change.TableName) bool { return !w.bound.Engine.IsNamed(table) })
-	w.Note(fmt.Sprintf("watching [%s] from %s; nothing is delivered, and Ctrl-C stops", w.listTables(named), w.position))
+}
+
+func (w *watcher) noteWatched() {
+	w.noteLeftOut()
+	w.Note(fmt.Sprintf("watching [%s] from %s; nothing is delivered, and Ctrl-C stops", w.listTables(w.namedTables()), w.position))
 }
 
 // noteNewTables names each table once that has come to match, since the stream stays with those that it began with.

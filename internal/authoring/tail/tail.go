@@ -1,4 +1,4 @@
-// Package tail shows what a config's rules make of a live log, and delivers nothing.
+// Package tail shows what a config's rules make of a log, live or past, and delivers nothing.
 package tail
 
 import (
@@ -41,6 +41,12 @@ type Options struct {
 	Count    int      // transactions to stop after; 0 for no end
 	Show     int      // entries in each of an Entry's lists
 	CopyRows int      // the most rows of one table that lookups are given
+	// Only, if set, names the rules and channels to run.
+	Only []string
+	// Since, if set, has the log read from that time to the present, and only what the rules react to shown.
+	Since time.Time
+	// Binlog has that done with the database's log, even if the shards have one.
+	Binlog bool
 	// RecordedConfig, if set, has a test recorded that names its config so.
 	RecordedConfig string
 	SetupCommand   string
@@ -72,10 +78,11 @@ type watcher struct {
 	box      *sandbox.Sandbox
 	recorder *ruletest.Recorder
 	entry    Entry
-	seen     int
+	// seen counts the transactions and events that were shown, and evaluated all transactions.
+	seen, evaluated int
 }
 
-// Run watches until ctx ends, Count is reached or the stream fails. Also beside an error it returns the recorded
+// Run watches until ctx ends, Count is reached, the stream fails or the past is read. Also beside an error it returns the recorded
 // test, if there is one.
 func Run(ctx context.Context, options Options) (test []byte, err error) {
 	w := &watcher{Options: options}
@@ -109,17 +116,17 @@ func Run(ctx context.Context, options Options) (test []byte, err error) {
 }
 
 func (w *watcher) watch(ctx context.Context) (err error) {
+	if w.Only != nil {
+		w.Config = w.Config.Only(w.Only)
+	}
 	if w.bound, err = plan.Live(ctx, w.source, w.Config); err != nil {
 		return err
 	}
+	if w.isPast() {
+		return w.replayPast(ctx)
+	}
 	if err := w.checkSetUp(ctx); err != nil {
 		return err
-	}
-	// Such a server's Start only reads its position, which an idle stream would never report.
-	if !w.source.KeepsPosition() {
-		if w.position, err = w.source.Start(ctx); err != nil {
-			return err
-		}
 	}
 	if err := w.loadRedactions(ctx); err != nil {
 		return err
@@ -147,22 +154,30 @@ func (w *watcher) watch(ctx context.Context) (err error) {
 	}
 	head, err := w.clock.Head(ctx)
 	if err == nil {
-		err = w.startRules(ctx, copies, before.Position, head)
+		err = w.startRules(ctx, copies, head.Time, w.backlog(copies, before.Position, head.Position))
 	}
 	if err != nil {
 		return err
 	}
 	defer w.box.Close()
-	defer context.AfterFunc(ctx, func() {
-		w.box.Interrupt() // first, so that a cancelled lookup is not shown or recorded as one that failed
-		w.stopAsking()
-	})()
+	defer context.AfterFunc(ctx, w.interrupt)()
 	w.noteWatched()
 	return w.follow(ctx, head)
 }
 
-// loadRedactions reads on from where the data_dir's knowledge of redacted columns ends, if there is one.
+func (w *watcher) interrupt() {
+	w.box.Interrupt() // first, so that a cancelled lookup is not shown or recorded as one that failed
+	w.stopAsking()
+}
+
+// loadRedactions reads to the log's end from where the data_dir's knowledge of redacted columns ends, if there is one.
 func (w *watcher) loadRedactions(ctx context.Context) (err error) {
+	// Such a server's Start only reads its position, which an idle stream would never report.
+	if !w.source.KeepsPosition() {
+		if w.position, err = w.source.Start(ctx); err != nil {
+			return err
+		}
+	}
 	var from change.Position
 	if w.Redactions.Position != "" && w.position != nil {
 		if from, err = w.source.ParsePosition(w.Redactions.Position); err != nil {
@@ -239,7 +254,7 @@ func (w *watcher) follow(ctx context.Context, head replication.Head) error {
 	}
 	for !w.hasSeenEnough() {
 		if pending && w.reached(head.Position) {
-			if err := w.raiseRecords(ctx, head.Time); err != nil || w.hasSeenEnough() {
+			if err := w.passTime(ctx, head.Time, head.Time); err != nil || w.hasSeenEnough() {
 				return err
 			}
 			if err := w.advance(head.Time, false); err != nil {
@@ -257,6 +272,8 @@ func (w *watcher) follow(ctx context.Context, head replication.Head) error {
 				return w.streamErr
 			} else if err := w.feed(&event); err != nil {
 				return err
+			} else if event.End != nil && w.lostACopy() {
+				return errors.New("a table that tail has copied was altered, or changed in a way that the log does not show; start tail again to copy it anew")
 			}
 		case <-poll:
 			if err := w.noteNewTables(ctx); err != nil {
