@@ -45,6 +45,7 @@ func (r *replay) rewind(ctx context.Context, taken copies) error {
 	_, err := r.log.read(ctx, pastVisitor{gap: func(string) {}, command: func(*evaluator.Command) error { return nil }, event: func(event *replication.Event) error {
 		if event.Kind == replication.Altered && event.Alteration != nil {
 			alterations = append(alterations, *event)
+			// Before its first write, this is most often the table's creation.
 			if table := tables[event.Change.Table.TableName]; table != nil && event.Alteration.Replaced && len(table.earlier) > 0 {
 				table.obstacle = "it was dropped or replaced since"
 			}
