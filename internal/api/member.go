@@ -26,6 +26,8 @@ type memberServer struct {
 	member *cluster.Member
 	// own has the routes that are about this process, and are never passed on.
 	own *router
+	// shards has those by which other members reach the shards here.
+	shards http.ServeMux
 
 	mu      sync.Mutex
 	daemon  *daemon.Daemon // the latest
@@ -42,6 +44,8 @@ func MemberHandler(m *cluster.Member) http.Handler {
 	s.own.Handle("GET /metrics", standbyMetrics(m.Cluster))
 	s.own.HandleFunc("GET /v1/openapi.yaml", serveOpenAPI)
 	routeConsole(s.own)
+	s.shards.HandleFunc("POST "+fmt.Sprintf(holdingsPath, "{shard}"), s.answerReader)
+	m.SetCourier(courierOf(m))
 	return s
 }
 
@@ -50,6 +54,10 @@ func (s *memberServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	meant := r.Header.Get(MemberHeader)
 	if meant != "" && meant != s.member.ID() {
 		writeProblem(w, misdirected("this is another member than the one that was asked"))
+		return
+	}
+	if _, pattern := s.shards.Handler(r); pattern != "" && meant != "" {
+		s.shards.ServeHTTP(w, r)
 		return
 	}
 	isStatus := r.Method == http.MethodGet && r.URL.Path == "/v1/status"

@@ -17,12 +17,14 @@ import (
 
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/evaluator"
 	"ecad/internal/failover"
 	"ecad/internal/journal"
 	"ecad/internal/kafkaclient"
 	"ecad/internal/monitor"
 	"ecad/internal/provision"
 	"ecad/internal/roster"
+	"ecad/internal/shardhost"
 	"ecad/internal/store"
 	"ecad/replication"
 )
@@ -41,6 +43,7 @@ type Member struct {
 	client *kafkaclient.Client
 	topic  *journal.Topic
 	roster *roster.Roster
+	shards *shardhost.Host
 	load   func(path string) (*config.Config, config.Errors)
 
 	// inUse is full while the fields below it are used: by one round of Run, or by a command.
@@ -53,7 +56,8 @@ type Member struct {
 	settings     *config.Config
 	status       monitor.MemberStatus // without what a term's daemon knows
 	currentAt    time.Time            // when data_dir last had all of the topic
-	term         *term                // nil unless it is active
+	term         *daemon.Term         // nil unless it is active
+	courier      Courier
 	isRunning    bool
 	refuses      bool // its config would discard state
 	hasNewConfig bool // since that was judged
@@ -88,14 +92,22 @@ func Open(settings *config.Config, options Options) (_ *Member, err error) {
 	}
 	name := settings.Source.Name.Value
 	m.options.Source, m.topic, m.roster = m.source, journal.NewTopic(m.client, name), roster.New(m.client, name, m.describeSelf, m.log)
+	m.shards = shardhost.New(settings, shardhost.Options{
+		Options: m.options, Client: m.client, Member: m.id, Changed: m.roster.Announce,
+		RunsElsewhere: func(index int) bool { return len(m.Leaders(index)) > 0 },
+	})
+	if count := settings.Shards(); count > 1 {
+		m.status.ShardCount = count
+	}
 	return m, nil
 }
 
 // Close frees the data_dir. Run and all commands must have returned.
 func (m *Member) Close() error {
+	err := m.shards.Close()
 	m.source.Close()
 	m.client.Close()
-	return m.replica.Close()
+	return errors.Join(err, m.replica.Close())
 }
 
 // ID is random, and new in each process.
@@ -106,7 +118,7 @@ func (m *Member) Config() *config.Config {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.term != nil {
-		return m.term.daemon.Config()
+		return m.term.Daemon.Config()
 	}
 	return m.settings
 }
@@ -153,6 +165,7 @@ func (m *Member) attach(ctx context.Context) (err error) {
 	}
 	m.follower, err = m.topic.Attach(ctx, m.replica, journal.AttachOptions{
 		Log: m.log, DataDir: string(cmp.Or(m.options.RealDataDir, m.Config().DataDir)), AcceptLoss: m.options.AcceptLostStore,
+		Heard: func(head journal.Head) { m.shards.SetLayout(head.Layout) },
 	})
 	return err
 }
@@ -213,20 +226,26 @@ func (m *Member) catchUp(ctx context.Context) error {
 	}
 }
 
-// lend opens a daemon on data_dir. Without a journal it is a trial, whose writes are taken back.
-func (m *Member) lend(changes store.Journal, lease replication.Lease) (*daemon.Daemon, error) {
-	data, err := m.replica.Open(changes)
-	if err != nil {
-		return nil, err
-	}
+// lend opens a daemon on a store, which it closes. Without a lease it is a trial.
+func (m *Member) lend(ctx context.Context, data *store.Store, lease replication.Lease) (*daemon.Daemon, error) {
 	options := m.options
 	options.Member = &daemon.Member{Store: data, Lease: lease, Describe: m.describe}
+	options.Member.AskShards = func(asking context.Context, question daemon.Question) ([]evaluator.Holdings, error) {
+		asking, cancel := context.WithCancel(asking)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		return m.askShards(asking, question, lease == nil)
+	}
 	return daemon.Open(m.Config(), options)
 }
 
 // try runs a function on a daemon that can change nothing.
 func (m *Member) try(ctx context.Context, do func(context.Context, *daemon.Daemon) error) error {
-	d, err := m.lend(nil, nil)
+	data, err := m.replica.Open(nil)
+	if err != nil {
+		return err
+	}
+	d, err := m.lend(ctx, data, nil)
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,7 @@ var retry = backoff.Policy{First: 50 * time.Millisecond, Max: time.Second}
 // run is one call of Run. Only its goroutine touches the fields.
 type run struct {
 	*Member
+	began   time.Time
 	verdict verdict
 	// rulesAtStart is the remembered text of the rules that were in force when this member first looked.
 	rulesAtStart []byte
@@ -60,12 +61,16 @@ func (m *Member) Run(ctx context.Context) error {
 	if m.source.KeepsPosition() {
 		join()
 	}
-	for r := (&run{Member: m, join: join}); ; {
+	return m.shards.RunDuring(ctx, (&run{Member: m, join: join, began: time.Now()}).rounds)
+}
+
+func (r *run) rounds(ctx context.Context) error {
+	for {
 		err := r.round(ctx)
 		switch {
 		case err == nil, needsPerson(err):
 			return err
-		case ctx.Err() != nil && m.options.UntilCaughtUp:
+		case ctx.Err() != nil && r.options.UntilCaughtUp:
 			return r.notCaughtUp(err)
 		case ctx.Err() != nil:
 			return nil
@@ -84,6 +89,9 @@ func (m *Member) checkPermissions(ctx context.Context) error {
 	err := m.client.CheckAccess(ctx, kafkaclient.Partition{Topic: roster.Topic(m.Config().Source.Name.Value)})
 	if err == nil {
 		err = m.topic.CheckWriting(ctx)
+	}
+	if err == nil {
+		err = m.shards.CheckAccess(ctx)
 	}
 	if kafkaclient.NeedsPerson(err) {
 		return kafkaFailure(err)
@@ -130,6 +138,9 @@ func (r *run) round(ctx context.Context) error {
 		r.hasWorked = true
 		r.join()
 	}
+	if err := r.agreeOnShards(); err != nil {
+		return err
+	}
 	if isCurrent, err := r.follow(ctx, lockEvery); err != nil {
 		return err
 	} else if !isCurrent {
@@ -140,6 +151,9 @@ func (r *run) round(ctx context.Context) error {
 	}
 	if r.isBeingFilled() {
 		return journal.ErrFilling
+	}
+	if r.wouldRaise() && time.Since(r.began) < lookForActive { // for members that still run with fewer
+		return errBehind
 	}
 	backoff.Sleep(ctx, lockEvery-time.Since(r.triedLockAt))
 	r.triedLockAt = time.Now()

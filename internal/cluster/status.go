@@ -64,9 +64,10 @@ func (m *Member) describeSelf() monitor.MemberStatus {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	self := m.status
+	self.Shards = m.shards.Statuses()
 	if m.term != nil {
 		self.LagRecords, self.Progress = 0, 0
-		self.Ready, self.Cause = m.term.daemon.Ready(), m.term.daemon.WhyNotReady()
+		self.Ready, self.Cause = m.term.Daemon.Ready(), m.term.Daemon.WhyNotReady()
 		return self
 	}
 	if lag := time.Since(m.currentAt); lag > time.Second {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -32,11 +33,16 @@ func (m *Member) lead(ctx context.Context, lease replication.Lease, purpose Purp
 	if err != nil {
 		return err
 	}
-	d, err := m.lend(writer, lease)
+	var d *daemon.Daemon
+	data, err := m.openForTerm(ctx, writer, lease, purpose)
 	if err == nil {
-		end := m.beginTerm(d, lease)
+		d, err = m.lend(ctx, data, lease)
+	}
+	if err == nil {
+		end, stopFeeding := m.beginTerm(d), m.shards.Feed(d)
 		err = work(ctx, d)
 		end()
+		stopFeeding()
 		err = errors.Join(err, d.Close())
 	}
 	if cause := failure.Load(); cause != nil && err != nil {
@@ -159,7 +165,7 @@ func (m *Member) requireState(ctx context.Context, purpose Purpose) error {
 			return databaseFailure(err)
 		}
 		// If this member was frozen meanwhile, another may have begun the state, and made what the database keeps.
-		if err := m.catchUp(ctx); err != nil || m.follower.Head() != head {
+		if err := m.catchUp(ctx); err != nil || !reflect.DeepEqual(m.follower.Head(), head) {
 			return cmp.Or(err, errBehind)
 		}
 	}

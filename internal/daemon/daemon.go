@@ -77,6 +77,10 @@ type Member struct {
 	Lease replication.Lease
 	// Describe adds the cluster to a status.
 	Describe func(context.Context, *monitor.Status)
+	// AskShards is for a store that is the shards' reader's. It returns what each has answered, or evaluator.ErrNoAnswer.
+	AskShards func(context.Context, Question) ([]evaluator.Holdings, error)
+	// Shard is set if the store is a shard's. Describe is then nil.
+	Shard *Shard
 }
 
 // StoreOptions returns those with which a config's data_dir is opened.
@@ -106,6 +110,8 @@ type Daemon struct {
 	confirmer  delivery.Confirmer
 	connection monitor.Connection
 	backlog    *monitor.Backlog
+	replaying  replaying
+	reading    reading
 	wasStopped bool // Run's context has ended, so someone waits for the exit
 }
 
@@ -151,12 +157,15 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 	if err != nil {
 		return err
 	}
+	evaluating := evaluator.Options{
+		Store: d.store, Plan: options.Plan, ParsePosition: d.source.ParsePosition, Log: log, Scratch: files, MemoryLimit: options.MemoryLimit,
+		AskShards: d.askShards,
+	}
+	if shard := d.shard(); shard != nil {
+		evaluating.OwnConfig, evaluating.UseSinks = shard.OwnConfig, func(settings *config.Config) { d.Sinks.Use(settings) }
+	}
 	d.loop, err = loop.Open(loop.Options{
-		Options: evaluator.Options{
-			Store: d.store, Plan: options.Plan, ParsePosition: d.source.ParsePosition,
-			Log: log, Scratch: files, MemoryLimit: options.MemoryLimit,
-		},
-		Source: d.source, Lookups: d.lookups, Commands: queue, Activity: &d.Activity, OnResultKept: d.Results.Wake, Durable: d.confirmer.Add,
+		Options: evaluating, Source: d.source, Lookups: d.lookups, Commands: queue, Activity: &d.Activity, OnResultKept: d.Results.Wake, Durable: d.confirmer.Add,
 	})
 	if err != nil {
 		return err
@@ -180,8 +189,13 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 		AcceptLogGap: options.AcceptLogGap, AcceptLostStore: options.AcceptLostStore, ResetAtStart: options.ResetChanged, From: options.From,
 	})
 	d.Commands.ClaimSlot = d.Rollout.ClaimSlot
+	if err := d.wireReader(); err != nil {
+		return err
+	}
 	return d.loop.Do(context.Background(), func(e *evaluator.Evaluator) error {
-		d.Inherited = d.storedCounts(e)
+		if d.Inherited = d.storedCounts(e); d.shard() != nil {
+			return nil
+		}
 		return d.Backfills.Load(e)
 	})
 }
@@ -191,7 +205,7 @@ func (d *Daemon) storedCounts(e *evaluator.Evaluator) monitor.Inherited {
 	for _, rule := range e.View().Plan.Engine.StoredStatus(e.Writer()) {
 		counts.Fired[rule.Name], counts.Failed[rule.Name] = rule.Fired, rule.Failed
 	}
-	for _, queue := range d.store.Queues() {
+	for _, queue := range d.store.SinkQueues() {
 		backlog, _ := queue.Backlog() // the counts are right even so, and a reset must be able to mend the queue
 		counts.Settled[queue.Sink()] = backlog.Settled
 	}
@@ -200,6 +214,10 @@ func (d *Daemon) storedCounts(e *evaluator.Evaluator) monitor.Inherited {
 
 // startForCommand readies the rules for a retry, also in a command that has opened data_dir itself.
 func (d *Daemon) startForCommand(ctx context.Context) error {
+	if d.shard() != nil {
+		d.lookups.Forget()
+		return d.Resume(ctx)
+	}
 	if !d.loop.View().Started && d.connection.Get().State != monitor.Stopped {
 		return refusal.New(refusal.ErrBusy, "the rules are not running yet; see ecad status")
 	}

@@ -15,6 +15,7 @@ import (
 	"ecad/internal/monitor"
 	"ecad/internal/provision"
 	"ecad/internal/remedy"
+	"ecad/internal/shardlog"
 	"ecad/internal/store"
 	"ecad/replication"
 )
@@ -52,6 +53,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 			return nil
 		case d.hasLostTerm():
 			return failover.ErrLockLost
+		case errors.Is(err, ErrSealed):
+			return err
 		case NeedsPerson(err):
 			return err
 		case ctx.Err() != nil && d.options.UntilCaughtUp:
@@ -98,7 +101,7 @@ func (r *run) backOff(ctx context.Context, cause error) error {
 	}
 	r.failures++
 	// If it has never worked, this is more likely a wrong URL than an outage.
-	neverWorked := r.loop.View().Position == nil && !r.answered
+	neverWorked := r.loop.View().Position == nil && !r.answered && r.shard() == nil
 	tooLong := r.options.UntilCaughtUp && !r.options.HasTimeout && time.Since(r.connection.Get().Since) > JobTimeout
 	if state == monitor.Connecting && (neverWorked || tooLong) {
 		return loop.Failure{Err: provision.Unreachable(cause)}
@@ -121,6 +124,8 @@ func (d *Daemon) unfinished() string {
 	switch sink, actions, _ := d.Sinks.Undelivered(); {
 	case cause != "":
 		return cause
+	case sink == shardlog.Queue:
+		return cmp.Or(d.reading.unshipped.get(), "there is more to send to the shards' log")
 	case sink != "" && d.Sinks.Status(sink).LastError != "":
 		return fmt.Sprintf("the sink %s has %d actions to deliver: %s", sink, actions, d.Sinks.Status(sink).LastError)
 	case blocked != nil:
@@ -130,5 +135,5 @@ func (d *Daemon) unfinished() string {
 	case len(backfills) > 0:
 		return fmt.Sprintf("the backfill of %s is at row %d %s", backfills[0].Rule, backfills[0].Rows, backfills[0].LastError)
 	}
-	return cmp.Or(d.Feeds.Unfinished(), "there is more log to read")
+	return cmp.Or(d.Feeds.Unfinished(), d.reading.awaited.get(), "there is more log to read")
 }

@@ -54,6 +54,10 @@ func (r *run) session(outer context.Context) error {
 		case <-locked.Done():
 		}
 	}()
+	if r.shard() != nil {
+		return r.replay(ctx, stop, locked, lease)
+	}
+
 	mode := rollout.ForDaemon
 	if r.options.UntilCaughtUp {
 		mode = rollout.ForJob
@@ -244,6 +248,9 @@ func (d *Daemon) finish(ctx, session context.Context) error {
 	}
 	if err == nil {
 		err = d.Sinks.AwaitDelivered(ctx)
+	}
+	if err == nil {
+		err = d.awaitShardsDelivered(ctx)
 	}
 	if err != nil {
 		release()

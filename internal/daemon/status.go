@@ -109,6 +109,9 @@ func (d *Daemon) Status(ctx context.Context) (monitor.Status, error) {
 		}
 		status.Sinks = append(status.Sinks, sink)
 	}
+	if d.shard() != nil {
+		return status, nil
+	}
 	if err := d.Feeds.Describe(ctx, &status); err != nil {
 		return monitor.Status{}, err
 	}
@@ -163,12 +166,17 @@ func wildcardStatus(view *evaluator.View) *monitor.WildcardStatus {
 
 func (d *Daemon) sourceStatus(ctx context.Context) monitor.SourceStatus {
 	state := d.connection.Get().State
+	if d.shard() != nil {
+		status := d.knownSource()
+		status.Warnings = d.evaluationWarnings()
+		return status
+	}
 	if state == monitor.Streaming {
 		d.backlog.Refresh(ctx)
 	}
 	if state != monitor.Stopped {
 		status := d.knownSource()
-		status.Warnings = slices.Concat(d.Rollout.Auditor.Warnings(), d.Rollout.TableWarnings(), d.evaluationWarnings())
+		status.Warnings = slices.Concat(d.Rollout.Auditor.Warnings(), d.Rollout.TableWarnings(), d.evaluationWarnings(), d.shippingWarnings())
 		return status
 	}
 	err := d.backlog.Measure(ctx)
@@ -206,7 +214,7 @@ func (d *Daemon) knownSource() monitor.SourceStatus {
 	if blocked := d.loop.Blocked(); blocked != nil && connection.State == monitor.Streaming {
 		status.State, status.Since, status.Cause = monitor.Blocked, blocked.Since.UTC(), blocked.Cause
 	}
-	if behind := connection.State != monitor.Streaming || d.loop.Clock.IsBehind(); behind && !view.Clock.IsZero() {
+	if behind := connection.State != monitor.Streaming || d.loop.Clock.IsBehind() || d.isBehindLog(); behind && !view.Clock.IsZero() {
 		status.LagSeconds = seconds(d.loop.Clock.Now().Sub(view.Clock))
 	}
 	if busy := d.loop.BusyFor(); busy > time.Second {

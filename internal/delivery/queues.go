@@ -39,7 +39,7 @@ func (rs *Runners) AwaitDelivered(ctx context.Context) error {
 // Discard empties a sink's queue, and returns how many actions it held. The sink need not be in the config any more.
 func (rs *Runners) Discard(ctx context.Context, name string) (discarded int64, err error) {
 	names := rs.Loop.View().Settings.Sinks.Names()
-	for _, queue := range rs.Store.Queues() {
+	for _, queue := range rs.Store.SinkQueues() {
 		if !slices.Contains(names, queue.Sink()) {
 			names = append(names, queue.Sink())
 		}

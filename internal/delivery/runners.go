@@ -107,6 +107,9 @@ func NewRunners(options Options) *Runners {
 // Use switches to a config's sinks. Those whose settings are as before keep their connections. It does not wait, but
 // no action that is published after the call goes to a sink that it replaces.
 func (rs *Runners) Use(settings *config.Config) {
+	if rs.Loop.View().Layout != nil { // the shards deliver, and not their reader
+		return
+	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.Store.Conceal(settings.Secrets())

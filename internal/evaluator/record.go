@@ -37,7 +37,7 @@ func LoadLayout(store state.Store) (layout *shard.Layout) {
 	return layout
 }
 
-// SetLayout is for a reader. It keeps the log's name.
+// SetLayout is for a reader, and must not change the Log.
 func (e *Evaluator) SetLayout(layout shard.Layout) {
 	e.view.Layout = &layout
 	state.Save(e.writer, state.Layout.Key(), layout)

@@ -125,6 +125,8 @@ func (e *Evaluator) follow(in *shardlog.Instruction) error {
 	case shardlog.Gap:
 		e.noteGap()
 		e.batch.crossedGap = true
+	case shardlog.Restate:
+		e.replayRestatement(in.Data)
 	case shardlog.Match:
 		e.replayMatch(in.Table, in.Data)
 	case shardlog.Altered:

@@ -9,6 +9,7 @@ import (
 
 	"ecad/internal/backoff"
 	"ecad/internal/remedy"
+	"ecad/internal/shard"
 	"ecad/internal/state"
 	"ecad/internal/store"
 )
@@ -19,6 +20,8 @@ type AttachOptions struct {
 	DataDir string // for messages
 	// AcceptLoss lets data_dir take the place of a topic that has lost its state, or that has another.
 	AcceptLoss bool
+	// Heard, if set, is told of each head that is read or committed, in order.
+	Heard func(Head)
 }
 
 // ErrFilling passes when the member that fills the topic has finished.
@@ -47,13 +50,19 @@ type local struct {
 	store.Progress
 	identity    string
 	hasPosition bool
+	shard       shard.ID
 }
 
 func describe(replica *store.Replica) (local, error) {
 	progress, err := replica.Progress()
 	identity, identityErr := replica.State(state.Identity.Key())
 	position, positionErr := replica.State(state.Position.Key())
-	return local{progress, string(identity), position != nil}, errors.Join(err, identityErr, positionErr)
+	here := local{Progress: progress, identity: string(identity), hasPosition: position != nil}
+	owner, ownerErr := readJSON[shard.Progress](replica.State, state.Shard)
+	if owner != nil {
+		here.shard = owner.ID
+	}
+	return here, errors.Join(err, identityErr, positionErr, ownerErr)
 }
 
 // describeProgress lets a person compare the members' data_dirs once their topic is gone.
@@ -85,7 +94,11 @@ func (t *Topic) Attach(ctx context.Context, replica *store.Replica, options Atta
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{topic: t, replica: replica, summary: topic, fills: next == fill}
+	f := &Follower{topic: t, replica: replica, heard: options.Heard, summary: topic, fills: next == fill}
+	if f.heard == nil {
+		f.heard = func(Head) {}
+	}
+	f.heard(topic.head)
 	switch {
 	case next == fill && here.IsCache():
 		return f, nil // it stays a cache until Lead, in case another member fills the topic first
@@ -112,6 +125,10 @@ func (t *Topic) decide(here local, topic summary, options AttachOptions) (course
 	isSameTopic := here.History != "" && here.History == topic.head.history()
 	// It has read the last head, and no more than the topic holds.
 	hasAll := isSameTopic && here.Offset > topic.headOffset && here.Offset <= topic.End
+	// A shard's folder also holds its parent's state for a while, and is never used without a cluster.
+	if t.isShards() && topic.hasState() && (here.Detached || !isSameTopic && (!here.Whole || here.shard != t.shard)) {
+		return rebuild, nil
+	}
 	if !here.IsCache() {
 		switch {
 		case !here.hasPosition:

@@ -14,6 +14,7 @@ import (
 type Follower struct {
 	topic   *Topic
 	replica *store.Replica
+	heard   func(Head)
 	summary
 	// fills means that data_dir has the state and the topic has not, so there is nothing to follow.
 	fills        bool
@@ -145,6 +146,7 @@ func (f *Follower) read(record *kafkaclient.Record, batch store.ReplicaBatch) er
 		}
 		if record.Offset > f.headOffset {
 			f.head, f.headOffset = head, record.Offset
+			f.heard(head)
 		}
 		f.parts = assembler{}
 	case string(key) != originKey:

@@ -26,6 +26,8 @@ import (
 
 	"ecad/internal/failover"
 	"ecad/internal/kafkaclient"
+	"ecad/internal/shard"
+	"ecad/internal/state"
 	"ecad/internal/store"
 	"ecad/replication"
 )
@@ -61,6 +63,36 @@ type Head struct {
 	Store    string `json:"store,omitempty"`
 	Position string `json:"position,omitempty"`
 	Term
+	// Layout is set in the reader's topic, and Shard in a shard's.
+	Layout *shard.Layout   `json:"layout,omitempty"`
+	Shard  *shard.Progress `json:"shard,omitempty"`
+}
+
+// HasState reports whether a member could go on from the topic.
+func (h Head) HasState() bool { return (h.Position != "" || h.Shard != nil) && !h.Filling }
+
+// describe sets the fields that repeat a store's state.
+func (h *Head) describe(t *Topic, read func(key []byte) ([]byte, error)) error {
+	identity, identityErr := read(state.Identity.Key())
+	position, positionErr := read(state.Position.Key())
+	h.Store, h.Position, h.Layout, h.Shard = string(identity), string(position), nil, nil
+	var err error
+	if t.isShards() {
+		h.Shard, err = readJSON[shard.Progress](read, state.Shard)
+	} else {
+		h.Layout, err = readJSON[shard.Layout](read, state.Layout)
+	}
+	return errors.Join(identityErr, positionErr, err)
+}
+
+// readJSON returns nil for a key that is missing.
+func readJSON[T any](read func(key []byte) ([]byte, error), section state.Section) (value *T, _ error) {
+	text, err := read(section.Key())
+	if text == nil || err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(text, &value)
+	return value, err
 }
 
 // Fill is one copying of a data_dir to the topic. It begins a new history: what a member has read before may have

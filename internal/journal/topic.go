@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ecad/internal/kafkaclient"
+	"ecad/internal/shard"
 	"ecad/replication"
 )
 
@@ -24,16 +25,29 @@ var settings = map[string]string{
 	"unclean.leader.election.enable": "false",
 }
 
-// Topic is the partition of a state topic that holds one shard. It is safe for concurrent use.
+// ShardsTopicName names the topic with the state of so many shards, a partition for each.
+func ShardsTopicName(sourceName string, count int) string {
+	return fmt.Sprintf("ecad.%s.shards-%d", sourceName, count)
+}
+
+// Topic is the partition that holds one store: the active member's, or a shard's. It is safe for concurrent use.
 type Topic struct {
 	client    *kafkaclient.Client
 	partition kafkaclient.Partition
+	shard     shard.ID // zero for the active member's
 }
 
 // NewTopic connects to nothing.
 func NewTopic(client *kafkaclient.Client, sourceName string) *Topic {
-	return &Topic{client, kafkaclient.Partition{Topic: TopicName(sourceName)}}
+	return &Topic{client: client, partition: kafkaclient.Partition{Topic: TopicName(sourceName)}}
 }
+
+// NewShardTopic is NewTopic for a shard.
+func NewShardTopic(client *kafkaclient.Client, sourceName string, id shard.ID) *Topic {
+	return &Topic{client, kafkaclient.Partition{Topic: ShardsTopicName(sourceName, id.Count), Index: int32(id.Index)}, id}
+}
+
+func (t *Topic) isShards() bool { return t.shard.Count > 0 }
 
 // Name is the topic's.
 func (t *Topic) Name() string { return t.partition.Topic }
@@ -64,13 +78,24 @@ type summary struct {
 	tombstones time.Duration
 }
 
-// hasState reports whether a member could go on from the topic.
-func (s summary) hasState() bool { return s.head.Position != "" && !s.head.Filling }
+func (s summary) hasState() bool { return s.head.HasState() }
 
 // Head returns the last one, which is zero if the topic is missing or has no records.
 func (t *Topic) Head(ctx context.Context) (Head, error) {
 	s, err := t.summarize(ctx)
 	return s.head, err
+}
+
+// Peek is Head without its checks of the topic, and so is cheaper.
+func (t *Topic) Peek(ctx context.Context) (Head, error) {
+	last, err := t.client.Last(ctx, t.partition, []byte(headKey), Patience)
+	switch {
+	case errors.Is(err, kafkaclient.ErrNoTopic):
+		return Head{}, nil
+	case err != nil || last == nil:
+		return Head{}, err
+	}
+	return t.decodeHead(last)
 }
 
 func (t *Topic) summarize(unbounded context.Context) (s summary, err error) {
@@ -143,6 +168,9 @@ func (t *Topic) firstRecord(ctx context.Context, from int64) (first *kafkaclient
 const refill = "then, on the member that was active last, run ecad run --accept-gap store, which fills the topic from that data_dir"
 
 func (t *Topic) problem(cause, remedy string) *replication.Problem {
+	if t.isShards() {
+		cause = fmt.Sprintf("(partition %d) %s", t.partition.Index, cause)
+	}
 	return &replication.Problem{Cause: "the state topic " + t.Name() + " " + cause, Remedy: remedy}
 }
 

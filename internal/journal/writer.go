@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"ecad/internal/kafkaclient"
-	"ecad/internal/state"
 	"ecad/internal/store"
 )
 
@@ -24,6 +23,7 @@ type Writer struct {
 	head     Head
 	// failed is told of the error that ends the term.
 	failed func(error)
+	heard  func(Head)
 
 	encoder   encoder
 	batch     kafkaclient.Batch
@@ -36,7 +36,7 @@ type Writer struct {
 func (t *Topic) Create(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 4*Patience)
 	defer cancel()
-	_, err := t.client.CreateOwnTopic(ctx, t.Name(), 1, settings)
+	_, err := t.client.CreateOwnTopic(ctx, t.Name(), max(t.shard.Count, 1), settings)
 	return err
 }
 
@@ -48,15 +48,11 @@ func (f *Follower) Lead(ctx context.Context, producer *kafkaclient.Producer, ter
 	if f.head.Filling && !f.fills {
 		return nil, ErrFilling
 	}
-	if f.Stable != f.End {
-		return nil, errors.New("the last writer's transaction on the state topic has not ended yet")
+	w, err := f.topic.newWriter(producer, f.summary)
+	if err != nil {
+		return nil, err
 	}
-	w := &Writer{topic: f.topic, producer: producer, head: f.head, failed: failed, next: f.End, checkedAt: time.Now()}
-	w.encoder.add, w.head.Format, w.head.Term = w.add, format, term
-	if w.head.Origin == "" {
-		w.head.Origin = rand.Text()
-		w.batch.Add([]byte(originKey), []byte(w.head.Origin))
-	}
+	w.head.Term, w.failed, w.heard = term, failed, f.heard
 	if f.fills {
 		if err := w.fill(ctx, f); err != nil {
 			return nil, fmt.Errorf("filling the state topic from data_dir: %w", err)
@@ -70,18 +66,62 @@ func (f *Follower) Lead(ctx context.Context, producer *kafkaclient.Producer, ter
 	return w, f.replica.Apply(f.replica.NewBatch(), progress)
 }
 
-// fill overwrites the topic with data_dir, in many transactions. Standbys follow it like any other change.
+func (t *Topic) newWriter(producer *kafkaclient.Producer, found summary) (*Writer, error) {
+	if found.Stable != found.End {
+		return nil, errors.New("the last writer's transaction on the state topic has not ended yet")
+	}
+	w := &Writer{topic: t, producer: producer, head: found.head, heard: func(Head) {}, next: found.End, checkedAt: time.Now()}
+	w.encoder.add, w.head.Format = w.add, format
+	if w.head.Origin == "" {
+		w.head.Origin = rand.Text()
+		w.batch.Add([]byte(originKey), []byte(w.head.Origin))
+	}
+	return w, nil
+}
+
+// Seed overwrites the topic with a copy of a data_dir that belongs to another, and does not change. The producer must have fenced.
+func (t *Topic) Seed(ctx context.Context, producer *kafkaclient.Producer, from *store.Replica) error {
+	found, err := t.summarize(ctx)
+	if err != nil {
+		return err
+	}
+	w, err := t.newWriter(producer, found)
+	if err != nil {
+		return err
+	}
+	w.head.Fill = Fill{Name: rand.Text()}
+	if _, err := w.overwrite(ctx, from, found.Offsets); err != nil {
+		return err
+	}
+	w.head.Filling = false
+	_, err = w.commit()
+	return err
+}
+
+// fill makes data_dir the topic's own.
 func (w *Writer) fill(ctx context.Context, f *Follower) error {
 	here, err := describe(f.replica)
-	position, positionErr := f.replica.State(state.Position.Key())
-	if err = errors.Join(err, positionErr, f.replica.Detach()); err != nil {
+	if err = errors.Join(err, f.replica.Detach()); err != nil {
 		return err
 	}
 	if !w.head.Filling || here.History != w.head.history() { // else it goes on with its own
 		w.head.Fill = Fill{Name: rand.Text(), History: here.History, Offset: here.Offset}
 	}
-	w.head.Filling, w.head.Store, w.head.Position = true, here.identity, string(position)
-	progress, err := w.commit()
+	progress, err := w.overwrite(ctx, f.replica, f.Offsets)
+	if err != nil {
+		return err
+	}
+	// From here on, a crash leaves a data_dir that knows the topic for its own.
+	return f.replica.SaveProgress(progress)
+}
+
+// overwrite takes many transactions, and leaves the head Filling. Standbys follow it like any other change.
+func (w *Writer) overwrite(ctx context.Context, replica *store.Replica, old kafkaclient.Offsets) (progress store.Progress, err error) {
+	w.head.Filling = true
+	if err := w.head.describe(w.topic, replica.State); err != nil {
+		return progress, err
+	}
+	progress, err = w.commit()
 	committedAt := time.Now()
 	commitSometimes := func(err error) error {
 		if err == nil && time.Since(committedAt) > time.Second {
@@ -90,21 +130,17 @@ func (w *Writer) fill(ctx context.Context, f *Follower) error {
 		}
 		return cmp.Or(err, ctx.Err())
 	}
-	for from := f.Start; err == nil && from < f.End; {
-		from, err = w.deleteLeftovers(ctx, f.replica, from, f.End)
+	for from := old.Start; err == nil && from < old.End; {
+		from, err = w.deleteLeftovers(ctx, replica, from, old.End)
 		err = commitSometimes(err)
 	}
 	if err == nil {
-		err = f.replica.Each(func(c store.Change) error { return commitSometimes(w.encoder.change(c)) })
-	}
-	if err == nil {
-		progress, err = w.commit()
+		err = replica.Each(func(c store.Change) error { return commitSometimes(w.encoder.change(c)) })
 	}
 	if err != nil {
-		return err
+		return progress, err
 	}
-	// From here on, a crash leaves a data_dir that knows the topic for its own.
-	return f.replica.SaveProgress(progress)
+	return w.commit()
 }
 
 // deleteLeftovers reads one fetch of what the topic held before, and deletes what the store will not overwrite.
@@ -127,10 +163,7 @@ func (w *Writer) deleteLeftovers(ctx context.Context, replica *store.Replica, fr
 
 // Commit implements store.Journal.
 func (w *Writer) Commit(changes *store.Changes) (progress store.Progress, err error) {
-	identity, identityErr := changes.State(state.Identity.Key())
-	position, positionErr := changes.State(state.Position.Key())
-	w.head.Store, w.head.Position = string(identity), string(position)
-	if err = errors.Join(identityErr, positionErr, w.checkSometimes()); err == nil {
+	if err = errors.Join(w.head.describe(w.topic, changes.State), w.checkSometimes()); err == nil {
 		err = changes.Each(w.encoder.change)
 	}
 	if err == nil {
@@ -166,7 +199,11 @@ func (w *Writer) commit() (store.Progress, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	return store.Progress{History: w.head.history(), Offset: w.next, CurrentAt: began, Whole: true}, w.producer.Commit(ctx)
+	if err := w.producer.Commit(ctx); err != nil {
+		return store.Progress{}, err
+	}
+	w.heard(w.head)
+	return store.Progress{History: w.head.history(), Offset: w.next, CurrentAt: began, Whole: true}, nil
 }
 
 func (w *Writer) add(key, value []byte, headers ...kafkaclient.Header) error {
@@ -191,3 +228,6 @@ func (w *Writer) send() error {
 	w.batch.Reset()
 	return nil
 }
+
+// Head returns the last that was committed. Call it only while no store uses the Writer.
+func (w *Writer) Head() Head { return w.head }

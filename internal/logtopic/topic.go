@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ecad/internal/kafkaclient"
+	"ecad/replication"
 )
 
 // patience bounds one request, with its retries.
@@ -74,4 +75,19 @@ func (t *Topic) Retention(ctx context.Context) (Retention, error) {
 	}
 	const century = 100 * 365 * 24 * time.Hour // keeps the product from overflowing
 	return Retention{bound("retention.bytes"), time.Duration(min(bound("retention.ms"), century.Milliseconds())) * time.Millisecond}, nil
+}
+
+// Check returns what keeps the topic from being used, or could make a gap in it.
+func (t *Topic) Check(ctx context.Context) error {
+	if err := t.client.CheckAccess(ctx, t.partition); err != nil {
+		return err
+	}
+	retention, err := t.Retention(ctx)
+	if err != nil || retention.Time < 0 {
+		return err
+	}
+	return &replication.Problem{
+		Severity: replication.Warning, Remedy: t.client.AlterCommand(t.Name(), "retention.ms=-1"),
+		Cause: fmt.Sprintf("the log topic %s drops what is older than %s, so a shard that is down for longer has a gap", t.Name(), retention.Time),
+	}
 }

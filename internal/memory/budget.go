@@ -69,3 +69,11 @@ func (b Budget) Caches(needs Needs) Caches {
 	unit := b.Rules / max(weights, 4)
 	return Caches{Records: records * unit, Windows: windows * unit, Copies: copies * unit, Channel: channels * unit}
 }
+
+// Portion returns the setting for one of so many daemons in a process, which has the program only once. It is no less than Min.
+func Portion(setting int64, shares int) int64 {
+	if setting == 0 {
+		setting = Default
+	}
+	return max((setting-programBytes)/int64(shares)+programBytes, Min)
+}

@@ -33,7 +33,30 @@ type MemberStatus struct {
 	Progress float64 `json:"progress,omitempty"`
 	// Terms counts the times that it has become active, since its process began.
 	Terms uint64 `json:"terms"`
+	// ShardCount is its cluster.shards, unless that is 1, and Shards are those that it is dealt.
+	ShardCount int           `json:"shard_count,omitempty"`
+	Shards     []MemberShard `json:"shards,omitempty"`
 }
+
+// MemberShard is a shard as the member that is dealt it sees it.
+type MemberShard struct {
+	Index int        `json:"index"`
+	State ShardState `json:"state"`
+	// Cause says what it is waiting for.
+	Cause string `json:"cause,omitempty"`
+	// Since is when it took that state.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// ShardState says what a member does with a shard.
+type ShardState string
+
+// The states.
+const (
+	ShardRunning   ShardState = "running"
+	ShardStarting  ShardState = "starting"
+	ShardFollowing ShardState = "following" // it catches up, so that the shard can move here
+)
 
 // Role says what a member is doing.
 type Role string

@@ -13,8 +13,10 @@ import (
 	"ecad/internal/journal"
 	"ecad/internal/kafkaclient"
 	"ecad/internal/kafkacursor"
+	"ecad/internal/logtopic"
 	"ecad/internal/remedy"
 	"ecad/internal/roster"
+	"ecad/internal/shard"
 	"ecad/replication"
 )
 
@@ -30,7 +32,9 @@ type ownTopic struct {
 	kafka config.KafkaConnection
 	// ofSink means that a fault only holds a sink, unless the topic is another database's.
 	ofSink bool
-	create func(context.Context, *kafkaclient.Client) error
+	// hasGroup means that a consumer group has the same name.
+	hasGroup bool
+	create   func(context.Context, *kafkaclient.Client) error
 	// checkOwner, if set, returns failover.ErrOtherDatabase for a topic that another database's ecad of this name uses.
 	checkOwner func(context.Context, *kafkaclient.Client, replication.Source) error
 	// check, if set, returns what is wrong with a topic that exists.
@@ -79,7 +83,7 @@ func clusterTopics(settings *config.Config) []ownTopic {
 		return head.CheckHistory(ctx, source, settings.Source.URL.Value.Database())
 	}
 	// The state's comes last, since teardown needs it to tell whose they are.
-	return []ownTopic{{
+	return append(shardTopics(settings, checkOwner), []ownTopic{{
 		name: roster.Topic(name), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner,
 		create: func(ctx context.Context, client *kafkaclient.Client) error {
 			_, err := roster.Create(ctx, client, name)
@@ -97,7 +101,59 @@ func clusterTopics(settings *config.Config) []ownTopic {
 		check: func(ctx context.Context, client *kafkaclient.Client, _ replication.Source) []error {
 			return faultsOf(journal.NewTopic(client, name).CheckWriting(ctx))
 		},
+	}}...)
+}
+
+func shardTopics(settings *config.Config, checkOwner func(context.Context, *kafkaclient.Client, replication.Source) error) []ownTopic {
+	name, first := settings.Source.Name.Value, shard.ID{Count: settings.Shards()}
+	if first.IsAll() {
+		return nil
+	}
+	return []ownTopic{{
+		name: logtopic.Name(name), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner,
+		create: func(ctx context.Context, client *kafkaclient.Client) error {
+			return logtopic.New(client, name).Create(ctx)
+		},
+		check: func(ctx context.Context, client *kafkaclient.Client, _ replication.Source) []error {
+			return faultsOf(logtopic.New(client, name).Check(ctx))
+		},
+	}, {
+		name: journal.ShardsTopicName(name, first.Count), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner, hasGroup: true,
+		create: func(ctx context.Context, client *kafkaclient.Client) error {
+			return journal.NewShardTopic(client, name, first).Create(ctx)
+		},
+		check: func(ctx context.Context, client *kafkaclient.Client, _ replication.Source) []error {
+			return faultsOf(journal.NewShardTopic(client, name, first).CheckWriting(ctx))
+		},
 	}}
+}
+
+// storedShardTopics returns those of the shards that the cluster has, which need not be the config's.
+func storedShardTopics(ctx context.Context, settings *config.Config) (topics []ownTopic) {
+	if settings.Cluster == nil {
+		return nil
+	}
+	client, err := OpenClusterKafka(settings, kafkaclient.Options{})
+	if err != nil {
+		return nil // as below, the config's own topics will report it
+	}
+	defer client.Close()
+	name, own := settings.Source.Name.Value, clusterTopics(settings)[0]
+	head, err := journal.NewTopic(client, name).Peek(ctx)
+	if err != nil || head.Layout == nil {
+		return nil
+	}
+	for _, count := range []int{head.Layout.Count, head.Layout.Parents} {
+		if count != 0 && count != settings.Shards() {
+			own.name, own.hasGroup = journal.ShardsTopicName(name, count), true
+			topics = append(topics, own)
+		}
+	}
+	if settings.Shards() == 1 {
+		own.name, own.hasGroup = logtopic.Name(name), false
+		topics = append(topics, own)
+	}
+	return topics
 }
 
 func faultsOf(err error) []error {
@@ -157,7 +213,7 @@ func SetupTopics(ctx context.Context, settings *config.Config, dryRun bool) (don
 }
 
 func teardownTopics(ctx context.Context, settings *config.Config, source replication.Source, dryRun bool) (done []string, err error) {
-	for _, topic := range ownTopics(settings) {
+	for _, topic := range append(storedShardTopics(ctx, settings), ownTopics(settings)...) {
 		err := topic.use(ctx, topicTimeout, func(ctx context.Context, client *kafkaclient.Client, exists bool) (err error) {
 			if !exists {
 				return nil
@@ -174,6 +230,9 @@ func teardownTopics(ctx context.Context, settings *config.Config, source replica
 			done = append(done, "-- in Kafka: delete the topic "+topic.name)
 			if dryRun {
 				return nil
+			}
+			if topic.hasGroup {
+				_, _ = client.DeleteGroup(ctx, topic.name) // it has no offsets, so Kafka soon drops it anyway
 			}
 			_, err = client.DeleteTopic(ctx, topic.name)
 			return err

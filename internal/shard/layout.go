@@ -9,6 +9,9 @@ type Layout struct {
 	// parent's, among so many Parents; with 0 Parents it begins empty.
 	Begun   bool `json:"begun,omitempty"`
 	Parents int  `json:"parents,omitempty"`
+	// Restart is where a shard may go on that has lost its state or its part of the log, since a person has accepted that.
+	// It is nil again once all shards are past it.
+	Restart *Link `json:"restart,omitempty"`
 }
 
 // Place is a place in the log, between two steps.
@@ -32,9 +35,16 @@ type Link struct {
 // Progress is what a store says of the shard that it belongs to. It is stored as JSON.
 type Progress struct {
 	ID
-	Place Place `json:"place"`
+	// Log is the Layout's, and Place is in that log.
+	Log   string `json:"log"`
+	Place Place  `json:"place"`
+	// Restarted is the last Restart of a Layout that it has passed.
+	Restarted *Link `json:"restarted,omitempty"`
 	// Unpruned means that the rules' state still has other shards' keys.
 	Unpruned bool `json:"unpruned,omitempty"`
 	// Sealed means that its queues are empty and that it takes no more steps, so its children may copy it.
 	Sealed bool `json:"sealed,omitempty"`
 }
+
+// HasPassed reports whether it has replayed what a Layout's Restart leads to.
+func (p *Progress) HasPassed(restart Link) bool { return p.Restarted != nil && *p.Restarted == restart }

@@ -48,6 +48,7 @@ const (
 	Reopened Op = "reopened" // the reader has begun anew, and has forgotten the plan that waited
 	Gap      Op = "gap"      // it has gone on past a gap in the database's log
 	SkipTo   Op = "skip to"  // Position
+	Restate  Op = "restate"  // begins a frame, from which on the log needs nothing before it; Data has the pauses
 
 	Plan       Op = "plan"        // Data describes the plan that the next few kinds refer to
 	OpenStaged Op = "open staged" // it drops the snapshots that this plan cannot use

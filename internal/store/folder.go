@@ -24,6 +24,7 @@ const (
 	pebbleFolder  = "store"
 	reserveFolder = "reserve"
 	ScratchFolder = "scratch"
+	ShardsFolder  = "shards" // has a data_dir for each
 	SocketFile    = "control.sock"
 )
 
@@ -79,7 +80,7 @@ func checkOwner(lock *os.File) error {
 // makePrivate leaves alone a folder that is shared with other files. The store's own folder is private anyway.
 func makePrivate(dir string) {
 	entries, _ := os.ReadDir(dir)
-	ours := []string{formatFile, lockFile, pebbleFolder, reserveFolder, ScratchFolder, SocketFile, "lost+found"}
+	ours := []string{formatFile, lockFile, pebbleFolder, reserveFolder, ScratchFolder, ShardsFolder, SocketFile, "lost+found"}
 	if !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !slices.Contains(ours, entry.Name()) }) {
 		_ = os.Chmod(dir, 0o700) // a mounted volume may belong to someone else
 	}
@@ -142,7 +143,7 @@ func Remove(dir string) error {
 	}
 	defer lock.Close()
 	setAside, _ := fs.Glob(os.DirFS(dir), asidePrefix+"*")
-	for _, name := range append(setAside, pebbleFolder, reserveFolder, ScratchFolder, SocketFile, formatFile, lockFile) {
+	for _, name := range append(setAside, pebbleFolder, reserveFolder, ScratchFolder, ShardsFolder, SocketFile, formatFile, lockFile) {
 		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
 			return err
 		}

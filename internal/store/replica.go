@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"ecad/internal/remedy"
+	"ecad/internal/shardlog"
 )
 
 // Progress says how much of a journal a store has. It is stored in data_dir as JSON, and is zero in a store that was
@@ -109,7 +110,7 @@ func (r *Replica) QueuedSinks() (names []string, failure error) {
 	err := scanPrefix(r.idle.db, []byte{enqueuedKeys}, func(key, enqueued []byte) bool {
 		var settled []byte
 		sink := string(key[1 : len(key)-1])
-		if settled, failure = get(r.idle.db, sinkKey(settledKeys, sink)); decodeTally(enqueued) != decodeTally(settled) {
+		if settled, failure = get(r.idle.db, sinkKey(settledKeys, sink)); decodeTally(enqueued) != decodeTally(settled) && sink != shardlog.Queue {
 			names = append(names, sink)
 		}
 		return failure == nil
@@ -233,19 +234,33 @@ func (r *Replica) TakeBack() error {
 	return r.idle.undo(unjournaledKeys)
 }
 
+// OpenDetached detaches the replica, and returns a Store whose writes go to no journal, and stay.
+func (r *Replica) OpenDetached() (*Store, error) {
+	if err := r.Detach(); err != nil {
+		return nil, err
+	}
+	return r.lend(newStore(r.idle.database, r.options), func() error { return nil })
+}
+
 // Open returns a Store whose writes go to a journal too. The replica must have all that the journal has. With a nil
 // journal it is a trial: nothing waits, and Close takes every write back.
 func (r *Replica) Open(journal Journal) (*Store, error) {
-	r.idle.stopTending()
 	s := newStore(r.idle.database, r.options)
 	s.journaler = startJournaler(s, journal)
-	s.release = func() (err error) {
+	return r.lend(s, func() error {
 		s.journaler.stop()
 		if journal == nil {
-			err = r.idle.undo(unjournaledKeys)
+			return r.idle.undo(unjournaledKeys)
 		}
-		r.idle.startTending(r.options.Log)
-		return err
+		return nil
+	})
+}
+
+func (r *Replica) lend(s *Store, finish func() error) (*Store, error) {
+	r.idle.stopTending()
+	s.release = func() error {
+		defer r.idle.startTending(r.options.Log)
+		return finish()
 	}
 	if err := s.load(r.options); err != nil {
 		return nil, errors.Join(err, s.release())

@@ -17,6 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"ecad/internal/memory"
+	"ecad/internal/shardlog"
 	"ecad/internal/state"
 )
 
@@ -133,6 +134,11 @@ func (s *Store) Queues() []*Queue {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.SortedFunc(maps.Values(s.queues), func(a, b *Queue) int { return cmp.Compare(a.sink, b.sink) })
+}
+
+// SinkQueues is Queues without the one for the shards' log.
+func (s *Store) SinkQueues() []*Queue {
+	return slices.DeleteFunc(s.Queues(), func(q *Queue) bool { return q.sink == shardlog.Queue })
 }
 
 // Queue returns a sink's queue.

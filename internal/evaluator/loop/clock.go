@@ -14,6 +14,8 @@ import (
 const (
 	// idleTick keeps the clock, and the lag that status shows, fresh when no timer needs it.
 	idleTick = 2 * time.Second
+	// readerTick takes its place on the shards' reader, which does not know when their timers are due.
+	readerTick = 250 * time.Millisecond
 	// minTick bounds how often timers make ecad ask the server.
 	minTick     = 40 * time.Millisecond
 	headTimeout = 10 * time.Second
@@ -102,8 +104,11 @@ func (l *Loop) Tick(ctx context.Context) {
 
 func (l *Loop) awaitNextTick(ctx context.Context, last time.Time) {
 	for ctx.Err() == nil {
-		due := l.View().NextDue
-		wait := idleTick - time.Since(last)
+		view := l.View()
+		due, wait := view.NextDue, idleTick-time.Since(last)
+		if view.Layout != nil {
+			wait = readerTick - time.Since(last)
+		}
 		if !due.IsZero() {
 			wait = min(wait, max(due.Sub(l.Clock.Now()), minTick-time.Since(last)))
 		}

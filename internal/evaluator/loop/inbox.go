@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"ecad/internal/shardlog"
 	"ecad/replication"
 )
 
@@ -32,7 +33,7 @@ func (in *inbox) put(ctx context.Context, event *replication.Event) error {
 	in.mu.Lock()
 	in.events = append(in.events, *event)
 	in.bytes += len(event.Change.Old.Data) + len(event.Change.New.Data) + len(event.Payload)
-	wake := in.eager && event.End != nil || in.holds(2)
+	wake := in.eager && (event.End != nil || event.Kind == shardlog.FrameEvent) || in.holds(2)
 	in.eager = in.eager && !wake
 	full := in.holds(1)
 	in.mu.Unlock()

@@ -154,7 +154,9 @@ func (l *Loop) Commit(ctx context.Context) error {
 // be committed, and taking it back is left to the next request or the next start.
 func (l *Loop) Finish() error {
 	err := l.sendAndCommit(&request{ctx: context.Background(), unlessInterrupted: true, do: func(e *evaluator.Evaluator) error {
-		e.Engine().SaveCounts()
+		if engine := e.Engine(); engine != nil { // a shard may have no rules yet
+			engine.SaveCounts()
+		}
 		return nil
 	}})
 	if errors.Is(err, store.ErrInterrupted) {

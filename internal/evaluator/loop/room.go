@@ -13,6 +13,7 @@ import (
 const (
 	readingStopped = "reading has stopped, and the database's log grows: "
 	outboxFull     = readingStopped + "queued actions and dead letters have reached max_outbox; put the sink right, drop dead letters, or raise max_outbox"
+	logFull        = readingStopped + "what waits to be sent to the shards' log topic has reached max_outbox; see ecad status for the shard that is behind"
 	diskFull       = readingStopped + "the disk of data_dir is nearly full, counting the temporary files of a large transaction; " + store.DiskRemedy
 	stepTooLarge   = readingStopped + "one transaction, timer or slice of a backfill needs more space than is free on the disk of data_dir; " + store.DiskRemedy
 )
@@ -31,6 +32,8 @@ func (l *Loop) Blocked() *Blockage { return l.blocked.Load() }
 func (w *worker) measureRoom() (room int64) {
 	outbox, disk := w.evaluator.OutboxRoom(), w.evaluator.DiskRoom()
 	switch {
+	case outbox <= 0 && w.View().Layout != nil:
+		w.block(logFull, "max_outbox", int64(w.View().Settings.MaxOutbox))
 	case outbox <= 0:
 		w.block(outboxFull, "max_outbox", int64(w.View().Settings.MaxOutbox))
 	case w.oversized.mustWait(disk):
@@ -48,7 +51,7 @@ func (w *worker) block(cause, limit string, size int64) {
 	if known := w.Blocked(); known != nil && known.Cause == cause {
 		return
 	}
-	w.blocked.Store(&Blockage{Since: time.Now(), Cause: cause, ByDisk: cause != outboxFull})
+	w.blocked.Store(&Blockage{Since: time.Now(), Cause: cause, ByDisk: cause != outboxFull && cause != logFull})
 	if time.Since(w.blockedWarnedAt) >= time.Minute || cause != w.warnedOf {
 		w.blockedWarnedAt, w.warnedOf = time.Now(), cause
 		w.options.Log.Warn(cause, limit, size)

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"ecad/internal/evaluator"
+	"ecad/internal/shard"
+	"ecad/internal/shardlog"
 	"ecad/replication"
 )
 
@@ -30,8 +32,7 @@ type Stream struct {
 // OpenStream has the loop evaluate the log from its position on. The request needs only Started, Confirmed and
 // AcceptGap. The stream outlives ctx and Follow, so that it can confirm the last deliveries.
 func (l *Loop) OpenStream(ctx context.Context, request replication.StreamRequest) (*Stream, error) {
-	reading, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	s := &Stream{inbox: newInbox(), outcome: make(chan error, 1), cancel: cancel, done: make(chan struct{})}
+	s, reading := newStream(ctx)
 	err := l.Do(ctx, func(e *evaluator.Evaluator) error {
 		if e.CopiesAreVoid() {
 			return ErrNewStream
@@ -42,7 +43,7 @@ func (l *Loop) OpenStream(ctx context.Context, request replication.StreamRequest
 		return nil
 	})
 	if err != nil {
-		cancel()
+		s.cancel()
 		return nil, err
 	}
 	started, acceptGap := request.Started, request.AcceptGap
@@ -58,6 +59,35 @@ func (l *Loop) OpenStream(ctx context.Context, request replication.StreamRequest
 	go func() {
 		defer close(s.done)
 		s.inbox.end(l.options.Source.Stream(reading, request))
+	}()
+	return s, nil
+}
+
+func newStream(ctx context.Context) (_ *Stream, reading context.Context) {
+	reading, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	return &Stream{inbox: newInbox(), outcome: make(chan error, 1), cancel: cancel, done: make(chan struct{})}, reading
+}
+
+// OpenFrames is OpenStream for a shard. read passes on the frames of its log, and always returns an error.
+func (l *Loop) OpenFrames(ctx context.Context, read func(_ context.Context, from shard.Place, emit func(shardlog.Frame) error) error) (*Stream, error) {
+	s, reading := newStream(ctx)
+	s.started.Store(true)
+	var from shard.Place
+	err := l.Do(ctx, func(e *evaluator.Evaluator) error {
+		if err := e.Resume(); err != nil {
+			return err
+		}
+		e.BeginStream()
+		from, l.stream = e.View().Shard.Place, s
+		return nil
+	})
+	if err != nil {
+		s.cancel()
+		return nil, err
+	}
+	go func() {
+		defer close(s.done)
+		s.inbox.end(read(reading, from, func(frame shardlog.Frame) error { return s.inbox.put(reading, frame.Event()) }))
 	}()
 	return s, nil
 }

@@ -138,7 +138,9 @@ func (w *worker) runSteps(s *Stream, room int64) {
 	started := s.started.Load()
 	s.refill()
 	e.NoteCommands(w.options.Commands.Waiting())
-	w.options.Activity.Attach(e.Engine())
+	if engine := e.Engine(); engine != nil { // a shard may have no rules yet
+		w.options.Activity.Attach(engine)
+	}
 	for e.Err() == nil && !e.NeedsNewStream() {
 		if len(s.left) > 0 && !e.HasTransaction() {
 			e.Add(&s.left[0])
