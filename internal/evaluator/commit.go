@@ -15,7 +15,7 @@ const countsEvery = 50_000
 
 // batch describes what has been evaluated since the last commit.
 type batch struct {
-	sequence             uint64 // the writer's at that commit
+	sequence, given      uint64 // the writer's at that commit
 	transactions, writes uint64
 	dirty                bool
 	awaited              bool // it holds a command, whose caller may be waiting
@@ -57,7 +57,7 @@ func (e *Evaluator) Commit() error {
 		return err
 	}
 	checkpoint := Checkpoint{
-		Position: e.view.Position, Sequence: e.writer.Sequence(), Actions: e.writer.Sequence() - e.batch.sequence,
+		Position: e.view.Position, Sequence: e.writer.Sequence(), Actions: e.writer.Given() - e.batch.given,
 		Command: e.commands.applied, AfterGap: e.batch.crossedGap,
 	}
 	if checkpoint.Position != nil {
@@ -67,10 +67,10 @@ func (e *Evaluator) Commit() error {
 	if err := e.Err(); err != nil { // those writes may have spilled, and found the disk full
 		return err
 	}
-	if !checkpoint.AfterGap && e.recorder == nil { // there the sequence has leapt, and a reader's counts chunks
+	if e.recorder == nil { // a reader's are chunks of its log
 		e.view.Actions += checkpoint.Actions
 	}
-	e.batch = batch{sequence: checkpoint.Sequence}
+	e.batch = batch{sequence: checkpoint.Sequence, given: e.writer.Given()}
 	return e.writer.Commit(e.driver.Committing(checkpoint))
 }
 
@@ -78,8 +78,8 @@ func (e *Evaluator) Commit() error {
 func (e *Evaluator) CommitIfLarge() {
 	if e.writer.IsFull() || e.writer.Size() >= BatchBytes && !e.Syncing() {
 		// Under large transactions every commit is made here, and never by the driver, which otherwise saves the counts.
-		if e.engine != nil && e.writer.Sequence()-e.countedAt >= countsEvery {
-			e.countedAt = e.writer.Sequence()
+		if e.engine != nil && e.writer.Given()-e.countedAt >= countsEvery {
+			e.countedAt = e.writer.Given()
 			e.engine.SaveCounts()
 		}
 		e.fail(e.Commit())

@@ -91,7 +91,7 @@ type Evaluator struct {
 	feeds       feeds
 	insertNotes map[change.TableName][]insertNotes
 	batch       batch
-	countedAt   uint64    // the sequence at which CommitIfLarge last saved the counts
+	countedAt   uint64    // the writer's Given when CommitIfLarge last saved the counts
 	firstClock  time.Time // of a store that replaces a lost one
 }
 
@@ -146,7 +146,7 @@ func Open(options Options, driver Driver) (*Evaluator, error) {
 }
 
 func (e *Evaluator) load() {
-	e.batch = batch{sequence: e.writer.Sequence()}
+	e.batch = batch{sequence: e.writer.Sequence(), given: e.writer.Given()}
 	e.loadShard()
 	assembling := txnassembler.Options{Prepared: preparedStore{e.writer}, Scratch: e.options.Scratch, MemoryLimit: e.options.MemoryLimit}
 	if e.replayer == nil { // a shard's rows have their keys and redactions from the reader

@@ -1,6 +1,7 @@
 package evaluator
 
 import (
+	"cmp"
 	"crypto/rand"
 
 	"ecad/change"
@@ -58,7 +59,7 @@ func (e *Evaluator) loadLineage() (l Lineage) {
 	}
 	l.Identity = string(writer.Get(state.Identity.Key()))
 	if l.Identity == "" {
-		l.Identity = rand.Text()
+		l.Identity = cmp.Or(e.view.Lineage.Identity, rand.Text()) // after a TakeBack, the sinks may know the first one
 		writer.Set(state.Identity.Key(), []byte(l.Identity))
 	}
 	return l

@@ -46,6 +46,7 @@ func (e *Evaluator) SetLayout(layout shard.Layout) {
 func (e *Evaluator) loadShard() {
 	e.view.Shard = shard.Progress{}
 	state.Load(e.writer, state.Shard.Key(), &e.view.Shard)
+	e.writer.NumberFor(e.view.Shard.ID)
 	if e.view.Layout = LoadLayout(e.writer); e.view.Layout != nil {
 		hasSpoken := e.recorder != nil && e.view.Started // which it is only after a commit
 		e.recorder = &recorder{Writer: shardlog.Writer{Log: e.view.Layout.Log, End: e.view.Shard.Place.Frame}, hasSpoken: hasSpoken}

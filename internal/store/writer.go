@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"ecad/internal/deadletter"
+	"ecad/internal/shard"
 	"ecad/internal/state"
 	"ecad/sinks"
 )
@@ -31,6 +32,8 @@ type Writer struct {
 	interrupted atomic.Bool
 
 	sequence  uint64
+	given     uint64 // counts the sequence numbers since Open
+	shard     shard.ID
 	outboxes  map[string]*outbox
 	touched   []*outbox
 	buffered  int // bytes of actions beyond those that they take in the batch
@@ -68,9 +71,20 @@ func (w *Writer) Leap() { w.sequence = max(w.sequence, uint64(time.Now().UnixNan
 // Sequence returns the last number given out.
 func (w *Writer) Sequence() uint64 { return w.sequence }
 
+// Given counts the numbers that this writer has given out. They need not be consecutive.
+func (w *Writer) Given() uint64 { return w.given }
+
+// NumberFor gives out only the numbers that leave a shard's index when divided by its count. No two shards then share
+// one, nor across a raise: a child's are a subset of those that its parent would have gone on with.
+func (w *Writer) NumberFor(id shard.ID) { w.shard = id }
+
 // NextSequence gives out the number for an action or a dead letter.
 func (w *Writer) NextSequence() uint64 {
 	w.sequence++
+	w.given++
+	if count := uint64(w.shard.Count); count > 1 {
+		w.sequence += (uint64(w.shard.Index) + count - w.sequence%count) % count
+	}
 	return w.sequence
 }
 
