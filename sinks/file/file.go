@@ -20,14 +20,21 @@ import (
 
 const batchBytes = 1 << 20
 
-// pathLocks holds a lock for each path, so that sinks which share a file never mix their lines.
-var pathLocks sync.Map
+// destinations holds one for each path.
+var destinations sync.Map
+
+// destination is shared by a process's sinks of one path, such as those of several shards. So they never mix their
+// lines, and each mends the line that another's failed write has left.
+type destination struct {
+	lock    chan struct{} // held while the fields below, or a sink's hasWritten, are in use
+	out     output
+	writers int // the sinks that have written, and are not closed
+}
 
 type sink struct {
-	path string
-	lock chan struct{} // held while the fields below are in use
-
-	out output
+	*destination
+	path       string
+	hasWritten bool
 }
 
 // New returns a file sink. The file and its folders are made when the first action comes.
@@ -36,12 +43,12 @@ func New(settings config.File) (sinks.Sink, error) {
 		return nil, errors.New("path is empty: name a file, or - for standard output")
 	}
 	s := &sink{path: string(settings.Path)}
-	lock, _ := pathLocks.LoadOrStore(filepath.Clean(s.path), make(chan struct{}, 1))
-	s.lock = lock.(chan struct{})
-	s.out.path = s.path
-	if settings.Path == config.StandardOutput {
-		s.out = output{file: os.Stdout}
+	var out output
+	if settings.Path != config.StandardOutput {
+		out.path = filepath.Clean(s.path)
 	}
+	shared, _ := destinations.LoadOrStore(out.path, &destination{lock: make(chan struct{}, 1), out: out})
+	s.destination = shared.(*destination)
 	return s, nil
 }
 
@@ -56,6 +63,11 @@ func (s *sink) Send(ctx context.Context, _ sinks.Lane, batch []sinks.Action) (in
 	case s.lock <- struct{}{}:
 	case <-ctx.Done():
 		return 0, ctx.Err()
+	}
+	if !s.hasWritten {
+		s.hasWritten = true
+		s.writers++
+		s.out.recheckTail()
 	}
 	lines := linesOf(batch)
 	// A write to a pipe that nobody reads cannot be interrupted, so another goroutine makes it.
@@ -123,9 +135,16 @@ func (s *sink) Close() error {
 	select {
 	case s.lock <- struct{}{}:
 		defer func() { <-s.lock }()
+		if s.hasWritten {
+			s.hasWritten = false
+			s.writers--
+		}
+		if s.writers > 0 { // a pipe's reader would take a close for the end
+			return nil
+		}
 		return s.out.close()
 	case <-time.After(time.Second):
-		return nil // an abandoned write still has the file, whose finalizer will close it
+		return nil // an abandoned write still has the file, which stays open
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -130,6 +131,24 @@ func TestFullDisk(t *testing.T) {
 	Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
 	Must(t, write(t, sink, Actions(3, 20, 1)...))
 	wantFile(t, path, lines(Actions(1, 22, 1)...))
+}
+
+func TestSinksOfOnePathKeepLinesWhole(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "actions.jsonl")
+	batch := Actions(1, 50, 1)
+	var writing sync.WaitGroup
+	for range 8 {
+		writing.Go(func() {
+			for range 3 { // as when a shard comes and goes
+				sink, _ := New(config.File{Path: config.Path(path)})
+				if err := errors.Join(write(t, sink, batch...), sink.Close()); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writing.Wait()
+	wantFile(t, path, strings.Repeat(lines(batch...), 8*3))
 }
 
 func TestRotation(t *testing.T) {

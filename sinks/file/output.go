@@ -86,7 +86,7 @@ func (o *output) stream(pieces [][]byte, sync bool) error {
 			rest, _, _ := bytes.Cut(piece[n:], []byte{'\n'})
 			o.unwritten = append(bytes.Clone(rest), '\n')
 		}
-		if errors.Is(err, syscall.EPIPE) { // the next reader starts afresh
+		if errors.Is(err, syscall.EPIPE) {
 			o.unwritten = nil
 			_ = o.close()
 		}
@@ -109,7 +109,11 @@ func (o *output) isAtPath() bool {
 
 // open makes sure that the open file is the one at the path.
 func (o *output) open() error {
-	if o.path == "" || o.file != nil && o.isAtPath() {
+	if o.path == "" {
+		o.file = os.Stdout
+		return nil
+	}
+	if o.file != nil && o.isAtPath() {
 		return nil
 	}
 	_ = o.close() // all that was written to it is synced
@@ -133,12 +137,19 @@ func (o *output) open() error {
 	return nil
 }
 
+// recheckTail has the next append repair a regular file, as for a sink that opens it itself.
+func (o *output) recheckTail() {
+	if info, err := o.file.Stat(); err == nil && info.Mode().IsRegular() {
+		_ = o.close() // all that was written to it is synced
+	}
+}
+
 func (o *output) close() error {
 	if o.path == "" || o.file == nil {
 		return nil
 	}
 	file := o.file
-	o.file = nil
+	o.file, o.unwritten = nil, nil // a pipe's next reader starts afresh
 	return file.Close()
 }
 
