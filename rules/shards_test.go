@@ -256,6 +256,29 @@ func TestAFailureWithoutAKeyIsOneDeadLetter(t *testing.T) {
 	}
 }
 
+func TestAHaltOnSomeShardsLosesNoFiring(t *testing.T) {
+	for rule, want := range map[string]int{
+		`on: {table: a}, by: row.id + 1, do: {sink: out}`:                                                 12,
+		`on: {table: a}, do: [{sink: out}, {sink: out, key: row.k}]`:                                      24,
+		`on: {table: a}, by: row.id + 1, throttle: 1m, do: {sink: out}`:                                   12,
+		`on: {any: [{table: a, by: row.id, when: row.id < 99}, {table: b, by: row.id}]}, do: {sink: out}`: 12,
+	} {
+		for halted := range 2 {
+			var got []string
+			for index, w := range startShards(t, "{name: r, "+rule+"}", 4, story.Setting{}) {
+				if index%2 == halted {
+					w.Engine.SetFailing("r", errors.New("halted"))
+				}
+				w.Play(sets("a", 12))
+				got = append(got, w.Outputs()...)
+			}
+			if len(got) != want {
+				t.Errorf("%s: want %d actions and dead letters, got:\n%s", rule, want, strings.Join(got, "\n"))
+			}
+		}
+	}
+}
+
 func TestAShardRetriesALetterForAKeyThatHasMoved(t *testing.T) {
 	asker := &countingAsker{asked: map[string]int{}, err: errors.New("down")}
 	const with = "with: {q: {query: select 1}}, "

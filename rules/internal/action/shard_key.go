@@ -43,11 +43,8 @@ func (a *Action) IsKeyedByDefault(names *eval.Names) bool {
 // AppendShardKey adds the key that picks the action's shard, before it is rendered. In Debezium's format, the bound
 // change must have one key.
 func (a *Action) AppendShardKey(dst []byte, rule string, c *eval.Context) ([]byte, error) {
-	switch {
-	case a.Debezium != nil:
+	if a.Debezium != nil {
 		return AppendRowKey(dst, c.Occurrence.Change.Row()), nil
-	case c.Failing != nil:
-		return dst, c.Failing
 	}
 	return a.appendKey(dst, rule, c)
 }

@@ -91,13 +91,14 @@ func (g *forGate) Offer(o *eval.Occurrence) {
 	case c.Op == change.Delete:
 		if oldKey, ok := g.keyBefore(o); ok {
 			g.leave(oldKey, o)
-		} else if cause := g.rule.Context.Failing; cause != nil && g.mayEndWait() && !g.keys.isRowKey(c) {
-			g.rule.FailOnFirst(o, cause)
+		} else {
+			g.failIfHalted(o)
 		}
 	default:
 		oldKey, hasOldKey := g.keyBefore(o)
 		isOwn := g.keys.isOwn(o)
 		if !isOwn && !hasOldKey {
+			g.failIfHalted(o)
 			return
 		}
 		k, ok := g.keys.of(o, o)
@@ -107,6 +108,21 @@ func (g *forGate) Offer(o *eval.Occurrence) {
 		if ok && isOwn {
 			g.test(k, o)
 		}
+	}
+}
+
+// failIfHalted makes a dead letter of a change that might have ended a wait here, had by been evaluated.
+func (g *forGate) failIfHalted(o *eval.Occurrence) {
+	context := g.rule.Context
+	if context.Failing == nil || !g.mayEndWait() || g.keys.isRowKey(o.Change) {
+		return
+	}
+	before := asBefore(o)
+	context.Bind(&before)
+	wasOwn := g.keys.isOwn(&before)
+	context.Bind(o)
+	if wasOwn {
+		g.rule.Fail(o, context.Failing)
 	}
 }
 

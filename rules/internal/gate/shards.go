@@ -25,11 +25,24 @@ func (k *keyer) isOwn(o *eval.Occurrence) bool {
 		return k.rule.Owns(k.buffer)
 	}
 	value, err := k.rule.Context.By()
+	if err != nil && k.rule.Context.Failing != nil {
+		value, err = k.byDespiteHalt(o)
+	}
 	if err != nil {
 		return k.rule.Runtime.Shard.IsFirst()
 	}
 	k.buffer = value.AppendText(k.buffer[:0])
 	return k.rule.Owns(k.buffer)
+}
+
+// byDespiteHalt binds anew before and after, since the context remembers by's outcome.
+func (k *keyer) byDespiteHalt(o *eval.Occurrence) (change.Value, error) {
+	context, halt := k.rule.Context, k.rule.LiftHalt()
+	context.Bind(o)
+	value, err := context.By()
+	context.Failing = halt
+	context.Bind(o)
+	return value, err
 }
 
 // ownsNull goes by the key that actions have when by is null: the rule's name where a row has no key, and else null.

@@ -53,11 +53,10 @@ func (s *step) keyInMatch() string {
 
 // isOwn reports whether this shard tests an event for a step. If its key is not known, the first shard does.
 func (p *pattern) isOwn(s *step, o *eval.Occurrence) bool {
-	if p.rule.Context.Failing != nil && s.when != nil { // the condition fails before by is evaluated
-		return p.rule.Runtime.Shard.IsFirst()
-	}
+	halt := p.rule.LiftHalt()
 	s.context.Bind(o)
 	by, err := s.by.Eval(s.context.Frame)
+	p.rule.Context.Failing = halt
 	if err != nil {
 		return p.rule.Runtime.Shard.IsFirst()
 	}

@@ -39,9 +39,10 @@ func (r *Rule) IsElsewhere() bool {
 	return !id.IsFirst() && (r.WhyWhole != "" || id == shard.Reader)
 }
 
-// FailOnFirst is Fail for a failure that every shard meets, since it comes before the key is known.
+// FailOnFirst is Fail for a failure that every shard meets, since it comes before the key is known. Under a
+// halt, the first shard may not meet it.
 func (r *Rule) FailOnFirst(o *eval.Occurrence, cause error) {
-	if r.Runtime.Shard.IsFirst() {
+	if r.Runtime.Shard.IsFirst() || r.Context.Failing != nil && r.IsDivided() {
 		r.Fail(o, cause)
 	}
 }
@@ -49,16 +50,29 @@ func (r *Rule) FailOnFirst(o *eval.Occurrence, cause error) {
 // offerDivided is Offer for a rule without state that is spread.
 func (r *Rule) offerDivided(o *eval.Occurrence) {
 	r.sharesFiring = r.Division == ByAction || r.Do.HasDebezium() && !r.Runtime.hasOneRowKey(o.Change)
-	if r.sharesFiring || r.ownsFiring() {
+	if r.sharesFiring {
+		halt := r.LiftHalt() // no one dead letter could stand for the actions of just the halted shards
+		r.fireIfHolds()
+		r.Context.Failing = halt
+	} else if r.ownsFiring() {
 		r.fireIfHolds()
 	}
 	r.sharesFiring = false
 }
 
+// LiftHalt clears the context's Failing, and returns it for the caller to put back. A halt reaches each shard at another
+// place in the log, so a shard must still find its own keys, and cannot leave their dead letters to the first.
+func (r *Rule) LiftHalt() (halt error) {
+	halt, r.Context.Failing = r.Context.Failing, nil
+	return halt
+}
+
 // ownsFiring gives an occurrence whose key fails to the first shard, where it fails again unless the condition is false.
 func (r *Rule) ownsFiring() bool {
 	rt := r.Runtime
+	halt := r.LiftHalt()
 	key, err := r.Do.Actions[0].AppendShardKey(rt.key[:0], r.Name, r.Context)
+	r.Context.Failing = halt
 	if err != nil {
 		return rt.Shard.IsFirst()
 	}
