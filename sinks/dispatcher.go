@@ -12,6 +12,7 @@ import (
 	"ecad/internal/backoff"
 	"ecad/internal/health"
 	"ecad/internal/memory"
+	"ecad/internal/shard"
 )
 
 // Options adjusts a Dispatcher.
@@ -19,6 +20,8 @@ type Options struct {
 	MaxAttempts int          // 0 tries for ever
 	Logger      *slog.Logger // nil is silent
 	Memory      *memory.Pool // shared with other dispatchers; with nil, this one has 16 MiB to itself
+	// Shard is zero without shards. With them, each sends at its own instants within Limits.Interval.
+	Shard shard.ID
 }
 
 // tuning holds the sizes and delays that tests shrink.
@@ -60,7 +63,7 @@ func NewDispatcher(name string, sink Sink, queue Queue, options Options) *Dispat
 	pool := cmp.Or(options.Memory, memory.NewPool(defaultTuning.memory))
 	return &Dispatcher{
 		sink: sink, queue: queue, maxAttempts: options.MaxAttempts, tuning: defaultTuning, share: pool.Join(),
-		health: health.NewTracker(name, options.Logger),
+		health: health.NewTracker(name, options.Logger), rate: rateLimit{shard: options.Shard},
 	}
 }
 
@@ -73,6 +76,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	}
 	defer d.running.Store(false)
 	defer d.share.SetBusy(false)
+	d.rate.isAwaited = false
 
 	limits := d.sink.Limits()
 	refusals, err := loadRefusals(d.queue, limits.MaxRefusals, d.tuning.hold.Max)
@@ -156,6 +160,7 @@ func (r *run) loop(ctx context.Context) error {
 		if ctx.Err() != nil {
 			break
 		}
+		r.rate.skipMissedTurns(now, r.limits.Interval)
 		progressed = r.launch(now) || progressed
 		r.publishStatus()
 		if r.tuning.inspect != nil {
@@ -166,6 +171,7 @@ func (r *run) loop(ctx context.Context) error {
 		if progressed {
 			wake = busy
 		} else if at := r.nextDeadline(); !at.IsZero() {
+			r.rate.isAwaited = at.Equal(r.rate.next)
 			timer.Reset(time.Until(at))
 			wake = timer.C
 		}

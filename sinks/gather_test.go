@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"ecad/internal/shard"
 	"ecad/sinks"
 	. "ecad/sinks/internal/sinktest"
 )
@@ -179,6 +180,43 @@ func TestRate(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestShardsKeepARateTogether(t *testing.T) {
+	inFakeTime(t, "although all have work at once", func(t *testing.T) {
+		const shards, each = 8, 6
+		ctx, stop := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		var recorders [shards]*recorder
+		var queues [shards]*Queue
+		for i := range shards {
+			recorders[i], queues[i] = gathering(func([]uint64) error { return nil }), NewQueue()
+			recorders[i].limits = sinks.Limits{InFlight: 64, Interval: shards * 200 * time.Millisecond}
+			dispatcher := sinks.NewDispatcher("s", recorders[i], queues[i], sinks.Options{Shard: shard.ID{Index: i, Count: shards}})
+			running.Go(func() { _ = dispatcher.Run(ctx) })
+		}
+		for _, first := range []int{1, 1 + each} {
+			for _, queue := range queues {
+				queue.Add(Actions(first, each, each)...)
+			}
+			time.Sleep(time.Minute + 77*time.Millisecond)
+		}
+		stop()
+		running.Wait()
+		var times []time.Time
+		for _, sink := range recorders {
+			times = append(times, sink.times...)
+		}
+		slices.SortFunc(times, time.Time.Compare)
+		if len(times) != 2*shards*each {
+			t.Fatalf("%d requests", len(times))
+		}
+		for i := 1; i < len(times); i++ {
+			if gap := times[i].Sub(times[i-1]); gap < 200*time.Millisecond || gap > 220*time.Millisecond && i != shards*each {
+				t.Fatalf("request %d came %s after the last", i, gap)
+			}
+		}
+	})
 }
 
 func TestAMendedFailureHasOneFreeRetry(t *testing.T) {

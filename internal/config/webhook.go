@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"ecad/internal/shard"
 )
 
 // Webhook configures a webhook sink.
@@ -25,6 +27,19 @@ type Webhook struct {
 	TLS         *TLS            `key:"tls,switch" help:"Settings for an https URL."`
 	MaxRefusals int             `key:"max_refusals" min:"1" help:"Hold the sink once this many actions in a row have become dead letters. Default: 100."`
 	Common
+}
+
+// ShareOf returns the settings of one shard, so that rate and max_in_flight bound all shards together.
+func (w Webhook) ShareOf(id shard.ID) *Webhook {
+	if id.Count <= 1 {
+		return &w
+	}
+	const century = Rate(100 * 365 * 24 * time.Hour) // which keeps the product from overflowing
+	w.Rate = min(w.Rate, century/Rate(id.Count)) * Rate(id.Count)
+	if w.MaxInFlight > 0 {
+		w.MaxInFlight = max(1, (w.MaxInFlight+id.Count-1-id.Index)/id.Count)
+	}
+	return &w
 }
 
 // Batch configures a webhook's requests of several actions.

@@ -15,7 +15,8 @@ import (
 func (rs *Runners) newKafkaRunner(settings *config.Config, sink kafkacursor.Sink, queue *cutQueue, options sinks.Options) *exactlyonce.Runner {
 	h := host{rs, queue.Sink()}
 	backend := sink.ExactlyOnce(kafkacursor.Options{
-		Name: h.sink, Cursor: kafkacursor.For(settings, h.sink, rs.Source), Queue: queue, Host: h, Log: rs.Log, Inherited: rs.Store.Published(),
+		Name: h.sink, Cursor: kafkacursor.For(settings, h.sink, rs.Source).OfShard(options.Shard.Index),
+		Queue: queue, Host: h, Log: rs.Log, Inherited: rs.Store.Published(),
 	})
 	return exactlyonce.NewRunner(h.sink, backend, queue, exactlyonce.Options{
 		Options: options, Store: rs.Loop.View().Lineage.Identity, DataDir: h, Reached: h.reached, Letters: h,

@@ -18,6 +18,7 @@ import (
 	"ecad/internal/evaluator/loop"
 	"ecad/internal/kafkacursor"
 	"ecad/internal/memory"
+	"ecad/internal/shard"
 	"ecad/internal/stamp"
 	"ecad/internal/store"
 	"ecad/replication"
@@ -139,17 +140,15 @@ func (rs *Runners) Use(settings *config.Config) {
 func (rs *Runners) newRunner(all *config.Config, name string, settings config.Sink) *runner {
 	r := &runner{settings: settings, maxCascade: all.MaxCascade, queue: &cutQueue{Queue: rs.Store.Queue(name)}}
 	r.queue.last.Store(math.MaxUint64)
-	opened, err := openSink(all.Source.Name.Value, name, settings)
-	if rs.OpenSink != nil {
-		opened, err = rs.OpenSink(name), nil
-	}
+	id := rs.Loop.View().Shard.ID
+	opened, err := rs.open(all, name, settings, id)
 	if err != nil {
 		rs.Log.Error("a sink cannot be opened; its actions stay queued until a reload", "sink", name, "error", err.Error())
 		r.dispatcher = unopened{sinks.Status{State: sinks.Held, LastError: err.Error(), LastErrorAt: time.Now()}}
 		return r
 	}
 	r.sink = opened
-	options := sinks.Options{MaxAttempts: settings.Settings().MaxAttempts, Logger: rs.Log, Memory: rs.Memory}
+	options := sinks.Options{MaxAttempts: settings.Settings().MaxAttempts, Logger: rs.Log, Memory: rs.Memory, Shard: id}
 	if database, isSQL := opened.(*sql.Sink); isSQL {
 		database.FollowPassword(all.PasswordOf(settings.SQL.URL))
 		r.dispatcher = rs.newSQLRunner(database, r.queue, options, all.MaxCascade)
@@ -160,6 +159,18 @@ func (rs *Runners) newRunner(all *config.Config, name string, settings config.Si
 		r.dispatcher = sinks.NewDispatcher(name, opened.(sinks.Sink), r.queue, options)
 	}
 	return r
+}
+
+func (rs *Runners) open(all *config.Config, name string, settings config.Sink, id shard.ID) (sink, error) {
+	switch {
+	case settings.IsOutline():
+		return nil, fmt.Errorf("the rules in force send to the %s sink %s, which this member's config file lacks; add it there, and run: ecad reload", settings.Kind(), name)
+	case rs.OpenSink != nil:
+		return rs.OpenSink(name), nil
+	case settings.Webhook != nil:
+		settings.Webhook = settings.Webhook.ShareOf(id)
+	}
+	return openSink(all.Source.Name.Value, name, settings)
 }
 
 func (r *runner) stop() {

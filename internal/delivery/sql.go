@@ -16,8 +16,11 @@ func (rs *Runners) newSQLRunner(sink *sql.Sink, queue *cutQueue, options sinks.O
 	h := host{rs, queue.Sink()}
 	return sql.NewRunner(sink, queue, sql.Options{
 		Options: options, Store: rs.Loop.View().Lineage.Identity, DataDir: h, MaxCascade: maxCascade, Reached: h.reached, Letters: h,
-		WriteLog: &sql.WriteLog{Sink: h.sink, Update: h.Store.Update, HasLetters: h.hasLetters, Tables: h.upsertedTables(), MaxRecords: writelog.MaxRecords},
-		Created:  func(ctx context.Context) error { return h.requireWatched(ctx, sink.AppliedTable()) },
+		WriteLog: &sql.WriteLog{
+			Sink: h.sink, Update: h.Store.Update, HasLetters: h.hasLetters, Tables: h.upsertedTables(),
+			MaxRecords: writelog.MaxRecords, Shards: options.Shard.Count,
+		},
+		Created: func(ctx context.Context) error { return h.requireWatched(ctx, sink.AppliedTable()) },
 	})
 }
 

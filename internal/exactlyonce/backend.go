@@ -23,6 +23,8 @@ type Backend interface {
 	Apply(ctx context.Context, work *Work) error
 	// Progress returns what the last Claim or Apply that succeeded has written.
 	Progress() Progress
+	// ProgressOf reads that of the shard of another index, or returns the zero value. The Claimant calls it during a Claim.
+	ProgressOf(ctx context.Context, index int) (Progress, error)
 	// Expires returns when Disconnect is due, or zero for never.
 	Expires() time.Time
 	// Disconnect gives up what a Claim has opened.

@@ -60,6 +60,8 @@ type spanStart struct {
 	Time     int64  `json:"time"`
 	// StateSince is the position from which the store's rules had seen every transaction, or empty if that is not known.
 	StateSince string `json:"state_since,omitempty"`
+	// Shards is their number, if there were several. The span holds only the actions of one.
+	Shards int `json:"shards,omitempty"`
 }
 
 // precedes reports whether the group is the span's first or a later one.
@@ -83,6 +85,7 @@ func (s *spanStart) hadLessStateThan(r reader) bool {
 type reader struct {
 	store   string
 	reached Reached
+	shards  int // 0 unless there are several
 	Reading
 }
 
@@ -94,6 +97,8 @@ const (
 	ahead coverage = iota
 	// missed: it lies before a span's end, and in no span.
 	missed
+	// inSpanOfOtherKeys: its span is from another number of shards, and may have lacked some of its actions.
+	inSpanOfOtherKeys
 	// inSpanOfLessState: its span's store began later than the reader, whose rules may remember more.
 	inSpanOfLessState
 	// inSpan: it was applied.
@@ -117,13 +122,15 @@ func (s span) coverageOf(g *Group, r reader, hasTakenOver bool) coverage {
 		return missed
 	case hasTakenOver && g.Origin == stamp.Timer && r.reached(g.Position, s.End.Position) && !r.reached(s.End.Position, g.Position):
 		return missed // it may have been set by a transaction that the span's store never read
+	case !s.hadKeysOf(g, r):
+		return inSpanOfOtherKeys
 	case s.Start.hadLessStateThan(r):
 		return inSpanOfLessState
 	}
 	return inSpan
 }
 
-// advance moves the cursor over a group that is being applied, and begins a new span after a takeover or a gap.
+// advance moves the cursor over a group that is being applied, and begins a new span after a takeover, a gap or a raise of shards.
 // It replaces slices and pointers, and never edits them: if the transaction fails, the session keeps the earlier Progress.
 func (p *Progress) advance(g *Group, r reader) {
 	before, h := p.Cursor, &p.History
@@ -135,14 +142,14 @@ func (p *Progress) advance(g *Group, r reader) {
 		return
 	}
 	afterGap := r.Gap != 0 && g.ID > r.Gap
-	if before.Store != r.store || afterGap && before.Sequence <= r.Gap {
+	if before.Store != r.store || h.Start.shards() != r.shards || afterGap && before.Sequence <= r.Gap {
 		if before.Store != "" {
 			h.Spans = remember(h.Spans, span{Start: h.Start, End: before})
 		}
-		h.Start = &spanStart{Time: g.Time}
+		h.Start = &spanStart{Time: g.Time, Shards: r.shards}
 	}
 	if h.Start != nil && h.Start.Position == "" && g.Position != "" {
-		h.Start = &spanStart{Position: g.Position, Ordinal: g.Ordinal, Time: h.Start.Time, StateSince: r.First}
+		h.Start = &spanStart{Position: g.Position, Ordinal: g.Ordinal, Time: h.Start.Time, StateSince: r.First, Shards: r.shards}
 		if afterGap {
 			h.Start.StateSince = g.Position
 		}

@@ -51,7 +51,7 @@ func (unknownDataDir) Reading() Reading                                 { return
 func (unknownDataDir) IsStateless(string) bool                          { return false }
 
 func (s *session) reader() reader {
-	return reader{store: s.identity.Store, reached: s.options.Reached, Reading: s.options.DataDir.Reading()}
+	return reader{store: s.identity.Store, reached: s.options.Reached, shards: severalOrZero(s.options.Shard.Count), Reading: s.options.DataDir.Reading()}
 }
 
 // Admits returns an error if the Progress shows that another ecad has taken this one's place.
@@ -68,6 +68,11 @@ func (s *session) Adopt(ctx context.Context, found *Progress) error {
 	if err := s.Admits(found); err != nil {
 		return err
 	}
+	if found.Version == 0 {
+		if err := s.inherit(ctx, found); err != nil {
+			return err
+		}
+	}
 	if err := s.findPlace(ctx, found); err != nil {
 		return err
 	}
@@ -80,11 +85,11 @@ func (s *session) Adopt(ctx context.Context, found *Progress) error {
 // backup.
 func (s *session) findPlace(ctx context.Context, found *Progress) error {
 	for _, last := range append(slices.Clone(found.History.Stores), found.last()) {
-		queued, err := s.queue.Read(last.Sequence, 1)
+		queued, err := s.firstFrom(last.Sequence)
 		if err != nil {
 			return stopError{err}
 		}
-		if len(queued) > 0 && queued[0].Sequence == last.Sequence && IDOf(&queued[0]) == last.Action {
+		if queued != nil && queued.Sequence == last.Sequence && IDOf(queued) == last.Action {
 			s.settled = max(s.settled, last.Sequence)
 		} else if last.Store == s.identity.Store && last.Sequence > s.options.DataDir.LastSettled() {
 			if s.identity, err = s.options.DataDir.Rename(ctx, last.Sequence); err != nil {
@@ -96,13 +101,31 @@ func (s *session) findPlace(ctx context.Context, found *Progress) error {
 	return nil
 }
 
+// pausableQueue can hide actions from Read.
+type pausableQueue interface {
+	FirstFrom(sequence uint64) (*sinks.Action, error)
+}
+
+// firstFrom sees past a pause. A shard delivers as soon as it hears of a resume, and may crash before it has stored that.
+func (s *session) firstFrom(sequence uint64) (*sinks.Action, error) {
+	if pausable, ok := s.queue.(pausableQueue); ok {
+		return pausable.FirstFrom(sequence)
+	}
+	queued, err := s.queue.Read(sequence, 1)
+	if len(queued) == 0 {
+		return nil, err
+	}
+	return &queued[0], err
+}
+
 // Why a group is neither applied nor passed over.
 const (
 	causeMissed = "another data_dir has applied later actions, and %s does not show that any has applied this one. " +
 		"Applied now, it could overwrite newer values"
 	causeLessState = "another data_dir has applied this part of the log, but it began later and its rules had less state, " +
 		"so ecad cannot tell whether it made this action"
-	causeRestored = "this action was queued in a data_dir that has been restored from a backup, and has most likely been applied since the backup was made"
+	causeOtherKeys = "this part of the log was applied under another number of shards, so ecad cannot tell whether that included this action"
+	causeRestored  = "this action was queued in a data_dir that has been restored from a backup, and has most likely been applied since the backup was made"
 )
 
 // isNew reports whether a group can be applied whatever other stores have done.
@@ -121,6 +144,8 @@ func (s *session) settleOld(ctx context.Context, g *Group) error {
 		return s.deadLetter(ctx, g, causeRestored+advice)
 	case covered == missed:
 		return s.deadLetter(ctx, g, fmt.Sprintf(causeMissed, s.traits.Record)+advice)
+	case covered == inSpanOfOtherKeys:
+		return s.deadLetter(ctx, g, causeOtherKeys+advice)
 	case covered == inSpanOfLessState:
 		if stateless, err := s.isStateless(g); err != nil {
 			return err

@@ -35,8 +35,13 @@ func (c Cursor) checkReading(ctx context.Context, client *kafkaclient.Client) er
 	return err
 }
 
+// checkWriting tries the first shard's id and the last's, which shows a right that was granted for too few shards.
 func (c Cursor) checkWriting(ctx context.Context, client *kafkaclient.Client) error {
-	return client.CheckTransactions(ctx, c.TransactionalID, c.Partition)
+	err := client.CheckTransactions(ctx, c.TransactionalID, c.Partition)
+	if err == nil && c.shards > 1 {
+		err = client.CheckTransactions(ctx, c.OfShard(c.shards-1).TransactionalID, c.Partition)
+	}
+	return err
 }
 
 // CheckTopicOwner returns an error that holds failover.ErrOtherDatabase if any cursor in the topic is another database's,

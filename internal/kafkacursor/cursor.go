@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"ecad/internal/config"
 	"ecad/internal/exactlyonce"
@@ -22,7 +23,6 @@ import (
 
 const (
 	format = 1
-	shard  = 0
 	// segmentBytes bounds what compaction leaves alone. It is the least that hosted services allow.
 	segmentBytes = "52428800"
 )
@@ -47,16 +47,23 @@ type Cursor struct {
 
 	source   replication.Source
 	database string
+	idPrefix string // of every shard's TransactionalID
+	shards   int
 }
 
-// For returns the cursor of one of a config's sinks.
+// For returns the cursor of one of a config's sinks, without shards or on the first.
 func For(settings *config.Config, sink string, source replication.Source) Cursor {
 	name := settings.Source.Name.Value
 	return Cursor{
-		Partition:       kafkaclient.Partition{Topic: Topic(name)},
-		TransactionalID: fmt.Sprintf("ecad.%s.sink.%s.%d", name, sink, shard),
-		source:          source, database: settings.Source.URL.Value.Database(),
-	}
+		Partition: kafkaclient.Partition{Topic: Topic(name)}, source: source, database: settings.Source.URL.Value.Database(),
+		idPrefix: fmt.Sprintf("ecad.%s.sink.%s.", name, sink), shards: settings.Shards(),
+	}.OfShard(0)
+}
+
+// OfShard returns the same sink's cursor for the shard of an index. The count is no part of it, so it outlasts a raise.
+func (c Cursor) OfShard(index int) Cursor {
+	c.TransactionalID = c.idPrefix + strconv.Itoa(index)
+	return c
 }
 
 // CreateTopic does nothing if the topic exists.

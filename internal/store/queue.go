@@ -248,13 +248,16 @@ func (q *Queue) usualActionBytes() int {
 }
 
 // First returns the oldest action that is not settled, held or not; or nil.
-func (q *Queue) First() (first *sinks.Action, _ error) {
+func (q *Queue) First() (*sinks.Action, error) { return q.FirstFrom(0) }
+
+// FirstFrom is First among the actions from a sequence number on.
+func (q *Queue) FirstFrom(sequence uint64) (first *sinks.Action, _ error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var failure error
-	err := q.eachSegment(0, func(s segment) bool {
+	err := q.eachSegment(sequence, func(s segment) bool {
 		failure = q.eachUnsettled(s, func(action *sinks.Action) {
-			if first == nil {
+			if first == nil && action.Sequence >= sequence {
 				first = new(*action)
 			}
 		})

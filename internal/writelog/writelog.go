@@ -52,6 +52,9 @@ type Record struct {
 	Age     uint64
 }
 
+// UnknownAge is older than any log. It is for a write to a row whose other writes are in another shard's log.
+const UnknownAge = 1
+
 // MarkRetried gives an action for a sql sink its age, unless an earlier retry has. That is its only header.
 func MarkRetried(action *sinks.Action, age uint64) {
 	if len(action.Extras) == 0 {
@@ -87,6 +90,8 @@ type Log struct {
 	// Tables returns those that the config upserts through the sink, as it spells them.
 	Tables     func() []string
 	MaxRecords int
+	// Shards is their number, or 0.
+	Shards int
 }
 
 // head describes a log. It is stored in data_dir.
@@ -97,6 +102,12 @@ type head struct {
 	Generation uint64 `json:"generation"`
 	Records    int    `json:"records"`
 	IsOpen     bool   `json:"open"`
+	// Shards is the Log's when it began, if there were several.
+	Shards int `json:"shards,omitempty"`
+}
+
+func (h *head) beginAnew(since uint64, isOpen bool) {
+	*h = head{Since: since, Generation: h.Generation + 1, IsOpen: isOpen, Shards: h.Shards}
 }
 
 func (l *Log) prefix(h head) []byte {
@@ -127,8 +138,10 @@ func (l *Log) Prepare(applied, next uint64) (isOpen bool, err error) {
 	err = l.edit(func(stored state.Store, h *head) {
 		retried, _ := binary.Uvarint(stored.Get(state.Retried.Key()))
 		isOpen = (hasLetters || next <= retried) && len(l.Tables()) > 0
-		if isOpen != h.IsOpen {
-			*h = head{Since: applied, Generation: h.Generation + 1, IsOpen: isOpen}
+		if l.Shards > 1 && l.Shards != h.Shards { // the rows of earlier letters may have gone to another shard
+			*h = head{Since: next, Generation: h.Generation + 1, IsOpen: isOpen, Shards: l.Shards}
+		} else if isOpen != h.IsOpen {
+			h.beginAnew(applied, isOpen)
 		}
 	})
 	return isOpen, err
@@ -148,7 +161,7 @@ func (l *Log) Add(records []Record, last uint64) error {
 			stored.Set(key, append(binary.AppendUvarint(nil, max(age, r.Age)), what...))
 		}
 		if h.Records > l.MaxRecords {
-			*h = head{Since: last, Generation: h.Generation + 1, IsOpen: true}
+			h.beginAnew(last, true)
 		}
 	})
 }

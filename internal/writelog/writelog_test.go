@@ -60,3 +60,22 @@ func TestTheLogIsBoundedAndKnowsWhatItLacks(t *testing.T) {
 	write(9)
 	want(sequence-2, 8, 0, false, 0)
 }
+
+func TestARaiseOfShardsPutsEarlierLettersInDoubt(t *testing.T) {
+	data, err := store.Open("", store.Options{FS: faultydisk.New(), NoFolder: true, Memory: memory.Divide(256 << 20)})
+	must(t, err)
+	defer data.Close()
+	log := &Log{Sink: "db", Update: data.Update, HasLetters: func() bool { return true }, Tables: func() []string { return []string{"t"} }}
+	for _, step := range []struct {
+		shards     int
+		next, age  uint64
+		isComplete bool
+	}{{0, 110, 105, true}, {2, 120, 105, false}, {2, 130, 125, true}, {2, 140, UnknownAge, false}, {4, 150, 125, false}} {
+		log.Shards = step.shards
+		_, err := log.Prepare(100, step.next)
+		must(t, err)
+		if _, isComplete, err := log.Newer(step.age); err != nil || isComplete != step.isComplete {
+			t.Errorf("%+v: got %t, %v", step, isComplete, err)
+		}
+	}
+}

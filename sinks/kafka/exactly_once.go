@@ -46,6 +46,14 @@ func (b *backend) Traits() exactlyonce.Traits {
 
 func (b *backend) Progress() exactlyonce.Progress { return b.committed.Progress }
 
+func (b *backend) ProgressOf(ctx context.Context, index int) (exactlyonce.Progress, error) {
+	found, err := b.Cursor.OfShard(index).Read(ctx, b.client)
+	if found == nil {
+		return exactlyonce.Progress{}, err
+	}
+	return found.Progress, nil
+}
+
 func (b *backend) Expires() time.Time { return time.Time{} }
 
 func (b *backend) Disconnect() { b.transactional = nil }

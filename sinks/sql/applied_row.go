@@ -2,6 +2,7 @@ package sql
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -91,8 +92,23 @@ func (s *Sink) ownRow(first int) string {
 	return fmt.Sprintf(" WHERE %s = %s AND sink = %s", d.quote("source"), d.placeholder(first), d.placeholder(first+1))
 }
 
-func (s *Sink) key() []change.Value {
-	return []change.Value{change.TextValue(s.source), change.TextValue(s.name)}
+// maxRowName is the length of the column "sink" on MySQL.
+const maxRowName = 200
+
+// rowName returns the column "sink" for the shard of an index. No sink's own name has a #.
+func (s *Sink) rowName(index int) string {
+	if index == 0 {
+		return s.name
+	}
+	suffix := "#" + strconv.Itoa(index)
+	if len(s.name)+len(suffix) > maxRowName {
+		return fmt.Sprintf("#%x%s", sha256.Sum256([]byte(s.name)), suffix)
+	}
+	return s.name + suffix
+}
+
+func (s *Sink) key(index int) []change.Value {
+	return []change.Value{change.TextValue(s.source), change.TextValue(s.rowName(index))}
 }
 
 // updateApplied returns an UPDATE whose arguments are the new values, the key and the old version.
@@ -105,16 +121,24 @@ func (s *Sink) updateApplied() string {
 		s.ownRow(len(settings)+1) + " AND version = " + d.placeholder(len(settings)+3)
 }
 
-// readApplied returns the sink's row, which it adds if it is missing.
-func (s *Sink) readApplied(ctx context.Context, c connection) (appliedRow, error) {
+// findApplied returns the row of the shard of an index.
+func (s *Sink) findApplied(ctx context.Context, c connection, index int) (row appliedRow, found bool, err error) {
 	d := s.dialect
-	rows, err := c.query(ctx, "SELECT "+d.quoteAll(appliedNames())+" FROM "+d.quoteTable(s.AppliedTable())+s.ownRow(1), s.source, s.name)
-	if err != nil {
-		return appliedRow{}, err
-	} else if len(rows) > 0 {
-		return parseApplied(rows[0])
+	rows, err := c.query(ctx, "SELECT "+d.quoteAll(appliedNames())+" FROM "+d.quoteTable(s.AppliedTable())+s.ownRow(1), s.source, s.rowName(index))
+	if err != nil || len(rows) == 0 {
+		return row, false, err
 	}
-	var row appliedRow
+	row, err = parseApplied(rows[0])
+	return row, true, err
+}
+
+// readApplied is findApplied, but adds a row that is missing.
+func (s *Sink) readApplied(ctx context.Context, c connection, index int) (appliedRow, error) {
+	row, found, err := s.findApplied(ctx, c, index)
+	if err != nil || found {
+		return row, err
+	}
+	d := s.dialect
 	t := table{name: s.AppliedTable(), dialect: d, keys: [][]string{{"source", "sink"}}}
 	names := slices.Concat(t.keys[0], appliedNames())
 	for _, name := range names {
@@ -123,7 +147,7 @@ func (s *Sink) readApplied(ctx context.Context, c connection) (appliedRow, error
 	insert, _, err := t.insert("", names, nil)
 	if err == nil {
 		err = transact(ctx, c, func() error {
-			return c.send(ctx, insert+d.pick(" ON CONFLICT DO NOTHING", " ON DUPLICATE KEY UPDATE sink = sink"), append(s.key(), row.values()...))
+			return c.send(ctx, insert+d.pick(" ON CONFLICT DO NOTHING", " ON DUPLICATE KEY UPDATE sink = sink"), append(s.key(index), row.values()...))
 		})
 	}
 	return row, err

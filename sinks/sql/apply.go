@@ -18,7 +18,7 @@ const maxPipelinedBytes = 1 << 20
 // compareAndSet writes the row with its next version, if the database still has the present one.
 func (s *session) compareAndSet(ctx context.Context, row *appliedRow) error {
 	row.Version++
-	return s.connection.compareAndSet(ctx, s.update, append(append(row.values(), s.sink.key()...), change.IntValue(row.Version-1)))
+	return s.connection.compareAndSet(ctx, s.update, append(append(row.values(), s.sink.key(s.shard.Index)...), change.IntValue(row.Version-1)))
 }
 
 // apply runs each group in a transaction of its own. The transaction first updates the sink's row, which takes the lock

@@ -35,7 +35,8 @@ type Options struct {
 	Letters    Letters
 	// WriteLog, if set, keeps a retried dead letter from overwriting a newer write.
 	WriteLog *WriteLog
-	// Created, if set, is called on each new connection once the Runner has had to create ecad_applied. An error holds the queue.
+	// Created, if set, is called on each new connection once the Runner has had to create ecad_applied, and before
+	// a shard first writes its row. An error holds the queue.
 	Created func(context.Context) error
 }
 
@@ -44,7 +45,7 @@ type Runner struct{ shared *exactlyonce.Runner }
 
 // NewRunner joins a queue to a sink.
 func NewRunner(sink *Sink, queue sinks.Queue, options Options) *Runner {
-	backend := &session{sink: sink, log: options.WriteLog, onCreated: options.Created, update: sink.updateApplied(), pipelineDepth: maxPipelined}
+	backend := &session{sink: sink, shard: options.Shard, log: options.WriteLog, onCreated: options.Created, update: sink.updateApplied(), pipelineDepth: maxPipelined}
 	return &Runner{exactlyonce.NewRunner(sink.name, backend, queue, exactlyonce.Options{
 		Options: options.Options, Store: options.Store, DataDir: options.DataDir, MaxCascade: options.MaxCascade,
 		Reached: options.Reached, Letters: options.Letters,

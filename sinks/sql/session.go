@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ecad/internal/exactlyonce"
+	"ecad/internal/shard"
 	"ecad/internal/stamp"
 	"ecad/sinks"
 )
@@ -20,6 +21,7 @@ const (
 // session is a Runner's connection to the database. It implements exactlyonce.Backend.
 type session struct {
 	sink      *Sink
+	shard     shard.ID
 	log       *WriteLog // may be nil
 	update    string
 	onCreated func(context.Context) error
@@ -39,6 +41,11 @@ func (s *session) Traits() exactlyonce.Traits {
 
 func (s *session) Progress() exactlyonce.Progress { return s.row.Progress }
 
+func (s *session) ProgressOf(ctx context.Context, index int) (exactlyonce.Progress, error) {
+	row, _, err := s.sink.findApplied(ctx, s.connection, index)
+	return row.Progress, s.sink.explainAppliedError(err)
+}
+
 func (s *session) Expires() time.Time { return s.expires }
 
 func (s *session) Disconnect() {
@@ -56,9 +63,14 @@ func (s *session) Claim(ctx context.Context, claimant exactlyonce.Claimant) erro
 			return err
 		}
 	}
-	row, err := s.sink.readApplied(ctx, s.connection)
+	row, err := s.sink.readApplied(ctx, s.connection, s.shard.Index)
 	if err != nil {
 		return s.sink.explainAppliedError(err)
+	}
+	if row.Version == 0 && s.shard.Count > 1 && s.onCreated != nil { // another shard may just have created the table
+		if err := s.onCreated(ctx); err != nil {
+			return err
+		}
 	}
 	if err := claimant.Adopt(ctx, &row.Progress); err != nil {
 		return err

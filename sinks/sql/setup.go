@@ -27,7 +27,7 @@ func (s *Sink) createApplied() []string {
 func (s *Sink) Setup(ctx context.Context, dryRun bool) (statements []string, err error) {
 	err = s.with(ctx, func(c connection) error {
 		if statements, err = s.ensureApplied(ctx, c, dryRun); err == nil && !dryRun {
-			_, err = s.readApplied(ctx, c) // the row keeps another ecad's teardown from dropping the table
+			_, err = s.readApplied(ctx, c, 0) // the row keeps another ecad's teardown from dropping the table
 		}
 		return s.explainAppliedError(err)
 	})
@@ -78,7 +78,7 @@ func (s *Sink) Teardown(ctx context.Context, dryRun bool) (statements []string, 
 		statements = []string{statement}
 		if own < len(sources) {
 			remove := "DELETE FROM " + name + " WHERE " + d.quote("source") + " = "
-			statement, args, statements = remove+d.placeholder(1), s.key()[:1], []string{remove + "'" + s.source + "'"}[:own]
+			statement, args, statements = remove+d.placeholder(1), s.key(0)[:1], []string{remove + "'" + s.source + "'"}[:own]
 		}
 		if dryRun || len(statements) == 0 {
 			return nil

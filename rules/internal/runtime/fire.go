@@ -75,10 +75,17 @@ func (r *Rule) Send(sink string, identity, key, data []byte) (sequence uint64, e
 
 func (r *Rule) enqueue(done *action.Rendered) *sinks.Action {
 	rt := r.Runtime
+	var age uint64
+	if done.Write != nil {
+		age = r.retriedAge()
+	}
+	if age != 0 && r.IsDivided() && !r.ownsAction(done) {
+		age = writelog.UnknownAge
+	}
 	sealed := rt.renderer.Seal(done, rt.Outbox.NextSequence())
 	rt.groups.Stamp(done, sealed, r.Kind == "window", &rt.Cycle, rt.Clock)
-	if done.Write != nil && r.retriedAge() != 0 {
-		writelog.MarkRetried(sealed, r.retriedAge())
+	if age != 0 {
+		writelog.MarkRetried(sealed, age)
 	}
 	rt.Outbox.Enqueue(done.Sink, sealed)
 	return sealed
