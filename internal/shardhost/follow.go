@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
+	"ecad/internal/backoff"
 	"ecad/internal/config"
 	"ecad/internal/journal"
 	"ecad/internal/memory"
@@ -44,7 +44,7 @@ func (s *slot) follow(ctx context.Context, waits bool) (isCurrent bool, err erro
 	}
 	if isCurrent && (s.followed != s.id || !s.follower.Head().HasState()) && waits {
 		s.follower = nil // its own state may begin at any time, and that is in another topic, or gives Step nothing to wait for
-		time.Sleep(followWait)
+		backoff.Sleep(ctx, followWait)
 	}
 	return isCurrent, nil
 }
@@ -81,7 +81,7 @@ func (s *slot) locate(ctx context.Context) error {
 	}
 	parent := s.id.Parent(layout.Parents)
 	if parent.Index == s.id.Index && s.replica == nil {
-		_ = os.Rename(s.folderOf(parent), s.folderOf(s.id)) // it only spares a rebuild
+		_ = s.folders.Move(s.folderOf(parent), s.folderOf(s.id)) // it only spares a rebuild
 	}
 	if err = s.attach(ctx, parent); err == nil && !s.follower.Head().HasState() && !s.follower.Fills() {
 		err = s.lost(parent)

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -49,6 +48,7 @@ type Host struct {
 	name    string // the source's
 	count   int    // the config's
 	folder  string
+	folders store.Folders
 	log     *logtopic.Topic
 
 	mu       sync.Mutex
@@ -64,7 +64,8 @@ func New(settings *config.Config, options Options) *Host {
 	name := settings.Source.Name.Value
 	return &Host{
 		options: options, name: name, count: settings.Shards(), folder: filepath.Join(string(settings.DataDir), store.ShardsFolder),
-		log: logtopic.New(options.Client, name), settings: settings, changed: make(chan struct{}), slots: map[shard.ID]*slot{},
+		folders: options.Store.Folders(), log: logtopic.New(options.Client, name),
+		settings: settings, changed: make(chan struct{}), slots: map[shard.ID]*slot{},
 	}
 }
 
@@ -195,7 +196,7 @@ func (h *Host) joinGroup(count int) *dealer {
 	}
 	var cached []int
 	for index := range count {
-		if store.Exists(h.folderOf(shard.ID{Index: index, Count: count})) {
+		if h.folders.Exists(h.folderOf(shard.ID{Index: index, Count: count})) {
 			cached = append(cached, index)
 		}
 	}
@@ -255,16 +256,16 @@ func (h *Host) removeParents(ctx context.Context) {
 	if !h.awaitLayout(ctx, func(layout *shard.Layout) bool { return layout.Begun }) {
 		return
 	}
-	entries, _ := os.ReadDir(h.folder) // there is none on a member that was dealt nothing
-	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), fmt.Sprintf("-of-%d", h.count)) {
-			h.remove(filepath.Join(h.folder, entry.Name()))
+	names, _ := h.folders.List(h.folder) // there is none on a member that was dealt nothing
+	for _, name := range names {
+		if !strings.HasSuffix(name, fmt.Sprintf("-of-%d", h.count)) {
+			h.remove(filepath.Join(h.folder, name))
 		}
 	}
 }
 
 func (h *Host) remove(folder string) {
-	if err := store.Remove(folder); err != nil {
+	if err := h.folders.Remove(folder); err != nil {
 		h.options.Log.Warn("a shard's folder that is no longer needed stays", "error", err.Error())
 	}
 }

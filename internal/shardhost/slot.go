@@ -151,7 +151,7 @@ func (s *slot) rest(ctx context.Context, dealer *group.Group) error {
 			return err
 		}
 		err = s.close()
-		if folder := s.folderOf(s.id); isOld && store.Exists(folder) && s.options.RunsElsewhere(s.id.Index) {
+		if folder := s.folderOf(s.id); isOld && s.folders.Exists(folder) && s.options.RunsElsewhere(s.id.Index) {
 			s.remove(folder)
 		}
 		release()

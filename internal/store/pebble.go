@@ -32,7 +32,10 @@ type database struct {
 
 func openFolder(dir string, options Options) (*database, error) {
 	if options.NoFolder {
-		return openDatabase(pebbleFolder, options)
+		if err := makeInFS(options.FS, dir); err != nil {
+			return nil, err
+		}
+		return openDatabase(filepath.Join(dir, pebbleFolder), options)
 	}
 	lock, err := claimFolder(dir)
 	if err != nil {
