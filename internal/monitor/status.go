@@ -37,6 +37,8 @@ type Status struct {
 	Feeds []FeedStatus `json:"feeds,omitempty"`
 	// Cluster is nil without one.
 	Cluster *ClusterStatus `json:"cluster,omitempty"`
+	// Shards is nil without any. The figures above cover those that are not Away.
+	Shards []ShardStatus `json:"shards,omitempty"`
 }
 
 // WildcardStatus counts the tables that wildcards match.
@@ -124,7 +126,7 @@ const (
 type Warning struct {
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
-	// LikePrevious means that the warning before this one says the same of another table.
+	// LikePrevious means that the warning before this one says the same of another table or shard.
 	LikePrevious bool `json:"like_previous,omitempty"`
 }
 
