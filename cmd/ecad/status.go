@@ -57,6 +57,9 @@ func printStatus(status monitor.Status) {
 	if status.Cluster != nil {
 		printMembers(status.Cluster)
 	}
+	if status.Shards != nil {
+		printShards(status.Shards)
+	}
 	fmt.Println()
 	if status.FromStandby() {
 		fmt.Println("Rules and sinks are shown once an active member answers.")

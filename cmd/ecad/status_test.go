@@ -50,3 +50,16 @@ func Example_statusWithoutAnActiveMember() {
 	//
 	// Rules and sinks are shown once an active member answers.
 }
+
+func Example_statusOfShards() {
+	printShards([]monitor.ShardStatus{
+		{Index: 0, Member: "a", State: monitor.Streaming, DeadLetters: 2},
+		{Index: 1, Member: "b", State: monitor.Blocked, Cause: "the outbox is full", LagChunks: 412, LagSeconds: 31, Queued: 52118},
+		{Index: 2, State: monitor.Away, Cause: "no member runs it"},
+	})
+	// Output:
+	// SHARD  MEMBER  LAG              QUEUED  DEAD  STATE
+	// 0      a       0 chunks, 0s     0       2     streaming
+	// 1      b       412 chunks, 31s  52,118  0     blocked: the outbox is full
+	// 2      -       -                -       -     away: no member runs it
+}

@@ -25,13 +25,14 @@ export function noticeMembers({ members }, add) {
 const roleOf = ({ role, progress = 0 }) => (role === 'rebuilding' ? `rebuilding ${Math.floor(100 * progress)}%` : role);
 const toneOf = ({ role, ready }) => (!ready ? 'warn' : role === 'active' ? 'good' : 'accent');
 
-function nameView({ id }) {
+/** A name, with the cause of its trouble below it. */
+export function causeView(name) {
   const why = el('div.cause.warn');
   const update = ({ cause = '' }) => {
     why.title = cause;
     show(why, cause);
   };
-  return { element: el('div', id, why), update };
+  return { element: el('div', name, why), update };
 }
 
 const showTable = table(byId('members'), {
@@ -40,7 +41,7 @@ const showTable = table(byId('members'), {
   keyOf: (member) => member.id,
   wordsOf: (member) => `${member.id} ${member.role}`,
   columns: [
-    { title: 'Name', style: '', create: nameView },
+    { title: 'Name', style: '', create: ({ id }) => causeView(id) },
     textColumn('Role', '', (member) => [roleOf(member), `badge ${toneOf(member)}`]),
     textColumn('Ready', '', ({ ready }) => (ready ? 'yes' : ['no', 'warn'])),
     textColumn('Address', 'minor', ({ url }) => [url ?? '–', 'muted']),

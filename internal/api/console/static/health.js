@@ -2,6 +2,7 @@ import { isFromStandby, noticeMembers } from './cluster.js';
 import { byId, el, show, syncList } from './dom.js';
 import { bytes, compact, count, plural, secondsSince, span } from './format.js';
 import { recent } from './history.js';
+import { shardNotices } from './shards.js';
 import { troubleNotices } from './trouble.js';
 
 const slow = 10; // seconds of lag
@@ -33,7 +34,7 @@ function noticesOf(status) {
   if (cluster) noticeMembers(cluster, add);
   if (reload.state && reload.state !== 'idle') add('warn', 'A change of rules is under way', reload.state.replace('_', ' '), '#progress');
   if (reload.error) add('bad', 'The last reload failed, so the previous rules are in force', reload.error);
-  for (const alike of troubleNotices(status)) {
+  for (const alike of [shardNotices(status), ...troubleNotices(status)]) {
     alike.sort(worstFirst);
     notices.push(...(alike.length > maxAlike ? [{ ...alike[0], more: alike.slice(1) }] : alike));
   }

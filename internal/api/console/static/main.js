@@ -5,6 +5,7 @@ import { showAway, showHealth } from './health.js';
 import { refreshHistory } from './history.js';
 import { showLetters } from './letters.js';
 import { parts } from './parts.js';
+import { showShards } from './shards.js';
 import { forgetWaiting } from './waiting.js';
 import { forgetResults, showWindows } from './windows.js';
 
@@ -21,6 +22,7 @@ const refresh = poll(1000, async () => {
   if (!isFromStandby(status)) await Promise.all([refreshHistory(), refreshActivity(onNewRules)]);
   showHealth(status);
   showMembers(status);
+  showShards(status);
   showParts(status);
   showWindows(status.rules);
   if (!isFromStandby(status)) showLetters(status);
