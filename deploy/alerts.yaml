@@ -116,6 +116,13 @@ groups:
         annotations:
           summary: The standby on {{ $labels.instance }} is {{ $value | humanizeDuration }} behind the active member.
 
+      - alert: EcadShardNotStreaming
+        expr: max by (job, shard) (ecad_shard_state{state="streaming"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Shard {{ $labels.shard }} of the job {{ $labels.job }} is not replaying the log; ecad status says why.
+
       # A rolling update changes the active member once or twice.
       - alert: EcadTermsFlapping
         expr: sum by (job) (increase(ecad_member_terms_total[15m])) > 5

@@ -7,21 +7,30 @@ import (
 	"net/http"
 	"sync"
 
+	"ecad/internal/cluster"
 	"ecad/internal/config"
 	"ecad/internal/daemon"
+	"ecad/internal/monitor"
 	"ecad/internal/provision"
 	"ecad/internal/rollout"
 )
 
 type server struct {
-	daemon *daemon.Daemon
+	daemon *daemon.Daemon  // with shards, their reader
+	member *cluster.Member // nil without a cluster
 	mux    *router
 	dryRun sync.Mutex // held while one runs, since each has a store of its own
+
+	tally          tally
+	joining        sync.Mutex // guards shardsActivity
+	shardsActivity monitor.ShardsActivity
 }
 
 // Handler serves the routes to anyone. Put Guard in front of it on a network.
-func Handler(d *daemon.Daemon) http.Handler {
-	s := &server{daemon: d, mux: new(router)}
+func Handler(d *daemon.Daemon) http.Handler { return newServer(d, nil) }
+
+func newServer(d *daemon.Daemon, m *cluster.Member) *server {
+	s := &server{daemon: d, member: m, mux: new(router)}
 	s.mux.HandleFunc("GET /healthz", healthy)
 	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		writeReady(w, d.Ready(), "ecad is not reading the log; ecad status says why")

@@ -41,12 +41,10 @@ type deletedSubscription struct {
 func (s *server) routeChannels() {
 	const all = "/v1/channels/{name}/subscriptions"
 	handle(s, "PUT "+all+"/{id}", http.StatusOK, s.putSubscription)
-	handle(s, "GET "+all+"/{id}", http.StatusOK, func(r *http.Request) (rules.Subscription, error) {
-		return s.daemon.Commands.Subscription(r.Context(), r.PathValue("name"), r.PathValue("id"))
-	})
+	handle(s, "GET "+all+"/{id}", http.StatusOK, s.subscription)
 	handle(s, "DELETE "+all+"/{id}", http.StatusOK, s.deleteSubscription)
 	s.mux.HandleFunc("POST "+all, s.loadSubscriptions)
-	s.mux.HandleFunc("GET "+all+"/{id}/results", s.results)
+	s.mux.HandleFunc(resultsRoute, s.results)
 }
 
 func (s *server) subscribe(r *http.Request, request rules.SubscriptionRequest) error {
@@ -70,9 +68,13 @@ func (s *server) putSubscription(r *http.Request) (none rules.Subscription, err 
 }
 
 func (s *server) deleteSubscription(r *http.Request) (none deletedSubscription, err error) {
-	id := r.PathValue("id")
-	if _, err := s.daemon.Commands.Subscription(r.Context(), r.PathValue("name"), id); err != nil {
+	name := subscriptionOf(r)
+	if _, err := s.subscription(r); err != nil {
 		return none, err
 	}
-	return deletedSubscription{id, true}, s.subscribe(r, rules.SubscriptionRequest{Subscription: rules.Subscription{ID: id}, Delete: true})
+	if err := s.subscribe(r, rules.SubscriptionRequest{Subscription: rules.Subscription{ID: name.ID}, Delete: true}); err != nil {
+		return none, err
+	}
+	s.awaitDeletion(r.Context(), name)
+	return deletedSubscription{name.ID, true}, nil
 }

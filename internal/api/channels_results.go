@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	eventStream = "text/event-stream"
+	resultsRoute = "GET /v1/channels/{name}/subscriptions/{id}/results"
+	eventStream  = "text/event-stream"
 	// heartbeat keeps proxies from closing a quiet stream, and notices a subscription that has gone.
 	heartbeat = 15 * time.Second
 	// writeTimeout is how long a reader may leave a page unread before it must connect again.
@@ -40,13 +41,17 @@ func resultsQuery(r *http.Request) (after rules.Sequence, limit int, err error) 
 }
 
 func (s *server) results(w http.ResponseWriter, r *http.Request) {
-	after, limit, err := resultsQuery(r)
 	name, id := r.PathValue("name"), r.PathValue("id")
-	read := func(after rules.Sequence) (commands.ResultPage, error) {
-		return s.daemon.Commands.Results(r.Context(), name, id, after, limit)
-	}
 	news, stop := s.daemon.Results.Watch(name, id) // before the first read, so that nothing falls between
 	defer stop()
+	serveResults(w, r, news, func(after rules.Sequence, limit int) (commands.ResultPage, error) {
+		return s.daemon.Commands.Results(r.Context(), name, id, after, limit)
+	})
+}
+
+func serveResults(w http.ResponseWriter, r *http.Request, news <-chan struct{}, readPage func(rules.Sequence, int) (commands.ResultPage, error)) {
+	after, limit, err := resultsQuery(r)
+	read := func(after rules.Sequence) (commands.ResultPage, error) { return readPage(after, limit) }
 	var page commands.ResultPage
 	if err == nil {
 		page, err = read(after)

@@ -26,6 +26,7 @@ var (
 	errNoActive   = errors.New("no member is active")
 	errNotActive  = errors.New("it is no longer active, or its address leads to another ecad, and each needs its own cluster.advertise")
 	errFellSilent = errors.New("it has fallen silent, or another has taken over")
+	errListenOff  = errors.New("its listen is off")
 	errUnanswered = errors.New("the request may or may not have been carried out")
 )
 
@@ -46,7 +47,7 @@ var toMembers = &http.Transport{
 func (t MemberTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	target, err := url.Parse(t.Member.URL)
 	if err != nil || t.Member.URL == "" {
-		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: errors.New("its listen is off")}
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: errListenOff}
 	}
 	outgoing := &httputil.ProxyRequest{In: request, Out: request.Clone(request.Context())}
 	outgoing.SetURL(target)
@@ -65,6 +66,17 @@ func (t MemberTransport) RoundTrip(request *http.Request) (*http.Response, error
 	return response, err
 }
 
+// untilSilent ends a request to a member once that is not heard any more. A frozen one would hold it for ever.
+func untilSilent(ctx context.Context, isHeard func() bool) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		defer cancel(errFellSilent)
+		for backoff.Sleep(ctx, takeoverPoll) && isHeard() {
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
 // forward passes a request to the active member, and its answer back. After an error nothing has been written, and
 // unless that is errUnanswered the request can be passed again.
 func forward(m *cluster.Member, w http.ResponseWriter, r *http.Request) (failure error) {
@@ -72,14 +84,11 @@ func forward(m *cluster.Member, w http.ResponseWriter, r *http.Request) (failure
 	if !found {
 		return errNoActive
 	}
-	ctx, cancel := context.WithCancelCause(r.Context())
-	defer cancel(nil)
-	go func() { // a frozen member would hold the request for ever
-		defer cancel(errFellSilent)
-		for now := active; now.ID == active.ID && backoff.Sleep(ctx, takeoverPoll); {
-			now, _ = m.Active()
-		}
-	}()
+	ctx, cancel := untilSilent(r.Context(), func() bool {
+		now, _ := m.Active()
+		return now.ID == active.ID
+	})
+	defer cancel()
 	r = r.WithContext(ctx)
 	r.Body = io.NopCloser(r.Body) // the proxy would close it
 	proxy := httputil.ReverseProxy{

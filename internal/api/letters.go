@@ -2,10 +2,14 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 
+	"ecad/internal/cluster"
+	"ecad/internal/daemon"
 	"ecad/internal/deadletter"
 	"ecad/internal/delivery"
 	"ecad/internal/refusal"
@@ -66,9 +70,13 @@ func (s *server) listLetters(r *http.Request) (page LetterPage, err error) {
 			return page, badRequest("limit must be from 1 to %d", maxPage)
 		}
 	}
-	page.Letters = []*deadletter.Letter{}
-	size := 0
-	err = s.daemon.DeadLetters.Each(filter, func(letter *deadletter.Letter) error {
+	each, err := askLetters.ofAll(r.Context(), s, filter)
+	return joinPages(each, filter.Limit), err
+}
+
+var askLetters = newQuestion("letters", cluster.Read, func(_ context.Context, d *daemon.Daemon, filter delivery.LetterFilter) (LetterPage, error) {
+	page, size := LetterPage{Letters: []*deadletter.Letter{}}, 0
+	err := d.DeadLetters.Each(filter, func(letter *deadletter.Letter) error {
 		page.Letters, size = append(page.Letters, letter), size+len(letter.Change)+len(letter.Retry)
 		if len(page.Letters) == filter.Limit || size >= pageBytes {
 			page.Next = strconv.FormatUint(letter.ID, 10)
@@ -80,42 +88,127 @@ func (s *server) listLetters(r *http.Request) (page LetterPage, err error) {
 		err = nil
 	}
 	return page, err
+})
+
+// joinPages ends where the first of the shards' pages does, since that shard may have more before the others' next.
+func joinPages(each []LetterPage, limit int) LetterPage {
+	page, ends := LetterPage{Letters: []*deadletter.Letter{}}, map[string]bool{}
+	for _, part := range each {
+		page.Letters, ends[part.Next] = append(page.Letters, part.Letters...), true
+	}
+	slices.SortFunc(page.Letters, func(a, b *deadletter.Letter) int { return cmp.Compare(a.ID, b.ID) })
+	size := 0
+	for i, letter := range page.Letters {
+		size += len(letter.Change) + len(letter.Action)
+		if id := strconv.FormatUint(letter.ID, 10); ends[id] || i+1 == limit || size >= pageBytes && len(each) > 1 {
+			return LetterPage{page.Letters[:i+1], id}
+		}
+	}
+	return page
 }
+
+var askLetter = newQuestion("letter", cluster.Read, func(_ context.Context, d *daemon.Daemon, id uint64) (*deadletter.Letter, error) {
+	return d.DeadLetters.Get(id)
+})
 
 func (s *server) showLetter(r *http.Request) (*deadletter.Letter, error) {
 	id, err := parseID(r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	return s.daemon.DeadLetters.Get(id)
+	found, err := askLetter.ofAll(r.Context(), s, id)
+	if len(found) > 0 && found[0] != nil { // a shard that is away does not matter then
+		return found[0], nil
+	}
+	return nil, err
 }
+
+var askLetterCount = newQuestion("letter-count", cluster.Read, func(_ context.Context, d *daemon.Daemon, filter delivery.LetterFilter) (delivery.LetterCount, error) {
+	return d.DeadLetters.Count(filter)
+})
 
 func (s *server) countLetters(r *http.Request) (delivery.LetterCount, error) {
 	query := r.URL.Query()
-	return s.daemon.DeadLetters.Count(delivery.LetterFilter{Rule: query.Get("rule"), Sink: query.Get("sink")})
+	return s.count(r.Context(), delivery.LetterFilter{Rule: query.Get("rule"), Sink: query.Get("sink")})
 }
+
+func (s *server) count(ctx context.Context, filter delivery.LetterFilter) (sum delivery.LetterCount, err error) {
+	each, err := askLetterCount.ofAll(ctx, s, filter)
+	for _, part := range each {
+		sum = delivery.LetterCount{Count: sum.Count + part.Count, Through: max(sum.Through, part.Through)}
+	}
+	return sum, err
+}
+
+// settlement retries the dead letters that pass a filter, or drops them.
+type settlement struct {
+	Filter delivery.LetterFilter `json:"filter"`
+	Drops  bool                  `json:"drops"`
+	Waits  bool                  `json:"waits"`
+}
+
+var askSettle = newQuestion("settle", cluster.Write, func(ctx context.Context, d *daemon.Daemon, in settlement) (delivery.LettersResult, error) {
+	switch {
+	case in.Drops:
+		return d.DeadLetters.Drop(ctx, in.Filter)
+	case in.Waits:
+		return d.DeadLetters.RetryAndWait(ctx, in.Filter, d.Sinks)
+	}
+	return d.DeadLetters.Retry(ctx, in.Filter)
+})
 
 func (s *server) retryLetters(r *http.Request) (none delivery.LettersResult, err error) {
 	waits, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("wait"), "false"))
 	if err != nil {
 		return none, badRequest("wait is true or false")
 	}
-	filter, err := s.chosenLetters(r)
-	switch {
-	case err != nil:
-		return none, err
-	case waits:
-		return s.daemon.DeadLetters.RetryAndWait(r.Context(), filter, s.daemon.Sinks)
-	}
-	return s.daemon.DeadLetters.Retry(r.Context(), filter)
+	return s.settle(r, settlement{Waits: waits})
 }
 
-func (s *server) dropLetters(r *http.Request) (none delivery.LettersResult, err error) {
-	filter, err := s.chosenLetters(r)
-	if err != nil {
-		return none, err
+func (s *server) dropLetters(r *http.Request) (delivery.LettersResult, error) {
+	return s.settle(r, settlement{Drops: true})
+}
+
+func (s *server) settle(r *http.Request, in settlement) (sum delivery.LettersResult, err error) {
+	if in.Filter, err = s.chosenLetters(r); err != nil {
+		return sum, err
 	}
-	return s.daemon.DeadLetters.Drop(r.Context(), filter)
+	var each []delivery.LettersResult
+	if len(in.Filter.IDs) > 0 && s.hasShards() {
+		each, err = s.settleByID(r.Context(), in)
+	} else {
+		each, err = askSettle.ofAll(r.Context(), s, in)
+	}
+	for _, part := range each {
+		sum.Add(part)
+	}
+	return sum, err
+}
+
+// askLetterIDs returns those of the IDs that a shard has.
+var askLetterIDs = newQuestion("letter-ids", cluster.Read, func(_ context.Context, d *daemon.Daemon, ids []uint64) (own []uint64, err error) {
+	err = d.DeadLetters.Each(delivery.LetterFilter{IDs: ids}, func(letter *deadletter.Letter) error {
+		own = append(own, letter.ID)
+		return nil
+	})
+	return own, err
+})
+
+// settleByID first finds each letter's shard, which its ID does not tell. So one wrong ID refuses all, as without shards.
+func (s *server) settleByID(ctx context.Context, in settlement) ([]delivery.LettersResult, error) {
+	homes := askLetterIDs.ofEach(ctx, s.member, toEach(s.now(), in.Filter.IDs))
+	each, failure := askLetterIDs.collect(homes)
+	found := slices.Concat(each...)
+	if at := slices.IndexFunc(in.Filter.IDs, func(id uint64) bool { return !slices.Contains(found, id) }); at >= 0 {
+		return nil, cmp.Or(failure, delivery.NoSuchLetter(in.Filter.IDs[at]))
+	}
+	return askSettle.collect(askSettle.ofEach(ctx, s.member, func(index int) *asked[settlement] {
+		own := in
+		if own.Filter.IDs = homes[index].answer; len(own.Filter.IDs) == 0 {
+			return nil
+		}
+		return &asked[settlement]{Of: own}
+	}))
 }
 
 func (s *server) chosenLetters(r *http.Request) (filter delivery.LetterFilter, err error) {
@@ -137,7 +230,7 @@ func (s *server) chosenLetters(r *http.Request) (filter delivery.LetterFilter, e
 	}
 	// A refused action's letter has the action's sequence for its ID, so a new one can be among the counted.
 	filter.Through = max(choice.Counted.Through, 1)
-	now, err := s.daemon.DeadLetters.Count(filter)
+	now, err := s.count(r.Context(), filter)
 	if err == nil && now.Count > choice.Counted.Count {
 		err = refusal.New(refusal.ErrConflict, "more dead letters have come among the %d that were counted, so nothing was done; count them again", choice.Counted.Count)
 	}

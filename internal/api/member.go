@@ -26,8 +26,8 @@ type memberServer struct {
 	member *cluster.Member
 	// own has the routes that are about this process, and are never passed on.
 	own *router
-	// shards has those by which other members reach the shards here.
-	shards http.ServeMux
+	// direct has the routes that go to a shard without passing the active member.
+	direct *router
 
 	mu      sync.Mutex
 	daemon  *daemon.Daemon // the latest
@@ -36,7 +36,7 @@ type memberServer struct {
 
 // MemberHandler is Handler for a member of a cluster. It answers itself if it is active, and else asks the one that is.
 func MemberHandler(m *cluster.Member) http.Handler {
-	s := &memberServer{member: m, own: new(router)}
+	s := &memberServer{member: m, own: new(router), direct: new(router)}
 	s.own.HandleFunc("GET /healthz", healthy)
 	s.own.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		writeReady(w, m.Ready(), "this member is neither reading the log nor able to take over; ecad status says why")
@@ -44,7 +44,8 @@ func MemberHandler(m *cluster.Member) http.Handler {
 	s.own.Handle("GET /metrics", standbyMetrics(m.Cluster))
 	s.own.HandleFunc("GET /v1/openapi.yaml", serveOpenAPI)
 	routeConsole(s.own)
-	s.shards.HandleFunc("POST "+fmt.Sprintf(holdingsPath, "{shard}"), s.answerReader)
+	s.direct.HandleFunc(questionRoute, s.serveQuestion)
+	s.direct.HandleFunc(resultsRoute, func(w http.ResponseWriter, r *http.Request) { serveShardResults(m, w, r) })
 	m.SetCourier(courierOf(m))
 	return s
 }
@@ -56,8 +57,8 @@ func (s *memberServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, misdirected("this is another member than the one that was asked"))
 		return
 	}
-	if _, pattern := s.shards.Handler(r); pattern != "" && meant != "" {
-		s.shards.ServeHTTP(w, r)
+	if _, pattern := s.direct.Handler(r); pattern == resultsRoute && s.member.Shards() > 1 || pattern == questionRoute && meant != "" {
+		s.direct.ServeHTTP(w, r)
 		return
 	}
 	isStatus := r.Method == http.MethodGet && r.URL.Path == "/v1/status"
@@ -86,7 +87,7 @@ func (s *memberServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		case failure == nil:
 			return
 		case isStatus && s.member.IsRunning():
-			writeJSON(w, http.StatusOK, "application/json", s.member.Status(failure))
+			writeJSON(w, http.StatusOK, "application/json", standbyStatus(r.Context(), s.member, failure))
 			return
 		case errors.Is(failure, errNoActive) && !s.member.AwaitsTerm():
 			s.answerAlone(w, r)
@@ -113,7 +114,7 @@ func (s *memberServer) answerAlone(w http.ResponseWriter, r *http.Request) {
 			defer cancel()
 		}
 		answered = true
-		serveInTerm(ctx, Handler(d), w, r)
+		serveInTerm(ctx, newServer(d, s.member), w, r)
 		return nil
 	})
 	if !answered {
@@ -127,7 +128,7 @@ func (s *memberServer) handlerOf(d *daemon.Daemon) http.Handler {
 	if d == nil {
 		s.daemon, s.handler = nil, nil
 	} else if s.daemon != d {
-		s.daemon, s.handler = d, Handler(d)
+		s.daemon, s.handler = d, newServer(d, s.member)
 	}
 	return s.handler
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"ecad/internal/daemon"
 	"ecad/internal/monitor"
 	"ecad/sinks"
 )
@@ -19,7 +18,7 @@ import (
 const scrapeTimeout = 5 * time.Second
 
 func (s *server) routeMetrics() {
-	s.mux.Handle("GET /metrics", metricsHandler(func(scrape *scrape) { scrape.active(s.daemon) }))
+	s.mux.Handle("GET /metrics", metricsHandler(func(scrape *scrape) { scrape.active(s) }))
 }
 
 // metricsHandler serves what collect sends, and the metrics of the process.
@@ -38,18 +37,21 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	c(&scrape{out: out, described: map[string]*prometheus.Desc{}})
 }
 
-func (s *scrape) active(d *daemon.Daemon) {
+func (s *scrape) active(from *server) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	status, err := d.Status(ctx)
+	status, counted, err := from.measure(ctx)
 	if err != nil {
 		s.out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
-	s.inherited = d.Inherited
+	s.counts = counted
 	s.daemon(&status)
 	if status.Cluster != nil {
 		s.cluster(status.Cluster)
+	}
+	for i := range status.Shards {
+		s.shard(&status.Shards[i])
 	}
 	for i := range status.Rules {
 		s.rule(&status.Rules[i])
@@ -65,7 +67,7 @@ func (s *scrape) active(d *daemon.Daemon) {
 // scrape turns one status into metrics. Their names and labels are a promise.
 type scrape struct {
 	out       chan<- prometheus.Metric
-	inherited monitor.Inherited
+	counts    counts
 	described map[string]*prometheus.Desc
 }
 
@@ -92,6 +94,11 @@ func (s *scrape) gauge(name, help string, value float64, labels ...label) {
 
 func (s *scrape) counter(name, help string, value uint64, labels ...label) {
 	s.send(prometheus.CounterValue, name, help, float64(value), labels)
+}
+
+// counted sends a rule's or a sink's counter.
+func (s *scrape) counted(name, help string, of label) {
+	s.counter(name, help, s.counts[series{name, of.value}], of)
 }
 
 func (s *scrape) flag(name, help string, set bool, labels ...label) {
@@ -170,8 +177,8 @@ func (s *scrape) rule(r *monitor.RuleStatus) {
 	s.gauge("ecad_rule_info", "1 for each rule and channel, with its kind.", 1, rule, label{"kind", r.Kind})
 	s.flag("ecad_rule_enabled", "0 if the config disables the rule.", r.Enabled, rule)
 	s.flag("ecad_rule_paused", "1 while the rule is paused.", r.Paused, rule)
-	s.counter("ecad_rule_firings_total", "Times that the rule has fired.", since(s.inherited.Fired[r.Name], r.Fired), rule)
-	s.counter("ecad_rule_failures_total", "Firings that failed and became dead letters.", since(s.inherited.Failed[r.Name], r.Failed), rule)
+	s.counted(firingsTotal, "Times that the rule has fired.", rule)
+	s.counted(failuresTotal, "Firings that failed and became dead letters.", rule)
 	s.gauge("ecad_rule_dead_letters", "Stored dead letters of the rule or of its actions.", float64(r.DeadLetters), rule)
 	for what, count := range r.Holding {
 		s.gauge("ecad_rule_holding", "What the rule keeps between transactions, such as timers.", float64(count), rule, label{"what", what})
@@ -188,9 +195,9 @@ func (s *scrape) sink(k *monitor.SinkStatus) {
 	s.gauge("ecad_sink_queued_actions", "Actions that wait for delivery.", float64(k.Queued), sink)
 	s.gauge("ecad_sink_queued_bytes", "Size of those actions.", float64(k.QueuedBytes), sink)
 	s.gauge("ecad_sink_oldest_action_age_seconds", "How long the first of them has waited.", k.OldestSeconds, sink)
-	s.counter("ecad_sink_settled_actions_total", "Actions that have left the queue: delivered, dead or discarded.", since(s.inherited.Settled[k.Name], k.Settled), sink)
-	s.counter("ecad_sink_failed_attempts_total", "Requests that failed.", k.FailedAttempts, sink)
-	s.counter("ecad_sink_superseded_actions_total", "Retried dead letters that gave way to newer writes.", k.Superseded, sink)
+	s.counted(settledTotal, "Actions that have left the queue: delivered, dead or discarded.", sink)
+	s.counted(failedAttemptsTotal, "Requests that failed.", sink)
+	s.counted(supersededTotal, "Retried dead letters that gave way to newer writes.", sink)
 	s.gauge("ecad_sink_blocked_keys", "Keys or partitions whose last request failed.", float64(k.BlockedKeys), sink)
 	s.gauge("ecad_sink_dead_letters", "Stored actions that the sink refused.", float64(k.DeadLetters), sink)
 }

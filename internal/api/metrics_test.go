@@ -55,6 +55,7 @@ func metricsAreRight(s *shop) {
 		s.t.Error("there are metrics of a cluster, without one")
 	}
 	text += scrapeStandby(monitor.MemberStatus{Role: monitor.RoleRebuilding})
+	text += scrapeShard(monitor.ShardStatus{Member: "a", State: monitor.Streaming})
 	alerts, err := os.ReadFile("../../deploy/alerts.yaml")
 	must(s.t, err)
 	manual, err := os.ReadFile("../../docs/http.md")
@@ -85,6 +86,12 @@ func scrapeStandby(self monitor.MemberStatus) string {
 	cluster := &monitor.ClusterStatus{Member: "b", Members: []monitor.MemberStatus{{ID: "a", Role: monitor.RoleActive, Ready: true, Terms: 9}, self}}
 	reply := httptest.NewRecorder()
 	standbyMetrics(func() *monitor.ClusterStatus { return cluster }).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return reply.Body.String()
+}
+
+func scrapeShard(shard monitor.ShardStatus) string {
+	reply := httptest.NewRecorder()
+	metricsHandler(func(s *scrape) { s.shard(&shard) }).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return reply.Body.String()
 }
 

@@ -5,7 +5,8 @@ info:
   description: >
     Operates one ecad daemon. Replies may gain members, so ignore those that you do not know. Numbers in row data keep
     every digit, and need a JSON parser that does too. A JSON body may have up to 1 MiB. In a cluster, a standby passes
-    each request to the active member, except those for /healthz, /readyz and /metrics.
+    each request to the active member, except those for /healthz, /readyz and /metrics. With shards, a reply covers
+    them all. One that needs a shard waits up to 5 s for it, and is then 503; /v1/status lists it as away.
 servers:
   - url: /
 security:
@@ -364,7 +365,7 @@ components:
             left_out: {type: integer, description: Those that cannot be watched. Each has a warning.}
         dead_letters: {type: integer, format: int64}
         outbox_bytes: {type: integer, format: int64, description: "Queued actions and dead letters."}
-        max_outbox: {type: integer, format: int64}
+        max_outbox: {type: integer, format: int64, description: "With shards, the sum of theirs."}
         disk_room_bytes: {type: integer, format: int64, description: What the disk of data_dir takes before reading stops. Absent if the disk does not tell.}
         memory_bytes: {type: integer, format: int64, description: "About the daemon's resident size; 0 if none runs."}
         max_memory: {type: integer, format: int64, description: "memory, with copy_cache."}
@@ -382,6 +383,24 @@ components:
               since: {type: string, format: date-time}
               cause: {type: string}
         cluster: {$ref: "#/components/schemas/Cluster"}
+        shards:
+          type: array
+          description: By index. Absent without shards. The figures of rules, sinks, dead letters and the outbox cover those that are not away.
+          items: {$ref: "#/components/schemas/Shard"}
+    Shard:
+      type: object
+      description: The figures are 0 while it is away.
+      required: [index, state, lag_chunks, lag_seconds, queued, dead_letters, outbox_bytes]
+      properties:
+        index: {type: integer}
+        member: {type: string, description: "Absent if none runs it."}
+        state: {type: string, enum: [streaming, connecting, blocked, stopped, away], description: "Of its replay of the log; away if it does not answer."}
+        cause: {type: string, description: "Why it is not streaming."}
+        lag_chunks: {type: integer, format: int64, description: "Chunks of the log that it has not replayed."}
+        lag_seconds: {type: number}
+        queued: {type: integer, format: int64, description: "Actions, for all sinks."}
+        dead_letters: {type: integer, format: int64}
+        outbox_bytes: {type: integer, format: int64}
     Cluster:
       type: object
       description: Absent without a cluster.
@@ -405,6 +424,16 @@ components:
         lag_seconds: {type: number, description: "How long ago it had last read them all."}
         progress: {type: number, minimum: 0, maximum: 1, description: "Of a rebuild. Absent at 0."}
         terms: {type: integer, format: int64, description: "Times that it has become active since its process began."}
+        shard_count: {type: integer, description: "Its cluster.shards. Absent if 1."}
+        shards: {type: array, items: {$ref: "#/components/schemas/MemberShard"}, description: "Those that it is dealt."}
+    MemberShard:
+      type: object
+      required: [index, state]
+      properties:
+        index: {type: integer}
+        state: {type: string, enum: [running, starting, following], description: "It follows a shard that is to move to it."}
+        cause: {type: string, description: "What it is waiting for."}
+        since: {type: string, format: date-time}
     Source:
       type: object
       required: [name, url, state, position, lag_bytes, lag_seconds, retained_bytes, transactions, writes, reconnects]
@@ -429,7 +458,7 @@ components:
             properties:
               cause: {type: string}
               remedy: {type: string}
-              like_previous: {type: boolean, description: "The warning before this one says the same of another table."}
+              like_previous: {type: boolean, description: "The warning before this one says the same of another table or shard."}
         transactions: {type: integer, format: int64, description: "Since the daemon began, as are writes and reconnects."}
         writes: {type: integer, format: int64}
         reconnects: {type: integer, format: int64}
@@ -670,7 +699,7 @@ components:
         target: {type: string, enum: [rule, sink]}
         name: {type: string}
         paused: {type: boolean}
-        applied: {type: boolean, description: "False while ecad has yet to read the log up to the request."}
+        applied: {type: boolean, description: "False while ecad, or one of its shards, has yet to read the log up to the request."}
     Reset:
       type: object
       required: [target, name, discarded, reloaded]

@@ -59,13 +59,18 @@ func TestRoutesAndDocumentAgree(t *testing.T) {
 func TestTheClusterIsDescribed(t *testing.T) {
 	document, _ := strictDocument(t)
 	text, err := json.Marshal(monitor.ClusterStatus{Member: "a", Topic: "ecad.shop.state", Members: []monitor.MemberStatus{
-		{ID: "a", Role: monitor.RoleActive},
+		{ID: "a", Role: monitor.RoleActive, ShardCount: 2, Shards: []monitor.MemberShard{{Index: 1, State: monitor.ShardStarting, Cause: "Kafka", Since: time.Now()}}},
 		{ID: "b", URL: "http://b", Role: monitor.RoleRebuilding, Since: time.Now(), Cause: "it is rebuilding", Progress: 0.5},
 	}})
 	must(t, err)
 	var cluster any
 	must(t, json.Unmarshal(text, &cluster))
 	must(t, document.Components.Schemas["Status"].Value.Properties["cluster"].Value.VisitJSON(cluster))
+	text, err = json.Marshal([]monitor.ShardStatus{{Member: "a", State: monitor.Away, Cause: "it is frozen"}})
+	must(t, err)
+	var shards any
+	must(t, json.Unmarshal(text, &shards))
+	must(t, document.Components.Schemas["Status"].Value.Properties["shards"].Value.VisitJSON(shards))
 }
 
 func TestConsoleFiles(t *testing.T) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"mime"
 	"net/http"
@@ -9,9 +10,11 @@ import (
 	"strconv"
 	"time"
 
+	"ecad/internal/cluster"
 	"ecad/internal/commands"
 	"ecad/internal/daemon"
 	"ecad/internal/delivery"
+	"ecad/internal/evaluator"
 	"ecad/internal/feeds"
 	"ecad/internal/monitor"
 	"ecad/internal/rollout"
@@ -30,7 +33,10 @@ var lineTypes = []string{"application/x-ndjson", "application/ndjson", "applicat
 
 func (s *server) routeOperations() {
 	d := s.daemon
-	handle(s, "GET /v1/status", http.StatusOK, func(r *http.Request) (monitor.Status, error) { return d.Status(r.Context()) })
+	handle(s, "GET /v1/status", http.StatusOK, func(r *http.Request) (monitor.Status, error) {
+		status, _, err := s.status(r.Context())
+		return status, err
+	})
 	handle(s, "GET /v1/redactions", http.StatusOK, func(r *http.Request) (daemon.Redactions, error) { return d.Redactions(r.Context()) })
 	handle(s, "POST /v1/reload", http.StatusOK, s.reload)
 	for _, target := range []commands.Target{commands.RuleTarget, commands.SinkTarget} {
@@ -43,10 +49,7 @@ func (s *server) routeOperations() {
 	handle(s, "POST /v1/rules/{name}/reset", http.StatusOK, func(r *http.Request) (rollout.ResetResult, error) {
 		return d.Rollout.ResetRule(r.Context(), r.PathValue("name"))
 	})
-	handle(s, "POST /v1/sinks/{name}/reset", http.StatusOK, func(r *http.Request) (rollout.ResetResult, error) {
-		discarded, err := d.Sinks.Discard(r.Context(), r.PathValue("name"))
-		return rollout.ResetResult{Target: commands.SinkTarget, Name: r.PathValue("name"), Discarded: discarded}, err
-	})
+	handle(s, "POST /v1/sinks/{name}/reset", http.StatusOK, s.resetSink)
 	handle(s, "POST /v1/feeds/{name}/reset", http.StatusOK, func(r *http.Request) (feeds.ResetResult, error) {
 		return d.Feeds.Reset(r.Context(), r.PathValue("name"))
 	})
@@ -72,8 +75,55 @@ func (s *server) setPaused(r *http.Request, pause commands.Pause) (none commands
 			return none, badRequest("now is true or false, and goes only with the pause of a rule")
 		}
 	}
-	return s.daemon.Commands.SetPaused(r.Context(), pause)
+	result, err := s.daemon.Commands.SetPaused(r.Context(), pause)
+	if now := s.now(); err == nil && pause.Target == commands.SinkTarget && !pause.Paused && s.hasShards() && s.member.IsRunning() {
+		askResume.glance(r.Context(), s.member, toEach(now, earlyResume{pause.Name, now.Chunks})) // Applied tells of a failure
+	}
+	result.Applied = result.Applied && s.awaitEffect(r.Context(), func(int) bool { return true })
+	return result, err
 }
+
+type earlyResume struct {
+	Sink string `json:"sink"`
+	// Chunks is where the log has the resume. A shard that is past it may have met a later pause.
+	Chunks uint64 `json:"chunks"`
+}
+
+// askResume lets a sink go on at once, as without shards. Its queue may fill the outbox, and so keep a shard from ever
+// reaching the resume in the log.
+var askResume = newQuestion("resume", cluster.Write, func(ctx context.Context, d *daemon.Daemon, in earlyResume) (none struct{}, err error) {
+	if d.Chunks() >= in.Chunks {
+		return none, nil
+	}
+	return none, d.Commands.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
+		if e.View().Shard.Place.Frame.Chunks < in.Chunks {
+			e.Apply(&evaluator.Command{Kind: evaluator.ResumeSink, Name: in.Sink})
+		}
+		return nil
+	})
+})
+
+var askDiscard = newQuestion("discard", cluster.Write, func(ctx context.Context, d *daemon.Daemon, sink string) (int64, error) {
+	return d.Sinks.Discard(ctx, sink)
+})
+
+func (s *server) resetSink(r *http.Request) (rollout.ResetResult, error) {
+	result := rollout.ResetResult{Target: commands.SinkTarget, Name: r.PathValue("name")}
+	each, err := askDiscard.ofAll(r.Context(), s, result.Name)
+	for _, discarded := range each {
+		result.Discarded += discarded
+	}
+	return result, err
+}
+
+type sinkReplay struct {
+	Sink string `json:"sink"`
+	ReplayRequest
+}
+
+var askReplay = newQuestion("replay", cluster.Write, func(ctx context.Context, d *daemon.Daemon, in sinkReplay) (delivery.ReplayResult, error) {
+	return d.Sinks.Replay(ctx, in.Sink, in.Since, in.Rule)
+})
 
 func (s *server) replay(r *http.Request) (delivery.ReplayResult, error) {
 	request, err := readJSON[ReplayRequest](r)
@@ -83,7 +133,12 @@ func (s *server) replay(r *http.Request) (delivery.ReplayResult, error) {
 	if err != nil {
 		return delivery.ReplayResult{}, err
 	}
-	return s.daemon.Sinks.Replay(r.Context(), r.PathValue("name"), request.Since, request.Rule)
+	result := delivery.ReplayResult{Sink: r.PathValue("name")}
+	each, err := askReplay.ofAll(r.Context(), s, sinkReplay{result.Sink, request})
+	for _, part := range each {
+		result.Actions += part.Actions
+	}
+	return result, err
 }
 
 func (s *server) raise(r *http.Request) (commands.EventResult, error) {

@@ -23,6 +23,14 @@ func (m *Member) Shards() int {
 	return 1
 }
 
+// Parents returns how many shards there were, while a raise is under way; and else 0.
+func (m *Member) Parents() int {
+	if layout := m.shards.Layout(); layout != nil && !layout.Begun {
+		return layout.Parents
+	}
+	return 0
+}
+
 // IfLeads is IfActive for a shard. While shards are raised, the daemon may be that of the shard's parent.
 func (m *Member) IfLeads(ctx context.Context, index int, do func(context.Context, *daemon.Daemon)) bool {
 	return m.shards.IfLeads(ctx, index, do)

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,25 @@ type ResultPage struct {
 	// Next is the value of after for the next page, which has results already if More.
 	Next rules.Sequence `json:"next"`
 	More bool           `json:"more"`
+}
+
+// UnmarshalJSON is for a page from another member. A rules.Sequence cannot read the text that it writes.
+func (p *ResultPage) UnmarshalJSON(text []byte) error {
+	var page struct {
+		Results []struct {
+			rules.Result
+			Sequence uint64 `json:"sequence,string"`
+		} `json:"results"`
+		Next uint64 `json:"next,string"`
+		More bool   `json:"more"`
+	}
+	err := json.Unmarshal(text, &page)
+	*p = ResultPage{make([]rules.Result, len(page.Results)), rules.Sequence(page.Next), page.More}
+	for i, read := range page.Results {
+		read.Result.Sequence = rules.Sequence(read.Sequence)
+		p.Results[i] = read.Result
+	}
+	return err
 }
 
 // Results returns only what is durable, so that a crash never takes back a result or its number.

@@ -3,6 +3,7 @@ package commands
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 
 	"ecad/internal/evaluator"
 	"ecad/internal/refusal"
@@ -92,6 +93,17 @@ func (s *Service) check(ctx context.Context, name string, requests []rules.Subsc
 	})
 }
 
+// ErrOnShard is the shards' reader's answer about a subscription for which no request waits.
+var ErrOnShard = errors.New("only its shard knows the subscription")
+
+// AwaitSubscription waits briefly for the last request about a subscription, and reports whether that is applied.
+func (s *Service) AwaitSubscription(ctx context.Context, name, id string) bool {
+	ctx, cancel := context.WithTimeout(ctx, pauseTimeout)
+	defer cancel()
+	serial, waits := s.Queue.lastCommandFor(subscriptionKey{name, id})
+	return !waits || s.awaitApplied(ctx, serial)
+}
+
 // Subscription returns a subscription as it was last asked for, whether or not the stream has got there.
 func (s *Service) Subscription(ctx context.Context, name, id string) (subscription rules.Subscription, err error) {
 	err = s.inChannel(ctx, name, func(channel *rules.Channel, stored state.Store) (err error) {
@@ -105,12 +117,14 @@ func (s *Service) subscription(channel *rules.Channel, stored state.Store, key s
 	subscription, found := channel.Subscription(key.id)
 	serial, waits := s.Queue.lastCommandFor(key)
 	var c evaluator.Command
-	if waits && subscription.Table == "" && state.Load(stored, evaluator.CommandKey(serial), &c) {
+	if waits && !channel.FromTable(key.id) && state.Load(stored, evaluator.CommandKey(serial), &c) {
 		for _, request := range c.Requests(stored) {
 			if request.ID == key.id {
 				subscription, found = request.Subscription, !request.Delete
 			}
 		}
+	} else if s.Loop.View().Layout != nil {
+		return subscription, ErrOnShard
 	}
 	if !found {
 		return subscription, refusal.New(refusal.ErrNotFound, "the channel %s has no subscription %.200q", key.channel, key.id)

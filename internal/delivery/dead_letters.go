@@ -91,9 +91,14 @@ func (d *DeadLetters) requireFilterNames(filter LetterFilter) error {
 func (d *DeadLetters) Get(id uint64) (found *deadletter.Letter, err error) {
 	err = d.Each(LetterFilter{IDs: []uint64{id}, Limit: 1}, func(letter *deadletter.Letter) error { found = letter; return nil })
 	if err == nil && found == nil {
-		err = refusal.New(refusal.ErrNotFound, "there is no dead letter %d; see ecad dlq list", id)
+		err = NoSuchLetter(id)
 	}
 	return found, err
+}
+
+// NoSuchLetter refuses an ID.
+func NoSuchLetter(id uint64) error {
+	return refusal.New(refusal.ErrNotFound, "there is no dead letter %d; see ecad dlq list", id)
 }
 
 // LetterCount says how many dead letters pass a filter.
@@ -131,6 +136,14 @@ type LettersResult struct {
 	Superseded int `json:"superseded,omitempty"`
 	// QueuedAt names the sinks that have yet to settle some of the actions.
 	QueuedAt []string `json:"queued_at,omitempty"`
+}
+
+// Add takes in another shard's part of the same command.
+func (r *LettersResult) Add(part LettersResult) {
+	r.Done, r.FailedAgain, r.Left = r.Done+part.Done, r.FailedAgain+part.FailedAgain, r.Left+part.Left
+	r.RefusedAgain, r.Superseded = r.RefusedAgain+part.RefusedAgain, r.Superseded+part.Superseded
+	r.Reason, r.Refusal = cmp.Or(r.Reason, part.Reason), cmp.Or(r.Refusal, part.Refusal)
+	r.QueuedAt = slices.Compact(slices.Sorted(slices.Values(append(r.QueuedAt, part.QueuedAt...))))
 }
 
 // Drop discards dead letters.

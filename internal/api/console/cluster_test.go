@@ -62,3 +62,20 @@ func TestAClusterLosesAMemberAndKafka(t *testing.T) {
 	p.await("#state", "streaming")
 	p.await("tr[data-name=slow]", "1 timer")
 }
+
+func TestShardsShowTheirMemberAndLag(t *testing.T) {
+	t.Parallel()
+	kafka, err := testserver.StartFakeKafka(testserver.KafkaOptions{Brokers: 1})
+	must(t, err)
+	t.Cleanup(kafka.Close)
+	p := open(t, schema, shop+fmt.Sprintf("cluster: {shards: 2, kafka: {brokers: %q}}", kafka.Brokers()[0]))
+	p.await("#state", "streaming")
+	status, err := p.LiveStatus()
+	must(t, err)
+	p.await("#shards", "0 "+status.Cluster.Member+" streaming 0", "1 "+status.Cluster.Member+" streaming 0")
+	p.exec("insert into orders values (1, 1, 1), (2, 1, 1), (3, 1, 1), (4, 1, 1)")
+	p.await("tr[data-name=slow]", "4 timers")
+	p.await("#entries", "4 writes")
+	p.do(chromedp.EmulateViewport(360, 700))
+	p.awaitTrue(`document.documentElement.scrollWidth <= innerWidth && innerWidth === 360`)
+}

@@ -52,6 +52,15 @@ tests:
     promql_expr_test:
       - {<<: *firing, exp_samples: [{labels: '{alertname="EcadStandbyLagging"}', value: 1}, {labels: '{alertname="EcadNoReadyStandby"}', value: 1}]}
 
+  - name: a shard is away
+    interval: 1m
+    input_series:
+      - *a-streams
+      - {series: 'ecad_shard_state{job="ecad",instance="a",shard="0",state="streaming"}', values: 1+0x15}
+      - {series: 'ecad_shard_state{job="ecad",instance="a",shard="1",state="streaming"}', values: 0+0x15}
+    promql_expr_test:
+      - {<<: *firing, exp_samples: [{labels: '{alertname="EcadShardNotStreaming"}', value: 1}]}
+
   - name: the standby does not take over
     interval: 1m
     input_series: [*b-not-streaming, *b-waits, *b-members, *b-standby, *b-ready]
