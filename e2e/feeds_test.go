@@ -373,5 +373,5 @@ func TestTailShowsAFeedsRecords(t *testing.T) {
 		t.Errorf("tail showed an earlier record:\n%s", tail.Output())
 	}
 	f.ended(f.spawn("test seen.yaml"), 0, "1 result")
-	f.ended(f.spawn("tail --since 1h"), 0, `(?s)event reading {id: 0, look: true}.*event reading {id: 1}.*\[10, `, "r fired 1 time, r failed 1 time")
+	f.ended(f.spawn("tail --since 1h"), 0, `(?s)event reading {id: 0, look: true}.*event reading {id: 1}.*\[10, `, "r fired 2 times")
 }

@@ -52,7 +52,9 @@ func (t *Topic) Since(ctx context.Context, since time.Time) (*Past, error) {
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errFound) {
+	if err == nil && !reachesBack { // it has only what setup has written
+		return nil, t.errEmpty("has no changes yet")
+	} else if err != nil && !errors.Is(err, errFound) {
 		return nil, err
 	}
 	return p, nil

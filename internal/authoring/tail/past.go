@@ -252,7 +252,7 @@ func (r *replay) noteLacking(ends time.Time, head replication.Head) {
 		r.Note(fmt.Sprintf("%s has nothing after %s, since the cluster is stopped or behind; lookups see later changes too early", r.log.name, stamp(ends)))
 	}
 	if silent := slices.DeleteFunc(r.namedTables(), func(table change.TableName) bool { return r.written[table] }); len(silent) > 0 {
-		note := fmt.Sprintf("%s has no write to [%s]; it lacks the tables that the cluster did not watch, and lookups see those as they are today", r.log.name, r.listTables(silent))
+		note := fmt.Sprintf("%s has no write to [%s]; of a table that the cluster did not watch it lacks the changes, and lookups see today's rows", r.log.name, r.listTables(silent))
 		if _, hasBinlog := r.source.(binlog); hasBinlog {
 			note += "; --binlog reads every table"
 		}
