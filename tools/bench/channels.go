@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ecad/internal/testing/testdaemon"
 	"ecad/internal/testing/testserver"
 )
 
@@ -37,23 +38,30 @@ func lookupRate(s *site) {
 
 // subscribe loads subscriptions in bulk through a daemon, which it stops again.
 func (in *instance) subscribe(channel string, count int, params func(i int) string) cost {
-	var lines strings.Builder
-	for i := range count {
-		fmt.Fprintf(&lines, `{"id":"%d","params":%s,"broker":"out"}`+"\n", i, params(i))
-	}
-	daemon := in.start()
-	took := timed(func() {
-		reply, err := http.Post("http://"+in.Address+"/v1/channels/"+channel+"/subscriptions", "application/x-ndjson", strings.NewReader(lines.String()))
-		must(err)
-		reply.Body.Close()
-		if reply.StatusCode >= http.StatusMultipleChoices {
-			must(fmt.Errorf("loading subscriptions: %s", reply.Status))
-		}
-		must(daemon.Await("the subscriptions are in force", func() bool { return get(in.LiveStatus()).WaitingCommands == 0 }))
-	})
+	lines, daemon := subscriptionLines(0, count, params), in.start()
+	took := timed(func() { in.postSubscriptions(daemon, channel, lines) })
 	took.memory = daemon.PeakMemory()
 	must(daemon.Stop())
 	return took
+}
+
+// subscriptionLines has those from one id up to another.
+func subscriptionLines(from, to int, params func(i int) string) string {
+	var lines strings.Builder
+	for i := from; i < to; i++ {
+		fmt.Fprintf(&lines, `{"id":"%d","params":%s,"broker":"out"}`+"\n", i, params(i))
+	}
+	return lines.String()
+}
+
+func (in *instance) postSubscriptions(daemon *testdaemon.Process, channel, lines string) {
+	reply, err := http.Post("http://"+in.Address+"/v1/channels/"+channel+"/subscriptions", "application/x-ndjson", strings.NewReader(lines))
+	must(err)
+	reply.Body.Close()
+	if reply.StatusCode >= http.StatusMultipleChoices {
+		must(fmt.Errorf("loading subscriptions: %s", reply.Status))
+	}
+	must(daemon.Await("the subscriptions are in force", func() bool { return get(in.LiveStatus()).WaitingCommands == 0 }))
 }
 
 const searchChannel = `channels:

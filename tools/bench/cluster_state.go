@@ -79,19 +79,24 @@ func compaction(s *site) {
 		target{"within 1.5× and 1 MB", size <= limit})
 }
 
-// stateBytes is the size of the state topic on the broker's disk.
-func (in *instance) stateBytes() (size int64) {
+func (in *instance) stateBytes() int64 {
+	size := in.topicBytes(in.stateTopic())
+	if size == 0 {
+		must(fmt.Errorf("the broker has no topic %s", in.stateTopic()))
+	}
+	return size
+}
+
+// topicBytes is the size of a topic's first partition on the broker's disk.
+func (in *instance) topicBytes(name string) (size int64) {
 	request := kmsg.NewPtrDescribeLogDirsRequest()
-	request.Topics = []kmsg.DescribeLogDirsRequestTopic{{Topic: in.stateTopic(), Partitions: []int32{0}}}
+	request.Topics = []kmsg.DescribeLogDirsRequestTopic{{Topic: name, Partitions: []int32{0}}}
 	for _, dir := range get(request.RequestWith(context.Background(), in.site.broker.Admin())).Dirs {
 		for _, topic := range dir.Topics {
 			for _, partition := range topic.Partitions {
 				size += partition.Size
 			}
 		}
-	}
-	if size == 0 {
-		must(fmt.Errorf("the broker has no topic %s", in.stateTopic()))
 	}
 	return size
 }

@@ -63,6 +63,10 @@ var scenarios = []scenario{
 	{"cluster-latency", func(l *lab) { latencyInCluster(l.postgres("fsync=on").forCluster()) }},
 	{"cluster-rebuild", func(l *lab) { rebuild(l.postgres().forCluster()) }},
 	{"cluster-compaction", func(l *lab) { compaction(l.postgres().forCluster()) }},
+	{"shards-subscriptions", func(l *lab) { shardedSubscriptions(l.postgres().forCluster()) }},
+	{"shards-timers", func(l *lab) { shardedTimers(l.postgres().forCluster()) }},
+	{"shards-reader", func(l *lab) { readerRate(l.postgres().forCluster()) }},
+	{"shards-moves", func(l *lab) { shardMoves(l.postgres().forCluster()) }},
 }
 
 // stolen is the processor time that this virtual machine has had to wait for. Much of it spoils a measurement.
