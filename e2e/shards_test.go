@@ -122,7 +122,9 @@ func each(format, separator string, first, last int) string {
 	return strings.Join(parts, separator)
 }
 
-func (c *team) insert(first, last int) { c.exec("insert into t values " + each("(%d, 0)", ",", first, last)) }
+func (c *team) insert(first, last int) {
+	c.exec("insert into t values " + each("(%d, 0)", ",", first, last))
+}
 
 func (c *team) update(first, last int) {
 	c.exec(fmt.Sprintf("update t set v = v + 1 where id between %d and %d", first, last))

@@ -1,16 +1,11 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
-	"ecad/internal/config"
-	"ecad/internal/group"
-	"ecad/internal/journal"
-	"ecad/internal/kafkaclient"
 	"ecad/internal/logtopic"
+	"ecad/internal/testing/shardtest"
 	"ecad/internal/testing/testdaemon"
 )
 
@@ -31,7 +26,7 @@ func readerRate(s *site) {
 	var logBytes int64
 	costs := s.interleave(func(run int) (took cost) {
 		in := readers[run]
-		defer in.keepShards(shards)()
+		defer get(shardtest.Hold(s.broker.Brokers(), in.Config.Name, shards))()
 		began, size := time.Now(), int64(0)
 		daemon := get(in.Spawn("run"))
 		defer daemon.Kill()
@@ -52,26 +47,4 @@ func readerRate(s *site) {
 		return took
 	}, draining(plain, rows))
 	reportRate(fmt.Sprintf("The reader, from Postgres to the log topic, at %d bytes a row", logBytes/int64(rows)), rows, costs[0], "a plain rule", costs[1], 1)
-}
-
-// keepShards joins a cluster's group before any member, and holds all its shards without running them.
-func (in *instance) keepShards(count int) (release func()) {
-	client := get(kafkaclient.New(config.KafkaConnection{Brokers: in.site.broker.Brokers()}, kafkaclient.Options{}))
-	holder := group.New(group.Options{
-		Client: client, Name: journal.ShardsTopicName(in.Config.Name, count), Member: "bench", Count: count, Log: slog.New(slog.DiscardHandler),
-	})
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- holder.Run(ctx) }()
-	for index := range count {
-		must(testdaemon.Await("a shard's lease", time.Minute, func() (bool, error) {
-			_, err := holder.Lock(index)
-			return err == nil, nil
-		}))
-	}
-	return func() {
-		cancel()
-		must(<-ended)
-		client.Close()
-	}
 }

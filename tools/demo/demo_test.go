@@ -17,6 +17,7 @@ func TestTheDemos(t *testing.T) {
 		{testserver.PostgresDialect, "emergency", `"shelters":["School","Stadium"]`},
 		{testserver.PostgresDialect, "sensors", `"room":"pharmacy"`},
 		{testserver.PostgresDialect, "failover", `{"order":2,"email":"two@example.com"}`},
+		{testserver.PostgresDialect, "shards", `{"device":4}`},
 	} {
 		t.Run(string(c.dialect)+" "+c.example, func(t *testing.T) {
 			t.Parallel()

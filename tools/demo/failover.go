@@ -34,8 +34,14 @@ func (s *stage) addStandby(config string, variables map[string]string) error {
 	}
 	return s.standby.await("two ready members", func(status monitor.Status) bool {
 		members := status.Cluster.Members
-		return len(members) == 2 && members[0].Ready && members[1].Ready
+		return len(members) == 2 && hasItsShare(members[0]) && hasItsShare(members[1])
 	})
+}
+
+// hasItsShare reports whether one of two members is ready, and runs half of the shards, if there are any.
+func hasItsShare(m monitor.MemberStatus) bool {
+	isMoving := func(held monitor.MemberShard) bool { return held.State != monitor.ShardRunning }
+	return m.Ready && len(m.Shards) >= m.ShardCount/2 && !slices.ContainsFunc(m.Shards, isMoving)
 }
 
 func (s *stage) killActive(out io.Writer) error {

@@ -1,0 +1,4 @@
+create table devices (
+  id bigint primary key,
+  online boolean not null
+);
