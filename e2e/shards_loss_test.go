@@ -33,7 +33,7 @@ func TestALogTopicThatHasLostWhatAShardNeedsIsAGap(t *testing.T) {
 	}))
 	stop()
 	must(t, sharedKafka(t).DeleteTopic("ecad."+c.name+".log"))
-	c.refused("run", 3, `shard \d of 2 cannot go on`, "lacks chunks", "--accept-gap log")
+	c.refused("run", 1, `shard \d of 2 cannot go on`, "lacks chunks", "--accept-gap log")
 
 	c.catchUp("--accept-gap", "log")
 	c.update(1, 16)

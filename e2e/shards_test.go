@@ -180,6 +180,7 @@ func TestRaisingShardsKeepsState(t *testing.T) {
 
 		c.configure(3)
 		c.refused("run", 1, "cluster.shards: 3, and the cluster has 2", "multiple")
+		c.refused("check", 1, "cluster.shards: 3, and the cluster has 2")
 		c.configure(0)
 		c.refused("run", 1, "a cluster with 2 shards", "put cluster back")
 

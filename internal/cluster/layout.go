@@ -8,29 +8,11 @@ import (
 	"ecad/internal/evaluator"
 	"ecad/internal/failover"
 	"ecad/internal/journal"
+	"ecad/internal/provision"
 	"ecad/internal/shard"
 	"ecad/internal/store"
 	"ecad/replication"
 )
-
-// checkCount refuses a config whose shards cannot take the place of a layout's, which may be nil.
-func checkCount(layout *shard.Layout, count int) error {
-	switch {
-	case layout == nil, layout.Count == count:
-		return nil
-	case count%layout.Count != 0:
-		return &replication.Problem{
-			Cause:  fmt.Sprintf("this member has cluster.shards: %d, and the cluster has %d, so it does not join", count, layout.Count),
-			Remedy: fmt.Sprintf("set cluster.shards to %d; it can only be raised, to a multiple such as %d", layout.Count, 2*layout.Count),
-		}
-	case !layout.Begun && layout.Parents > 0:
-		return &replication.Problem{
-			Cause:  fmt.Sprintf("this member has cluster.shards: %d, and the raise from %d to %d has not finished", count, layout.Parents, layout.Count),
-			Remedy: fmt.Sprintf("run with cluster.shards: %d until ecad status shows each shard running; then raise it again", layout.Count),
-		}
-	}
-	return nil
-}
 
 // wouldRaise reports whether a term of this member's would divide a state among more shards.
 func (r *run) wouldRaise() bool {
@@ -40,7 +22,7 @@ func (r *run) wouldRaise() bool {
 // agreeOnShards keeps a member out whose shards are not the cluster's, unless it is the first to start with more.
 func (r *run) agreeOnShards() error {
 	own, count := r.Config().Shards(), r.Shards()
-	if err := checkCount(r.shards.Layout(), own); err != nil || !r.wouldRaise() {
+	if err := provision.CheckShards(r.shards.Layout(), own); err != nil || !r.wouldRaise() {
 		return err
 	}
 	for _, other := range r.roster.Members() {
@@ -59,19 +41,23 @@ func (r *run) agreeOnShards() error {
 func (m *Member) openForTerm(ctx context.Context, writer *journal.Writer, lease replication.Lease, purpose Purpose) (*store.Store, error) {
 	head, count := writer.Head(), m.Config().Shards()
 	old, isEmpty := head.Layout, head.Position == ""
-	if count == m.Shards() || purpose == Write || purpose == Setup && !isEmpty {
+	if old == nil && count == 1 || old != nil && count == old.Count || purpose == Write || purpose == Setup && !isEmpty {
 		return m.replica.Open(writer)
 	}
-	if err := checkCount(old, count); err != nil {
+	if err := provision.CheckShards(old, count); err != nil {
 		return nil, err
 	}
 	layout := shard.Layout{Log: rand.Text(), Count: count}
 	switch {
-	case old != nil: // if the old shards have not all begun, none has replayed what the log has lost
+	case old != nil && old.Begun:
 		layout = *old
-		if layout.Count, layout.Begun = count, false; old.Begun {
-			layout.Parents = old.Count
+		layout.Count, layout.Begun, layout.Parents = count, false, old.Count
+	case old != nil:
+		if err := m.dropUnbegun(ctx, old, count); err != nil {
+			return nil, err
 		}
+		layout = *old
+		layout.Count = count
 	case !isEmpty:
 		layout.Parents = 1
 		if err := m.seedParent(ctx, lease); err != nil {
@@ -90,6 +76,21 @@ func (m *Member) openForTerm(ctx context.Context, writer *journal.Writer, lease 
 		return nil, err
 	}
 	return data, nil
+}
+
+// dropUnbegun is for a cluster that has been set up and has never run. Its new shards can read the log from the start.
+func (m *Member) dropUnbegun(ctx context.Context, old *shard.Layout, count int) error {
+	name := m.Config().Source.Name.Value
+	for index := range old.Count {
+		head, err := journal.NewShardTopic(m.client, name, shard.ID{Index: index, Count: old.Count}).Peek(ctx)
+		if err != nil {
+			return kafkaFailure(err)
+		} else if head.HasState() {
+			return provision.ShardsNotBegun(old, count)
+		}
+	}
+	_, err := m.client.DeleteTopic(ctx, journal.ShardsTopicName(name, old.Count))
+	return kafkaFailure(err)
 }
 
 // seedParent copies the state, with its queues, to the one shard that the first shards descend from.

@@ -166,6 +166,8 @@ func (t *Topic) decide(here local, topic summary, options AttachOptions) (course
 		return follow, nil
 	}
 	switch {
+	case !options.AcceptLoss && t.isShards():
+		return 0, t.problem(loss, RefillShards+";\n  if another member has done so, delete "+options.DataDir)
 	case !options.AcceptLoss:
 		return 0, t.problem(loss, "if cluster.kafka names the wrong Kafka, correct it; else stop all members, and "+refill+
 			";\n  if you do not know which, take the one that has read the topic furthest: "+here.describeProgress()+

@@ -167,6 +167,10 @@ func (t *Topic) firstRecord(ctx context.Context, from int64) (first *kafkaclient
 // refill is the way on for a topic that no longer holds the state.
 const refill = "then, on the member that was active last, run ecad run --accept-gap store, which fills the topic from that data_dir"
 
+// RefillShards is that for the shards' topic.
+const RefillShards = "stop all members, and copy each folder under data_dir/shards from the member that ran it to one member;" +
+	"\n  there run ecad run --accept-gap store, which fills the topic from those folders, and begins any other shard empty"
+
 func (t *Topic) problem(cause, remedy string) *replication.Problem {
 	if t.isShards() {
 		cause = fmt.Sprintf("(partition %d) %s", t.partition.Index, cause)

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,10 +14,8 @@ import (
 	"ecad/internal/journal"
 	"ecad/internal/kafkaclient"
 	"ecad/internal/kafkacursor"
-	"ecad/internal/logtopic"
 	"ecad/internal/remedy"
 	"ecad/internal/roster"
-	"ecad/internal/shard"
 	"ecad/replication"
 )
 
@@ -99,61 +98,11 @@ func clusterTopics(settings *config.Config) []ownTopic {
 		},
 		// Its settings and records are looked at together with data_dir.
 		check: func(ctx context.Context, client *kafkaclient.Client, _ replication.Source) []error {
-			return faultsOf(journal.NewTopic(client, name).CheckWriting(ctx))
+			topic := journal.NewTopic(client, name)
+			head, _ := topic.Peek(ctx)
+			return faultsOf(cmp.Or(topic.CheckWriting(ctx), CheckShards(head.Layout, settings.Shards())))
 		},
 	}}...)
-}
-
-func shardTopics(settings *config.Config, checkOwner func(context.Context, *kafkaclient.Client, replication.Source) error) []ownTopic {
-	name, first := settings.Source.Name.Value, shard.ID{Count: settings.Shards()}
-	if first.IsAll() {
-		return nil
-	}
-	return []ownTopic{{
-		name: logtopic.Name(name), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner,
-		create: func(ctx context.Context, client *kafkaclient.Client) error {
-			return logtopic.New(client, name).Create(ctx)
-		},
-		check: func(ctx context.Context, client *kafkaclient.Client, _ replication.Source) []error {
-			return faultsOf(logtopic.New(client, name).Check(ctx))
-		},
-	}, {
-		name: journal.ShardsTopicName(name, first.Count), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner, hasGroup: true,
-		create: func(ctx context.Context, client *kafkaclient.Client) error {
-			return journal.NewShardTopic(client, name, first).Create(ctx)
-		},
-		check: func(ctx context.Context, client *kafkaclient.Client, _ replication.Source) []error {
-			return faultsOf(journal.NewShardTopic(client, name, first).CheckWriting(ctx))
-		},
-	}}
-}
-
-// storedShardTopics returns those of the shards that the cluster has, which need not be the config's.
-func storedShardTopics(ctx context.Context, settings *config.Config) (topics []ownTopic) {
-	if settings.Cluster == nil {
-		return nil
-	}
-	client, err := OpenClusterKafka(settings, kafkaclient.Options{})
-	if err != nil {
-		return nil // as below, the config's own topics will report it
-	}
-	defer client.Close()
-	name, own := settings.Source.Name.Value, clusterTopics(settings)[0]
-	head, err := journal.NewTopic(client, name).Peek(ctx)
-	if err != nil || head.Layout == nil {
-		return nil
-	}
-	for _, count := range []int{head.Layout.Count, head.Layout.Parents} {
-		if count != 0 && count != settings.Shards() {
-			own.name, own.hasGroup = journal.ShardsTopicName(name, count), true
-			topics = append(topics, own)
-		}
-	}
-	if settings.Shards() == 1 {
-		own.name, own.hasGroup = logtopic.Name(name), false
-		topics = append(topics, own)
-	}
-	return topics
 }
 
 func faultsOf(err error) []error {

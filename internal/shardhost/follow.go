@@ -42,11 +42,15 @@ func (s *slot) follow(ctx context.Context, waits bool) (isCurrent bool, err erro
 	} else if waits {
 		s.setCause("")
 	}
-	if isCurrent && (s.followed != s.id || !s.follower.Head().HasState()) && waits {
-		s.follower = nil // its own state may begin at any time, and that is in another topic, or gives Step nothing to wait for
-		backoff.Sleep(ctx, followWait)
+	if !isCurrent || !waits || s.followed == s.id && s.follower.Head().HasState() {
+		return isCurrent, nil
 	}
-	return isCurrent, nil
+	backoff.Sleep(ctx, surveyPause) // Step does not wait for a state to begin
+	head, err := s.own.Peek(ctx)
+	if head.HasState() {
+		s.follower = nil
+	}
+	return !head.HasState(), err
 }
 
 func (s *slot) catchUp(ctx context.Context) error {
@@ -103,14 +107,14 @@ func (s *slot) attach(ctx context.Context, id shard.ID) (err error) {
 		}
 	}
 	s.followed = id
-	s.follower, err = s.topic(id).Attach(ctx, s.replica, journal.AttachOptions{Log: s.logger, DataDir: folder, AcceptLoss: s.options.AcceptLostStore})
+	s.follower, err = s.topic(id).Attach(ctx, s.replica, journal.AttachOptions{Log: s.logger, DataDir: folder, AcceptLoss: s.acceptsLoss.Load()})
 	return err
 }
 
 // excuseLoss returns nil if a shard whose state is gone may begin empty.
 func (s *slot) excuseLoss(layout *shard.Layout) error {
 	switch {
-	case !s.options.AcceptLostStore:
+	case !s.acceptsLoss.Load():
 		return s.lost(s.id)
 	case layout.Restart == nil:
 		return errors.New("its state is lost, and it waits for a member that was started with --accept-gap store to become the active one")
@@ -121,9 +125,8 @@ func (s *slot) excuseLoss(layout *shard.Layout) error {
 
 func (s *slot) lost(id shard.ID) error {
 	return &replication.Problem{
-		Cause: fmt.Sprintf("the state of %s is lost: neither the topic %s nor this data_dir has it", id, s.topic(id).Name()),
-		Remedy: "stop all members, and start them with ecad run --accept-gap store, first those that ran shards last;" +
-			"\n  each fills the topic from its data_dir, and a shard that none of them has begins empty",
+		Cause:  fmt.Sprintf("the state of %s is lost: neither the topic %s nor this data_dir has it", id, s.topic(id).Name()),
+		Remedy: journal.RefillShards,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ecad/internal/config"
@@ -50,6 +51,8 @@ type Host struct {
 	folder  string
 	folders store.Folders
 	log     *logtopic.Topic
+	// acceptsLoss is AcceptLostStore, until the shards are past the loss that it was given for.
+	acceptsLoss atomic.Bool
 
 	mu       sync.Mutex
 	settings *config.Config
@@ -62,11 +65,13 @@ type Host struct {
 // New connects to nothing.
 func New(settings *config.Config, options Options) *Host {
 	name := settings.Source.Name.Value
-	return &Host{
+	h := &Host{
 		options: options, name: name, count: settings.Shards(), folder: filepath.Join(string(settings.DataDir), store.ShardsFolder),
 		folders: options.Store.Folders(), log: logtopic.New(options.Client, name),
 		settings: settings, changed: make(chan struct{}), slots: map[shard.ID]*slot{},
 	}
+	h.acceptsLoss.Store(options.AcceptLostStore)
+	return h
 }
 
 // Close must come after all other calls have returned.
@@ -82,10 +87,14 @@ func (h *Host) Close() (err error) {
 func (h *Host) SetLayout(layout *shard.Layout) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if layout != nil && !reflect.DeepEqual(layout, h.layout) {
-		close(h.changed)
-		h.layout, h.changed = layout, make(chan struct{})
+	if layout == nil || reflect.DeepEqual(layout, h.layout) {
+		return
 	}
+	if h.layout != nil && h.layout.Restart != nil && layout.Restart == nil {
+		h.acceptsLoss.Store(false)
+	}
+	close(h.changed)
+	h.layout, h.changed = layout, make(chan struct{})
 }
 
 // Layout returns the last that was set, or nil.
@@ -196,7 +205,8 @@ func (h *Host) joinGroup(count int) *dealer {
 	}
 	var cached []int
 	for index := range count {
-		if h.folders.Exists(h.folderOf(shard.ID{Index: index, Count: count})) {
+		own, parent := shard.ID{Index: index, Count: count}, shard.ID{Index: index, Count: h.layout.Parents}
+		if h.folders.Exists(h.folderOf(own)) || h.folders.Exists(h.folderOf(parent)) {
 			cached = append(cached, index)
 		}
 	}
