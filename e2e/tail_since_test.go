@@ -29,11 +29,14 @@ func TestTailReplaysTheShardsLog(t *testing.T) {
 		c.exec("insert into t values (2, 1, 'hiddenvalue'); insert into unwatched values (1)")
 		_, err := c.HTTP("POST", "/v1/events/ping", "7", nil)
 		must(t, err)
-		topic.produce(0, "8")
+		topic.produce(0, "{", "8")
 		c.await(daemon, "t:2 ping:7 r:8")
 		time.Sleep(600 * time.Millisecond)
 		c.exec("update t set v = 5")
 		c.await(daemon, "t:1 t:2")
+		if letters := c.letters(); len(letters) != 1 {
+			t.Errorf("a bad record has made the dead letters %+v", letters)
+		}
 
 		c.body = outSink + newRules
 		c.configure(2)
