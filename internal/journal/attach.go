@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"ecad/internal/backoff"
@@ -125,8 +126,10 @@ func (t *Topic) decide(here local, topic summary, options AttachOptions) (course
 	isSameTopic := here.History != "" && here.History == topic.head.history()
 	// It has read the last head, and no more than the topic holds.
 	hasAll := isSameTopic && here.Offset > topic.headOffset && here.Offset <= topic.End
+	// A member that is cut off as it first fills a shard's partition keeps a whole state, which another's fill replaces.
+	wasFilledAnew := strings.HasPrefix(here.History, topic.head.Origin)
 	// A shard's folder also holds its parent's state for a while, and is never used without a cluster.
-	if t.isShards() && topic.hasState() && (here.Detached || !isSameTopic && (!here.Whole || here.shard != t.shard)) {
+	if t.isShards() && topic.hasState() && (here.Detached || !isSameTopic && (!here.Whole || here.shard != t.shard || wasFilledAnew)) {
 		return rebuild, nil
 	}
 	if !here.IsCache() {
