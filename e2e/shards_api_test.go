@@ -23,7 +23,7 @@ const spreadRules = `sinks:
 rules:
   - {name: ratio, on: {table: listings, op: insert}, do: {sink: out, data: 10 / new.price}}
   - name: unsold
-    on: {sequence: [{as: a, table: listings, op: insert, by: new.id}, {as: b, table: listings, op: delete, by: old.id}], within: 24h}
+    on: {sequence: [{as: a, table: listings, op: insert, by: new.id}, {as: b, table: listings, op: update, by: new.id}], within: 24h}
     do: {sink: out}
   - {name: stock, on: {table: listings}, window: {size: all, group_by: {id: row.id}, aggregate: {n: count()}}, do: {sink: out}}
   - {name: yearly, on: {table: listings, op: insert}, window: {size: 3650d, group_by: {id: new.id}, aggregate: {n: count()}}, do: {sink: out}}
@@ -165,6 +165,7 @@ func TestAnyMemberAnswersForAllShards(t *testing.T) {
 	if status := a.status(); status.DeadLetters != 18 || len(status.Shards) != 4 || status.Shards[3].State != monitor.Stopped {
 		t.Errorf("without a daemon the status is %+v", status)
 	}
+	a.prints("status --rule unsold --key 7 --json", `"key":"7"`)
 	a.prints("dlq drop --all", "dropped 18 dead letters")
 	if left := b.letters(); len(left) > 0 {
 		t.Errorf("%d dead letters are left", len(left))

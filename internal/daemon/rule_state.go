@@ -66,21 +66,35 @@ func (d *Daemon) Redactions(ctx context.Context) (r Redactions, err error) {
 // lastEngine starts the rules that ran last on a throwaway view of their state. It needs no database, and the
 // config may have been edited since. The engine is nil if no rules have run.
 func (d *Daemon) lastEngine(ctx context.Context, e *evaluator.Evaluator) (*rules.Engine, error) {
-	view, remembered := e.View(), e.Writer().Get(state.Rules.Key())
-	if remembered == nil || view.Position == nil {
+	view, compile := e.View(), d.compileRemembered
+	if d.shard() != nil {
+		compile = (*evaluator.Evaluator).LastReplayed
+	}
+	if view.Position == nil {
 		return nil, nil
 	}
-	var engine *rules.Engine
-	settings, mistakes := view.Settings.Recall(remembered)
+	engine, err := compile(e)
+	if engine == nil {
+		return nil, err
+	}
+	engine.Start(rules.Host{
+		State: state.NewOverlay(e.Writer()), Outbox: evaluator.NoOutbox{}, Started: view.Clock, Position: view.Position.String(),
+		Asker: d.lookups.Asker(ctx), ParsePosition: d.source.ParsePosition, CopyCacheBytes: 1 << 20, Shard: view.Shard.ID,
+	})
+	return engine, nil
+}
+
+func (d *Daemon) compileRemembered(e *evaluator.Evaluator) (engine *rules.Engine, err error) {
+	remembered := e.Writer().Get(state.Rules.Key())
+	if remembered == nil {
+		return nil, nil
+	}
+	settings, mistakes := e.View().Settings.Recall(remembered)
 	if len(mistakes) == 0 {
 		engine, mistakes = rules.Compile(settings, plan.Schema(settings, d.source.DefaultSchema(), evaluator.RememberedShapes(e.Writer())))
 	}
 	if len(mistakes) > 0 {
 		return nil, refusal.New(refusal.ErrConflict, "the rules that ran last do not compile any more (%v); ask again once the daemon is streaming", mistakes.Err())
 	}
-	engine.Start(rules.Host{
-		State: state.NewOverlay(e.Writer()), Outbox: evaluator.NoOutbox{}, Started: view.Clock, Position: view.Position.String(),
-		Asker: d.lookups.Asker(ctx), ParsePosition: d.source.ParsePosition, CopyCacheBytes: 1 << 20,
-	})
 	return engine, nil
 }

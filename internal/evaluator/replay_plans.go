@@ -37,6 +37,19 @@ func (e *Evaluator) compile(description []byte) (*plan.Plan, error) {
 	return compiled, nil
 }
 
+// LastReplayed compiles the rules that ran last on a shard, and does not start them. They are nil if none did.
+func (e *Evaluator) LastReplayed() (*rules.Engine, error) {
+	description := e.writer.Get(runningKey)
+	if description == nil {
+		return nil, nil
+	}
+	last, err := e.compile(description)
+	if err != nil {
+		return nil, err
+	}
+	return last.Engine, nil
+}
+
 // Resume starts a shard's rules as they were at its last commit, unless they are running. It may have none yet.
 func (e *Evaluator) Resume() error {
 	r := e.replayer
