@@ -83,6 +83,16 @@ func (s *Service) SetPaused(ctx context.Context, p Pause) (PauseResult, error) {
 			return result, err
 		}
 	}
+	if view.Layout != nil && (p.Now || c.Kind == evaluator.ResumeRule) {
+		err := s.Loop.Write(waiting, func(e *evaluator.Evaluator) error {
+			e.NoteCommands(s.Queue.Waiting())
+			e.AnnounceStored(c)
+			return nil
+		})
+		if err != nil && waiting.Err() == nil { // a busy reader announces it when it gets there
+			return result, err
+		}
+	}
 	result.Applied = s.awaitApplied(waiting, serial)
 	return result, nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +26,8 @@ import (
 type Shard struct {
 	// Read is the log topic's.
 	Read func(context.Context, logtopic.ReadRequest) error
-	// Layout returns the latest that this member has heard.
-	Layout func() shard.Layout
+	// Layout returns the latest that this member has heard, and a channel that is closed when there is a later one.
+	Layout func() (*shard.Layout, <-chan struct{})
 	// OwnConfig reads this member's config file.
 	OwnConfig func() *config.Config
 	// IsParent makes Run return ErrSealed, once the shard has delivered all that it has queued.
@@ -63,8 +65,14 @@ func (d *Daemon) shard() *Shard {
 
 // replay is the rest of a shard's session.
 func (r *run) replay(ctx context.Context, stop context.CancelCauseFunc, locked context.Context, lease replication.Lease) error {
+	layout, _ := r.shard().Layout()
+	var heeded shard.Notices
+	if err := r.heed(ctx, layout.Notices, &heeded); err != nil { // before the first step
+		stop(err)
+	}
 	r.Sinks.Start(locked, lease, stop)
 	var helpers sync.WaitGroup
+	helpers.Go(func() { stop(r.followNotices(ctx, heeded)) })
 	helpers.Go(func() { stop(r.keepHouse(ctx)) })
 	if r.shard().IsParent {
 		helpers.Go(func() { stop(r.seal(ctx)) })
@@ -73,6 +81,50 @@ func (r *run) replay(ctx context.Context, stop context.CancelCauseFunc, locked c
 	defer r.loop.Prioritize(stopGrace)()
 	helpers.Wait()
 	return r.windDown(locked, context.Cause(ctx))
+}
+
+// haltGrace is how long a step may go on once a rule has been halted.
+const haltGrace = 250 * time.Millisecond
+
+// followNotices passes on those that differ from the heeded ones, until ctx ends or the loop fails.
+func (d *Daemon) followNotices(ctx context.Context, heeded shard.Notices) error {
+	for ctx.Err() == nil {
+		layout, changed := d.shard().Layout()
+		// A later one ends the wait for a long step, since it may be the halt of that step's rule.
+		current, outdate := context.WithCancel(ctx)
+		go func() {
+			select {
+			case <-changed:
+				outdate()
+			case <-current.Done():
+			}
+		}()
+		err := d.heed(current, layout.Notices, &heeded)
+		if err == nil {
+			<-current.Done()
+		}
+		isOutdated := current.Err() != nil
+		if outdate(); !isOutdated {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (d *Daemon) heed(ctx context.Context, notices shard.Notices, heeded *shard.Notices) error {
+	if notices.Equal(*heeded) {
+		return nil
+	}
+	// Only a new halt is worth taking a long step back for.
+	isNew := func(rule string) bool { return notices.Halted[rule] > max(heeded.Halted[rule], d.Chunks()) }
+	if slices.ContainsFunc(slices.Collect(maps.Keys(notices.Halted)), isNew) {
+		defer d.loop.Prioritize(haltGrace)()
+	}
+	return d.loop.Write(ctx, func(e *evaluator.Evaluator) error {
+		e.Heed(notices)
+		*heeded = notices
+		return nil
+	})
 }
 
 // followLog returns when ctx ends, or with what needs a person.
@@ -114,7 +166,8 @@ func (d *Daemon) readFrames(ctx context.Context, from shard.Place, emit func(sha
 
 // passGap returns nil if a person has accepted the gap, and the reader has said where to go on.
 func (d *Daemon) passGap(ctx context.Context, gap *replication.Gap) error {
-	own, restart := d.loop.View().Shard, d.shard().Layout().Restart
+	layout, _ := d.shard().Layout()
+	own, restart := d.loop.View().Shard, layout.Restart
 	cause := fmt.Sprintf("%s cannot go on: %s", own.ID, gap.Cause)
 	switch {
 	case restart != nil && !own.HasPassed(*restart) && own.Place.Frame != *restart:

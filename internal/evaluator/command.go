@@ -90,6 +90,7 @@ func (e *Evaluator) Apply(c *Command) {
 	switch c.Kind {
 	case PauseRule, ResumeRule, PauseSink, ResumeSink:
 		e.applyPause(c.Kind, c.Name)
+		e.announceRecorded(c)
 	default:
 		if e.recorder == nil {
 			e.applyToRules(c)

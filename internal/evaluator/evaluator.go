@@ -81,6 +81,7 @@ type Evaluator struct {
 
 	recorder *recorder
 	replayer *replayer
+	notices  shard.Notices // that a shard has heard
 
 	barriers    []*Barrier
 	commands    commandCursor
@@ -203,7 +204,7 @@ func (e *Evaluator) Close() {
 // View returns the present one.
 func (e *Evaluator) View() View {
 	view := e.view
-	view.CopiesVoid, view.Matches = e.copies.void, e.matches.shown()
+	view.CopiesVoid, view.Matches, view.Pauses = e.copies.void, e.matches.shown(), e.heededPauses()
 	if e.engine != nil && e.Err() == nil {
 		view.Clock = e.engine.Clock()
 		if due, found := e.engine.NextDue(); found {

@@ -123,6 +123,7 @@ func (e *Evaluator) Step() bool {
 	}
 	if e.replayer != nil {
 		defer e.CommitIfLarge()
+		e.heedHalts()
 		return !e.restart && !e.view.Shard.Sealed && e.stepReplay()
 	}
 	e.dropOldRedactions()

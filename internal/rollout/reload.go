@@ -1,7 +1,9 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -92,6 +94,13 @@ func (r *Rollout) beginReload(ctx context.Context, reset resets) (a *attempt, st
 		}
 		return err
 	})
+	// A shard that has not answered may have a full outbox, for which the new settings are the remedy.
+	if r.Loop.View().Layout != nil && (err == nil || errors.Is(err, evaluator.ErrNoAnswer)) {
+		err = cmp.Or(err, r.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
+			e.AnnounceReload()
+			return nil
+		}))
+	}
 	return a, state, err
 }
 

@@ -1,5 +1,10 @@
 package shard
 
+import (
+	"maps"
+	"math"
+)
+
 // Layout is what the reader's state says of the shards. It is stored as JSON, and every member learns it from the state topic.
 type Layout struct {
 	// Log is the log's random name.
@@ -12,6 +17,26 @@ type Layout struct {
 	// Restart is where a shard may go on that has lost its state or its part of the log, since a person has accepted that.
 	// It is nil again once all shards are past it.
 	Restart *Link `json:"restart,omitempty"`
+	Notices
+}
+
+// Notices are what shards must act on ahead of their log, since one that is stuck might never get there. Their maps are
+// replaced, never changed.
+type Notices struct {
+	// Resumed has, for a sink, the chunks that the log had just after its last resume. Earlier pauses hold nothing back.
+	Resumed map[string]uint64 `json:"resumed,omitempty"`
+	// Halted has, for a rule that is paused with --now, the chunks that the log had just after that pause, or Unlogged.
+	Halted map[string]uint64 `json:"halted,omitempty"`
+	// Reloads rises when the sinks' settings are to be read again.
+	Reloads uint64 `json:"reloads,omitempty"`
+}
+
+// Unlogged is the place of a command that the reader has yet to reach.
+const Unlogged = math.MaxUint64
+
+// Equal reports whether they say the same.
+func (n Notices) Equal(other Notices) bool {
+	return n.Reloads == other.Reloads && maps.Equal(n.Resumed, other.Resumed) && maps.Equal(n.Halted, other.Halted)
 }
 
 // Place is a place in the log, between two steps.

@@ -144,7 +144,7 @@ func (s *slot) use(ctx context.Context, data *store.Store, lease replication.Lea
 func (s *slot) lend(data *store.Store, lease replication.Lease, isParent bool) (*daemon.Daemon, error) {
 	options := s.daemonOptions()
 	options.Member = &daemon.Member{Store: data, Lease: lease, Shard: &daemon.Shard{
-		Read: s.log.Read, Layout: func() shard.Layout { return *s.Layout() }, OwnConfig: s.ownConfig, IsParent: isParent,
+		Read: s.log.Read, Layout: s.watchLayout, OwnConfig: s.ownConfig, IsParent: isParent,
 	}}
 	return daemon.Open(s.ownConfig(), options)
 }
