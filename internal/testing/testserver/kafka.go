@@ -53,7 +53,27 @@ func StartKafka() (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := started.wakeCoordinators(); err != nil {
+		started.Close()
+		return nil, err
+	}
 	return started.Kafka, nil
+}
+
+// wakeCoordinators has a new broker make its topics for transactions and for groups. On a busy machine that takes longer
+// than ecad waits for an answer.
+func (k *Kafka) wakeCoordinators() error {
+	fence, describe := kmsg.NewPtrInitProducerIDRequest(), kmsg.NewPtrDescribeGroupsRequest()
+	fence.TransactionalID, fence.TransactionTimeoutMillis, describe.Groups = new("wake"), 1000, []string{"wake"}
+	return eventually(func() error {
+		fenced, err := fence.RequestWith(context.Background(), k.admin)
+		if err != nil {
+			return err
+		}
+		// An unknown group is no error of the request's, which is repeated while the coordinator loads.
+		_, err = describe.RequestWith(context.Background(), k.admin)
+		return errors.Join(err, kerr.ErrorForCode(fenced.ErrorCode))
+	})
 }
 
 func connectKafka(brokers []string, stop func(), options ...kgo.Opt) (*Kafka, error) {
