@@ -79,10 +79,11 @@ test-matrix:
 	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./sinks/kafka -skip '$(NOT_IN_OLDEST_KAFKA)'
 	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./e2e -run 'TestActionsAreTheDifference|TestOthersClients|TestPgbench'
 
-# Every acceptance case on every database, in a cluster whose data_dir is deleted before each command.
+# Every acceptance case on every database, in a cluster whose data_dir is deleted before each command: without shards, and with four.
 test-cluster:
 	scripts/install-tools postgres mysql-8.4 mariadb kafka
 	ECAD_TEST_CLUSTER_ACCEPTANCE=1 go test -count 1 -timeout 40m ./e2e -run TestAcceptanceInACluster
+	ECAD_TEST_CLUSTER_ACCEPTANCE=4 go test -count 1 -timeout 40m ./e2e -run TestAcceptanceInACluster
 
 # Real Debezium beside ecad: their records are compared, and ecad takes over from it.
 test-debezium:

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,20 +63,21 @@ func readCases(t *testing.T, path string) (cases []acceptanceCase) {
 }
 
 func TestAcceptance(t *testing.T) {
-	on(t, allKinds, func(t *testing.T, k *kind) { playAll(t, k, "*", "") })
+	on(t, allKinds, func(t *testing.T, k *kind) { playAll(t, k, "*", 0) })
 }
 
-// make test-cluster plays every case on every database.
+// make test-cluster plays every case on every database, with as many shards as the variable says.
 func TestAcceptanceInAClusterWithoutDataDir(t *testing.T) {
 	kinds, files := []*kind{postgres}, "[co]*" // channels and operate, whose commands do most
-	if setting(t, "ECAD_TEST_CLUSTER_ACCEPTANCE", 0) > 0 {
+	shards := setting(t, "ECAD_TEST_CLUSTER_ACCEPTANCE", 0)
+	if shards > 0 {
 		kinds, files = allKinds, "*"
 	}
-	on(t, kinds, func(t *testing.T, k *kind) { playAll(t, k, files, clusterKey(sharedKafka(t).Brokers())) })
+	on(t, kinds, func(t *testing.T, k *kind) { playAll(t, k, files, max(shards, 1)) })
 }
 
-// playAll takes a pattern for the files' names, and the config's cluster key if there is to be one.
-func playAll(t *testing.T, k *kind, files, cluster string) {
+// playAll takes a pattern for the files' names, and the number of a cluster's shards, or 0 for no cluster.
+func playAll(t *testing.T, k *kind, files string, shards int) {
 	paths, _ := filepath.Glob("../testdata/acceptance/" + files + ".yaml")
 	if len(paths) == 0 {
 		t.Fatal("there are no cases")
@@ -89,14 +91,17 @@ func playAll(t *testing.T, k *kind, files, cluster string) {
 				c.Servers = []testserver.Dialect{postgres.dialect, binlogKinds[i%len(binlogKinds)].dialect}
 			}
 			if c.Servers == nil || slices.Contains(c.Servers, k.dialect) {
-				t.Run(strings.TrimSuffix(filepath.Base(path), ".yaml")+"/"+c.Name, func(t *testing.T) { play(t, server, c, cluster) })
+				t.Run(strings.TrimSuffix(filepath.Base(path), ".yaml")+"/"+c.Name, func(t *testing.T) { play(t, server, c, shards) })
 			}
 		}
 	}
 }
 
-func play(t *testing.T, server testserver.Database, c acceptanceCase, cluster string) {
-	sinks := outSink
+func play(t *testing.T, server testserver.Database, c acceptanceCase, shards int) {
+	sinks, cluster := outSink, ""
+	if shards > 0 {
+		cluster = shardsKey(sharedKafka(t).Brokers(), shards)
+	}
 	for line := range strings.Lines(c.Sinks) {
 		sinks += "  " + strings.TrimSuffix(line, "\n") + "\n"
 	}
@@ -113,7 +118,7 @@ func play(t *testing.T, server testserver.Database, c acceptanceCase, cluster st
 	connections := map[string]*sql.Conn{}
 	for _, s := range c.Steps {
 		if s.SQL == "" {
-			f.perform(s)
+			f.perform(s, shards > 1)
 			continue
 		}
 		if connections[s.By] == nil {
@@ -130,7 +135,7 @@ func play(t *testing.T, server testserver.Database, c acceptanceCase, cluster st
 	}
 }
 
-func (f *fixture) perform(s step) {
+func (f *fixture) perform(s step, hasShards bool) {
 	switch {
 	case s.Sleep > 0:
 		time.Sleep(time.Duration(s.Sleep * float64(time.Second)))
@@ -161,15 +166,39 @@ func (f *fixture) perform(s step) {
 		for _, item := range s.Expect.Content {
 			want = append(want, jsonOf(item))
 		}
-		for _, action := range f.fresh() {
+		read := f.actions
+		if hasShards {
+			read = f.shardsActions
+		}
+		for _, action := range read()[f.checked:] {
 			got = append(got, fmt.Sprintf("{%q:%s}", action.Type, action.Data))
 		}
-		if !sameLists(want, got, s.AnyOrder) {
+		if f.checked += len(got); hasShards {
+			want, got = bySubscription(want), bySubscription(got)
+		}
+		if !sameLists(want, got, s.AnyOrder || hasShards) {
 			f.t.Fatalf("line %d\nwant %s\ngot  %s", s.Expect.Line, want, got)
 		}
 	default:
 		f.t.Fatalf("a step does nothing: %+v", s)
 	}
+}
+
+var subscriptionList = regexp.MustCompile(`"subscriptions": ?\[(.*?)\]`)
+
+// bySubscription repeats a channel's action for each subscription that it lists, since each shard lists only its own.
+func bySubscription(actions []string) (split []string) {
+	for _, action := range actions {
+		list := subscriptionList.FindStringSubmatchIndex(action)
+		if list == nil {
+			split = append(split, action)
+			continue
+		}
+		for id := range strings.SplitSeq(action[list[2]:list[3]], ",") {
+			split = append(split, action[:list[2]]+id+action[list[3]:])
+		}
+	}
+	return split
 }
 
 // rows returns each with tabs between its cells.
