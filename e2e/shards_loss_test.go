@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -108,4 +109,27 @@ func (c *team) startReader() (reader *testdaemon.Process, stop func()) {
 		must(c.t, reader.Stop())
 		release()
 	}
+}
+
+func TestAMembersOwnVariableDiscardsNoState(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "limit")
+	setLimit := func(limit string) { must(t, os.WriteFile(path, []byte(limit), 0o600)) }
+	setLimit("5")
+	c := sharded(t, postgres, 1, 2, oneTable, outSink+strings.Replace(pairRules, "as: a,", `as: a, when: "new.v < ${file:`+path+`}",`, 1))
+	c.insert(1, 8)
+	c.catchUp()
+	c.expect(each("t:%d", " ", 1, 8))
+
+	setLimit("6")
+	c.refused("run --until-caught-up", 2, "the rule pair would discard its pending state")
+	setLimit("5")
+	c.update(1, 4)
+	c.catchUp()
+	c.expect(each("pair:%d", " ", 1, 4))
+
+	setLimit("6")
+	c.update(5, 8)
+	c.catchUp("--reset-changed")
+	c.expect("")
 }

@@ -64,3 +64,7 @@ func (e *Engine) MayConflict(store state.Store) bool {
 	}
 	return e.runtime.MayConflict(store)
 }
+
+// Meaning is a digest that differs between two engines if one could not take over the other's state, as when a variable in
+// a rule's condition has another value.
+func (e *Engine) Meaning() string { return e.runtime.Meaning() }

@@ -93,7 +93,10 @@ func (m *Member) askShards(ctx context.Context, question daemon.Question, isTria
 func (m *Member) askShard(ctx context.Context, index int, question daemon.Question, readsState bool) (held evaluator.Holdings, err error) {
 	if readsState {
 		err = m.shards.Try(ctx, index, func(ctx context.Context, d *daemon.Daemon) (err error) {
-			held, err = d.Answer(ctx, daemon.Question{Plan: question.Plan})
+			if d.Chunks() < question.Chunks {
+				return errors.New("it has not read its log to the end, and no member runs it")
+			}
+			held, err = d.Answer(ctx, question)
 			return err
 		})
 		return held, err

@@ -39,10 +39,10 @@ func (m *Member) lead(ctx context.Context, lease replication.Lease, purpose Purp
 		d, err = m.lend(ctx, data, lease)
 	}
 	if err == nil {
-		end, stopFeeding := m.beginTerm(d), m.shards.Feed(d)
+		end, stopShipping := m.beginTerm(d), m.shards.Ship(d)
 		err = work(ctx, d)
 		end()
-		stopFeeding()
+		stopShipping()
 		err = errors.Join(err, d.Close())
 	}
 	if cause := failure.Load(); cause != nil && err != nil {

@@ -159,7 +159,7 @@ func (d *Daemon) wire(settings *config.Config) (err error) {
 	}
 	evaluating := evaluator.Options{
 		Store: d.store, Plan: options.Plan, ParsePosition: d.source.ParsePosition, Log: log, Scratch: files, MemoryLimit: options.MemoryLimit,
-		AskShards: d.askShards,
+		AskShards: d.askShards, ResetChanged: options.ResetChanged,
 	}
 	if shard := d.shard(); shard != nil {
 		evaluating.OwnConfig, evaluating.UseSinks = shard.OwnConfig, func(settings *config.Config) { d.Sinks.Use(settings) }

@@ -85,7 +85,7 @@ func (e *Evaluator) noteAltered(txn *txnassembler.Transaction) {
 // Altered makes the copies stale that depend on columns which have changed without the log showing it.
 func (e *Evaluator) Altered(table change.TableName, columns []string) {
 	e.engine.Altered(table, columns)
-	e.instruct(shardlog.Instruction{Op: shardlog.Altered, Table: table, Columns: columns, Flag: true})
+	e.instruct(shardlog.Instruction{Op: shardlog.Altered, Table: table, Columns: columns})
 	if e.pending != nil {
 		e.pending.staged.Altered(table, columns)
 	}

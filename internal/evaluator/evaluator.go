@@ -60,6 +60,8 @@ type Options struct {
 	// OwnConfig and UseSinks are set for a shard. The first reads this member's config file, and the second opens sinks.
 	OwnConfig func() *config.Config
 	UseSinks  func(*config.Config)
+	// ResetChanged lets a shard discard the state that its rules cannot take over under this member's variables.
+	ResetChanged bool
 }
 
 // Evaluator owns the store's writer, the running engine and the position.

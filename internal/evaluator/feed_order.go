@@ -66,6 +66,8 @@ func (e *Evaluator) yieldToFeeds(to time.Time) bool {
 	before, overdue := momentOf(to)-clockSkew, momentOf(e.engine.Clock())-overdueAfter
 	if due, found := e.engine.NextDue(); found && !due.After(to) {
 		before = momentOf(due)
+	} else if e.recorder != nil { // a shard may have a timer at any time
+		before = momentOf(to)
 	}
 	var first *Feed
 	var partition *feedPartition
@@ -101,6 +103,8 @@ func (e *Evaluator) raiseRun(feed *Feed, p *feedPartition) {
 	end := first - first%runSpan + runSpan
 	if due, found := e.engine.NextDue(); found {
 		end = min(end, momentOf(due))
+	} else if e.recorder != nil {
+		end = first + 1
 	}
 	count := 1
 	for count < min(len(batch.records), runRecords) && batch.records[count].happens < end {

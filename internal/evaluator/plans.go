@@ -128,7 +128,7 @@ func (e *Evaluator) takeOver() {
 	case err == nil:
 		e.options.Log.Info("the log has reached the copies, and the rules that need them take over")
 		e.ActivatePending(p.staged.Time)
-	case errors.Is(err, ErrNoAnswer): // it is asked again in the next step
+	case errors.Is(err, ErrNoAnswer) && p.Required: // it is asked again in the next step
 	case p.Required:
 		e.fail(err)
 	default:

@@ -130,9 +130,8 @@ func (e *Evaluator) follow(in *shardlog.Instruction) error {
 	case shardlog.Match:
 		e.replayMatch(in.Table, in.Data)
 	case shardlog.Altered:
-		e.engine.Altered(in.Table, in.Columns)
-		if in.Flag && e.pending != nil {
-			e.pending.staged.Altered(in.Table, in.Columns)
+		if e.engine != nil { // else its copies are void already
+			e.Altered(in.Table, in.Columns)
 		}
 	case shardlog.NewRows:
 		e.engine.ShowNewRows(change.Commit{Position: in.Position, Time: in.Time}, []byte(in.Token), r.rows)
@@ -143,7 +142,7 @@ func (e *Evaluator) follow(in *shardlog.Instruction) error {
 		}
 		show(r.rows)
 	case shardlog.FollowBackfill:
-		e.replayBackfillJob(in.Rule, in.Flag)
+		e.replayBackfillJob(in.Rule, in.HasJob)
 		e.FollowBackfill(in.Rule, in.Token)
 	case shardlog.BeginRecount:
 		e.engine.BeginRecount(in.Rule, in.Token)

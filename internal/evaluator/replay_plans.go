@@ -50,6 +50,21 @@ func (e *Evaluator) LastReplayed() (*rules.Engine, error) {
 	return last.Engine, nil
 }
 
+// refuseOwnLosses keeps this member's variables from discarding state. What the reader's own plan discards, it has asked about.
+func (e *Evaluator) refuseOwnLosses(compiled *plan.Plan, describedAt []byte) error {
+	if compiled.IsAsDescribed(e.writer.Get(describedAt)) {
+		return nil
+	}
+	e.flush()
+	losses := compiled.Engine.Losses(e.writer)
+	if len(losses) > 0 && !e.options.ResetChanged {
+		return fmt.Errorf("a variable of the rule %s has another value on this member than when the rule was put in force, which would discard its pending state (%s); %w; "+
+			"or start it with --reset-changed", losses[0].Rule, losses[0].Held, ErrCannotReplay)
+	}
+	e.reportLosses(Switch{}, losses)
+	return nil
+}
+
 // Resume starts a shard's rules as they were at its last commit, unless they are running. It may have none yet.
 func (e *Evaluator) Resume() error {
 	r := e.replayer
@@ -62,6 +77,11 @@ func (e *Evaluator) Resume() error {
 			if plans[i], e.view.Stuck = e.compile(description); e.view.Stuck != nil {
 				return e.view.Stuck
 			}
+		}
+	}
+	if plans[0] != nil {
+		if e.view.Stuck = e.refuseOwnLosses(plans[0], runningKey); e.view.Stuck != nil {
+			return e.view.Stuck
 		}
 	}
 	r.hasResumed = true
@@ -161,6 +181,9 @@ func (e *Evaluator) followNamed(in *shardlog.Instruction) (err error) {
 		e.pending = &pendingPlan{Switch: Switch{Plan: r.named}}
 		e.openStaged()
 	case shardlog.Activate:
+		if err := e.refuseOwnLosses(r.named, namedKey); err != nil {
+			return err
+		}
 		e.replayActivation(in)
 	case shardlog.BeginCopy, shardlog.CopyRows, shardlog.FinishCopy:
 		e.replayCopy(in)

@@ -96,7 +96,7 @@ func (e *Evaluator) FollowBackfill(rule, token string) {
 		e.engine.FollowBackfill(rule, token)
 	}
 	if e.recorder != nil {
-		e.instruct(shardlog.Instruction{Op: shardlog.FollowBackfill, Rule: rule, Token: token, Flag: e.writer.Get(state.Backfills.Key(rule)) != nil})
+		e.instruct(shardlog.Instruction{Op: shardlog.FollowBackfill, Rule: rule, Token: token, HasJob: e.writer.Get(state.Backfills.Key(rule)) != nil})
 	}
 }
 

@@ -19,6 +19,7 @@ type description struct {
 	Rules     string               `json:"rules"`
 	Sinks     []config.SinkOutline `json:"sinks"`
 	MetaTable string               `json:"meta_table,omitempty"`
+	Meaning   string               `json:"meaning"` // the engine's
 
 	Default     string             `json:"default"`
 	Tables      [][]byte           `json:"tables"`
@@ -31,7 +32,7 @@ type description struct {
 func (p *Plan) Describe() []byte {
 	schema := p.Schema
 	d := description{
-		Rules: string(p.Config.Remembered()), Sinks: p.Config.Outlines(), MetaTable: p.Config.Source.MetaTable.Value,
+		Rules: string(p.Config.Remembered()), Sinks: p.Config.Outlines(), MetaTable: p.Config.Source.MetaTable.Value, Meaning: p.Engine.Meaning(),
 		Default: schema.Default, AnyColumns: schema.AnyColumns, PassedOver: slices.SortedFunc(maps.Keys(schema.PassedOver), change.TableName.Compare),
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(schema.Tables), change.TableName.Compare) {
@@ -42,6 +43,15 @@ func (p *Plan) Describe() []byte {
 	}
 	text, _ := json.Marshal(d) // it holds only strings and bytes
 	return text
+}
+
+// IsAsDescribed takes the text from which Described has made the plan. It is false if a variable has changed what the
+// rules' state means.
+func (p *Plan) IsAsDescribed(text []byte) bool {
+	var d struct {
+		Meaning string `json:"meaning"`
+	}
+	return json.Unmarshal(text, &d) == nil && d.Meaning == p.Engine.Meaning()
 }
 
 // Described compiles another member's plan, without a database. The variables and the lookups' URLs are own's. The

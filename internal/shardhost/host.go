@@ -1,4 +1,4 @@
-// Package shardhost runs the shards that a cluster's member is dealt, and on the active member feeds their log.
+// Package shardhost runs the shards that a cluster's member is dealt, and on the active member sends their log.
 //
 // A shard is held as the cluster's own state is: its member follows the shard's partition of a state topic into a folder,
 // fences the last writer, and runs a daemon on that folder for a term. The consumer group takes the place of the lock.

@@ -42,6 +42,7 @@ type slot struct {
 	shares   int               // of the memory, as of its opening
 	follower *journal.Follower // nil until it is attached, and after an error or a term
 	followed shard.ID          // id, or its parent's
+	hasRun   bool              // here, so --reset-changed has had its turn
 
 	statusMu sync.Mutex
 	status   monitor.MemberShard // without a State unless it is dealt to this member

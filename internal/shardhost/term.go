@@ -66,6 +66,7 @@ func (s *slot) serve(ctx context.Context, d *daemon.Daemon) error {
 		s.logger.Info("this member runs "+s.followed.String(), "member", s.options.Member)
 	}
 	err := d.Run(ctx)
+	s.hasRun = s.hasRun || s.followed == s.id
 	s.setTerm(nil)
 	s.setState(monitor.ShardStarting)
 	term.End()
@@ -153,5 +154,6 @@ func (s *slot) lend(data *store.Store, lease replication.Lease, isParent bool) (
 func (s *slot) daemonOptions() daemon.Options {
 	options := s.options.Options
 	options.Log, options.UntilCaughtUp, options.Exit, options.MeasureMemory = s.logger, false, nil, nil
+	options.ResetChanged = options.ResetChanged && !s.hasRun
 	return options
 }

@@ -63,13 +63,13 @@ const (
 	DropStaged Op = "drop staged"
 	DropCopies Op = "drop copies"
 	VoidCopies Op = "void copies"
-	Altered    Op = "altered" // Table, Columns; with Flag, also in the waiting plan's snapshots
+	Altered    Op = "altered" // Table, Columns
 
 	Match   Op = "match"    // Table, whose record is Data; without that it matches no more
 	NewRows Op = "new rows" // Token, Position, Time
 
 	Backfill        Op = "backfill"         // Rule, Where, Token, Position, Time
-	FollowBackfill  Op = "follow backfill"  // Rule, Token; Flag says whether it has one now
+	FollowBackfill  Op = "follow backfill"  // Rule, Token, HasJob
 	BeginRecount    Op = "begin recount"    // Rule, Token
 	CompleteRecount Op = "complete recount" // Rule, Token
 )
@@ -84,7 +84,7 @@ type Instruction struct {
 	Columns  []string         `json:"columns,omitzero"`
 	Position string           `json:"position,omitempty"`
 	Time     time.Time        `json:"time,omitzero"`
-	Flag     bool             `json:"flag,omitempty"`
+	HasJob   bool             `json:"has_job,omitempty"`
 	Data     []byte           `json:"data,omitempty"`
 
 	Activation Activation `json:"activation,omitzero"`

@@ -102,7 +102,7 @@ func (s *slice) passOver(ctx context.Context, cause string) error {
 
 func (s *slice) skip(e *evaluator.Evaluator, cause string) error {
 	stored := loadJob(e.Writer(), s.rule)
-	if stored.Token != s.job.Token {
+	if stored.Token != s.job.Token || e.CopiesAreVoid() { // then no rules run, and the next slice comes here again
 		return nil
 	}
 	s.Log.Info("a backfill passes over a table", "rule", s.rule, "table", s.job.Tables[0].String(), "cause", cause)

@@ -28,17 +28,17 @@ const (
 	surveyPause = 200 * time.Millisecond
 )
 
-// Feed does the reader's part for the shards, until stop is called. It does nothing for another daemon.
-func (h *Host) Feed(d *daemon.Daemon) (stop func()) {
+// Ship sends a reader's chunks to the log topic and keeps its Layout up to date, until stop is called. It does nothing for another daemon.
+func (h *Host) Ship(d *daemon.Daemon) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var feeding sync.WaitGroup
+	var shipping sync.WaitGroup
 	if d.Layout() != nil {
-		feeding.Go(func() { (&shipper{Host: h, reader: d}).run(ctx) })
-		feeding.Go(func() { h.settleLayout(ctx, d) })
+		shipping.Go(func() { (&shipper{Host: h, reader: d}).run(ctx) })
+		shipping.Go(func() { h.settleLayout(ctx, d) })
 	}
 	return func() {
 		cancel()
-		feeding.Wait()
+		shipping.Wait()
 	}
 }
 
