@@ -14,7 +14,6 @@ import (
 	"ecad/internal/commands"
 	"ecad/internal/daemon"
 	"ecad/internal/delivery"
-	"ecad/internal/evaluator"
 	"ecad/internal/feeds"
 	"ecad/internal/monitor"
 	"ecad/internal/rollout"
@@ -76,32 +75,9 @@ func (s *server) setPaused(r *http.Request, pause commands.Pause) (none commands
 		}
 	}
 	result, err := s.daemon.Commands.SetPaused(r.Context(), pause)
-	if now := s.now(); err == nil && pause.Target == commands.SinkTarget && !pause.Paused && s.hasShards() && s.member.IsRunning() {
-		askResume.glance(r.Context(), s.member, toEach(now, earlyResume{pause.Name, now.Chunks})) // Applied tells of a failure
-	}
 	result.Applied = result.Applied && s.awaitEffect(r.Context(), func(int) bool { return true })
 	return result, err
 }
-
-type earlyResume struct {
-	Sink string `json:"sink"`
-	// Chunks is where the log has the resume. A shard that is past it may have met a later pause.
-	Chunks uint64 `json:"chunks"`
-}
-
-// askResume lets a sink go on at once, as without shards. Its queue may fill the outbox, and so keep a shard from ever
-// reaching the resume in the log.
-var askResume = newQuestion("resume", cluster.Write, func(ctx context.Context, d *daemon.Daemon, in earlyResume) (none struct{}, err error) {
-	if d.Chunks() >= in.Chunks {
-		return none, nil
-	}
-	return none, d.Commands.Loop.Write(ctx, func(e *evaluator.Evaluator) error {
-		if e.View().Shard.Place.Frame.Chunks < in.Chunks {
-			e.Apply(&evaluator.Command{Kind: evaluator.ResumeSink, Name: in.Sink})
-		}
-		return nil
-	})
-})
 
 var askDiscard = newQuestion("discard", cluster.Write, func(ctx context.Context, d *daemon.Daemon, sink string) (int64, error) {
 	return d.Sinks.Discard(ctx, sink)

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ecad/internal/backoff"
 	"ecad/internal/config"
 	"ecad/internal/evaluator"
 	"ecad/internal/evaluator/loop"
@@ -33,9 +32,6 @@ type Shard struct {
 	// IsParent makes Run return ErrSealed, once the shard has delivered all that it has queued.
 	IsParent bool
 }
-
-// ErrSealed means that a shard takes no more steps, and that its children can copy it.
-var ErrSealed = errors.New("the shard is sealed")
 
 // replaying is what a shard's daemon knows beyond its evaluator.
 type replaying struct {
@@ -194,56 +190,6 @@ func (d *Daemon) Resume(ctx context.Context) error {
 	}
 	return refusal.New(refusal.ErrBusy, "the rules are not running on %s yet; see ecad status", d.loop.View().Shard.ID)
 }
-
-// sealPatience is how long a parent stands still for its queues to empty. Then it replays for as long, since the log may
-// hold what lets a sink go on.
-const sealPatience = 2 * time.Second
-
-// seal waits for empty queues, since a child must not deliver a key's actions ahead of those that its parent has made.
-func (d *Daemon) seal(ctx context.Context) error {
-	for {
-		d.loop.AwaitView(ctx, func(view *evaluator.View) bool { return view.Started })
-		if err := d.trySeal(ctx); err != nil {
-			return err
-		}
-		backoff.Sleep(ctx, sealPatience)
-	}
-}
-
-func (d *Daemon) trySeal(ctx context.Context) error {
-	release, err := d.loop.Hold(ctx)
-	defer release()
-	if err == nil {
-		err = d.loop.Commit(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	delivering, cancel := context.WithTimeout(ctx, sealPatience)
-	defer cancel()
-	_ = d.Sinks.AwaitDelivered(delivering) // the queues are looked at below
-	err = d.loop.Write(ctx, func(e *evaluator.Evaluator) error {
-		held, err := e.Holdings(nil)
-		if len(held.Queues) > 0 {
-			d.replaying.unsealed.set(fmt.Sprintf("%s must first deliver %d actions to the sink %s", held.Shard, held.Queues[0].Actions, held.Queues[0].Sink))
-		}
-		if err != nil || len(held.Queues) > 0 || !e.View().Started {
-			return err
-		}
-		for _, queue := range d.store.Queues() { // or the children would find them undelivered
-			e.Writer().Fail(queue.RemoveSettled())
-		}
-		e.Seal()
-		return nil
-	})
-	if err == nil && d.loop.View().Shard.Sealed {
-		return ErrSealed
-	}
-	return err
-}
-
-// WhyUnsealed is empty unless a parent waits for a sink.
-func (d *Daemon) WhyUnsealed() string { return d.replaying.unsealed.get() }
 
 // Chunks returns how far a shard has replayed its log, or on the reader, where that ends.
 func (d *Daemon) Chunks() uint64 { return d.loop.View().Shard.Place.Frame.Chunks }
