@@ -21,7 +21,8 @@ RACE_SLICE := $(ONLY_RACED)|Stuck
 # These tests of raced packages run without the detector. It makes the sweeps of a great many values and the simulator's
 # episodes up to ten times as slow, and other tests and episodes race the same goroutines. The last one needs inlining.
 UNRACED_TESTS := ^TestEvery(Type|Character)EqualsWhatSelectReturns$$|^TestEveryKeyCrossesEveryBoundary$$
-UNRACED_TESTS := $(UNRACED_TESTS)|^Test(Cluster)?Simulation$$/^seed-1$$|^TestEncodingAllocatesNothing$$
+UNRACED_TESTS := $(UNRACED_TESTS)|^Test(Cluster)?Simulation$$/^seed-1$$|^TestShardSimulation$$|^TestAMemberThatDiedInARaise
+UNRACED_TESTS := $(UNRACED_TESTS)|^TestEncodingAllocatesNothing$$
 UNRACED_TESTS_IN := ./replication/mysql ./internal/testing/simulator ./sinks/kafka
 
 # Compiling for the detector takes longer than most tests. Leaving out inlining saves much of that, and hides no race.
@@ -113,7 +114,8 @@ soak-cluster:
 # LOG=true prints the script and the daemon's log.
 simulate:
 	GOGC=400 go test -count 1 -timeout 0 -v ./internal/testing/simulator -run 'Test.*Simulation' \
-		-seed $(SEED) -faults $(or $(FAULTS),100000) -cluster-faults $(or $(CLUSTER_FAULTS),20000) -log=$(or $(LOG),false)
+		-seed $(SEED) -faults $(or $(FAULTS),100000) -cluster-faults $(or $(CLUSTER_FAULTS),20000) \
+		-shard-faults $(or $(SHARD_FAULTS),4000) -log=$(or $(LOG),false)
 
 simulate-bugs:
 	go run ./tools/plantbugs

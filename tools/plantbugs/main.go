@@ -19,7 +19,7 @@ import (
 type bug struct{ name, test, file, right, wrong string }
 
 // The tests that run episodes.
-const lone, cluster = "TestSimulation", "TestClusterSimulation"
+const lone, cluster, shards = "TestSimulation", "TestClusterSimulation", "TestShardSimulation"
 
 var bugs = []bug{
 	{"publishing before the sync", lone, "internal/store/writer.go", "w.store.awaitSync(started)", "defer w.store.awaitSync(started)"},
@@ -40,6 +40,13 @@ var bugs = []bug{
 		"w.store.awaitSync(started)", "if j := w.store.journaler; j != nil { j.hurry(); started.serial = 0 }; w.store.awaitSync(started)",
 	},
 	{"an exactly-once sink that forgets its cursor", cluster, "sinks/kafka/exactly_once.go", "progress = found.Progress", "progress.Version = found.Version"},
+	{"sealing a parent with queued actions", shards, "internal/daemon/shard.go", "err != nil || len(held.Queues) > 0 ||", "err != nil ||"},
+	{"replaying a frame's records twice", shards, "internal/evaluator/replay.go", "false, e.view.Shard.Place.Records", "false, 0"},
+	{
+		"marking chunks delivered before they are sent", shards, "internal/shardhost/feed.go",
+		"sent, err := s.log.Send(", "_ = queue.Delivered(chunks); sent, err := s.log.Send(",
+	},
+	{"a child that keeps its siblings' keys", shards, "internal/evaluator/divide.go", "id, false, true", "id, false, false"},
 }
 
 // verdict is what the simulator's judge, and not a compiler or a crash, prints.
@@ -54,7 +61,11 @@ func main() {
 			os.Exit(2)
 		}
 	}
-	if output, err := simulate(lone + "|" + cluster); err != nil {
+	var tests []string
+	for _, b := range chosen {
+		tests = append(tests, b.test)
+	}
+	if output, err := simulate(strings.Join(slices.Compact(tests), "|")); err != nil {
 		fmt.Printf("the simulator fails without a bug, so a catch would show nothing:\n%s", output)
 		os.Exit(1)
 	}
@@ -69,7 +80,8 @@ func main() {
 
 // simulate runs many episodes, since the rarest of the bugs shows in about one of eight.
 func simulate(test string, buildFlags ...string) ([]byte, error) {
-	arguments := slices.Concat([]string{"test", "-failfast"}, buildFlags, []string{"./internal/testing/simulator", "-run", test, "-faults", "5000", "-cluster-faults", "2000"})
+	arguments := slices.Concat([]string{"test", "-failfast", "-timeout", "0"}, buildFlags,
+		[]string{"./internal/testing/simulator", "-run", test, "-faults", "5000", "-cluster-faults", "2000", "-shard-faults", "800"})
 	return exec.CommandContext(context.Background(), "go", arguments...).CombinedOutput()
 }
 

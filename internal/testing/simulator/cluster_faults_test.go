@@ -13,8 +13,11 @@ import (
 	"ecad/internal/testing/faultydisk"
 )
 
-// clusterFaults are equally likely, and overlap.
-var clusterFaults = []fault[*clusterWorld]{
+// clusterFaults are equally likely, and overlap. With shards a refill takes the copies anew, and so changes the actions.
+var clusterFaults = append([]fault[*clusterWorld]{{"refill of the state topic", (*clusterWorld).refill}}, memberFaults...)
+
+// memberFaults strike with shards too.
+var memberFaults = []fault[*clusterWorld]{
 	{"kill", func(c *clusterWorld) { c.replace(c.kill(c.victim())) }},
 	{"kill at a request", func(c *clusterWorld) {
 		var left *faultydisk.Disk
@@ -33,22 +36,28 @@ var clusterFaults = []fault[*clusterWorld]{
 	{"cut off from the database", func(c *clusterWorld) { c.cut(&c.victim().toDatabase) }},
 	{"broker loss", (*clusterWorld).loseBroker},
 	{"compaction", func(c *clusterWorld) { c.must(c.kafka.compact()) }},
-	{"refill of the state topic", (*clusterWorld).refill},
 	{"promotion", (*clusterWorld).promote},
 	{"database down", func(c *clusterWorld) {
 		c.db.Break(func(f *fakesource.Faults) { f.Down = c.disturb(c.until(8 * time.Second)) })
 	}},
 	{"reload", (*clusterWorld).reload},
-	{"as for a lone daemon", func(c *clusterWorld) { pick(c.world, outerFaults...).strike(c.world) }},
-	{"pause or backfill", func(c *clusterWorld) { c.whenCalm(func() { pick(c.world, commandFaults...).strike(c.world) }) }},
+	{"as for a lone daemon", (*clusterWorld).outerFault},
+	{"pause or backfill", (*clusterWorld).commandFault},
 }
 
-func (c *clusterWorld) strike() (name string) {
+func (c *clusterWorld) outerFault() { pick(c.world, outerFaults...).strike(c.world) }
+
+func (c *clusterWorld) commandFault() {
+	c.whenCalm(func() { pick(c.world, commandFaults...).strike(c.world) })
+}
+
+func (c *clusterWorld) strike(faults []fault[*clusterWorld]) (name string) {
 	if c.random.IntN(3) == 0 {
 		c.whenCalm(func() { c.status() })
+		c.awaitShards()
 		c.work(c.raise, c.subscribe)
 	}
-	fault := pick(c.world, clusterFaults...)
+	fault := pick(c.world, faults...)
 	c.log.Info("script: " + fault.name)
 	fault.strike(c)
 	return "fault: " + fault.name
@@ -64,7 +73,14 @@ func (c *clusterWorld) victim() *member {
 
 // spell returns the end of a fault. Half of them last long enough for another member to take over.
 func (c *clusterWorld) spell() time.Time {
-	return c.disturb(c.until(8 * time.Second).Add(pick(c.world, 0, c.db.LockTimeout+time.Second/2)))
+	return c.disturb(c.until(8 * time.Second).Add(pick(c.world, 0, c.takeoverTime()+time.Second/2)))
+}
+
+func (c *clusterWorld) takeoverTime() time.Duration {
+	if c.isSharded() {
+		return max(c.db.LockTimeout, groupSession)
+	}
+	return c.db.LockTimeout
 }
 
 func (c *clusterWorld) freeze(m *member) { m.frozen.extend(c.spell()) }
@@ -100,7 +116,7 @@ func (c *clusterWorld) stop(m *member) *faultydisk.Disk {
 		m.terminate()
 		c.must(<-m.ended)
 	}
-	if c.trouble.lasts() {
+	if c.trouble.lasts() || c.isSharded() { // see handOver
 		stop()
 	} else {
 		c.promptly("a stop", stop)
@@ -151,7 +167,7 @@ func (c *clusterWorld) at(where point, strike func(*member)) {
 		c.log.Info("script: strike "+where.when+" "+where.request, "member", m.ID())
 		c.total.add("members struck "+where.when+" "+where.request, 1)
 		strike(m)
-	case <-time.After(c.db.LockTimeout + 2*time.Second):
+	case <-time.After(c.takeoverTime() + 2*time.Second):
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"ecad/internal/cluster"
 	"ecad/internal/commands"
 	"ecad/internal/daemon"
+	"ecad/internal/deadletter"
 	"ecad/internal/kafkaclient"
 	"ecad/internal/testing/faultydisk"
 	"ecad/internal/testing/testdaemon"
@@ -41,6 +42,7 @@ type clusterWorld struct {
 
 	members    []*member
 	lives      int
+	addresses  addresses
 	trap       atomic.Pointer[trap]
 	background sync.WaitGroup
 	// oldDisks are what earlier members have left.
@@ -53,7 +55,12 @@ type clusterWorld struct {
 
 // newCluster has a member that is streaming.
 func newCluster(t *testing.T, seed uint64, total *tally) *clusterWorld {
+	return newShardedCluster(t, seed, total, 1)
+}
+
+func newShardedCluster(t *testing.T, seed uint64, total *tally, shards int) *clusterWorld {
 	c := newEmptyCluster(t, seed, total)
+	c.shardCount.Store(int64(shards))
 	for range clusterSize {
 		c.start(faultydisk.New())
 	}
@@ -69,7 +76,7 @@ func newEmptyCluster(t *testing.T, seed uint64, total *tally) *clusterWorld {
 		if c.exactlyOnce {
 			text = strings.Replace(text, `ordered: {webhook: {url: "http://unused.invalid"}}`, "ordered: {kafka: {"+brokers+", topic: "+actionsTopic+", exactly_once: true}}", 1)
 		}
-		return text + "cluster: {kafka: {" + brokers + "}}\n"
+		return text + fmt.Sprintf("cluster: {shards: %d, kafka: {%s}}\n", c.shards(), brokers)
 	}
 	// A short one has the lock change hands while the old holder's deadlines still run.
 	c.db.LockTimeout = pick(w, time.Second, time.Second, 2*time.Second, 8*time.Second)
@@ -190,14 +197,18 @@ func (c *clusterWorld) judge() {
 	}
 	reader := c.open(faultydisk.New(), daemon.Options{})
 	defer func() { c.must(reader.close()) }()
+	var end time.Time
+	var letters []*deadletter.Letter
 	c.must(reader.Use(c.Context(), cluster.Read, func(_ context.Context, d *daemon.Daemon) error {
 		c.process = &process{Daemon: d}
-		c.world.judge(c.total)
+		end, letters = c.status().Source.Clock, c.letters(d)
 		return nil
 	}))
+	c.world.judge(c.total, end, append(letters, c.shardsLetters(reader)...))
 }
 
 // consume returns the topic's committed actions by sequence. Each must be there once, and each partition in order.
+// With shards, sequences rise only under a key, so it leaves the order as it is, for the judge.
 func (c *clusterWorld) consume() (bodies [][]byte) {
 	var actions []testdaemon.Action
 	ids := map[string]bool{}
@@ -209,7 +220,7 @@ func (c *clusterWorld) consume() (bodies [][]byte) {
 				switch {
 				case ids[action.ID]:
 					return fmt.Errorf("the exactly-once sink has got an action twice: %s", describe(action))
-				case action.Sequence <= last:
+				case action.Sequence <= last && !c.isSharded():
 					return fmt.Errorf("the exactly-once sink has got an action out of order: %s", describe(action))
 				}
 				ids[action.ID], last, actions = true, action.Sequence, append(actions, action)
@@ -219,7 +230,9 @@ func (c *clusterWorld) consume() (bodies [][]byte) {
 			from, end = fetched.Next, fetched.Stable
 		}
 	}
-	slices.SortFunc(actions, func(a, b testdaemon.Action) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	if !c.isSharded() {
+		slices.SortFunc(actions, func(a, b testdaemon.Action) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	}
 	for _, action := range actions {
 		bodies = append(bodies, action.Body)
 	}

@@ -78,7 +78,7 @@ func (w *world) raise() {
 
 func (w *world) subscribe() {
 	channel, deletes := pick(w, "rich", "census"), w.random.IntN(3) == 0
-	subscription := rules.Subscription{ID: pick(w, "a", "b"), Params: fmt.Appendf(nil, `{"least": %d}`, 5+w.random.IntN(5)), Broker: "keyed"}
+	subscription := rules.Subscription{ID: pick(w, "a", "b", "c", "d"), Params: fmt.Appendf(nil, `{"least": %d}`, 5+w.random.IntN(5)), Broker: "keyed"}
 	w.command(fmt.Sprintf("subscription %s to %s, delete %t", subscription.ID, channel, deletes), func(ctx context.Context) error {
 		requests := []rules.SubscriptionRequest{{Subscription: subscription, Delete: deletes}}
 		return w.process.Commands.Subscribe(ctx, channel, requests, func(_ int, why error) { w.must(why) })
@@ -128,6 +128,19 @@ func (w *world) reload() {
 			w.Errorf("the reload was refused: %v", err)
 		}
 	})
+}
+
+// reset does nothing unless the log has been read, since it takes effect wherever ecad has got to.
+func (w *world) reset() {
+	time.Sleep(time.Second)
+	head, err := w.db.Connect().Head(w.Context())
+	if err != nil || w.status().Source.Position != head.Position.String() {
+		return
+	}
+	w.log.Info("script: reset")
+	w.remember(func(box *sandbox.Sandbox) error { return box.Reset("once") })
+	_, err = w.process.Rollout.ResetRule(w.Context(), "once")
+	w.must(err)
 }
 
 func (w *world) backfill() {

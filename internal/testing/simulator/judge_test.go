@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -11,6 +12,8 @@ import (
 
 	"ecad/change"
 	"ecad/internal/authoring/sandbox"
+	"ecad/internal/config"
+	"ecad/internal/daemon"
 	"ecad/internal/deadletter"
 	"ecad/internal/delivery"
 	"ecad/internal/plan"
@@ -24,10 +27,10 @@ type outcome struct {
 	letters []string
 }
 
-// judge compares the faulty run, which has ended, with one without faults.
-func (w *world) judge(total *tally) {
-	got := w.outcome(total)
-	want := w.outcomeWithoutFaults(w.status().Source.Clock)
+// judge compares the faulty run, which has ended at that time with these dead letters, with one without faults.
+func (w *world) judge(total *tally, end time.Time, letters []*deadletter.Letter) {
+	got := w.outcome(total, letters)
+	want := w.outcomeWithoutFaults(end)
 
 	// A pause with --now turns some of a rule's actions into dead letters. The judge takes those as sent.
 	asked := func(a testdaemon.Action) bool { return a.Type == "asking" }
@@ -41,7 +44,11 @@ func (w *world) judge(total *tally) {
 		slices.Sort(o.letters)
 		slices.SortStableFunc(o.actions["keyed"], func(a, b testdaemon.Action) int { return cmp.Compare(a.PartitionKey, b.PartitionKey) })
 	}
-	w.judgeConfirmations(want.actions["filled"])
+	if w.isSharded() { // the log topic then holds what the database discards
+		w.sortByStream(got, want)
+	} else {
+		w.judgeConfirmations(want.actions["filled"])
+	}
 	got.actions["filled"] = w.judgeBackfills(got.actions["filled"])
 	for _, name := range []string{"ordered", "keyed", "filled"} {
 		w.compare("the sink "+name, describeAll(got.actions[name]), describeAll(want.actions[name]))
@@ -59,20 +66,28 @@ func (w *world) judge(total *tally) {
 	}
 }
 
-func (w *world) outcome(total *tally) outcome {
+func (w *world) outcome(total *tally, letters []*deadletter.Letter) outcome {
 	o := outcome{actions: map[string][]testdaemon.Action{}}
 	for name, sink := range w.sinks {
-		o.actions[name] = w.delivered(name)
-		total.add("actions to "+name, len(o.actions[name]))
-		total.add("repeated deliveries", len(sink.bodies)-len(o.actions[name]))
+		delivered := w.delivered(name)
+		o.actions[name] = w.bySubscription(delivered...)
+		total.add("actions to "+name, len(delivered))
+		total.add("repeated deliveries", len(sink.bodies)-len(delivered))
 	}
-	w.must(w.process.DeadLetters.Each(delivery.LetterFilter{}, func(letter *deadletter.Letter) error {
+	for _, letter := range letters {
 		o.addLetter(w, letter)
-		return nil
-	}))
+	}
 	total.add("dead letters", len(o.letters))
 	total.add("transactions and commands", len(w.history))
 	return o
+}
+
+func (w *world) letters(d *daemon.Daemon) (letters []*deadletter.Letter) {
+	w.must(d.DeadLetters.Each(delivery.LetterFilter{}, func(letter *deadletter.Letter) error {
+		letters = append(letters, &deadletter.Letter{Rule: letter.Rule, Time: letter.Time, Action: bytes.Clone(letter.Action)})
+		return nil
+	}))
+	return letters
 }
 
 // delivered also checks that each repeat equals its first delivery.
@@ -89,7 +104,7 @@ func (o *outcome) addLetter(w *world, letter *deadletter.Letter) {
 	if letter.Action == nil {
 		o.letters = append(o.letters, describeFailure(letter.Rule, letter.Time))
 	} else {
-		o.letters = append(o.letters, describe(w.parse(letter.Action)))
+		o.letters = append(o.letters, describeAll(w.bySubscription(w.parse(letter.Action)))...)
 	}
 }
 
@@ -99,9 +114,14 @@ func (w *world) parse(body []byte) testdaemon.Action {
 	return action
 }
 
-func (w *world) outcomeWithoutFaults(end time.Time) outcome {
+func (w *world) allRules() *config.Config {
 	all, mistakes := (&settings{maxOutbox: largeOutbox, optional: true}).load(nil)
 	w.must(mistakes.Err())
+	return all
+}
+
+func (w *world) outcomeWithoutFaults(end time.Time) outcome {
+	all := w.allRules()
 	box, err := sandbox.New(sandbox.Options{
 		Config: all, Schema: plan.Schema(all, fakesource.Schema, w.db.Shapes()), Start: w.began,
 		Asker: sandbox.Replies{{Lookup: "answer", Value: change.ListValue(nil)}},
@@ -121,7 +141,7 @@ func (w *world) outcomeWithoutFaults(end time.Time) outcome {
 		case w.sinks[output.Sink].refuses(output.Action.Data()):
 			o.addLetter(w, &deadletter.Letter{Action: output.Action.Body})
 		default:
-			o.actions[output.Sink] = append(o.actions[output.Sink], w.parse(output.Action.Body))
+			o.actions[output.Sink] = append(o.actions[output.Sink], w.bySubscription(w.parse(output.Action.Body))...)
 		}
 	}
 	return o

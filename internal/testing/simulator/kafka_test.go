@@ -18,7 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"ecad/internal/journal"
+	"ecad/internal/kafkaclient"
 	"ecad/internal/kafkacursor"
+	"ecad/internal/logtopic"
 	"ecad/internal/roster"
 )
 
@@ -28,10 +30,28 @@ const (
 	actionPartitions = 3
 )
 
-var (
-	topics           = []string{journal.TopicName(sourceName), roster.Topic(sourceName), kafkacursor.Topic(sourceName), actionsTopic}
-	transactionalIDs = []string{journal.TopicName(sourceName) + ".0", "ecad." + sourceName + ".sink.ordered.0"}
-)
+// partitions and coordinated, which are transactional ids and groups, list all that an episode may use.
+var partitions, coordinated = func() (partitions []kafkaclient.Partition, coordinated []string) {
+	add := func(topic string, count int) {
+		for index := range int32(count) {
+			partitions = append(partitions, kafkaclient.Partition{Topic: topic, Index: index})
+		}
+	}
+	for _, topic := range []string{journal.TopicName(sourceName), roster.Topic(sourceName), kafkacursor.Topic(sourceName), logtopic.Name(sourceName)} {
+		add(topic, 1)
+	}
+	add(actionsTopic, actionPartitions)
+	coordinated = []string{journal.TopicName(sourceName) + ".0"}
+	for count := 1; count <= maxShards; count++ {
+		name := journal.ShardsTopicName(sourceName, count)
+		add(name, count)
+		coordinated = append(coordinated, name, fmt.Sprintf("ecad.%s.sink.ordered.%d", sourceName, count-1))
+		for index := range count {
+			coordinated = append(coordinated, fmt.Sprintf("%s.%d", name, index))
+		}
+	}
+	return partitions, coordinated
+}()
 
 // kafka is three brokers of kfake. They are reached through pipes, and their addresses are only names.
 type kafka struct {
@@ -124,16 +144,14 @@ func (k *kafka) dialPastFaults(_ context.Context, _, address string) (net.Conn, 
 	return pipe, err
 }
 
-// replace gives a broker's partitions and transactional ids to the others.
+// replace gives a broker's partitions, transactional ids and groups to the others.
 func (k *kafka) replace(lost int32) {
-	for _, topic := range topics {
-		for partition := range int32(actionPartitions) {
-			if k.LeaderFor(topic, partition) == lost {
-				_ = k.MoveTopicPartition(topic, partition, (lost+1)%int32(len(k.brokers))) // both exist
-			}
+	for _, p := range partitions {
+		if k.LeaderFor(p.Topic, p.Index) == lost {
+			_ = k.MoveTopicPartition(p.Topic, p.Index, (lost+1)%int32(len(k.brokers))) // both exist
 		}
 	}
-	for slices.ContainsFunc(transactionalIDs, func(id string) bool { return k.CoordinatorFor(id) == lost }) {
+	for slices.ContainsFunc(coordinated, func(id string) bool { return k.CoordinatorFor(id) == lost }) {
 		k.RehashCoordinators()
 	}
 }
@@ -144,11 +162,11 @@ const keepDeletions = time.Minute
 // compact makes up for two ways in which kfake's compaction differs from Kafka's. It would let the records of an open
 // transaction displace committed ones. And it would count a deletion's age from its write, not from its first compaction.
 func (k *kafka) compact() error {
-	isOpen := func(topic string) bool {
-		info := k.PartitionInfo(topic, 0)
+	isOpen := func(p kafkaclient.Partition) bool {
+		info := k.PartitionInfo(p.Topic, p.Index)
 		return info != nil && info.LastStableOffset != info.HighWatermark
 	}
-	for synctest.Wait(); slices.ContainsFunc(topics, isOpen); synctest.Wait() {
+	for synctest.Wait(); slices.ContainsFunc(partitions, isOpen); synctest.Wait() {
 		time.Sleep(10 * time.Millisecond)
 	}
 	age := 24 * time.Hour

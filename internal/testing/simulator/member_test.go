@@ -137,6 +137,7 @@ func (c *clusterWorld) open(disk *faultydisk.Disk, flags daemon.Options) *member
 		Store: store.Options{FS: disk, NoFolder: true, SpillBytes: pick(c.world, 0, 0, 2<<10), Fatal: func(err error) { panic(err) }},
 	}})
 	c.must(err)
+	c.addresses.list(m)
 	return m
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -88,7 +89,14 @@ func (c *connection) pass(ctx context.Context) error {
 }
 
 func (c *connection) carry() {
-	defer c.Conn.Close()
+	awaitsRound := false
+	defer func() {
+		// kfake, unlike Kafka, never expires the session of a member whose connection is gone when its round ends.
+		if awaitsRound {
+			time.Sleep(time.Minute)
+		}
+		c.Conn.Close()
+	}()
 	for c.open.Err() == nil || len(c.sent) > 0 {
 		select {
 		case <-c.open.Done():
@@ -98,6 +106,8 @@ func (c *connection) carry() {
 				c.close()
 				return
 			}
+			request := strings.TrimPrefix(requestIn(p.data), ofShards)
+			awaitsRound = request == kmsg.JoinGroup.Name() || request == kmsg.SyncGroup.Name()
 			_, _ = c.Conn.Write(p.data) // Read tells if the broker has hung up
 		}
 	}
@@ -128,11 +138,18 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	return count, nil
 }
 
+// ofShards begins the name of a request that is about the shards' state or their dealing.
+const ofShards = "a shard's "
+
 // requestIn names the request that some data begins, if it is the first of one.
 func requestIn(data []byte) string {
 	const sizeBytes, keyBytes = 4, 2
 	if len(data) < sizeBytes+keyBytes {
 		return ""
 	}
-	return kmsg.NameForKey(int16(binary.BigEndian.Uint16(data[sizeBytes:])))
+	name := kmsg.NameForKey(int16(binary.BigEndian.Uint16(data[sizeBytes:])))
+	if bytes.Contains(data, []byte(".shards-")) { // a topic, a transactional id or the group
+		return ofShards + name
+	}
+	return name
 }

@@ -1,6 +1,7 @@
 # One rule of every kind. What they send to "ordered" and "keyed" is compared with a run without faults.
 version: 1
 source: {url: "postgres://nowhere/simulated", name: simulated}
+data_dir: .  # on a disk in memory
 max_outbox: ${MAX_OUTBOX}
 sinks:  # fakes take their place
   ordered: {webhook: {url: "http://unused.invalid"}}
@@ -79,6 +80,11 @@ rules:
     with:
       answer: {query: "select n"}
     do: {sink: ordered, data: "answer[0].n"}
+  # It fires once for a key, until it is reset.
+  - name: once
+    on: {table: accounts}
+    throttle: 1000h
+    do: {sink: keyed, data: "[-1, row.id]"}
   # It is backfilled.
   - name: mirror
     on: {table: accounts}

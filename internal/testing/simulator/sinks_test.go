@@ -56,8 +56,12 @@ func (r *receiver) count() int {
 	return len(r.bodies)
 }
 
-// refuses depends on the action alone, so the judge knows which become dead letters.
-func (r *receiver) refuses(data []byte) bool { return r.keyed && crc32.ChecksumIEEE(data)%50 == 0 }
+// refuses depends on the action alone, so the judge knows which become dead letters. It passes over a channel's
+// subscriptions, which shards divide.
+func (r *receiver) refuses(data []byte) bool {
+	data, _, _ = bytes.Cut(data, []byte(subscriptionsField))
+	return r.keyed && crc32.ChecksumIEEE(data)%50 == 0
+}
 
 // sink is one process's connection to a receiver.
 type sink struct {

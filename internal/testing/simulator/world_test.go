@@ -42,6 +42,8 @@ type world struct {
 	reloads  sync.WaitGroup
 	// deployment, if set, rewrites the text of each config.
 	deployment func(string) string
+	// shardCount is the config file's, or 0 without a cluster.
+	shardCount atomic.Int64
 
 	began time.Time
 	// history is all that the rules must react to, in order.
@@ -172,11 +174,15 @@ func (w *world) commit(writes ...fakesource.Write) {
 // mend ends the faults of the database and the sinks, and the sinks' pauses.
 func (w *world) mend() {
 	w.db.Break(func(f *fakesource.Faults) { *f = fakesource.Faults{} })
+	w.mendSinks()
+	w.settings.Store(&settings{maxOutbox: largeOutbox})
+}
+
+func (w *world) mendSinks() {
 	for name, sink := range w.sinks {
 		sink.fail(sinkFault{})
 		w.pauseSink(name, false)
 	}
-	w.settings.Store(&settings{maxOutbox: largeOutbox})
 }
 
 // finish lets a last daemon deliver everything.
