@@ -26,8 +26,8 @@ var bugs = []bug{
 	{"confirming before delivery", lone, "internal/delivery/confirm.go", "through = min(through, backlog.Oldest-1)", "continue"},
 	{
 		"a command applied late", lone, "internal/evaluator/step.go",
-		"e.stepCommand(time.Time{}), e.stepNewTable(), e.stepBarrier(), e.stepTransaction()",
-		"e.stepNewTable(), e.stepBarrier(), e.stepTransaction(), e.stepCommand(time.Time{})",
+		"e.stepCommand(time.Time{}), e.stepNewTable(), e.stepFeed(), e.stepBarrier(), e.stepTransaction()",
+		"e.stepNewTable(), e.stepFeed(), e.stepBarrier(), e.stepTransaction(), e.stepCommand(time.Time{})",
 	},
 	{
 		// Each producer has a transactional id of its own, so a member that wakes from a pause can still commit. Its
@@ -40,10 +40,10 @@ var bugs = []bug{
 		"w.store.awaitSync(started)", "if j := w.store.journaler; j != nil { j.hurry(); started.serial = 0 }; w.store.awaitSync(started)",
 	},
 	{"an exactly-once sink that forgets its cursor", cluster, "sinks/kafka/exactly_once.go", "progress = found.Progress", "progress.Version = found.Version"},
-	{"sealing a parent with queued actions", shards, "internal/daemon/shard.go", "err != nil || len(held.Queues) > 0 ||", "err != nil ||"},
+	{"sealing a parent with queued actions", shards, "internal/daemon/seal.go", "err != nil || len(held.Queues) > 0 ||", "err != nil ||"},
 	{"replaying a frame's records twice", shards, "internal/evaluator/replay.go", "false, e.view.Shard.Place.Records", "false, 0"},
 	{
-		"marking chunks delivered before they are sent", shards, "internal/shardhost/feed.go",
+		"marking chunks delivered before they are sent", shards, "internal/shardhost/ship.go",
 		"sent, err := s.log.Send(", "_ = queue.Delivered(chunks); sent, err := s.log.Send(",
 	},
 	{"a child that keeps its siblings' keys", shards, "internal/evaluator/divide.go", "id, false, true", "id, false, false"},
@@ -85,13 +85,22 @@ func simulate(test string, buildFlags ...string) ([]byte, error) {
 	return exec.CommandContext(context.Background(), "go", arguments...).CombinedOutput()
 }
 
-func (b bug) plant() error {
+// faultySource returns the bug's file with the bug in it.
+func (b bug) faultySource() ([]byte, error) {
 	source, err := os.ReadFile(b.file)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if strings.Count(string(source), b.right) != 1 {
-		return fmt.Errorf("%s no longer has %q once; bring this bug up to date", b.file, b.right)
+		return nil, fmt.Errorf("%s no longer has %q once; bring this bug up to date", b.file, b.right)
+	}
+	return []byte(strings.Replace(string(source), b.right, b.wrong, 1)), nil
+}
+
+func (b bug) plant() error {
+	source, err := b.faultySource()
+	if err != nil {
+		return err
 	}
 	folder, err := os.MkdirTemp("", "plantbugs")
 	if err != nil {
@@ -100,7 +109,7 @@ func (b bug) plant() error {
 	defer os.RemoveAll(folder)
 	faulty, overlay := filepath.Join(folder, "faulty.go"), filepath.Join(folder, "overlay.json")
 	err = errors.Join(
-		os.WriteFile(faulty, []byte(strings.Replace(string(source), b.right, b.wrong, 1)), 0o600),
+		os.WriteFile(faulty, source, 0o600),
 		os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, b.file, faulty), 0o600),
 	)
 	if err != nil {
