@@ -58,6 +58,8 @@ type kafka struct {
 	*kfake.Cluster
 	brokers    []*broker
 	maxLatency time.Duration
+	// logAway loses the writes to the shards' log, and no others.
+	logAway outage
 	// client is one that no fault touches.
 	client      *kgo.Client
 	compactedAt []time.Time

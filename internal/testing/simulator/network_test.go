@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"ecad/internal/logtopic"
 )
 
 // outage lasts until a time. It is safe for concurrent use, if one goroutine extends it.
@@ -102,11 +104,12 @@ func (c *connection) carry() {
 		case <-c.open.Done():
 		case p := <-c.sent:
 			time.Sleep(time.Until(p.due))
-			if c.pass(context.Background()) != nil {
+			request := strings.TrimPrefix(requestIn(p.data), ofShards)
+			isLost := c.member.kafka.logAway.lasts() && request == kmsg.Produce.Name() && bytes.Contains(p.data, []byte(logtopic.Name(sourceName)))
+			if isLost || c.pass(context.Background()) != nil {
 				c.close()
 				return
 			}
-			request := strings.TrimPrefix(requestIn(p.data), ofShards)
 			awaitsRound = request == kmsg.JoinGroup.Name() || request == kmsg.SyncGroup.Name()
 			_, _ = c.Conn.Write(p.data) // Read tells if the broker has hung up
 		}

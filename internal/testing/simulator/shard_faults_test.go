@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"ecad/internal/testing/fakesource"
 	"ecad/internal/testing/faultydisk"
 )
 
@@ -18,6 +19,10 @@ var shardFaults = slices.Concat(memberFaults, []fault[*clusterWorld]{
 		c.freezeSuccessor(c.aroundShards(kmsg.JoinGroup, kmsg.SyncGroup, kmsg.InitProducerID, kmsg.InitProducerID))
 	}},
 	{"hand-over", (*clusterWorld).handOver},
+	{"stop in a backlog", (*clusterWorld).stopInBacklog},
+	{"log topic away", func(c *clusterWorld) {
+		c.kafka.logAway.extend(c.disturb(c.until(8 * time.Second).Add(6 * time.Second))) // longer than the reader tries one request
+	}},
 	{"Kafka away", func(c *clusterWorld) {
 		until := c.spell()
 		for _, b := range c.kafka.brokers {
@@ -63,6 +68,19 @@ func (c *clusterWorld) handOver() {
 	c.replace(left)
 }
 
+// stopInBacklog gives the shards one frame of many slow steps, and ends a member as they are in the midst of it.
+func (c *clusterWorld) stopInBacklog() {
+	c.awaitShards()
+	c.db.Break(func(f *fakesource.Faults) { f.Stalled = time.Now().Add(time.Second) })
+	c.slowQueries(time.Second + 6*fakesource.SlowQueryTime)
+	for range 20 {
+		time.Sleep(time.Millisecond)
+		c.write()
+	}
+	time.Sleep(time.Second + pick[time.Duration](c.world, 1, 2)*fakesource.SlowQueryTime + c.span(time.Second))
+	c.replace(pick(c.world, c.stop, c.stop, c.kill)(c.victim()))
+}
+
 // raiseShards stops all members, often with actions queued, and starts them with more shards. Faults meet them at it.
 func (c *clusterWorld) raiseShards(count int) {
 	c.log.Info("script: raise", "shards", count)
@@ -73,7 +91,7 @@ func (c *clusterWorld) raiseShards(count int) {
 		}
 	})
 	if c.random.IntN(3) > 0 {
-		c.sinks[pick(c.world, "ordered", "keyed", "filled")].fail(sinkFault{down, time.Now().Add(5*time.Second + c.span(20*time.Second))})
+		c.sinks[pick(c.world, "ordered", "keyed", "filled")].fail(sinkFault{down, time.Now().Add(15*time.Second + c.span(20*time.Second))})
 	}
 	c.work(c.raise, c.subscribe)
 	var disks []*faultydisk.Disk
