@@ -77,7 +77,7 @@ func (c *clusterWorld) stopInBacklog() {
 		time.Sleep(time.Millisecond)
 		c.write()
 	}
-	time.Sleep(time.Second + pick[time.Duration](c.world, 1, 2)*fakesource.SlowQueryTime + c.span(time.Second))
+	time.Sleep(time.Second + pick(c.world, fakesource.SlowQueryTime, 2*fakesource.SlowQueryTime) + c.span(time.Second))
 	c.replace(pick(c.world, c.stop, c.stop, c.kill)(c.victim()))
 }
 
