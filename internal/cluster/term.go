@@ -83,6 +83,11 @@ func (m *Member) fence(ctx context.Context, lease replication.Lease, purpose Pur
 			return nil, kafkaFailure(err)
 		}
 	}
+	if m.follower.Head().Origin == "" {
+		if err := m.topic.AwaitCoordinator(ctx); err != nil {
+			return nil, kafkaFailure(err)
+		}
+	}
 	head, err := m.source.Head(ctx)
 	if err = cmp.Or(err, failover.Confirm(ctx, lease)); err != nil {
 		return nil, databaseFailure(err)

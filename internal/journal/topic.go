@@ -60,6 +60,14 @@ func (t *Topic) Fence(ctx context.Context) (*kafkaclient.Producer, error) {
 	return t.client.Fence(ctx, t.transactionalID())
 }
 
+// AwaitCoordinator is for a topic that nobody has written to. A Kafka that has never had a transaction must first make and
+// load a topic of its own for them, which can take longer than Fence waits. It fences nobody.
+func (t *Topic) AwaitCoordinator(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 6*Patience)
+	defer cancel()
+	return t.CheckWriting(ctx)
+}
+
 func (t *Topic) transactionalID() string { return fmt.Sprintf("%s.%d", t.Name(), t.partition.Index) }
 
 // CheckWriting returns an error with a remedy if an ACL would keep a term from beginning. It fences nobody.
