@@ -167,7 +167,7 @@ func TestShardsShareARateAndHoldASinkThatTheirMemberLacks(t *testing.T) {
 	must(t, c.SetBody(shardsKey(c.brokers, 4)+c.body))
 	c.call("reload")
 	c.insert(1, 12)
-	awaitLogs(t, second, "the webhook sink hook, which this member's config file lacks", 2)
+	awaitLogs(t, second, "the webhook sink hook, which the config file of a member that runs shards lacks", 2)
 	c.configure(4)
 	c.call("reload")
 	must(t, first.Await("the held actions", func() bool { return hook.Count() >= 12 }))

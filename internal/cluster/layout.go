@@ -8,6 +8,7 @@ import (
 	"ecad/internal/evaluator"
 	"ecad/internal/failover"
 	"ecad/internal/journal"
+	"ecad/internal/logtopic"
 	"ecad/internal/provision"
 	"ecad/internal/shard"
 	"ecad/internal/store"
@@ -63,6 +64,9 @@ func (m *Member) openForTerm(ctx context.Context, writer *journal.Writer, lease 
 		if err := m.seedParent(ctx, lease); err != nil {
 			return nil, err
 		}
+	}
+	if err := logtopic.New(m.client, m.Config().Source.Name.Value).Create(ctx); err != nil { // the shards look for it at once
+		return nil, kafkaFailure(err)
 	}
 	if layout.Parents > 0 {
 		m.log.Info("dividing the state among more shards", "from", layout.Parents, "to", count)

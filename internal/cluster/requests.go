@@ -14,6 +14,9 @@ func (m *Member) beginTerm(d *daemon.Daemon) (end func()) {
 	m.mu.Lock()
 	m.term = term
 	m.status.Terms++
+	if m.status.OtherRules {
+		m.log.Warn("this member's config has other rules or tables than those that were in force, and takes their place", "member", m.id)
+	}
 	m.status.OtherRules = false
 	m.setRole(monitor.RoleActive)
 	m.mu.Unlock()

@@ -58,10 +58,13 @@ func (d *Daemon) trySeal(ctx context.Context) error {
 		e.Seal()
 		return nil
 	})
-	if err == nil && d.loop.View().Shard.Sealed {
-		return ErrSealed
+	if err != nil || !d.loop.View().Shard.Sealed {
+		return err
 	}
-	return err
+	if letters := d.store.Letters().Total; letters > 0 {
+		d.options.Log.Warn("dead letters stay with this shard, though their keys may now be another's; before you retry an upsert among them, look at its row", "letters", letters)
+	}
+	return ErrSealed
 }
 
 // WhyUnsealed is empty unless a parent waits for a sink.

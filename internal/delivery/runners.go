@@ -164,7 +164,7 @@ func (rs *Runners) newRunner(all *config.Config, name string, settings config.Si
 func (rs *Runners) open(all *config.Config, name string, settings config.Sink, id shard.ID) (sink, error) {
 	switch {
 	case settings.IsOutline():
-		return nil, fmt.Errorf("the rules in force send to the %s sink %s, which this member's config file lacks; add it there, and run: ecad reload", settings.Kind(), name)
+		return nil, fmt.Errorf("the rules in force send to the %s sink %s, which the config file of a member that runs shards lacks; add it to each member's, and run: ecad reload", settings.Kind(), name)
 	case rs.OpenSink != nil:
 		return rs.OpenSink(name), nil
 	case settings.Webhook != nil:

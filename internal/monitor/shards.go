@@ -53,6 +53,9 @@ func (s *Status) AddShard(index int, member string, lagChunks uint64, own *Statu
 	if room := own.DiskRoomBytes; room != nil && (s.DiskRoomBytes == nil || *room < *s.DiskRoomBytes) {
 		s.DiskRoomBytes = room
 	}
+	if own.Source.State == Blocked {
+		own.Source.Warnings = append(own.Source.Warnings, Warning{Cause: own.Source.Cause, Remedy: "see to that before the log topic's retention stops the reader too"})
+	}
 	for _, warning := range own.Source.Warnings {
 		// What the shards have in common is said once, and not at all if the reader has said it.
 		if !slices.ContainsFunc(s.Source.Warnings, func(known Warning) bool { return known.isSameAs(warning) }) {

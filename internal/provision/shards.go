@@ -41,8 +41,12 @@ func shardTopics(settings *config.Config, checkOwner func(context.Context, *kafk
 	if first.IsAll() {
 		return nil
 	}
+	awaitsRaise := func(ctx context.Context, client *kafkaclient.Client) bool {
+		head, _ := journal.NewTopic(client, name).Peek(ctx) // the state topic's own check reports a failure
+		return head.Layout == nil && head.HasState() || head.Layout != nil && head.Layout.Count != first.Count
+	}
 	return []ownTopic{{
-		name: logtopic.Name(name), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner,
+		name: logtopic.Name(name), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner, awaitsRaise: awaitsRaise,
 		create: func(ctx context.Context, client *kafkaclient.Client) error {
 			return logtopic.New(client, name).Create(ctx)
 		},
@@ -50,7 +54,7 @@ func shardTopics(settings *config.Config, checkOwner func(context.Context, *kafk
 			return faultsOf(logtopic.New(client, name).Check(ctx))
 		},
 	}, {
-		name: journal.ShardsTopicName(name, first.Count), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner, hasGroup: true,
+		name: journal.ShardsTopicName(name, first.Count), owner: "cluster", kafka: settings.Cluster.Kafka, checkOwner: checkOwner, awaitsRaise: awaitsRaise, hasGroup: true,
 		create: func(ctx context.Context, client *kafkaclient.Client) error {
 			return journal.NewShardTopic(client, name, first).Create(ctx)
 		},

@@ -33,7 +33,9 @@ type ownTopic struct {
 	ofSink bool
 	// hasGroup means that a consumer group has the same name.
 	hasGroup bool
-	create   func(context.Context, *kafkaclient.Client) error
+	// awaitsRaise, if set, reports that the topic is for more shards than the cluster has. The raise makes it, if that ever comes.
+	awaitsRaise func(context.Context, *kafkaclient.Client) bool
+	create      func(context.Context, *kafkaclient.Client) error
 	// checkOwner, if set, returns failover.ErrOtherDatabase for a topic that another database's ecad of this name uses.
 	checkOwner func(context.Context, *kafkaclient.Client, replication.Source) error
 	// check, if set, returns what is wrong with a topic that exists.
@@ -146,6 +148,7 @@ func (t ownTopic) use(ctx context.Context, timeout time.Duration, do func(_ cont
 func SetupTopics(ctx context.Context, settings *config.Config, dryRun bool) (done []string, err error) {
 	for _, topic := range ownTopics(settings) {
 		err := topic.use(ctx, topicTimeout, func(ctx context.Context, client *kafkaclient.Client, exists bool) (err error) {
+			exists = exists || topic.awaitsRaise != nil && topic.awaitsRaise(ctx, client)
 			if !exists && !dryRun {
 				err = topic.create(ctx, client)
 			}
@@ -207,7 +210,14 @@ func checkTopics(ctx context.Context, settings *config.Config, source replicatio
 
 func (t ownTopic) addFaults(ctx context.Context, source replication.Source, report *Report) error {
 	return t.use(ctx, ProbeTimeout, func(ctx context.Context, client *kafkaclient.Client, exists bool) error {
-		if !exists {
+		if t.awaitsRaise != nil && t.awaitsRaise(ctx, client) {
+			if t.hasGroup { // once is enough
+				report.AddProblem(&replication.Problem{
+					Severity: replication.Warning, Cause: "cluster.shards differs from the cluster's, so a member with this config does not join those that run",
+					Remedy: "to raise it, stop all members, and then start them with this config",
+				})
+			}
+		} else if !exists {
 			report.AddProblem(&replication.Problem{
 				Severity: replication.NeedsSetup, Cause: fmt.Sprintf("%s: the topic %s does not exist", t.owner, t.name), Remedy: "ecad setup",
 			})

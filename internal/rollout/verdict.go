@@ -3,9 +3,11 @@ package rollout
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"ecad/internal/config"
 	"ecad/internal/evaluator"
+	"ecad/internal/monitor"
 	"ecad/internal/provision"
 	"ecad/internal/refusal"
 	"ecad/replication"
@@ -102,6 +104,20 @@ func (r *Rollout) Inspect(ctx context.Context, deploy Deploy, withPosition bool,
 	})
 	if err == nil {
 		r.inspectPosition(ctx, report)
+		err = r.inspectFeeds(ctx, report)
+	}
+	return err
+}
+
+// inspectFeeds adds the gaps, which only the stored offsets show.
+func (r *Rollout) inspectFeeds(ctx context.Context, report *provision.Report) error {
+	status := monitor.Status{Source: monitor.SourceStatus{State: monitor.Stopped}}
+	err := r.Feeds.Describe(ctx, &status)
+	for _, feed := range status.Feeds {
+		if feed.State == monitor.FeedGap {
+			report.HasHeldFeeds = true
+			report.AddProblem(&replication.Problem{Severity: replication.Warning, Cause: fmt.Sprintf("the feed of %s: %s", feed.Event, feed.Cause), Remedy: feed.Remedy})
+		}
 	}
 	return err
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // errUnsealed is what a child waits for while shards are raised.
-var errUnsealed = errors.New("its parent has yet to deliver what it has queued")
+var errUnsealed = errors.New("its parent has yet to deliver what it has queued; see in ecad status which sink is paused or down")
 
 // follow applies one fetch, and reports whether the folder is then up to date.
 func (s *slot) follow(ctx context.Context, waits bool) (isCurrent bool, err error) {

@@ -175,6 +175,7 @@ func (h *Host) deleteParents(ctx context.Context, count int) {
 	ctx, cancel := context.WithTimeout(ctx, journal.Patience)
 	defer cancel()
 	name := journal.ShardsTopicName(h.name, count)
+	_, _ = h.options.Client.DeleteGroup(ctx, name) // it has no offsets, so Kafka soon drops it anyway
 	if _, err := h.options.Client.DeleteTopic(ctx, name); err != nil {
 		h.options.Log.Warn("a topic that is no longer needed stays; delete it", "topic", name, "error", err.Error())
 	}

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -124,6 +125,7 @@ func addWarnings(ctx context.Context, client *Client, report *provision.Report) 
 	for _, warning := range status.Source.Warnings {
 		report.AddProblem(&replication.Problem{Severity: replication.Warning, Cause: warning.Cause, Remedy: warning.Remedy})
 	}
+	report.HasHeldFeeds = report.HasHeldFeeds || slices.ContainsFunc(status.Feeds, func(feed monitor.FeedStatus) bool { return feed.State == monitor.FeedGap })
 	return status, err
 }
 

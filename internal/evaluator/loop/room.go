@@ -12,10 +12,12 @@ import (
 
 const (
 	readingStopped = "reading has stopped, and the database's log grows: "
-	outboxFull     = readingStopped + "queued actions and dead letters have reached max_outbox; put the sink right, drop dead letters, or raise max_outbox"
-	logFull        = readingStopped + "what waits to be sent to the shards' log topic has reached max_outbox; see ecad status for the shard that is behind"
-	diskFull       = readingStopped + "the disk of data_dir is nearly full, counting the temporary files of a large transaction; " + store.DiskRemedy
-	stepTooLarge   = readingStopped + "one transaction, timer or slice of a backfill needs more space than is free on the disk of data_dir; " + store.DiskRemedy
+	shardStopped   = "the shard has stopped, and falls behind in its log: "
+
+	outboxFull   = "queued actions and dead letters have reached max_outbox; put the sink right, drop dead letters, or raise max_outbox"
+	logFull      = "what waits to be sent to the shards' log topic has reached max_outbox; see ecad status for the shard that is behind"
+	diskFull     = "the disk of data_dir is nearly full, counting the temporary files of a large transaction; " + store.DiskRemedy
+	stepTooLarge = "one transaction, timer or slice of a backfill needs more space than is free on the disk of data_dir; " + store.DiskRemedy
 )
 
 // Blockage is a lack of room that keeps the loop from evaluating.
@@ -47,11 +49,15 @@ func (w *worker) measureRoom() (room int64) {
 	return 0
 }
 
-func (w *worker) block(cause, limit string, size int64) {
+func (w *worker) block(lack, limit string, size int64) {
+	cause := readingStopped + lack
+	if w.options.OwnConfig != nil {
+		cause = shardStopped + lack
+	}
 	if known := w.Blocked(); known != nil && known.Cause == cause {
 		return
 	}
-	w.blocked.Store(&Blockage{Since: time.Now(), Cause: cause, ByDisk: cause != outboxFull && cause != logFull})
+	w.blocked.Store(&Blockage{Since: time.Now(), Cause: cause, ByDisk: lack != outboxFull && lack != logFull})
 	if time.Since(w.blockedWarnedAt) >= time.Minute || cause != w.warnedOf {
 		w.blockedWarnedAt, w.warnedOf = time.Now(), cause
 		w.options.Log.Warn(cause, limit, size)
