@@ -215,8 +215,10 @@ func TestAFeedReportsAMissingTruncatedOrRecreatedTopic(t *testing.T) {
 	must(t, topic.kafka.CreateTopic(topic.name, 1))
 	topic = topic.withProducer()
 	topic.produce(0, "11", "12", "13", "14", "15")
+	f.refused("check --strict", 1, "recreated")
 	daemon := f.start()
 	f.awaitFeed(daemon, monitor.FeedGap, "recreated")
+	f.refused("check --strict", 1, "recreated")
 	f.exec("insert into t values (2, 0)")
 	f.await(daemon, "t:2")
 	if metrics, err := f.HTTP("GET", "/metrics", "", nil); err != nil || !strings.Contains(string(metrics), `ecad_feed_state{event="reading",state="gap",topic="`+topic.name+`"} 1`) {
