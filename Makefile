@@ -32,7 +32,7 @@ RACE := -race -tags pebblegozstd -gcflags='all=-dwarf=false -l' -gcflags=std=-dw
 # The build tags of the tests that make test leaves out.
 TAGS := debezium,tenants
 
-.PHONY: build demo bench dist test test-tools test-matrix test-cluster test-debezium test-tenants test-race test-pgbench soak soak-cluster simulate simulate-bugs lint lint-tools
+.PHONY: build demo bench dist test test-tools test-matrix test-cluster test-debezium test-tenants test-race test-pgbench soak soak-cluster soak-shards simulate simulate-bugs lint lint-tools
 
 build:
 	go build -o bin/ecad ./cmd/ecad
@@ -110,6 +110,13 @@ soak:
 soak-cluster:
 	scripts/install-tools postgres-18 mysql-8.4 kafka
 	go run ./tools/soak -cluster -databases postgres,mysql -seed $(SEED) -faults $(or $(FAULTS),500)
+
+SHARDS ?= 1,4,8
+
+# SHARDS is cluster.shards at the start, and after each raise.
+soak-shards:
+	scripts/install-tools postgres-18 mysql-8.4 kafka
+	go run ./tools/soak -shards $(SHARDS) -databases postgres,mysql -seed $(SEED) -faults $(or $(FAULTS),300)
 
 # LOG=true prints the script and the daemon's log.
 simulate:

@@ -21,3 +21,15 @@ func TestAClusterDeliversOnceThroughFaults(t *testing.T) {
 		t.Logf("%+v", report)
 	})
 }
+
+// A slice of make soak-shards.
+func TestShardsGiveTheActionsOfOneMachine(t *testing.T) {
+	t.Parallel()
+	broker, err := soak.StartOneBroker(soak.Members)
+	must(t, err)
+	defer broker.Close()
+	plan := []soak.Kind{soak.PauseOrResume, soak.Raise, soak.Reload, soak.JoinOrLeave, soak.Backfill, soak.PauseOrResume, soak.KillAndWipe}
+	report, err := soak.RunCluster(postgres.dialect, broker, t.TempDir(), soak.Options{Seed: seed(t), Plan: plan, Shards: []int{1, 4}})
+	must(t, err)
+	t.Logf("%+v", report)
+}

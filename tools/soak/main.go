@@ -1,8 +1,10 @@
 // Command soak injects seeded random faults into ecad under load, on each database side by side, and checks what the
-// sinks received against the database. With -cluster it does so to three members that deliver exactly once.
+// sinks received against the database. With -cluster it does so to three members that deliver exactly once, and
+// with -shards to such a cluster with shards.
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -27,18 +29,29 @@ var (
 	verbose   = flag.Bool("v", false, "print each fault")
 	keep      = flag.Bool("keep", false, "keep the logs and data_dir of a run that passes, too")
 	cluster   = flag.Bool("cluster", false, "run a cluster, on postgres or mysql")
+	atLeast   = flag.Duration("at-least", time.Minute, "how long a cluster's load goes on, if the faults take less")
+	oneBroker = flag.Bool("one-broker", false, "for a cluster on a slow machine: start one broker, and kill a member where a fault would strike that")
+	pause     = flag.Duration("pause", 0, "for a cluster on a slow machine: how long each writer rests between writes (default 150ms)")
+	shards    []int
 )
 
 func main() {
+	flag.Func("shards", "run a cluster with so many, raised in turn to each later one of these `numbers`, such as 1,4,8", func(list string) error {
+		return json.Unmarshal([]byte("["+list+"]"), &shards)
+	})
 	flag.Parse()
 	_ = mysql.SetLogger(log.New(io.Discard, "", 0)) // it reports each connection that a fault breaks
 
 	began, dialects := time.Now(), strings.Split(*databases, ",")
 	var err error
 	verdict := "nothing lost, invented, altered or reordered"
-	if *cluster {
+	if *cluster || len(shards) > 0 {
 		verdict = "every action came once and in order"
-		err = runAll(dialects, soak.Members*len(dialects), soak.ClusterPlan, soak.RunCluster, printClusterReports)
+		plan := soak.ClusterPlan
+		if len(shards) > 0 {
+			plan = func(seed uint64, count int) []soak.Kind { return soak.ShardsPlan(seed, count, len(shards)-1) }
+		}
+		err = runAll(dialects, soak.Members*len(dialects), plan, soak.RunCluster, printClusterReports)
 	} else {
 		err = runAll(dialects, 0, soak.Plan, runAlone, printReports)
 	}
@@ -53,21 +66,29 @@ func main() {
 type runner[Report any] func(testserver.Dialect, *soak.Brokers, string, soak.Options) (Report, error)
 
 func runAll[Report any](dialects []string, routes int, plan func(seed uint64, count int) []soak.Kind, run runner[Report], show func([]string, []Report)) error {
-	brokers, err := soak.StartBrokers(routes)
+	start := soak.StartBrokers
+	if *oneBroker {
+		start = soak.StartOneBroker
+	}
+	brokers, err := start(routes)
 	if err != nil {
 		log.Fatal(err)
 	}
 	reports, failures := make([]Report, len(dialects)), make([]error, len(dialects))
 	var runs sync.WaitGroup
 	for i, dialect := range dialects {
-		options := soak.Options{Seed: *seed + uint64(i)}
+		options := soak.Options{Seed: *seed + uint64(i), Shards: shards, AtLeast: *atLeast, Pause: *pause}
 		options.Plan = plan(options.Seed, (*count+i)/len(dialects))
-		for at := 0; *only != "" && at < len(options.Plan); at++ {
-			options.Plan[at] = soak.Kind(*only)
+		for at, kind := range options.Plan {
+			if *only != "" {
+				options.Plan[at] = soak.Kind(*only)
+			} else if *oneBroker && (kind == soak.BrokerKill || kind == soak.BrokerFreeze) {
+				options.Plan[at] = soak.Kill
+			}
 		}
 		options.Progress = func(done int, kind soak.Kind, took time.Duration) {
 			if *verbose || done%50 == 0 {
-				fmt.Fprintf(os.Stderr, "%s %s: %d of %d faults; %s took %v\n",
+				fmt.Fprintf(os.Stderr, "%s %s: %d of %d steps; %s took %v\n",
 					time.Now().Format(time.TimeOnly), dialect, done, len(options.Plan), kind, took.Round(time.Millisecond))
 			}
 		}

@@ -48,20 +48,31 @@ func printReports(dialects []string, reports []soak.Report) {
 func printClusterReports(dialects []string, reports []soak.ClusterReport) {
 	t := newTable(dialects, reports)
 	defer t.Flush()
-	for _, kind := range soak.ClusterKinds() {
+	kinds := slices.DeleteFunc(soak.ClusterKinds(), func(kind soak.Kind) bool {
+		return !slices.ContainsFunc(reports, func(r soak.ClusterReport) bool { return r.Faults[kind] > 0 })
+	})
+	for _, kind := range kinds {
 		t.row(string(kind), func(r soak.ClusterReport) int { return r.Faults[kind] })
 	}
 	t.row("faults that overlapped the one before", func(r soak.ClusterReport) int { return r.Overlapping })
 	for _, rule := range slices.Sorted(maps.Keys(reports[0].Actions)) {
 		t.row("actions of "+rule, func(r soak.ClusterReport) int { return r.Actions[rule] })
 	}
+	t.row("actions in all", func(r soak.ClusterReport) (sum int) {
+		for _, count := range r.Actions {
+			sum += count
+		}
+		return sum
+	})
+	t.row("repeated requests for a backfill", func(r soak.ClusterReport) int { return r.BackfillsInDoubt })
 	t.row("dead letters", func(r soak.ClusterReport) int { return int(r.DeadLetters) })
 	t.row("takeovers", func(r soak.ClusterReport) int { return r.Takeovers })
+	t.row("terms of shards", func(r soak.ClusterReport) int { return r.ShardTerms })
 	t.row("rebuilds of a data_dir", func(r soak.ClusterReport) int { return r.Rebuilds })
 	t.row("actions in aborted transactions", func(r soak.ClusterReport) int { return r.Aborted })
 	t.row("offsets of the state topic", func(r soak.ClusterReport) int { return r.StateOffsets })
 	t.row("  records that compaction has left", func(r soak.ClusterReport) int { return r.StateRecords })
-	for _, kind := range soak.ClusterKinds() {
+	for _, kind := range kinds {
 		quantile := func(percent int) func(soak.ClusterReport) int {
 			return func(r soak.ClusterReport) int {
 				times := slices.Sorted(slices.Values(r.Recoveries[kind]))

@@ -22,12 +22,14 @@ var (
 )
 
 // Order is what a sink promises about first deliveries.
-type Order bool
+type Order int
 
 // The orders.
 const (
-	PerKey Order = false
-	Whole  Order = true
+	PerKey Order = iota
+	Whole
+	// PerShard is PerKey where the sequences of different keys say nothing of their order.
+	PerShard
 )
 
 // Tally counts what a sink received.
@@ -47,7 +49,7 @@ func Check(history History, bodies [][]byte, order Order) (Tally, error) {
 	if err != nil {
 		return tally, err
 	}
-	if err := cmp.Or(checkContent(history, actions), checkArrival(actions, order)); err != nil {
+	if err := cmp.Or(checkContent(history, actions), checkArrival(actions, order)); err != nil || order == PerShard {
 		return tally, err
 	}
 	slices.SortFunc(actions, func(a, b received) int { return strings.Compare(a.Sequence, b.Sequence) })

@@ -24,11 +24,24 @@ type Brokers struct {
 }
 
 // StartBrokers starts one, with so many routes for members that are to be cut off from it.
-func StartBrokers(routes int) (*Brokers, error) {
+func StartBrokers(routes int) (*Brokers, error) { return startBrokers(brokerCount, routes) }
+
+// StartOneBroker is StartBrokers for a plan in which no fault strikes a broker.
+func StartOneBroker(routes int) (*Brokers, error) { return startBrokers(1, routes) }
+
+func startBrokers(count, routes int) (*Brokers, error) {
 	kafka, err := testserver.StartApacheKafka(testserver.ApacheKafkaOptions{
-		Brokers: brokerCount, Routes: routes, Settings: []string{"transaction.state.log.num.partitions=6", "log.cleaner.backoff.ms=2000"},
+		Brokers: count, Routes: routes,
+		Settings: []string{"transaction.state.log.num.partitions=6", "log.cleaner.backoff.ms=2000"},
 	})
-	return &Brokers{kafka: kafka}, err
+	if err != nil {
+		return nil, err
+	}
+	if err := kafka.WakeCoordinators(); err != nil {
+		kafka.Close()
+		return nil, err
+	}
+	return &Brokers{kafka: kafka}, nil
 }
 
 // Close lets the last outage end, and stops the brokers.

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +29,10 @@ type ClusterReport struct {
 	// Actions counts, by rule, what the consumer got.
 	Actions     map[string]int
 	DeadLetters int64
+	// BackfillsInDoubt counts the requests for one that were repeated. After any, how often a row came is not compared.
+	BackfillsInDoubt int
 	// The rest show that the faults were felt. Aborted counts the actions that only read_uncommitted would have got.
-	Takeovers, Rebuilds, Aborted int
+	Takeovers, ShardTerms, Rebuilds, Aborted int
 	// StateOffsets is the end of the state topic, and StateRecords what compaction has left of it.
 	StateOffsets, StateRecords int
 }
@@ -37,17 +40,26 @@ type ClusterReport struct {
 // RunCluster injects faults into a cluster that delivers exactly once, on database servers of its own, and compares
 // what a consumer gets with a run without faults. It works in dir, which the caller removes.
 func RunCluster(dialect testserver.Dialect, brokers *Brokers, dir string, options Options) (_ ClusterReport, err error) {
-	r := &clusterRig{brokers: brokers, random: rand.New(rand.NewPCG(options.Seed, 2)), reference: new(member)}
+	r := &clusterRig{brokers: brokers, random: rand.New(rand.NewPCG(options.Seed, 2)), reference: new(member), spare: new(member)}
+	for range Members - 1 {
+		r.members = append(r.members, new(member))
+	}
+	r.pause = cmp.Or(options.Pause, loadPause)
+	schema := clusterSchema
+	if r.counts, r.hasShardsRules = []int{1}, options.Shards != nil; r.hasShardsRules {
+		r.counts, schema = options.Shards, schema+";\n"+shardsSchema()
+	}
+	r.pulse = newPulse(slices.Max(r.counts))
 	r.report = ClusterReport{Faults: map[Kind]int{}, Recoveries: map[Kind][]time.Duration{}, Actions: map[string]int{}}
 	r.databases = &databases{dialect: dialect}
 	defer r.databases.close()
 	defer func() {
 		_ = r.endIsolation()
-		for _, m := range r.all() {
+		for _, m := range append(r.machines(), r.reference) {
 			m.close()
 		}
 	}()
-	if err := r.databases.start(); err != nil {
+	if err := r.databases.start(schema); err != nil {
 		return r.report, err
 	}
 	if err := r.open(dir); err != nil {
@@ -70,6 +82,7 @@ func RunCluster(dialect testserver.Dialect, brokers *Brokers, dir string, option
 }
 
 func (r *clusterRig) inject(options Options) error {
+	earliestEnd := time.Now().Add(options.AtLeast)
 	for done, kind := range options.Plan {
 		began := time.Now()
 		if err := r.strike(kind); err != nil {
@@ -80,9 +93,10 @@ func (r *clusterRig) inject(options Options) error {
 			options.Progress(done+1, kind, time.Since(began))
 		}
 	}
-	if err := errors.Join(r.endIsolation(), r.awaitAction()); err != nil {
+	if err := errors.Join(r.endIsolation(), r.awaitAction(), r.awaitBackfills()); err != nil {
 		return err
 	}
+	time.Sleep(time.Until(earliestEnd))
 	return r.await("every rule to fire, or the run shows nothing of it", func() bool {
 		status, answered := r.reference.status()
 		return answered && !slices.ContainsFunc(status.Rules, func(rule monitor.RuleStatus) bool { return rule.Fired+rule.Failed == 0 })
@@ -90,9 +104,9 @@ func (r *clusterRig) inject(options Options) error {
 }
 
 // strike aims most faults at the active member at work. The rest hit any member, in the midst of the takeover or the
-// rebuild that the last fault caused.
+// rebuild that the last fault caused. With shards every member is at work, and half the aimed faults hit any.
 func (r *clusterRig) strike(kind Kind) (err error) {
-	at := slices.IndexFunc(clusterFaults, func(f fault[*clusterRig]) bool { return f.kind == kind })
+	at := slices.IndexFunc(clusterSteps, func(f fault[*clusterRig]) bool { return f.kind == kind })
 	if at < 0 {
 		return fmt.Errorf("there is no fault %q", kind)
 	}
@@ -107,8 +121,10 @@ func (r *clusterRig) strike(kind Kind) (err error) {
 		if err := r.awaitAction(); err != nil {
 			return err
 		}
-		if r.victim, err = r.findActive(); err != nil {
-			return err
+		if r.counts[0] == 1 || r.random.IntN(2) == 0 {
+			if r.victim, err = r.findActive(); err != nil {
+				return err
+			}
 		}
 	}
 	if hasty && !r.struck.IsZero() || r.isolated != nil {
@@ -119,13 +135,13 @@ func (r *clusterRig) strike(kind Kind) (err error) {
 		r.load.oracle.Await(1)
 		delay = 30 * time.Millisecond
 	}
-	time.Sleep(time.Duration(r.random.Int64N(int64(delay))))
+	r.sleepUpTo(delay)
 	if err := r.await("nothing", func() bool { return true }); err != nil { // a kill would hide an exit
 		return err
 	}
 	stillIsolated := r.isolated != nil
 	r.kind, r.struck = kind, time.Now()
-	if err := clusterFaults[at].inject(r); err != nil || !stillIsolated {
+	if err := clusterSteps[at].inject(r); err != nil || !stillIsolated {
 		return err
 	}
 	return r.endIsolation()
@@ -134,8 +150,18 @@ func (r *clusterRig) strike(kind Kind) (err error) {
 // check first sees that the cluster has healed by itself: a restart would hide a member that is stuck.
 func (r *clusterRig) check(history oracle.History, began time.Time) error {
 	const longestTimer = 8 * time.Second
-	e := evidence{history: history, began: began, ended: time.Now().Add(commitLead + longestTimer)}
 	if err := errors.Join(r.brokers.whenHealthy(func() error { return nil }), r.awaitReady()); err != nil {
+		return err
+	}
+	e := evidence{
+		history: history, began: began, ended: time.Now().Add(commitLead + longestTimer),
+		hasShards: r.counts[0] > 1, backfillInDoubt: r.report.BackfillsInDoubt > 0,
+	}
+	// A commit that is dated past the last timer fires them all.
+	if err := r.databases.commitAt(e.ended.Add(time.Millisecond), []string{"update turns set serial = serial + 1"}); err != nil {
+		return err
+	}
+	if err := r.awaitPulse(e.ended); err != nil {
 		return err
 	}
 	got, err := r.awaitDelivery(r.members[0], e.ended)
@@ -147,10 +173,8 @@ func (r *clusterRig) check(history oracle.History, began time.Time) error {
 	if got.DeadLetters != want.DeadLetters {
 		return fmt.Errorf("there are %d dead letters, and %d without faults", got.DeadLetters, want.DeadLetters)
 	}
-	for _, m := range r.all() {
-		if err := m.stop(); err != nil {
-			return err
-		}
+	if err := stopAll(r.all()); err != nil {
+		return err
 	}
 	if e.reference, err = r.reference.ecad.Actions(actionsFile); err != nil {
 		return err
@@ -168,6 +192,11 @@ func (r *clusterRig) check(history oracle.History, began time.Time) error {
 	if e.payments, e.booked, err = r.databases.readLedger(); err != nil {
 		return err
 	}
+	if r.hasShardsRules {
+		if e.latest, e.upserted, err = r.databases.readLatest(); err != nil {
+			return err
+		}
+	}
 	if err := e.judge(); err != nil {
 		return errors.Join(err, os.WriteFile(r.reference.ecad.Path("consumed.jsonl"), bytes.Join(e.consumed, []byte("\n")), 0o600))
 	}
@@ -180,13 +209,14 @@ func (r *clusterRig) tally(consumed [][]byte) error {
 		r.report.Actions[action.Type]++
 	}
 	r.report.Takeovers = -1 // the first term is none
-	for _, m := range r.members {
+	for _, m := range r.machines() {
 		r.report.Takeovers += strings.Count(m.log(), "this member is active")
+		r.report.ShardTerms += strings.Count(m.log(), "this member runs shard")
 		r.report.Rebuilds += strings.Count(m.log(), "rebuilding data_dir")
 	}
 	sent, sentErr := r.brokers.kafka.Read(r.topic)
-	state, stateErr := r.brokers.kafka.Read(r.stateTopic)
-	offsets, err := r.brokers.kafka.Count(r.stateTopic)
+	state, stateErr := r.brokers.kafka.Read(r.stateTopic())
+	offsets, err := r.brokers.kafka.Count(r.stateTopic())
 	r.report.Aborted, r.report.StateRecords, r.report.StateOffsets = len(sent)-len(consumed), len(state), offsets
 	return errors.Join(sentErr, stateErr, err)
 }

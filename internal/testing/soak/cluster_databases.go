@@ -35,7 +35,7 @@ func (c *connections) close() {
 	}
 }
 
-func (d *databases) start() (err error) {
+func (d *databases) start(schema string) (err error) {
 	if d.pair, err = testserver.StartPair(d.dialect); err != nil {
 		return err
 	}
@@ -45,7 +45,6 @@ func (d *databases) start() (err error) {
 	if err := d.connect(); err != nil {
 		return err
 	}
-	schema := clusterSchema
 	if d.dialect == testserver.PostgresDialect {
 		schema += "; select pg_replication_origin_create('soak')"
 	}
@@ -108,6 +107,13 @@ func (d *databases) readLedger() (payments, booked []int, err error) {
 	payments, err = readNumbers(d.primary().db, "select id from payments order by id")
 	booked, bookedErr := readNumbers(d.primary().db, "select payment from ledger where bookkeeper = 'cluster' order by payment")
 	return payments, booked, errors.Join(err, bookedErr)
+}
+
+// readLatest returns each item's last payment, and the one that the cluster's SQL sink has upserted last.
+func (d *databases) readLatest() (payments, upserted []int, err error) {
+	payments, err = readNumbers(d.primary().db, "select max(id) from payments group by item order by item")
+	upserted, upsertedErr := readNumbers(d.primary().db, "select payment from latest where bookkeeper = 'cluster' order by item")
+	return payments, upserted, errors.Join(err, upsertedErr)
 }
 
 func readNumbers(db *sql.DB, query string) (numbers []int, err error) {

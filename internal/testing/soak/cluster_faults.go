@@ -36,7 +36,7 @@ var clusterFaults = []fault[*clusterRig]{
 	{Terminate, 12, (*clusterRig).terminate},
 	{Freeze, 5, func(r *clusterRig) error { return r.awaitReplacement(freeze(r.victim)) }},
 	{NoKafka, 5, func(r *clusterRig) error { return r.awaitReplacement(r.cutOff(r.victim.toKafka)) }},
-	{NoDatabase, 4, func(r *clusterRig) error { return r.awaitReplacement(r.cutOff(r.victim.toDatabase)) }},
+	{NoDatabase, 4, func(r *clusterRig) error { return r.awaitReplacement(r.cutOffDatabase(r.victim)) }},
 	{SpoiltTakeover, 5, (*clusterRig).spoilTakeover},
 	{KafkaReset, 9, func(r *clusterRig) error { r.victim.toKafka.Each((*testserver.Proxy).Cut); return nil }},
 	{DatabaseReset, 8, func(r *clusterRig) error { r.victim.toDatabase.Each((*testserver.Proxy).Cut); return nil }},
@@ -45,8 +45,8 @@ var clusterFaults = []fault[*clusterRig]{
 	{DatabasePromote, 4, (*clusterRig).promote},
 }
 
-// ClusterKinds lists every kind of fault that RunCluster knows.
-func ClusterKinds() []Kind { return kindsOf(clusterFaults) }
+// ClusterKinds lists every kind of step that RunCluster knows.
+func ClusterKinds() []Kind { return kindsOf(clusterSteps) }
 
 // ClusterPlan is Plan for RunCluster.
 func ClusterPlan(seed uint64, count int) []Kind { return planOf(clusterFaults, seed, count) }
@@ -66,7 +66,7 @@ func (r *clusterRig) killMembers(wipe bool, members ...*member) (err error) {
 			err = errors.Join(err, os.RemoveAll(m.ecad.DataDir()))
 		}
 		// A member that is back at once races the standbys for the lock.
-		time.Sleep(time.Duration(r.random.Int64N(int64(200 * time.Millisecond))))
+		r.sleepUpTo(200 * time.Millisecond)
 		err = errors.Join(err, m.spawn())
 	}
 	return err
@@ -143,16 +143,30 @@ func (r *clusterRig) cutOff(route testserver.Proxies) (comeBack func() error) {
 	}
 }
 
-// spoilTakeover kills the active member and stops both standbys, one of them somewhere between taking the lock and its
+// cutOffDatabase ends by itself if there are shards. They stay with a member that reaches Kafka, and wait for their queries.
+func (r *clusterRig) cutOffDatabase(m *member) (comeBack func() error) {
+	const pastTakeover = 12 * time.Second
+	resume := r.cutOff(m.toDatabase)
+	if r.counts[0] == 1 {
+		return resume
+	}
+	timer := time.AfterFunc(pastTakeover, func() { m.toDatabase.Each((*testserver.Proxy).Resume) })
+	return func() error {
+		timer.Stop()
+		return resume()
+	}
+}
+
+// spoilTakeover kills the active member and stops all standbys, one of them somewhere between taking the lock and its
 // first action. They go on once the killed member is at work again, and may then fence it with no right to.
 func (r *clusterRig) spoilTakeover() error {
 	isolate := []func(*member) func() error{
 		freeze,
 		func(m *member) func() error { return r.cutOff(m.toKafka) },
-		func(m *member) func() error { return r.cutOff(m.toDatabase) },
+		r.cutOffDatabase,
 	}[r.random.IntN(3)]
 	r.victim.process.Kill()
-	time.Sleep(time.Duration(r.random.Int64N(int64(250 * time.Millisecond))))
+	r.sleepUpTo(250 * time.Millisecond)
 	var comeBacks []func() error
 	for _, m := range r.members {
 		if m != r.victim {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,12 +32,12 @@ const (
 	// commitLead is how far ahead of the real time the commits to stock and payments are dated. A tick can fall between
 	// the moment at which a server dates a commit and the one at which it logs it, and ecad then evaluates the commit at
 	// the tick's time. No two ecads tick together, so their timers would differ. No tick passes a commit dated ahead.
-	commitLead = 5 * time.Second
+	commitLead = 10 * time.Second
 	// patience bounds every wait, however many faults overlap.
 	patience = 3 * time.Minute
 )
 
-// clusterLoad is three writers: the oracle's, one for the rules that measure time, and one that makes HTTP requests.
+// clusterLoad is the oracle's writer, one for the rules that measure time, one that makes HTTP requests, and one of visits.
 type clusterLoad struct {
 	oracle  *oracle.Workload
 	cancel  context.CancelFunc
@@ -47,7 +48,7 @@ type clusterLoad struct {
 
 func (r *clusterRig) startLoad(seed uint64) (_ *clusterLoad, err error) {
 	l := new(clusterLoad)
-	if l.oracle, err = oracle.Start(r.databases.primary().db, oracle.Options{Seed: seed, Writers: 1, Pause: loadPause, Outages: true}); err != nil {
+	if l.oracle, err = oracle.Start(r.databases.primary().db, oracle.Options{Seed: seed, Writers: 1, Pause: r.pause, Outages: true}); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -70,7 +71,18 @@ func (r *clusterRig) startLoad(seed uint64) (_ *clusterLoad, err error) {
 		})
 	}
 	repeat(3, r.writeTimed)
-	repeat(4, r.makeRequests)
+	lasting := slices.Clone(r.members)
+	repeat(4, func(round int, random *rand.Rand) (time.Duration, error) {
+		return r.makeRequests(lasting, round, random)
+	})
+	if r.hasShardsRules {
+		repeat(5, func(int, *rand.Rand) (time.Duration, error) {
+			r.visits.Lock()
+			defer r.visits.Unlock()
+			r.visit()
+			return 3 * r.pause, nil
+		})
+	}
 	return l, nil
 }
 
@@ -90,19 +102,28 @@ func (r *clusterRig) writeTimed(round int, random *rand.Rand) (time.Duration, er
 		statements = append(statements, fmt.Sprintf("insert into payments values (%d, %d, %d)", round, random.IntN(items), random.IntN(8)))
 	}
 	_ = r.databases.commitAt(time.Now().Add(commitLead), statements)
-	if round%150 == 149 { // the real time catches up, and ticks fire the pending timers
-		return 2 * commitLead, nil
+	if round%200 == 199 { // the real time catches up, and ticks fire the pending timers
+		return commitLead + 5*time.Second, nil
 	}
-	return time.Duration(random.Int64N(int64(2 * loadPause))), nil
+	return time.Duration(random.Int64N(int64(2 * r.pause))), nil
+}
+
+// visit needs the lock of visits.
+func (r *clusterRig) visit() {
+	r.visits.count++
+	_ = execute(r.databases.primary().db, fmt.Sprintf("insert into visits values (%d)", r.visits.count)) // as in writeTimed
 }
 
 // makeRequests makes each request of the cluster and then of the reference. It takes effect at another place in the
 // log for each, so only its order among the other requests and the listings may matter to a rule.
-func (r *clusterRig) makeRequests(round int, random *rand.Rand) (time.Duration, error) {
+func (r *clusterRig) makeRequests(members []*member, round int, random *rand.Rand) (time.Duration, error) {
 	scan := func(round int) request {
-		return request{http.MethodPost, "/v1/events/scanned", fmt.Sprintf(`{"round": %d, "depot": %d}`, round, round*round%7%depots), fmt.Sprint("scan-", round)}
+		return request{
+			method: http.MethodPost, path: "/v1/events/scanned", idempotencyKey: fmt.Sprint("scan-", round),
+			body: fmt.Sprintf(`{"round": %d, "depot": %d}`, round, round*round%7%depots),
+		}
 	}
-	anyMember := func() *testdaemon.Ecad { return r.members[random.IntN(len(r.members))].ecad }
+	anyMember := func() *testdaemon.Ecad { return members[random.IntN(len(members))].ecad }
 	both := func(q request) (inDoubt bool, err error) {
 		_, inDoubt, err = q.insist(anyMember)
 		_, alsoInDoubt, referenceErr := q.insist(func() *testdaemon.Ecad { return r.reference.ecad })
@@ -123,5 +144,5 @@ func (r *clusterRig) makeRequests(round int, random *rand.Rand) (time.Duration, 
 		_, err = both(request{method: http.MethodDelete, path: path})
 	}
 	_ = execute(r.databases.primary().db, fmt.Sprintf("insert into listings values (%d)", round)) // as in writeTimed
-	return 3 * loadPause, err
+	return 3 * r.pause, err
 }

@@ -30,16 +30,25 @@ func (m *member) spawn() error {
 	return nil
 }
 
-func (m *member) log() string { return m.logs.String() + m.process.Log() }
+func (m *member) log() string {
+	if m.process == nil {
+		return ""
+	}
+	return m.logs.String() + m.process.Log()
+}
 
 func (m *member) answers(path string) bool {
 	status, _, _ := request{method: http.MethodGet, path: path}.send(m.ecad)
 	return status == http.StatusOK
 }
 
-// stop first waits for the process to be up: SIGTERM is fatal to any program that has only just started.
+// awaitUp comes before a signal, which is fatal to any program that has only just started.
+func (m *member) awaitUp() error {
+	return m.process.Await("/healthz", func() bool { return m.answers("/healthz") })
+}
+
 func (m *member) stop() error {
-	if err := m.process.Await("/healthz", func() bool { return m.answers("/healthz") }); err != nil {
+	if err := m.awaitUp(); err != nil {
 		return err
 	}
 	return m.process.Stop()

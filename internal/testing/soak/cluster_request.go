@@ -1,9 +1,11 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
@@ -13,7 +15,11 @@ import (
 // impatient gives up on a member that is frozen, or that passes the request to one.
 var impatient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 2 * time.Second}
 
-type request struct{ method, path, body, idempotencyKey string }
+type request struct {
+	method, path, body, idempotencyKey string
+	// timeout, if set, takes the place of impatient's.
+	timeout time.Duration
+}
 
 func (q request) send(to *testdaemon.Ecad) (status int, reply []byte, err error) {
 	made, err := http.NewRequest(q.method, "http://"+to.Address+q.path, strings.NewReader(q.body))
@@ -23,7 +29,9 @@ func (q request) send(to *testdaemon.Ecad) (status int, reply []byte, err error)
 	if q.idempotencyKey != "" {
 		made.Header.Set("Idempotency-Key", q.idempotencyKey)
 	}
-	response, err := impatient.Do(made)
+	client := *impatient
+	client.Timeout = cmp.Or(q.timeout, client.Timeout)
+	response, err := client.Do(made)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -46,6 +54,9 @@ func (q request) insist(pick func() *testdaemon.Ecad) (reply []byte, inDoubt boo
 				err = fmt.Errorf("status %d: %s", status, reply)
 			}
 			return nil, inDoubt, fmt.Errorf("%s %s: %w", q.method, q.path, err)
+		}
+		if os.IsTimeout(err) { // the members may be slow, and not frozen
+			q.timeout = 2 * cmp.Or(q.timeout, impatient.Timeout)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}

@@ -10,7 +10,7 @@
     do: {sink: out, data: event.sum}
   - name: throttled
     on: {table: payments, op: insert}
-    by: new.item % 2
+    by: new.item % 4
     throttle: 2s
     do: {sink: out, data: new.id}
   - name: write
@@ -70,11 +70,11 @@
     do: {sink: out}
   - name: sliding
     on: {table: payments}
-    window: {size: 8s, advance: 2s, group_by: {odd: new.id % 2}, aggregate: {total: sum(new.amount)}}
+    window: {size: 8s, advance: 2s, group_by: {lot: new.id % 4}, aggregate: {total: sum(new.amount)}}
     do: {sink: out}
   - name: standing
     on: {table: stock}
-    window: {size: all, group_by: {odd: row.id % 2}, aggregate: {total: sum(row.n)}}
+    window: {size: all, group_by: {lot: row.id % 4}, aggregate: {total: sum(row.n)}}
     do: {sink: out}
   - name: scheduled
     on: {every: 3s}

@@ -17,6 +17,13 @@ type Options struct {
 	Seed uint64
 	// Plan names the faults, in order.
 	Plan []Kind
+	// Shards, if set, gives RunCluster more rules and the steps of ShardsPlan. It is cluster.shards at the start, and
+	// after each raise.
+	Shards []int
+	// AtLeast is how long RunCluster's load goes on, if the faults take less.
+	AtLeast time.Duration
+	// Pause, if set, is about how long each of RunCluster's writers rests between its writes.
+	Pause time.Duration
 	// Progress, if set, is called after each fault.
 	Progress func(done int, kind Kind, took time.Duration)
 }

@@ -53,16 +53,16 @@ func StartKafka() (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := started.wakeCoordinators(); err != nil {
+	if err := started.WakeCoordinators(); err != nil {
 		started.Close()
 		return nil, err
 	}
 	return started.Kafka, nil
 }
 
-// wakeCoordinators has a new broker make its topics for transactions and for groups. On a busy machine that takes longer
+// WakeCoordinators has a new broker make its topics for transactions and for groups. On a busy machine that takes longer
 // than ecad waits for an answer.
-func (k *Kafka) wakeCoordinators() error {
+func (k *Kafka) WakeCoordinators() error {
 	fence, describe := kmsg.NewPtrInitProducerIDRequest(), kmsg.NewPtrDescribeGroupsRequest()
 	fence.TransactionalID, fence.TransactionTimeoutMillis, describe.Groups = new("wake"), 1000, []string{"wake"}
 	return eventually(func() error {
