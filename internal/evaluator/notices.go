@@ -19,7 +19,7 @@ func (e *Evaluator) editNotices(edit func(*shard.Notices)) {
 	layout.Resumed, layout.Halted = map[string]uint64{}, map[string]uint64{}
 	maps.Copy(layout.Resumed, e.view.Layout.Resumed)
 	maps.Copy(layout.Halted, e.view.Layout.Halted)
-	if edit(&layout.Notices); !layout.Notices.Equal(e.view.Layout.Notices) {
+	if edit(&layout.Notices); !layout.Equal(e.view.Layout.Notices) {
 		e.SetLayout(layout)
 	}
 }
