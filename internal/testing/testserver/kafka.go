@@ -244,7 +244,18 @@ func (k *Kafka) Leaders(topic string) ([]int, error) {
 }
 
 // Ends returns the offset that each partition's next record will get.
-func (k *Kafka) Ends(topic string) ([]int64, error) {
+func (k *Kafka) Ends(topic string) (ends []int64, err error) {
+	_ = eventually(func() error { // a partition's leader may be moving
+		ends, err = k.ends(topic)
+		if errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.LeaderNotAvailable) || errors.Is(err, kerr.OffsetNotAvailable) {
+			return err
+		}
+		return nil
+	})
+	return ends, err
+}
+
+func (k *Kafka) ends(topic string) ([]int64, error) {
 	leaders, err := k.Leaders(topic)
 	if err != nil {
 		return nil, err
