@@ -12,18 +12,28 @@ NOT_RACED := ^ecad/(rules|change|netdelta|txnassembler|examples|e2e|tools|intern
 NOT_RACED := $(NOT_RACED)|^ecad/internal/(avro|codec|connect|debezium|evaluator|jsonstring|plan|remedy|scratch|state|suggest|testing/doctest|urlpart|writelog)$$
 NOT_RACED := $(NOT_RACED)|^ecad/replication/(internal/wkb|mysql/internal/(cell|statement))$$
 
-# The tests of e2e that run against a daemon with the race detector. With -short, those in ONLY_RACED run against no other.
-ONLY_RACED := TestGetLookup|TestAStuckRuleHoldsUpNoCommandAndNoStop|TestAReloadMendsAStuckRule|TestPauseNowGetsPastAStuckRule
-ONLY_RACED := $(ONLY_RACED)|TestWaitingForASnapshotHoldsUpNoRule|TestReloadsUnderLoadLoseAndDoubleNothing|TestSubscriptionRoutes|TestKeptResults
-ONLY_RACED := $(ONLY_RACED)|TestSQLGroupsFailAndAreRetriedWhole|TestPausedSinkQueues|TestReplayDeliversTheSameBytes|TestSecondEcadWaitsAndTakesOver
-RACE_SLICE := $(ONLY_RACED)|Stuck
+# These wait for a database or a browser, and take twice as long with the detector. Only make test-race races them.
+SERVER_BOUND := ^ecad/(cmd/ecad|internal/api/console|replication|replication/mysql|replication/postgres|sinks/sql)$$
+
+# The tests of e2e that only make test-shards runs, or make test without -short. Each starts several clusters.
+SHARD_STORIES := TestShardsGiveTheActionsOfOneMachine|TestAFrozenMembersShardsAreAway|TestCommandsReachShardsThatWaitForASink
+SHARD_STORIES := $(SHARD_STORIES)|TestNewShardsPassOverWhatARestoredStoresOriginalApplied|TestStuckShardsHeedWhatCannotWaitForTheLog
+SHARD_STORIES := $(SHARD_STORIES)|TestShardsShareARateAndHoldASinkThatTheirMemberLacks|TestTheShardsStateIsNeverTakenForEmpty
+SHARD_STORIES := $(SHARD_STORIES)|TestTheReaderStopsBeforeRetentionCouldPassAShard|TestAMembersOwnVariableDiscardsNoState
+SHARD_STORIES := $(SHARD_STORIES)|TestMembersThatDisagreeOnShardsDoNotJoin|TestTailReplaysTheShardsLog
+
+# The tests of e2e that make test-race runs against a daemon with the race detector.
+RACE_SLICE := TestGetLookup|TestAStuckRuleHoldsUpNoCommandAndNoStop|TestAReloadMendsAStuckRule|TestPauseNowGetsPastAStuckRule
+RACE_SLICE := $(RACE_SLICE)|TestWaitingForASnapshotHoldsUpNoRule|TestReloadsUnderLoadLoseAndDoubleNothing|TestSubscriptionRoutes|TestKeptResults
+RACE_SLICE := $(RACE_SLICE)|TestSQLGroupsFailAndAreRetriedWhole|TestPausedSinkQueues|TestReplayDeliversTheSameBytes|TestSecondEcadWaitsAndTakesOver
+RACE_SLICE := $(RACE_SLICE)|Stuck
 
 # These tests of raced packages run without the detector. It makes the sweeps of a great many values and the simulator's
 # episodes up to ten times as slow, and other tests and episodes race the same goroutines. The last one needs inlining.
 UNRACED_TESTS := ^TestEvery(Type|Character)EqualsWhatSelectReturns$$|^TestEveryKeyCrossesEveryBoundary$$
 UNRACED_TESTS := $(UNRACED_TESTS)|^Test(Cluster)?Simulation$$/^seed-1$$|^TestShardSimulation$$|^TestAMemberThatDiedInARaise
 UNRACED_TESTS := $(UNRACED_TESTS)|^TestEncodingAllocatesNothing$$
-UNRACED_TESTS_IN := ./replication/mysql ./internal/testing/simulator ./sinks/kafka
+UNRACED_TESTS_IN := ./internal/testing/simulator ./sinks/kafka
 
 # Compiling for the detector takes longer than most tests. Leaving out inlining saves much of that, and hides no race.
 # The tag has Pebble use the zstd of a release in place of one in C, and then no C linker is needed.
@@ -32,7 +42,7 @@ RACE := -race -tags pebblegozstd -gcflags='all=-dwarf=false -l' -gcflags=std=-dw
 # The build tags of the tests that make test leaves out.
 TAGS := debezium,tenants
 
-.PHONY: build demo bench dist test test-tools test-matrix test-cluster test-debezium test-tenants test-race test-pgbench soak soak-cluster soak-shards simulate simulate-bugs lint lint-tools
+.PHONY: build demo bench dist test test-tools test-matrix test-cluster test-debezium test-tenants test-race test-shards test-pgbench soak soak-cluster soak-shards simulate simulate-bugs lint lint-tools
 
 build:
 	go build -o bin/ecad ./cmd/ecad
@@ -55,16 +65,18 @@ test-tools:
 	scripts/install-tools gcc postgres postgres-18 pgbouncer mysql-8.4 mariadb mariadb-dump kafka kcat chromium prometheus
 
 test: test-tools
-	go test $(SHORT) -timeout 40m $(if $(SHORT),-skip '^($(ONLY_RACED))$$') $$($(TESTED) | grep -E '$(NOT_RACED)')
+	go test $(SHORT) -timeout 40m $(if $(SHORT),-skip '^($(SHARD_STORIES))$$') $$($(TESTED) | grep -E '$(NOT_RACED)|$(SERVER_BOUND)')
 	go test $(SHORT) -timeout 40m -run '$(UNRACED_TESTS)' $(UNRACED_TESTS_IN)
 	go test -C tools/kubecheck -gcflags='k8s.io/...=-N -l -dwarf=false' -count 1 .
-	$(MAKE) test-race
+	CGO_ENABLED=1 $(RACED_TESTS) $$($(TESTED) | grep -Ev '$(NOT_RACED)|$(SERVER_BOUND)')
 
-# The other packages, and the daemon in a slice of e2e. GORACE makes a race in the daemon leave a file, even if no test looks.
-# Many of these packages mostly wait for a server, so three run at a time.
+# Many of the raced packages mostly wait for a server, so three run at a time.
+RACED_TESTS = go test $(RACE) -p 3 $(SHORT) -timeout 40m -skip '$(UNRACED_TESTS)'
+
+# All packages with goroutines, and the daemon in a slice of e2e. GORACE makes a race in the daemon leave a file, even if no test looks.
 test-race: export CGO_ENABLED := 1
 test-race: test-tools
-	go test $(RACE) -p 3 $(SHORT) -timeout 40m -skip '$(UNRACED_TESTS)' $$($(TESTED) | grep -Ev '$(NOT_RACED)')
+	$(RACED_TESTS) $$($(TESTED) | grep -Ev '$(NOT_RACED)')
 	go test $(RACE) ./rules/internal/expr -run TestGoroutines
 	go build $(RACE) -o bin/race/ecad ./cmd/ecad
 	rm -f bin/race/report.*
@@ -73,12 +85,16 @@ test-race: test-tools
 
 # make test with its repeats, and then the packages that talk to a server on every other supported version, and on the oldest Kafka.
 test-matrix:
-	$(MAKE) test SHORT=
+	$(MAKE) test test-race SHORT=
 	scripts/install-tools postgres-15 postgres-18 mysql-8.0 mysql-9 kafka-$(OLDEST_KAFKA)
 	ECAD_TEST_POSTGRES=15 ECAD_TEST_MYSQL=8.0 go test -timeout 40m ./replication/... ./sinks/sql ./e2e/copies ./e2e
 	ECAD_TEST_POSTGRES=18 ECAD_TEST_MYSQL=9 go test -timeout 40m ./replication/... ./sinks/sql ./e2e/copies ./e2e
 	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./sinks/kafka -skip '$(NOT_IN_OLDEST_KAFKA)'
 	ECAD_TEST_KAFKA_VERSION=$(OLDEST_KAFKA) go test -timeout 40m ./e2e -run 'TestActionsAreTheDifference|TestOthersClients|TestPgbench'
+
+# The end-to-end stories of shards that make test leaves out.
+test-shards: test-tools
+	go test -vet=off -count 1 -timeout 20m ./e2e -run '^($(SHARD_STORIES))$$'
 
 # Every acceptance case on every database, in a cluster whose data_dir is deleted before each command: without shards, and with four.
 test-cluster:

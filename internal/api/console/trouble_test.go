@@ -142,7 +142,7 @@ func TestKeysFiltersAndRedaction(t *testing.T) {
 		const real = window.fetch;
 		window.fetch = async (url, options) => {
 			const reply = await real(url, options);
-			if (!url.includes('activity')) return reply;
+			if (!url.includes('/feed')) return reply;
 			window.fetch = real;
 			const page = await reply.json();
 			const entry = (i) => ({ id: String(Number(page.next) + 2 + i), kind: 'timer', time: new Date(), changes: [], actions: [], more_actions: 0 });
