@@ -22,6 +22,9 @@ SHARD_STORIES := $(SHARD_STORIES)|TestShardsShareARateAndHoldASinkThatTheirMembe
 SHARD_STORIES := $(SHARD_STORIES)|TestTheReaderStopsBeforeRetentionCouldPassAShard|TestAMembersOwnVariableDiscardsNoState
 SHARD_STORIES := $(SHARD_STORIES)|TestMembersThatDisagreeOnShardsDoNotJoin|TestTailReplaysTheShardsLog
 
+# These are slices of make soak-cluster and make test-pgbench, and each needs three brokers. -short leaves them out too.
+LONG_FAULT_RUNS := TestAClusterDeliversOnceThroughFaults|TestPgbench.*
+
 # The tests of e2e that make test-race runs against a daemon with the race detector.
 RACE_SLICE := TestGetLookup|TestAStuckRuleHoldsUpNoCommandAndNoStop|TestAReloadMendsAStuckRule|TestPauseNowGetsPastAStuckRule
 RACE_SLICE := $(RACE_SLICE)|TestWaitingForASnapshotHoldsUpNoRule|TestReloadsUnderLoadLoseAndDoubleNothing|TestSubscriptionRoutes|TestKeptResults
@@ -65,7 +68,7 @@ test-tools:
 	scripts/install-tools gcc postgres postgres-18 pgbouncer mysql-8.4 mariadb mariadb-dump kafka kcat chromium prometheus
 
 test: test-tools
-	go test $(SHORT) -timeout 40m $(if $(SHORT),-skip '^($(SHARD_STORIES))$$') $$($(TESTED) | grep -E '$(NOT_RACED)|$(SERVER_BOUND)')
+	go test $(SHORT) -timeout 40m $(if $(SHORT),-skip '^($(SHARD_STORIES)|$(LONG_FAULT_RUNS))$$') $$($(TESTED) | grep -E '$(NOT_RACED)|$(SERVER_BOUND)')
 	go test $(SHORT) -timeout 40m -run '$(UNRACED_TESTS)' $(UNRACED_TESTS_IN)
 	go test -C tools/kubecheck -gcflags='k8s.io/...=-N -l -dwarf=false' -count 1 .
 	CGO_ENABLED=1 $(RACED_TESTS) $$($(TESTED) | grep -Ev '$(NOT_RACED)|$(SERVER_BOUND)')
